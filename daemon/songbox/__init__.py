@@ -1,0 +1,1 @@
+"""Live birdsong syllable recognition."""

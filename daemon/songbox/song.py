@@ -1,0 +1,29 @@
+"""The words that every stage shares."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+SAMPLE_RATE = 32_000
+UNKNOWN = "?"
+
+Audio = NDArray[np.float32]
+"""One channel at SAMPLE_RATE, with full scale at 1."""
+
+
+class Syllable(NamedTuple):
+    """A recognised syllable. Samples count from the start of its stream; the offset is exclusive."""
+
+    onset_sample: int
+    offset_sample: int
+    label: str
+    confidence: float
+
+
+class Segment(NamedTuple):
+    """A row of a label file."""
+
+    onset_s: float
+    offset_s: float
+    label: str

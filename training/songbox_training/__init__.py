@@ -1,0 +1,1 @@
+"""Everything that needs torch: labelled song in, a model file out."""
