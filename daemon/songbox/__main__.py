@@ -1,0 +1,5 @@
+"""`python -m songbox`."""
+
+from songbox.cli import main
+
+main()
