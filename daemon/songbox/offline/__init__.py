@@ -1,0 +1,1 @@
+"""Labelling and scoring recordings that are already on disk."""

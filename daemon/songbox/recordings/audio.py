@@ -1,0 +1,134 @@
+"""Read a recording as one channel at 32 kHz."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from songbox.errors import SongboxError
+from songbox.song import SAMPLE_RATE, Audio
+
+log = logging.getLogger(__name__)
+
+BLOCK_SAMPLES = 8 * SAMPLE_RATE
+_RATES_HZ = range(4_000, 1_000_001)
+_MAX_READ_VALUES = 1 << 22  # bounds a block's memory whatever the rate and the channel count
+_MAX_METADATA_BYTES = 1 << 18
+_SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+_UNKNOWN_LENGTH = 2**63 - 1
+
+
+def read_blocks(
+    path: Path, block_samples: int = BLOCK_SAMPLES, channel: int | None = None
+) -> Iterator[Audio]:
+    """Yield the recording in blocks of 1 to `block_samples` samples, in bounded memory.
+
+    `channel` counts from 1; None means the first.
+    """
+    channel = 1 if channel is None else channel
+    with _open(path) as file:
+        if not 1 <= channel <= file.channels:
+            raise SongboxError(f"{path}: has no channel {channel}; choose from 1 to {file.channels}")
+        _warn_if_incomplete(path, file)
+        blocks = _native_blocks(path, file, channel)
+        if file.samplerate != SAMPLE_RATE:
+            blocks = _resample(blocks, file.samplerate)
+        for block in blocks:
+            for start in range(0, len(block), block_samples):
+                yield block[start : start + block_samples]
+
+
+def read_audio(path: Path, channel: int | None = None) -> Audio:
+    """The whole recording, in memory."""
+    return np.concatenate([np.empty(0, np.float32), *read_blocks(path, channel=channel)])
+
+
+def duration_s(path: Path) -> float:
+    """The recording's length, from its header."""
+    with _open(path) as file:
+        return float(file.frames / file.samplerate)
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[soundfile.SoundFile]:
+    try:
+        # libsndfile says only "System error" of a file that is missing or forbidden.
+        path.open("rb").close()
+        file = soundfile.SoundFile(path)
+    except OSError as error:
+        raise SongboxError(f"{path}: {error.strerror}") from error
+    except soundfile.LibsndfileError as error:
+        cause = error.error_string.rstrip(".") if path.stat().st_size else "the file is empty"
+        raise SongboxError(f"{path}: cannot be read as WAV or FLAC ({cause})") from error
+    with file:
+        _check_header(path, file)
+        yield file
+
+
+def _check_header(path: Path, file: soundfile.SoundFile) -> None:
+    if file.samplerate not in _RATES_HZ:
+        raise SongboxError(
+            f"{path}: the sample rate is {file.samplerate} Hz; songbox reads {_RATES_HZ[0]} to "
+            f"{_RATES_HZ[-1]} Hz"
+        )
+    if file.frames == _UNKNOWN_LENGTH:
+        raise SongboxError(
+            f"{path}: the header gives no length, as when a recorder is stopped abruptly; "
+            "convert the file again, for example with `sox IN.flac OUT.flac`"
+        )
+    if file.format != "FLAC" and file.subtype in _SAMPLE_BYTES:
+        # libsndfile trusts a header that was never updated, and would skip the rest of the night.
+        frame_bytes = file.channels * _SAMPLE_BYTES[file.subtype]
+        size = path.stat().st_size
+        if size - file.frames * frame_bytes > _MAX_METADATA_BYTES:
+            raise SongboxError(
+                f"{path}: the header gives {file.frames / file.samplerate:.1f} s but the file has room for "
+                f"{size / frame_bytes / file.samplerate:.1f} s, as when a recorder is stopped abruptly; "
+                "repair it, for example with `sox --ignore-length IN.wav OUT.flac`"
+            )
+
+
+def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
+    if not file.frames:
+        log.warning("%s: holds no audio", path)
+    # libsndfile reads what is left of a cut WAV, and tells of it only in its log.
+    elif re.search(r"^data : \d+ \(should be", file.extra_info, re.MULTILINE):
+        log.warning(
+            "%s: is shorter than its header says; reading the %.1f s that are there",
+            path,
+            file.frames / file.samplerate,
+        )
+
+
+def _native_blocks(path: Path, file: soundfile.SoundFile, channel: int) -> Iterator[Audio]:
+    step = min(BLOCK_SAMPLES * file.samplerate // SAMPLE_RATE, _MAX_READ_VALUES // file.channels)
+    for start in range(0, file.frames, step):
+        wanted = min(step, file.frames - start)
+        damaged = f"{path}: is damaged or cut short between {start / file.samplerate:.1f} s and " + (
+            f"{(start + wanted) / file.samplerate:.1f} s"
+        )
+        try:
+            frames = file.read(wanted, dtype="float32", always_2d=True)
+        except soundfile.LibsndfileError as error:
+            raise SongboxError(damaged) from error
+        if len(frames) < wanted:
+            raise SongboxError(damaged)
+        block = np.ascontiguousarray(frames[:, channel - 1])
+        finite = np.isfinite(block)
+        if not finite.all():
+            at_s = (start + int(finite.argmin())) / file.samplerate
+            raise SongboxError(f"{path}: the sample at {at_s:.3f} s is not a number (NaN or infinite)")
+        yield block
+
+
+def _resample(blocks: Iterator[Audio], rate: int) -> Iterator[Audio]:
+    # The stream takes out its filter's delay, so sample n lies at n / SAMPLE_RATE in the file.
+    stream = soxr.ResampleStream(rate, SAMPLE_RATE, 1, dtype="float32")
+    for block in blocks:
+        yield stream.resample_chunk(block)
+    yield stream.resample_chunk(np.empty(0, np.float32), last=True)

@@ -1,0 +1,177 @@
+"""Read and write label files: CSV with the columns onset_s, offset_s and label."""
+
+import csv
+import itertools
+import re
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from songbox.errors import SongboxError
+from songbox.song import SAMPLE_RATE, Segment, Syllable
+
+COLUMNS = ("onset_s", "offset_s", "label")
+MAX_FILE_BYTES = 100_000_000
+_MAX_HEADER_ROW = 100
+_SEPARATORS = ",;\t| "
+_TIME_DECIMALS = 6  # a thirtieth of a sample
+_OVERLAP_SLACK_S = 0.5 / SAMPLE_RATE
+_END_SLACK_S = 0.01  # labelling programs round the last offset up to a spectrogram frame
+_NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_FORMULA = re.compile(r"'*(?:=.|[-+@].*[(|!])")
+
+Row = tuple[int, Segment]
+"""A segment, with the row that a spreadsheet shows it in."""
+
+
+def read_labels(path: Path, duration_s: float | None = None) -> list[Segment]:
+    """The file's segments in time order. With `duration_s`, they must also lie within the recording."""
+    rows = sorted(_parse(path, _read_lines(path)), key=lambda row: row[1])
+    _check_times(path, rows, duration_s)
+    return [segment for _, segment in rows]
+
+
+def write_labels(path: Path, syllables: Iterable[Syllable]) -> int:
+    """Write syllables as they come, and count them. `path` is replaced by a whole file or not at all."""
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    count = 0
+    try:
+        with partial.open("x", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow([*COLUMNS, "confidence"])
+            for syllable in syllables:
+                onset_s, offset_s, label = to_segment(syllable)
+                times = [f"{time_s:.{_TIME_DECIMALS}f}" for time_s in (onset_s, offset_s)]
+                writer.writerow([*times, text_cell(label), f"{syllable.confidence:.4f}"])
+                count += 1
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return count
+
+
+def to_segment(syllable: Syllable) -> Segment:
+    """The syllable as a label file holds it."""
+    return Segment(
+        round(syllable.onset_sample / SAMPLE_RATE, _TIME_DECIMALS),
+        round(syllable.offset_sample / SAMPLE_RATE, _TIME_DECIMALS),
+        syllable.label,
+    )
+
+
+def text_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run. Labels like `@` and `-` need none."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _read_lines(path: Path) -> list[str]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise SongboxError(
+                f"{path}: a label file may hold {MAX_FILE_BYTES // 10**6} MB at most; split the recording"
+            )
+        return path.read_text(encoding="utf-8-sig").split("\n")
+    except OSError as error:
+        raise SongboxError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise SongboxError(f'{path}: is not UTF-8 text; save it as "CSV UTF-8"') from error
+
+
+def _records(path: Path, lines: list[str], first_row: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Rows that are not blank, without padding or empty cells at their end."""
+    reader = csv.reader(
+        (line.strip(" ") + "\n" for line in lines[first_row - 1 :]),
+        delimiter=separator,
+        skipinitialspace=True,
+    )
+    row = first_row
+    try:
+        for record in reader:
+            # Quoted text may span lines in CSV, but here that is a stray quote swallowing syllables.
+            if any("\n" in cell for cell in record):
+                raise SongboxError(f"{path}, row {row}: a quotation mark is not closed on its line")
+            cells = [cell.strip() for cell in record]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield row, cells
+            row += 1
+    except csv.Error as error:
+        raise SongboxError(f"{path}, row {row}: {error}") from error
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
+    """The header's row and separator. A title may stand above it."""
+    for row, line in enumerate(lines[:_MAX_HEADER_ROW], 1):
+        for separator in _SEPARATORS:
+            if {name.strip(' \t"').lower() for name in line.split(separator)} >= set(COLUMNS):
+                return row, separator
+    first = next((line for line in lines if line.strip()), None)
+    found = "the file is empty" if first is None else f"the file starts with {first[:60]!r}"
+    raise SongboxError(f"{path}: needs a header row with the columns {', '.join(COLUMNS)}; {found}")
+
+
+def _parse(path: Path, lines: list[str]) -> Iterator[Row]:
+    header_row, separator = _find_header(path, lines)
+    records = _records(path, lines, header_row, separator)
+    names = [name.lower() for name in next(records)[1]]
+    for column in COLUMNS:
+        if names.count(column) != 1:
+            raise SongboxError(f"{path}, row {header_row}: needs exactly one column named {column}")
+    places = [names.index(column) for column in COLUMNS]
+    marks: set[str] = set()
+    for row, cells in records:
+        where = f"{path}, row {row}"
+        if len(cells) > len(names):
+            raise SongboxError(
+                f"{where}: has {len(cells)} cells but the header names {len(names)}; name every column, "
+                f"and put quotes around a number or label that holds {separator!r}"
+            )
+        onset, offset, label = (cells[place] if place < len(cells) else "" for place in places)
+        segment = Segment(
+            _seconds(where, "onset_s", onset), _seconds(where, "offset_s", offset), _label(where, label)
+        )
+        # With both marks in one file, one of them may group thousands.
+        marks.update(mark for mark in ".," if mark in onset + offset)
+        if len(marks) > 1:
+            raise SongboxError(
+                f"{where}: the times {onset!r} and {offset!r} make this file mix decimal points and "
+                "commas; use one decimal mark and no thousands separator"
+            )
+        yield row, segment
+
+
+def _seconds(where: str, column: str, cell: str) -> float:
+    if not _NUMBER.fullmatch(cell):
+        raise SongboxError(f"{where}: {column} is {cell[:40]!r}; it must be a number of seconds, like 1234.5")
+    return float(cell.replace(",", "."))
+
+
+def _label(where: str, cell: str) -> str:
+    if not cell:
+        raise SongboxError(f"{where}: the label is empty; give one, or ? for a sound without a label")
+    if _CONTROL.search(cell):
+        raise SongboxError(f"{where}: the label {cell[:40]!r} holds a control character")
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
+
+
+def _check_times(path: Path, rows: list[Row], duration_s: float | None) -> None:
+    for row, (onset_s, offset_s, _) in rows:
+        if onset_s < 0:
+            raise SongboxError(f"{path}, row {row}: the onset {onset_s} s is before the recording starts")
+        if offset_s <= onset_s:
+            raise SongboxError(
+                f"{path}, row {row}: the offset {offset_s} s is not after the onset {onset_s} s"
+            )
+        if duration_s is not None and offset_s > duration_s + _END_SLACK_S:
+            raise SongboxError(
+                f"{path}, row {row}: the offset {offset_s} s is past the end of the recording "
+                f"({duration_s:.3f} s); times must be in seconds, not milliseconds or samples"
+            )
+    for (earlier_row, earlier), (row, later) in itertools.pairwise(rows):
+        if later.onset_s < earlier.offset_s - _OVERLAP_SLACK_S:
+            raise SongboxError(
+                f"{path}, row {row}: starts at {later.onset_s} s and so overlaps row {earlier_row}, "
+                f"which ends at {earlier.offset_s} s"
+            )
