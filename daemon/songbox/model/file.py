@@ -1,0 +1,94 @@
+"""A model file: a zip archive of the manifest, the HMM tables and the ONNX network."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from google.protobuf.message import DecodeError
+
+from songbox.atomic import atomic_write
+from songbox.errors import SongboxError
+from songbox.model.graph import Graph, take_apart
+from songbox.model.manifest import FORMAT_VERSION, Hmm, Manifest
+
+MAX_BYTES = 64 * 2**20
+MEMBERS = ("manifest.json", "hmm.json", "network.onnx")
+
+
+@dataclass(frozen=True)
+class Model:
+    """One bird's recogniser. `name` is what an error message calls it."""
+
+    manifest: Manifest
+    hmm: Hmm
+    network: bytes
+    name: str = "the model"
+
+    @cached_property
+    def graph(self) -> Graph:
+        return take_apart(self.network)
+
+    @cached_property
+    def hash(self) -> str:
+        """Names the model by its content, wherever the file lies and however it was packed."""
+        return hashlib.sha256(b"".join(self.members())).hexdigest()[:16]
+
+    def members(self) -> tuple[bytes, bytes, bytes]:
+        manifest = msgspec.json.format(msgspec.json.encode(self.manifest))
+        return manifest, msgspec.json.encode(self.hmm), self.network
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def save_model(model: Model, path: Path) -> None:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in zip(MEMBERS, model.members(), strict=True):
+            # A bare ZipInfo has a fixed date, so equal models give equal files.
+            archive.writestr(zipfile.ZipInfo(name), content)
+    with atomic_write(path) as partial:
+        partial.write_bytes(packed.getvalue())
+
+
+def load_model(path: Path | str) -> Model:
+    try:
+        return _read(Path(path))
+    except OSError as error:
+        raise SongboxError(f"{path}: cannot read the model: {error.strerror or error}") from error
+    except (zipfile.BadZipFile, zlib.error, DecodeError, EOFError, KeyError, RuntimeError, ValueError) as error:
+        raise SongboxError(
+            f"{path}: not a songbox model, or a damaged one ({error}). `songbox train` writes models."
+        ) from error
+
+
+def _read(path: Path) -> Model:
+    with zipfile.ZipFile(path) as archive:
+        version = msgspec.json.decode(_member(archive, MEMBERS[0]), type=_Versioned).format_version
+        if version != FORMAT_VERSION:
+            raise SongboxError(
+                f"{path}: the model has format {version} and this songbox reads format {FORMAT_VERSION}. "
+                "Upgrade songbox."
+            )
+        manifest, hmm, network = (_member(archive, name) for name in MEMBERS)
+    model = Model(
+        msgspec.json.decode(manifest, type=Manifest), msgspec.json.decode(hmm, type=Hmm), network, str(path)
+    )
+    if model.hmm.classes != len(model.manifest.classes):
+        raise ValueError("the HMM tables do not fit the labels")
+    if not model.graph.weights:
+        raise ValueError("the network has no weights")
+    return model
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+    if archive.getinfo(name).file_size > MAX_BYTES:
+        raise ValueError(f"{name} is over the limit of {MAX_BYTES >> 20} MiB")
+    with archive.open(name) as member:
+        return member.read(MAX_BYTES)

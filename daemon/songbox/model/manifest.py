@@ -1,0 +1,115 @@
+"""The two JSON documents in a model file: the manifest and the HMM tables."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from songbox.song import SAMPLE_RATE, UNKNOWN
+
+FORMAT_VERSION = 1
+MAX_CLASSES = 200
+PARTS = 3
+"""Each syllable is cut in three: that tells two repeats from one long syllable."""
+
+Hertz = Annotated[int, Meta(ge=0, le=SAMPLE_RATE // 2)]
+Frames = Annotated[int, Meta(ge=0, le=1000)]
+Index = Annotated[int, Meta(ge=0, le=100_000)]
+Moderate = Annotated[float, Meta(ge=-1000, le=1000)]
+
+
+class Features(Struct, frozen=True):
+    """How audio becomes the network's input. Frame t ends at sample (t + 1) * hop_samples."""
+
+    window_samples: Annotated[int, Meta(ge=128, le=4096)] = 512
+    hop_samples: Annotated[int, Meta(ge=16, le=512)] = 128
+    low_hz: Hertz = 500
+    high_hz: Hertz = 10_000
+    bins_per_band: Annotated[int, Meta(ge=1, le=16)] = 2
+    envelope_points: Annotated[int, Meta(ge=0, le=16)] = 4
+
+    def __post_init__(self) -> None:
+        if self.bands < 1 or 2 * self.hop_samples > self.window_samples:
+            raise ValueError("the feature settings leave no band, or the hop is over half the window")
+
+    @property
+    def first_bin(self) -> int:
+        return self.low_hz * self.window_samples // SAMPLE_RATE
+
+    @property
+    def bands(self) -> int:
+        return (self.high_hz * self.window_samples // SAMPLE_RATE - self.first_bin) // self.bins_per_band
+
+    @property
+    def size(self) -> int:
+        return self.bands + self.envelope_points
+
+
+class Decoding(Struct, frozen=True):
+    """Settings of the online Viterbi. Costs and the beam are in nats."""
+
+    grammar_weight: Annotated[float, Meta(ge=0, le=100)] = 0.5
+    syllable_cost: Moderate = 6.0
+    unknown_cost: Moderate = 0.0
+    beam: Annotated[float, Meta(gt=0, le=1e9)] = 20.0
+    max_wait_frames: Annotated[int, Meta(ge=1, le=1000)] = 6
+    confidence_slope: Moderate = 1.0
+    confidence_bias: Moderate = 0.0
+
+
+class Validation(Struct, frozen=True):
+    """Scores on song that the network had not yet learnt from."""
+
+    syllables: int
+    syllable_error: float | None
+    matching_error: float
+    mean_confidence: float | None
+    unknown_share: float | None
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    """What a model recognises, and how it is to be run."""
+
+    format_version: int = FORMAT_VERSION
+    labels: Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1, max_length=MAX_CLASSES)]
+    features: Features
+    delay_frames: Frames
+    early_delay_frames: Frames
+    decoding: Decoding
+    validation: Validation | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if len({*self.labels, UNKNOWN}) <= len(self.labels):
+            raise ValueError(f"labels must differ from each other and from {UNKNOWN}")
+
+    @property
+    def classes(self) -> list[str]:
+        """What the network tells apart: the labels, then the unknown syllable."""
+        return [*self.labels, UNKNOWN]
+
+
+class Hmm(Struct, frozen=True):
+    """The grammar as an automaton. A context is the last syllables sung; a stream starts in context 0.
+
+    The decoder gives each context four states: the parts of its newest syllable, then silence.
+    """
+
+    newest_class: Annotated[list[Index], Meta(min_length=1, max_length=10_000)]
+    next_context: list[list[Index]]
+    probability: list[list[Annotated[float, Meta(gt=0, le=1)]]]
+
+    def __post_init__(self) -> None:
+        contexts, rows = len(self.newest_class), self.next_context + self.probability
+        square = len(self.next_context) == len(self.probability) == contexts
+        if not square or any(len(row) != self.classes for row in rows):
+            raise ValueError("the tables differ in size")
+        if max(self.newest_class) >= self.classes or any(
+            context >= contexts or self.newest_class[context] != sung
+            for row in self.next_context
+            for sung, context in enumerate(row)
+        ):
+            raise ValueError("a transition leads to the wrong context")
+
+    @property
+    def classes(self) -> int:
+        return len(self.next_context[0])

@@ -1,0 +1,5 @@
+"""Audio in, syllables out: features, the network and the decoder, streaming, for many boxes at once."""
+
+from songbox.recogniser.recogniser import OFFLINE_STEP_MS, Recogniser
+
+__all__ = ["OFFLINE_STEP_MS", "Recogniser"]

@@ -1,0 +1,92 @@
+"""Lays out many boxes' HMMs for the Viterbi search, and turns what it decides into syllables."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from songbox.model import Model
+from songbox.model.manifest import PARTS, Decoding
+from songbox.recogniser import viterbi
+from songbox.recogniser.features import Floats
+from songbox.song import Syllable
+
+
+class Decoder:
+    """Decodes one stream for each model, up to `frames` frames at a time."""
+
+    def __init__(self, models: Sequence[Model], frames: int) -> None:
+        self._manifests = [model.manifest for model in models]
+        self._classes = [manifest.classes for manifest in self._manifests]
+        self._hop = models[0].manifest.features.hop_samples
+        slots = len(models)
+        contexts = max(len(model.hmm.newest_class) for model in models)
+        classes = max(model.hmm.classes for model in models)
+        wait = max(manifest.decoding.max_wait_frames for manifest in self._manifests)
+
+        self._streams = np.zeros(slots, viterbi.STREAM)
+        self._newest_class = np.zeros((slots, contexts), np.int32)
+        self._next_context = np.zeros((slots, contexts, classes), np.int32)
+        self._entry_score = np.zeros((slots, contexts, classes), np.float32)
+        self._tokens = np.zeros((slots, contexts, PARTS + 1), viterbi.TOKEN)
+        self._records = np.zeros((slots, (wait + 2) * contexts), viterbi.RECORD)
+        self._decided = np.zeros(slots * (frames + wait + 2), viterbi.DECIDED)
+        self._origin = np.zeros(slots, np.int64)
+        self._last_offset = [0] * slots
+
+        for slot, model in enumerate(models):
+            stream, decoding = self._streams[slot], model.manifest.decoding
+            contexts, classes = len(model.hmm.newest_class), model.hmm.classes
+            stream["contexts"], stream["classes"] = contexts, classes
+            stream["beam"], stream["max_wait"] = decoding.beam, decoding.max_wait_frames
+            self._newest_class[slot, :contexts] = model.hmm.newest_class
+            self._next_context[slot, :contexts, :classes] = model.hmm.next_context
+            self._entry_score[slot, :contexts, :classes] = entry_scores(model)
+            self.reset(slot, 0)
+
+    def reset(self, slot: int, first_sample: int) -> None:
+        stream, tokens = self._streams[slot], self._tokens[slot]
+        stream["frame"] = stream["settled"] = -self._manifests[slot].delay_frames
+        stream["decided"] = tokens["record"] = viterbi.NONE
+        tokens["score"] = viterbi.DEAD
+        tokens["score"][0, viterbi.SILENCE] = 0
+        self._origin[slot] = self._last_offset[slot] = first_sample
+
+    def decode(
+        self, logits: Floats, shifts: Floats, valid_frames: NDArray[np.int64], ending: int = viterbi.NONE
+    ) -> list[tuple[int, Syllable]]:
+        """The (slot, syllable) pairs that these frames decide. The stream in slot `ending` ends with them."""
+        tables = self._newest_class, self._next_context, self._entry_score
+        state = self._tokens, self._records
+        count = viterbi.search(self._streams, *tables, *state, logits, shifts, valid_frames, ending, self._decided)
+        return [(row[0], self._syllable(*row)) for row in self._decided[:count].tolist()]
+
+    def settled_samples(self) -> NDArray[np.int64]:
+        return self._origin + np.maximum(self._streams["settled"] * self._hop, 0).astype(np.int64)
+
+    def _syllable(self, slot: int, sung: int, onset: float, offset: float, evidence: float) -> Syllable:
+        origin = int(self._origin[slot])
+        # The network moves each boundary on its own, so two could cross.
+        onset_sample = max(origin + round(onset * self._hop), self._last_offset[slot])
+        offset_sample = self._last_offset[slot] = max(origin + round(offset * self._hop), onset_sample + 1)
+        sureness = confidence(evidence, self._manifests[slot].decoding)
+        return Syllable(onset_sample, offset_sample, self._classes[slot][sung], sureness)
+
+
+def entry_scores(model: Model) -> Floats:
+    """What a path gains for starting each class in each context."""
+    decoding = model.manifest.decoding
+    scores = decoding.grammar_weight * np.log(model.hmm.probability) - decoding.syllable_cost
+    scores[:, -1] -= decoding.unknown_cost
+    return np.asarray(scores, np.float32)
+
+
+def log_odds(probability: float) -> float:
+    probability = min(max(probability, 1e-6), 1 - 1e-6)
+    return math.log(probability / (1 - probability))
+
+
+def confidence(evidence: float, decoding: Decoding) -> float:
+    """The chance that a label is right, from its class's mean probability over the syllable."""
+    return 0.5 + 0.5 * math.tanh((decoding.confidence_slope * log_odds(evidence) + decoding.confidence_bias) / 2)

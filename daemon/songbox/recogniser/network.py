@@ -1,0 +1,80 @@
+"""Runs the networks of many boxes as one graph, with weights and state kept on the device."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from songbox.model import Model, graph
+from songbox.model.manifest import PARTS
+from songbox.providers import Provider
+from songbox.recogniser.features import Floats
+from songbox.recogniser.session import open_session, ort
+
+
+class StackedNetwork:
+    """Models of one architecture. Each `run` takes up to `frames` frames for each of them."""
+
+    def __init__(self, models: Sequence[Model], frames: int, provider: Provider) -> None:
+        boxes, first = len(models), models[0].graph
+        sizes = {graph.BOXES: boxes, graph.FRAMES: frames}
+        self._session, self.provider = open_session(first.skeleton, sizes, provider)
+
+        classes = max(len(model.manifest.classes) for model in models)
+        self.features = np.zeros((boxes, frames, models[0].manifest.features.size), np.float32)
+        self.logits = np.zeros((boxes, frames, 1 + PARTS * classes), np.float32)
+        self.shifts = np.zeros((boxes, frames, 2), np.float32)
+
+        self._inputs = {
+            name: self._on_device(_stack([model.graph.weights[name] for model in models]))
+            for name in first.weights
+        }
+        self._inputs[graph.FEATURES] = self._on_device(self.features.copy())
+        self._inputs[graph.VALID_FRAMES] = self._on_device(np.zeros((boxes, 1, 1), np.int64))
+        # Two sets of caches take turns: a step reads one and writes the other.
+        self._caches = [
+            {
+                name: self._on_device(np.zeros((boxes, *shape), np.float32))
+                for name, shape in first.cache_shapes.items()
+            }
+            for _ in range(2)
+        ]
+        self._bindings = [self._bind(*self._caches), self._bind(*reversed(self._caches))]
+        for _ in self._bindings:
+            self.run(np.zeros(boxes, np.int64))
+
+    def run(self, valid_frames: NDArray[np.int64]) -> None:
+        """From `features` to `logits` and `shifts`. Each box's state moves on by its valid frames alone."""
+        self._inputs[graph.FEATURES].update_inplace(self.features)
+        self._inputs[graph.VALID_FRAMES].update_inplace(valid_frames.reshape(-1, 1, 1))
+        self._session.run_with_iobinding(self._bindings[0])
+        self._bindings.reverse()
+        self._caches.reverse()
+
+    def reset(self, slot: int) -> None:
+        for cache in self._caches[0].values():
+            values = cache.numpy()
+            values[slot] = 0
+            cache.update_inplace(values)
+
+    def _on_device(self, values: NDArray[np.generic]) -> ort.OrtValue:
+        return ort.OrtValue.ortvalue_from_numpy(values, self.provider, 0)
+
+    def _bind(self, read: dict[str, ort.OrtValue], write: dict[str, ort.OrtValue]) -> ort.IOBinding:
+        binding = self._session.io_binding()
+        for name, value in (self._inputs | read).items():
+            binding.bind_ortvalue_input(name, value)
+        for name, value in write.items():
+            binding.bind_ortvalue_output(graph.NEXT + name, value)
+        for name, values in ((graph.LOGITS, self.logits), (graph.SHIFTS, self.shifts)):
+            binding.bind_output(name, "cpu", 0, np.float32, values.shape, values.ctypes.data)
+        return binding
+
+
+def _stack(weights: list[Floats]) -> Floats:
+    """Along the box axis. Birds with fewer classes get zeros, whose outputs the decoder never reads."""
+    width = max(weight.shape[-1] for weight in weights)
+    stacked = np.zeros((len(weights), *weights[0].shape[1:-1], width), np.float32)
+    for slot, weight in enumerate(weights):
+        stacked[slot, ..., : weight.shape[-1]] = weight[0]
+    return stacked

@@ -1,0 +1,65 @@
+"""The one recogniser that the daemon and the offline commands share."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from songbox.errors import SongboxError
+from songbox.model import Model
+from songbox.providers import Provider
+from songbox.recogniser.group import Group
+from songbox.song import Audio, Syllable
+
+OFFLINE_STEP_MS = 1000
+"""Nobody waits on a file's next syllable, and long steps are cheaper."""
+
+
+class Recogniser:
+    """Labels the song of several boxes, box i with models[i].
+
+    The syllables do not depend on how the audio is cut up, nor on the other boxes. `step_ms` is how much
+    audio a call of `hear` usually brings for each box.
+    """
+
+    def __init__(self, models: Sequence[Model], provider: Provider = "auto", step_ms: int = 16) -> None:
+        alike = defaultdict(list)
+        for box, model in enumerate(models):
+            alike[model.graph.architecture, model.manifest.features, model.manifest.delay_frames].append(box)
+        self._groups = [
+            (_open_group([models[box] for box in boxes], step_ms, provider), boxes) for boxes in alike.values()
+        ]
+        self._places = {box: (group, slot) for group, boxes in self._groups for slot, box in enumerate(boxes)}
+        on_gpu = {group.network.provider for group, _ in self._groups} == {"cuda"}
+        self.provider: Provider = "cuda" if on_gpu else "cpu"
+
+    def hear(self, audio: Mapping[int, Audio]) -> list[tuple[int, Syllable]]:
+        """Take each box's new audio, of any length, and return the (box, syllable) pairs that it decides."""
+        heard = []
+        for group, boxes in self._groups:
+            by_slot = {slot: audio[box] for slot, box in enumerate(boxes) if box in audio}
+            heard += [(boxes[slot], syllable) for slot, syllable in group.hear(by_slot)]
+        return heard
+
+    def finish(self, box: int, next_sample: int = 0) -> list[Syllable]:
+        """End a box's stream and return its last syllables. What it hears next starts at `next_sample`."""
+        group, slot = self._places[box]
+        return group.finish(slot, next_sample)
+
+    def settled_samples(self) -> NDArray[np.int64]:
+        """For each box, the sample before which no syllable is still to come."""
+        settled = np.empty(len(self._places), np.int64)
+        for group, boxes in self._groups:
+            settled[boxes] = group.decoder.settled_samples()
+        return settled
+
+
+def _open_group(models: list[Model], step_ms: int, provider: Provider) -> Group:
+    try:
+        return Group(models, step_ms, provider)
+    except SongboxError:
+        raise
+    except Exception as error:  # onnxruntime's errors share no narrower base.
+        names = ", ".join(dict.fromkeys(model.name for model in models))
+        raise SongboxError(f"{names}: the network does not run: {error}") from error

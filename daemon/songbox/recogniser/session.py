@@ -1,0 +1,60 @@
+"""Opens onnxruntime sessions, and makes sure of where they really run."""
+
+import contextlib
+import ctypes
+import io
+import os
+import sys
+from functools import cache
+
+# onnxruntime reports its use to its makers unless this is set before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime as ort
+
+from songbox.errors import SongboxError
+from songbox.providers import CUDA_ADVICE, Provider
+
+CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+
+
+def open_session(
+    network: bytes, sizes: dict[str, int], provider: Provider
+) -> tuple[ort.InferenceSession, Provider]:
+    """A session with its named axes fixed to `sizes`, and the provider that it really uses."""
+    options = ort.SessionOptions()
+    # More threads would spin between steps and burn a whole core.
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    for axis, size in sizes.items():
+        options.add_free_dimension_override_by_name(axis, size)
+
+    if provider != "cpu" and _load_cuda():
+        # TF32 is too coarse to give the CPU's syllables.
+        wanted = [(CUDA, {"use_tf32": "0"}), CPU]
+        # onnxruntime falls back to the CPU, and says so on stdout, where our users' CSV or JSON goes.
+        with contextlib.redirect_stdout(sys.stderr):
+            session = ort.InferenceSession(network, options, providers=wanted)
+        if session.get_providers()[0] == CUDA:
+            session.disable_fallback()
+            return session, "cuda"
+    if provider == "cuda":
+        raise SongboxError(
+            f'The provider is "cuda", but no GPU works here. {CUDA_ADVICE} Or set the provider to "auto".'
+        )
+    return ort.InferenceSession(network, options, providers=[CPU], enable_fallback=False), "cpu"
+
+
+@cache
+def _load_cuda() -> bool:
+    """Loads CUDA's libraries, unless there is no driver: they cost time and memory."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    if CUDA not in ort.get_available_providers():
+        return False
+    ort.set_default_logger_severity(4)
+    with contextlib.redirect_stdout(io.StringIO()):
+        ort.preload_dlls()
+    return True

@@ -1,0 +1,228 @@
+"""The compiled online Viterbi search, by token passing.
+
+Each HMM state holds a token: the best path that ends there. A path that leaves a syllable writes a
+record of it, linked to the record before. A record is decided once every token in the beam descends
+from it, or once it has waited `max_wait` frames, when the best path has its way.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from songbox.model.manifest import PARTS
+from songbox.recogniser.features import Floats
+
+Table = NDArray[Any]
+
+SILENCE = PARTS
+"""A context's states are the parts of its syllable, then this one."""
+DEAD = -np.inf
+NONE = -1
+MAX_SHIFT = 2.0
+"""How many frames the network may move a boundary from where the search put it."""
+
+# Times are in frames from the stream's start. `evidence` sums the class's probability over `frames`.
+TOKEN = np.dtype([("score", "f8"), ("record", "i8"), ("onset", "f8"), ("evidence", "f4"), ("frames", "f4")])
+RECORD = np.dtype([("before", "i8"), ("onset", "f8"), ("offset", "f8"), ("evidence", "f8")])
+DECIDED = np.dtype([("slot", "i8"), ("sung", "i8"), ("onset", "f8"), ("offset", "f8"), ("evidence", "f8")])
+STREAM = np.dtype(
+    [
+        ("contexts", "i8"),
+        ("classes", "i8"),
+        ("beam", "f8"),
+        ("max_wait", "i8"),
+        ("frame", "i8"),  # The next one to search; negative while the network's look-ahead fills.
+        ("decided", "i8"),  # The newest decided record. Its number is frame * contexts + context.
+        ("settled", "f8"),  # No syllable still to come starts before this.
+    ]
+)
+
+
+@njit(cache=True, nogil=True)
+def search(
+    streams: Table,
+    newest_class: Table,
+    next_context: Table,
+    entry_score: Table,
+    tokens: Table,
+    records: Table,
+    logits: Floats,
+    shifts: Floats,
+    valid_frames: Table,
+    ending: int,
+    decided: Table,
+) -> int:
+    """Search each slot's new frames, and end the stream in slot `ending`. Returns how many were decided."""
+    count = 0
+    share = np.empty(next_context.shape[2], np.float32)
+    for slot in range(len(streams)):
+        stream, sung, own_records = streams[slot], newest_class[slot], records[slot]
+        own = tokens[slot, : stream.contexts]
+        first = count
+        for i in range(valid_frames[slot]):
+            if stream.frame >= 0:
+                _leave(stream, own, own_records, stream.frame + _limit(shifts[slot, i, 1]))
+                onset = stream.frame + _limit(shifts[slot, i, 0])
+                _enter(stream, own, next_context[slot], entry_score[slot], onset)
+                _listen(stream, own, sung, logits[slot, i], share)
+                count = _decide(stream, own, own_records, sung, stream.frame - stream.max_wait, decided, count)
+            stream.frame += 1
+        if slot == ending and stream.frame > 0:
+            _end(stream, own, own_records)
+            count = _decide(stream, own, own_records, sung, stream.frame, decided, count)
+        for row in range(first, count):
+            decided[row].slot = slot
+        _settle(stream, own, own_records)
+    return count
+
+
+@njit(cache=True, inline="always")
+def _limit(shift: float) -> float:
+    return min(MAX_SHIFT, max(-MAX_SHIFT, shift))
+
+
+@njit(cache=True, inline="always")
+def _close(stream: Any, token: Any, context: int, records: Table, offset: float) -> None:
+    """Write the token's syllable as a record."""
+    number = stream.frame * stream.contexts + context
+    record = records[number % len(records)]
+    record.before, record.onset, record.offset = token.record, token.onset, offset
+    record.evidence = token.evidence / token.frames
+    token.record = number
+
+
+@njit(cache=True, inline="always")
+def _leave(stream: Any, tokens: Table, records: Table, offset: float) -> None:
+    """Within each context, let every state take over its predecessor's token if that is better."""
+    for context in range(len(tokens)):
+        for state in range(SILENCE, 0, -1):
+            if tokens[context, state - 1].score > tokens[context, state].score:
+                tokens[context, state] = tokens[context, state - 1]
+                if state == SILENCE:
+                    _close(stream, tokens[context, state], context, records, offset)
+
+
+@njit(cache=True, inline="always")
+def _enter(stream: Any, tokens: Table, next_context: Table, entry_score: Table, onset: float) -> None:
+    """Start syllables. After `_leave`, silence also holds the paths that ended one just now."""
+    for context in range(len(tokens)):
+        source = tokens[context, SILENCE]
+        if source.score == DEAD:
+            continue
+        for sung in range(stream.classes):
+            target = tokens[next_context[context, sung], 0]
+            score = source.score + entry_score[context, sung]
+            if score > target.score:
+                target.score, target.record, target.onset = score, source.record, onset
+                target.evidence = target.frames = 0
+
+
+@njit(cache=True, inline="always")
+def _listen(stream: Any, tokens: Table, sung: Table, logits: Floats, share: Floats) -> None:
+    """Add a frame's scores, and drop the tokens that fall out of the beam."""
+    best = DEAD
+    for context in range(len(tokens)):
+        for state in range(SILENCE + 1):
+            token = tokens[context, state]
+            if token.score != DEAD:
+                token.score += logits[0 if state == SILENCE else 1 + PARTS * sung[context] + state]
+                best = max(best, token.score)
+    _class_shares(logits, stream.classes, share)
+    for context in range(len(tokens)):
+        for state in range(SILENCE + 1):
+            token = tokens[context, state]
+            # Scores count from the best, so they keep their precision for ever.
+            token.score -= best
+            if token.score < -stream.beam:
+                token.score = DEAD
+            elif state != SILENCE:
+                token.evidence += share[sung[context]]
+                token.frames += 1
+
+
+@njit(cache=True, inline="always")
+def _class_shares(logits: Floats, classes: int, share: Floats) -> None:
+    """The softmax, summed over each class's parts."""
+    peak = logits[0]
+    for output in range(1, 1 + PARTS * classes):
+        peak = max(peak, logits[output])
+    total = np.exp(logits[0] - peak)
+    for sung in range(classes):
+        share[sung] = 0
+        for part in range(PARTS):
+            share[sung] += np.exp(logits[1 + PARTS * sung + part] - peak)
+        total += share[sung]
+    for sung in range(classes):
+        share[sung] /= total
+
+
+@njit(cache=True, inline="always")
+def _waiting(stream: Any, token: Any, records: Table) -> int:
+    """The oldest undecided record on the token's path."""
+    oldest, number = NONE, token.record
+    while number > stream.decided:
+        oldest, number = number, records[number % len(records)].before
+    return oldest
+
+
+@njit(cache=True, inline="always")
+def _best(tokens: Table) -> int:
+    flat, best = tokens.reshape(-1), 0
+    for state in range(len(flat)):
+        if flat[state].score > flat[best].score:
+            best = state
+    return best
+
+
+@njit(cache=True)
+def _decide(stream: Any, tokens: Table, records: Table, sung: Table, due: int, out: Table, count: int) -> int:
+    """Hand out the records that all tokens agree on. On those written by frame `due` they have to."""
+    flat, overdue = tokens.reshape(-1), (due + 1) * stream.contexts
+    best = flat[_best(tokens)]
+    while True:
+        favourite = _waiting(stream, best, records)
+        agreed = favourite != NONE
+        for token in flat:
+            if token.score == DEAD:
+                continue
+            own = _waiting(stream, token, records)
+            if own != favourite:
+                if NONE < own < overdue or NONE < favourite < overdue:
+                    token.score = DEAD
+                else:
+                    agreed = False
+        if not agreed:
+            return count
+        record, row = records[favourite % len(records)], out[count]
+        row.sung = sung[favourite % stream.contexts]
+        row.onset, row.offset, row.evidence = record.onset, record.offset, record.evidence
+        stream.decided = favourite
+        count += 1
+
+
+@njit(cache=True, inline="always")
+def _end(stream: Any, tokens: Table, records: Table) -> None:
+    """Keep the best path alone, and close the syllable that it is in."""
+    flat, best = tokens.reshape(-1), _best(tokens)
+    for state in range(len(flat)):
+        if state != best:
+            flat[state].score = DEAD
+    if best % (SILENCE + 1) != SILENCE:
+        _close(stream, flat[best], best // (SILENCE + 1), records, stream.frame + 1.0)
+
+
+@njit(cache=True, inline="always")
+def _settle(stream: Any, tokens: Table, records: Table) -> None:
+    stream.settled = stream.frame - MAX_SHIFT
+    for context in range(len(tokens)):
+        for state in range(SILENCE + 1):
+            token = tokens[context, state]
+            if token.score == DEAD:
+                continue
+            waiting = _waiting(stream, token, records)
+            if waiting != NONE:
+                stream.settled = min(stream.settled, records[waiting % len(records)].onset)
+            elif state != SILENCE:
+                stream.settled = min(stream.settled, token.onset)
