@@ -1,6 +1,7 @@
 """Read a recording as one channel at 32 kHz."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ _RATES_HZ = range(4_000, 1_000_001)
 _MAX_READ_VALUES = 1 << 22  # bounds a block's memory whatever the rate and the channel count
 _MAX_METADATA_BYTES = 1 << 18
 _SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+_MAX_LEVEL = 2.0**31  # no recorder writes more, and far more would overflow a spectrogram
 _UNKNOWN_LENGTH = 2**63 - 1
 
 
@@ -57,9 +59,9 @@ def duration_s(path: Path) -> float:
 @contextmanager
 def _open(path: Path) -> Iterator[soundfile.SoundFile]:
     try:
-        # libsndfile says only "System error" of a file that is missing or forbidden.
-        path.open("rb").close()
-        file = soundfile.SoundFile(path)
+        # Python opens it: libsndfile says only "System error" of a missing or forbidden file.
+        with path.open("rb") as raw:
+            file = soundfile.SoundFile(os.dup(raw.fileno()))
     except OSError as error:
         raise SongboxError(f"{path}: {error.strerror}") from error
     except soundfile.LibsndfileError as error:
@@ -109,9 +111,7 @@ def _native_blocks(path: Path, file: soundfile.SoundFile, channel: int) -> Itera
     step = min(BLOCK_SAMPLES * file.samplerate // SAMPLE_RATE, _MAX_READ_VALUES // file.channels)
     for start in range(0, file.frames, step):
         wanted = min(step, file.frames - start)
-        damaged = f"{path}: is damaged or cut short between {start / file.samplerate:.1f} s and " + (
-            f"{(start + wanted) / file.samplerate:.1f} s"
-        )
+        damaged = f"{path}: is damaged or cut short, somewhere after {start / file.samplerate:.1f} s"
         try:
             frames = file.read(wanted, dtype="float32", always_2d=True)
         except soundfile.LibsndfileError as error:
@@ -119,10 +119,11 @@ def _native_blocks(path: Path, file: soundfile.SoundFile, channel: int) -> Itera
         if len(frames) < wanted:
             raise SongboxError(damaged)
         block = np.ascontiguousarray(frames[:, channel - 1])
-        finite = np.isfinite(block)
-        if not finite.all():
-            at_s = (start + int(finite.argmin())) / file.samplerate
-            raise SongboxError(f"{path}: the sample at {at_s:.3f} s is not a number (NaN or infinite)")
+        sound = np.abs(block) <= _MAX_LEVEL  # false for NaN too
+        if not sound.all():
+            bad = int(sound.argmin())
+            at_s = (start + bad) / file.samplerate
+            raise SongboxError(f"{path}: is damaged at {at_s:.3f} s, where a sample is {block[bad]:g}")
         yield block
 
 

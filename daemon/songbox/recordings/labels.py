@@ -3,10 +3,10 @@
 import csv
 import itertools
 import re
-import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE, Segment, Syllable
 
@@ -34,20 +34,15 @@ def read_labels(path: Path, duration_s: float | None = None) -> list[Segment]:
 
 def write_labels(path: Path, syllables: Iterable[Syllable]) -> int:
     """Write syllables as they come, and count them. `path` is replaced by a whole file or not at all."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     count = 0
-    try:
-        with partial.open("x", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow([*COLUMNS, "confidence"])
-            for syllable in syllables:
-                onset_s, offset_s, label = to_segment(syllable)
-                times = [f"{time_s:.{_TIME_DECIMALS}f}" for time_s in (onset_s, offset_s)]
-                writer.writerow([*times, text_cell(label), f"{syllable.confidence:.4f}"])
-                count += 1
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow([*COLUMNS, "confidence"])
+        for syllable in syllables:
+            onset_s, offset_s, label = to_segment(syllable)
+            times = [f"{time_s:.{_TIME_DECIMALS}f}" for time_s in (onset_s, offset_s)]
+            writer.writerow([*times, text_cell(label), f"{syllable.confidence:.4f}"])
+            count += 1
     return count
 
 
@@ -105,17 +100,22 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
     """The header's row and separator. A title may stand above it."""
     for row, line in enumerate(lines[:_MAX_HEADER_ROW], 1):
         for separator in _SEPARATORS:
-            if {name.strip(' \t"').lower() for name in line.split(separator)} >= set(COLUMNS):
+            if set(map(_column_name, line.split(separator))) >= set(COLUMNS):
                 return row, separator
     first = next((line for line in lines if line.strip()), None)
     found = "the file is empty" if first is None else f"the file starts with {first[:60]!r}"
     raise SongboxError(f"{path}: needs a header row with the columns {', '.join(COLUMNS)}; {found}")
 
 
+def _column_name(cell: str) -> str:
+    """`Onset (s)` and `ONSET_S` are both onset_s."""
+    return "_".join(re.findall(r"[^\W_]+", cell.lower()))
+
+
 def _parse(path: Path, lines: list[str]) -> Iterator[Row]:
     header_row, separator = _find_header(path, lines)
     records = _records(path, lines, header_row, separator)
-    names = [name.lower() for name in next(records)[1]]
+    names = [_column_name(cell) for cell in next(records)[1]]
     for column in COLUMNS:
         if names.count(column) != 1:
             raise SongboxError(f"{path}, row {header_row}: needs exactly one column named {column}")

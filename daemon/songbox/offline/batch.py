@@ -1,0 +1,66 @@
+"""Work through many recordings on every core, and carry on past the bad ones."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import TypeVar
+
+from songbox.errors import SongboxError
+from songbox.model import Model
+from songbox.offline.label import label_blocks
+from songbox.providers import Provider
+from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
+from songbox.recordings.audio import read_blocks
+from songbox.song import Audio, Syllable
+
+Result = TypeVar("Result")
+
+
+def run_batch(
+    model: Model,
+    provider: Provider,
+    recordings: Sequence[Path],
+    work: Callable[[Path, Iterator[Syllable]], Result],
+) -> Generator[Result | SongboxError, None, None]:
+    """Call `work` with each recording and its syllables. Yields its result or its fault, in order.
+
+    A recording is heard only as `work` draws its syllables. Closing the generator stops the batch.
+    """
+    local = threading.local()
+    stopped = threading.Event()
+
+    def blocks(path: Path) -> Iterator[Audio]:
+        for block in read_blocks(path):
+            if stopped.is_set():  # so that Ctrl-C does not wait for the end of a night's file
+                raise CancelledError
+            yield block
+
+    def attempt(path: Path) -> Result | SongboxError:
+        # A fault here, such as a missing GPU, is not the file's: it ends the batch.
+        if not hasattr(local, "recogniser"):
+            local.recogniser = Recogniser([model], provider=provider, step_ms=OFFLINE_STEP_MS)
+        try:
+            with closing(label_blocks(local.recogniser, blocks(path))) as syllables:
+                return work(path, syllables)
+        except SongboxError as error:
+            # A fresh error, since a traceback would keep the file's audio in memory.
+            return SongboxError(str(error))
+
+    threads = min(len(recordings), _usable_cores())
+    if threads <= 1:
+        yield from map(attempt, recordings)
+        return
+    # Decoding, resampling and the recogniser's kernels all release the GIL.
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            yield from pool.map(attempt, recordings)
+        finally:
+            stopped.set()
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

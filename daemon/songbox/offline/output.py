@@ -1,0 +1,87 @@
+"""Where `songbox label` writes, and what it may replace there."""
+
+import hashlib
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from songbox.errors import SongboxError
+from songbox.recordings.folders import LABEL_SUFFIX
+from songbox.recordings.labels import write_labels
+from songbox.song import Syllable
+
+RECEIPTS_NAME = ".songbox-receipts"
+
+
+def output_names(roots: Mapping[Path, Path]) -> dict[Path, Path]:
+    """A distinct relative name for each recording's label file.
+
+    `roots` maps each recording to the argument that led to it. Sub-folders of an argument are kept.
+    """
+    places = {
+        audio: Path(audio.name) if audio == root else audio.relative_to(root) for audio, root in roots.items()
+    }
+    folders = {audio: audio.parent.resolve() for audio in roots}
+    stems = {audio: place.with_suffix("") for audio, place in places.items()}
+    if len({(stems[audio], folders[audio]) for audio in roots}) > len(set(stems.values())):
+        # day1/001.wav and day2/001.wav: keep enough of the folders to tell them apart.
+        common = os.path.commonpath(list(folders.values()))
+        places = {audio: folders[audio].relative_to(common) / audio.name for audio in roots}
+    # 001.wav and 001.flac in one folder keep their suffixes.
+    uses = Counter(place.with_suffix("") for place in places.values())
+    return {
+        audio: place.with_name(
+            (place.stem if uses[place.with_suffix("")] == 1 else place.name) + LABEL_SUFFIX
+        )
+        for audio, place in places.items()
+    }
+
+
+class OutputFolder:
+    """Replaces only label files that it wrote for the same recording and that nobody has changed since.
+
+    A corrected file looks like any other output, so each file written leaves a receipt: a hash of the
+    recording's path and the file's bytes.
+    """
+
+    def __init__(self, folder: Path, overwrite: bool) -> None:
+        self._folder = folder
+        self._overwrite = overwrite
+        self._lock = threading.Lock()
+        self._receipts_path = folder / RECEIPTS_NAME
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._receipts_path.touch()
+            self._receipts = set(self._receipts_path.read_bytes().split())
+        except OSError as error:
+            raise SongboxError(f"{folder}: cannot be the output folder ({error.strerror})") from error
+
+    def write(self, name: Path, audio: Path, syllables: Iterable[Syllable]) -> int:
+        """Write the recording's syllables to `name`, and count them."""
+        path = self._folder / name
+        try:
+            if not self._overwrite and path.exists() and _receipt(audio, path) not in self._receipts:
+                raise SongboxError(
+                    f"{path}: left as it is, because it may hold someone's work or another recording's "
+                    "labels; choose another --out, or replace it with --overwrite"
+                )
+            path.parent.mkdir(parents=True, exist_ok=True)
+            count = write_labels(path, syllables)
+            self._keep(_receipt(audio, path))
+        except OSError as error:
+            raise SongboxError(f"{path}: cannot be written ({error.strerror})") from error
+        return count
+
+    def _keep(self, receipt: bytes) -> None:
+        if receipt not in self._receipts:
+            with self._lock, self._receipts_path.open("ab") as file:
+                file.write(receipt + b"\n")
+
+
+def _receipt(audio: Path, labels: Path) -> bytes:
+    with labels.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256")
+    digest.update(bytes(audio.resolve()))
+    return digest.hexdigest().encode()
