@@ -7,6 +7,7 @@ the branch point: 4 follows it with probability BRANCH_PROBABILITY, and otherwis
 
 import csv
 import string
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -115,3 +116,7 @@ def _utter(sound: Sound, rng: np.random.Generator) -> Audio:
     wave = (1 - sound.noise) * tone / tone.std() + sound.noise * hiss / hiss.std()
     fade = np.clip(np.minimum(time_s, time_s[::-1]) / FADE_S, 0, 1)
     return np.asarray(wave * fade * sound.rms * 10 ** (rng.normal(0, 1.5) / 20), dtype=np.float32)
+
+
+if __name__ == "__main__":  # the demo model's training data
+    write_recordings(Path(sys.argv[1]), bird=0, seconds=120, seed=0)

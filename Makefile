@@ -1,0 +1,51 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+TEST_PACKAGES := libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 prometheus systemd
+
+.PHONY: demo test lint system-packages schemas demo-model
+
+demo: $(VENV)/.installed
+	$(BIN)/songbox demo
+
+test: system-packages lint
+	$(BIN)/pytest
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --cache-dir .import_linter_cache
+
+schemas: $(VENV)/.installed
+	$(BIN)/python -m songbox.schemas schemas
+
+demo-model: $(VENV)/.installed-dev
+	song=$$(mktemp -d) && trap 'rm -r "$$song"' EXIT && \
+	$(BIN)/python -m songbox.demo.synth "$$song" && \
+	$(BIN)/songbox train "$$song" --out "$$song/finch.songbox" --seed 0 && \
+	mv "$$song/finch.songbox" daemon/songbox/demo/
+
+# Without these, the tests that need a virtual sound card, Prometheus or systemd are skipped.
+system-packages:
+	@missing=$$(for package in $(TEST_PACKAGES); do \
+		dpkg-query -W -f '$${Status}' $$package 2>/dev/null | grep -q 'ok installed' || printf ' %s' $$package; \
+	done); \
+	if [ -z "$$missing" ]; then :; \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $$missing; \
+	else \
+		echo "Some tests need system packages. On Debian or Ubuntu, run:"; \
+		echo "  sudo apt-get install --no-install-recommends$$missing"; \
+	fi
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --editable '.[dev]'
+	touch $@ $(VENV)/.installed

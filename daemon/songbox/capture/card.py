@@ -1,0 +1,65 @@
+"""The process that records one sound card."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from songbox.capture.devices import Device, find_device, input_devices, portaudio
+from songbox.capture.ring import Block, Meter, Ring
+from songbox.capture.timekeeper import Timekeeper
+from songbox.errors import SongboxError
+from songbox.song import SAMPLE_RATE
+
+BUFFER_S = 0.05
+WIDEST_SURROUND = 8
+FALLBACK_RATES = (48_000, 44_100, 96_000)
+
+
+def record_card(
+    name: str, channels: Sequence[int], step_ms: int, ring: Ring, report: Callable[[int, str], None]
+) -> None:
+    """Fill the ring with these channels (from 1) until the card stops."""
+    sounddevice = portaudio()
+    device = find_device(name, max(channels), input_devices())
+    rate, width = _choose_format(device, max(channels))
+    timekeeper, meter = Timekeeper(ring, rate), Meter(ring, rate)
+    columns = [channel - 1 for channel in channels]
+    stopped = threading.Event()
+
+    def take(frames: Block, _count: int, _times: Any, flags: Any) -> None:
+        block = frames.T[columns]
+        timekeeper.write(block, time.monotonic(), flags.input_overflow or flags.input_underflow)
+        meter.measure(block)
+
+    try:
+        # Never closed, as that can hang once a card is gone. The end of the process frees it.
+        stream = sounddevice.InputStream(
+            device=device.number,
+            samplerate=rate,
+            channels=width,
+            dtype="float32",
+            blocksize=rate * min(step_ms, 16) // 1000,
+            latency=BUFFER_S,
+            callback=take,
+            finished_callback=stopped.set,
+        )
+        stream.start()
+    except sounddevice.PortAudioError as error:
+        raise SongboxError(f"cannot open {device.name!r}: {error}; is another program using it?") from error
+    stopped.wait()
+    raise SongboxError("the card stopped; is it plugged in?")
+
+
+def _choose_format(device: Device, highest_channel: int) -> tuple[int, int]:
+    """A rate and a number of channels that the card accepts."""
+    sounddevice = portaudio()
+    # Asked for fewer channels than it has, a sound server mixes them, and so would mix birds.
+    width = min(device.channels, max(highest_channel, WIDEST_SURROUND))
+    for rate in (SAMPLE_RATE, *FALLBACK_RATES, device.default_rate):
+        try:
+            sounddevice.check_input_settings(device.number, width, "float32", samplerate=rate)
+        except sounddevice.PortAudioError:
+            continue
+        return rate, width
+    raise SongboxError(f"{device.name!r} accepts no sample rate; is another program using it?")

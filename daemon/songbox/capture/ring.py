@@ -1,0 +1,93 @@
+"""The memory that a capture process shares with the daemon. The writer never waits for the reader."""
+
+import ctypes
+import multiprocessing
+import time
+
+import numpy as np
+from numpy.typing import NDArray
+
+from songbox.song import SAMPLE_RATE
+
+CAPACITY = 3 * SAMPLE_RATE
+MAX_BLOCK = SAMPLE_RATE // 4
+NO_END = 2**63 - 1
+CLIPPED = 0.999
+
+Block = NDArray[np.float32]
+"""Audio with a row for each box."""
+
+PROCESSES = multiprocessing.get_context("spawn")
+
+
+class _Header(ctypes.Structure):
+    _fields_ = (
+        ("start", ctypes.c_int64),  # the first sample after the latest loss
+        ("end", ctypes.c_int64),  # the sample after the newest
+        ("origin", ctypes.c_double),  # time.monotonic() at sample 0
+    )
+
+
+class Ring:
+    """The last few seconds of a source, addressed by sample number."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+        self.header = PROCESSES.RawValue(_Header)
+        self._audio = PROCESSES.RawArray(ctypes.c_float, rows * CAPACITY)
+        # For each row: the sample at which its file ends, and the meter's readings.
+        self.ends = PROCESSES.RawArray(ctypes.c_int64, [NO_END] * rows)
+        self.rms = PROCESSES.RawArray(ctypes.c_double, rows)
+        self.peak = PROCESSES.RawArray(ctypes.c_double, rows)
+        self.clipped = PROCESSES.RawArray(ctypes.c_double, rows)
+
+    def write(self, block: Block) -> None:
+        """Append at most MAX_BLOCK samples."""
+        written = 0
+        for span in self._spans(self.header.end, block.shape[1]):
+            span[:] = block[:, written : written + span.shape[1]]
+            written += span.shape[1]
+        self.header.end += written
+
+    def skip_to(self, sample: int) -> None:
+        """Mark everything up to this sample as lost."""
+        self.header.start = sample
+        self.header.end = sample
+
+    def read(self, start: int, stop: int) -> Block | None:
+        """A copy of these samples, or None if they were lost or overwritten."""
+        block = np.concatenate(self._spans(start, min(stop - start, CAPACITY)), axis=1)
+        # Checked after the copy, as the writer may have moved on during it.
+        return block if start >= max(self.header.start, self.header.end + MAX_BLOCK - CAPACITY) else None
+
+    def present_sample(self) -> int:
+        """The sample that is sounding now."""
+        return int((time.monotonic() - self.header.origin) * SAMPLE_RATE)
+
+    def _spans(self, start: int, length: int) -> tuple[Block, Block]:
+        audio = np.asarray(self._audio).reshape(self.rows, CAPACITY)
+        first = start % CAPACITY
+        return audio[:, first : first + length], audio[:, : max(0, first + length - CAPACITY)]
+
+
+class Meter:
+    """Puts each second's levels, and a running count of clipped samples, in the ring."""
+
+    def __init__(self, ring: Ring, rate: int) -> None:
+        self._ring, self._rate = ring, rate
+        self._samples = 0
+        self._energy, self._peak = np.zeros(ring.rows), np.zeros(ring.rows)
+
+    def measure(self, block: Block) -> None:
+        size = np.abs(block)
+        peak = size.max(axis=1)
+        if peak.max() >= CLIPPED:
+            np.asarray(self._ring.clipped)[:] += (size >= CLIPPED).sum(axis=1)
+        np.maximum(self._peak, peak, out=self._peak)
+        self._energy += np.vecdot(block, block)
+        self._samples += block.shape[1]
+        if self._samples >= self._rate:
+            np.asarray(self._ring.rms)[:] = np.sqrt(self._energy / self._samples)
+            np.asarray(self._ring.peak)[:] = self._peak
+            self._samples = 0
+            self._energy[:] = self._peak[:] = 0

@@ -1,0 +1,35 @@
+"""The `songbox` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from songbox.cli import live, offline, rig, train
+from songbox.errors import SongboxError
+
+app = typer.Typer(
+    help="Label birdsong, live or from files.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    live.demo,
+    train.train,
+    offline.label,
+    offline.evaluate,
+    rig.devices,
+    rig.init,
+    rig.check,
+    live.run,
+    live.listen,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (SongboxError, OSError) as error:
+        sys.exit(f"songbox: {error}")

@@ -1,0 +1,97 @@
+"""`songbox run`, `listen` and `demo`."""
+
+import logging
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from songbox.errors import SongboxError
+
+
+def run(config: Annotated[Path, typer.Argument(metavar="CONFIG", help="See `songbox init`.")]) -> None:
+    """Run the daemon: label every box live, until SIGTERM or Ctrl-C."""
+    from songbox.config import load_config
+    from songbox.live.daemon import serve
+
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO, force=True)
+    serve(load_config(config))
+
+
+def listen(
+    endpoints: Annotated[
+        list[str] | None, typer.Argument(metavar="[ENDPOINT...]", help="By default, this computer's daemon.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print every event as a line of JSON.")] = False,
+) -> None:
+    """Print the events of one or more daemons."""
+    import json
+
+    from songbox.client import subscribe
+
+    events = subscribe(*endpoints or [])
+    typer.echo("Waiting for events; Ctrl-C stops.", err=True)
+    printer = _Printer()
+    with suppress(KeyboardInterrupt):
+        for event in events:
+            if as_json:
+                typer.echo(json.dumps(event))
+            else:
+                printer.show(event)
+
+
+def demo(seconds: Annotated[float, typer.Option(min=1, max=600, help="How long they sing.")] = 20) -> None:
+    """Watch synthetic finches being labelled live. Needs no microphone."""
+    from songbox.demo.show import demo_daemon
+
+    typer.echo("These birds are synthetic. Their song is played to the real daemon, in real time.")
+    printer, grammars = _Printer(), {}
+    with demo_daemon(seconds) as daemon:
+        for event in daemon.events():
+            printer.show(event)
+            if event["type"] == "grammar" and event["window"] == "recent":
+                grammars[event["box"]] = event
+    if daemon.process.returncode:
+        raise SongboxError("the demo's daemon failed; its log is above")
+    for box, grammar in sorted(grammars.items()):
+        typer.echo(f"\nWhat followed each syllable in {box} (bouts: {grammar['bouts']}):")
+        for label, following in sorted(grammar["transitions"].items()):
+            typer.echo(
+                f"  {label} -> " + ", ".join(f"{to} x{count}" for to, count in sorted(following.items()))
+            )
+    typer.echo("\nThat song was synthetic. For a real bird, start with `songbox train` and `songbox init`.")
+
+
+class _Printer:
+    """A line for each syllable, bout, finished hour and change of state."""
+
+    def __init__(self) -> None:
+        self._states: dict[tuple[str, str], tuple[str, str]] = {}
+
+    def show(self, event: dict[str, Any]) -> None:
+        match event["type"]:
+            case "syllable":
+                duration_ms = (event["offset_time"] - event["onset_time"]) * 1000
+                when = event["onset_time"]
+                text = f"{event['label']:<3} {duration_ms:4.0f} ms  confidence {event['confidence']:.2f}"
+            case "bout":
+                when, text = event["onset_time"], " ".join(event["labels"])
+            case "grammar" if event["complete"]:
+                when = event["start_time"]
+                text = f"hour of {event['bouts']} bouts and {sum(event['syllables'].values())} syllables"
+            case "status" if self._is_news(event):
+                when, text = event["time"], f"{event['state']}  {event['detail']}".strip()
+            case _:
+                return
+        clock = time.strftime("%H:%M:%S", time.localtime(when)) + f".{int(when % 1 * 1000):03}"
+        line = f"{clock}  {event['box']}  {event['bird']}  {event['type']:<8}  {text}"
+        typer.echo("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line))
+
+    def _is_news(self, status: dict[str, Any]) -> bool:
+        box, state = (status["run"], status["box"]), (status["state"], status["detail"])
+        if status["state"] == "gap":
+            return True
+        previous, self._states[box] = self._states.get(box), state
+        return state != previous

@@ -1,0 +1,56 @@
+"""`songbox devices`, `init` and `check`: setting up a rig."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from songbox.errors import SongboxError
+
+ConfigArgument = Annotated[Path, typer.Argument(metavar="[CONFIG]", help="The config file.")]
+DEFAULT_CONFIG = Path("songbox.toml")
+
+
+def devices() -> None:
+    """List the sound cards that can record."""
+    from songbox.capture.devices import list_devices
+
+    found = list_devices()
+    for device in found:
+        typer.echo(f"{device.name!r}: {device.channels} inputs, {device.default_rate} Hz by default")
+    if not found:
+        typer.echo("No free sound card can record. A card that another program is using is not listed.")
+
+
+def init(config: ConfigArgument = DEFAULT_CONFIG) -> None:
+    """Write a commented config to start from."""
+    from importlib import resources
+
+    try:
+        with config.open("xb") as file:
+            file.write(resources.files("songbox").joinpath("example.toml").read_bytes())
+    except FileExistsError:
+        raise SongboxError(f"{config} already exists and was left alone; give another file name") from None
+    typer.echo(f"Wrote {config}. Fill in your boxes, then try it with `songbox check`.")
+
+
+def check(config: ConfigArgument = DEFAULT_CONFIG) -> None:
+    """Try a config, with its models, files and cards, without recording."""
+    from songbox.config import load_config
+    from songbox.live.preflight import prepare
+
+    loaded = load_config(config)
+    state_dir = Path(loaded.state_dir)
+    nearest = next(folder for folder in (state_dir, *state_dir.parents) if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise SongboxError(f"{config}: `state_dir`: {nearest} is not a folder that you can write to")
+    prepared = prepare(loaded)
+    for box, model in zip(loaded.box, prepared.models, strict=True):
+        source = box.file or f"{box.device}, channel {box.channel}"
+        typer.echo(f"{box.name}: {box.bird}, {len(model.manifest.labels)} classes, from {source}")
+    for line in (f"provider: {prepared.recogniser.provider}", *prepared.advice):
+        typer.echo(line)
+    if prepared.absent_cards:
+        raise SongboxError("\n".join(prepared.absent_cards))
+    typer.echo(f"{config} is ready to run.")

@@ -1,0 +1,66 @@
+"""Runs a private daemon, on ports and in a folder of its own."""
+
+import json
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from songbox.client import subscribe
+from songbox.config import load_config
+
+POLL_S = 0.2
+STOP_TIMEOUT_S = 30
+
+
+def free_addresses(count: int) -> list[str]:
+    listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    addresses = [f"127.0.0.1:{listener.getsockname()[1]}" for listener in listeners]
+    for listener in listeners:
+        listener.close()
+    return addresses
+
+
+def write_config(folder: Path, boxes: Sequence[Mapping[str, object]], **settings: object) -> Path:
+    """Write a config whose daemon cannot collide with another."""
+
+    def table(keys: Mapping[str, object]) -> str:
+        return "".join(
+            f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}\n" for key, value in keys.items()
+        )
+
+    publish, http = free_addresses(2)
+    tables = [table({"publish": f"tcp://{publish}", "http": http, **settings}), *map(table, boxes)]
+    path = folder / "songbox.toml"
+    path.write_text("\n[[box]]\n".join(tables), encoding="utf-8")
+    return path
+
+
+class PrivateDaemon:
+    """`songbox run` in a process, with a subscriber that connected first. The options are Popen's."""
+
+    def __init__(self, config_path: Path, **options: Any) -> None:
+        self.config = load_config(config_path)
+        self._subscription = subscribe(self.config.publish, timeout_s=POLL_S)
+        self.process = subprocess.Popen([sys.executable, "-m", "songbox", "run", str(config_path)], **options)
+
+    def events(self) -> Iterator[dict[str, Any]]:
+        """Every event from here until the daemon has exited."""
+        while True:
+            exited = self.process.poll() is not None
+            with suppress(TimeoutError):
+                for event in self._subscription:  # noqa: UP028 (`yield from` would close it with this generator)
+                    yield event
+            if exited:
+                return
+
+    def close(self) -> None:
+        self._subscription.close()
+        self.process.terminate()
+        try:
+            self.process.wait(STOP_TIMEOUT_S)
+        finally:
+            self.process.kill()

@@ -1,0 +1,85 @@
+"""What the daemon publishes. The JSON Schemas in schemas/ are generated from these types."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+VERSION = 1
+DEFAULT_ENDPOINT = "tcp://127.0.0.1:5556"
+
+Sample = Annotated[int, Meta(ge=0, description="Samples at 32 kHz from the start of the box's stream.")]
+Time = Annotated[float, Meta(description="Unix seconds.")]
+ModelHash = Annotated[str, Meta(description="The content hash of the model.")]
+Count = Annotated[int, Meta(ge=0)]
+Bits = Annotated[float, Meta(ge=0)]
+State = Literal["starting", "listening", "gap", "lost", "ended", "stopped"]
+
+
+class Event(Struct, tag_field="type", frozen=True):
+    """The fields that every event has."""
+
+    version: int
+    box: str
+    bird: str
+    run: Annotated[str, Meta(description="New at each start of the daemon.")]
+    seq: Annotated[int, Meta(ge=1, description="Counts from 1 for each topic and run.")]
+
+    @classmethod
+    def type_name(cls) -> str:
+        return str(cls.__struct_config__.tag)
+
+
+class SyllableEvent(Event, tag="syllable", frozen=True):
+    """One syllable. The label `?` is a sound that fits no class."""
+
+    label: str
+    confidence: Annotated[float, Meta(ge=0, le=1)]
+    onset_sample: Sample
+    offset_sample: Sample
+    onset_time: Time
+    offset_time: Time
+    model: ModelHash
+
+
+class BoutEvent(Event, tag="bout", frozen=True):
+    """A song that has ended."""
+
+    labels: list[str]
+    onset_sample: Sample
+    offset_sample: Sample
+    onset_time: Time
+    offset_time: Time
+    model: ModelHash
+
+
+class GrammarEvent(Event, tag="grammar", frozen=True):
+    """What was sung in bouts during the last 60 minutes (`recent`) or during one clock hour (`hour`)."""
+
+    window: Literal["recent", "hour"]
+    start_time: Time
+    end_time: Time
+    complete: Annotated[bool, Meta(description="True once, when a clock hour is over.")]
+    bouts: Count
+    syllables: Annotated[dict[str, Count], Meta(description="Counts by label.")]
+    transitions: Annotated[dict[str, dict[str, Count]], Meta(description="Counts by label, then next label.")]
+    syllable_entropy_bits: Bits | None
+    transition_entropy_bits: Bits | None
+    model: ModelHash
+
+
+class StatusEvent(Event, tag="status", frozen=True):
+    """Whether a box is being heard."""
+
+    state: State
+    detail: Annotated[str, Meta(description="What went wrong, or empty.")]
+    time: Time
+    sample: Sample
+    lost_samples: Annotated[Count, Meta(description="How many samples just before `sample` were not heard.")]
+
+
+EVENT_TYPES: tuple[type[Event], ...] = (SyllableEvent, BoutEvent, GrammarEvent, StatusEvent)
+
+
+def topic(type_name: str, box: str) -> str:
+    # Without the closing slash, a subscription to box1 would also match box10.
+    return f"{type_name}/{box}/"

@@ -1,0 +1,1 @@
+"""From syllables to bouts, and from bouts to counts of syllables and transitions."""

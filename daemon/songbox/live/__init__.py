@@ -1,0 +1,1 @@
+"""The daemon. `daemon.Daemon.tick` takes a syllable from the microphone to the subscriber."""

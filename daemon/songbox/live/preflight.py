@@ -1,0 +1,84 @@
+"""What `songbox check` tries, and `songbox run` before it starts."""
+
+import functools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from songbox.capture.devices import Device, NoSuchDeviceError, find_device, list_devices
+from songbox.config import Box, Config
+from songbox.errors import SongboxError
+
+if TYPE_CHECKING:
+    from songbox.model import Model
+    from songbox.recogniser import Recogniser
+
+
+class Prepared(NamedTuple):
+    models: list["Model"]
+    recogniser: "Recogniser"
+    absent_cards: list[str]  # a message for each
+    advice: list[str]
+
+
+def prepare(config: Config) -> Prepared:
+    """Load everything that the config names, or say which key is at fault."""
+    with ThreadPoolExecutor(1) as background:
+        # Listing cards and importing the recogniser are both slow, so they overlap.
+        devices = background.submit(list_devices if any(box.device for box in config.box) else list)
+        from songbox.model import load_model
+        from songbox.providers import unused_gpu_advice
+        from songbox.recogniser import Recogniser
+
+        load_once = functools.cache(load_model)
+        models = []
+        for box in config.box:
+            with _blame(box, "`model`: "):
+                models.append(load_once(Path(box.model)))
+            if box.file:
+                with _blame(box, "`file`: "):
+                    _try_file(Path(box.file), box.channel)
+        recogniser = Recogniser(models, config.provider, config.step_ms)
+        absent_cards = _find_cards(config.box, devices.result())
+
+    advice = [
+        f"`{key}` is {address}: other computers can read it, with no password"
+        for key, address in (("publish", config.publish), ("http", config.http))
+        if not address.removeprefix("tcp://").startswith(("127.", "localhost:", "lo:", "ipc://"))
+    ]
+    if recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
+        advice.append(unused_gpu)
+    return Prepared(models, recogniser, absent_cards, advice)
+
+
+def _try_file(path: Path, channel: int | None) -> None:
+    from songbox.recordings.audio import read_blocks
+
+    if not any(len(block) for block in read_blocks(path, block_samples=1024, channel=channel)):
+        raise SongboxError(f"{path} holds no audio; choose another recording")
+
+
+def _find_cards(boxes: list[Box], devices: list[Device]) -> list[str]:
+    absent: dict[str, str] = {}
+    names: dict[Device, str] = {}
+    for box in boxes:
+        if box.device and box.channel:
+            with _blame(box):
+                try:
+                    device = find_device(box.device, box.channel, devices)
+                except NoSuchDeviceError as error:
+                    absent.setdefault(box.device, f"box {box.name}: {error}")
+                    continue
+                if (name := names.setdefault(device, box.device)) != box.device:
+                    raise SongboxError(f"`device` {box.device!r} is the same card as {name!r}; use one name")
+    return list(absent.values())
+
+
+@contextmanager
+def _blame(box: Box, key: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (SongboxError, OSError) as error:
+        raise SongboxError(f"box {box.name}: {key}{error}") from error

@@ -1,0 +1,88 @@
+import json
+import tomllib
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rig import ROOT, songbox
+
+from songbox.config import Box, Config, load_config
+from songbox.errors import SongboxError
+
+BOX = '[[box]]\nname = "box1"\nbird = "b"\nmodel = "m"\ndevice = "card"\nchannel = 1\n'
+
+
+def load(folder, text):
+    (folder / "rig.toml").write_text(text, encoding="utf-8")
+    return load_config(folder / "rig.toml")
+
+
+def test_defaults_are_loopback_and_paths_count_from_the_file(tmp_path):
+    config = load(tmp_path, "\ufeff" + BOX)
+    assert (config.publish, config.http) == ("tcp://127.0.0.1:5556", "127.0.0.1:9556")
+    assert (config.state_dir, config.box[0].model) == (str(tmp_path / "state"), str(tmp_path / "m"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "`box` is missing; give a [[box]] table"),
+        ("box = [1]", "`box` is not valid; give a [[box]] table"),
+        (BOX.replace("[[box]]", "[box]"), "`box` is not valid; give a [[box]] table"),
+        (BOX.replace("channel", "chanel"), "[[box]] 1: unknown key 'chanel'; did you mean `channel`?"),
+        (BOX + 'http = "x"', "`http` is not a key of a box; move it above"),
+        (BOX.replace("= 1", "= 0"), "[[box]] 1: `channel` is not valid; give the input's number, from 1"),
+        (BOX.replace("channel = 1", ""), "`channel` is missing"),
+        (BOX.replace('bird = "b"', ""), "[[box]] 1: `bird` is missing"),
+        (BOX.replace('"card"', "3"), "`device` is not valid; give a card's name"),
+        (BOX.replace('"card"', '"3"'), "card numbers change"),
+        (BOX.replace("box1", "a/b"), "`name` is not valid"),
+        (BOX.replace("box1", "a\\n"), "`name` is not valid"),
+        (BOX.replace('"m"', '"C:\\new\\bird"'), "in single quotes"),
+        (BOX.replace('"m"', '"C:\\Users"'), "line 4"),
+        (BOX + 'file = "f"', "either `device` with `channel`, or `file`"),
+        (BOX + "loop = true", "`loop` is only for a `file`"),
+        (BOX + BOX, "[[box]] 2 (box1): an earlier box has the same `name`"),
+        (BOX + BOX.replace("box1", "box2"), "box1 already has this `device` and `channel`"),
+        ('provider = "gpu"\n' + BOX, '`provider` is not valid; give "auto", "cuda" or "cpu"'),
+        ("step_ms = 7\n" + BOX, "`step_ms` is not valid"),
+        ('http = ":9556"\n' + BOX, "`http` is not valid"),
+        ('publish = "tcp://127.0.0.1:65536"\n' + BOX, "`publish` is not valid"),
+        pytest.param(BOX * 1025, "1 to 1024 boxes", id="many"),
+        pytest.param("#" * 1_000_001, "too large", id="large"),
+    ],
+)
+def test_a_bad_config_names_the_key_and_the_fix(tmp_path, text, message):
+    with pytest.raises(SongboxError) as error:
+        load(tmp_path, text)
+    assert str(error.value).startswith(f"{tmp_path / 'rig.toml'}: ")
+    assert message in str(error.value)
+
+
+@given(
+    key=st.sampled_from(Box.__struct_fields__ + Config.__struct_fields__) | st.text(),
+    value=st.text() | st.integers() | st.booleans() | st.lists(st.integers()) | st.just("~nobody-at-all/x"),
+    in_box=st.booleans(),
+)
+def test_any_value_is_taken_or_explained(tmp_path_factory, key, value, in_box):
+    line = f"{json.dumps(key)} = {json.dumps(value)}\n"
+    others = "".join(other for other in BOX.splitlines(keepends=True) if not other.startswith(f"{key} ="))
+    try:
+        config = load(tmp_path_factory.mktemp("config"), others + line if in_box else line + others)
+    except SongboxError as error:
+        assert "; " in str(error) or "give " in str(error)
+    else:
+        assert str(value).rpartition("/")[2] in str(getattr(config.box[0] if in_box else config, key))
+
+
+def test_init_writes_a_valid_config_and_never_overwrites(tmp_path):
+    path = tmp_path / "songbox.toml"
+    assert songbox("init", cwd=tmp_path).returncode == 0
+    assert load_config(path).box[0].name == "box1"
+    jsonschema.validate(
+        tomllib.loads(path.read_text()), json.loads((ROOT / "schemas/config.json").read_text())
+    )
+    path.write_text("mine")
+    assert songbox("init", cwd=tmp_path).returncode == 1
+    assert path.read_text() == "mine"

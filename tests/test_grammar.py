@@ -1,0 +1,96 @@
+import time
+from collections import Counter
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from songbox.events import SyllableEvent
+from songbox.grammar.bouts import MAX_SYLLABLES, BoutFinder
+from songbox.grammar.counts import Counts, count_bout
+from songbox.grammar.windows import Hours, Recent, hour_start
+
+NOON = hour_start(1_800_000_000)
+
+
+def sung(labels, start_s=0.0, gaps_ms=None):
+    """Syllables of 50 ms, by default 50 ms apart."""
+    syllables, onset = [], 0
+    for label, gap_ms in zip(labels, gaps_ms or [50] * len(labels), strict=True):
+        times = [start_s + sample / 32_000 for sample in (onset, onset + 1600)]
+        syllables.append(
+            SyllableEvent(1, "box", "bird", "run", 1, label, 1.0, onset, onset + 1600, *times, "m")
+        )
+        onset += 1600 + 32 * gap_ms
+    return syllables
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("aab?"), st.sampled_from([20] * 12 + [299, 300])), min_size=30),
+    st.booleans(),
+)
+def test_bouts_are_runs_of_eight_between_silences(song, tick_between):
+    labels, gaps_ms = zip(*song, strict=True)
+    finder, found = BoutFinder(), []
+    for syllable in sung(labels, gaps_ms=gaps_ms):
+        if tick_between:
+            found.append(finder.silent_until(syllable.onset_sample))
+        found.append(finder.add(syllable))
+    found.append(finder.end())
+    runs = "".join(label + " " * (gap_ms == 300) for label, gap_ms in song).split()
+    assert ["".join(each.label for each in bout) for bout in found if bout] == [
+        run for run in runs if len(run.replace("?", "")) >= 8
+    ]
+
+
+def test_an_endless_run_is_cut():
+    finder = BoutFinder()
+    assert [len(bout) for bout in map(finder.add, sung("a" * (MAX_SYLLABLES + 1))) if bout] == [MAX_SYLLABLES]
+
+
+@given(st.text("abc?", min_size=1))
+def test_no_transition_crosses_an_unknown(labels):
+    (counts,) = count_bout(sung(labels), lambda _: 0).values()
+    assert counts.syllables == Counter(labels.replace("?", ""))
+    pairs = {
+        (label, to): count
+        for label, following in counts.transitions.items()
+        for to, count in following.items()
+    }
+    assert pairs == Counter(pair for part in labels.split("?") for pair in pairwise(part))
+
+
+def test_entropies():
+    summary = Counts(1, {"a": 4, "b": 2, "c": 2}, {"a": {"b": 1, "c": 1}, "b": {"a": 6}}).summary()
+    assert (summary["syllable_entropy_bits"], summary["transition_entropy_bits"]) == (1.5, 0.25)
+    assert Counts().summary()["transition_entropy_bits"] is None
+
+
+def test_a_bout_across_the_hour_is_shared_out():
+    hours = Hours({})
+    hours.add(sung("aaabbbbb", NOON - 0.25))
+    assert [complete for _, _, complete in hours.report(NOON - 0.1)] == [False, False]
+    before = Counts(1, {"a": 3}, {"a": {"a": 2}})
+    after = Counts(0, {"b": 5}, {"a": {"b": 1}, "b": {"b": 4}})
+    assert list(hours.report(NOON + 1)) == [(NOON - 3600, before, True), (NOON, after, False)]
+    assert list(hours.report(NOON + 3600)) == [(NOON, after, True), (NOON + 3600, Counts(), False)]
+
+
+def test_recent_counts_forget_after_sixty_minutes():
+    recent = Recent(NOON + 5)
+    recent.add(sung("a" * 8, NOON + 10))
+    recent.add(sung("b" * 8, NOON + 70))
+    start, counts = recent.total(NOON + 3599)
+    assert (start, counts.syllables) == (NOON + 5, {"a": 8, "b": 8})
+    start, counts = recent.total(NOON + 3611)
+    assert (start, counts.syllables) == (NOON + 60, {"b": 8})
+
+
+def test_hours_are_those_of_the_local_clock():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "IST-5:30")
+        time.tzset()
+        start = hour_start(1_800_000_000.5)
+    time.tzset()
+    assert start == 1_800_000_000 - 1800
