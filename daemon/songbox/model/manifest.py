@@ -50,6 +50,7 @@ class Decoding(Struct, frozen=True):
     grammar_weight: Annotated[float, Meta(ge=0, le=100)] = 0.5
     syllable_cost: Moderate = 6.0
     unknown_cost: Moderate = 0.0
+    doubt: Annotated[float, Meta(ge=0, le=1)] = 0.03
     beam: Annotated[float, Meta(gt=0, le=1e9)] = 20.0
     max_wait_frames: Annotated[int, Meta(ge=1, le=1000)] = 6
     confidence_slope: Moderate = 1.0

@@ -39,7 +39,8 @@ class Decoder:
             stream, decoding = self._streams[slot], model.manifest.decoding
             contexts, classes = len(model.hmm.newest_class), model.hmm.classes
             stream["contexts"], stream["classes"] = contexts, classes
-            stream["beam"], stream["max_wait"] = decoding.beam, decoding.max_wait_frames
+            stream["doubt"], stream["beam"] = decoding.doubt, decoding.beam
+            stream["max_wait"] = decoding.max_wait_frames
             self._newest_class[slot, :contexts] = model.hmm.newest_class
             self._next_context[slot, :contexts, :classes] = model.hmm.next_context
             self._entry_score[slot, :contexts, :classes] = entry_scores(model)

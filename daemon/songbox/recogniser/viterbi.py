@@ -20,6 +20,7 @@ SILENCE = PARTS
 """A context's states are the parts of its syllable, then this one."""
 DEAD = -np.inf
 NONE = -1
+TINY = 1e-12
 MAX_SHIFT = 2.0
 """How many frames the network may move a boundary from where the search put it."""
 
@@ -31,6 +32,7 @@ STREAM = np.dtype(
     [
         ("contexts", "i8"),
         ("classes", "i8"),
+        ("doubt", "f8"),
         ("beam", "f8"),
         ("max_wait", "i8"),
         ("frame", "i8"),  # The next one to search; negative while the network's look-ahead fills.
@@ -56,7 +58,7 @@ def search(
 ) -> int:
     """Search each slot's new frames, and end the stream in slot `ending`. Returns how many were decided."""
     count = 0
-    share = np.empty(next_context.shape[2], np.float32)
+    chances = np.empty(logits.shape[2], np.float32)
     for slot in range(len(streams)):
         stream, sung, own_records = streams[slot], newest_class[slot], records[slot]
         own = tokens[slot, : stream.contexts]
@@ -66,7 +68,8 @@ def search(
                 _leave(stream, own, own_records, stream.frame + _limit(shifts[slot, i, 1]))
                 onset = stream.frame + _limit(shifts[slot, i, 0])
                 _enter(stream, own, next_context[slot], entry_score[slot], onset)
-                _listen(stream, own, sung, logits[slot, i], share)
+                _softmax(logits[slot, i], 1 + PARTS * stream.classes, chances)
+                _listen(stream, own, sung, chances)
                 count = _decide(stream, own, own_records, sung, stream.frame - stream.max_wait, decided, count)
             stream.frame += 1
         if slot == ending and stream.frame > 0:
@@ -120,42 +123,43 @@ def _enter(stream: Any, tokens: Table, next_context: Table, entry_score: Table, 
 
 
 @njit(cache=True, inline="always")
-def _listen(stream: Any, tokens: Table, sung: Table, logits: Floats, share: Floats) -> None:
+def _listen(stream: Any, tokens: Table, sung: Table, chances: Floats) -> None:
     """Add a frame's scores, and drop the tokens that fall out of the beam."""
     best = DEAD
-    for context in range(len(tokens)):
-        for state in range(SILENCE + 1):
-            token = tokens[context, state]
-            if token.score != DEAD:
-                token.score += logits[0 if state == SILENCE else 1 + PARTS * sung[context] + state]
-                best = max(best, token.score)
-    _class_shares(logits, stream.classes, share)
-    for context in range(len(tokens)):
-        for state in range(SILENCE + 1):
-            token = tokens[context, state]
-            # Scores count from the best, so they keep their precision for ever.
-            token.score -= best
-            if token.score < -stream.beam:
-                token.score = DEAD
-            elif state != SILENCE:
-                token.evidence += share[sung[context]]
+    for state in range(SILENCE + 1):
+        # A syllable's start often fits several classes. With some credit for being the right part of any
+        # class, a path that guessed wrong at first need not split the syllable in two.
+        credit = TINY
+        if state != SILENCE:
+            for other in range(stream.classes):
+                credit += stream.doubt * chances[1 + PARTS * other + state]
+        for context in range(len(tokens)):
+            token, first = tokens[context, state], 1 + PARTS * sung[context]
+            if token.score == DEAD:
+                continue
+            token.score += np.log(chances[0 if state == SILENCE else first + state] + credit)
+            best = max(best, token.score)
+            if state != SILENCE:
                 token.frames += 1
+                for part in range(PARTS):
+                    token.evidence += chances[first + part]
+    for token in tokens.reshape(-1):
+        # Scores count from the best, so they keep their precision for ever.
+        token.score -= best
+        if token.score < -stream.beam:
+            token.score = DEAD
 
 
 @njit(cache=True, inline="always")
-def _class_shares(logits: Floats, classes: int, share: Floats) -> None:
-    """The softmax, summed over each class's parts."""
-    peak = logits[0]
-    for output in range(1, 1 + PARTS * classes):
+def _softmax(logits: Floats, outputs: int, chances: Floats) -> None:
+    peak, total = logits[0], np.float32(0)
+    for output in range(outputs):
         peak = max(peak, logits[output])
-    total = np.exp(logits[0] - peak)
-    for sung in range(classes):
-        share[sung] = 0
-        for part in range(PARTS):
-            share[sung] += np.exp(logits[1 + PARTS * sung + part] - peak)
-        total += share[sung]
-    for sung in range(classes):
-        share[sung] /= total
+    for output in range(outputs):
+        chances[output] = np.exp(logits[output] - peak)
+        total += chances[output]
+    for output in range(outputs):
+        chances[output] /= total
 
 
 @njit(cache=True, inline="always")

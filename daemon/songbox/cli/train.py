@@ -1,0 +1,82 @@
+"""`songbox train`."""
+
+import os
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from songbox.cli.offline import ProviderOption
+from songbox.errors import SongboxError
+
+DEFAULT_STEPS = 2000
+
+
+def train(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="One bird's recordings, each with its NAME.csv.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    seed: Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same model.")] = 0,
+    steps: Annotated[int, typer.Option(min=100, max=10**6, help="How long to learn.")] = DEFAULT_STEPS,
+    provider: ProviderOption = "auto",
+) -> None:
+    """Train a bird's model on labelled recordings."""
+    from songbox.model import save_model
+    from songbox.offline.report import print_score
+    from songbox.recordings.folders import find_labelled
+
+    if not find_spec("torch"):
+        raise SongboxError("training needs the `train` extra: run `pip install '.[train]'` in the checkout")
+    recordings = find_labelled(folders)
+    _prepare_out(out)
+
+    from songbox_training import train as training
+
+    trained = training.train(recordings, steps, seed, provider, _Progress())
+    save_model(trained.model, out)
+
+    labels = trained.model.manifest.labels
+    typer.echo("\nExamples: " + ", ".join(f"{label} ({trained.examples[label]})" for label in labels))
+    if trained.validation:
+        typer.echo("\nOn song that was held out of training until it was scored:")
+        print_score(trained.validation)
+    checked = {row.label for row in trained.validation.classes if row.count} if trained.validation else set()
+    if unchecked := [label for label in labels if label not in checked]:
+        typer.echo(f"Not scored, as no example was held out: {', '.join(unchecked)}")
+    typer.echo(f"Wrote {typer.format_filename(out)} (model {trained.model.hash})")
+
+
+def _prepare_out(out: Path) -> None:
+    """Finds a fault now, not after the training."""
+    from songbox.model import load_model
+
+    if out.exists():
+        try:
+            load_model(out)
+        except SongboxError as error:
+            raise SongboxError(f"{out}: exists and is not a model; give --out another file name") from error
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise SongboxError(f"{out.parent}: no permission to write the model here")
+
+
+class _Progress:
+    """A line for each tenth of the work, which suits a log as well as a terminal."""
+
+    def __init__(self) -> None:
+        self._tenths = -1
+        self._started = 0.0
+
+    def __call__(self, device: str, done: float) -> None:
+        if int(10 * done) <= self._tenths:
+            return
+        if self._tenths < 0:
+            self._started = time.monotonic()
+            typer.echo(f"Training on the {'GPU (cuda)' if device == 'cuda' else 'CPU'}", err=True)
+        else:
+            left_s = (time.monotonic() - self._started) * (1 - done) / done
+            typer.echo(f"{done:5.0%}, {left_s:.0f} s left", err=True)
+        self._tenths = int(10 * done)

@@ -1,0 +1,125 @@
+"""Cuts recordings of any length into clips of a few seconds, and splits off the validation clips."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from songbox.errors import SongboxError
+from songbox.model.manifest import MAX_CLASSES
+from songbox.recordings.audio import duration_s, read_blocks
+from songbox.recordings.folders import Labelled
+from songbox.recordings.labels import read_labels
+from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
+
+CLIP_S = 3.0
+MARGIN_S = 0.3
+MAX_SONG_S = 2 * 3600
+KEPT_QUIET_CLIPS = 200
+HELD_OUT_SHARE = 0.15
+MAX_HELD_OUT_S = 60.0
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """A stretch of a recording. Its segments' times count from its own start."""
+
+    audio: Audio
+    segments: list[Segment]
+
+    @property
+    def seconds(self) -> float:
+        return len(self.audio) / SAMPLE_RATE
+
+
+@dataclass(frozen=True)
+class Corpus:
+    labels: list[str]
+    sequences: list[list[str]]
+    """Each recording's labels, in order."""
+    song: list[Clip]
+    quiet: list[Clip]
+    """The loudest clips without a label: calls, wing flaps and cage noise teach more than stillness."""
+
+
+def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
+    # Every label file is checked before any audio is read, so that a fault shows at once.
+    seconds = [duration_s(recording.audio) for recording in recordings]
+    rows = [read_labels(recording.labels, length) for recording, length in zip(recordings, seconds, strict=True)]
+    sequences = [[segment.label for segment in segments] for segments in rows]
+    labels = sorted({label for sequence in sequences for label in sequence} - {UNKNOWN})
+    where = recordings[0].labels.parent
+    if not labels:
+        raise SongboxError(f"{where}: the label files hold no labelled syllable to learn from")
+    if len(labels) > MAX_CLASSES:
+        raise SongboxError(f"{where}: {len(labels)} different labels; the limit is {MAX_CLASSES}")
+    if sum(s.offset_s - s.onset_s for segments in rows for s in segments) > MAX_SONG_S / 2:
+        raise SongboxError(f"{where}: over an hour of labelled syllables; a few minutes of song are enough")
+
+    song: list[Clip] = []
+    quiet: list[tuple[float, int, Clip]] = []
+    clips = (clip for item in zip(recordings, rows, strict=True) for clip in _cut(*item))
+    for number, clip in enumerate(clips):
+        if clip.segments:
+            song.append(clip)
+        else:
+            heapq.heappush(quiet, (float(np.diff(clip.audio).var()), number, clip))
+            if len(quiet) > KEPT_QUIET_CLIPS:
+                heapq.heappop(quiet)
+    return Corpus(labels, sequences, song, [clip for *_, clip in sorted(quiet, key=lambda kept: kept[1])])
+
+
+def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:
+    """Validation clips, in their order. They never take more than a third of any class's examples."""
+    spare = Counter(segment.label for clip in song for segment in clip.segments)
+    spare = Counter({label: count if label == UNKNOWN else count // 3 for label, count in spare.items()})
+    left_s = min(HELD_OUT_SHARE * sum(clip.seconds for clip in song), MAX_HELD_OUT_S)
+    held = []
+    for index in rng.permutation(len(song)):
+        own = Counter(segment.label for segment in song[index].segments)
+        if left_s > 0 and own <= spare:
+            held.append(index)
+            spare -= own
+            left_s -= song[index].seconds
+    return [song[index] for index in sorted(held)]
+
+
+def _cut(recording: Labelled, segments: list[Segment]) -> Iterator[Clip]:
+    """Clips that end between syllables. Only the clip being filled is in memory."""
+    blocks = read_blocks(recording.audio)
+    pending, start = np.zeros(0, np.float32), 0
+    for end_s, own in _spans(segments, duration_s(recording.audio)):
+        wanted = round(end_s * SAMPLE_RATE) - start
+        while len(pending) < wanted and (block := next(blocks, None)) is not None:
+            pending = np.concatenate([pending, block])
+        audio, pending = pending[:wanted].copy(), pending[wanted:]
+        start_s, length_s = start / SAMPLE_RATE, len(audio) / SAMPLE_RATE
+        moved = [Segment(max(s.onset_s - start_s, 0), min(s.offset_s - start_s, length_s), s.label) for s in own]
+        if len(audio) > 1:
+            yield Clip(audio, [s for s in moved if s.offset_s > s.onset_s])
+        start += wanted
+
+
+def _spans(segments: list[Segment], seconds: float) -> Iterator[tuple[float, list[Segment]]]:
+    """Where each clip ends, and its segments."""
+    start_s, own = 0.0, list[Segment]()
+    for segment in [*segments, None]:
+        next_s = segment.onset_s if segment else seconds
+        gap_from_s = own[-1].offset_s if own else start_s
+        if next_s - gap_from_s > 4 * MARGIN_S or not (segment or own):
+            quiet_from_s = gap_from_s + MARGIN_S if own else start_s
+            if own:
+                yield quiet_from_s, own
+            start_s, own = next_s - MARGIN_S if segment else seconds, []
+            count = int(np.ceil((start_s - quiet_from_s) / CLIP_S))
+            yield from ((end_s, []) for end_s in np.linspace(quiet_from_s, start_s, count + 1)[1:])
+        elif not segment:
+            yield seconds, own
+        elif own and next_s - start_s > CLIP_S:
+            start_s = (gap_from_s + next_s) / 2
+            yield start_s, own
+            own = []
+        if segment:
+            own.append(segment)

@@ -1,0 +1,77 @@
+"""What a room and a sound card do to a recording: noise, hum, knocks, gain and clipping."""
+
+import numpy as np
+import scipy.fft
+
+from songbox.song import SAMPLE_RATE, Audio
+
+GAIN_DB = 15.0
+NOISE_DB = (-6.0, 15.0)
+BANK_SAMPLES = 2**17
+
+
+def decibels(rng: np.random.Generator, low: float, high: float) -> float:
+    """A random factor between two gains."""
+    return float(10 ** (rng.uniform(low, high) / 20))
+
+
+class Room:
+    """Levels are relative to the recordings' own. Each method changes audio of up to 4 s in place."""
+
+    def __init__(self, song_level: float, background_level: float, rng: np.random.Generator) -> None:
+        self._song, self._rng = song_level, rng
+        # Gated or very clean recordings must still prepare the network for a real room.
+        self._background = min(max(background_level, song_level / 300), song_level / 20)
+        self._noises = [_noise(slope, rng) for slope in (0, 0, 0.25, 0.5, 0.5, 0.75, 1)]
+        self._hums = [_hum(hertz, rng) for hertz in (50, 60, 50, 60)]
+
+    def colour(self, audio: Audio) -> None:
+        rng = self._rng
+        if rng.random() < 0.5:
+            self._add(audio, self._noises, self._background * decibels(rng, *NOISE_DB))
+        if rng.random() < 0.15:
+            self._add(audio, self._hums, self._song * decibels(rng, -25, 5))
+        if rng.random() < 0.1:
+            self._click(audio)
+        audio *= decibels(rng, -GAIN_DB, GAIN_DB)
+        np.clip(audio, -1, 1, out=audio)
+
+    def disturb(self, audio: Audio) -> None:
+        """Add sounds that are not song: clicks, bursts of noise, an overdriven input, dropouts."""
+        rng = self._rng
+        for _ in range(rng.integers(4)):
+            start = rng.integers(len(audio))
+            stretch = audio[start : start + round(SAMPLE_RATE * 10 ** rng.uniform(-2.2, 0))]
+            kind = rng.random()
+            if kind < 0.2:
+                self._click(audio)
+            elif kind < 0.3:
+                stretch[:] = 0
+            elif kind < 0.4:
+                self._add(stretch, self._hums, decibels(rng, -10, 30))
+            else:
+                self._add(stretch, self._noises[:4], self._song * decibels(rng, -20, 30))
+
+    def _click(self, audio: Audio) -> None:
+        start = self._rng.integers(len(audio))
+        level = self._song * decibels(self._rng, 0, 35)
+        self._add(audio[start : start + self._rng.integers(1, 32)], self._noises[:1], level)
+
+    def _add(self, audio: Audio, bank: list[Audio], level: float) -> None:
+        start = self._rng.integers(BANK_SAMPLES - len(audio))
+        audio += level * bank[self._rng.integers(len(bank))][start : start + len(audio)]
+
+
+def _noise(slope: float, rng: np.random.Generator) -> Audio:
+    """Noise whose amplitude falls as frequency ** -slope, and whose first difference has level 1."""
+    spectrum = scipy.fft.rfft(rng.standard_normal(BANK_SAMPLES))
+    hertz = scipy.fft.rfftfreq(BANK_SAMPLES, 1 / SAMPLE_RATE)
+    noise = scipy.fft.irfft(spectrum * np.maximum(hertz, 200) ** -slope)
+    return np.asarray(noise / np.diff(noise).std(), np.float32)
+
+
+def _hum(hertz: float, rng: np.random.Generator) -> Audio:
+    phase = (2 * np.pi * hertz / SAMPLE_RATE * np.arange(BANK_SAMPLES)).astype(np.float32)
+    fall = rng.uniform(1, 2)
+    harmonics = [np.sin(n * phase + rng.uniform(0, 7)) * rng.uniform(0.3, 1) / n**fall for n in range(1, 25)]
+    return np.asarray(np.sum(harmonics, axis=0), np.float32)

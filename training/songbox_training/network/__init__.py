@@ -1,0 +1,1 @@
+"""The CDNN in torch, and its export to streaming ONNX."""
