@@ -23,7 +23,7 @@ def touch(names):
 
 
 def test_recordings_are_found_sorted_and_hidden_ones_are_not():
-    touch("d/b.WAV d/a.flac d/day/c.Flac d/._a.flac d/.trash/e.wav d/notes.txt d/a.csv")
+    touch("d/b.WAV d/a.flac d/day/c.Flac d/._a.flac d/.trash/e.wav d/$RECYCLE.BIN/f.wav d/a.csv")
     assert find_audio(paths("d")) == paths("d/a.flac d/b.WAV d/day/c.Flac")
 
 

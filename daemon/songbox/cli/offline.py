@@ -8,6 +8,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
+from songbox.cli.terminal import printable, show_warnings
 from songbox.errors import SongboxError
 from songbox.providers import Provider
 
@@ -34,6 +35,7 @@ def label(
     from songbox.offline.output import OutputFolder, output_names
     from songbox.recordings.folders import audio_under, unique
 
+    show_warnings()
     loaded = load_model(model)
     faults = _Faults()
     roots: dict[Path, Path] = {}
@@ -51,9 +53,7 @@ def label(
         loaded, provider, list(names), lambda audio, heard: folder.write(names[audio], audio, heard)
     )
     counts = list(faults.sift(batch, len(names)))
-    typer.echo(
-        f"Wrote {sum(counts)} syllables from {len(counts)} recording(s) to {typer.format_filename(out)}"
-    )
+    typer.echo(f"Wrote {sum(counts)} syllables from {len(counts)} recording(s) to {printable(str(out))}")
     faults.exit_if_any("not labelled")
 
 
@@ -77,6 +77,7 @@ def evaluate(
     from songbox.recordings.labels import read_labels, to_segment
     from songbox.song import Segment, Syllable
 
+    show_warnings()
     loaded = load_model(model)
     labels = dict(find_labelled(folders))
 
@@ -103,7 +104,7 @@ class _Faults:
 
     def report(self, error: SongboxError) -> None:
         self.count += 1
-        typer.echo(f"songbox: {error}", err=True)
+        typer.echo(printable(f"songbox: {error}"), err=True)
 
     def sift(self, batch: Generator[Result | SongboxError, None, None], length: int) -> Iterator[Result]:
         """The batch's good results, with a progress bar on a terminal."""

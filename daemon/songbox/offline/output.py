@@ -53,10 +53,10 @@ class OutputFolder:
         self._receipts_path = folder / RECEIPTS_NAME
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self._receipts_path.touch()
-            self._receipts = set(self._receipts_path.read_bytes().split())
+            receipts = self._receipts_path.read_bytes() if self._receipts_path.exists() else b""
         except OSError as error:
             raise SongboxError(f"{folder}: cannot be the output folder ({error.strerror})") from error
+        self._receipts = set(receipts.split())
 
     def write(self, name: Path, audio: Path, syllables: Iterable[Syllable]) -> int:
         """Write the recording's syllables to `name`, and count them."""

@@ -52,7 +52,7 @@ def find_labelled(paths: Iterable[Path]) -> list[Labelled]:
     tables: defaultdict[Path, list[Path]] = defaultdict(list)
     for folder in {audio.parent for audio in recordings}:
         for file in sorted(folder.iterdir()):
-            if file.suffix.lower() == LABEL_SUFFIX and not file.name.startswith("."):
+            if file.suffix.lower() == LABEL_SUFFIX and not _hidden(file.name):
                 tables[file.with_suffix("")].append(file)
 
     audio_of: dict[Path, Path] = {}
@@ -105,8 +105,13 @@ def _walk(root: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(folder, name) for name in files if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if not _hidden(name))
+        yield from (Path(folder, name) for name in files if not _hidden(name))
+
+
+def _hidden(name: str) -> bool:
+    # The top of a disk also has the system's own folders, which are unreadable or hold deleted files.
+    return name.startswith(".") or name in ("lost+found", "$RECYCLE.BIN", "System Volume Information")
 
 
 def _some(paths: Sequence[Path], shown: int = 5) -> str:
