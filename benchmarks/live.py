@@ -85,7 +85,8 @@ def measure(birds, boxes, seconds=20.0, silent=False, card=False, **settings):
         "boxes_singing": len({event["box"] for _, event in timed}),
         "syllables": len(timed),
         "cpu_cores": round(cpu_s / (end - start), 3),
-        "memory_mb": round(sum(each.pss for each in memory) / 1e6),  # shared pages count once
+        # Shared pages count once. Other Python processes on the computer take a share of the libraries.
+        "memory_mb": round(sum(each.pss for each in memory) / 1e6),
         "ready_s": round(ready_s, 2),
         "latency_median_ms": median_ms,
         "latency_p99_ms": p99_ms,

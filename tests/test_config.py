@@ -33,6 +33,7 @@ def test_defaults_are_loopback_and_paths_count_from_the_file(tmp_path):
         (BOX.replace("channel", "chanel"), "[[box]] 1: unknown key 'chanel'; did you mean `channel`?"),
         (BOX + 'http = "x"', "`http` is not a key of a box; move it above"),
         (BOX.replace("= 1", "= 0"), "[[box]] 1: `channel` is not valid; give the input's number, from 1"),
+        (BOX.replace("= 1", '= "1"'), "from 1, without quotes"),
         (BOX.replace("channel = 1", ""), "`channel` is missing"),
         (BOX.replace('bird = "b"', ""), "[[box]] 1: `bird` is missing"),
         (BOX.replace('"card"', "3"), "`device` is not valid; give a card's name"),

@@ -74,7 +74,7 @@ def test_a_bout_across_the_hour_is_shared_out():
     before = Counts(1, {"a": 3}, {"a": {"a": 2}})
     after = Counts(0, {"b": 5}, {"a": {"b": 1}, "b": {"b": 4}})
     assert list(hours.report(NOON + 1)) == [(NOON - 3600, before, True), (NOON, after, False)]
-    assert list(hours.report(NOON + 3600)) == [(NOON, after, True), (NOON + 3600, Counts(), False)]
+    assert list(hours.report(NOON + 3601)) == [(NOON, after, True), (NOON + 3600, Counts(), False)]
 
 
 def test_recent_counts_forget_after_sixty_minutes():

@@ -195,11 +195,11 @@ def test_two_cards_at_once_and_then_one_dies(tmp_path, env):
         "stopped",
     }
     # The time without a card was counted, so samples and wall clock still agree.
-    (back,) = [event for event in rig.select("status", box="right") if event["lost_samples"] > 32_000]
+    assert max(event["lost_samples"] for event in rig.select("status", box="right")) > 2 * 32_000
     before, after = (
         event["onset_time"] - event["onset_sample"] / 32_000 for event in rig.select("bout", box="right")
     )
-    assert after == pytest.approx(before, abs=back["lost_samples"] / 32_000 / 2)
+    assert after == pytest.approx(before, abs=0.5)
 
 
 JACK_PLAYER = """

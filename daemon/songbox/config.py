@@ -136,7 +136,8 @@ def _explain(message: str) -> str:
     key = location.rstrip("`").rpartition(".")[2]
     if key not in keys:
         place, table, key = "", Config, "box"
-    return f"{place}`{key}` is not valid; give {_description(table, key)}"
+    quotes = ", without quotes" if re.match(r"Expected `(int|bool).*got `str`", cause) else ""
+    return f"{place}`{key}` is not valid; give {_description(table, key)}{quotes}"
 
 
 def _description(table: type[Struct], key: str) -> str:

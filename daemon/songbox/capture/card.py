@@ -12,6 +12,7 @@ from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE
 
 BUFFER_S = 0.05
+LONGEST_BLOCK_MS = 8
 WIDEST_SURROUND = 8
 FALLBACK_RATES = (48_000, 44_100, 96_000)
 
@@ -39,7 +40,7 @@ def record_card(
             samplerate=rate,
             channels=width,
             dtype="float32",
-            blocksize=rate * min(step_ms, 16) // 1000,
+            blocksize=rate * min(step_ms // 2, LONGEST_BLOCK_MS) // 1000,
             latency=BUFFER_S,
             callback=take,
             finished_callback=stopped.set,

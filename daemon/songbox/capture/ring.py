@@ -71,23 +71,19 @@ class Ring:
 
 
 class Meter:
-    """Puts each second's levels, and a running count of clipped samples, in the ring."""
+    """Puts the levels of each quarter second, and a running count of clipped samples, in the ring."""
 
     def __init__(self, ring: Ring, rate: int) -> None:
-        self._ring, self._rate = ring, rate
+        self._ring, self._window = ring, rate // 4
+        self._blocks: list[Block] = []
         self._samples = 0
-        self._energy, self._peak = np.zeros(ring.rows), np.zeros(ring.rows)
 
     def measure(self, block: Block) -> None:
-        size = np.abs(block)
-        peak = size.max(axis=1)
-        if peak.max() >= CLIPPED:
-            np.asarray(self._ring.clipped)[:] += (size >= CLIPPED).sum(axis=1)
-        np.maximum(self._peak, peak, out=self._peak)
-        self._energy += np.vecdot(block, block)
+        self._blocks.append(block)
         self._samples += block.shape[1]
-        if self._samples >= self._rate:
-            np.asarray(self._ring.rms)[:] = np.sqrt(self._energy / self._samples)
-            np.asarray(self._ring.peak)[:] = self._peak
-            self._samples = 0
-            self._energy[:] = self._peak[:] = 0
+        if self._samples >= self._window:
+            size = np.abs(np.concatenate(self._blocks, axis=1))
+            self._ring.rms[:] = np.sqrt(np.vecdot(size, size) / self._samples).tolist()
+            self._ring.peak[:] = size.max(axis=1).tolist()
+            np.asarray(self._ring.clipped)[:] += np.count_nonzero(size >= CLIPPED, axis=1)
+            self._blocks, self._samples = [], 0

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 
 from songbox.capture.ring import PROCESSES, Ring
 from songbox.errors import SongboxError
@@ -18,8 +19,9 @@ Fill = Callable[[Ring, Callable[[int, str], None]], None]
 class Worker:
     def __init__(self, fill: Fill, ring: Ring) -> None:
         self._faults: dict[int, str] = {}
-        self._pipe: multiprocessing.SimpleQueue[tuple[int, str]] = PROCESSES.SimpleQueue()
-        self._process = PROCESSES.Process(target=_work, args=(fill, ring, self._pipe), daemon=True)
+        # The child's end stays open here too, so that its death is no error in reading.
+        self._pipe, self._childs_end = PROCESSES.Pipe(duplex=False)
+        self._process = PROCESSES.Process(target=_work, args=(fill, ring, self._childs_end), daemon=True)
         self._process.start()
 
     def is_alive(self) -> bool:
@@ -27,23 +29,23 @@ class Worker:
 
     def fault(self, row: int = ALL_ROWS) -> str:
         """What the process has reported about this row, if anything."""
-        while not self._pipe.empty():
-            self._faults.update([self._pipe.get()])
+        while self._pipe.poll():
+            self._faults.update([self._pipe.recv()])
         return self._faults.get(row, "")
 
     def kill(self) -> None:
         self._process.kill()
 
 
-def _work(fill: Fill, ring: Ring, pipe: "multiprocessing.SimpleQueue[tuple[int, str]]") -> None:
+def _work(fill: Fill, ring: Ring, pipe: Connection) -> None:
     # These signals reach the whole process group, but the daemon decides when capture ends.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
-        fill(ring, lambda row, fault: pipe.put((row, fault)))
+        fill(ring, lambda row, fault: pipe.send((row, fault)))
     except SongboxError as error:
-        pipe.put((ALL_ROWS, str(error)))
+        pipe.send((ALL_ROWS, str(error)))
     # A normal exit would shut PortAudio down, which can hang or abort once a card is gone.
     os._exit(0)
 

@@ -7,6 +7,7 @@ from songbox.grammar.bouts import Bout
 from songbox.grammar.counts import Counts, count_bout
 
 HOUR_S = 3600
+GRACE_S = 1  # so that a small correction of a card's clock cannot reopen an hour
 
 
 def minute_start(unix_s: float) -> int:
@@ -56,7 +57,7 @@ class Hours:
         """Each open hour's start and counts, and whether it is complete. If so, it is then forgotten."""
         self._open.setdefault(hour_start(counted_until), Counts())
         for start, counts in sorted(self._open.items()):
-            complete = start + HOUR_S <= counted_until
+            complete = start + HOUR_S + GRACE_S <= counted_until
             if complete:
                 del self._open[start]
             yield start, counts, complete

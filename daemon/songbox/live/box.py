@@ -15,7 +15,10 @@ from songbox.song import UNKNOWN, Syllable
 
 
 class LiveBox:
-    """Publishes, stores and counts. The public attributes are what the metrics show."""
+    """Publishes, stores and counts. The public attributes are what the metrics show.
+
+    The recogniser counts samples from the latest break in the audio, and events from the start of the run.
+    """
 
     def __init__(
         self,
@@ -34,18 +37,25 @@ class LiveBox:
         self.recent_grammar: GrammarEvent | None = None
         self._time_of, self._publisher, self._store = time_of, publisher, store
         self._bouts = BoutFinder()
-        self._settled_sample = 0
+        self._break_sample = self._settled_sample = 0
         now = time.time()
         self._recent = Recent(now)
         self._hours = Hours({hour_start(now): store.read_hour(self._hour_key(hour_start(now)))})
 
     def sang(self, syllable: Syllable) -> SyllableEvent:
+        onset, offset = (
+            self._break_sample + syllable.onset_sample,
+            self._break_sample + syllable.offset_sample,
+        )
         event = self._publisher.publish(
             SyllableEvent,
             self.config,
-            **syllable._asdict(),
-            onset_time=self._time_of(syllable.onset_sample),
-            offset_time=self._time_of(syllable.offset_sample),
+            label=syllable.label,
+            confidence=syllable.confidence,
+            onset_sample=onset,
+            offset_sample=offset,
+            onset_time=self._time_of(onset),
+            offset_time=self._time_of(offset),
             model=self.model_hash,
         )
         self._store.save(event)
@@ -56,15 +66,15 @@ class LiveBox:
 
     def settled(self, sample: int) -> None:
         """No syllable still to come starts before this sample."""
-        self._settled_sample = sample
-        if bout := self._bouts.silent_until(sample):
+        self._settled_sample = self._break_sample + sample
+        if bout := self._bouts.silent_until(self._settled_sample):
             self._count(bout)
 
     def changed(self, change: Change) -> None:
         """The audio broke off or came back, so nothing is counted across this point."""
         if bout := self._bouts.end():
             self._count(bout)
-        self._settled_sample = change.sample
+        self._break_sample = self._settled_sample = change.sample
         self.lost_samples += change.lost_samples
         if change.state == "gap":
             self.gap_count += 1

@@ -38,10 +38,12 @@ class Daemon:
         self.metrics = Metrics(self.boxes, self.inputs.sources, store, self.recogniser.provider)
         self._last_tick = self._report_due = time.monotonic()
         self._next_to_report = 0
+        self._heard: set[int] = set()  # boxes with audio since their last break
 
     def tick(self) -> None:
         """Take the new audio of all boxes through the recogniser and out to the subscribers."""
         audio, changes = self.inputs.read()
+        self._heard.update(audio)
         for index, syllable in self.recogniser.hear(audio):
             event = self.boxes[index].sang(syllable)
             self.metrics.latency.observe(time.time() - event.offset_time)
@@ -80,8 +82,10 @@ class Daemon:
 
     def _break_stream(self, change: Change) -> None:
         box = self.boxes[change.box]
-        if box.state == "listening" or change.lost_samples:  # else there is nothing to flush or to skip
-            for syllable in self.recogniser.finish(change.box, change.sample):
+        # A flush takes time. Flushing boxes that have heard nothing could itself cause the next gap.
+        if change.box in self._heard:
+            self._heard.remove(change.box)
+            for syllable in self.recogniser.finish(change.box):
                 box.sang(syllable)
         box.changed(change)
 

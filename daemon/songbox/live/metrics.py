@@ -21,8 +21,8 @@ HELP = {
     "store_dropped_total": "Records never stored because the backlog was full.",
     "model_info": "The hash of the box's model.",
     "listening": "1 while the box's audio is arriving.",
-    "level_dbfs": "RMS level over the last second.",
-    "peak_dbfs": "Peak level over the last second.",
+    "level_dbfs": "RMS level over the last quarter second.",
+    "peak_dbfs": "Peak level over the last quarter second.",
     "clipped_samples_total": "Samples at full scale.",
     "overflows_total": "Gaps in the audio, from the card or from overload.",
     "lost_seconds_total": "Audio not heard, counted when hearing resumes.",
@@ -31,8 +31,8 @@ HELP = {
     "bouts_total": "Bouts published.",
     "grammar_syllables": "Syllables in bouts in the last 60 minutes.",
     "grammar_transitions": "Transitions in bouts in the last 60 minutes.",
-    "syllable_entropy_bits": "Entropy of the labels in the last 60 minutes.",
-    "transition_entropy_bits": "Entropy of a label given the one before, in the last 60 minutes.",
+    "syllable_entropy": "Bits of entropy of the labels in the last 60 minutes.",
+    "transition_entropy": "Bits of entropy of a label given the one before, in the last 60 minutes.",
 }
 
 Reading = tuple[str, dict[str, str], float]
@@ -99,6 +99,6 @@ def _song(box: LiveBox) -> Iterator[Reading]:
         for label, following in grammar.transitions.items():
             for next_label, count in following.items():
                 yield "grammar_transitions", {"label": label, "next": next_label}, count
-        for name in ("syllable_entropy_bits", "transition_entropy_bits"):
-            if (bits := getattr(grammar, name)) is not None:
+        for name in ("syllable_entropy", "transition_entropy"):
+            if (bits := getattr(grammar, f"{name}_bits")) is not None:
                 yield name, {}, bits
