@@ -27,6 +27,7 @@ demo-model: $(VENV)/.installed-dev
 	mv "$$song/finch.songbox" daemon/songbox/demo/
 
 # Without these, the tests that need a virtual sound card, Prometheus or systemd are skipped.
+# Debian starts its prometheus service on installation; the tests run their own and do not need it.
 system-packages:
 	@missing=$$(for package in $(TEST_PACKAGES); do \
 		dpkg-query -W -f '$${Status}' $$package 2>/dev/null | grep -q 'ok installed' || printf ' %s' $$package; \

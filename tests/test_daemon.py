@@ -75,8 +75,8 @@ def test_files_are_published_stored_and_counted_across_a_restart(tmp_path):
         for label, following in json.loads(hour["transitions"]).items():
             transitions.update({(label, to): count for to, count in following.items()})
     assert transitions == Counter(pair for bout in bouts for pair in pairwise(bout))
-    published = rig.select("grammar", box="box1", window="hour")[-1]
-    assert published["syllables"] == json.loads(hours[-1]["syllables"])
+    published = {event["start_time"]: event for event in rig.select("grammar", box="box1", window="hour")}
+    assert published[hours[-1]["start_time"]]["syllables"] == json.loads(hours[-1]["syllables"])
 
 
 def test_a_loop_keeps_time_through_a_stall_and_sigterm_flushes(tmp_path):

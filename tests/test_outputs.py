@@ -1,17 +1,22 @@
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
 from rig import wait_for
 
 import songbox
+from songbox.capture.source import Change
 from songbox.config import Box
 from songbox.errors import SongboxError
 from songbox.events import StatusEvent
 from songbox.grammar.counts import Counts
+from songbox.grammar.windows import hour_start
+from songbox.live.box import LiveBox
 from songbox.outputs import store as store_module
 from songbox.outputs.publisher import Publisher
 from songbox.outputs.store import HourKey, Store
+from songbox.song import Syllable
 
 HOUR = HourKey("box1", "bird", "hash", 3600)
 BOUT = Counts(1, {"a": 8}, {"a": {"a": 7}})
@@ -27,6 +32,29 @@ def test_an_hour_is_added_to_and_kept_apart_from_other_birds_and_models(tmp_path
         == store.read_hour(HOUR._replace(model="new"))
         == Counts()
     )
+
+
+def test_a_box_stores_each_hour_and_counts_nothing_across_a_gap(tmp_path):
+    start = hour_start(time.time()) + 3600
+    with closing(Store(tmp_path)) as store, closing(Publisher(f"ipc://{tmp_path}/s")) as publisher:
+        box = LiveBox(
+            Box("box1", "bird", "model"), "hash", ["a", "b"], lambda n: start + n / 32_000, publisher, store
+        )
+        for label, change in [("a", Change(0, "listening", 0)), ("b", Change(0, "gap", 16_001, 1))]:
+            box.changed(change)
+            for onset in range(0, 16_000, 2000):
+                box.sang(Syllable(onset, onset + 1000, label, 1.0))
+        for seconds in (10, 3610, 7210):
+            box.settled(seconds * 32_000)
+            box.report(start + seconds)
+    with closing(sqlite3.connect(store.path)) as database:
+        query = (
+            "SELECT start_time, bouts, transitions, syllable_entropy_bits FROM hours WHERE start_time >= ?"
+        )
+        assert sorted(database.execute(query, [start])) == [
+            (start, 2, '{"a": {"a": 7}, "b": {"b": 7}}', 1.0),
+            (start + 3600, 0, "{}", None),
+        ]
 
 
 def test_records_wait_while_the_database_cannot_be_written(tmp_path):
