@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from songbox.arrangements import Arrangement
 from songbox.cli.offline import ProviderOption
 from songbox.errors import SongboxError
 
@@ -22,6 +23,9 @@ def train(
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same model.")] = 0,
     steps: Annotated[int, typer.Option(min=100, max=10**6, help="How long to learn.")] = DEFAULT_STEPS,
     provider: ProviderOption = "auto",
+    arrangement: Annotated[
+        Arrangement, typer.Option(help="The others are published baselines: slower, and less accurate.")
+    ] = "default",
 ) -> None:
     """Train a bird's model on labelled recordings."""
     from songbox.model import save_model
@@ -35,7 +39,7 @@ def train(
 
     from songbox_training import train as training
 
-    trained = training.train(recordings, steps, seed, provider, _Progress())
+    trained = training.train(recordings, steps, seed, provider, arrangement, _Progress())
     save_model(trained.model, out)
 
     labels = trained.model.manifest.labels

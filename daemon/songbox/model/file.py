@@ -62,7 +62,15 @@ def load_model(path: Path | str) -> Model:
         return _read(Path(path))
     except OSError as error:
         raise SongboxError(f"{path}: cannot read the model: {error.strerror or error}") from error
-    except (zipfile.BadZipFile, zlib.error, DecodeError, EOFError, KeyError, RuntimeError, ValueError) as error:
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        DecodeError,
+        EOFError,
+        KeyError,
+        RuntimeError,
+        ValueError,
+    ) as error:
         raise SongboxError(
             f"{path}: not a songbox model, or a damaged one ({error}). `songbox train` writes models."
         ) from error

@@ -22,7 +22,7 @@ BOXES = "boxes"
 FRAMES = "frames"
 
 # Plain arithmetic only: none of these holds a subgraph, loops or names a file.
-OPERATORS = {"Add", "Concat", "GatherND", "MatMul", "Max", "Relu", "Slice"}
+OPERATORS = {"Add", "Concat", "GatherND", "MatMul", "Max", "Min", "Relu", "Reshape", "Slice"}
 
 
 class Graph(NamedTuple):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from songbox.arrangements import Arrangement
 from songbox.song import SAMPLE_RATE, UNKNOWN
 
 FORMAT_VERSION = 1
@@ -74,9 +75,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     labels: Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1, max_length=MAX_CLASSES)]
     features: Features
     delay_frames: Frames
-    early_delay_frames: Frames
+    early_delay_frames: Frames | None = None
     decoding: Decoding
     validation: Validation | None = None
+    arrangement: Arrangement = "default"
     seed: int = 0
 
     def __post_init__(self) -> None:

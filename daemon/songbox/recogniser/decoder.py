@@ -60,11 +60,14 @@ class Decoder:
         """The (slot, syllable) pairs that these frames decide. The stream in slot `ending` ends with them."""
         tables = self._newest_class, self._next_context, self._entry_score
         state = self._tokens, self._records
-        count = viterbi.search(self._streams, *tables, *state, logits, shifts, valid_frames, ending, self._decided)
+        count = viterbi.search(
+            self._streams, *tables, *state, logits, shifts, valid_frames, ending, self._decided
+        )
         return [(row[0], self._syllable(*row)) for row in self._decided[:count].tolist()]
 
     def settled_samples(self) -> NDArray[np.int64]:
-        return self._origin + np.maximum(self._streams["settled"] * self._hop, 0).astype(np.int64)
+        settled: NDArray[np.int64] = (self._streams["settled"] * self._hop).astype(np.int64)
+        return self._origin + np.maximum(settled, 0)
 
     def _syllable(self, slot: int, sung: int, onset: float, offset: float, evidence: float) -> Syllable:
         origin = int(self._origin[slot])
@@ -90,4 +93,6 @@ def log_odds(probability: float) -> float:
 
 def confidence(evidence: float, decoding: Decoding) -> float:
     """The chance that a label is right, from its class's mean probability over the syllable."""
-    return 0.5 + 0.5 * math.tanh((decoding.confidence_slope * log_odds(evidence) + decoding.confidence_bias) / 2)
+    return 0.5 + 0.5 * math.tanh(
+        (decoding.confidence_slope * log_odds(evidence) + decoding.confidence_bias) / 2
+    )

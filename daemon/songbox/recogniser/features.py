@@ -26,7 +26,8 @@ def extract(audio: Audio, starts: NDArray[np.int64], settings: Features) -> Floa
     if settings.envelope_points:
         middle = (settings.window_samples - settings.hop_samples) // 2
         _envelope(audio, starts + middle, settings.hop_samples, settings.bands, power)
-    return np.log(power, out=power)
+    np.log(power, out=power)
+    return power
 
 
 @cache

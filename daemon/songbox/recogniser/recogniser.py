@@ -28,7 +28,8 @@ class Recogniser:
         for box, model in enumerate(models):
             alike[model.graph.architecture, model.manifest.features, model.manifest.delay_frames].append(box)
         self._groups = [
-            (_open_group([models[box] for box in boxes], step_ms, provider), boxes) for boxes in alike.values()
+            (_open_group([models[box] for box in boxes], step_ms, provider), boxes)
+            for boxes in alike.values()
         ]
         self._places = {box: (group, slot) for group, boxes in self._groups for slot, box in enumerate(boxes)}
         on_gpu = {group.network.provider for group, _ in self._groups} == {"cuda"}

@@ -15,6 +15,8 @@ import onnxruntime as ort
 from songbox.errors import SongboxError
 from songbox.providers import CUDA_ADVICE, Provider
 
+__all__ = ["open_session", "ort"]
+
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 

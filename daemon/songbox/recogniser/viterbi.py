@@ -70,7 +70,9 @@ def search(
                 _enter(stream, own, next_context[slot], entry_score[slot], onset)
                 _softmax(logits[slot, i], 1 + PARTS * stream.classes, chances)
                 _listen(stream, own, sung, chances)
-                count = _decide(stream, own, own_records, sung, stream.frame - stream.max_wait, decided, count)
+                count = _decide(
+                    stream, own, own_records, sung, stream.frame - stream.max_wait, decided, count
+                )
             stream.frame += 1
         if slot == ending and stream.frame > 0:
             _end(stream, own, own_records)
@@ -214,7 +216,7 @@ def _end(stream: Any, tokens: Table, records: Table) -> None:
         if state != best:
             flat[state].score = DEAD
     if best % (SILENCE + 1) != SILENCE:
-        _close(stream, flat[best], best // (SILENCE + 1), records, stream.frame + 1.0)
+        _close(stream, flat[best], best // (SILENCE + 1), records, float(stream.frame))
 
 
 @njit(cache=True, inline="always")

@@ -14,6 +14,8 @@ from songbox_training.data.tape import UNLABELLED
 
 TEMPO = 0.1
 TILT = 0.5
+JITTER = 0.0
+MASKED_BANDS = 0
 IGNORED = -100
 
 
@@ -27,14 +29,16 @@ class Batch(NamedTuple):
     """Frames from the hop's start to an onset and to an offset; NaN where none is near."""
 
 
-def make_batch(composer: Composer, settings: Features, scenes: int, frames: int, rng: np.random.Generator) -> Batch:
+def make_batch(
+    composer: Composer, settings: Features, scenes: int, frames: int, rng: np.random.Generator
+) -> Batch:
     features = np.empty((scenes, frames, settings.size), np.float32)
     states = np.zeros((scenes, frames), np.int64)
     shifts = np.full((scenes, frames, 2), np.nan, np.float32)
     window = settings.window_samples
     for row in range(scenes):
-        # Tempo changes without pitch by spacing the windows differently. Their centres keep step with the hops.
-        hop = settings.hop_samples * (1 + rng.uniform(-TEMPO, TEMPO))
+        # Spacing the windows changes tempo without pitch. Their centres keep step with the hops.
+        hop = settings.hop_samples * (1 + composer.augments * rng.uniform(-TEMPO, TEMPO))
         centres = (np.arange(frames) + 1 - window / 2 / settings.hop_samples) * hop
         starts = np.round(centres + window / 2).astype(np.int64)
         scene = composer.any_scene(starts[-1])
@@ -44,8 +48,21 @@ def make_batch(composer: Composer, settings: Features, scenes: int, frames: int,
         _mark(scene.onsets / hop, scene.offsets / hop, scene.classes, states[row], shifts[row])
 
     # Another microphone, or the bird facing another way: a smooth change of the spectrum.
-    curves = np.cos(np.outer(np.arange(1, 5), np.linspace(0, np.pi, settings.bands))) / np.arange(1, 5)[:, None]
-    features[..., : settings.bands] += (rng.normal(0, TILT, (scenes, 1, 4)) @ curves).astype(np.float32)
+    curves = (
+        np.cos(np.outer(np.arange(1, 5), np.linspace(0, np.pi, settings.bands))) / np.arange(1, 5)[:, None]
+    )
+    features[..., : settings.bands] += (
+        rng.normal(0, composer.augments * TILT, (scenes, 1, 4)) @ curves
+    ).astype(np.float32)
+    if JITTER:
+        features[..., : settings.bands] += rng.normal(0, JITTER, (scenes, 1, settings.bands)).astype(
+            np.float32
+        )
+    if MASKED_BANDS:
+        for row in features[: scenes // 2]:
+            first = rng.integers(settings.bands)
+            masked = row[:, first : min(settings.bands, first + rng.integers(1, MASKED_BANDS))]
+            masked[:] = masked.mean()
     return Batch(features, states, shifts)
 
 
@@ -63,6 +80,8 @@ def _mark(
             part = min(PARTS - 1, int(PARTS * (frame + 0.5 - onset) / (offset - onset)))
             states[frame] = IGNORED if sung == UNLABELLED else 1 + PARTS * sung + part
         for side, edge in enumerate((onset, offset)):
-            for frame in range(max(0, int(np.ceil(edge - MAX_SHIFT))), min(len(states), int(edge + MAX_SHIFT) + 1)):
+            for frame in range(
+                max(0, int(np.ceil(edge - MAX_SHIFT))), min(len(states), int(edge + MAX_SHIFT) + 1)
+            ):
                 if sung != UNLABELLED:
                     shifts[frame, side] = edge - frame

@@ -16,7 +16,7 @@ from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
 
 CLIP_S = 3.0
 MARGIN_S = 0.3
-MAX_SONG_S = 2 * 3600
+MAX_SUNG_S = 3600
 KEPT_QUIET_CLIPS = 200
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT_S = 60.0
@@ -33,6 +33,10 @@ class Clip:
     def seconds(self) -> float:
         return len(self.audio) / SAMPLE_RATE
 
+    @property
+    def sequence(self) -> list[str]:
+        return [segment.label for segment in self.segments]
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -47,7 +51,9 @@ class Corpus:
 def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
     # Every label file is checked before any audio is read, so that a fault shows at once.
     seconds = [duration_s(recording.audio) for recording in recordings]
-    rows = [read_labels(recording.labels, length) for recording, length in zip(recordings, seconds, strict=True)]
+    rows = [
+        read_labels(recording.labels, length) for recording, length in zip(recordings, seconds, strict=True)
+    ]
     sequences = [[segment.label for segment in segments] for segments in rows]
     labels = sorted({label for sequence in sequences for label in sequence} - {UNKNOWN})
     where = recordings[0].labels.parent
@@ -55,7 +61,7 @@ def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
         raise SongboxError(f"{where}: the label files hold no labelled syllable to learn from")
     if len(labels) > MAX_CLASSES:
         raise SongboxError(f"{where}: {len(labels)} different labels; the limit is {MAX_CLASSES}")
-    if sum(s.offset_s - s.onset_s for segments in rows for s in segments) > MAX_SONG_S / 2:
+    if sum(s.offset_s - s.onset_s for segments in rows for s in segments) > MAX_SUNG_S:
         raise SongboxError(f"{where}: over an hour of labelled syllables; a few minutes of song are enough")
 
     song: list[Clip] = []
@@ -68,17 +74,19 @@ def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
             heapq.heappush(quiet, (float(np.diff(clip.audio).var()), number, clip))
             if len(quiet) > KEPT_QUIET_CLIPS:
                 heapq.heappop(quiet)
+    if not any(clip.audio.any() for clip in song):
+        raise SongboxError(f"{where}: the labelled audio is digital silence; the song must be in channel 1")
     return Corpus(labels, sequences, song, [clip for *_, clip in sorted(quiet, key=lambda kept: kept[1])])
 
 
 def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:
     """Validation clips, in their order. They never take more than a third of any class's examples."""
-    spare = Counter(segment.label for clip in song for segment in clip.segments)
+    spare = Counter(label for clip in song for label in clip.sequence)
     spare = Counter({label: count if label == UNKNOWN else count // 3 for label, count in spare.items()})
     left_s = min(HELD_OUT_SHARE * sum(clip.seconds for clip in song), MAX_HELD_OUT_S)
     held = []
     for index in rng.permutation(len(song)):
-        own = Counter(segment.label for segment in song[index].segments)
+        own = Counter(song[index].sequence)
         if left_s > 0 and own <= spare:
             held.append(index)
             spare -= own
@@ -96,7 +104,9 @@ def _cut(recording: Labelled, segments: list[Segment]) -> Iterator[Clip]:
             pending = np.concatenate([pending, block])
         audio, pending = pending[:wanted].copy(), pending[wanted:]
         start_s, length_s = start / SAMPLE_RATE, len(audio) / SAMPLE_RATE
-        moved = [Segment(max(s.onset_s - start_s, 0), min(s.offset_s - start_s, length_s), s.label) for s in own]
+        moved = [
+            Segment(max(s.onset_s - start_s, 0), min(s.offset_s - start_s, length_s), s.label) for s in own
+        ]
         if len(audio) > 1:
             yield Clip(audio, [s for s in moved if s.offset_s > s.onset_s])
         start += wanted

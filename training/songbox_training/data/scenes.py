@@ -14,6 +14,7 @@ SYLLABLE_GAIN_DB = 3.0
 QUIET_SHARE = 0.12
 SHUFFLED_SHARE = 0.5
 FOREIGN_SHARE = 0.12
+SWELL_DB = 0.0
 MAX_GAP = SAMPLE_RATE // 8
 
 
@@ -30,14 +31,18 @@ Row = tuple[float, float, int]
 
 
 class Composer:
-    def __init__(self, tape: Tape, rng: np.random.Generator) -> None:
-        self._tape, self._rng = tape, rng
+    def __init__(self, tape: Tape, rng: np.random.Generator, augments: bool = True) -> None:
+        self._tape, self._rng, self.augments = tape, rng, augments
         self.room = Room(tape.song_level, tape.background_level, rng)
-        # Rare classes are drawn more often than they were sung, but not so often that they are learnt by rote.
-        weights = np.where(tape.classes == UNLABELLED, 0, np.bincount(tape.classes + 1)[tape.classes + 1] ** -0.7)
+        # Rare classes are drawn more often than they were sung, but not so often as to be learnt by rote.
+        weights = np.where(
+            tape.classes == UNLABELLED, 0, np.bincount(tape.classes + 1)[tape.classes + 1] ** -0.7
+        )
         self._chances = np.cumsum(weights) / weights.sum()
 
     def any_scene(self, samples: int) -> Scene:
+        if not self.augments:
+            return self.anywhere(samples)
         kind = self._rng.random()
         if kind < QUIET_SHARE:
             scene = self.quiet(samples)
@@ -46,24 +51,33 @@ class Composer:
         else:
             position = self._tape.onsets[self._syllable()] - self._rng.uniform(-0.1, 1) * samples
             scene = self.stretch(position, samples)
+        if SWELL_DB:
+            knots = 10 ** (self._rng.uniform(-SWELL_DB, SWELL_DB, samples // 800 + 2) / 20)
+            scene.audio[:] *= np.interp(np.arange(samples) / 800, np.arange(len(knots)), knots)
         self.room.colour(scene.audio)
         return scene
 
     def stretch(self, position: float, samples: int) -> Scene:
         """The tape as it was sung, at a slightly different pitch."""
-        tape, speed = self._tape, 1 + self._rng.uniform(-PITCH, PITCH)
+        tape, speed = self._tape, 1 + self.augments * self._rng.uniform(-PITCH, PITCH)
         audio = np.empty(samples, np.float32)
         tape.play(position, speed, 1.0, audio)
         own = slice(tape.offsets.searchsorted(position), tape.onsets.searchsorted(position + samples * speed))
         return Scene(
-            audio, (tape.onsets[own] - position) / speed, (tape.offsets[own] - position) / speed, tape.classes[own]
+            audio,
+            (tape.onsets[own] - position) / speed,
+            (tape.offsets[own] - position) / speed,
+            tape.classes[own],
         )
+
+    def anywhere(self, samples: int, first: int = 0) -> Scene:
+        return self.stretch(self._rng.uniform(first, max(self._tape.end - samples, first)), samples)
 
     def quiet(self, samples: int) -> Scene:
         """A stretch with little or no song, and sounds that are no song either."""
         tape = self._tape
         from_quiet = tape.end - tape.song_end > samples and self._rng.random() < 0.7
-        scene = self.stretch(self._rng.uniform(tape.song_end if from_quiet else 0, tape.end - samples), samples)
+        scene = self.anywhere(samples, tape.song_end if from_quiet else 0)
         if self._rng.random() < 0.4:
             scene = Scene(0 * scene.audio, scene.onsets[:0], scene.offsets[:0], scene.classes[:0])
         if not len(scene.classes):
@@ -92,7 +106,9 @@ class Composer:
             if not at:
                 start += rng.uniform(0, 0.9) * (end - start)
             length = max(1, round((end - start) / speed))
-            tape.play(start, speed, decibels(rng, -SYLLABLE_GAIN_DB, SYLLABLE_GAIN_DB), audio[at : at + length])
+            tape.play(
+                start, speed, decibels(rng, -SYLLABLE_GAIN_DB, SYLLABLE_GAIN_DB), audio[at : at + length]
+            )
             rows.append((at + (onset - start) / speed, at + (offset - start) / speed, sung))
             at += length
         onsets, offsets, classes = zip(*rows, strict=True)

@@ -25,7 +25,9 @@ class Tape:
         self.song_end, self.end = int(edges[len(song)]), len(audio)
 
         codes = {label: code for code, label in enumerate(labels)} | {UNKNOWN: UNLABELLED}
-        placed = [(edge, segment) for edge, clip in zip(edges, song, strict=False) for segment in clip.segments]
+        placed = [
+            (edge, segment) for edge, clip in zip(edges, song, strict=False) for segment in clip.segments
+        ]
         self.onsets = np.array([edge + segment.onset_s * SAMPLE_RATE for edge, segment in placed])
         self.offsets = np.array([edge + segment.offset_s * SAMPLE_RATE for edge, segment in placed])
         self.classes = np.array([codes[segment.label] for _, segment in placed])

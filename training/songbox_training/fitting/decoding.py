@@ -1,6 +1,5 @@
 """Chooses decoder settings and calibrates confidence on validation song, with the real recogniser."""
 
-import itertools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,10 +18,6 @@ from songbox_training.data.clips import Clip
 from songbox_training.data.scenes import Composer
 from songbox_training.data.tape import UNLABELLED, Tape
 
-# The first of each is kept unless another does clearly better.
-GRAMMAR_WEIGHTS = (0.5, 0.0, 1.5)
-SYLLABLE_COSTS = (6.0, 3.0, 10.0)
-BEAM_OVER_COST = 16.0
 ALTERED_SCENES = 32
 SCENE_SAMPLES = 3 * SAMPLE_RATE
 # Slope and bias on the log-odds scale.
@@ -31,23 +26,21 @@ USUAL_SPREAD = np.array([0.3, 0.7])
 
 
 class Choice(NamedTuple):
+    candidate: int
     decoding: Decoding
     validation: Validation
     score: Score
 
 
-def choose_decoding(model: Model, held_out: list[Clip], rng: np.random.Generator) -> Choice:
-    """The scores are of the held-out song as it was recorded."""
-    clips = held_out + _altered(held_out, model.manifest.labels, rng)
-    candidates = [
-        Decoding(grammar_weight=weight, syllable_cost=cost, beam=cost + BEAM_OVER_COST)
-        for weight, cost in itertools.product(GRAMMAR_WEIGHTS, SYLLABLE_COSTS)
-    ]
-    heard = _recognise([with_decoding(model, decoding) for decoding in candidates], clips)
+def choose(candidates: list[Model], held_out: list[Clip], altered: list[Clip]) -> Choice:
+    """The first candidate, unless another does clearly better. The scores are of `held_out` alone."""
+    clips = held_out + altered
+    heard = _recognise(candidates, clips)
     edits = [_score(clips, own).edits for own in heard]
     # A handful of errors is mostly luck: another setting has to win by their standard deviation.
     best = int(np.argmin(edits)) if min(edits) < edits[0] - np.sqrt(edits[0]) else 0
-    decoding = _calibrate(candidates[best], clips, heard[best])
+    model = candidates[best]
+    decoding = _calibrate(model.manifest.decoding, clips, heard[best])
 
     (final,) = _recognise([with_decoding(model, decoding)], held_out)
     result, syllables = _score(held_out, final), [syllable for own in final for syllable in own]
@@ -59,23 +52,22 @@ def choose_decoding(model: Model, held_out: list[Clip], rng: np.random.Generator
         mean_confidence=round(float(np.mean(named)), 4) if named else None,
         unknown_share=round(1 - len(named) / len(syllables), 4) if syllables else None,
     )
-    return Choice(decoding, validation, result)
+    return Choice(best, decoding, validation, result)
 
 
 def with_decoding(model: Model, decoding: Decoding) -> Model:
     return replace(model, manifest=replace_fields(model.manifest, decoding=decoding))
 
 
-def _altered(held_out: list[Clip], labels: list[str], rng: np.random.Generator) -> list[Clip]:
+def alter(held_out: list[Clip], labels: list[str], rng: np.random.Generator) -> list[Clip]:
     """Clean validation song has too few errors to choose by, and rewards a grammar that forces old orders."""
-    tape = Tape(held_out, [], labels)
-    composer, clips = Composer(tape, rng), []
+    composer, clips = Composer(Tape(held_out, [], labels), rng), []
     names = dict(enumerate(labels)) | {UNLABELLED: UNKNOWN}
     for number in range(ALTERED_SCENES):
         if number % 2:
             scene = composer.shuffled(SCENE_SAMPLES, foreign_share=0)
         else:
-            scene = composer.stretch(rng.uniform(0, max(tape.end - SCENE_SAMPLES, 0)), SCENE_SAMPLES)
+            scene = composer.anywhere(SCENE_SAMPLES)
         composer.room.colour(scene.audio)
         # Nobody could name a syllable that the scene's edge cuts.
         segments = [
@@ -106,7 +98,7 @@ def _score(clips: list[Clip], heard: list[list[Syllable]]) -> Score:
 
 
 def _calibrate(decoding: Decoding, clips: list[Clip], heard: list[list[Syllable]]) -> Decoding:
-    """Logistic regression from raw confidence to being right, held near the usual fit where errors are few."""
+    """Logistic regression from raw confidence to being right. With few errors it stays near the usual."""
     odds, signs = [], []
     for clip, own in zip(clips, heard, strict=True):
         for syllable in own:

@@ -13,7 +13,7 @@ PRIOR_COUNT = 2.0
 
 
 def fit_hmm(sequences: Sequence[Sequence[str]], classes: Sequence[str]) -> Hmm:
-    """A pair of syllables that was never sung would predict just as its newest does, so it shares that context."""
+    """A pair that was never sung predicts just as its newest syllable does, so it shares that context."""
     codes = {label: code for code, label in enumerate(classes)}
     unknown = len(classes) - 1
     counts: dict[tuple[int, ...], np.ndarray[tuple[int], np.dtype[np.float64]]]
@@ -39,6 +39,7 @@ def fit_hmm(sequences: Sequence[Sequence[str]], classes: Sequence[str]) -> Hmm:
             chances = (seen + PRIOR_COUNT * chances) / (seen.sum() + PRIOR_COUNT)
         probability.append(((1 - UNIFORM_SHARE) * chances + UNIFORM_SHARE / len(classes)).round(6).tolist())
     next_context = [
-        [number.get((context[-1], sung), number[sung,]) for sung in range(len(classes))] for context in contexts
+        [number.get((context[-1], sung), number[sung,]) for sung in range(len(classes))]
+        for context in contexts
     ]
     return Hmm([context[-1] for context in contexts], next_context, probability)

@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from songbox.model import graph
 from songbox.model.manifest import PARTS, Features
+from songbox_training.network.standardise import Standardise
+from songbox_training.network.writer import GraphWriter
 
 FEATURES = Features()
 DELAY_FRAMES = 8
@@ -20,18 +23,9 @@ class Cdnn(nn.Module):
     Looking ahead is only a delay in the targets, so streaming with cached activations is exact.
     """
 
-    floor: Tensor
-    mean: Tensor
-    scale: Tensor
-
     def __init__(self, classes: int, examples: Tensor) -> None:
         super().__init__()
-        heard = examples.flatten(0, 1)
-        heard = heard[heard.max(1).values > heard.min()]
-        # Digital silence lies far below any room; left there it would swamp everything near it.
-        self.register_buffer("floor", heard.quantile(0.005, dim=0) - 1)
-        self.register_buffer("mean", heard.mean(0))
-        self.register_buffer("scale", 1 / heard.maximum(self.floor).std())
+        self.standardise = Standardise(examples)
         self.stem = nn.Linear(FEATURES.size, CHANNELS)
         self.blocks = nn.ModuleList(nn.Linear(TAPS * CHANNELS, CHANNELS) for _ in DILATIONS)
         self.late = nn.Linear(CHANNELS, 1 + PARTS * classes)
@@ -39,10 +33,24 @@ class Cdnn(nn.Module):
         self.shifts = nn.Linear(CHANNELS, 2)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x = self.stem((features.maximum(self.floor) - self.mean) * self.scale).relu()
-        frames = x.shape[1]
+        x = self.stem(self.standardise(features)).relu()
         for block, dilation in zip(self.blocks, DILATIONS, strict=True):
-            history = nn.functional.pad(x, (0, 0, (TAPS - 1) * dilation, 0))
-            taps = [history[:, tap * dilation : tap * dilation + frames] for tap in range(TAPS - 1)]
-            x = x + block(torch.cat([*taps, x], dim=2)).relu()
+            older = [delayed(x, tap * dilation) for tap in range(TAPS - 1, 0, -1)]
+            x = x + nn.functional.dropout(block(torch.cat([*older, x], dim=2)).relu(), DROPOUT, self.training)
         return self.late(x), self.early(x), self.shifts(x)
+
+    def to_onnx(self) -> bytes:
+        writer = GraphWriter(FEATURES.size)
+        x = writer.node("Relu", self.standardise.write(writer, self.stem.weight, self.stem.bias))
+        for block, dilation in zip(self.blocks, DILATIONS, strict=True):
+            taps = writer.node("Concat", *writer.taps(x, (CHANNELS,), TAPS, dilation), axis=2)
+            x = writer.node("Add", x, writer.rectified(taps, *block.parameters()))
+        writer.head(graph.LOGITS, x, self.late.weight, self.late.bias)
+        writer.head(graph.EARLY_LOGITS, x, self.early.weight, self.early.bias)
+        writer.head(graph.SHIFTS, x, self.shifts.weight, self.shifts.bias)
+        return writer.finish()
+
+
+def delayed(x: Tensor, frames: int, fill: float = 0) -> Tensor:
+    """[scene, frame, ...] as it was this many frames earlier."""
+    return nn.functional.pad(x, (0, 0) * (x.ndim - 2) + (frames, -frames), value=fill)

@@ -1,21 +1,21 @@
-"""Writes a CDNN as a streaming ONNX graph that keeps the contract in `songbox.model.graph`."""
+"""Writes streaming ONNX graphs that keep the contract in `songbox.model.graph`."""
 
 from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
 
 from songbox.model import graph
-from songbox_training.network import cdnn
 
 OPSET = 17
 IR_VERSION = 8
 
 
 class GraphWriter:
-    """Each method adds nodes, and returns the name of their result. Tensors are [box, frame, channel]."""
+    """Each method adds nodes, and returns the name of their result. Tensors are [box, frame, ...]."""
 
     def __init__(self, feature_size: int) -> None:
         self._nodes: list[onnx.NodeProto] = []
@@ -38,31 +38,37 @@ class GraphWriter:
     def linear(self, x: str, weight: Tensor, bias: Tensor, name: str = "") -> str:
         return self.node("Add", self.node("MatMul", x, self.weight(weight.T)), self.weight(bias), name=name)
 
+    def rectified(self, x: str, weight: Tensor, bias: Tensor) -> str:
+        return self.node("Relu", self.linear(x, weight, bias))
+
     def head(self, name: str, x: str, weight: Tensor, bias: Tensor) -> None:
         self._outputs.append(_floats(self.linear(x, weight, bias, name), graph.FRAMES, None))
 
-    def taps(self, x: str, channels: int, taps: int, dilation: int) -> str:
-        """Each frame beside those before it, the oldest first: a causal convolution's input."""
+    def slice(self, x: str, axis: int, start: int, end: int, step: int = 1) -> str:
+        return self.node("Slice", x, *(self._constant(np.array([n])) for n in (start, end, axis, step)))
+
+    def reshape(self, x: str, *shape: int) -> str:
+        """To [box, whatever is left, *shape]."""
+        return self.node("Reshape", x, self._constant(np.array([0, -1, *shape])))
+
+    def taps(self, x: str, shape: tuple[int, ...], taps: int, dilation: int) -> list[str]:
+        """`x`, whose frames have this shape, as it was some dilations ago: the oldest first, `x` last."""
         kept = (taps - 1) * dilation
         cache = f"{graph.CACHE}{len(self._inputs) - 2}"
-        self._inputs.append(_floats(cache, kept, channels))
+        self._inputs.append(_floats(cache, kept, *shape))
         history = self.node("Concat", cache, x, axis=1)
-        # Boxes bring different numbers of frames, so each keeps the rows before its own last valid one.
+        # Boxes bring different numbers of frames, so each keeps the rows up to its own last valid one.
         rows = self.node("Add", graph.VALID_FRAMES, self._constant(np.arange(kept).reshape(1, -1, 1)))
         next_cache = self.node("GatherND", history, rows, name=graph.NEXT + cache, batch_dims=1)
-        self._outputs.append(_floats(next_cache, kept, channels))
-        older = [
-            self.node("Slice", history, *(self._constant(np.array([n])) for n in (start, start - kept, 1)))
-            for start in range(0, kept, dilation)
-        ]
-        return self.node("Concat", *older, x, axis=2)
+        self._outputs.append(_floats(next_cache, kept, *shape))
+        return [*(self.slice(history, 1, start, start - kept) for start in range(0, kept, dilation)), x]
 
     def finish(self) -> bytes:
         body = helper.make_graph(self._nodes, "cdnn", self._inputs, self._outputs, self._initializers)
         model = helper.make_model(body, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
         return bytes(model.SerializeToString())
 
-    def _constant(self, values: np.ndarray[Any, Any]) -> str:
+    def _constant(self, values: NDArray[Any]) -> str:
         name = f"constant_{len(self._initializers)}"
         self._initializers.append(numpy_helper.from_array(values, name))
         return name
@@ -70,21 +76,3 @@ class GraphWriter:
 
 def _floats(name: str, *shape: int | str | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, TensorProto.FLOAT, [graph.BOXES, *shape])
-
-
-def export(network: cdnn.Cdnn) -> bytes:
-    writer = GraphWriter(cdnn.FEATURES.size)
-    x = writer.node("Max", graph.FEATURES, writer.weight(network.floor))
-    # Standardising the features is linear, so it folds into the first layer.
-    weight = network.stem.weight * network.scale
-    x = writer.node("Relu", writer.linear(x, weight, network.stem.bias - weight @ network.mean))
-    for block, dilation in zip(network.blocks, cdnn.DILATIONS, strict=True):
-        taps = writer.taps(x, cdnn.CHANNELS, cdnn.TAPS, dilation)
-        x = writer.node("Add", x, writer.node("Relu", writer.linear(taps, block.weight, block.bias)))
-    for name, head in (
-        (graph.LOGITS, network.late),
-        (graph.EARLY_LOGITS, network.early),
-        (graph.SHIFTS, network.shifts),
-    ):
-        writer.head(name, x, head.weight, head.bias)
-    return writer.finish()

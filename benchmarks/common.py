@@ -1,0 +1,60 @@
+"""What the benchmarks share: the data, running commands, and labelling in memory."""
+
+import os
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from songbox.offline.label import label_blocks
+from songbox.offline.score import score
+from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
+from songbox.recordings.audio import read_audio
+from songbox.recordings.folders import find_labelled
+from songbox.recordings.labels import read_labels, to_segment
+from songbox.song import SAMPLE_RATE
+
+ROOT = Path(__file__).parent.parent
+SONG = Path(os.environ.get("SONGBOX_DATA", ROOT.parent / "shared")) / "song"
+SONGBOX = [sys.executable, "-m", "songbox"]
+
+
+class Run(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    stdout: str
+
+
+def run(*command, one_core=False):
+    """Run a command to its end, and time it. Nothing else may start or end a child meanwhile."""
+    pin = ["taskset", "-c", str(max(os.sched_getaffinity(0)))] if one_core else []
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    done = subprocess.run([*pin, *map(str, command)], capture_output=True, text=True)
+    wall_s, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    if done.returncode:
+        raise RuntimeError(f"{command} failed:\n{done.stderr[-3000:]}")
+    return Run(wall_s, sum(after[:2]) - sum(before[:2]), done.stdout)
+
+
+def load(folder):
+    """Each recording's audio and reference segments."""
+    return [(read_audio(audio), read_labels(labels)) for audio, labels in find_labelled([folder])]
+
+
+def label(model, recordings, provider="cpu"):
+    """Each recording's syllables."""
+    recogniser = Recogniser([model], provider, OFFLINE_STEP_MS)
+    return [list(label_blocks(recogniser, [audio])) for audio, _ in recordings]
+
+
+def score_of(recordings, heard):
+    return score(
+        (truth, [to_segment(syllable) for syllable in own], len(audio) / SAMPLE_RATE)
+        for (audio, truth), own in zip(recordings, heard, strict=True)
+    )
+
+
+def syllable_error(model, recordings):
+    return score_of(recordings, label(model, recordings)).syllable_error
