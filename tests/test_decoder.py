@@ -38,13 +38,13 @@ def decode(model, logits, sizes=(7,), shifts=None):
     shifts = np.zeros((len(logits), 2), np.float32) if shifts is None else shifts
     for size in itertools.cycle(sizes):
         piece, settled = slice(at, at + size), decoder.settled_samples()[0]
-        ending = 0 if at + size >= len(logits) else -1
+        ending = np.array([at + size >= len(logits)])
         decided = decoder.decode(
             logits[None, piece], shifts[None, piece], np.array([len(logits[piece])]), ending
         )
         heard += [(syllable, at, settled) for _, syllable in decided]
         at += size
-        if not ending:
+        if ending[0]:
             return heard
 
 

@@ -114,6 +114,25 @@ def test_finishing_one_box_mid_song_disturbs_neither_its_next_stream_nor_a_neigh
     assert_same([syllable for box, syllable in first if box == 1] + rest, expected[1])
 
 
+def test_boxes_finished_together_end_as_they_do_alone(models):
+    cut = {box: SONGS[box % 2][0][: 30_000 + 1000 * box] for box in range(3)}
+    together, alone = (Recogniser([*models, models[0]], "cpu") for _ in range(2))
+    assert together.hear(cut) == alone.hear(cut)
+    last = [(box, syllable) for box in (0, 2) for syllable in alone.finish(box)]
+    assert last and sorted(together.finish_together([2, 0])) == last
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+@given(cut=st.integers(0, 100_000))
+def test_a_new_recogniser_takes_over_streams_at_any_sample(models, expected, provider, cut):
+    old, new = Recogniser(models[:1], provider), Recogniser([models[1], models[0]], provider)
+    first = [syllable for _, syllable in old.hear({0: SONGS[0][0][:cut]})]
+    new.take_over(old, {1: 0})
+    newcomer, rest = hear(new, [SONGS[1][0], SONGS[0][0][cut:]])
+    assert_same(first + rest, expected[0])
+    assert_same(newcomer, expected[1])
+
+
 def test_models_of_another_geometry_run_beside_the_rest(models, expected):
     late = replace(models[0], manifest=msgspec.structs.replace(models[0].manifest, delay_frames=20))
     (alone,) = hear(Recogniser([late], "cpu"), [SONGS[0][0]])

@@ -26,7 +26,6 @@ class Features(Struct, frozen=True):
     low_hz: Hertz = 500
     high_hz: Hertz = 10_000
     bins_per_band: Annotated[int, Meta(ge=1, le=16)] = 2
-    envelope_points: Annotated[int, Meta(ge=0, le=16)] = 4
 
     def __post_init__(self) -> None:
         if self.bands < 1 or 2 * self.hop_samples > self.window_samples:
@@ -39,10 +38,6 @@ class Features(Struct, frozen=True):
     @property
     def bands(self) -> int:
         return (self.high_hz * self.window_samples // SAMPLE_RATE - self.first_bin) // self.bins_per_band
-
-    @property
-    def size(self) -> int:
-        return self.bands + self.envelope_points
 
 
 class Decoding(Struct, frozen=True):

@@ -41,6 +41,7 @@ class Decoder:
             stream["contexts"], stream["classes"] = contexts, classes
             stream["doubt"], stream["beam"] = decoding.doubt, decoding.beam
             stream["max_wait"] = decoding.max_wait_frames
+            stream["records"] = (decoding.max_wait_frames + 2) * contexts
             self._newest_class[slot, :contexts] = model.hmm.newest_class
             self._next_context[slot, :contexts, :classes] = model.hmm.next_context
             self._entry_score[slot, :contexts, :classes] = entry_scores(model)
@@ -54,10 +55,18 @@ class Decoder:
         tokens["score"][0, viterbi.SILENCE] = 0
         self._origin[slot] = self._last_offset[slot] = first_sample
 
+    def take_over(self, slot: int, old: "Decoder", old_slot: int) -> None:
+        """Go on with another decoder's stream, which has the same model."""
+        stream = self._streams[slot] = old._streams[old_slot]
+        contexts, records = stream["contexts"], stream["records"]
+        self._tokens[slot, :contexts] = old._tokens[old_slot, :contexts]
+        self._records[slot, :records] = old._records[old_slot, :records]
+        self._origin[slot], self._last_offset[slot] = old._origin[old_slot], old._last_offset[old_slot]
+
     def decode(
-        self, logits: Floats, shifts: Floats, valid_frames: NDArray[np.int64], ending: int = viterbi.NONE
+        self, logits: Floats, shifts: Floats, valid_frames: NDArray[np.int64], ending: NDArray[np.bool_]
     ) -> list[tuple[int, Syllable]]:
-        """The (slot, syllable) pairs that these frames decide. The stream in slot `ending` ends with them."""
+        """The (slot, syllable) pairs that these frames decide. Streams marked in `ending` end with them."""
         tables = self._newest_class, self._next_context, self._entry_score
         state = self._tokens, self._records
         count = viterbi.search(

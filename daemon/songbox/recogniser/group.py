@@ -30,6 +30,7 @@ class Group:
         self._audio = np.zeros((len(models), self._overlap + (self._frames + 1) * self._hop), np.float32)
         self._filled = np.full(len(models), self._overlap)
         self._next_sample = [0] * len(models)
+        self._none_ending = np.zeros(len(models), bool)
         self.network = StackedNetwork(models, self._frames, provider)
         self.decoder = Decoder(models, self._frames)
         self._step()  # Loads the compiled code now, not under the first syllable.
@@ -48,17 +49,32 @@ class Group:
                 heard += self._step()
         return heard
 
-    def finish(self, slot: int, next_sample: int) -> list[Syllable]:
+    def finish(self, slots: list[int], next_sample: int) -> list[tuple[int, Syllable]]:
         # Silence pushes the last real frames through the network's look-ahead.
-        end = self._next_sample[slot]
-        padding = self._delay_frames * self._hop + (self._overlap - self._filled[slot]) % self._hop
-        heard = self.hear({slot: np.zeros(padding, np.float32)})
-        heard += self.decoder.decode(self.network.logits, self.network.shifts, 0 * self._filled, ending=slot)
+        ends = self._next_sample.copy()
+        padding = self._delay_frames * self._hop + (self._overlap - self._filled) % self._hop
+        heard = self.hear({slot: np.zeros(padding[slot], np.float32) for slot in slots})
+        ending = np.isin(np.arange(len(ends)), slots)
+        heard += self.decoder.decode(self.network.logits, self.network.shifts, 0 * self._filled, ending)
 
-        self._audio[slot], self._filled[slot], self._next_sample[slot] = 0, self._overlap, next_sample
-        self.network.reset(slot)
-        self.decoder.reset(slot, next_sample)
-        return [s._replace(offset_sample=min(s.offset_sample, end)) for _, s in heard if s.onset_sample < end]
+        self._audio[slots], self._filled[slots] = 0, self._overlap
+        self.network.reset(slots)
+        for slot in slots:
+            self._next_sample[slot] = next_sample
+            self.decoder.reset(slot, next_sample)
+        return [
+            (slot, syllable._replace(offset_sample=min(syllable.offset_sample, ends[slot])))
+            for slot, syllable in heard
+            if syllable.onset_sample < ends[slot]
+        ]
+
+    def take_over(self, old: "Group", old_slots: dict[int, int]) -> None:
+        self.network.take_over(list(old_slots), old.network, list(old_slots.values()))
+        for slot, old_slot in old_slots.items():
+            filled = self._filled[slot] = old._filled[old_slot]
+            self._audio[slot, :filled] = old._audio[old_slot, :filled]
+            self._next_sample[slot] = old._next_sample[old_slot]
+            self.decoder.take_over(slot, old.decoder, old_slot)
 
     def _step(self) -> list[tuple[int, Syllable]]:
         valid_frames = (self._filled - self._overlap) // self._hop
@@ -67,7 +83,7 @@ class Group:
         self.network.features.reshape(-1, features.shape[1])[rows] = features
         _drop(self._audio, self._filled, valid_frames * self._hop)
         self.network.run(valid_frames)
-        return self.decoder.decode(self.network.logits, self.network.shifts, valid_frames)
+        return self.decoder.decode(self.network.logits, self.network.shifts, valid_frames, self._none_ending)
 
 
 @njit(cache=True, nogil=True)

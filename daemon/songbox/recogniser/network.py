@@ -21,7 +21,7 @@ class StackedNetwork:
         self._session, self.provider = open_session(first.skeleton, sizes, provider)
 
         classes = max(len(model.manifest.classes) for model in models)
-        self.features = np.zeros((boxes, frames, models[0].manifest.features.size), np.float32)
+        self.features = np.zeros((boxes, frames, models[0].manifest.features.bands), np.float32)
         self.logits = np.zeros((boxes, frames, 1 + PARTS * classes), np.float32)
         self.shifts = np.zeros((boxes, frames, 2), np.float32)
 
@@ -51,11 +51,13 @@ class StackedNetwork:
         self._bindings.reverse()
         self._caches.reverse()
 
-    def reset(self, slot: int) -> None:
+    def reset(self, slots: list[int]) -> None:
         for cache in self._caches[0].values():
-            values = cache.numpy()
-            values[slot] = 0
-            cache.update_inplace(values)
+            _overwrite(cache, slots, 0)
+
+    def take_over(self, slots: list[int], old: "StackedNetwork", old_slots: list[int]) -> None:
+        for name, cache in self._caches[0].items():
+            _overwrite(cache, slots, old._caches[0][name].numpy()[old_slots])
 
     def _on_device(self, values: NDArray[np.generic]) -> ort.OrtValue:
         return ort.OrtValue.ortvalue_from_numpy(values, self.provider, 0)
@@ -69,6 +71,12 @@ class StackedNetwork:
         for name, values in ((graph.LOGITS, self.logits), (graph.SHIFTS, self.shifts)):
             binding.bind_output(name, "cpu", 0, np.float32, values.shape, values.ctypes.data)
         return binding
+
+
+def _overwrite(cache: ort.OrtValue, slots: list[int], rows: Floats | float) -> None:
+    values = cache.numpy().copy()
+    values[slots] = rows
+    cache.update_inplace(values)
 
 
 def _stack(weights: list[Floats]) -> Floats:

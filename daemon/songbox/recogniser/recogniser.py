@@ -1,7 +1,7 @@
 """The one recogniser that the daemon and the offline commands share."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,8 +45,24 @@ class Recogniser:
 
     def finish(self, box: int, next_sample: int = 0) -> list[Syllable]:
         """End a box's stream and return its last syllables. What it hears next starts at `next_sample`."""
-        group, slot = self._places[box]
-        return group.finish(slot, next_sample)
+        return [syllable for _, syllable in self.finish_together([box], next_sample)]
+
+    def finish_together(self, boxes: Iterable[int], next_sample: int = 0) -> list[tuple[int, Syllable]]:
+        """`finish` for many boxes, at the cost of one."""
+        ending, heard = set(boxes), []
+        for group, own in self._groups:
+            if slots := [slot for slot, box in enumerate(own) if box in ending]:
+                heard += [(own[slot], syllable) for slot, syllable in group.finish(slots, next_sample)]
+        return heard
+
+    def take_over(self, old: "Recogniser", old_boxes: Mapping[int, int]) -> None:
+        """Let each box go on where a box of `old` with the same model stands, even within a syllable."""
+        moves: defaultdict[tuple[Group, Group], dict[int, int]] = defaultdict(dict)
+        for box, old_box in old_boxes.items():
+            (group, slot), (old_group, old_slot) = self._places[box], old._places[old_box]
+            moves[group, old_group][slot] = old_slot
+        for (group, old_group), old_slots in moves.items():
+            group.take_over(old_group, old_slots)
 
     def settled_samples(self) -> NDArray[np.int64]:
         """For each box, the sample before which no syllable is still to come."""

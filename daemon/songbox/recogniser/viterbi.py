@@ -35,6 +35,7 @@ STREAM = np.dtype(
         ("doubt", "f8"),
         ("beam", "f8"),
         ("max_wait", "i8"),
+        ("records", "i8"),  # The length of its ring of records: enough for those that may still wait.
         ("frame", "i8"),  # The next one to search; negative while the network's look-ahead fills.
         ("decided", "i8"),  # The newest decided record. Its number is frame * contexts + context.
         ("settled", "f8"),  # No syllable still to come starts before this.
@@ -53,15 +54,15 @@ def search(
     logits: Floats,
     shifts: Floats,
     valid_frames: Table,
-    ending: int,
+    ending: Table,
     decided: Table,
 ) -> int:
-    """Search each slot's new frames, and end the stream in slot `ending`. Returns how many were decided."""
+    """Search each slot's new frames, and end the streams marked in `ending`. Returns how many were decided."""
     count = 0
     chances = np.empty(logits.shape[2], np.float32)
     for slot in range(len(streams)):
-        stream, sung, own_records = streams[slot], newest_class[slot], records[slot]
-        own = tokens[slot, : stream.contexts]
+        stream, sung = streams[slot], newest_class[slot]
+        own, own_records = tokens[slot, : stream.contexts], records[slot, : stream.records]
         first = count
         for i in range(valid_frames[slot]):
             if stream.frame >= 0:
@@ -74,7 +75,7 @@ def search(
                     stream, own, own_records, sung, stream.frame - stream.max_wait, decided, count
                 )
             stream.frame += 1
-        if slot == ending and stream.frame > 0:
+        if ending[slot] and stream.frame > 0:
             _end(stream, own, own_records)
             count = _decide(stream, own, own_records, sung, stream.frame, decided, count)
         for row in range(first, count):

@@ -12,7 +12,7 @@ from songbox.recogniser.viterbi import MAX_SHIFT
 from songbox_training.data.scenes import Composer
 from songbox_training.data.tape import UNLABELLED
 
-TEMPO = 0.1
+TEMPO = 0.2
 TILT = 0.5
 JITTER = 0.0
 MASKED_BANDS = 0
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
 def make_batch(
     composer: Composer, settings: Features, scenes: int, frames: int, rng: np.random.Generator
 ) -> Batch:
-    features = np.empty((scenes, frames, settings.size), np.float32)
+    features = np.empty((scenes, frames, settings.bands), np.float32)
     states = np.zeros((scenes, frames), np.int64)
     shifts = np.full((scenes, frames, 2), np.nan, np.float32)
     window = settings.window_samples
@@ -51,13 +51,9 @@ def make_batch(
     curves = (
         np.cos(np.outer(np.arange(1, 5), np.linspace(0, np.pi, settings.bands))) / np.arange(1, 5)[:, None]
     )
-    features[..., : settings.bands] += (
-        rng.normal(0, composer.augments * TILT, (scenes, 1, 4)) @ curves
-    ).astype(np.float32)
+    features += (rng.normal(0, composer.augments * TILT, (scenes, 1, 4)) @ curves).astype(np.float32)
     if JITTER:
-        features[..., : settings.bands] += rng.normal(0, JITTER, (scenes, 1, settings.bands)).astype(
-            np.float32
-        )
+        features += rng.normal(0, JITTER, (scenes, 1, settings.bands)).astype(np.float32)
     if MASKED_BANDS:
         for row in features[: scenes // 2]:
             first = rng.integers(settings.bands)

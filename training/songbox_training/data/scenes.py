@@ -9,7 +9,7 @@ from songbox.song import SAMPLE_RATE, Audio
 from songbox_training.data.room import Room, decibels
 from songbox_training.data.tape import UNLABELLED, Tape
 
-PITCH = 0.03
+PITCH = 0.06
 SYLLABLE_GAIN_DB = 3.0
 QUIET_SHARE = 0.12
 SHUFFLED_SHARE = 0.5

@@ -26,7 +26,7 @@ class Cdnn(nn.Module):
     def __init__(self, classes: int, examples: Tensor) -> None:
         super().__init__()
         self.standardise = Standardise(examples)
-        self.stem = nn.Linear(FEATURES.size, CHANNELS)
+        self.stem = nn.Linear(FEATURES.bands, CHANNELS)
         self.blocks = nn.ModuleList(nn.Linear(TAPS * CHANNELS, CHANNELS) for _ in DILATIONS)
         self.late = nn.Linear(CHANNELS, 1 + PARTS * classes)
         self.early = nn.Linear(CHANNELS, 1 + PARTS * classes)
@@ -40,7 +40,7 @@ class Cdnn(nn.Module):
         return self.late(x), self.early(x), self.shifts(x)
 
     def to_onnx(self) -> bytes:
-        writer = GraphWriter(FEATURES.size)
+        writer = GraphWriter(FEATURES.bands)
         x = writer.node("Relu", self.standardise.write(writer, self.stem.weight, self.stem.bias))
         for block, dilation in zip(self.blocks, DILATIONS, strict=True):
             taps = writer.node("Concat", *writer.taps(x, (CHANNELS,), TAPS, dilation), axis=2)

@@ -129,7 +129,7 @@ def _learn(
 
 def to_onnx(networks: list[ThesisCdnn], log_prior: Tensor, thresholds: Thresholds | None) -> bytes:
     """The mean of the networks' logits, which is one head over all their last layers."""
-    writer = GraphWriter(FEATURES.size)
+    writer = GraphWriter(FEATURES.bands)
     inputs = [network.write(writer) for network in networks]
     weight = torch.cat([network.head.weight for network in networks], dim=1) / len(networks)
     bias = torch.stack([network.head.bias for network in networks]).mean(0)

@@ -7,7 +7,7 @@ from songbox.model.manifest import Features
 from songbox_training.network.standardise import Standardise
 from songbox_training.network.writer import GraphWriter
 
-FEATURES = Features(hop_samples=32, low_hz=1000, high_hz=8000, bins_per_band=1, envelope_points=0)
+FEATURES = Features(hop_samples=32, low_hz=1000, high_hz=8000, bins_per_band=1)
 KERNELS = (5, 5, 4)
 CHANNELS = 16
 UNITS = 240
@@ -52,7 +52,7 @@ class ThesisCdnn(nn.Module):
 
     def write(self, writer: GraphWriter) -> str:
         """Everything before the head."""
-        bands = FEATURES.size
+        bands = FEATURES.bands
         identity = torch.eye(bands, device=self.head.weight.device)
         x = writer.reshape(self.standardise.write(writer, identity, 0 * identity[0]), bands, 1)
         for block, layers in enumerate(zip(self.spreading, self.mixing, strict=True)):

@@ -36,7 +36,7 @@ class Thresholds(NamedTuple):
     def write(self, writer: GraphWriter, delay_frames: int) -> str:
         """1 where the frame `delay_frames` ago is in a segment, and 0 elsewhere."""
         steep = 1e4
-        mean = torch.full((1, FEATURES.size), steep / FEATURES.size)
+        mean = torch.full((1, FEATURES.bands), steep / FEATURES.bands)
         x = writer.rectified(graph.FEATURES, mean, torch.tensor([-steep * self.level]))
         x = writer.node("Min", x, writer.weight(torch.ones(1)))
         gap, length = self.longest_gap_frames + 1, self.shortest_syllable_frames
