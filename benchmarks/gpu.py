@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from common import SONG, SONGBOX, label, load, run, score_of
-from live import _perturbed as perturbed
+from live import perturbed
 
 from songbox.model import load_model
 from songbox.providers import gpu_name

@@ -106,14 +106,14 @@ def _write_boxes(folder, birds, boxes, seconds, silent):
     for index in range(boxes):
         bird = index % len(birds)
         model, file = folder / f"{index}.songbox", folder / f"{index}.wav"
-        save_model(_perturbed(models[bird], rng), model)
+        save_model(perturbed(models[bird], rng), model)
         song = songs[bird].take(samples + rng.integers(len(songs[bird])), mode="wrap")
         soundfile.write(file, rng.normal(0, ROOM_RMS, len(song)) if silent else song, SAMPLE_RATE)
         tables.append({"name": f"box{index}", "bird": f"bird{index}", "model": model, "file": file})
     return tables
 
 
-def _perturbed(model, rng):
+def perturbed(model, rng):
     """A model that labels as well, but shares no weights."""
     network = onnx.load_model_from_string(model.network)
     for tensor in network.graph.initializer:
