@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from songbox.cli import live, offline, rig, train
+from songbox.cli import grammar, live, offline, rig, train
 from songbox.errors import SongboxError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for command in (
     train.train,
     offline.label,
     offline.evaluate,
+    grammar.grammar,
     rig.devices,
     rig.init,
     rig.check,

@@ -77,6 +77,14 @@ def find_labelled(paths: Iterable[Path]) -> list[Labelled]:
     return [Labelled(audio, labels) for labels, audio in audio_of.items()]
 
 
+def find_label_files(folder: Path) -> list[Path]:
+    """Every CSV file in or under a folder, with or without its recording."""
+    found = unique(sorted(file for file in _walk(folder) if file.suffix.lower() == LABEL_SUFFIX))
+    if not found:
+        raise SongboxError(f"{folder}: holds no CSV label files")
+    return found
+
+
 def unique(files: Iterable[Path]) -> list[Path]:
     """The first name of each file, however many links or spellings lead to it."""
     first: dict[str, Path] = {}

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from songbox.atomic import atomic_write
@@ -27,7 +27,12 @@ Row = tuple[int, Segment]
 
 def read_labels(path: Path, duration_s: float | None = None) -> list[Segment]:
     """The file's segments in time order. With `duration_s`, they must also lie within the recording."""
-    rows = sorted(_parse(path, _read_lines(path)), key=lambda row: row[1])
+    return in_order(path, (row for row, _ in read_rows(path)), duration_s)
+
+
+def in_order(path: Path, rows: Iterable[Row], duration_s: float | None = None) -> list[Segment]:
+    """One recording's segments in time order, checked."""
+    rows = sorted(rows, key=lambda row: row[1])
     _check_times(path, rows, duration_s)
     return [segment for _, segment in rows]
 
@@ -60,11 +65,11 @@ def text_cell(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def _read_lines(path: Path) -> list[str]:
+def _read_lines(path: Path, max_bytes: int) -> list[str]:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if path.stat().st_size > max_bytes:
             raise SongboxError(
-                f"{path}: a label file may hold {MAX_FILE_BYTES // 10**6} MB at most; split the recording"
+                f"{path}: a label file may hold {max_bytes // 10**6} MB at most; split the recording"
             )
         return path.read_text(encoding="utf-8-sig").split("\n")
     except OSError as error:
@@ -112,11 +117,16 @@ def _column_name(cell: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", cell.lower()))
 
 
-def _parse(path: Path, lines: list[str]) -> Iterator[Row]:
+def read_rows(
+    path: Path, optional: Sequence[str] = (), max_bytes: int = MAX_FILE_BYTES
+) -> Iterator[tuple[Row, dict[str, str]]]:
+    """Each row as the file has it, with its cells in those of the `optional` columns that are there."""
+    lines = _read_lines(path, max_bytes)
     header_row, separator = _find_header(path, lines)
     records = _records(path, lines, header_row, separator)
     names = [_column_name(cell) for cell in next(records)[1]]
-    for column in COLUMNS:
+    further = {column: names.index(column) for column in optional if column in names}
+    for column in (*COLUMNS, *further):
         if names.count(column) != 1:
             raise SongboxError(f"{path}, row {header_row}: needs exactly one column named {column}")
     places = [names.index(column) for column in COLUMNS]
@@ -128,7 +138,8 @@ def _parse(path: Path, lines: list[str]) -> Iterator[Row]:
                 f"{where}: has {len(cells)} cells but the header names {len(names)}; name every column, "
                 f"and put quotes around a number or label that holds {separator!r}"
             )
-        onset, offset, label = (cells[place] if place < len(cells) else "" for place in places)
+        cells += [""] * (len(names) - len(cells))
+        onset, offset, label = (cells[place] for place in places)
         segment = Segment(
             _seconds(where, "onset_s", onset), _seconds(where, "offset_s", offset), _label(where, label)
         )
@@ -139,7 +150,7 @@ def _parse(path: Path, lines: list[str]) -> Iterator[Row]:
                 f"{where}: the times {onset!r} and {offset!r} make this file mix decimal points and "
                 "commas; use one decimal mark and no thousands separator"
             )
-        yield row, segment
+        yield (row, segment), {column: cells[place] for column, place in further.items()}
 
 
 def _seconds(where: str, column: str, cell: str) -> float:

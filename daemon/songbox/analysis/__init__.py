@@ -1,0 +1,35 @@
+"""The grammar of stored or labelled song. docs/grammar.md describes each analysis."""
+
+from songbox.analysis.automaton import fit_automaton
+from songbox.analysis.daytime import time_of_day
+from songbox.analysis.history import fit_history
+from songbox.analysis.models import compare_models
+from songbox.analysis.sources import read_songs
+from songbox.analysis.traces import history_traces, write_traces
+from songbox.analysis.whole import Analysis, analyse
+from songbox.grammar.baseline import Baseline, fit_baseline
+from songbox.grammar.change import ChangeDetector
+from songbox.grammar.figures import figures
+from songbox.grammar.search import fit_tree
+from songbox.grammar.songs import Song, split_songs
+from songbox.grammar.tally import tally
+
+__all__ = [
+    "Analysis",
+    "Baseline",
+    "ChangeDetector",
+    "Song",
+    "analyse",
+    "compare_models",
+    "figures",
+    "fit_automaton",
+    "fit_baseline",
+    "fit_history",
+    "fit_tree",
+    "history_traces",
+    "read_songs",
+    "split_songs",
+    "tally",
+    "time_of_day",
+    "write_traces",
+]

@@ -1,0 +1,142 @@
+"""The history network: one hidden layer that predicts a syllable from the traces at its onset.
+
+It is small enough for numpy, so it needs no torch.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+from scipy.special import log_softmax
+from threadpoolctl import threadpool_limits
+
+from songbox.analysis.traces import Singles, history_traces
+from songbox.grammar.contexts import FOLDS, Corpus, Ints
+from songbox.grammar.songs import Song
+
+TAUS_S = (0.05, 0.1, 0.2, 0.3)
+HIDDEN = 128
+BATCH = 256
+RATE = 0.01
+ROUND_STEPS = 200  # at most, between looks at the validation songs
+TRIAL_ROUNDS, MAX_ROUNDS, HALVINGS = 3, 30, 5
+VALIDATION_SHARE, MAX_VALIDATION = 6, 10_000
+SCORED_AT_ONCE = 4096
+
+
+class History(Struct, frozen=True):
+    """`tau_s` does best on the validation songs of all folds together."""
+
+    likelihood: float
+    tau_s: float
+    validation_by_tau_s: dict[float, float]
+
+
+def fit_history(songs: Sequence[Song], seed: int = 0) -> History:
+    """Cross-validates on the other models' folds. Each fold chooses its own tau and when to stop."""
+    corpus, random = Corpus([song.labels for song in songs], seed), np.random.default_rng(seed)
+    splits = [_split(corpus, fold, random) for fold in range(FOLDS)]
+    best: dict[int, _Network] = {}
+    validation = {}
+    with threadpool_limits(1):  # threads only slow products this small
+        for tau_s in TAUS_S:
+            traces = history_traces(songs, corpus.labels, tau_s)
+            trials = [_Network(tau_s, traces, corpus.codes, *split, random) for split in splits]
+            for fold, network in enumerate(trials):
+                network.train(traces, TRIAL_ROUNDS)
+                if fold not in best or network.best_nats > best[fold].best_nats:
+                    best[fold] = network
+            validation[tau_s] = math.exp(sum(network.best_nats for network in trials) / FOLDS)
+        nats = 0.0
+        for fold, network in best.items():
+            traces = history_traces(songs, corpus.labels, network.tau_s)
+            network.train(traces, MAX_ROUNDS)
+            nats += network.log_likelihood(traces, np.flatnonzero(corpus.fold == fold))
+    return History(math.exp(nats / len(corpus.codes)), max(TAUS_S, key=validation.__getitem__), validation)
+
+
+def _split(corpus: Corpus, held_out: int, random: np.random.Generator) -> tuple[Ints, Ints]:
+    """The syllables outside a fold, divided by song into training and validation."""
+    outside = corpus.fold != held_out
+    songs = random.permutation(np.unique(corpus.song[outside]))
+    validating = np.isin(corpus.song, songs[::VALIDATION_SHARE])
+    return np.flatnonzero(outside & ~validating), random.permutation(np.flatnonzero(validating))[
+        :MAX_VALIDATION
+    ]
+
+
+class _Network:
+    def __init__(
+        self,
+        tau_s: float,
+        traces: Singles,
+        codes: Ints,
+        training: Ints,
+        validation: Ints,
+        random: np.random.Generator,
+    ) -> None:
+        self.tau_s, self.best_nats = tau_s, -math.inf
+        self._codes, self._training, self._validation, self._random = codes, training, validation, random
+        sample = traces[random.choice(training, MAX_VALIDATION)]
+        self._mean, self._scale = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(0.01))
+        classes = traces.shape[1]
+        # All weights are views of one array, so that Adam takes one step for them all.
+        self._weights, self._gradient, self._first, self._second = np.zeros(
+            (4, 2 * classes * HIDDEN + HIDDEN + classes), np.float32
+        )
+        self._layers, self._slopes = _views(self._weights, classes), _views(self._gradient, classes)
+        self._layers[0][:] = random.normal(0, math.sqrt(2 / classes), (classes, HIDDEN))
+        self._best = self._weights.copy()
+        self._steps = self._halvings = 0
+
+    def train(self, traces: Singles, rounds: int) -> None:
+        """Whenever validation stalls, goes back to the best weights and halves the rate."""
+        steps = min(ROUND_STEPS, max(10, 2 * len(self._training) // BATCH))
+        for _ in range(rounds):
+            for batch in self._random.choice(self._training, (steps, BATCH)):
+                self._step(traces[batch], self._codes[batch])
+            nats = self.log_likelihood(traces, self._validation) / len(self._validation)
+            self._halvings += nats < self.best_nats + 1e-4
+            if nats > self.best_nats:
+                self.best_nats, self._best = nats, self._weights.copy()
+            self._weights[:] = self._best
+            if self._halvings > HALVINGS:
+                return
+
+    def log_likelihood(self, traces: Singles, syllables: Ints) -> float:
+        nats = 0.0
+        for part in np.array_split(syllables, len(syllables) // SCORED_AT_ONCE + 1):
+            logs = log_softmax(self._forward(traces[part])[2], axis=1)
+            nats += float(logs[np.arange(len(part)), self._codes[part]].sum(dtype=float))
+        return nats
+
+    def _forward(self, traces: Singles) -> tuple[Singles, Singles, Singles]:
+        into, hidden_bias, out, out_bias = self._layers
+        inputs = (traces - self._mean) * self._scale
+        hidden = np.maximum(inputs @ into + hidden_bias, 0)
+        return inputs, hidden, hidden @ out + out_bias
+
+    def _step(self, traces: Singles, codes: Ints) -> None:
+        inputs, hidden, scores = self._forward(traces)
+        # The floor keeps out denormal numbers, which are slow.
+        error = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
+        error /= error.sum(axis=1, keepdims=True)
+        error[np.arange(BATCH), codes] -= 1
+        back = (error @ self._layers[2].T) * (hidden > 0)
+        for slope, value in zip(
+            self._slopes,
+            (inputs.T @ back, back.sum(axis=0), hidden.T @ error, error.sum(axis=0)),
+            strict=True,
+        ):
+            slope[:] = value
+        self._steps += 1
+        self._first += 0.1 * (self._gradient + 1e-12 - self._first)
+        self._second += 0.001 * (self._gradient**2 + 1e-12 - self._second)
+        rate = RATE / 2**self._halvings * math.sqrt(1 - 0.999**self._steps) / (1 - 0.9**self._steps)
+        self._weights -= rate * self._first / np.sqrt(self._second)
+
+
+def _views(flat: Singles, classes: int) -> list[Singles]:
+    into, hidden_bias, out, out_bias = np.split(flat, np.cumsum([classes * HIDDEN, HIDDEN, classes * HIDDEN]))
+    return [into.reshape(classes, HIDDEN), hidden_bias, out.reshape(HIDDEN, classes), out_bias]

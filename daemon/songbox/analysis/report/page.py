@@ -1,0 +1,51 @@
+"""Fills the page's template."""
+
+import base64
+import io
+import warnings
+from importlib import resources
+from pathlib import Path
+
+import jinja2
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from songbox.analysis import summary
+from songbox.analysis.report import plots
+from songbox.analysis.report.diagram import syntax_diagram
+from songbox.analysis.whole import Analysis
+from songbox.atomic import atomic_write
+
+
+def write_report(path: Path | str, analysis: Analysis, title: str) -> None:
+    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    with matplotlib.style.context(["default", plots.STYLE]), warnings.catch_warnings():
+        # Text stays text in the SVG, so the browser finds the letters that matplotlib's font lacks.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        drawn = {
+            "diagram": syntax_diagram(analysis),
+            "branches": plots.branch_points(analysis),
+            "hours": plots.over_the_day(analysis),
+            "days": plots.over_the_days(analysis),
+            "runs": plots.run_lengths(analysis),
+            "thirds": plots.thirds(analysis),
+            "models": plots.models(analysis),
+            "course": plots.course(analysis),
+        }
+        images = {name: _image(figure) for name, figure in drawn.items() if figure}
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    page = environment.from_string(template).render(
+        title=title,
+        analysis=analysis,
+        headline=summary.headline(analysis),
+        tables=summary.tables(analysis) | {"tree": summary.tree_table(analysis)},
+        images=images,
+    )
+    with atomic_write(Path(path)) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def _image(figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"

@@ -1,0 +1,225 @@
+"""The report's charts. Each returns None where there is nothing to draw."""
+
+import math
+from collections.abc import Callable
+from datetime import date, datetime
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from songbox.analysis.daytime import DayTime
+from songbox.analysis.summary import model_scores
+from songbox.analysis.whole import Analysis
+from songbox.grammar.baseline import common_labels
+from songbox.grammar.figures import BranchPoint
+
+BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
+COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's, for colour-blind readers
+STYLE: dict[str, Any] = {
+    "text.parse_math": False,  # a label may hold a dollar sign
+    "svg.fonttype": "none",
+    "svg.hashsalt": "songbox",
+    "font.size": 11,
+    "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
+    "axes.titlesize": 11,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+WIDTH = 11.0
+MAX_PANELS, MAX_BARS, MAX_LABELS = 9, 20, 30
+MIN_PLOTTED_VISITS, MIN_PLOTTED_SYLLABLES = 10, 100
+
+
+def short(text: str, length: int = 24) -> str:
+    """The end of a long text, which in a context is its newest labels."""
+    return text if len(text) <= length else "…" + text[1 - length :]
+
+
+def branch_points(analysis: Analysis) -> Figure | None:
+    points = analysis.overall.branch_points[:MAX_BARS]
+    if not points:
+        return None
+    figure = Figure((WIDTH, 0.8 + 0.34 * len(points)))
+    axes, colour = figure.subplots(), _colours(analysis)
+    for row, point in enumerate(points):
+        left = 0.0
+        for branch in sorted(point.branches, key=lambda branch: branch.label):
+            share = branch.probability
+            axes.barh(row, share, left=left, color=colour.get(branch.label, GREY), ec="white")
+            text = f"{short(branch.label, 8)} {share:.2f}" if share >= 0.1 else short(branch.label, 3)
+            if share >= 0.03:
+                axes.text(left + share / 2, row, text, ha="center", va="center", color="white", weight="bold")
+            left += share
+        axes.text(1.01, row, f"{point.entropy_bits:.2f} bits, n = {point.visits:,}", va="center", color=GREY)
+    axes.set_yticks(range(len(points)), [short(point.context) for point in points])
+    axes.set(
+        xlim=(0, 1), ylim=(len(points) - 0.5, -0.5), xlabel="Probability of the next syllable", ylabel="After"
+    )
+    return figure
+
+
+def over_the_day(analysis: Analysis) -> Figure | None:
+    first = analysis.time_of_day.first_hour if analysis.time_of_day else 0
+    wraps = analysis.time_of_day is not None and first + analysis.time_of_day.light_hours > 24
+
+    def draw(axes: Axes, own: DayTime) -> dict[float, BranchPoint]:
+        axes.set_xlabel("Hour of the day")
+        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 3, 6]))
+        axes.xaxis.set_major_formatter(lambda hour, _: f"{hour % 24:g}")
+        axes.set_title("daily rhythm" * own.rhythm.significant, loc="right", color=RED)
+        return {hour + 0.5 + 24 * (wraps and hour < first): point for hour, point in own.hours.items()}
+
+    return _probabilities(analysis, draw)
+
+
+def over_the_days(analysis: Analysis) -> Figure | None:
+    def draw(axes: Axes, own: DayTime) -> dict[float, BranchPoint]:
+        axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+        axes.xaxis.set_major_formatter(lambda day, _: f"{date.fromordinal(round(day)):%d %b}")
+        axes.set_title("days differ" * own.by_day.significant, loc="right", color=RED)
+        return {date.fromisoformat(day).toordinal(): point for day, point in own.days.items()}
+
+    several = analysis.time_of_day and any(len(own.days) > 1 for own in analysis.time_of_day.branch_points)
+    return _probabilities(analysis, draw) if several else None
+
+
+def _probabilities(
+    analysis: Analysis, draw: Callable[[Axes, DayTime], dict[float, BranchPoint]]
+) -> Figure | None:
+    """A panel for each branch point, first those that do better split. `draw` sets up its time axis."""
+    if not analysis.time_of_day or not analysis.time_of_day.branch_points:
+        return None
+    shown = sorted(analysis.time_of_day.branch_points, key=lambda own: not own.best.significant)[:MAX_PANELS]
+    overall = {point.context: point for point in analysis.overall.branch_points}
+    figure, panels = _panels(len(shown))
+    colour = _colours(analysis)
+    for axes, own in zip(panels, shown, strict=True):
+        points = sorted(
+            (x, point) for x, point in draw(axes, own).items() if point.visits >= MIN_PLOTTED_VISITS
+        )
+        labels, lines = _common(overall[own.context])[: len(COLOURS)], []
+        for label in labels:
+            rows = [
+                (x, b.probability, b.low, b.high) for x, p in points for b in p.branches if b.label == label
+            ]
+            x, middle, low, high = np.reshape(rows, (-1, 4)).T
+            line = colour.get(label, GREY)
+            axes.vlines(x, low, high, color=line, lw=1.2)
+            gaps = np.flatnonzero(np.diff(x) > 1) + 1  # no line across times without song
+            lines += axes.plot(
+                np.insert(x, gaps, np.nan), np.insert(middle, gaps, np.nan), "o-", ms=4, color=line
+            )
+        axes.set_title(f"After {short(own.context, 18)}", loc="left", weight="bold")
+        axes.set(ylim=(0, 1.17), yticks=[0, 0.25, 0.5, 0.75, 1])
+        names = [short(label, 6) for label in labels]
+        axes.legend(
+            lines, names, ncols=6, loc="upper center", borderaxespad=0, handlelength=1, columnspacing=1
+        )
+    figure.supylabel("Probability of the next syllable", size=11)
+    return figure
+
+
+def run_lengths(analysis: Analysis) -> Figure | None:
+    repeated = [own for own in analysis.overall.repeats if own.mean_length >= 1.01]
+    shown = sorted(repeated, key=lambda own: -own.mean_length)[:MAX_PANELS]
+    if not shown:
+        return None
+    figure, panels = _panels(len(shown))
+    for axes, own in zip(panels, shown, strict=True):
+        counts = np.array(list(own.lengths.values()))
+        axes.bar(list(own.lengths), counts / counts.sum(), color=BLUE)
+        axes.set_title(short(own.label, 10), loc="left", weight="bold")
+        axes.set_title(f"mean {own.mean_length:.2f}, n = {counts.sum():,}", loc="right", color=GREY)
+        axes.set(xlabel="Run length", xlim=(0.3, max(4, *own.lengths) + 0.7))
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
+    figure.supylabel("Share of runs", size=11)
+    return figure
+
+
+def thirds(analysis: Analysis) -> Figure:
+    commonest = sorted(analysis.labels, key=lambda label: -sum(t.frequencies[label] for t in analysis.thirds))
+    labels = sorted(commonest[:MAX_LABELS])
+    figure = Figure((WIDTH, 2.8))
+    axes = figure.subplots()
+    for n, (name, third) in enumerate(zip(("First", "Middle", "Last"), analysis.thirds, strict=True)):
+        places, heights = np.arange(len(labels)) + 0.27 * (n - 1), [third.frequencies[x] for x in labels]
+        axes.bar(places, heights, 0.27, color=COLOURS[n], label=f"{name}: {third.divergence_bits:.3f} bits")
+    crowded = len(labels) * max(map(len, labels)) > 80
+    axes.set_xticks(range(len(labels)), [short(label, 12) for label in labels], rotation=60 * crowded)
+    axes.set_ylabel("Share of syllables")
+    figure.legend(loc="outside upper center", ncols=3)
+    return figure
+
+
+def models(analysis: Analysis) -> Figure | None:
+    if not (scores := model_scores(analysis)):
+        return None
+    figure = Figure((WIDTH, 3.4))
+    axes = figure.subplots()
+    for row, ((_, likelihood), colour) in enumerate(
+        zip(scores, [GREY] * 4 + [BLUE] * 4 + [RED], strict=True)
+    ):
+        axes.plot(likelihood, row, "o", ms=9, color=colour)
+        axes.annotate(f"{likelihood:.3f}", (likelihood, row), (9, 0), textcoords="offset points", va="center")
+    axes.set_yticks(range(len(scores)), [name for name, _ in scores])
+    axes.set(xlabel="Held-out likelihood per syllable", ylim=(len(scores) - 0.5, -0.5), xmargin=0.15)
+    return figure
+
+
+def course(analysis: Analysis) -> Figure | None:
+    if len(analysis.hours) < 2:
+        return None
+    figure = Figure((WIDTH, 4.6))
+    rate, bits = figure.subplots(2, sharex=True)
+    days = np.array([_days(hour.start_time + 1800) for hour in analysis.hours])
+    rate.vlines(days, 0, [hour.figures.bouts for hour in analysis.hours], color=GREY, lw=2)
+    rate.set(ylabel="Songs per hour", ylim=(0, None))
+    full = np.array([hour.figures.syllables >= MIN_PLOTTED_SYLLABLES for hour in analysis.hours])
+    values = np.array(
+        [(hour.figures.entropy_bits, hour.figures.surprise_bits) for hour in analysis.hours], float
+    )
+    bits.plot(days[full], values[full, 0], "o", ms=3.5, color=BLUE, label="Entropy")
+    if baseline := analysis.baseline:
+        bits.plot(days[full], values[full, 1], "o", ms=3.5, color=COLOURS[4], label="Surprise")
+        for axes in (rate, bits):
+            axes.axvspan(_days(baseline.start_time), _days(baseline.end_time), color="#eeeeee", zorder=0)
+    for change in analysis.changes or []:
+        bits.axvline(_days(change.time), color=RED, lw=1)
+    bits.set(ylabel="Bits per syllable", xlim=(days[0] - 0.1, days[-1] + 0.1))
+    bits.legend(loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2)
+    locator = AutoDateLocator()  # type: ignore[no-untyped-call]
+    bits.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    return figure
+
+
+def _days(unix_s: float) -> float:
+    return float(date2num(datetime.fromtimestamp(unix_s)))  # type: ignore[no-untyped-call]
+
+
+def _panels(count: int) -> tuple[Figure, list[Axes]]:
+    columns = min(count, 3)
+    rows = math.ceil(count / columns)
+    figure = Figure((WIDTH * max(columns, 1.3) / 3, 2.6 * rows))
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def _common(point: BranchPoint) -> list[str]:
+    return common_labels({branch.label: branch.count for branch in point.branches})
+
+
+def _colours(analysis: Analysis) -> dict[str, str]:
+    """A label has one colour throughout, and as far as possible not that of a label that it competes with."""
+    rivals = [_common(point) for point in analysis.overall.branch_points]
+    colour: dict[str, str] = {}
+    for label in dict.fromkeys(label for labels in rivals for label in labels):
+        taken = [colour.get(rival) for labels in rivals if label in labels for rival in labels]
+        colour[label] = min(
+            (taken.count(c), [*colour.values()].count(c), n, c) for n, c in enumerate(COLOURS)
+        )[-1]
+    return colour

@@ -1,0 +1,71 @@
+"""Reads songs from a table, a folder of label files, or the daemon's state."""
+
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from songbox.analysis.stored import stored_songs
+from songbox.config import load_config
+from songbox.errors import SongboxError
+from songbox.grammar.bouts import MIN_SYLLABLES
+from songbox.grammar.songs import Song, split_songs
+from songbox.outputs.store import FILE_NAME
+from songbox.recordings.days import read_recordings
+from songbox.recordings.folders import AUDIO_SUFFIXES, find_label_files
+
+MAX_SYLLABLES = 5_000_000
+
+
+def read_songs(
+    source: Path | str, bird: str | None = None, since: float | None = None, until: float | None = None
+) -> list[Song]:
+    """The songs that start from `since` and before `until`, in Unix seconds, in the order sung.
+
+    `bird` chooses among the birds in the daemon's state.
+    """
+    source = Path(source)
+    low, high = -math.inf if since is None else since, math.inf if until is None else until
+    if low >= high:
+        raise SongboxError("the time range ends before it begins")
+    ranged = since is not None or until is not None
+    database = _database(source)
+    if bird is not None and not database:
+        raise SongboxError(f"{source}: holds labels, not the daemon's state, so there is no bird to choose")
+
+    songs, syllables = [], 0
+    for song in stored_songs(database, bird, low, high) if database else _labelled_songs(source):
+        if ranged and song.origin_time is None:
+            raise SongboxError(f"{source}: {song.recording} has no `start` column, so no time range applies")
+        if low <= song.start_time < high:
+            songs.append(song)
+            syllables += len(song.labels)
+        if syllables > MAX_SYLLABLES:
+            raise SongboxError(f"{source}: has over {MAX_SYLLABLES:,} syllables; choose a shorter time range")
+    if not songs:
+        raise SongboxError(
+            f"{source}: holds no song{' in that time range' if ranged else ''}; "
+            f"a song is at least {MIN_SYLLABLES} syllables with gaps under 300 ms, timed in seconds"
+        )
+    return sorted(songs, key=lambda song: song.start_time) if is_timed(songs) else songs
+
+
+def is_timed(songs: Sequence[Song]) -> bool:
+    return all(song.origin_time is not None for song in songs)
+
+
+def _database(source: Path) -> Path | None:
+    if not source.exists():
+        raise SongboxError(f"{source}: no such file or folder")
+    if source.is_dir():
+        return source / FILE_NAME if (source / FILE_NAME).exists() else None
+    if source.suffix.lower() == ".toml":
+        return Path(load_config(source).state_dir) / FILE_NAME
+    if source.suffix.lower() in AUDIO_SUFFIXES:
+        raise SongboxError(f"{source}: is a recording; give the labels that `songbox label` makes of it")
+    return source if source.suffix.lower() == Path(FILE_NAME).suffix else None
+
+
+def _labelled_songs(source: Path) -> Iterator[Song]:
+    for path in find_label_files(source) if source.is_dir() else [source]:
+        for name, start_time, segments in read_recordings(path):
+            yield from split_songs(segments, start_time, name)

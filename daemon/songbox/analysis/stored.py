@@ -1,0 +1,75 @@
+"""Cuts a bird's stored syllables into the songs that the daemon counted."""
+
+import itertools
+import logging
+import sqlite3
+import sys
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from songbox.errors import SongboxError
+from songbox.grammar.songs import Song, song_spans
+
+log = logging.getLogger(__name__)
+
+MARGIN_S = 3600  # longer than any bout, so that the range's ends cut none
+BATCH = 100_000
+
+
+def stored_songs(path: Path, bird: str | None, since: float, until: float) -> Iterator[Song]:
+    """Songs in and around a time range. `bird` may be None where only one has sung."""
+    try:
+        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            database.execute("BEGIN")  # one view of a database that the daemon may be writing
+            yield from _songs(database, _bird(path, database, bird), since - MARGIN_S, until + MARGIN_S)
+    except sqlite3.Error as error:
+        raise SongboxError(f"{path}: cannot be read as the daemon's database: {error}") from error
+
+
+def _bird(path: Path, database: sqlite3.Connection, bird: str | None) -> str:
+    birds: list[str] = [name for (name,) in database.execute("SELECT DISTINCT bird FROM syllables")]
+    if not birds:
+        raise SongboxError(f"{path}: holds no syllables yet")
+    if bird is None and len(birds) == 1:
+        return birds[0]
+    if bird is None or bird not in birds:
+        fault = "holds several birds" if bird is None else f"holds no bird named {bird!r}"
+        raise SongboxError(f"{path}: {fault}; choose with --bird from {', '.join(sorted(birds))}")
+    return bird
+
+
+def _songs(database: sqlite3.Connection, bird: str, since: float, until: float) -> Iterator[Song]:
+    breaks = defaultdict(list)
+    statuses = "SELECT run, box, sample FROM statuses WHERE bird = ? ORDER BY sample"
+    for run, box, sample in database.execute(statuses, (bird,)):
+        breaks[run, box].append(sample)
+    rows = database.execute(
+        "SELECT run, box, model, onset_sample, offset_sample, label, onset_time, offset_time FROM syllables "
+        "WHERE bird = ? AND onset_time BETWEEN ? AND ? ORDER BY run, box, onset_sample",
+        (bird, since, until),
+    )
+    models = set()
+    for (_, box, model, _), unbroken in itertools.groupby(
+        rows, lambda row: (*row[:3], bisect_right(breaks[row[:2]], row[3]))
+    ):
+        models.add(model)
+        waiting: list[tuple[int, int, str, float, float]] = []
+        while True:  # in batches, as a stretch without a break can last for weeks
+            batch = [row[3:] for row in itertools.islice(unbroken, BATCH)]
+            waiting += batch
+            spans = list(song_spans([row[2] for row in waiting], (row[:2] for row in waiting)))
+            # The last song may go on in the next batch.
+            rest = 0 if not batch or not spans else spans.pop().start
+            for span in spans:
+                _, _, labels, onsets, offsets = zip(*waiting[span], strict=True)
+                yield Song(tuple(map(sys.intern, labels)), onsets, offsets, 0.0, str(box))
+            if not batch:
+                break
+            del waiting[:rest]
+    if len(models) > 1:
+        log.warning(
+            "%s was labelled by %d models; a new model can look like a new grammar", bird, len(models)
+        )

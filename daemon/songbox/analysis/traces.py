@@ -1,0 +1,62 @@
+"""History traces: for each class, the sum over its earlier onsets of exp(-elapsed / tau)."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from songbox.atomic import atomic_write
+from songbox.grammar.contexts import Corpus
+from songbox.grammar.songs import Song
+from songbox.recordings.labels import text_cell
+from songbox.song import UNKNOWN
+
+Singles = NDArray[np.float32]
+
+
+def history_traces(songs: Sequence[Song], labels: Sequence[str], tau_s: float) -> Singles:
+    """A row for each recognised syllable, at its onset, and a column for each label.
+
+    Traces start from 0 at each song and after each `?`.
+    """
+    column = {label: code for code, label in enumerate(labels)} | {UNKNOWN: -1}
+    codes = np.array([code for song in songs for code in (-1, *map(column.__getitem__, song.labels))] + [-1])
+    onsets_s = np.array([onset for song in songs for onset in (0.0, *song.onsets_s)])
+    traces = np.zeros((len(codes), len(labels)), np.float32)
+    known = codes >= 0
+    places = np.flatnonzero(known[1:] & ~known[:-1]) + 1
+    while len(places := places[known[places + 1]]):  # all songs take each step together
+        traces[places + 1] = traces[places]
+        traces[places + 1, codes[places]] += 1
+        traces[places + 1] *= np.exp((onsets_s[places] - onsets_s[places + 1]) / tau_s)[:, None]
+        places = places + 1
+    return traces[known]
+
+
+def write_traces(path: Path, songs: Sequence[Song], tau_s: float) -> None:
+    """A CSV row for each recognised syllable: each trace at its onset, then its mean until the next onset."""
+    labels = Corpus([song.labels for song in songs]).labels
+    with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        columns = [f"{kind}_{label}" for kind in ("trace", "mean") for label in labels]
+        writer.writerow(["song", "recording", "onset_s", "until_s", "label", *columns])
+        for number, song in enumerate(songs, 1):
+            spans = zip(song.labels, song.onsets_s, [*song.onsets_s[1:], song.offsets_s[-1]], strict=True)
+            known = (span for span in spans if span[0] != UNKNOWN)
+            for (label, onset_s, until_s), trace in zip(
+                known, history_traces([song], labels, tau_s), strict=True
+            ):
+                taus = max(until_s - onset_s, 1e-9) / tau_s
+                mean = trace.copy()
+                mean[labels.index(label)] += 1
+                mean *= -np.expm1(-taus) / taus
+                cells = [
+                    number,
+                    text_cell(song.recording),
+                    f"{onset_s:.6f}",
+                    f"{until_s:.6f}",
+                    text_cell(label),
+                ]
+                writer.writerow(cells + [f"{value:.6g}" for value in trace.tolist() + mean.tolist()])

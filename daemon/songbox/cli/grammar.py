@@ -1,0 +1,122 @@
+"""`songbox grammar`."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from songbox.cli.terminal import printable, show_warnings
+from songbox.errors import SongboxError
+
+if TYPE_CHECKING:
+    from songbox.analysis import Analysis, Baseline
+
+MAX_TERMINAL_ROWS = 20
+
+
+def grammar(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SOURCE",
+            help="A table of labels, a folder of them, or the daemon's config or state folder.",
+        ),
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="REPORT.html", help="Write a report with figures.")
+    ] = None,
+    traces: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the history traces.")] = None,
+    bird: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which bird of the daemon's state.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help="From this local time on.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before this local time.")] = None,
+    baseline_days: Annotated[
+        int, typer.Option(min=1, metavar="N", help="The baseline is the first N days with song.")
+    ] = 2,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Or take it from an earlier --json.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the folds and the network.")] = 0,
+) -> None:
+    """Analyse the grammar of a bird's song."""
+    import msgspec
+
+    from songbox.analysis import analyse, read_songs, write_traces
+
+    show_warnings()
+    _check_output(out, "<!doctype html>")
+    _check_output(traces, "song,recording,")
+    usual = _read_baseline(baseline) if baseline else baseline_days
+    songs = read_songs(source, bird, _time("--since", since), _time("--until", until))
+    try:
+        analysis = analyse(songs, usual, seed)
+    except SongboxError as error:
+        raise SongboxError(f"{source}: {error}") from error
+    if as_json:
+        typer.echo(msgspec.json.encode(analysis))
+    else:
+        _print_summary(analysis)
+    if out:
+        from songbox.analysis.report import write_report
+
+        write_report(out, analysis, printable(bird or source.resolve().stem))
+    if traces:
+        if not analysis.history_network:
+            raise SongboxError(f"{traces}: not written, as there are too few songs to choose a time constant")
+        write_traces(traces, songs, analysis.history_network.tau_s)
+
+
+def _time(option: str, text: str | None) -> float | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError) as error:
+        raise SongboxError(f'{option} is {text!r}; write it like 2012-03-22 or "2012-03-22 08:57"') from error
+
+
+def _check_output(path: Path | None, opening: str) -> None:
+    """Before the work, and so that a slip of the hand cannot replace someone's labels."""
+    if path and not path.parent.is_dir():
+        raise SongboxError(f"{path}: there is no folder {path.parent}")
+    if path and path.exists():
+        if not path.is_file():
+            raise SongboxError(f"{path}: is not a file; give the name of the file to write")
+        with path.open("rb") as file:
+            if file.read(len(opening)) not in (b"", opening.encode()):
+                raise SongboxError(f"{path}: holds something else; choose another name, or delete it")
+
+
+def _read_baseline(path: Path) -> "Baseline":
+    import msgspec
+
+    from songbox.analysis import Baseline
+
+    try:
+        document = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
+        return msgspec.json.decode(document.get("baseline", b"null"), type=Baseline)
+    except msgspec.DecodeError as error:
+        raise SongboxError(f"{path}: holds no baseline ({error}); give the output of --json") from error
+
+
+def _print_summary(analysis: "Analysis") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from songbox.analysis.summary import headline, tables
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    for line in headline(analysis) + analysis.notes:
+        console.print(printable(line), soft_wrap=True)
+    for title, header, rows in tables(analysis).values():
+        if rows:
+            columns = (Column(name, overflow="fold") for name in header)
+            table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+            for row in rows[:MAX_TERMINAL_ROWS]:
+                table.add_row(*map(printable, row))
+            console.print(f"\n{title}", style="bold")
+            console.print(table)
+            if len(rows) > MAX_TERMINAL_ROWS:
+                console.print(f"and {len(rows) - MAX_TERMINAL_ROWS} more in --json and --out")

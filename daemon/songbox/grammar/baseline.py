@@ -1,0 +1,150 @@
+"""A bird's usual grammar: its tree, its probabilities, and how far they wander of their own accord."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+from msgspec import Struct
+
+from songbox.errors import SongboxError
+from songbox.grammar.contexts import Floats, Ints
+from songbox.grammar.search import fit_plain_tree
+from songbox.grammar.songs import Song
+from songbox.grammar.tally import Tally, add_counts, tally
+from songbox.grammar.tree import SuffixTree, context_name, spell
+from songbox.grammar.windows import hour_start
+from songbox.song import UNKNOWN
+
+MIN_SONGS = 20
+MIN_VISITS = 50
+MIN_SHARE = 0.05
+MIN_BRANCH_COUNT = 3
+
+
+class Usual(Struct, frozen=True):
+    """One transition in the baseline. The `sd`s are standard deviations of its probability.
+
+    `bout_dispersion` is how many times more its count varies between bouts than independent draws would.
+    """
+
+    probability: float
+    bout_dispersion: float
+    hour_sd: float
+    day_sd: float
+    estimate_sd: float
+
+
+class Baseline(Struct, frozen=True, dict=True):
+    """Plain JSON through msgspec. `usual` is by context name, then next label."""
+
+    start_time: float
+    end_time: float
+    tree: SuffixTree
+    tally: Tally
+    usual: dict[str, dict[str, Usual]]
+
+    @cached_property
+    def branches(self) -> dict[str, list[str]]:
+        """The branch points, each with its common next labels."""
+        following = self.tally.following
+        return {name: common_labels(counts) for name, counts in following.items() if is_branch(name, counts)}
+
+    def surprise_bits(self, name: str, counts: Mapping[str, int]) -> float:
+        """The total for these syllables after a context. One visit is spread over all labels, seen or not."""
+        seen = self.tally.following.get(name, {})
+        visits, spread = sum(seen.values()) + 1, 1 / (len(self.tree.labels) + 1)
+        return sum(n * math.log2(visits / (seen.get(label, 0) + spread)) for label, n in counts.items())
+
+
+def common_labels(counts: Mapping[str, int]) -> list[str]:
+    least = max(MIN_BRANCH_COUNT, MIN_SHARE * sum(counts.values()))
+    return sorted(label for label, count in counts.items() if count >= least)
+
+
+def is_branch(name: str, counts: Mapping[str, int]) -> bool:
+    return name != UNKNOWN and len(common_labels(counts)) > 1
+
+
+def local_day(unix_s: float) -> int:
+    return date(*time.localtime(unix_s)[:3]).toordinal()
+
+
+def pooled_names(tree: SuffixTree) -> dict[str, str]:
+    """For the contexts of a label that has several, the name of them all together, such as `* f`."""
+    split = {node.context[-1] for node in tree.nodes if len(node.context) > 1}
+    return {
+        context_name(node.context): f"* {spell(node.context[-1:])}"
+        for node in tree.nodes
+        if node.context and node.context[-1] in split
+    }
+
+
+def with_pooled(following: dict[str, dict[str, int]], pooled: Mapping[str, str]) -> dict[str, dict[str, int]]:
+    """A change that is shared by all of a label's contexts shows sooner in their sum."""
+    sums: dict[str, dict[str, int]] = {}
+    for name in filter(pooled.__contains__, following):
+        add_counts(sums.setdefault(pooled[name], {}), following[name])
+    return following | sums
+
+
+def fit_baseline(songs: Sequence[Song], seed: int = 0) -> Baseline:
+    """Two days of song or more are best, as one cannot show how days differ."""
+    if len(songs) < MIN_SONGS:
+        raise SongboxError(f"a baseline needs at least {MIN_SONGS} songs, and there are {len(songs)}")
+    tree = fit_plain_tree([song.labels for song in songs], seed)
+    pooled, total = pooled_names(tree), Tally()
+    bouts: defaultdict[str, list[tuple[int, int, dict[str, int]]]] = defaultdict(list)
+    for song in songs:
+        own, when = tally(tree, [song]), (hour_start(song.start_time), local_day(song.start_time))
+        total.add(own)
+        for name, counts in with_pooled(own.following, pooled).items():
+            bouts[name].append((*when, counts))
+
+    usual = {}
+    for name, counts in sorted(with_pooled(total.following, pooled).items()):
+        if name != UNKNOWN and sum(counts.values()) >= MIN_VISITS:
+            hours, days, sung = zip(*bouts[name], strict=True)
+            visits = np.array([sum(bout.values()) for bout in sung], float)
+            usual[name] = {
+                label: _usual(
+                    np.array([bout.get(label, 0) for bout in sung], float),
+                    visits,
+                    np.unique(hours, return_inverse=True)[1],
+                    np.unique(days, return_inverse=True)[1],
+                )
+                for label in common_labels(counts)
+            }
+    times = [song.start_time for song in songs]
+    return Baseline(min(times), max(times), tree, total, usual)
+
+
+def _usual(counts: Floats, visits: Floats, hour: Ints, day: Ints) -> Usual:
+    """A nested analysis of variance by the method of moments: bouts within hours within days."""
+    total = float(visits.sum())
+    probability = float(counts.sum()) / total
+    binomial = probability * (1 - probability)
+    if not binomial:
+        return Usual(probability, 1.0, 0.0, 0.0, 0.0)
+    hour_visits, day_visits = np.bincount(hour, visits), np.bincount(day, visits)
+    by_hour = np.bincount(hour, counts)[hour] / hour_visits[hour]
+    by_day = np.bincount(day, counts)[day] / day_visits[day]
+
+    def beyond(squares: Floats, expected: float, weight: float) -> float:
+        return max(0.0, (float(visits @ squares) - expected) / weight) if weight >= 1 else 0.0
+
+    bouts, hours, days = len(visits), len(hour_visits), len(day_visits)
+    noise = binomial + beyond((counts / visits - by_hour) ** 2, binomial * (bouts - hours), bouts - hours)
+    hours_in_days = float(visits @ (hour_visits[hour] / day_visits[day]))
+    hours_in_all, days_in_all = (
+        float(hour_visits @ hour_visits) / total,
+        float(day_visits @ day_visits) / total,
+    )
+    hourly = beyond((by_hour - by_day) ** 2, noise * (hours - days), total - hours_in_days)
+    expected = noise * (days - 1) + hourly * (hours_in_days - hours_in_all)
+    daily = beyond((by_day - probability) ** 2, expected, total - days_in_all)
+    estimate = (noise + hourly * hours_in_all + daily * days_in_all) / total
+    return Usual(probability, noise / binomial, math.sqrt(hourly), math.sqrt(daily), math.sqrt(estimate))

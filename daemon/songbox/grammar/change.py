@@ -1,0 +1,133 @@
+"""Says, bout by bout, when a transition has left the range that it kept in the baseline.
+
+Each common transition has cumulative-sum tests, up and down. They weigh a move against the edge of the
+bird's usual range, not against its mean, so ordinary hours and days add up to nothing.
+"""
+
+import math
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from songbox.grammar.baseline import Baseline, Usual, common_labels, pooled_names, with_pooled
+from songbox.grammar.songs import Song
+from songbox.grammar.tally import add_counts, tally
+
+ALARM_NATS = 8.0
+MAX_BOUT_NATS = ALARM_NATS / 4  # one odd or misheard bout is not a change
+MIN_MARGIN = 0.04
+MOVES = ((1.0, 0.18), (2.5, 0.08))
+"""A quick test and a patient one: the usual range in standard deviations, and the move beyond its edge."""
+SETTLING_VISITS = 300
+CERTAIN = 0.995
+
+
+class GrammarChange(Struct, frozen=True):
+    """After `context`, the probability of `label` went from `old` to `new`, at about `since_time`.
+
+    `new` is the share in the `visits` that raised the alarm, so it tends to overstate the move.
+    """
+
+    time: float
+    since_time: float
+    context: str
+    label: str
+    old: float
+    new: float
+    visits: int
+
+
+class _Test(Struct):
+    label: str
+    old: float
+    hit_nats: float
+    miss_nats: float
+    nats: float = 0.0
+    since_time: float = 0.0
+    hits: int = 0
+    visits: int = 0
+
+
+class DetectorState(Struct):
+    """All that a detector remembers, by context name. Plain JSON through msgspec."""
+
+    tests: dict[str, list[_Test]]
+    settling: dict[str, dict[str, int]] = {}
+
+
+class ChangeDetector:
+    """After an alarm, a context's next visits set its new level, so one change is reported once."""
+
+    def __init__(self, baseline: Baseline, state: DetectorState | None = None) -> None:
+        self.baseline = baseline
+        self.state = state or DetectorState({name: list(_tests(own)) for name, own in baseline.usual.items()})
+        self._pooled = pooled_names(baseline.tree)
+
+    def add(self, song: Song) -> list[GrammarChange]:
+        """Takes songs in the order that they were sung, and returns the changes that this one confirms."""
+        changes = []
+        for name, counts in with_pooled(tally(self.baseline.tree, [song]).following, self._pooled).items():
+            if name in self.state.settling:
+                self._settle(name, counts)
+            elif change := self._test(name, counts, song.start_time):
+                changes.append(change)
+                self.state.settling[name] = {}
+                if self._pooled.get(name) in self.state.tests:  # its sum would report the same change
+                    self.state.settling[self._pooled[name]] = {}
+        return changes
+
+    def _test(self, name: str, counts: dict[str, int], time: float) -> GrammarChange | None:
+        visits, alarm = sum(counts.values()), None
+        for test in self.state.tests.get(name, ()):
+            hits = counts.get(test.label, 0)
+            nats = test.nats + min(hits * test.hit_nats + (visits - hits) * test.miss_nats, MAX_BOUT_NATS)
+            if nats <= 0:
+                test.nats = 0.0
+                continue
+            if not test.nats:
+                test.since_time, test.hits, test.visits = time, 0, 0
+            test.nats = nats
+            test.hits += hits
+            test.visits += visits
+            if nats >= (alarm.nats if alarm else ALARM_NATS):
+                alarm = test
+        if alarm is None:
+            return None
+        new = alarm.hits / alarm.visits
+        return GrammarChange(time, alarm.since_time, name, alarm.label, alarm.old, new, alarm.visits)
+
+    def _settle(self, name: str, counts: dict[str, int]) -> None:
+        seen = self.state.settling[name]
+        add_counts(seen, counts)
+        visits = sum(seen.values())
+        if visits < SETTLING_VISITS:
+            return
+        before = self.baseline.usual[name]
+        widest = max(before.values(), key=_sd)
+        now = {}
+        for label in common_labels(seen):
+            usual, share = before.get(label, widest), seen[label] / visits
+            sampling_sd = math.sqrt(usual.bout_dispersion * share * (1 - share) / visits)
+            # Few visits lie in one hour of one day, so they carry that hour's luck too.
+            estimate_sd = math.hypot(sampling_sd, usual.hour_sd, usual.day_sd)
+            now[label] = replace(usual, probability=share, estimate_sd=estimate_sd)
+        self.state.tests[name] = list(_tests(now))
+        del self.state.settling[name]
+
+
+def _sd(usual: Usual) -> float:
+    return math.hypot(usual.hour_sd, usual.day_sd, usual.estimate_sd)
+
+
+def _tests(transitions: dict[str, Usual]) -> Iterator[_Test]:
+    for label, usual in transitions.items():
+        for deviations, move in MOVES:
+            margin = max(MIN_MARGIN, deviations * _sd(usual))
+            for side in (-1, 1):
+                edge = usual.probability + side * margin
+                if 1 - CERTAIN < edge < CERTAIN:
+                    moved = min(max(edge + side * move, 1 - CERTAIN), CERTAIN)
+                    hit, miss = math.log(moved / edge), math.log((1 - moved) / (1 - edge))
+                    dispersion = usual.bout_dispersion
+                    yield _Test(label, usual.probability, hit / dispersion, miss / dispersion)

@@ -1,0 +1,72 @@
+"""The probabilistic suffix tree: which past matters, and what it predicts."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+
+from msgspec import Struct
+
+from songbox.song import UNKNOWN
+
+START = ""
+"""Stands before a song's first syllable. No label is empty."""
+
+Context = tuple[str, ...]
+"""The latest labels, oldest first."""
+
+
+class Node(Struct, frozen=True):
+    """What follows a context. Each label that is not listed has the probability `SuffixTree.floor`."""
+
+    context: Context
+    visits: int
+    probabilities: dict[str, float]
+
+
+class SuffixTree(Struct, frozen=True, dict=True):
+    """Holds every suffix of each of its contexts. The empty tree counts song as a first-order model does."""
+
+    labels: list[str] = []
+    nodes: list[Node] = []
+    floor: float = 0.0
+
+    @cached_property
+    def _nodes(self) -> dict[Context, Node]:
+        return {node.context: node for node in self.nodes}
+
+    def walk(self, labels: Sequence[str]) -> Iterator[tuple[int, Context]]:
+        """The place of each recognised syllable of a song, and the longest context before it.
+
+        The last label is always a context, in the tree or not. After a `?` the context is empty.
+        """
+        past, nodes, oldest = (START, *labels), self._nodes, 0
+        for place, label in enumerate(labels):
+            if label == UNKNOWN:
+                oldest = place + 2
+                continue
+            first = max(place, oldest)
+            while first > oldest and past[first - 1 : place + 1] in nodes:
+                first -= 1
+            yield place, past[first : place + 1]
+
+    def probability(self, past: Context, label: str) -> float:
+        """The chance of a label, from the longest suffix of `past` that the tree holds."""
+        for first in range(len(past) + 1):
+            if node := self._nodes.get(past[first:]):
+                return node.probabilities.get(label, self.floor)
+        return self.floor
+
+
+@lru_cache(maxsize=65_536)
+def context_name(context: Context) -> str:
+    """`^ i i` is a song that opens with two i, and `?` is an unknown past. No two contexts share a name."""
+    return spell(context) or UNKNOWN
+
+
+def spell(labels: Iterable[str]) -> str:
+    """Labels with spaces between. One that could be misread there is put in quotes."""
+    return " ".join(
+        json.dumps(label, ensure_ascii=False) if re.search(r'[\s"]|^[*^]$', label) else label or "^"
+        for label in labels
+    )

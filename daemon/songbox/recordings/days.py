@@ -1,0 +1,74 @@
+"""Read a table of labels from many recordings, each with its name and its local start time."""
+
+import re
+import sys
+import warnings
+from collections import defaultdict
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from dateutil import parser
+
+from songbox.errors import SongboxError
+from songbox.recordings.labels import Row, in_order, read_rows
+from songbox.song import Segment
+
+MAX_TABLE_BYTES = 500_000_000
+_YEAR_LAST = re.compile(r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
+_FIX = "write it like 2012-03-22 08:57"
+
+
+class Recording(NamedTuple):
+    """`start_time` is in Unix seconds, or None where the table has no `start` column."""
+
+    name: str
+    start_time: float | None
+    segments: list[Segment]
+
+
+def read_recordings(path: Path) -> list[Recording]:
+    """A plain label file, without the columns `start` and `recording`, is one recording."""
+    groups: defaultdict[tuple[str | None, str], list[Row]] = defaultdict(list)
+    for (row, segment), cells in read_rows(path, ("start", "recording"), MAX_TABLE_BYTES):
+        if "" in cells.values():
+            column = next(column for column, cell in cells.items() if not cell)
+            raise SongboxError(f"{path}, row {row}: {column} is empty; fill it in on every row")
+        shared = Segment(segment.onset_s, segment.offset_s, sys.intern(segment.label))
+        groups[cells.get("start"), cells.get("recording", path.stem)].append((row, shared))
+
+    times = _start_times(path, {start: rows[0][0] for (start, _), rows in groups.items() if start})
+    recordings: defaultdict[tuple[float | None, str], list[Row]] = defaultdict(list)
+    for (start, name), rows in groups.items():
+        recordings[times[start] if start else None, name] += rows
+    return [Recording(name, start, in_order(path, rows)) for (start, name), rows in recordings.items()]
+
+
+def _start_times(path: Path, rows: dict[str, int]) -> dict[str, float]:
+    """A date such as 03/04/2012 is read in the order that the table's other dates show."""
+    numbers = {cell: (int(m[1]), int(m[2])) for cell in rows if (m := _YEAR_LAST.search(cell))}
+    day_first = any(first > 12 for first, _ in numbers.values())
+    month_first = any(second > 12 for _, second in numbers.values())
+    times = {}
+    for cell, row in rows.items():
+        where = f"{path}, row {row}: start is {cell[:40]!r}"
+        if day_first == month_first and len(set(numbers.get(cell, ()))) > 1:
+            raise SongboxError(f"{where}, and the table does not show if day or month is first; {_FIX}")
+        try:
+            times[cell] = _parse(cell, day_first and cell in numbers).timestamp()
+        except (ValueError, OverflowError, OSError, parser.UnknownTimezoneWarning) as error:
+            raise SongboxError(f"{where}, not a date with a time of day; {_FIX}") from error
+    return times
+
+
+def _parse(cell: str, day_first: bool) -> datetime:
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", parser.UnknownTimezoneWarning)
+        # The parser fills what is missing from a default, so two defaults show whether anything is.
+        one, other = (
+            parser.parse(cell, default=datetime(2000 + n, n, n, n), dayfirst=day_first) for n in (1, 3)
+        )
+    if one != other:
+        raise ValueError("incomplete")
+    moment: datetime = one
+    return moment
