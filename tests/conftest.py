@@ -1,9 +1,12 @@
+import hashlib
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from songbox.demo import MODEL_PATH, synth
@@ -29,6 +32,20 @@ def train_together(jobs):
     assert not any(training.returncode for training in trainings), outputs
 
 
+@contextmanager
+def cached_models(request, name):
+    """A folder that this process alone may fill. It is kept until the code that makes models changes."""
+    parts = [
+        "training",
+        *(f"daemon/songbox/{part}" for part in ("demo", "grammar", "model", "recogniser", "recordings")),
+    ]
+    sources = [Path(__file__), *sorted(path for part in parts for path in (ROOT / part).rglob("*.py"))]
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+    folder = Path(os.environ.get("SONGBOX_TEST_MODELS") or request.config.cache.mkdir(f"models-{digest}"))
+    with FileLock(folder / f"{name}.lock"):
+        yield folder
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real, labelled song."""
@@ -39,18 +56,23 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def model_paths(tmp_path_factory):
+def model_paths(request, tmp_path_factory):
     """Models of synthetic birds 0 and 1."""
-    folder = tmp_path_factory.mktemp("synthetic1")
-    synth.write_recordings(folder / "song", bird=1, seconds=60, seed=0)
-    train_together([[folder / "song", "--out", folder / "bird1.songbox", "--steps", 400]])
-    return [MODEL_PATH, folder / "bird1.songbox"]
+    with cached_models(request, "synthetic") as folder:
+        if not (path := folder / "bird1.songbox").exists():
+            synth.write_recordings(song := tmp_path_factory.mktemp("synthetic1"), bird=1, seconds=60, seed=0)
+            train_together([[song, "--out", path, "--steps", 400]])
+    return [MODEL_PATH, path]
 
 
 @pytest.fixture(scope="session")
-def real_models(shared, tmp_path_factory):
+def real_models(request, shared):
     """Models of two real finches, by name, trained on two minutes of song with the defaults."""
-    folder = tmp_path_factory.mktemp("real")
-    models = {bird: folder / f"{bird}.songbox" for bird in ("bird0", "gy6or6")}
-    train_together([shared / "song" / bird / "train-2min", "--out", path] for bird, path in models.items())
+    with cached_models(request, "real") as folder:
+        models = {bird: folder / f"{bird}.songbox" for bird in ("bird0", "gy6or6")}
+        train_together(
+            [shared / "song" / bird / "train-2min", "--out", path]
+            for bird, path in models.items()
+            if not path.exists()
+        )
     return models

@@ -3,12 +3,15 @@
 import csv
 import json
 import shutil
+import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
 import urllib.error
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 import jsonschema
@@ -71,6 +74,16 @@ def label_offline(model, audio_path):
         return list(csv.DictReader(file))
 
 
+def stored(folder, table):
+    with closing(sqlite3.connect(folder / "state/songbox.sqlite")) as database:
+        database.row_factory = sqlite3.Row
+        return [dict(row) for row in database.execute(f"SELECT * FROM {table}")]
+
+
+def saved_song(folder):
+    return sorted((folder / "state/song").rglob("*.wav"))
+
+
 def assert_match_schemas(events):
     validators = {
         path.stem: jsonschema.Draft202012Validator(json.loads(path.read_text()))
@@ -83,10 +96,10 @@ def assert_match_schemas(events):
 class Rig:
     """A running daemon, with everything that its subscriber has received."""
 
-    def __init__(self, folder, boxes, env=None):
-        self.log_path = folder / "daemon.log"
+    def __init__(self, folder, boxes, env=None, **settings):
+        self.folder, self.log_path = folder, folder / "daemon.log"
         with self.log_path.open("w") as log:
-            self.daemon = PrivateDaemon(write_config(folder, boxes), stderr=log, env=env)
+            self.daemon = PrivateDaemon(write_config(folder, boxes, **settings), stderr=log, env=env)
         self.process, self.config = self.daemon.process, self.daemon.config
         self.events = []
         self._collector = threading.Thread(target=self.events.extend, args=[self.daemon.events()])
@@ -117,6 +130,24 @@ class Rig:
         found = self.select(type, **fields)
         assert len(found) >= count, self.log
         return found
+
+    def expect_more(self, type, count=1, **fields):
+        """Wait for this many such events from now on."""
+        before = len(self.select(type, **fields))
+        return self.expect(type, before + count, **fields)[before:]
+
+    def alerts(self, box):
+        rows = json.loads(self.get("/status")[1] or '{"boxes": []}')["boxes"]
+        return next((set(row["alerts"]) for row in rows if row["box"] == box), None)
+
+    def reload(self, boxes, **settings):
+        """Rewrite the config, send SIGHUP, and return what the log says of it."""
+        before = len(self.log)
+        write_config(
+            self.folder, boxes, **{"publish": self.config.publish, "http": self.config.http} | settings
+        )
+        self.process.send_signal(signal.SIGHUP)
+        return wait_for(lambda: "reloaded" in self.log[before:] and self.log[before:], lambda: self.log)
 
     def get(self, path):
         return http_get(f"http://{self.config.http}{path}")

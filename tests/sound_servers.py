@@ -38,7 +38,7 @@ def private_env():
             "PULSE_SERVER": f"unix:{folder}/no-server",
             "DBUS_SESSION_BUS_ADDRESS": f"unix:path={folder}/no-bus",
             "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={folder}/no-bus",
-            "JACK_DEFAULT_SERVER": "songbox-test",
+            "JACK_DEFAULT_SERVER": f"songbox-test-{os.getpid()}",
             "JACK_NO_START_SERVER": "1",
             "JACK_NO_AUDIO_RESERVATION": "1",
         }

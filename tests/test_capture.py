@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from songbox.capture.devices import Device, NoSuchDeviceError, find_device
+from songbox.capture.devices import Device, NoSuchDeviceError, find_device, name_by_port
 from songbox.capture.ring import CAPACITY, MAX_BLOCK, Ring
 from songbox.capture.timekeeper import Timekeeper
 from songbox.errors import SongboxError
@@ -20,7 +20,7 @@ def test_the_ring_gives_back_what_was_written(lengths, read_every):
     for number, end in enumerate(np.cumsum(lengths).tolist()):
         ring.write(audio[:, end - lengths[number] : end])
         if number % read_every == 0:
-            assert np.array_equal(ring.read(start + position, start + end), audio[:, position:end])
+            assert np.array_equal(ring.read([0, 1], start + position, start + end), audio[:, position:end])
             position = end
 
 
@@ -28,16 +28,16 @@ def test_the_ring_refuses_what_was_overwritten_or_lost():
     ring = Ring(1)
     for _ in range(CAPACITY // MAX_BLOCK):
         ring.write(np.ones((1, MAX_BLOCK), np.float32))
-    assert ring.read(0, 10) is None
-    assert ring.read(CAPACITY - 10, CAPACITY) is not None
+    assert ring.read([0], 0, 10) is None
+    assert ring.read([0], CAPACITY - 10, CAPACITY) is not None
     ring.skip_to(CAPACITY + 5)
-    assert ring.read(CAPACITY - 10, CAPACITY + 5) is None
+    assert ring.read([0], CAPACITY - 10, CAPACITY + 5) is None
 
 
 def run_card(seconds, rate=32_000, lost=range(0), flagged=False, delay_s=lambda _: 0.0, speed=1.0):
     """A card with a click half a second before the end. Returns its ring and the click's time error."""
     ring = Ring(1)
-    keeper = Timekeeper(ring, rate)
+    keeper = Timekeeper(ring, rate, 1)
     size = round(rate * BLOCK_S)
     audio = np.zeros((1, seconds * rate), np.float32)
     audio[0, -rate // 2] = 1
@@ -49,7 +49,7 @@ def run_card(seconds, rate=32_000, lost=range(0), flagged=False, delay_s=lambda 
                 audio[:, number * size : (number + 1) * size], arrival, flagged and number == lost.stop
             )
     first = ring.header.end - 24_000
-    click = first + ring.read(first, ring.header.end).argmax()
+    click = first + ring.read([0], first, ring.header.end).argmax()
     return ring, ring.header.origin + click / 32_000 - (START + (seconds - 0.5) / speed)
 
 
@@ -62,6 +62,23 @@ def test_lost_audio_shifts_no_later_time(rate, flagged):
     assert ring.header.origin == pytest.approx(START, abs=0.001)
 
 
+@given(st.integers(20, 100), st.integers(3, 60), st.integers(1, 4))
+def test_no_sample_is_ever_given_a_wrong_time_by_an_unflagged_loss(first_lost, lost, burst):
+    ring = Ring(1)
+    keeper, position = Timekeeper(ring, 32_000, 1), 0
+    for number in range(300):
+        if not first_lost <= number < first_lost + lost:
+            arrival = START + (number // burst + 1) * burst * BLOCK_S
+            keeper.write(np.arange(512 * number, 512 * number + 512, dtype=np.float32)[None], arrival, False)
+        position = max(position, ring.header.start)
+        if ring.header.end > position and number >= burst:
+            (true_samples,) = ring.read([0], position, ring.header.end)
+            stated_s = ring.header.origin + np.arange(position, ring.header.end) / 32_000
+            assert np.abs(stated_s - START - true_samples / 32_000).max() < 0.01
+            position = ring.header.end
+    assert position > 295 * 512
+
+
 @given(stall_at=st.integers(1, 200), stall_s=st.floats(0, 4), seed=st.integers(0, 9))
 def test_late_blocks_are_not_taken_for_lost_ones(stall_at, stall_s, seed):
     jitter_s = np.random.default_rng(seed).exponential(0.01, 1000)
@@ -70,7 +87,7 @@ def test_late_blocks_are_not_taken_for_lost_ones(stall_at, stall_s, seed):
     assert abs(error_s) < 0.003
 
 
-@pytest.mark.parametrize("speed", [0.9997, 1.0003])
+@pytest.mark.parametrize("speed", [0.9997, 0.9999, 1.0001, 1.0003])
 def test_times_follow_a_drifting_card(speed):
     ring, error_s = run_card(120, speed=speed)
     assert ring.header.start == 0
@@ -95,3 +112,28 @@ def test_a_card_is_found_by_its_name_alone():
         find_device("mic", 9, devices)
     with pytest.raises(NoSuchDeviceError):
         find_device("other", 1, devices)
+
+
+def test_an_absent_card_is_not_replaced_by_one_with_a_longer_name():
+    devices = [Device(0, "mic2, ALSA", 8, 48_000), Device(1, "rig_b, ALSA", 8, 48_000)]
+    for name in ("mic", "rig"):
+        with pytest.raises(NoSuchDeviceError):
+            find_device(name, 1, devices, others=["rig_b"])
+
+
+def test_twin_cards_go_by_their_usb_port_even_while_one_is_busy():
+    alsa_cards = (
+        " 0 [PCH            ]: HDA-Intel - HDA Intel PCH\n"
+        "                      HDA Intel PCH at 0xf7f10000 irq 32\n"
+        " 1 [OCTACAPTURE    ]: USB-Audio - OCTA-CAPTURE\n"
+        "                      Roland OCTA-CAPTURE at usb-0000:00:14.0-2, high speed\n"
+        " 2 [OCTACAPTURE_1  ]: USB-Audio - OCTA-CAPTURE\n"
+        "                      Roland OCTA-CAPTURE at usb-0000:00:14.0-2.1, high speed\n"
+    )
+    free = ["HDA Intel PCH: Analog (hw:0,0), ALSA", "OCTA-CAPTURE: USB Audio (hw:2,0), ALSA"]
+    devices = name_by_port([Device(number, name, 8, 48_000) for number, name in enumerate(free)], alsa_cards)
+    assert [find_device(name, 1, devices).number for name in ("HDA Intel", "usb-0000:00:14.0-2.1")] == [0, 1]
+    with pytest.raises(SongboxError, match="another card of the same make"):
+        find_device("OCTA-CAPTURE", 1, devices)
+    with pytest.raises(NoSuchDeviceError):
+        find_device("usb-0000:00:14.0-2", 1, devices)

@@ -38,6 +38,14 @@ def test_defaults_are_loopback_and_paths_count_from_the_file(tmp_path):
         (BOX.replace('bird = "b"', ""), "[[box]] 1: `bird` is missing"),
         (BOX.replace('"card"', "3"), "`device` is not valid; give a card's name"),
         (BOX.replace('"card"', '"3"'), "card numbers change"),
+        (BOX.replace('"card"', '"OCTA (hw:1,0)"'), "card numbers change"),
+        (BOX + 'lights = "7-9"', "[[box]] 1 (box1): `lights`: '7-9' is not a clear span"),
+        ("keep_song_days = 0\n" + BOX, "`keep_song_days` is not valid"),
+        ("allowed_keys = [1]\n" + BOX, "`allowed_keys` is not valid"),
+        ('publish = "tcp://*:5556"\n' + BOX, "give `secret_key` and `allowed_keys`"),
+        ('publish = "tcp://127.example:5556"\n' + BOX, "give `secret_key` and `allowed_keys`"),
+        ('secret_key = "rig.key_secret"\n' + BOX, "go together"),
+        ('http = "0.0.0.0:9556"\n' + BOX, "set `public_http = true`"),
         (BOX.replace("box1", "a/b"), "`name` is not valid"),
         (BOX.replace("box1", "a\\n"), "`name` is not valid"),
         (BOX.replace('"m"', '"C:\\new\\bird"'), "in single quotes"),
@@ -74,7 +82,8 @@ def test_any_value_is_taken_or_explained(tmp_path_factory, key, value, in_box):
     except SongboxError as error:
         assert "; " in str(error) or "give " in str(error)
     else:
-        assert str(value).rpartition("/")[2] in str(getattr(config.box[0] if in_box else config, key))
+        taken = getattr(config.box[0] if in_box else config, key)
+        assert str(value).rpartition("/")[2] in str(list(taken) if isinstance(taken, tuple) else taken)
 
 
 def test_init_writes_a_valid_config_and_never_overwrites(tmp_path):

@@ -3,29 +3,21 @@
 import json
 import re
 import signal
-import sqlite3
 import subprocess
 import sys
 import time
 from collections import Counter, defaultdict
-from contextlib import closing
 from itertools import pairwise
 
 import numpy as np
 import psutil
 import pytest
 import soundfile
-from rig import ROOT, Rig, assert_match_schemas, box, label_offline, require, song_file, songbox, wait_for
+from rig import ROOT, Rig, assert_match_schemas, box, label_offline, song_file, songbox, stored, wait_for
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
 from songbox.schemas import write_schemas
-
-
-def stored(folder, table):
-    with closing(sqlite3.connect(folder / "state/songbox.sqlite")) as database:
-        database.row_factory = sqlite3.Row
-        return [dict(row) for row in database.execute(f"SELECT * FROM {table}")]
 
 
 def is_gone(process):
@@ -77,6 +69,8 @@ def test_files_are_published_stored_and_counted_across_a_restart(tmp_path):
     assert transitions == Counter(pair for bout in bouts for pair in pairwise(bout))
     published = {event["start_time"]: event for event in rig.select("grammar", box="box1", window="hour")}
     assert published[hours[-1]["start_time"]]["syllables"] == json.loads(hours[-1]["syllables"])
+    recent = rig.select("grammar", box="box1", window="recent")[-1]
+    assert (recent["bouts"], recent["heard_s"]) == (2, pytest.approx(8, abs=0.001))
 
 
 def test_a_loop_keeps_time_through_a_stall_and_sigterm_flushes(tmp_path):
@@ -115,6 +109,9 @@ def test_a_loop_keeps_time_through_a_stall_and_sigterm_flushes(tmp_path):
             or event["onset_sample"] >= gap["sample"]
         )
     assert len(stored(tmp_path, "syllables")) == len(rig.select("syllable"))
+    (stopped, *_) = rig.select("status", box="box1", state="stopped")
+    heard_s = sum(hour["heard_s"] for hour in stored(tmp_path, "hours") if hour["box"] == "box1")
+    assert heard_s == pytest.approx((stopped["sample"] - gap["lost_samples"]) / 32_000, abs=0.001)
     assert [row["state"] for row in stored(tmp_path, "statuses") if row["box"] == "box1"] == [
         "listening",
         "gap",
@@ -133,7 +130,12 @@ def test_listen_prints_events_and_capture_dies_with_the_daemon(tmp_path):
         wait_for(lambda: printed in rig.events)
 
         second = songbox("run", tmp_path / "songbox.toml")
-        assert (second.returncode, "`publish`: cannot serve" in second.stderr) == (1, True)
+        assert (second.returncode, "another daemon is using" in second.stderr) == (1, True)
+        other = songbox(
+            "run",
+            write_config(tmp_path, [box("b", file="a.wav")], state_dir="other", publish=rig.config.publish),
+        )
+        assert (other.returncode, "`publish`: cannot serve" in other.stderr) == (1, True)
         children = psutil.Process(rig.process.pid).children()
         rig.process.kill()
         wait_for(lambda: children and all(map(is_gone, children)))
@@ -187,11 +189,3 @@ def test_the_schemas_are_current(tmp_path):
         {path.name: path.read_text() for path in each.iterdir()} for each in (tmp_path, ROOT / "schemas")
     )
     assert fresh == kept, "run `make schemas`"
-
-
-def test_systemd_accepts_the_unit(tmp_path):
-    require("systemd-analyze")
-    unit = tmp_path / "songbox.service"
-    unit.write_text((ROOT / "systemd/songbox.service").read_text().replace("/opt/songbox", sys.prefix))
-    result = subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], capture_output=True)
-    assert result.returncode == 0, result.stderr

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from songbox.events import SyllableEvent
 from songbox.grammar.bouts import MAX_SYLLABLES, BoutFinder
 from songbox.grammar.counts import Counts, count_bout
-from songbox.grammar.windows import Hours, Recent, hour_start
+from songbox.grammar.windows import Hours, Recent, count_heard, hour_start, minute_start
 
 NOON = hour_start(1_800_000_000)
 
@@ -20,7 +20,7 @@ def sung(labels, start_s=0.0, gaps_ms=None):
     for label, gap_ms in zip(labels, gaps_ms or [50] * len(labels), strict=True):
         times = [start_s + sample / 32_000 for sample in (onset, onset + 1600)]
         syllables.append(
-            SyllableEvent(1, "box", "bird", "run", 1, label, 1.0, onset, onset + 1600, *times, "m")
+            SyllableEvent(1, "box", "bird", "run", 1, 1, label, 1.0, onset, onset + 1600, *times, "m")
         )
         onset += 1600 + 32 * gap_ms
     return syllables
@@ -67,9 +67,14 @@ def test_entropies():
     assert Counts().summary()["transition_entropy_bits"] is None
 
 
+def add(window, bout):
+    for minute, counts in count_bout(bout, minute_start).items():
+        window.add(minute, counts)
+
+
 def test_a_bout_across_the_hour_is_shared_out():
     hours = Hours({})
-    hours.add(sung("aaabbbbb", NOON - 0.25))
+    add(hours, sung("aaabbbbb", NOON - 0.25))
     assert [complete for _, _, complete in hours.report(NOON - 0.1)] == [False, False]
     before = Counts(1, {"a": 3}, {"a": {"a": 2}})
     after = Counts(0, {"b": 5}, {"a": {"b": 1}, "b": {"b": 4}})
@@ -78,13 +83,20 @@ def test_a_bout_across_the_hour_is_shared_out():
 
 
 def test_recent_counts_forget_after_sixty_minutes():
-    recent = Recent(NOON + 5)
-    recent.add(sung("a" * 8, NOON + 10))
-    recent.add(sung("b" * 8, NOON + 70))
+    recent = Recent({})
+    add(recent, sung("a" * 8, NOON + 10))
+    add(recent, sung("b" * 8, NOON + 70))
     start, counts = recent.total(NOON + 3599)
-    assert (start, counts.syllables) == (NOON + 5, {"a": 8, "b": 8})
+    assert (start, counts.syllables) == (NOON, {"a": 8, "b": 8})
     start, counts = recent.total(NOON + 3611)
     assert (start, counts.syllables) == (NOON + 60, {"b": 8})
+
+
+@given(st.floats(0, 200), st.floats(0, 200))
+def test_time_heard_is_shared_among_its_minutes(start_s, length_s):
+    heard = [counts.heard_s for counts in count_heard(NOON + start_s, NOON + start_s + length_s).values()]
+    assert sum(heard) == pytest.approx(length_s, abs=1e-5)
+    assert all(0 <= seconds <= 60 for seconds in heard)
 
 
 def test_hours_are_those_of_the_local_clock():

@@ -4,21 +4,20 @@ import json
 import signal
 import subprocess
 import sys
-import urllib.parse
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import soundfile
 import soxr
+from monitoring_servers import prometheus
 from rapidfuzz.distance import Levenshtein
-from rig import Rig, assert_match_schemas, box, http_get, label_offline, require, song_file, songbox, wait_for
-from sound_servers import jack_server, play, private_env, pulse_card, running
+from rig import Rig, assert_match_schemas, box, label_offline, song_file, songbox, stored, wait_for
+from sound_servers import jack_server, play, private_env, pulse_card
 
 from songbox.demo import MODEL_PATH
-from songbox.demo.launch import free_addresses, write_config
+from songbox.demo.launch import write_config
 from songbox.recordings.audio import read_audio
 
 
@@ -26,30 +25,6 @@ from songbox.recordings.audio import read_audio
 def env():
     with private_env() as env:
         yield env
-
-
-@contextmanager
-def prometheus(folder, target):
-    """A real Prometheus that scrapes the target. Yields a function that runs a query."""
-    require("prometheus")
-    job = {"job_name": "songbox", "scrape_interval": "500ms", "static_configs": [{"targets": [target]}]}
-    (folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
-    (address,) = free_addresses(1)
-
-    def query(expression):
-        status, body = http_get(f"http://{address}/api/v1/query?query={urllib.parse.quote(expression)}")
-        return json.loads(body)["data"]["result"] if status == 200 else []
-
-    with running(
-        [
-            "prometheus",
-            f"--web.listen-address={address}",
-            "--config.file=prometheus.yml",
-            "--storage.tsdb.path=tsdb",
-        ],
-        cwd=folder,
-    ):
-        yield query
 
 
 def labels(rows):
@@ -202,6 +177,43 @@ def test_two_cards_at_once_and_then_one_dies(tmp_path, env):
     assert after == pytest.approx(before, abs=0.5)
 
 
+def test_a_card_that_is_absent_then_frozen_comes_back_and_the_other_loses_nothing(tmp_path, env):
+    song = read_audio(song_file(tmp_path / "song.wav", 4))
+    boxes = [box("steady", device="steady", channel=1), box("fickle", device="fickle", channel=1)]
+    with pulse_card("steady", env), Rig(tmp_path, boxes, env) as rig, ThreadPoolExecutor() as player:
+        rig.expect("status", box="fickle", state="lost")
+        with pulse_card("fickle", env) as server:
+            rig.expect("status", box="fickle", state="listening")
+            playing = player.submit(play, "fickle", env, {1: np.tile(song, 2)})
+            rig.expect("syllable", box="fickle", count=3)
+            server.send_signal(signal.SIGSTOP)
+            try:
+                rig.expect_more("status", box="fickle", state="lost")
+            finally:
+                server.send_signal(signal.SIGCONT)
+            rig.expect_more("status", box="fickle", state="listening")
+            playing.result()
+            # A box that joins a running card must not make it stop.
+            assert "INFO reloaded" in rig.reload([*boxes, box("added", device="steady", channel=5)])
+            play("steady", env, {5: song})
+            rig.expect("bout", box="added")
+            rig.stop()
+
+    assert_heard_as_offline(rig, "added", label_offline(MODEL_PATH, tmp_path / "song.wav"))
+    statuses = stored(tmp_path, "statuses")
+    assert not any(row["lost_samples"] for row in statuses if row["box"] == "steady")
+    (back,) = [row for row in statuses if row["box"] == "fickle" and row["lost_samples"] > 32_000]
+    sung = rig.select("syllable", box="fickle") + rig.select("bout", box="fickle")
+    before = [event for event in sung if event["offset_sample"] <= back["sample"] - back["lost_samples"]]
+    after = [event for event in sung if event["onset_sample"] >= back["sample"]]
+    assert before and after and len(before) + len(after) == len(sung)
+    heard_s = sum(hour["heard_s"] for hour in stored(tmp_path, "hours") if hour["box"] == "fickle")
+    own = [row for row in statuses if row["box"] == "fickle"]
+    assert heard_s == pytest.approx(
+        (own[-1]["sample"] - sum(row["lost_samples"] for row in own)) / 32_000, abs=0.001
+    )
+
+
 JACK_PLAYER = """
 import sys, numpy as np, sounddevice, soundfile
 song, rate = soundfile.read(sys.argv[1], dtype="float32", always_2d=True)
@@ -251,7 +263,7 @@ def test_a_card_that_cannot_do_32_khz(tmp_path, env):
     ("command", "devices", "message"),
     [
         ("run", ["twin"], "matches several cards: 'twin_a, ALSA', 'twin_b, ALSA'"),
-        ("run", ["twin_a", "IN_A"], "is the same card as 'twin_a'"),
+        ("run", ["win_a", "IN_A"], "is the same card as 'win_a'"),
         ("check", ["triplet"], "matches no free sound card"),
     ],
 )

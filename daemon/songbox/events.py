@@ -9,10 +9,13 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5556"
 
 Sample = Annotated[int, Meta(ge=0, description="Samples at 32 kHz from the start of the box's stream.")]
 Time = Annotated[float, Meta(description="Unix seconds.")]
-ModelHash = Annotated[str, Meta(description="The content hash of the model.")]
+ModelHash = Annotated[str, Meta(description="The content hash of the model, or empty for a box without one.")]
 Count = Annotated[int, Meta(ge=0)]
 Bits = Annotated[float, Meta(ge=0)]
 State = Literal["starting", "listening", "gap", "lost", "ended", "stopped"]
+Alert = Literal[
+    "dead_microphone", "clipping", "not_singing", "labels_drifted", "wrong_bird", "unfamiliar_song"
+]
 
 
 class Event(Struct, tag_field="type", frozen=True):
@@ -23,6 +26,7 @@ class Event(Struct, tag_field="type", frozen=True):
     bird: str
     run: Annotated[str, Meta(description="New at each start of the daemon.")]
     seq: Annotated[int, Meta(ge=1, description="Counts from 1 for each topic and run.")]
+    serial: Annotated[int, Meta(ge=1, description="Counts from 1 over all the events of a run.")]
 
     @classmethod
     def type_name(cls) -> str:
@@ -59,6 +63,7 @@ class GrammarEvent(Event, tag="grammar", frozen=True):
     start_time: Time
     end_time: Time
     complete: Annotated[bool, Meta(description="True once, when a clock hour is over.")]
+    heard_s: Annotated[float, Meta(ge=0, description="How many seconds of the window were heard.")]
     bouts: Count
     syllables: Annotated[dict[str, Count], Meta(description="Counts by label.")]
     transitions: Annotated[dict[str, dict[str, Count]], Meta(description="Counts by label, then next label.")]
@@ -68,18 +73,41 @@ class GrammarEvent(Event, tag="grammar", frozen=True):
 
 
 class StatusEvent(Event, tag="status", frozen=True):
-    """Whether a box is being heard."""
+    """Whether a box is being heard, and what is wrong with it."""
 
     state: State
     detail: Annotated[str, Meta(description="What went wrong, or empty.")]
     time: Time
     sample: Sample
     lost_samples: Annotated[Count, Meta(description="How many samples just before `sample` were not heard.")]
+    alerts: Annotated[dict[Alert, str], Meta(description="What needs a person, with a message for each.")]
+    sounds_like: Annotated[str, Meta(description="With `wrong_bird`, the bird that is heard.")] | None
+    lights: Literal["on", "off"] | None
+    replay_port: Annotated[int, Meta(description="Where stored events are served over TCP.")] | None
 
 
 EVENT_TYPES: tuple[type[Event], ...] = (SyllableEvent, BoutEvent, GrammarEvent, StatusEvent)
 
 
+Place = tuple[str, int]
+"""An event's `run` and `serial`."""
+
+
+class ReplayRequest(Struct, forbid_unknown_fields=True):
+    """Asks for the next stored events between two places, leaving out those earlier than `since`."""
+
+    before: tuple[str, Annotated[int, Meta(ge=0, le=2**62)]]
+    after: tuple[str, Annotated[int, Meta(ge=0, le=2**62)]] | None = None
+    since: Time = 0.0
+
+
 def topic(type_name: str, box: str) -> str:
     # Without the closing slash, a subscription to box1 would also match box10.
     return f"{type_name}/{box}/"
+
+
+def replay_endpoint(publish: str, port: int | None) -> str:
+    """The second channel, beside the first. A daemon without a port takes any that is free."""
+    return (
+        f"{publish}.replay" if publish.startswith("ipc://") else f"{publish.rpartition(':')[0]}:{port or '*'}"
+    )

@@ -9,9 +9,9 @@ from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.grammar.bouts import MIN_SYLLABLES
 from songbox.grammar.songs import Song, split_songs
-from songbox.outputs.store import FILE_NAME
 from songbox.recordings.days import read_recordings
 from songbox.recordings.folders import AUDIO_SUFFIXES, find_label_files
+from songbox.store.database import FILE_NAME
 
 MAX_SYLLABLES = 5_000_000
 

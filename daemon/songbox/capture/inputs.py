@@ -1,38 +1,69 @@
 """All the sources of a config, read as one."""
 
 import time
-from collections import defaultdict
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from songbox.capture.card import record_card
 from songbox.capture.files import Playback, play_files
+from songbox.capture.ring import Ring
 from songbox.capture.source import Change, Source
-from songbox.config import Config
+from songbox.config import MAX_CHANNELS, Box
 from songbox.song import SAMPLE_RATE, Audio
 
 POLL_S = 0.002
 
 
-class Inputs:
-    """Capture starts at the first `read`."""
+class Feed(NamedTuple):
+    """Where a box's audio comes from."""
 
-    def __init__(self, config: Config) -> None:
-        by_device = defaultdict(list)
-        for index, box in enumerate(config.box):
-            by_device[box.device].append(index)
+    source: Source
+    row: int
+
+
+class Inputs:
+    """A source starts at the first `read` after it is connected."""
+
+    def __init__(self, step_ms: int) -> None:
         self.sources: list[Source] = []
-        for device, indices in by_device.items():
-            boxes = [config.box[index] for index in indices]
-            if device:
-                record = partial(record_card, device, [box.channel or 1 for box in boxes], config.step_ms)
-                self.sources.append(Source(device, indices, record, is_card=True))
-            else:
-                playbacks = [Playback(Path(box.file), box.channel, box.loop) for box in boxes if box.file]
-                self.sources.append(Source("files", indices, partial(play_files, playbacks), is_card=False))
-        self.source_of = {box: source for source in self.sources for box in source.boxes}
-        self._step_samples = config.step_ms * SAMPLE_RATE // 1000
+        self._step_ms, self._step_samples = step_ms, step_ms * SAMPLE_RATE // 1000
+        self._cards: dict[str, Source] = {}
+        self._playing: dict[tuple[str, Playback], Feed] = {}
         self._last_read = 0.0
+
+    def connect(self, boxes: Sequence[Box]) -> dict[str, Feed]:
+        """Hear just these boxes from now on. Cards and files that stay in use run on without a break."""
+        feeds = self._connect_cards(boxes) | self._connect_files(boxes)
+        sources = list(dict.fromkeys(feed.source for feed in feeds.values()))
+        for source in set(self.sources) - set(sources):
+            source.close()
+        self.sources = sources
+        return feeds
+
+    def _connect_cards(self, boxes: Sequence[Box]) -> dict[str, Feed]:
+        names, cards = list(dict.fromkeys(box.device for box in boxes if box.device)), {}
+        for name in names:
+            rows = {box.name: box.channel - 1 for box in boxes if box.device == name and box.channel}
+            record = partial(record_card, name, max(rows.values()) + 1, names, self._step_ms)
+            card = cards[name] = self._cards.get(name) or Source(
+                name, Ring(MAX_CHANNELS), record, is_card=True
+            )
+            card.fill, card.rows = record, rows
+        self._cards = cards
+        return {box: Feed(card, row) for card in cards.values() for box, row in card.rows.items()}
+
+    def _connect_files(self, boxes: Sequence[Box]) -> dict[str, Feed]:
+        wanted = [(box.name, Playback(Path(box.file), box.channel, box.loop)) for box in boxes if box.file]
+        for key in self._playing.keys() - set(wanted):
+            self._playing.pop(key).source.rows.pop(key[0], None)
+        if new := [key for key in wanted if key not in self._playing]:
+            play = partial(play_files, [playback for _, playback in new])
+            player = Source("files", Ring(len(new)), play, is_card=False)
+            player.rows = {name: row for row, (name, _) in enumerate(new)}
+            self._playing |= {key: Feed(player, row) for row, key in enumerate(new)}
+        return {name: feed for (name, _), feed in self._playing.items()}
 
     @property
     def are_over(self) -> bool:
@@ -48,11 +79,12 @@ class Inputs:
                 return
             time.sleep(min(wait_s if wait_s > 0 else POLL_S, left_s))
 
-    def read(self) -> tuple[dict[int, Audio], list[Change]]:
+    def read(self) -> tuple[dict[str, Audio], list[Change]]:
         """The new audio of each box, and the breaks that follow it."""
         self._last_read = time.monotonic()
-        audio: dict[int, Audio] = {}
+        audio: dict[str, Audio] = {}
         return audio, [change for source in self.sources for change in source.read(audio)]
 
-    def close(self) -> list[Change]:
-        return [change for source in self.sources for change in source.close()]
+    def close(self) -> None:
+        for source in self.sources:
+            source.close()

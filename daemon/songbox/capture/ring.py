@@ -3,6 +3,8 @@
 import ctypes
 import multiprocessing
 import time
+from collections.abc import Sequence
+from multiprocessing.heap import BufferWrapper
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +17,7 @@ NO_END = 2**63 - 1
 CLIPPED = 0.999
 
 Block = NDArray[np.float32]
-"""Audio with a row for each box."""
+"""Audio with a row for each input or file."""
 
 PROCESSES = multiprocessing.get_context("spawn")
 
@@ -25,6 +27,8 @@ class _Header(ctypes.Structure):
         ("start", ctypes.c_int64),  # the first sample after the latest loss
         ("end", ctypes.c_int64),  # the sample after the newest
         ("origin", ctypes.c_double),  # time.monotonic() at sample 0
+        ("inputs", ctypes.c_int64),  # how many of a card's inputs are open
+        ("card", ctypes.c_char * 1024),  # the card that was opened first
     )
 
 
@@ -34,7 +38,8 @@ class Ring:
     def __init__(self, rows: int) -> None:
         self.rows = rows
         self.header = PROCESSES.RawValue(_Header)
-        self._audio = PROCESSES.RawArray(ctypes.c_float, rows * CAPACITY)
+        # Unlike a RawArray, this takes no memory for the rows that are never written.
+        self._audio = BufferWrapper(rows * CAPACITY * ctypes.sizeof(ctypes.c_float))
         # For each row: the sample at which its file ends, and the meter's readings.
         self.ends = PROCESSES.RawArray(ctypes.c_int64, [NO_END] * rows)
         self.rms = PROCESSES.RawArray(ctypes.c_double, rows)
@@ -42,10 +47,10 @@ class Ring:
         self.clipped = PROCESSES.RawArray(ctypes.c_double, rows)
 
     def write(self, block: Block) -> None:
-        """Append at most MAX_BLOCK samples."""
+        """Append at most MAX_BLOCK samples to the first rows."""
         written = 0
         for span in self._spans(self.header.end, block.shape[1]):
-            span[:] = block[:, written : written + span.shape[1]]
+            span[: len(block)] = block[:, written : written + span.shape[1]]
             written += span.shape[1]
         self.header.end += written
 
@@ -54,9 +59,10 @@ class Ring:
         self.header.start = sample
         self.header.end = sample
 
-    def read(self, start: int, stop: int) -> Block | None:
+    def read(self, rows: Sequence[int], start: int, stop: int) -> Block | None:
         """A copy of these samples, or None if they were lost or overwritten."""
-        block = np.concatenate(self._spans(start, min(stop - start, CAPACITY)), axis=1)
+        spans = self._spans(start, min(stop - start, CAPACITY))
+        block = np.concatenate([span[rows] for span in spans], axis=1)
         # Checked after the copy, as the writer may have moved on during it.
         return block if start >= max(self.header.start, self.header.end + MAX_BLOCK - CAPACITY) else None
 
@@ -65,7 +71,7 @@ class Ring:
         return int((time.monotonic() - self.header.origin) * SAMPLE_RATE)
 
     def _spans(self, start: int, length: int) -> tuple[Block, Block]:
-        audio = np.asarray(self._audio).reshape(self.rows, CAPACITY)
+        audio = np.frombuffer(self._audio.create_memoryview(), np.float32).reshape(self.rows, CAPACITY)
         first = start % CAPACITY
         return audio[:, first : first + length], audio[:, : max(0, first + length - CAPACITY)]
 
@@ -83,7 +89,7 @@ class Meter:
         self._samples += block.shape[1]
         if self._samples >= self._window:
             size = np.abs(np.concatenate(self._blocks, axis=1))
-            self._ring.rms[:] = np.sqrt(np.vecdot(size, size) / self._samples).tolist()
-            self._ring.peak[:] = size.max(axis=1).tolist()
-            np.asarray(self._ring.clipped)[:] += np.count_nonzero(size >= CLIPPED, axis=1)
+            self._ring.rms[: len(size)] = np.sqrt(np.vecdot(size, size) / self._samples).tolist()
+            self._ring.peak[: len(size)] = size.max(axis=1).tolist()
+            np.asarray(self._ring.clipped)[: len(size)] += np.count_nonzero(size >= CLIPPED, axis=1)
             self._blocks, self._samples = [], 0

@@ -5,8 +5,6 @@ import math
 import time
 from typing import NamedTuple
 
-import numpy as np
-
 from songbox.capture.ring import Ring
 from songbox.capture.worker import Fill, Worker
 from songbox.events import State
@@ -14,7 +12,7 @@ from songbox.song import SAMPLE_RATE, Audio
 
 OPEN_TIMEOUT_S = 15.0
 CARD_TIMEOUT_S = 2.0
-RETRY_S = 2.0
+RETRY_S = 1.5
 GAP_WARNING_INTERVAL_S = 10.0
 
 log = logging.getLogger(__name__)
@@ -23,7 +21,7 @@ log = logging.getLogger(__name__)
 class Change(NamedTuple):
     """A break in a box's audio. It comes after the audio of the same read."""
 
-    box: int
+    box: str
     state: State
     sample: int
     lost_samples: int = 0
@@ -31,30 +29,29 @@ class Change(NamedTuple):
 
 
 class Source:
-    """One card, or all the files. `boxes` has the index of the box for each row of the ring."""
+    """One card, or several files. `rows` has the ring's row for each box that is listening to it."""
 
-    def __init__(self, name: str, boxes: list[int], fill: Fill, is_card: bool) -> None:
-        self.name, self.boxes = name, boxes
-        self.ring = Ring(len(boxes))
+    def __init__(self, name: str, ring: Ring, fill: Fill, is_card: bool) -> None:
+        self.name, self.ring, self.fill = name, ring, fill
+        self.rows: dict[str, int] = {}
         self.state: State = "starting"
+        self.fault = ""
         self.position = 0
         self.lag_s = 0.0
-        self._fill, self._is_card = fill, is_card
-        self._open_rows = dict(enumerate(boxes))
+        self._is_card = is_card
         self._stretch_start = 0
-        self._fault = ""
         self._worker: Worker | None = None
         self._deadline = 0.0  # for the next audio, or with no worker for the next attempt
         self._gap_warned = -math.inf
 
     @property
     def is_over(self) -> bool:
-        return not self._open_rows
+        return not self.rows
 
     def time_of(self, sample: int) -> float:
         """The Unix time of a sample."""
         origin: float = self.ring.header.origin
-        return time.time() - time.monotonic() + origin + sample / SAMPLE_RATE
+        return _wall_clock_offset() + origin + sample / SAMPLE_RATE
 
     def wait_s(self, step_samples: int) -> float:
         """How long until another whole step can be read: zero if it can now, negative if it is late."""
@@ -62,43 +59,45 @@ class Source:
         present = self.ring.present_sample()
         return 0.0 if min(self.ring.header.end, present) >= due else (due - present - 0.5) / SAMPLE_RATE
 
-    def read(self, audio: dict[int, Audio]) -> list[Change]:
+    def read(self, audio: dict[str, Audio]) -> list[Change]:
         """Add each box's new samples to `audio`."""
         start, stop = self.position, min(self.ring.header.end, self.ring.present_sample())
         if self.is_over:
             return []
+        if self._worker and 0 < self.ring.header.inputs <= max(self.rows.values()):
+            return self._give_up("reopening the card with more inputs", retry_s=0)
         if stop <= start or self._worker is None:
             return self._supervise()
         self._deadline = time.monotonic() + (CARD_TIMEOUT_S if self._is_card else OPEN_TIMEOUT_S)
         self.lag_s = (self.ring.present_sample() - start) / SAMPLE_RATE
-        block = self.ring.read(start, stop)
+        block = self.ring.read(list(self.rows.values()), start, stop)
         if block is None or self.state != "listening":
             fell_behind = block is None and self.ring.header.start <= start
             return self._resume(stop if fell_behind else max(start, self.ring.header.start), fell_behind)
 
         self.position = stop
-        audio.update((box, block[row]) for row, box in self._open_rows.items())
+        audio.update(zip(self.rows, block, strict=True))
         changes = []
-        for row in np.flatnonzero(np.asarray(self.ring.ends) <= stop).tolist():
-            if (box := self._open_rows.pop(row, None)) is not None:
-                end, fault = self.ring.ends[row], self._worker.fault(row)
-                audio[box] = block[row, : max(0, end - start)]
+        if not self._is_card:
+            ends = self.ring.ends[:]
+            for box in [box for box, row in self.rows.items() if ends[row] <= stop]:
+                end, fault = ends[self.rows[box]], self._worker.fault(self.rows.pop(box))
+                audio[box] = audio[box][: max(0, end - start)]
                 changes.append(Change(box, "lost" if fault else "ended", end, detail=fault))
                 if fault:
                     log.error("%s", fault)
         return changes
 
-    def close(self) -> list[Change]:
+    def close(self) -> None:
         if self._worker:
             self._worker.kill()
-        return self._change("stopped")
 
     def _resume(self, sample: int, fell_behind: bool) -> list[Change]:
         lost_samples = sample - self.position
         self.position = self._stretch_start = sample
         if self.state != "listening":
             log.info("%s: listening", self.name)
-            self.state, self._fault = "listening", ""
+            self.state, self.fault = "listening", ""
             return self._change("listening", lost_samples)
         cause = "the recogniser fell behind" if fell_behind else "the card lost audio"
         if time.monotonic() > self._gap_warned + GAP_WARNING_INTERVAL_S:
@@ -111,22 +110,36 @@ class Source:
         now = time.monotonic()
         if self._worker is None:
             if now >= self._deadline:
-                self._worker, self._deadline = Worker(self._fill, self.ring), now + OPEN_TIMEOUT_S
+                self.ring.header.inputs = 0
+                self._worker, self._deadline = Worker(self.fill, self.ring), now + OPEN_TIMEOUT_S
             return []
+        if self.ring.header.inputs:  # open, so audio is due
+            self._deadline = min(self._deadline, now + CARD_TIMEOUT_S)
         alive = self._worker.is_alive()
         if now < self._deadline and (alive or self.position < self.ring.header.end):
             return []
         fault = self._worker.fault() or ("no audio is arriving" if alive else "the capture process died")
-        self._worker.kill()
-        self._worker, self._deadline = None, now + RETRY_S
-        if fault == self._fault:
+        return self._give_up(fault, RETRY_S)
+
+    def _give_up(self, fault: str, retry_s: float) -> list[Change]:
+        self.close()
+        self._worker, self._deadline = None, time.monotonic() + retry_s
+        if fault == self.fault:
             return []
         log.error("%s: %s", self.name, fault)
-        self.state, self._fault = "lost", fault
+        self.state, self.fault = "lost", fault
         changes = self._change("lost", detail=fault)
         if not self._is_card:  # playing the files again would store their song twice
-            self._open_rows.clear()
+            self.rows.clear()
         return changes
 
     def _change(self, state: State, lost_samples: int = 0, detail: str = "") -> list[Change]:
-        return [Change(box, state, self.position, lost_samples, detail) for box in self._open_rows.values()]
+        return [Change(box, state, self.position, lost_samples, detail) for box in self.rows]
+
+
+def _wall_clock_offset() -> float:
+    # Read again if this thread was held up between the two clocks.
+    while True:
+        before, wall, after = time.monotonic(), time.time(), time.monotonic()
+        if after - before < 0.0005:
+            return wall - after

@@ -8,23 +8,26 @@ import soxr
 from songbox.capture.ring import Block, Ring
 from songbox.song import SAMPLE_RATE
 
-WINDOW_S = 1.0
+DRIFT_WINDOW_S = 1.0
 MAX_SLIP_S = 0.03
+LATE_WINDOW_S = 0.25
+STEADY_S = 0.005
+MAX_LATE_WINDOWS = 5
 
 
 class Timekeeper:
     """Writes a card's blocks to the ring at 32 kHz, numbered so that lost audio shifts no later time.
 
-    Each block gives an estimate of when sample 0 was. Blocks come late but never early, so the earliest
-    estimate in each second is the best. It follows a drifting card, and if it jumps, audio went missing.
+    Blocks come late but never early, so the least lateness in each second shows how the card drifts. A block
+    that is much later is held back. Either the card catches up, or it stays late because audio went missing.
     """
 
-    def __init__(self, ring: Ring, rate: int) -> None:
+    def __init__(self, ring: Ring, rate: int, inputs: int) -> None:
         self._ring, self._rate = ring, rate
-        self._resampler = soxr.ResampleStream(rate, SAMPLE_RATE, ring.rows) if rate != SAMPLE_RATE else None
-        self._heard_s: float | None = None
-        self._window_end = math.inf
-        self._earliest = math.inf
+        self._resampler = soxr.ResampleStream(rate, SAMPLE_RATE, inputs) if rate != SAMPLE_RATE else None
+        self._heard_s = math.nan
+        self._drift_window_end, self._earliest = 0.0, math.inf
+        self._held: list[tuple[Block, float]] = []  # each with its lateness
 
     def write(self, block: Block, arrival: float, overflowed: bool) -> None:
         """Take a block that came at time.monotonic() == arrival; `overflowed` means a loss just before it."""
@@ -32,29 +35,50 @@ class Timekeeper:
         duration_s = block.shape[1] / self._rate
         if not header.origin:
             header.origin, self._heard_s = arrival - duration_s, 0.0
-        elif self._heard_s is None or overflowed:  # None: the card has been opened again
-            self._heard_s = self._skip(arrival - duration_s - header.origin)
-        elif arrival >= self._window_end:
-            slip_s = self._earliest - header.origin
-            if slip_s > MAX_SLIP_S:
-                self._heard_s = self._skip(self._heard_s + slip_s)
-            else:
-                header.origin = self._earliest
-            self._earliest = math.inf
-
+        elif math.isnan(self._heard_s) or overflowed:  # NaN: the card has been opened again
+            self._skip(arrival - duration_s - header.origin)
         self._heard_s += duration_s
-        if self._earliest == math.inf:
-            self._window_end = arrival + WINDOW_S
-        self._earliest = min(self._earliest, arrival - self._heard_s)
-        header.origin = min(header.origin, self._earliest)
-        if self._resampler:
-            block = self._resampler.resample_chunk(np.ascontiguousarray(block.T)).T
-        self._ring.write(block)
+        origin = arrival - self._heard_s
+        self._held.append((block, origin - header.origin))
+        if origin > header.origin + MAX_SLIP_S:
+            self._weigh_lateness(math.ceil(LATE_WINDOW_S / duration_s))
+            return
 
-    def _skip(self, to_s: float) -> float:
+        if self._earliest == math.inf:
+            self._drift_window_end = arrival + DRIFT_WINDOW_S
+        self._earliest = min(self._earliest, origin)
+        header.origin = min(header.origin, origin)
+        if arrival >= self._drift_window_end:
+            header.origin, self._earliest = self._earliest, math.inf
+        self._release()
+
+    def _weigh_lateness(self, window: int) -> None:
+        if len(self._held) % window or len(self._held) < 2 * window:
+            return
+        last = self._held[-window:]
+        before_s, late_s = (
+            min(late for _, late in part) for part in (self._held[-2 * window : -window], last)
+        )
+        out_of_patience = len(self._held) >= MAX_LATE_WINDOWS * window
+        if out_of_patience and late_s < before_s - STEADY_S:
+            self._release()
+        elif out_of_patience or abs(late_s - before_s) <= STEADY_S:
+            # The loss lies somewhere before the last window, so only that window's times are sure.
+            last_s = sum(block.shape[1] for block, _ in last) / self._rate
+            self._skip(self._heard_s + late_s - last_s)
+            self._held, self._heard_s = last, self._heard_s + last_s
+            self._release()
+
+    def _release(self) -> None:
+        for block, _ in self._held:
+            if self._resampler:
+                block = self._resampler.resample_chunk(np.ascontiguousarray(block.T)).T
+            self._ring.write(block)
+        self._held = []
+
+    def _skip(self, to_s: float) -> None:
         sample = max(round(to_s * SAMPLE_RATE), int(self._ring.header.end) + 1)
         self._ring.skip_to(sample)
-        self._earliest = math.inf
+        self._heard_s, self._held, self._earliest = sample / SAMPLE_RATE, [], math.inf
         if self._resampler:
             self._resampler.clear()
-        return sample / SAMPLE_RATE

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -11,6 +12,8 @@ from songbox.capture.ring import PROCESSES, Ring
 from songbox.errors import SongboxError
 
 ALL_ROWS = -1
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+RELOAD_SIGNALS = () if sys.platform == "win32" else (signal.SIGHUP,)
 
 Fill = Callable[[Ring, Callable[[int, str], None]], None]
 """Fills a ring. Its second argument reports why one row has failed."""
@@ -39,8 +42,8 @@ class Worker:
 
 def _work(fill: Fill, ring: Ring, pipe: Connection) -> None:
     # These signals reach the whole process group, but the daemon decides when capture ends.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in (*STOP_SIGNALS, *RELOAD_SIGNALS):
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
         fill(ring, lambda row, fault: pipe.send((row, fault)))

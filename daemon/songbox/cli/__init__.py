@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from songbox.cli import grammar, live, offline, rig, train
+from songbox.cli import grammar, live, offline, records, rig, train
 from songbox.errors import SongboxError
 
 app = typer.Typer(
@@ -25,6 +25,9 @@ for command in (
     rig.check,
     live.run,
     live.listen,
+    records.status,
+    records.export,
+    rig.keys,
 ):
     app.command()(command)
 

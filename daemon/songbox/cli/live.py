@@ -8,16 +8,31 @@ from typing import Annotated, Any
 
 import typer
 
+from songbox.cli.terminal import printable
 from songbox.errors import SongboxError
 
 
 def run(config: Annotated[Path, typer.Argument(metavar="CONFIG", help="See `songbox init`.")]) -> None:
-    """Run the daemon: label every box live, until SIGTERM or Ctrl-C."""
-    from songbox.config import load_config
-    from songbox.live.daemon import serve
+    """Run the daemon: label every box live, until SIGTERM or Ctrl-C. SIGHUP reloads the config."""
+    from logging.handlers import QueueHandler, QueueListener
+    from queue import SimpleQueue
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.INFO, force=True)
-    serve(load_config(config))
+    from songbox.live.service import serve
+
+    # Through a queue, as a log on a slow disk must not hold up the live loop.
+    queue: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(message)s",
+        level=logging.INFO,
+        handlers=[QueueHandler(queue)],
+        force=True,
+    )
+    listener = QueueListener(queue, logging.StreamHandler())
+    listener.start()
+    try:
+        serve(config)
+    finally:
+        listener.stop()
 
 
 def listen(
@@ -25,13 +40,18 @@ def listen(
         list[str] | None, typer.Argument(metavar="[ENDPOINT...]", help="By default, this computer's daemon.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every event as a line of JSON.")] = False,
+    since: Annotated[
+        str | None, typer.Option(help="Start with what is stored from this local time on.")
+    ] = None,
+    secret_key: Annotated[Path | None, typer.Option(help="Your .key_secret, for a daemon with keys.")] = None,
+    server_key: Annotated[Path | None, typer.Option(help="That daemon's .key.")] = None,
 ) -> None:
     """Print the events of one or more daemons."""
     import json
 
     from songbox.client import subscribe
 
-    events = subscribe(*endpoints or [])
+    events = subscribe(*endpoints or [], since=since, secret_key=secret_key, server_key=server_key)
     typer.echo("Waiting for events; Ctrl-C stops.", err=True)
     printer = _Printer()
     with suppress(KeyboardInterrupt):
@@ -68,7 +88,7 @@ class _Printer:
     """A line for each syllable, bout, finished hour and change of state."""
 
     def __init__(self) -> None:
-        self._states: dict[tuple[str, str], tuple[str, str]] = {}
+        self._states: dict[tuple[str, str], tuple[str, ...]] = {}
 
     def show(self, event: dict[str, Any]) -> None:
         match event["type"]:
@@ -82,15 +102,16 @@ class _Printer:
                 when = event["start_time"]
                 text = f"hour of {event['bouts']} bouts and {sum(event['syllables'].values())} syllables"
             case "status" if self._is_news(event):
-                when, text = event["time"], f"{event['state']}  {event['detail']}".strip()
+                parts = (event["state"], event["detail"], *event["alerts"].values())
+                when, text = event["time"], "  ".join(filter(None, parts))
             case _:
                 return
         clock = time.strftime("%H:%M:%S", time.localtime(when)) + f".{int(when % 1 * 1000):03}"
         line = f"{clock}  {event['box']}  {event['bird']}  {event['type']:<8}  {text}"
-        typer.echo("".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in line))
+        typer.echo(printable(line))
 
     def _is_news(self, status: dict[str, Any]) -> bool:
-        box, state = (status["run"], status["box"]), (status["state"], status["detail"])
+        box, state = (status["run"], status["box"]), (status["state"], status["detail"], *status["alerts"])
         if status["state"] == "gap":
             return True
         previous, self._states[box] = self._states.get(box), state

@@ -1,4 +1,4 @@
-"""`songbox devices`, `init` and `check`: setting up a rig."""
+"""`songbox devices`, `init`, `keys` and `check`: setting up a rig."""
 
 import os
 from pathlib import Path
@@ -35,6 +35,16 @@ def init(config: ConfigArgument = DEFAULT_CONFIG) -> None:
     typer.echo(f"Wrote {config}. Fill in your boxes, then try it with `songbox check`.")
 
 
+def keys(
+    name: Annotated[Path, typer.Argument(metavar="NAME", help="The files' name, such as rig1.")],
+) -> None:
+    """Make a pair of keys, for a daemon that serves other computers or for one of its subscribers."""
+    from songbox.keys import write_keys
+
+    public, secret = write_keys(name)
+    typer.echo(f"Wrote {public}, to hand out, and {secret}, to keep to yourself.")
+
+
 def check(config: ConfigArgument = DEFAULT_CONFIG) -> None:
     """Try a config, with its models, files and cards, without recording."""
     from songbox.config import load_config
@@ -46,9 +56,12 @@ def check(config: ConfigArgument = DEFAULT_CONFIG) -> None:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise SongboxError(f"{config}: `state_dir`: {nearest} is not a folder that you can write to")
     prepared = prepare(loaded)
-    for box, model in zip(loaded.box, prepared.models, strict=True):
-        source = box.file or f"{box.device}, channel {box.channel}"
-        typer.echo(f"{box.name}: {box.bird}, {len(model.manifest.labels)} classes, from {source}")
+    for box in loaded.box:
+        model = prepared.models.get(box.name)
+        labels = f"{len(model.manifest.labels)} classes" if model else "no model, so only recorded"
+        typer.echo(
+            f"{box.name}: {box.bird}, {labels}, from {box.file or f'{box.device}, channel {box.channel}'}"
+        )
     for line in (f"provider: {prepared.recogniser.provider}", *prepared.advice):
         typer.echo(line)
     if prepared.absent_cards:

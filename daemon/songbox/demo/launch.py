@@ -29,7 +29,9 @@ def write_config(folder: Path, boxes: Sequence[Mapping[str, object]], **settings
 
     def table(keys: Mapping[str, object]) -> str:
         return "".join(
-            f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}\n" for key, value in keys.items()
+            f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}\n"
+            for key, value in keys.items()
+            if value is not None
         )
 
     publish, http = free_addresses(2)

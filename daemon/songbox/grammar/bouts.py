@@ -1,5 +1,7 @@
 """Groups a box's syllables into bouts."""
 
+from typing import Any
+
 from songbox.events import SyllableEvent
 from songbox.song import SAMPLE_RATE, UNKNOWN
 
@@ -8,6 +10,19 @@ SILENCE_SAMPLES = 300 * SAMPLE_RATE // 1000
 MAX_SYLLABLES = 5000  # bounds memory when a noise never stops
 
 Bout = list[SyllableEvent]
+
+
+def describe(bout: Bout) -> dict[str, Any]:
+    """The fields of a bout's event."""
+    first, last = bout[0], bout[-1]
+    return {
+        "labels": [syllable.label for syllable in bout],
+        "onset_sample": first.onset_sample,
+        "offset_sample": last.offset_sample,
+        "onset_time": first.onset_time,
+        "offset_time": last.offset_time,
+        "model": first.model,
+    }
 
 
 class BoutFinder:
@@ -25,6 +40,12 @@ class BoutFinder:
     def silent_until(self, sample: int) -> Bout | None:
         return self.end() if self.run and sample - self.run[-1].offset_sample >= SILENCE_SAMPLES else None
 
+    @property
+    def is_singing(self) -> bool:
+        """Whether the run so far will be a bout."""
+        return sum(syllable.label != UNKNOWN for syllable in self.run) >= MIN_SYLLABLES
+
     def end(self) -> Bout | None:
-        run, self.run = self.run, []
-        return run if sum(syllable.label != UNKNOWN for syllable in run) >= MIN_SYLLABLES else None
+        bout = self.run if self.is_singing else None
+        self.run = []
+        return bout

@@ -14,9 +14,11 @@ class Counts(Struct):
     bouts: int = 0
     syllables: dict[str, int] = field(default_factory=dict)
     transitions: dict[str, dict[str, int]] = field(default_factory=dict)
+    heard_s: float = 0.0
 
     def add(self, other: "Counts") -> Self:
         self.bouts += other.bouts
+        self.heard_s += other.heard_s
         _add(self.syllables, other.syllables)
         for label, following in other.transitions.items():
             _add(self.transitions.setdefault(label, {}), following)
@@ -26,6 +28,7 @@ class Counts(Struct):
         """A copy of the counts with their entropies, as events and the store have them."""
         copy = Counts().add(self)
         return {
+            "heard_s": round(copy.heard_s, 6),
             "bouts": copy.bouts,
             "syllables": copy.syllables,
             "transitions": copy.transitions,

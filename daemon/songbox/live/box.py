@@ -1,137 +1,197 @@
-"""What the daemon does with one box's syllables."""
+"""What the daemon does with one box's audio and syllables."""
 
+import logging
 import time
-from collections.abc import Callable
+import zlib
+from typing import TYPE_CHECKING
 
+from songbox.capture.inputs import Feed
 from songbox.capture.source import Change
 from songbox.config import Box
-from songbox.events import BoutEvent, GrammarEvent, State, StatusEvent, SyllableEvent
-from songbox.grammar.bouts import Bout, BoutFinder
-from songbox.grammar.counts import Counts
-from songbox.grammar.windows import HOUR_S, Hours, Recent, hour_start
-from songbox.outputs.publisher import Publisher
-from songbox.outputs.store import HourKey, Store
-from songbox.song import UNKNOWN, Syllable
+from songbox.events import Alert, BoutEvent, GrammarEvent, State, StatusEvent, SyllableEvent
+from songbox.grammar.bouts import Bout, BoutFinder, describe
+from songbox.health.singer import MIN_SOUNDS
+from songbox.health.watch import Health
+from songbox.keeping.archive import Take
+from songbox.keeping.tape import Tape
+from songbox.live.counting import Counting
+from songbox.live.outlets import Outlets
+from songbox.song import SAMPLE_RATE, Audio, Syllable
+from songbox.store.database import Subject
+from songbox.store.history import History
+
+if TYPE_CHECKING:
+    from songbox.model import Model
+
+log = logging.getLogger(__name__)
+
+
+def subject_of(box: Box, model: "Model | None") -> Subject:
+    return Subject(box.name, box.bird, model.hash if model else "")
 
 
 class LiveBox:
-    """Publishes, stores and counts. The public attributes are what the metrics show.
+    """Publishes, stores, records and counts. The public attributes are what the metrics show.
 
-    The recogniser counts samples from the latest break in the audio, and events from the start of the run.
+    The recogniser counts samples from the latest break in the audio, and events from the start of the stream.
     """
 
     def __init__(
-        self,
-        config: Box,
-        model_hash: str,
-        labels: list[str],
-        time_of: Callable[[int], float],
-        publisher: Publisher,
-        store: Store,
+        self, config: Box, model: "Model | None", feed: Feed, history: History, outlets: Outlets
     ) -> None:
-        self.config, self.model_hash = config, model_hash
+        self.config, self.feed, self.subject = config, feed, subject_of(config, model)
         self.state: State = "starting"
         self.detail = ""
-        self.syllable_counts = dict.fromkeys([*labels, UNKNOWN], 0)
+        self.alerts: dict[Alert, str] = {}
+        self.syllable_counts = dict.fromkeys(model.manifest.classes if model else [], 0)
         self.bout_count = self.gap_count = self.lost_samples = 0
+        self.last_song_time = history.last_song_time
         self.recent_grammar: GrammarEvent | None = None
-        self._time_of, self._publisher, self._store = time_of, publisher, store
+        self.health = Health(config, model.manifest.validation if model else None, outlets.judge)
+        self.counting = Counting(self.subject, history, outlets.store)
+        self._outlets, self._time_of = outlets, feed.source.time_of
         self._bouts = BoutFinder()
-        self._break_sample = self._settled_sample = 0
-        now = time.time()
-        self._recent = Recent(now)
-        self._hours = Hours({hour_start(now): store.read_hour(self._hour_key(hour_start(now)))})
+        self._stored_alerts: set[Alert] = set()
+        self._tape = Tape(self._open_take, stagger=zlib.crc32(config.name.encode()))
+        self._break_sample = self._settled_sample = self._counted_sample = self._watched_sample = 0
+
+    @property
+    def position(self) -> int:
+        return self._tape.end
+
+    @property
+    def has_heard(self) -> bool:
+        """Whether there has been audio since the latest break."""
+        return self._tape.end > self._break_sample
 
     def sang(self, syllable: Syllable) -> SyllableEvent:
-        onset, offset = (
-            self._break_sample + syllable.onset_sample,
-            self._break_sample + syllable.offset_sample,
-        )
-        event = self._publisher.publish(
+        onset, offset = (self._break_sample + sample for sample in syllable[:2])
+        onset_time = self._time_of(onset)
+        event = self._outlets.publisher.publish(
             SyllableEvent,
             self.config,
             label=syllable.label,
             confidence=syllable.confidence,
             onset_sample=onset,
             offset_sample=offset,
-            onset_time=self._time_of(onset),
-            offset_time=self._time_of(offset),
-            model=self.model_hash,
+            onset_time=onset_time,
+            offset_time=onset_time + (offset - onset) / SAMPLE_RATE,
+            model=self.subject.model,
         )
-        self._store.save(event)
+        self._outlets.store.save(event)
+        self._tape.label(Syllable(onset, offset, syllable.label, syllable.confidence))
         self.syllable_counts[syllable.label] += 1
-        if bout := self._bouts.add(event):
-            self._count(bout)
+        self._count(self._bouts.add(event))
         return event
 
-    def settled(self, sample: int) -> None:
-        """No syllable still to come starts before this sample."""
-        self._settled_sample = self._break_sample + sample
-        if bout := self._bouts.silent_until(self._settled_sample):
-            self._count(bout)
+    def heard(self, audio: Audio, settled: int | None) -> None:
+        """Take the audio itself. No syllable still to come starts before `settled`."""
+        is_due = self._tape.add(audio)
+        self._settled_sample = self._tape.end if settled is None else self._break_sample + settled
+        if self._bouts.run:
+            self._count(self._bouts.silent_until(self._settled_sample))
+        if is_due:
+            run = self._bouts.run
+            if is_singing := self._bouts.is_singing:
+                self._tape.keep_bout(run[0].onset_sample, run[-1].offset_sample)
+            self._tape.wind(run[0].onset_sample if run and not is_singing else self._settled_sample)
+            self._watch()
 
     def changed(self, change: Change) -> None:
-        """The audio broke off or came back, so nothing is counted across this point."""
-        if bout := self._bouts.end():
-            self._count(bout)
-        self._break_sample = self._settled_sample = change.sample
+        """The audio broke off or came back, so nothing is counted or recorded across this point."""
+        self._count(self._bouts.end())
+        self._count_heard()
+        self._tape.restart(change.sample)
+        self._break_sample = self._settled_sample = self._counted_sample = self._watched_sample = (
+            change.sample
+        )
         self.lost_samples += change.lost_samples
         if change.state == "gap":
             self.gap_count += 1
         else:
             self.state, self.detail = change.state, change.detail
-        self._store.save(
-            self._publish_status(change.state, change.detail, change.sample, change.lost_samples)
-        )
+        self._update_alerts()
+        self._stored_alerts = set(self.alerts)
+        self._outlets.store.save(self._publish_status(change))
 
-    def report(self, now: float) -> None:
+    def report(self) -> None:
         """Publish the state and the grammar, whether or not they have changed."""
-        self._publish_status(self.state, self.detail, self._settled_sample)
-        start, counts = self._recent.total(now)
-        self.recent_grammar = self._publish_grammar("recent", start, now, counts)
+        self.report_status()
+        self._count_heard()
+        now = time.time()
+        waiting = self._bouts.run[0].onset_sample if self._bouts.run else self._settled_sample
+        counted_until = self._time_of(waiting) if self.state == "listening" else now
+        self.recent_grammar, *_ = [
+            self._outlets.publisher.publish(GrammarEvent, self.config, **fields)
+            for fields in self.counting.windows(now, counted_until)
+        ]
 
-        counted_until = self._time_of(self._settled_sample) if self.state == "listening" else now
-        if self._bouts.run:
-            counted_until = self._bouts.run[0].onset_time
-        for start, counts, complete in self._hours.report(counted_until):
-            self._publish_grammar("hour", start, start + HOUR_S, counts, complete)
-            if complete:  # so that an hour without song has a row too
-                self._store.save((self._hour_key(start), Counts()))
-
-    def _count(self, bout: Bout) -> None:
-        event = self._publisher.publish(
-            BoutEvent,
-            self.config,
-            labels=[syllable.label for syllable in bout],
-            onset_sample=bout[0].onset_sample,
-            offset_sample=bout[-1].offset_sample,
-            onset_time=bout[0].onset_time,
-            offset_time=bout[-1].offset_time,
-            model=self.model_hash,
-        )
-        self._store.save(event)
-        self.bout_count += 1
-        self._recent.add(bout)
-        for start, added in self._hours.add(bout).items():
-            self._store.save((self._hour_key(start), added))
-
-    def _publish_status(self, state: State, detail: str, sample: int, lost_samples: int = 0) -> StatusEvent:
-        fields = {"state": state, "detail": detail, "sample": sample, "lost_samples": lost_samples}
-        return self._publisher.publish(StatusEvent, self.config, time=time.time(), **fields)
-
-    def _publish_grammar(
-        self, window: str, start: float, end: float, counts: Counts, complete: bool = False
-    ) -> GrammarEvent:
-        return self._publisher.publish(
-            GrammarEvent,
-            self.config,
-            window=window,
-            start_time=start,
-            end_time=end,
-            complete=complete,
-            model=self.model_hash,
-            **counts.summary(),
+    def report_status(self) -> StatusEvent:
+        return self._publish_status(
+            Change(self.config.name, self.state, self._settled_sample, 0, self.detail)
         )
 
-    def _hour_key(self, start: int) -> HourKey:
-        return HourKey(self.config.name, self.config.bird, self.model_hash, start)
+    def _count(self, bout: Bout | None) -> None:
+        if bout:
+            event = self._outlets.publisher.publish(BoutEvent, self.config, **describe(bout))
+            self.counting.add_bout(bout, event)
+            self._tape.keep_bout(event.onset_sample, event.offset_sample)
+            self.health.drift.add(bout)
+            self.health.sound.sang()
+            self.bout_count += 1
+            self.last_song_time = event.offset_time
+
+    def _count_heard(self) -> None:
+        if samples := self._tape.end - self._counted_sample:
+            end = self._time_of(self._tape.end)
+            self.counting.add_heard(end - samples / SAMPLE_RATE, end)
+            self._counted_sample = self._tape.end
+
+    def _watch(self) -> None:
+        tape, health, now = self._tape, self.health, time.time()
+        health.sound.hear(
+            (tape.end - self._watched_sample) / SAMPLE_RATE,
+            tape.detector.background,
+            is_sounding=tape.detector.stretch is not None,
+            clipped=self.feed.source.ring.clipped[self.feed.row],
+            is_lit=health.lights(now) != "off",
+        )
+        self._watched_sample = tape.end
+        for excerpt in tape.excerpts:
+            if self.subject.model:
+                health.singer.hear(excerpt)
+            elif excerpt.sounds >= MIN_SOUNDS:
+                health.sound.sang()
+                self.last_song_time = now
+        tape.excerpts.clear()
+        self._update_alerts()
+        # Stored between bouts, so that whoever reads the store can take every status as a break.
+        if self.alerts.keys() != self._stored_alerts and not self._bouts.run:
+            self._stored_alerts = set(self.alerts)
+            self._outlets.store.save(self.report_status())
+
+    def _update_alerts(self) -> None:
+        before, self.alerts = self.alerts, self.health.alerts(time.time(), self.state == "listening")
+        for name in self.alerts.keys() - before.keys():
+            log.warning("box %s: %s", self.config.name, self.alerts[name])
+        self._tape.trust_labels = not self.health.singer.alerts
+
+    def _open_take(self, start_sample: int, song_sample: int) -> Take:
+        times = map(self._time_of, (start_sample, song_sample))
+        return self._outlets.archive.open_take(self.config, self.subject.model, *times)
+
+    def _publish_status(self, change: Change) -> StatusEvent:
+        now = time.time()
+        return self._outlets.publisher.publish(
+            StatusEvent,
+            self.config,
+            state=change.state,
+            detail=change.detail,
+            time=now,
+            sample=change.sample,
+            lost_samples=change.lost_samples,
+            alerts=self.alerts,
+            sounds_like=self.health.singer.sounds_like if "wrong_bird" in self.alerts else None,
+            lights=self.health.lights(now),
+            replay_port=self._outlets.publisher.replay_port,
+        )

@@ -1,126 +1,150 @@
 """The live loop."""
 
-import gc
 import logging
-import signal
-import sys
-import threading
 import time
-from contextlib import ExitStack, closing
-from pathlib import Path
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from prometheus_client import Histogram
 
 from songbox.capture.inputs import Inputs
 from songbox.capture.source import Change
 from songbox.config import Config
-from songbox.errors import SongboxError
-from songbox.live.box import LiveBox
-from songbox.live.metrics import Metrics
+from songbox.live.box import LiveBox, subject_of
+from songbox.live.outlets import Outlets
 from songbox.live.preflight import Prepared, prepare
-from songbox.outputs.http import HttpServer
-from songbox.outputs.publisher import Publisher
-from songbox.outputs.store import Store
+from songbox.store.database import reading
+from songbox.store.history import History, read_history
 
 REPORT_INTERVAL_S = 5.0
 STUCK_S = 5.0
+LATENCY_BUCKETS_S = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.25, 0.5, 1.0, 2.5)
 
 log = logging.getLogger(__name__)
 
 
+class Plan(NamedTuple):
+    """A config with all that is slow to load, so that the live loop can take it up between two ticks."""
+
+    config: Config
+    prepared: Prepared
+    histories: dict[str, History]
+
+
+def make_plan(config: Config, outlets: Outlets) -> Plan:
+    prepared = prepare(config)
+    for advice in prepared.advice:
+        log.warning("%s", advice)
+    with reading(outlets.store.path) as database:
+        histories = {
+            box.name: read_history(database, subject_of(box, prepared.models.get(box.name)), time.time())
+            for box in config.box
+        }
+    return Plan(config, prepared, histories)
+
+
 class Daemon:
-    def __init__(self, config: Config, prepared: Prepared, publisher: Publisher, store: Store) -> None:
-        self.inputs, self.recogniser, self.store = Inputs(config), prepared.recogniser, store
-        self.boxes = [
-            LiveBox(
-                box, model.hash, model.manifest.labels, self.inputs.source_of[index].time_of, publisher, store
-            )
-            for index, (box, model) in enumerate(zip(config.box, prepared.models, strict=True))
-        ]
-        self.metrics = Metrics(self.boxes, self.inputs.sources, store, self.recogniser.provider)
+    def __init__(self, plan: Plan, outlets: Outlets) -> None:
+        self.outlets, self.inputs = outlets, Inputs(plan.config.step_ms)
+        self.recogniser = plan.prepared.recogniser
+        self.latency = Histogram(
+            "songbox_latency_seconds",
+            "From the end of a syllable to its publication.",
+            buckets=LATENCY_BUCKETS_S,
+            registry=None,
+        )
+        self.boxes: dict[str, LiveBox] = {}
+        self.reload_fault = ""
+        self._labelled: list[LiveBox] = []  # those with a model, in the recogniser's order
+        self._slots: dict[str, int] = {}
         self._last_tick = self._report_due = time.monotonic()
-        self._next_to_report = 0
-        self._heard: set[int] = set()  # boxes with audio since their last break
+        self._to_report: list[LiveBox] = []
+        self.adopt(plan)
 
     def tick(self) -> None:
         """Take the new audio of all boxes through the recogniser and out to the subscribers."""
         audio, changes = self.inputs.read()
-        self._heard.update(audio)
-        for index, syllable in self.recogniser.hear(audio):
-            event = self.boxes[index].sang(syllable)
-            self.metrics.latency.observe(time.time() - event.offset_time)
-        for change in changes:
-            self._break_stream(change)
-        for box, sample in zip(self.boxes, self.recogniser.settled_samples().tolist(), strict=True):
-            box.settled(sample)
+        by_slot = {slot: audio[name] for name, slot in self._slots.items() if name in audio}
+        for slot, syllable in self.recogniser.hear(by_slot):
+            event = self._labelled[slot].sang(syllable)
+            self.latency.observe(time.time() - event.offset_time)
+        settled = dict(zip(self._slots, self.recogniser.settled_samples().tolist(), strict=True))
+        for name, samples in audio.items():
+            self.boxes[name].heard(samples, settled.get(name))
+        if changes:
+            self._break_streams(changes)
         self._report_in_turn()
 
-    def run(self, stop: threading.Event) -> None:
-        """Tick until told to stop or until there is nothing more to hear, then flush."""
-        try:
-            while not (stop.is_set() or self.inputs.are_over):
-                self.inputs.wait()
-                self.tick()
-        finally:
-            for change in self.inputs.close():
-                self._break_stream(change)
-            for box in self.boxes:
-                box.report(time.time())
-        if not stop.is_set() and (problems := self.problems()):
-            raise SongboxError("; ".join(problems))
+    def adopt(self, plan: Plan) -> None:
+        """Go over to a config. A box with the same bird, model and input loses no sample."""
+        config, (models, recogniser, *_), histories = plan
+        feeds = self.inputs.connect(config.box)
+        wanted = {(subject_of(box, models.get(box.name)), feeds[box.name]) for box in config.box}
+        kept = {name: box for name, box in self.boxes.items() if (box.subject, box.feed) in wanted}
+        self._stop([box for name, box in self.boxes.items() if name not in kept])
+
+        slots = {name: slot for slot, name in enumerate(models)}
+        recogniser.take_over(
+            self.recogniser, {slots[name]: self._slots[name] for name in slots if name in kept}
+        )
+        boxes = {}
+        for box in config.box:
+            name, source = box.name, feeds[box.name].source
+            boxes[name] = live = kept.get(name) or LiveBox(
+                box, models.get(name), feeds[name], histories[name], self.outlets
+            )
+            if (old := self.boxes.get(name)) and old.subject == live.subject:
+                live.counting = old.counting  # which is newer than the store's
+            live.config = box
+            live.health.configure(box)
+            if name not in kept and source.state != "starting":
+                state = source.state if name in source.rows else "ended"
+                live.changed(Change(name, state, source.position, detail=source.fault))
+        self.config, self.recogniser, self.boxes, self._slots = config, recogniser, boxes, slots
+        self._labelled, self._to_report = [boxes[name] for name in slots], []
+        self.outlets.archive.keep_days = config.keep_song_days
+        self.outlets.judge.identifier = plan.prepared.identifier
+
+    def close(self) -> None:
+        self.inputs.close()
+        self._stop(list(self.boxes.values()))
 
     def problems(self) -> list[str]:
         """Why the daemon is not healthy."""
         problems = [
-            f"box {box.config.name}: {box.detail or box.state}"
-            for box in self.boxes
+            f"box {name}: {box.detail or box.state}"
+            for name, box in self.boxes.items()
             if box.state in ("starting", "lost")
         ]
-        if self.store.fault:
-            problems.append(f"cannot write to {self.store.path}: {self.store.fault}")
-        if not self.inputs.are_over and time.monotonic() > self._last_tick + STUCK_S:
+        store, archive = self.outlets.store, self.outlets.archive
+        for path, fault in ((store.path, store.fault), (archive.folder, archive.fault)):
+            if fault:
+                problems.append(f"cannot write to {path}: {fault}")
+        if time.monotonic() > self._last_tick + STUCK_S:
             problems.append("the recogniser is stuck")
         return problems
 
-    def _break_stream(self, change: Change) -> None:
-        box = self.boxes[change.box]
+    def _stop(self, boxes: Sequence[LiveBox]) -> None:
+        running = [box for box in boxes if box.state != "ended"]
+        self._break_streams([Change(box.config.name, "stopped", box.position) for box in running])
+        for box in boxes:
+            box.report()
+
+    def _break_streams(self, changes: Sequence[Change]) -> None:
         # A flush takes time. Flushing boxes that have heard nothing could itself cause the next gap.
-        if change.box in self._heard:
-            self._heard.remove(change.box)
-            for syllable in self.recogniser.finish(change.box):
-                box.sang(syllable)
-        box.changed(change)
+        ending = [self._slots[box] for box, *_ in changes if box in self._slots and self.boxes[box].has_heard]
+        for slot, syllable in self.recogniser.finish_together(ending):
+            self._labelled[slot].sang(syllable)
+        for change in changes:
+            self.boxes[change.box].changed(change)
 
     def _report_in_turn(self) -> None:
+        if self.outlets.publisher.has_new_subscriber():  # which needs a status to find the replay channel
+            next(iter(self.boxes.values())).report_status()
         # Spread out, as all boxes reporting in one tick would delay its syllables.
         now = self._last_tick = time.monotonic()
         self._report_due = max(self._report_due, now - REPORT_INTERVAL_S)
         while self._report_due < now:
-            self.boxes[self._next_to_report].report(time.time())
-            self._next_to_report = (self._next_to_report + 1) % len(self.boxes)
+            self._to_report = self._to_report or list(reversed(self.boxes.values()))
+            self._to_report.pop().report()
             self._report_due += REPORT_INTERVAL_S / len(self.boxes)
-
-
-def serve(config: Config) -> None:
-    """Run the daemon until SIGTERM or Ctrl-C, or until all its boxes are files that have ended."""
-    stop = threading.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    with ExitStack() as stack:
-        # Bound first: a second daemon fails at once, and waiting subscribers connect while the models load.
-        publisher = stack.enter_context(closing(Publisher(config.publish)))
-        http = stack.enter_context(closing(HttpServer(config.http)))
-        prepared = prepare(config)
-        store = stack.enter_context(closing(Store(Path(config.state_dir))))
-        daemon = Daemon(config, prepared, publisher, store)
-        http.registry, http.problems = daemon.metrics.registry, daemon.problems
-
-        for advice in prepared.advice:
-            log.warning("%s", advice)
-        log.info(
-            "boxes: %d; provider: %s; run: %s", len(config.box), daemon.recogniser.provider, publisher.run
-        )
-        log.info("events: %s; metrics: http://%s/metrics; store: %s", config.publish, config.http, store.path)
-        # Neither a collection of the libraries' objects nor a scrape on another thread may hold up a tick.
-        gc.freeze()
-        sys.setswitchinterval(0.0005)
-        daemon.run(stop)
-    log.info("stopped")

@@ -1,26 +1,38 @@
 """The Prometheus metrics. They are read off the boxes at each scrape, and cost nothing in between."""
 
+import heapq
 import math
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator
+from typing import get_args
 
-from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from songbox.capture.source import Source
+from songbox.events import Alert
 from songbox.live.box import LiveBox
-from songbox.outputs.store import Store
+from songbox.live.daemon import Daemon
 from songbox.song import SAMPLE_RATE
 
-LATENCY_BUCKETS_S = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.25, 0.5, 1.0, 2.5)
 QUIETEST = 1e-7  # -140 dBFS stands for digital silence
+MAX_TRANSITIONS = 64  # for each box; a large repertoire has thousands
 
 HELP = {
     "provider_info": "Where the network really runs.",
+    "reload_failed": "1 if the latest reload was refused.",
+    "disk_failing": "1 while the database or the song cannot be written, or too slowly.",
+    "disk_free_bytes": "Free space in the state folder.",
     "store_backlog": "Records waiting to be written to the database.",
     "store_dropped_total": "Records never stored because the backlog was full.",
+    "song_files_total": "Recordings saved.",
+    "song_backlog_seconds": "Song waiting to be written.",
+    "song_dropped_seconds_total": "Song never saved because the backlog was full.",
     "model_info": "The hash of the box's model.",
     "listening": "1 while the box's audio is arriving.",
+    "lights_on": "1 while the box's schedule has the lights on.",
+    "alert": "1 while the box has this alert.",
+    "sounds_like_info": "The other bird that is heard in the box.",
     "level_dbfs": "RMS level over the last quarter second.",
     "peak_dbfs": "Peak level over the last quarter second.",
     "clipped_samples_total": "Samples at full scale.",
@@ -29,29 +41,34 @@ HELP = {
     "lag_seconds": "Age of the oldest sample at the latest read.",
     "syllables_total": "Syllables published, in bouts or not.",
     "bouts_total": "Bouts published.",
+    "last_song_timestamp_seconds": "When the latest song ended.",
+    "confidence": "Mean confidence of the latest named syllables in bouts.",
+    "unknown_ratio": "Share of the latest syllables in bouts that are unknown.",
     "grammar_syllables": "Syllables in bouts in the last 60 minutes.",
-    "grammar_transitions": "Transitions in bouts in the last 60 minutes.",
+    "grammar_transitions": "The commonest transitions in bouts in the last 60 minutes.",
     "syllable_entropy": "Bits of entropy of the labels in the last 60 minutes.",
     "transition_entropy": "Bits of entropy of a label given the one before, in the last 60 minutes.",
 }
 
-Reading = tuple[str, dict[str, str], float]
+Reading = tuple[str, dict[str, str], float | None]
+"""A metric's name, labels and value. With no value it is left out."""
 
 
-class Metrics(Collector):
-    def __init__(
-        self, boxes: Sequence[LiveBox], sources: Sequence[Source], store: Store, provider: str
-    ) -> None:
-        self._boxes, self._sources, self._store, self._provider = boxes, sources, store, provider
-        self.registry = CollectorRegistry()
-        self.registry.register(self)
-        ProcessCollector(namespace="songbox", registry=self.registry)
-        self.latency = Histogram(
-            "songbox_latency_seconds",
-            "From the end of a syllable to its publication.",
-            buckets=LATENCY_BUCKETS_S,
-            registry=self.registry,
-        )
+def make_registry(daemon: Daemon) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    registry.register(_Metrics(daemon))
+    registry.register(daemon.latency)
+    ProcessCollector(namespace="songbox", registry=registry)
+    return registry
+
+
+def dbfs(level: float) -> float:
+    return 20 * math.log10(max(level, QUIETEST))
+
+
+class _Metrics(Collector):
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon = daemon
 
     def collect(self) -> list[Metric]:
         families = {
@@ -62,43 +79,65 @@ class Metrics(Collector):
             )
             for name, text in HELP.items()
         }
-        for name, labels, value in self._readings():
-            families[name].add_sample(f"songbox_{name}", labels, value)
+        for name, labels, value in _readings(self._daemon):
+            if value is not None:
+                families[name].add_sample(f"songbox_{name}", labels, value)
         return list(families.values())
 
-    def _readings(self) -> Iterator[Reading]:
-        yield "provider_info", {"provider": self._provider}, 1
-        yield "store_backlog", {}, len(self._store.backlog)
-        yield "store_dropped_total", {}, self._store.dropped
-        for source in self._sources:
-            for row, index in enumerate(source.boxes):
-                box = self._boxes[index]
-                for name, labels, value in (*_sound(box, source, row), *_song(box)):
-                    yield name, {"box": box.config.name, "bird": box.config.bird, **labels}, value
+
+def _readings(daemon: Daemon) -> Iterator[Reading]:
+    store, archive = daemon.outlets.store, daemon.outlets.archive
+    yield "provider_info", {"provider": daemon.recogniser.provider}, 1
+    yield "reload_failed", {}, bool(daemon.reload_fault)
+    yield "disk_failing", {}, bool(store.fault or archive.fault)
+    yield "disk_free_bytes", {}, archive.free_bytes
+    yield "store_backlog", {}, len(store.backlog)
+    yield "store_dropped_total", {}, store.dropped
+    yield "song_files_total", {}, archive.saved_takes
+    yield "song_backlog_seconds", {}, archive.waiting_samples / SAMPLE_RATE
+    yield "song_dropped_seconds_total", {}, archive.dropped_samples / SAMPLE_RATE
+    for box in daemon.boxes.values():
+        for name, labels, value in (*_sound(box), *_health(box), *_song(box)):
+            yield name, {"box": box.config.name, "bird": box.config.bird, **labels}, value
 
 
-def _sound(box: LiveBox, source: Source, row: int) -> Iterator[Reading]:
+def _sound(box: LiveBox) -> Iterator[Reading]:
+    source, row = box.feed
     yield "listening", {}, box.state == "listening"
     yield "clipped_samples_total", {}, source.ring.clipped[row]
     yield "overflows_total", {}, box.gap_count
     yield "lost_seconds_total", {}, box.lost_samples / SAMPLE_RATE
     if box.state == "listening":
         yield "lag_seconds", {}, source.lag_s
-        yield "level_dbfs", {}, 20 * math.log10(max(source.ring.rms[row], QUIETEST))
-        yield "peak_dbfs", {}, 20 * math.log10(max(source.ring.peak[row], QUIETEST))
+        yield "level_dbfs", {}, dbfs(source.ring.rms[row])
+        yield "peak_dbfs", {}, dbfs(source.ring.peak[row])
+
+
+def _health(box: LiveBox) -> Iterator[Reading]:
+    for alert in get_args(Alert):
+        yield "alert", {"alert": alert}, alert in box.alerts
+    if other := box.health.singer.sounds_like:
+        yield "sounds_like_info", {"sounds_like": other}, 1
+    if lights := box.health.lights(time.time()):
+        yield "lights_on", {}, lights == "on"
+    yield "last_song_timestamp_seconds", {}, box.last_song_time
+    yield "confidence", {}, box.health.drift.confidence
+    yield "unknown_ratio", {}, box.health.drift.unknown_share
 
 
 def _song(box: LiveBox) -> Iterator[Reading]:
-    yield "model_info", {"model": box.model_hash}, 1
+    if box.subject.model:
+        yield "model_info", {"model": box.subject.model}, 1
     yield "bouts_total", {}, box.bout_count
     for label, count in box.syllable_counts.items():
         yield "syllables_total", {"label": label}, count
     if grammar := box.recent_grammar:
         for label, count in grammar.syllables.items():
             yield "grammar_syllables", {"label": label}, count
-        for label, following in grammar.transitions.items():
-            for next_label, count in following.items():
-                yield "grammar_transitions", {"label": label, "next": next_label}, count
-        for name in ("syllable_entropy", "transition_entropy"):
-            if (bits := getattr(grammar, f"{name}_bits")) is not None:
-                yield name, {}, bits
+        pairs = (
+            (n, label, to) for label, following in grammar.transitions.items() for to, n in following.items()
+        )
+        for count, label, to in heapq.nlargest(MAX_TRANSITIONS, pairs):
+            yield "grammar_transitions", {"label": label, "next": to}, count
+        yield "syllable_entropy", {}, grammar.syllable_entropy_bits
+        yield "transition_entropy", {}, grammar.transition_entropy_bits

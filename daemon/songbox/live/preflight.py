@@ -10,47 +10,53 @@ from typing import TYPE_CHECKING, NamedTuple
 from songbox.capture.devices import Device, NoSuchDeviceError, find_device, list_devices
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
+from songbox.outputs.sockets import load_keys
 
 if TYPE_CHECKING:
+    from songbox.identity import Identifier
     from songbox.model import Model
     from songbox.recogniser import Recogniser
 
 
 class Prepared(NamedTuple):
-    models: list["Model"]
+    models: dict[str, "Model"]  # by box, in the recogniser's order
     recogniser: "Recogniser"
+    identifier: "Identifier"
     absent_cards: list[str]  # a message for each
     advice: list[str]
 
 
 def prepare(config: Config) -> Prepared:
     """Load everything that the config names, or say which key is at fault."""
+    load_keys(config)
     with ThreadPoolExecutor(1) as background:
         # Listing cards and importing the recogniser are both slow, so they overlap.
         devices = background.submit(list_devices if any(box.device for box in config.box) else list)
+        from songbox.identity import Identifier
         from songbox.model import load_model
         from songbox.providers import unused_gpu_advice
         from songbox.recogniser import Recogniser
 
         load_once = functools.cache(load_model)
-        models = []
+        models = {}
         for box in config.box:
-            with _blame(box, "`model`: "):
-                models.append(load_once(Path(box.model)))
+            if box.model:
+                with _blame(box, "`model`: "):
+                    models[box.name] = load_once(Path(box.model))
             if box.file:
                 with _blame(box, "`file`: "):
                     _try_file(Path(box.file), box.channel)
-        recogniser = Recogniser(models, config.provider, config.step_ms)
-        absent_cards = _find_cards(config.box, devices.result())
+        recogniser = Recogniser(list(models.values()), config.provider, config.step_ms)
+        try:
+            absent_cards = _find_cards(config.box, devices.result())
+        except NoSuchDeviceError as error:
+            absent_cards = [str(error)]
 
-    advice = [
-        f"`{key}` is {address}: other computers can read it, with no password"
-        for key, address in (("publish", config.publish), ("http", config.http))
-        if not address.removeprefix("tcp://").startswith(("127.", "localhost:", "lo:", "ipc://"))
-    ]
-    if recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
+    advice = [f"other computers can read {config.http} with no password"] if config.public_http else []
+    if models and recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
         advice.append(unused_gpu)
-    return Prepared(models, recogniser, absent_cards, advice)
+    identifier = Identifier({box.bird: models[box.name] for box in config.box if box.model})
+    return Prepared(models, recogniser, identifier, absent_cards, advice)
 
 
 def _try_file(path: Path, channel: int | None) -> None:
@@ -63,11 +69,12 @@ def _try_file(path: Path, channel: int | None) -> None:
 def _find_cards(boxes: list[Box], devices: list[Device]) -> list[str]:
     absent: dict[str, str] = {}
     names: dict[Device, str] = {}
+    cards = list({box.device for box in boxes if box.device})
     for box in boxes:
         if box.device and box.channel:
             with _blame(box):
                 try:
-                    device = find_device(box.device, box.channel, devices)
+                    device = find_device(box.device, box.channel, devices, cards)
                 except NoSuchDeviceError as error:
                     absent.setdefault(box.device, f"box {box.name}: {error}")
                     continue

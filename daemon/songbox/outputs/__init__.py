@@ -1,1 +1,1 @@
-"""Where events go: ZeroMQ, SQLite and Prometheus. None of them can stall the recogniser."""
+"""Where events go: ZeroMQ and HTTP. Neither can stall the recogniser."""

@@ -1,4 +1,4 @@
-"""Serves /metrics and /healthz."""
+"""Serves /metrics, /healthz and /status."""
 
 import socketserver
 import sys
@@ -23,6 +23,7 @@ class HttpServer(socketserver.ThreadingTCPServer):
     def __init__(self, address: str) -> None:
         self.registry = CollectorRegistry()
         self.problems: Callable[[], list[str]] = lambda: ["the daemon is starting"]
+        self.overview: Callable[[], dict[str, Any]] = lambda: {"problems": self.problems(), "boxes": []}
         host, _, port = address.rpartition(":")
         try:
             super().__init__((host, int(port)), _Handler)
@@ -56,8 +57,12 @@ class _Handler(BaseHTTPRequestHandler):
                 status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
                 body = msgspec.json.encode({"healthy": not problems, "problems": problems})
                 self._reply(status, "application/json", body + b"\n")
+            case "/status":
+                self._reply(HTTPStatus.OK, "application/json", msgspec.json.encode(self.server.overview()))
             case _:
-                self._reply(HTTPStatus.NOT_FOUND, "text/plain", b"songbox serves /metrics and /healthz\n")
+                self._reply(
+                    HTTPStatus.NOT_FOUND, "text/plain", b"songbox serves /metrics, /healthz and /status\n"
+                )
 
     def _reply(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
         self.send_response(status)

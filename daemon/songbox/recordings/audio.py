@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 BLOCK_SAMPLES = 8 * SAMPLE_RATE
 _RATES_HZ = range(4_000, 1_000_001)
+_MIN_READ_SAMPLES = SAMPLE_RATE // 4
 _MAX_READ_VALUES = 1 << 22  # bounds a block's memory whatever the rate and the channel count
 _MAX_METADATA_BYTES = 1 << 18
 _SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
@@ -37,7 +38,7 @@ def read_blocks(
         if not 1 <= channel <= file.channels:
             raise SongboxError(f"{path}: has no channel {channel}; choose from 1 to {file.channels}")
         _warn_if_incomplete(path, file)
-        blocks = _native_blocks(path, file, channel)
+        blocks = _native_blocks(path, file, channel, block_samples)
         if file.samplerate != SAMPLE_RATE:
             blocks = _resample(blocks, file.samplerate)
         for block in blocks:
@@ -107,8 +108,13 @@ def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
         )
 
 
-def _native_blocks(path: Path, file: soundfile.SoundFile, channel: int) -> Iterator[Audio]:
-    step = min(BLOCK_SAMPLES * file.samplerate // SAMPLE_RATE, _MAX_READ_VALUES // file.channels)
+def _native_blocks(
+    path: Path, file: soundfile.SoundFile, channel: int, block_samples: int
+) -> Iterator[Audio]:
+    step = min(
+        max(block_samples, _MIN_READ_SAMPLES) * file.samplerate // SAMPLE_RATE,
+        _MAX_READ_VALUES // file.channels,
+    )
     for start in range(0, file.frames, step):
         wanted = min(step, file.frames - start)
         damaged = f"{path}: is damaged or cut short, somewhere after {start / file.samplerate:.1f} s"

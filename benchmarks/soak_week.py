@@ -1,0 +1,129 @@
+"""A simulated week of 8 boxes: is memory flat, and is all that was published also stored?
+
+python benchmarks/soak_week.py [--days 7] [--heard-s 12] [--every-s 600]
+
+Everything from the card's ring on is the real daemon, recogniser included, under a simulated clock. To save
+time the simulated card gives `--heard-s` of nearly unbroken song in every `--every-s`, and drops out for the
+rest. Make the two equal for a week without a gap, which takes hours.
+"""
+
+import argparse
+import json
+import sqlite3
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import psutil
+from prometheus_client import generate_latest
+
+import songbox
+from songbox.capture.ring import MAX_BLOCK
+from songbox.config import load_config
+from songbox.demo import MODEL_PATH, synth
+from songbox.demo.launch import write_config
+from songbox.live.daemon import Daemon, make_plan
+from songbox.live.metrics import make_registry
+from songbox.live.outlets import open_outlets
+from songbox.song import SAMPLE_RATE
+
+BOXES = 8
+SONG_S = 61
+
+
+class _NoProcess:
+    """Stands where the card's process would be."""
+
+    def __init__(self, *_):
+        pass
+
+    def kill(self):
+        pass
+
+
+def soak(days=7.0, heard_s=12, every_s=600):
+    song = np.stack([synth.sing(0, SONG_S, seed)[0] for seed in range(BOXES)])
+    boxes = [
+        {"name": f"box{n}", "bird": f"bird{n}", "model": MODEL_PATH, "device": "simulated", "channel": n + 1}
+        for n in range(BOXES)
+    ]
+    clock = {"s": 0.0}
+    start, cpu_before_s, published, memory_mb = time.time(), time.process_time(), Counter(), []
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch("time.time", lambda: start + clock["s"]),
+        mock.patch("time.monotonic", lambda: 1 + clock["s"]),
+        mock.patch("songbox.capture.source.Worker", _NoProcess),
+        mock.patch("songbox.live.preflight.list_devices", list),
+    ):
+        config = load_config(write_config(Path(folder), boxes, step_ms=128, keep_song_days=1))
+        events = songbox.subscribe(config.publish, topics=["syllable/", "bout/", "status/box7/"])
+        subscriber = threading.Thread(target=_count, args=(events, published), daemon=True)
+        subscriber.start()
+        with open_outlets(config) as outlets, closing(Daemon(make_plan(config, outlets), outlets)) as daemon:
+            while not outlets.publisher.has_new_subscriber():
+                time.sleep(0.05)
+            registry, ring, played = make_registry(daemon), daemon.inputs.sources[0].ring, 0
+            ring.header.origin = 1
+            daemon.tick()
+            for episode_s in range(0, round(days * 86_400), every_s):
+                if ring.header.end < episode_s * SAMPLE_RATE:
+                    ring.skip_to(episode_s * SAMPLE_RATE)
+                for _ in range(heard_s * SAMPLE_RATE // MAX_BLOCK):
+                    ring.write(song[:, played % song.shape[1] :][:, :MAX_BLOCK])
+                    played += MAX_BLOCK
+                    clock["s"] = ring.header.end / SAMPLE_RATE + 0.001
+                    daemon.tick()
+                    # A real bird gives the disk time to keep up.
+                    while outlets.archive.waiting_samples > 60 * SAMPLE_RATE:
+                        time.sleep(0.01)
+                generate_latest(registry)
+                if episode_s >= 3600:
+                    memory_mb.append(psutil.Process().memory_info().rss / 1e6)
+        subscriber.join(60)
+        with closing(sqlite3.connect(outlets.store.path)) as database:
+            stored = {
+                kind: database.execute(f"SELECT count(*) FROM {kind}s").fetchone()[0]
+                for kind in ("syllable", "bout")
+            }
+            query = "SELECT count(*), sum(bouts), sum(heard_s) FROM hours"
+            hours, bouts_in_hours, stored_heard_s = database.execute(query).fetchone()
+    return {
+        "days": days,
+        "fed_box_hours": round(BOXES * played / SAMPLE_RATE / 3600, 2),
+        "heard_box_hours": round(stored_heard_s / 3600, 2),
+        "published": {kind: published[kind] for kind in stored},
+        "stored": stored,
+        "hour_rows": hours,
+        "bouts_in_hours": bouts_in_hours,
+        "song_files": outlets.archive.saved_takes,
+        "memory_after_first_hour_mb": round(memory_mb[0], 1),
+        "memory_highest_mb": round(max(memory_mb), 1),
+        "memory_last_mb": round(memory_mb[-1], 1),
+        "cpu_s": round(time.process_time() - cpu_before_s),
+        "passed": max(memory_mb) <= 1.05 * memory_mb[0]
+        and all(published[kind] == count > 0 for kind, count in stored.items())
+        and bouts_in_hours == stored["bout"],
+    }
+
+
+def _count(events, published):
+    with closing(events):
+        for event in events:
+            published[event["type"]] += 1
+            if event.get("state") == "stopped":
+                return
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--days", type=float, default=7)
+    parser.add_argument("--heard-s", type=int, default=12)
+    parser.add_argument("--every-s", type=int, default=600)
+    print(json.dumps(result := soak(**vars(parser.parse_args())), indent=2))
+    raise SystemExit(not result["passed"])

@@ -1,0 +1,100 @@
+"""Notices that the song in a box is not its bird's, and finds out whose it is."""
+
+import logging
+import math
+import time
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from songbox.background import Chore
+from songbox.errors import SongboxError
+from songbox.events import Alert
+from songbox.keeping.tape import FULL_SCALE, Excerpt
+from songbox.song import SAMPLE_RATE, UNKNOWN
+
+if TYPE_CHECKING:
+    from songbox.identity import Identifier
+
+MIN_SOUNDS = 5
+MIN_SAMPLES = SAMPLE_RATE // 2
+SURE = 0.9
+MIN_SURE = 4
+HEALTHY_SHARE = 0.85
+MISFITS_BEFORE_ASKING = 2
+MISFITS_BEFORE_UNFAMILIAR = 3
+ASK_AGAIN_S = 300.0
+MAX_QUESTIONS = 32
+
+log = logging.getLogger(__name__)
+
+
+class Judge:
+    """Scores song under every bird's model, on a thread of its own. A box has one question at a time."""
+
+    def __init__(self) -> None:
+        self.identifier: Identifier  # given with each config
+        self._questions: dict[SingerWatch, Excerpt] = {}
+        self.chore = Chore("judge", self._answer, pause_s=0.1)
+
+    def ask(self, watch: "SingerWatch", excerpt: Excerpt) -> None:
+        if len(self._questions) < MAX_QUESTIONS:
+            self._questions[watch] = excerpt
+
+    def close(self) -> None:
+        self._questions.clear()
+        self.chore.close()
+
+    def _answer(self) -> None:
+        for watch in list(self._questions)[:1]:
+            if excerpt := self._questions.pop(watch, None):
+                try:
+                    audio = (excerpt.pcm / FULL_SCALE).astype(np.float32)
+                    watch.answer(self.identifier.sounds_like(watch.bird, audio))
+                except SongboxError as error:
+                    log.warning("cannot tell who is singing: %s", error)
+
+
+class SingerWatch:
+    """One box's view. While the live labels fit, which is nearly always, this costs nothing."""
+
+    def __init__(self, bird: str, judge: Judge) -> None:
+        self.bird, self._judge = bird, judge
+        self._misfits = 0  # in a row
+        self._answer: str | None = bird
+        self._asked_at = -math.inf
+
+    @property
+    def sounds_like(self) -> str | None:
+        """The other bird that is heard, if one is."""
+        return self._answer if self._misfits and self._answer != self.bird else None
+
+    @property
+    def alerts(self) -> dict[Alert, str]:
+        if other := self.sounds_like:
+            return {
+                "wrong_bird": f"the song sounds like {other}, not {self.bird}; check the cables and the birds"
+            }
+        if self._answer is None and self._misfits >= MISFITS_BEFORE_UNFAMILIAR:
+            return {"unfamiliar_song": "the latest song fits no configured bird's model; listen to it"}
+        return {}
+
+    def hear(self, excerpt: Excerpt) -> None:
+        if excerpt.sounds < MIN_SOUNDS or len(excerpt.pcm) < MIN_SAMPLES:
+            return
+        sure = [each for each in excerpt.syllables if each.label != UNKNOWN and each.confidence >= SURE]
+        if len(sure) >= max(MIN_SURE, HEALTHY_SHARE * len(excerpt.syllables)):
+            self._misfits, self._answer = 0, self.bird
+            return
+        self._misfits += 1
+        is_settled = self.sounds_like or self._misfits > 2 * MISFITS_BEFORE_UNFAMILIAR
+        is_due = not is_settled or time.monotonic() > self._asked_at + ASK_AGAIN_S
+        if self._misfits >= MISFITS_BEFORE_ASKING and is_due:
+            self._asked_at = time.monotonic()
+            self._judge.ask(self, excerpt)
+
+    def answer(self, bird: str | None) -> None:
+        if bird == self.bird:
+            self._misfits, self._answer = 0, bird
+        elif self._misfits and (bird or not self.sounds_like):  # one noisy bout does not unsay a name
+            self._answer = bird

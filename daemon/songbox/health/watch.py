@@ -1,0 +1,38 @@
+"""All of one box's alerts."""
+
+from typing import TYPE_CHECKING, Literal
+
+from songbox.config import Box
+from songbox.events import Alert
+from songbox.health.drift import DriftWatch
+from songbox.health.singer import Judge, SingerWatch
+from songbox.health.sound import QUIET_HOURS_OF_LIGHT, QUIET_HOURS_WITHOUT_SCHEDULE, SoundWatch
+from songbox.times import DailySpan
+
+if TYPE_CHECKING:
+    from songbox.model.manifest import Validation
+
+
+class Health:
+    def __init__(self, box: Box, validation: "Validation | None", judge: Judge) -> None:
+        self.sound, self.drift, self.singer = (
+            SoundWatch(),
+            DriftWatch(validation),
+            SingerWatch(box.bird, judge),
+        )
+        self.configure(box)
+
+    def configure(self, box: Box) -> None:
+        self._lights = DailySpan.parse(box.lights) if box.lights else None
+        self._quiet_hours = box.quiet_hours or (
+            QUIET_HOURS_OF_LIGHT if box.lights else QUIET_HOURS_WITHOUT_SCHEDULE
+        )
+
+    def lights(self, now: float) -> Literal["on", "off"] | None:
+        if self._lights is None:
+            return None
+        return "on" if self._lights.holds(now) else "off"
+
+    def alerts(self, now: float, is_listening: bool) -> dict[Alert, str]:
+        sound = self.sound.alerts(self._quiet_hours, self.lights(now) != "off") if is_listening else {}
+        return sound | self.singer.alerts | self.drift.alerts

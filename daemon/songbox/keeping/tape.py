@@ -1,0 +1,186 @@
+"""Holds a box's last seconds of audio, and hands the song in them to the archive."""
+
+import bisect
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from songbox.grammar.bouts import SILENCE_SAMPLES
+from songbox.keeping.archive import Pcm, Take
+from songbox.keeping.detector import FRAME, Detector, Stretch
+from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Syllable
+
+CHUNK = 64 * FRAME
+MARGIN = 2 * SAMPLE_RATE + 4 * FRAME  # two seconds, also where the model puts an edge a little further out
+LONG_TAKE = 60 * SAMPLE_RATE  # ends at the next pause
+LONGEST_TAKE = 300 * SAMPLE_RATE  # ends between two syllables
+LONGEST_WAIT = 10 * SAMPLE_RATE  # for the model to decide
+EXCERPT = 4 * SAMPLE_RATE
+FULL_SCALE = 32768
+
+
+class Excerpt(NamedTuple):
+    """The start of a song-like stretch, and what the model made of it."""
+
+    sounds: int
+    pcm: Pcm
+    syllables: list[Syllable]
+
+
+class Tape:
+    """Samples count from the start of the box's stream.
+
+    A take holds song with a margin on each side. Bouts whose margins meet share a take, so that no song is
+    saved twice. `open_take` is given the samples at which the take and its song start.
+    """
+
+    def __init__(self, open_take: Callable[[int, int], Take], stagger: int) -> None:
+        self.end = 0
+        self.detector = Detector()
+        self.excerpts: list[Excerpt] = []  # for the box to collect
+        self.trust_labels = True
+        self._open_take = open_take
+        self._fresh: list[Audio] = []
+        self._cut_end = 0
+        # Boxes differ in their first chunk, so that their work falls in different ticks.
+        self._chunk_due = self._first_chunk = CHUNK + stagger * FRAME % CHUNK
+        self._chunks: deque[tuple[int, Pcm]] = deque()
+        self._syllables: list[Syllable] = []
+        self._sounds: list[tuple[int, int]] = []
+        self._bouts: list[tuple[int, int]] = []
+        self._take: Take | None = None
+        self._take_start = self._saved_until = self._song_end = 0
+
+    def add(self, audio: Audio) -> bool:
+        """Returns whether it is time to `wind`."""
+        self._fresh.append(audio)
+        self.end += len(audio)
+        return self.end >= self._chunk_due
+
+    def label(self, syllable: Syllable) -> None:
+        self._syllables.append(syllable)
+
+    def keep_bout(self, onset: int, offset: int) -> None:
+        """The model hears a bout here. This may be said again as the bout grows."""
+        self._bouts.append((onset, offset))
+
+    def wind(self, undecided: int) -> None:
+        """Deal with the new audio. The model may yet find a bout that starts at `undecided` or later."""
+        self._find_song(is_last=False)
+        undecided = max(undecided, self.end - LONGEST_WAIT)
+        if stretch := self.detector.stretch:
+            undecided = min(undecided, self._cut_end if stretch.examined else stretch.onset)
+        undecided = min(undecided, self._cut_end)
+        if self._take:
+            self._save_until(min(self._song_end, undecided))
+            if undecided >= self._song_end + 2 * MARGIN:
+                self._close_take(self._song_end + MARGIN)
+            elif self._saved_until - self._take_start >= LONGEST_TAKE:
+                self._close_take(self._saved_until)
+                self._keep(self._saved_until, self._song_end)
+
+        needed = self._saved_until if self._take else undecided - MARGIN
+        while self._chunks and self._chunks[0][0] + len(self._chunks[0][1]) <= min(needed, undecided):
+            self._chunks.popleft()
+        if not self._take:
+            self._syllables = [each for each in self._syllables if each.offset_sample > needed]
+
+    def restart(self, sample: int) -> None:
+        """The audio breaks off, and goes on at this sample. No take spans a break."""
+        self._find_song(is_last=True)
+        if self._take:
+            self._close_take(min(self._song_end + MARGIN, self.end))
+        self._chunks.clear()
+        self._syllables, self._sounds = [], []
+        self.end = self._cut_end = self._saved_until = self._song_end = sample
+        self._chunk_due = sample + self._first_chunk
+
+    def _find_song(self, is_last: bool) -> None:
+        ended = self._cut_chunk(is_last) + (self.detector.end() if is_last else [])
+        growing = [self.detector.stretch] if self.detector.stretch else []
+        song = [stretch for stretch in ended + growing if stretch.is_song_like]
+        for stretch in song:
+            if not stretch.examined and (stretch not in growing or self._cut_end - stretch.onset >= EXCERPT):
+                self._examine(stretch)
+            known = self._sounds[-1][1] if self._sounds else -1
+            self._sounds += [(max(on, known), off) for on, off in stretch.sounds if off > known]
+        spans = [(*span, True) for span in self._bouts] + [(each.onset, each.offset, False) for each in song]
+        self._bouts = []
+        for onset, offset, is_bout in sorted(spans):
+            take = self._keep(onset, offset)
+            take.has_bout |= is_bout
+
+    def _cut_chunk(self, is_last: bool) -> list[Stretch]:
+        if not self._fresh:
+            return []
+        audio, start = np.concatenate(self._fresh), self._cut_end
+        length = len(audio) if is_last else len(audio) // FRAME * FRAME
+        audio, self._fresh = audio[:length], [] if is_last else [audio[length:].copy()]
+        self._cut_end += length
+        self._chunk_due = self._cut_end + CHUNK
+        pcm = np.rint(audio * FULL_SCALE).clip(-FULL_SCALE, FULL_SCALE - 1).astype("<i2")
+        self._chunks.append((start, pcm))
+        return self.detector.hear(start, audio)
+
+    def _examine(self, stretch: Stretch) -> None:
+        stretch.examined = True
+        start, stop = stretch.onset - 8 * FRAME, stretch.offset + 8 * FRAME
+        inside = [each for each in self._syllables if start <= each.onset_sample < stop]
+        self.excerpts.append(Excerpt(len(stretch.sounds), self._read(start, stop), inside))
+
+    def _keep(self, onset: int, offset: int) -> Take:
+        pause = onset - self._song_end
+        is_long = self._song_end - self._take_start >= LONG_TAKE
+        if self._take and pause >= (SILENCE_SAMPLES if is_long else 2 * MARGIN):
+            self._close_take(self._song_end + min(pause // 2, MARGIN))
+        if not self._take:
+            oldest = self._chunks[0][0] if self._chunks else self._cut_end
+            self._take_start = self._saved_until = max(onset - MARGIN, self._saved_until, oldest)
+            self._take = self._open_take(self._take_start, max(onset, self._take_start))
+        self._song_end = max(self._song_end, offset)
+        return self._take
+
+    def _save_until(self, sample: int) -> None:
+        if self._take and sample > self._saved_until:
+            pcm = self._read(self._saved_until, sample)
+            self._take.add(pcm)
+            self._saved_until += len(pcm)
+
+    def _close_take(self, sample: int) -> None:
+        self._save_until(sample)
+        start, stop = self._take_start, self._saved_until
+        if self._take:
+            labels = label_rows(self._syllables, self._sounds, start, stop)
+            self._take.finish(labels if self._take.has_bout and self.trust_labels else None)
+        self._take = None
+        self._syllables = [each for each in self._syllables if each.offset_sample > stop]
+        self._sounds = [sound for sound in self._sounds if sound[1] > stop]
+
+    def _read(self, start: int, stop: int) -> Pcm:
+        parts = [pcm[max(start - first, 0) : max(stop - first, 0)] for first, pcm in self._chunks]
+        return np.concatenate([np.zeros(0, "<i2"), *parts])
+
+
+def label_rows(
+    syllables: list[Syllable], sounds: list[tuple[int, int]], start: int, stop: int
+) -> list[Syllable]:
+    """A take's labels. Sound that the model passed over is `?`, or training would take it for silence."""
+    rows = list(syllables)
+    onsets = [syllable.onset_sample for syllable in syllables]
+    for onset, offset in sounds:
+        near = syllables[max(bisect.bisect(onsets, onset) - 1, 0) : bisect.bisect(onsets, offset)]
+        touching = [each for each in near if each.offset_sample > onset and each.onset_sample < offset]
+        edges = [onset, *(edge for each in touching for edge in each[:2]), offset]
+        # Beside a syllable, a short remainder is its echo or the gap before the next.
+        shortest = 8 * FRAME if touching else 1
+        spans = zip(edges[::2], edges[1::2], strict=True)
+        rows += [Syllable(first, last, UNKNOWN, 0.0) for first, last in spans if last - first >= shortest]
+    return [
+        Syllable(max(onset, start) - start, min(offset, stop) - start, label, confidence)
+        if start <= onset and offset <= stop
+        else Syllable(max(onset, start) - start, min(offset, stop) - start, UNKNOWN, 0.0)
+        for onset, offset, label, confidence in sorted(rows)
+        if onset < stop and offset > start
+    ]

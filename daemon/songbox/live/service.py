@@ -1,0 +1,102 @@
+"""The daemon as a service: starting, signals, reloading and the watchdog."""
+
+import gc
+import logging
+import signal
+import sys
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from songbox.capture.worker import RELOAD_SIGNALS, STOP_SIGNALS
+from songbox.config import load_config
+from songbox.errors import SongboxError
+from songbox.live.daemon import Daemon, Plan, make_plan
+from songbox.live.metrics import make_registry
+from songbox.live.outlets import open_outlets
+from songbox.live.overview import overview
+from songbox.outputs.systemd import notify
+
+WATCHDOG_INTERVAL_S = 1.0
+FIXED_KEYS = (
+    "state_dir", "publish", "replay_port", "http", "secret_key", "allowed_keys", "provider", "step_ms",
+)  # fmt: skip
+
+log = logging.getLogger(__name__)
+
+
+def serve(config_path: Path) -> None:
+    """Run the daemon until SIGTERM or Ctrl-C, or until all its boxes are files that have ended."""
+    signals: set[int] = set()
+    for number in (*STOP_SIGNALS, *RELOAD_SIGNALS):
+        signal.signal(number, lambda number, _: signals.add(number))
+    config = load_config(config_path)
+    # Opened first: a second daemon fails at once, and waiting subscribers connect while the models load.
+    with (
+        open_outlets(config) as outlets,
+        ThreadPoolExecutor(1) as loader,
+        closing(Daemon(make_plan(config, outlets), outlets)) as daemon,
+    ):
+        http = outlets.http
+        http.registry, http.problems = make_registry(daemon), daemon.problems
+        http.overview = partial(overview, daemon)
+        provider, run = daemon.recogniser.provider, outlets.store.run
+        log.info("boxes: %d; provider: %s; run: %s", len(config.box), provider, run)
+        log.info(
+            "events: %s; metrics: http://%s/metrics; state: %s", config.publish, config.http, config.state_dir
+        )
+        # Neither a collection of the libraries' objects nor work on another thread may hold up a tick.
+        gc.freeze()
+        sys.setswitchinterval(0.0005)
+        notify("READY=1")
+        _run(daemon, signals, _Reloader(config_path, daemon, loader))
+        notify("STOPPING=1")
+        problems = daemon.problems() if daemon.inputs.are_over else []
+    if problems:
+        raise SongboxError("; ".join(problems))
+    log.info("stopped")
+
+
+class _Reloader:
+    """Loads the config again on another thread, and hands it to the daemon only if all of it works."""
+
+    def __init__(self, path: Path, daemon: Daemon, loader: ThreadPoolExecutor) -> None:
+        self._path, self._daemon, self._loader = path, daemon, loader
+        self._loading: Future[Plan] | None = None
+
+    def step(self, signals: set[int]) -> None:
+        if self._loading is None and not signals.isdisjoint(RELOAD_SIGNALS):
+            signals.difference_update(RELOAD_SIGNALS)
+            self._loading = self._loader.submit(self._load)
+        elif self._loading and self._loading.done():
+            loaded, self._loading = self._loading, None
+            if error := loaded.exception():
+                log.error("not reloaded, so the running config stays: %s", error)
+            else:
+                self._daemon.adopt(loaded.result())
+                log.info("reloaded; boxes: %d", len(self._daemon.boxes))
+            self._daemon.reload_fault = str(error or "")
+            notify(f"STATUS={' '.join(f'not reloaded: {error}'.split()) if error else ''}")
+
+    def _load(self) -> Plan:
+        config = load_config(self._path)
+        for key in FIXED_KEYS:
+            if getattr(config, key) != getattr(self._daemon.config, key):
+                raise SongboxError(f"{self._path}: `{key}` has changed; put it back, or restart the daemon")
+        return make_plan(config, self._daemon.outlets)
+
+
+def _run(daemon: Daemon, signals: set[int], reloader: _Reloader) -> None:
+    watchdog_due = 0.0
+    while signals.isdisjoint(STOP_SIGNALS) and not daemon.inputs.are_over:
+        daemon.inputs.wait()
+        daemon.tick()
+        reloader.step(signals)
+        # Fed only here, after a whole tick. A missing card or a full disk is nothing that a restart mends.
+        if time.monotonic() > watchdog_due:
+            if not daemon.outlets.are_running:
+                raise SongboxError("one of the daemon's threads has died; its log is above")
+            watchdog_due = time.monotonic() + WATCHDOG_INTERVAL_S
+            notify("WATCHDOG=1")

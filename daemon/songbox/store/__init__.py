@@ -1,0 +1,1 @@
+"""The SQLite database: `writer` fills it, and `history`, `replay` and `export` read it."""

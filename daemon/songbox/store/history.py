@@ -1,0 +1,67 @@
+"""What a box carries over from earlier runs."""
+
+import math
+import sqlite3
+from typing import NamedTuple
+
+from songbox.events import VERSION, BoutEvent, SyllableEvent
+from songbox.grammar.bouts import BoutFinder, describe
+from songbox.grammar.counts import Counts, count_bout
+from songbox.grammar.windows import HOUR_S, REMEMBERED_S, minute_start
+from songbox.store.database import TABLES, Record, Subject, Tally, read_counts, read_events, write
+
+LONGEST_BOUT_S = 1800
+
+
+class History(NamedTuple):
+    minutes: dict[int, Counts]
+    hours: dict[int, Counts]
+    last_song_time: float | None
+
+
+def read_history(database: sqlite3.Connection, subject: Subject, now: float) -> History:
+    latest = database.execute(
+        "SELECT offset_time FROM bouts WHERE bird = ? ORDER BY onset_time DESC LIMIT 1", [subject.bird]
+    ).fetchone()
+    return History(
+        read_counts(database, "minutes", subject, now - HOUR_S, now),
+        read_counts(database, "hours", subject, now - REMEMBERED_S, math.inf),
+        latest and latest[0],
+    )
+
+
+def count_interrupted_bouts(database: sqlite3.Connection) -> None:
+    """If the last run was killed during a bout, store and count what it had heard of that bout."""
+    last = database.execute("SELECT run, latest_time FROM runs ORDER BY number DESC LIMIT 1").fetchone()
+    if not last:
+        return
+    run, latest_time = last
+    serial = max(
+        database.execute(f"SELECT max(serial) FROM {table} WHERE run = ?", [run]).fetchone()[0] or 0
+        for table in TABLES.values()
+    )
+    records: list[Record] = []
+    for box, bird, break_sample in _boxes_left_listening(database, run):
+        # The index by bird finds the last minutes at once; `+run` keeps SQLite off the one by run.
+        where = "bird = ? AND onset_time > ? AND box = ? AND +run = ?"
+        values = (bird, latest_time - LONGEST_BOUT_S, box, run)
+        query = f"SELECT max(offset_sample) FROM bouts WHERE {where}"
+        counted = max(break_sample, database.execute(query, values).fetchone()[0] or 0)
+        finder = BoutFinder()
+        where += " AND onset_sample >= ? ORDER BY serial"
+        for syllable in read_events(database, SyllableEvent, where, (*values, counted)):
+            finder.add(syllable)
+        if bout := finder.end():
+            serial += 1
+            query = "SELECT seq FROM bouts WHERE run = ? AND box = ? ORDER BY serial DESC LIMIT 1"
+            (seq,) = database.execute(query, (run, box)).fetchone() or (0,)
+            records.append(BoutEvent(VERSION, box, bird, run, seq + 1, serial, **describe(bout)))
+            subject = Subject(box, bird, bout[0].model)
+            records += [Tally(subject, *item) for item in count_bout(bout, minute_start).items()]
+    write(database, records)
+
+
+def _boxes_left_listening(database: sqlite3.Connection, run: str) -> list[tuple[str, str, int]]:
+    """Each with its bird, and the sample of the latest break in its audio."""
+    query = "SELECT box, bird, sample, state, max(serial) FROM statuses WHERE run = ? GROUP BY box"
+    return [row[:3] for row in database.execute(query, [run]) if row[3] in ("listening", "gap")]

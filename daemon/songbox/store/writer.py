@@ -1,0 +1,96 @@
+"""Writes the database in batches, on a thread of its own."""
+
+import logging
+import sqlite3
+import time
+import uuid
+from collections import deque
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from songbox.background import Chore
+from songbox.errors import SongboxError
+from songbox.store.database import FILE_NAME, Record, open_for_writing, write
+from songbox.store.history import count_interrupted_bouts
+
+WRITE_INTERVAL_S = 0.25
+MAX_BACKLOG = 200_000
+MAX_BATCH = 5_000
+SLOW_S = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class Store:
+    """Opening it starts a run, and keeps other daemons out of the folder."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self.path, self.run = state_dir / FILE_NAME, uuid.uuid4().hex[:16]
+        self.backlog: deque[tuple[Record, ...]] = deque()
+        self.dropped = 0
+        self._error, self._last_write = "", time.monotonic()
+        self._lock = FileLock(state_dir / "songbox.lock", timeout=0)
+        try:
+            state_dir.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+            self._open()
+        except Timeout:
+            raise SongboxError(
+                f"`state_dir`: another daemon is using {state_dir}; stop it, or choose another folder"
+            ) from None
+        except (OSError, sqlite3.Error) as error:
+            raise SongboxError(
+                f"`state_dir`: cannot open {self.path}: {error}; choose a folder that you can write to, "
+                "with free space and no other file of that name"
+            ) from error
+        self.chore = Chore("store", self._write_backlog, WRITE_INTERVAL_S)
+
+    @property
+    def fault(self) -> str:
+        is_slow = self.backlog and time.monotonic() > self._last_write + SLOW_S
+        return self._error or ("the disk is too slow" if is_slow else "")
+
+    def save(self, *records: Record) -> None:
+        """Queue records that are to be stored together. This never waits."""
+        if len(self.backlog) < MAX_BACKLOG:
+            self.backlog.append(records)
+        else:
+            self.dropped += 1
+
+    def close(self) -> None:
+        self.chore.close()
+        self._database.close()
+        self._lock.release()
+        if unsaved := len(self.backlog) + self.dropped:
+            raise SongboxError(f"{self.path}: {unsaved} records could not be stored; check the disk")
+
+    def _open(self) -> None:
+        try:
+            self._database = open_for_writing(self.path)
+            count_interrupted_bouts(self._database)
+            with self._database:
+                self._database.execute("INSERT INTO runs (run, latest_time) VALUES (?, 0)", [self.run])
+        except Exception:
+            self._lock.release()
+            raise
+
+    def _write_backlog(self) -> None:
+        waiting = list(self.backlog)
+        for start in range(0, len(waiting), MAX_BATCH):
+            batch = waiting[start : start + MAX_BATCH]
+            try:
+                write(self._database, [record for records in batch for record in records])
+            except sqlite3.Error as error:
+                if not self._error:
+                    log.error(
+                        "cannot write to %s: %s; holding the records and trying again", self.path, error
+                    )
+                self._error = str(error)
+                return
+            for _ in batch:  # only now, so that a replay finds each event in one place or the other
+                self.backlog.popleft()
+            self._last_write = time.monotonic()
+        if self._error:
+            log.info("%s is being written again", self.path)
+        self._error, self._last_write = "", time.monotonic()

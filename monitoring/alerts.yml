@@ -1,0 +1,73 @@
+groups:
+  - name: songbox
+    rules:
+      - alert: SongboxDown
+        expr: up{job="songbox"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The daemon at {{ $labels.instance }} does not answer, so nothing may be recorded."
+      - alert: SongboxNotListening
+        expr: songbox_listening == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) gets no audio. Check its sound card."
+      - alert: SongboxDiskFailing
+        expr: songbox_disk_failing == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to its disk, and is holding song in memory."
+      - alert: SongboxDiskNearlyFull
+        expr: songbox_disk_free_bytes < 10e9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has under 10 GB free."
+      - alert: SongboxDataDropped
+        expr: increase(songbox_store_dropped_total[1h]) > 0 or increase(songbox_song_dropped_seconds_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has dropped song or records that its disk would not take."
+      - alert: SongboxLosingAudio
+        expr: increase(songbox_lost_seconds_total[15m]) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has lost audio. Check its card and the load on the computer."
+      - alert: SongboxReloadFailed
+        expr: songbox_reload_failed == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused its new config. Its log says why."
+      - alert: SongboxDeadMicrophone
+        expr: songbox_alert{alert="dead_microphone"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has a dead input. Check the microphone, its cable and its power."
+      - alert: SongboxClipping
+        expr: songbox_alert{alert="clipping"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) is clipping. Turn the gain down."
+      - alert: SongboxNotSinging
+        expr: songbox_alert{alert="not_singing"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has stopped singing, though its microphone works."
+      - alert: SongboxLabelsDrifted
+        expr: songbox_alert{alert="labels_drifted"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) is labelled less surely than in validation."
+      - alert: SongboxUnfamiliarSong
+        expr: songbox_alert{alert="unfamiliar_song"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has song that fits no configured bird."
+      - alert: SongboxWrongBird
+        expr: songbox_sounds_like_info == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) sounds like {{ $labels.sounds_like }}. Check the cables and the birds."

@@ -1,0 +1,161 @@
+# promtool test rules monitoring/alerts_test.yml
+# Each series is healthy for ten minutes, and then not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - interval: 1m
+    input_series:
+      - series: up{job="songbox",instance="rig1"}
+        values: 1x10 0x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxDown}
+      - eval_time: 20m
+        alertname: SongboxDown
+        exp_alerts:
+          - exp_labels: {job: songbox, instance: rig1, severity: critical}
+            exp_annotations:
+              summary: The daemon at rig1 does not answer, so nothing may be recorded.
+  - interval: 1m
+    input_series:
+      - series: songbox_listening{box="box1",bird="finch"}
+        values: 1x10 0x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxNotListening}
+      - eval_time: 20m
+        alertname: SongboxNotListening
+        exp_alerts:
+          - exp_labels: {box: box1, bird: finch, severity: critical}
+            exp_annotations:
+              summary: box1 (finch) gets no audio. Check its sound card.
+  - interval: 1m
+    input_series:
+      - series: songbox_disk_failing{instance="rig1"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxDiskFailing}
+      - eval_time: 20m
+        alertname: SongboxDiskFailing
+        exp_alerts:
+          - exp_labels: {instance: rig1, severity: critical}
+            exp_annotations:
+              summary: rig1 cannot write to its disk, and is holding song in memory.
+  - interval: 1m
+    input_series:
+      - series: songbox_disk_free_bytes{instance="rig1"}
+        values: 50000000000x10 1000000000x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxDiskNearlyFull}
+      - eval_time: 20m
+        alertname: SongboxDiskNearlyFull
+        exp_alerts:
+          - exp_labels: {instance: rig1, severity: warning}
+            exp_annotations:
+              summary: rig1 has under 10 GB free.
+  - interval: 1m
+    input_series:
+      - series: songbox_song_dropped_seconds_total{instance="rig1"}
+        values: 0x10 0+5x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxDataDropped}
+      - eval_time: 20m
+        alertname: SongboxDataDropped
+        exp_alerts:
+          - exp_labels: {instance: rig1, severity: critical}
+            exp_annotations:
+              summary: rig1 has dropped song or records that its disk would not take.
+  - interval: 1m
+    input_series:
+      - series: songbox_lost_seconds_total{box="box1",bird="finch"}
+        values: 0x10 0+5x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxLosingAudio}
+      - eval_time: 20m
+        alertname: SongboxLosingAudio
+        exp_alerts:
+          - exp_labels: {box: box1, bird: finch, severity: warning}
+            exp_annotations:
+              summary: box1 (finch) has lost audio. Check its card and the load on the computer.
+  - interval: 1m
+    input_series:
+      - series: songbox_reload_failed{instance="rig1"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxReloadFailed}
+      - eval_time: 20m
+        alertname: SongboxReloadFailed
+        exp_alerts:
+          - exp_labels: {instance: rig1, severity: warning}
+            exp_annotations:
+              summary: rig1 refused its new config. Its log says why.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="dead_microphone",box="box1",bird="finch"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxDeadMicrophone}
+      - eval_time: 20m
+        alertname: SongboxDeadMicrophone
+        exp_alerts:
+          - exp_labels: {alert: dead_microphone, box: box1, bird: finch, severity: critical}
+            exp_annotations:
+              summary: box1 (finch) has a dead input. Check the microphone, its cable and its power.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="clipping",box="box1",bird="finch"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxClipping}
+      - eval_time: 20m
+        alertname: SongboxClipping
+        exp_alerts:
+          - exp_labels: {alert: clipping, box: box1, bird: finch, severity: warning}
+            exp_annotations:
+              summary: box1 (finch) is clipping. Turn the gain down.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="not_singing",box="box1",bird="finch"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxNotSinging}
+      - eval_time: 20m
+        alertname: SongboxNotSinging
+        exp_alerts:
+          - exp_labels: {alert: not_singing, box: box1, bird: finch, severity: warning}
+            exp_annotations:
+              summary: box1 (finch) has stopped singing, though its microphone works.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="labels_drifted",box="box1",bird="finch"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxLabelsDrifted}
+      - eval_time: 20m
+        alertname: SongboxLabelsDrifted
+        exp_alerts:
+          - exp_labels: {alert: labels_drifted, box: box1, bird: finch, severity: warning}
+            exp_annotations:
+              summary: box1 (finch) is labelled less surely than in validation.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="unfamiliar_song",box="box1",bird="finch"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxUnfamiliarSong}
+      - eval_time: 20m
+        alertname: SongboxUnfamiliarSong
+        exp_alerts:
+          - exp_labels: {alert: unfamiliar_song, box: box1, bird: finch, severity: warning}
+            exp_annotations:
+              summary: box1 (finch) has song that fits no configured bird.
+  - interval: 1m
+    input_series:
+      - series: songbox_sounds_like_info{box="box1",bird="finch",sounds_like="other"}
+        values: _x11 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxWrongBird}
+      - eval_time: 20m
+        alertname: SongboxWrongBird
+        exp_alerts:
+          - exp_labels: {box: box1, bird: finch, sounds_like: other, severity: critical}
+            exp_annotations:
+              summary: box1 (finch) sounds like other. Check the cables and the birds.

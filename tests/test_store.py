@@ -1,0 +1,93 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from rig import stored, wait_for
+
+from songbox.errors import SongboxError
+from songbox.events import ReplayRequest, StatusEvent, SyllableEvent
+from songbox.grammar.counts import Counts
+from songbox.grammar.windows import hour_start
+from songbox.store import replay, writer
+from songbox.store.database import Subject, Tally, reading
+from songbox.store.history import read_history
+from songbox.store.writer import Store
+
+NOON = hour_start(1_800_000_000)
+BIRD = Subject("box1", "bird", "hash")
+BOUT = Counts(1, {"a": 8}, {"a": {"a": 7}}, 2.5)
+
+
+def history(store, subject=BIRD, now=NOON + 600):
+    with reading(store.path) as database:
+        return read_history(database, subject, now)
+
+
+def syllable(run, serial):
+    onset, time = 3200 * serial, NOON + serial / 10
+    return SyllableEvent(
+        1, "box1", "bird", run, serial, serial, "a", 1.0, onset, onset + 1600, time, time + 0.05, "hash"
+    )
+
+
+def test_an_hour_is_added_to_and_kept_apart_from_other_birds_and_models(tmp_path):
+    for minute in (NOON, NOON + 60):
+        with closing(Store(tmp_path)) as store:
+            store.save(Tally(BIRD, minute, BOUT))
+    assert history(store).hours == {NOON: Counts(2, {"a": 16}, {"a": {"a": 14}}, 5.0)}
+    assert history(store).minutes == {NOON: BOUT, NOON + 60: BOUT}
+    assert (
+        history(store, BIRD._replace(bird="other")).hours
+        == history(store, BIRD._replace(model="new")).hours
+        == {}
+    )
+
+
+def test_a_bout_cut_off_by_a_crash_is_counted_once(tmp_path):
+    with closing(Store(tmp_path / "state")) as store:
+        store.save(
+            StatusEvent(1, "box1", "bird", store.run, 1, 1, "listening", "", NOON, 0, 0, {}, None, None, None)
+        )
+        store.save(*(syllable(store.run, serial) for serial in range(2, 11)))
+    for _ in range(2):
+        Store(tmp_path / "state").close()
+    assert [row["serial"] for row in stored(tmp_path, "bouts")] == [11]
+    assert history(store).hours == {NOON: Counts(1, {"a": 9}, {"a": {"a": 8}})}
+
+
+def test_records_wait_and_are_replayed_while_the_database_cannot_be_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(replay, "PAGE", 4)
+    with closing(Store(tmp_path)) as store, closing(sqlite3.connect(store.path)) as other:
+        events = [syllable(store.run, serial) for serial in range(1, 11)]
+        store.save(*events[:5])
+        wait_for(lambda: not store.backlog)
+        other.execute("ALTER TABLE hours RENAME TO away")
+        store.save(Tally(BIRD, NOON, BOUT), *events[5:])
+        wait_for(lambda: store.fault)
+        pages = [
+            replay.missed_events(store, ReplayRequest((store.run, 10), (store.run, n))) for n in (0, 4, 8, 9)
+        ]
+        assert pages == [events[:4], events[4:8], events[8:9], []]
+        other.execute("ALTER TABLE away RENAME TO hours")
+        wait_for(lambda: not store.fault)
+    assert history(store).hours == {NOON: BOUT}
+
+
+def test_records_that_were_dropped_are_an_error(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_BACKLOG", 0)
+    store = Store(tmp_path)
+    store.save(Tally(BIRD, NOON, BOUT))
+    assert not store.backlog
+    with pytest.raises(SongboxError, match="1 records could not be stored"):
+        store.close()
+
+
+def test_a_newer_or_foreign_store_is_refused_and_left_alone(tmp_path):
+    path = tmp_path / "songbox.sqlite"
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 99")
+    for content, message in [(path.read_bytes(), "schema version 99"), (b"notes" * 99, "not a database")]:
+        path.write_bytes(content)
+        with pytest.raises(SongboxError, match=message):
+            Store(tmp_path)
+        assert path.read_bytes() == content
