@@ -25,7 +25,8 @@ from songbox.grammar.tree import START, context_name
 BIRDS = ("gy6or6", "gr41rd51")
 ORDERS = (3, 5, 9)
 MOVE, VISITS = 0.2, 200
-MONTHS, SONGS_A_DAY = 3, 400  # about 45 minutes of song a day
+MONTHS, SONGS_AN_HOUR = 6, 30  # about 45 minutes of song a day
+WANDER = 0.1  # a probability of a half then wanders by 0.035 between hours, and as much between days
 
 
 def table(bird):
@@ -103,13 +104,16 @@ def replay(baseline, later):
     for song in later:
         for at, context in baseline.tree.walk(song.labels):
             following[context_name(context)][song.labels[at]] += 1
-    caught = {}
+    # A bird can drift against the planted move, so that is made from its own level and from the baseline's.
+    caught = {"from_later_song": {}, "from_baseline": {}}
     for name in baseline.branches:
-        if following[name].total() >= VISITS:
-            two = following[name].most_common(2)
-            for (source, count), (target, _) in (two, two[::-1]):
-                if (chance := MOVE * following[name].total() / count) <= 1:
-                    caught[f"{name}: {source} to {target}"] = statistics.median(
+        visits, before = following[name].total(), Counter(baseline.tally.following[name])
+        two = following[name].most_common(2)
+        for (source, count), (target, others) in (two, two[::-1]) if visits >= VISITS else ():
+            drift = others / visits - before[target] / before.total()
+            for own, move in zip(caught.values(), (MOVE, MOVE - drift), strict=True):
+                if 0 < (chance := move * visits / count) <= 1:
+                    own[f"{name}: {source} to {target}"] = statistics.median(
                         visits_to_catch(baseline, later, name, source, target, chance, seed)
                         for seed in range(3)
                     )
@@ -117,8 +121,13 @@ def replay(baseline, later):
         "alarms": [
             f"{c.context} > {c.label}: {c.old:.2f} to {c.new:.2f}, {time.ctime(c.time)}" for c in alarms
         ],
-        "visits_to_catch": {move: None if math.isinf(n) else n for move, n in caught.items()},
-        "median_visits_to_catch": statistics.median(caught.values()),
+        "visits_to_catch": {
+            kind: {
+                move: None if math.isinf(n) else n
+                for move, n in (own | {"median": statistics.median(own.values())}).items()
+            }
+            for kind, own in caught.items()
+        },
         "detector_cpu_us_per_song": cpu_us,
     }
 
@@ -132,35 +141,50 @@ def changes(birds):
     }
 
 
-def stationary(songs, days, seed):
-    """Songs of real lengths, drawn from a fixed fifth-order model of the bird."""
-    dice, following = random.Random(seed), defaultdict(list)
+def synthetic(songs, days, seed, wander):
+    """Songs of real lengths from a fifth-order model of the bird.
+
+    Each day and each hour adds noise, with the deviation `wander`, to the log weight of each transition.
+    """
+    dice, following = random.Random(seed), defaultdict(Counter)
     for song in songs:
         padded = (START,) * 5 + tuple(song.labels)
         for at, label in enumerate(song.labels):
-            following[padded[at : at + 5]].append(label)
+            following[padded[at : at + 5]][label] += 1
+    pairs = sorted({(past[-1], label) for past, counts in following.items() for label in counts})
     for day in range(days):
-        dawn = datetime(2024, 1, 1, 7) + timedelta(day)
-        for number in range(SONGS_A_DAY):
-            labels = (START,) * 5
-            for _ in dice.choice(songs).labels:
-                if choices := following.get(labels[-5:]):
-                    labels += (dice.choice(choices),)
-            onsets = [number * 14 * 3600 / SONGS_A_DAY] * (len(labels) - 5)
-            yield Song(labels[5:], onsets, onsets, dawn.timestamp())
+        daily = {pair: dice.gauss(0, wander) for pair in pairs}
+        for hour in range(7, 21):
+            factor = {pair: math.exp(daily[pair] + dice.gauss(0, wander)) for pair in pairs}
+            choices = {
+                past: (list(counts), [count * factor[past[-1], label] for label, count in counts.items()])
+                for past, counts in following.items()
+            }
+            start = datetime(2024, 1, 1, hour) + timedelta(day)
+            for number in range(SONGS_AN_HOUR):
+                labels = (START,) * 5
+                for _ in dice.choice(songs).labels:
+                    if choice := choices.get(labels[-5:]):
+                        labels += tuple(dice.choices(*choice) if len(choice[0]) > 1 else choice[0])
+                onsets = [number * 3600 / SONGS_AN_HOUR] * (len(labels) - 5)
+                yield Song(labels[5:], onsets, onsets, start.timestamp())
 
 
 def false_alarms(birds):
-    """Each month has its own two-day baseline."""
-    result = {}
-    for bird, songs in birds.items():
-        months = []
-        for seed in range(MONTHS):
-            baseline, later = two_days(list(stationary(songs, 32, seed)))
-            detector = ChangeDetector(baseline)
-            months.append(sum(len(detector.add(song)) for song in later))
-        result[bird] = {"alarms_by_month": months}
-    return result
+    """The alarms in each month of 30 days. Each has its own baseline of two days."""
+
+    def month(songs, seed, wander):
+        baseline, later = two_days(list(synthetic(songs, 32, seed, wander)))
+        detector = ChangeDetector(baseline)
+        return sum(len(detector.add(song)) for song in later)
+
+    return {
+        bird: {
+            "stationary": [month(songs, seed, 0) for seed in range(MONTHS)],
+            "wandering": [month(songs, seed, WANDER) for seed in range(MONTHS // 2)],
+        }
+        for bird, songs in birds.items()
+    }
 
 
 def write_table(path, songs, syllables):

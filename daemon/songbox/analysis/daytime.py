@@ -8,6 +8,7 @@ from datetime import date
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from songbox.grammar.baseline import MIN_VISITS, common_labels, is_branch, local_day
 from songbox.grammar.contexts import Floats, Ints, song_folds
@@ -19,7 +20,7 @@ from songbox.grammar.tree import SuffixTree
 PARTS = range(2, 29)
 PRIOR_VISITS = 10  # a part with few visits is predicted much as the whole is
 # The best of 56 splits often gains a little by luck. A split counts when its gain passes both of these.
-MIN_GAIN_NATS, MIN_GAIN_ERRORS = 5.0, 2.0
+MIN_GAIN_NATS, MIN_GAIN_ERRORS = 6.0, 2.0
 STRAY_SHARE = 0.002  # an hour with less of the song than this does not count as light
 
 
@@ -41,7 +42,8 @@ class Split(Struct, frozen=True):
 class DayTime(Struct, frozen=True):
     """One branch point. `best` is its best significant split, or no split.
 
-    `rhythm` predicts each day's pattern from the other days', after allowing for each day's own level.
+    `rhythm` predicts each day's pattern from the other days', after allowing for each day's own level. It is
+    significant only if `by_time` is too.
     `hours` is by hour of the clock, pooled across days, and `days` by date.
     """
 
@@ -98,6 +100,7 @@ def time_of_day(songs: Sequence[Song], tree: SuffixTree, seed: int = 0) -> TimeO
         by_time = _best([visited.split(False, parts) for parts in PARTS])
         by_both = _best([visited.split(True, parts) for parts in PARTS])
         rhythm = _best([visited.rhythm(parts) for parts in PARTS])
+        rhythm = replace(rhythm, significant=rhythm.significant and by_time.significant)
         significant = [split for split in (by_day, by_time, by_both) if split.significant]
         best = _best(significant) if significant else Split(False, 1, 0.0, 0.0, False)
         hours = _grouped(name, labels, counts, hour[which].astype(int))

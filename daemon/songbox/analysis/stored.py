@@ -7,11 +7,11 @@ import sys
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 from songbox.errors import SongboxError
 from songbox.grammar.songs import Song, song_spans
+from songbox.store.database import reading
 
 log = logging.getLogger(__name__)
 
@@ -21,24 +21,20 @@ BATCH = 100_000
 
 def stored_songs(path: Path, bird: str | None, since: float, until: float) -> Iterator[Song]:
     """Songs in and around a time range. `bird` may be None where only one has sung."""
-    try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            database.execute("BEGIN")  # one view of a database that the daemon may be writing
-            yield from _songs(database, _bird(path, database, bird), since - MARGIN_S, until + MARGIN_S)
-    except sqlite3.Error as error:
-        raise SongboxError(f"{path}: cannot be read as the daemon's database: {error}") from error
+    with reading(path) as database:
+        yield from _songs(database, _bird(path, database, bird), since - MARGIN_S, until + MARGIN_S)
 
 
 def _bird(path: Path, database: sqlite3.Connection, bird: str | None) -> str:
+    if bird is not None and database.execute("SELECT 1 FROM syllables WHERE bird = ?", [bird]).fetchone():
+        return bird
     birds: list[str] = [name for (name,) in database.execute("SELECT DISTINCT bird FROM syllables")]
     if not birds:
         raise SongboxError(f"{path}: holds no syllables yet")
     if bird is None and len(birds) == 1:
         return birds[0]
-    if bird is None or bird not in birds:
-        fault = "holds several birds" if bird is None else f"holds no bird named {bird!r}"
-        raise SongboxError(f"{path}: {fault}; choose with --bird from {', '.join(sorted(birds))}")
-    return bird
+    fault = "holds several birds" if bird is None else f"holds no bird named {bird!r}"
+    raise SongboxError(f"{path}: {fault}; choose with --bird from {', '.join(sorted(birds))}")
 
 
 def _songs(database: sqlite3.Connection, bird: str, since: float, until: float) -> Iterator[Song]:

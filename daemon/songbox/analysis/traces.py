@@ -35,10 +35,10 @@ def history_traces(songs: Sequence[Song], labels: Sequence[str], tau_s: float) -
     return traces[known]
 
 
-def write_traces(path: Path, songs: Sequence[Song], tau_s: float) -> None:
+def write_traces(path: Path | str, songs: Sequence[Song], tau_s: float) -> None:
     """A CSV row for each recognised syllable: each trace at its onset, then its mean until the next onset."""
     labels = Corpus([song.labels for song in songs]).labels
-    with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(Path(path)) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
         columns = [f"{kind}_{label}" for kind in ("trace", "mean") for label in labels]
         writer.writerow(["song", "recording", "onset_s", "until_s", "label", *columns])

@@ -1,6 +1,5 @@
 """`songbox grammar`."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,8 +30,12 @@ def grammar(
     bird: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which bird of the daemon's state.")
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="TIME", help="From this local time on.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="TIME", help="Before this local time.")] = None,
+    since: Annotated[
+        str | None, typer.Option("--since", "--from", metavar="TIME", help="Such as '2026-03-28 14:30'.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option("--until", "--to", metavar="TIME", help="A date alone includes that day.")
+    ] = None,
     baseline_days: Annotated[
         int, typer.Option(min=1, metavar="N", help="The baseline is the first N days with song.")
     ] = 2,
@@ -45,12 +48,14 @@ def grammar(
     import msgspec
 
     from songbox.analysis import analyse, read_songs, write_traces
+    from songbox.times import parse_time
 
     show_warnings()
     _check_output(out, "<!doctype html>")
     _check_output(traces, "song,recording,")
     usual = _read_baseline(baseline) if baseline else baseline_days
-    songs = read_songs(source, bird, _time("--since", since), _time("--until", until))
+    start = None if since is None else parse_time(since)
+    songs = read_songs(source, bird, start, None if until is None else parse_time(until, end_of_day=True))
     try:
         analysis = analyse(songs, usual, seed)
     except SongboxError as error:
@@ -67,13 +72,6 @@ def grammar(
         if not analysis.history_network:
             raise SongboxError(f"{traces}: not written, as there are too few songs to choose a time constant")
         write_traces(traces, songs, analysis.history_network.tau_s)
-
-
-def _time(option: str, text: str | None) -> float | None:
-    try:
-        return None if text is None else datetime.fromisoformat(text).timestamp()
-    except (ValueError, OverflowError) as error:
-        raise SongboxError(f'{option} is {text!r}; write it like 2012-03-22 or "2012-03-22 08:57"') from error
 
 
 def _check_output(path: Path | None, opening: str) -> None:

@@ -23,6 +23,9 @@ MIN_SONGS = 20
 MIN_VISITS = 50
 MIN_SHARE = 0.05
 MIN_BRANCH_COUNT = 3
+# Two days give one difference between days, which can be anything. So each variance is drawn toward that
+# of a probability of a half that wanders by 0.03, with the weight of four hours or days.
+PRIOR_SD, PRIOR_WEIGHT = 0.03, 4
 
 
 class Usual(Struct, frozen=True):
@@ -36,6 +39,7 @@ class Usual(Struct, frozen=True):
     hour_sd: float
     day_sd: float
     estimate_sd: float
+    visits_per_hour: float
 
 
 class Baseline(Struct, frozen=True, dict=True):
@@ -73,18 +77,18 @@ def local_day(unix_s: float) -> int:
     return date(*time.localtime(unix_s)[:3]).toordinal()
 
 
-def pooled_names(tree: SuffixTree) -> dict[str, str]:
-    """For the contexts of a label that has several, the name of them all together, such as `* f`."""
-    split = {node.context[-1] for node in tree.nodes if len(node.context) > 1}
-    return {
-        context_name(node.context): f"* {spell(node.context[-1:])}"
-        for node in tree.nodes
-        if node.context and node.context[-1] in split
-    }
+def pooled_names(tree: SuffixTree, total: Tally) -> dict[str, str]:
+    """For branch points that end in the same label, the name of them all together, such as `* f`."""
+    groups = defaultdict(list)
+    for node in tree.nodes:
+        name = context_name(node.context)
+        if is_branch(name, total.following.get(name, {})):
+            groups[f"* {spell(node.context[-1:])}"].append(name)
+    return {name: pooled for pooled, names in groups.items() if len(names) > 1 for name in names}
 
 
 def with_pooled(following: dict[str, dict[str, int]], pooled: Mapping[str, str]) -> dict[str, dict[str, int]]:
-    """A change that is shared by all of a label's contexts shows sooner in their sum."""
+    """A change that is shared by all of a label's branch points shows sooner in their sum."""
     sums: dict[str, dict[str, int]] = {}
     for name in filter(pooled.__contains__, following):
         add_counts(sums.setdefault(pooled[name], {}), following[name])
@@ -96,11 +100,11 @@ def fit_baseline(songs: Sequence[Song], seed: int = 0) -> Baseline:
     if len(songs) < MIN_SONGS:
         raise SongboxError(f"a baseline needs at least {MIN_SONGS} songs, and there are {len(songs)}")
     tree = fit_plain_tree([song.labels for song in songs], seed)
-    pooled, total = pooled_names(tree), Tally()
+    total = tally(tree, songs)
+    pooled = pooled_names(tree, total)
     bouts: defaultdict[str, list[tuple[int, int, dict[str, int]]]] = defaultdict(list)
     for song in songs:
         own, when = tally(tree, [song]), (hour_start(song.start_time), local_day(song.start_time))
-        total.add(own)
         for name, counts in with_pooled(own.following, pooled).items():
             bouts[name].append((*when, counts))
 
@@ -127,24 +131,24 @@ def _usual(counts: Floats, visits: Floats, hour: Ints, day: Ints) -> Usual:
     total = float(visits.sum())
     probability = float(counts.sum()) / total
     binomial = probability * (1 - probability)
-    if not binomial:
-        return Usual(probability, 1.0, 0.0, 0.0, 0.0)
     hour_visits, day_visits = np.bincount(hour, visits), np.bincount(day, visits)
     by_hour = np.bincount(hour, counts)[hour] / hour_visits[hour]
     by_day = np.bincount(day, counts)[day] / day_visits[day]
-
-    def beyond(squares: Floats, expected: float, weight: float) -> float:
-        return max(0.0, (float(visits @ squares) - expected) / weight) if weight >= 1 else 0.0
-
     bouts, hours, days = len(visits), len(hour_visits), len(day_visits)
-    noise = binomial + beyond((counts / visits - by_hour) ** 2, binomial * (bouts - hours), bouts - hours)
+    per_hour, per_day = float(hour_visits @ hour_visits) / total, float(day_visits @ day_visits) / total
     hours_in_days = float(visits @ (hour_visits[hour] / day_visits[day]))
-    hours_in_all, days_in_all = (
-        float(hour_visits @ hour_visits) / total,
-        float(day_visits @ day_visits) / total,
-    )
-    hourly = beyond((by_hour - by_day) ** 2, noise * (hours - days), total - hours_in_days)
-    expected = noise * (days - 1) + hourly * (hours_in_days - hours_in_all)
-    daily = beyond((by_day - probability) ** 2, expected, total - days_in_all)
-    estimate = (noise + hourly * hours_in_all + daily * days_in_all) / total
-    return Usual(probability, noise / binomial, math.sqrt(hourly), math.sqrt(daily), math.sqrt(estimate))
+
+    def beyond(differences: Floats, expected: float, weight: float) -> float:
+        return max(0.0, (float(visits @ differences**2) - expected) / weight) if weight >= 1 else 0.0
+
+    def steadied(variance: float, visits_each: float) -> float:
+        weight = total / visits_each - 1  # an hour or day with little song counts for little
+        return (weight * variance + PRIOR_WEIGHT * 4 * binomial * PRIOR_SD**2) / (weight + PRIOR_WEIGHT)
+
+    noise = binomial + beyond(counts / visits - by_hour, binomial * (bouts - hours), bouts - hours)
+    hourly = steadied(beyond(by_hour - by_day, noise * (hours - days), total - hours_in_days), per_hour)
+    expected = noise * (days - 1) + hourly * (hours_in_days - per_hour)
+    daily = steadied(beyond(by_day - probability, expected, total - per_day), per_day)
+    estimate = (noise + hourly * per_hour + daily * per_day) / total
+    hour_sd, day_sd, estimate_sd = map(math.sqrt, (hourly, daily, estimate))
+    return Usual(probability, noise / binomial if binomial else 1.0, hour_sd, day_sd, estimate_sd, per_hour)

@@ -19,7 +19,8 @@ MAX_BOUT_NATS = ALARM_NATS / 4  # one odd or misheard bout is not a change
 MIN_MARGIN = 0.04
 MOVES = ((1.0, 0.18), (2.5, 0.08))
 """A quick test and a patient one: the usual range in standard deviations, and the move beyond its edge."""
-SETTLING_VISITS = 300
+HOUR_CAUTION = 1.25
+SETTLING_VISITS = 500
 CERTAIN = 0.995
 
 
@@ -62,7 +63,7 @@ class ChangeDetector:
     def __init__(self, baseline: Baseline, state: DetectorState | None = None) -> None:
         self.baseline = baseline
         self.state = state or DetectorState({name: list(_tests(own)) for name, own in baseline.usual.items()})
-        self._pooled = pooled_names(baseline.tree)
+        self._pooled = pooled_names(baseline.tree, baseline.tally)
 
     def add(self, song: Song) -> list[GrammarChange]:
         """Takes songs in the order that they were sung, and returns the changes that this one confirms."""
@@ -109,25 +110,39 @@ class ChangeDetector:
         for label in common_labels(seen):
             usual, share = before.get(label, widest), seen[label] / visits
             sampling_sd = math.sqrt(usual.bout_dispersion * share * (1 - share) / visits)
-            # Few visits lie in one hour of one day, so they carry that hour's luck too.
-            estimate_sd = math.hypot(sampling_sd, usual.hour_sd, usual.day_sd)
+            # These visits lie in a few hours of one day, so they carry that time's luck too.
+            estimate_sd = _sd(replace(usual, estimate_sd=sampling_sd))
             now[label] = replace(usual, probability=share, estimate_sd=estimate_sd)
         self.state.tests[name] = list(_tests(now))
         del self.state.settling[name]
 
 
-def _sd(usual: Usual) -> float:
-    return math.hypot(usual.hour_sd, usual.day_sd, usual.estimate_sd)
+def _sd(usual: Usual, visits: float = SETTLING_VISITS) -> float:
+    """How far the true probability strays from the estimate, on average over this many visits."""
+    hours = max(1.0, visits / usual.visits_per_hour)
+    return math.hypot(usual.hour_sd / math.sqrt(hours), usual.day_sd, usual.estimate_sd)
+
+
+def _dispersion(usual: Usual, margin_in_moves: float) -> float:
+    """How many visits are worth one independent draw.
+
+    An hour's visits share that hour's luck. A margin already makes false alarms rarer, as if the threshold
+    were 1 + 2 * margin / move times higher, so only the rest of that luck need slow the test.
+    """
+    binomial = max(usual.probability * (1 - usual.probability), 1 - CERTAIN)
+    hourly = usual.bout_dispersion + usual.visits_per_hour * usual.hour_sd**2 / binomial
+    return max(usual.bout_dispersion, HOUR_CAUTION * hourly / (1 + 2 * margin_in_moves))
 
 
 def _tests(transitions: dict[str, Usual]) -> Iterator[_Test]:
     for label, usual in transitions.items():
         for deviations, move in MOVES:
-            margin = max(MIN_MARGIN, deviations * _sd(usual))
+            needed_visits = ALARM_NATS / (2 * move**2)
+            margin = max(MIN_MARGIN, deviations * _sd(usual, needed_visits))
+            dispersion = _dispersion(usual, margin / move)
             for side in (-1, 1):
                 edge = usual.probability + side * margin
-                if 1 - CERTAIN < edge < CERTAIN:
+                if 1 - CERTAIN < edge < CERTAIN and 0 <= usual.probability + side * move <= 1:
                     moved = min(max(edge + side * move, 1 - CERTAIN), CERTAIN)
                     hit, miss = math.log(moved / edge), math.log((1 - moved) / (1 - edge))
-                    dispersion = usual.bout_dispersion
                     yield _Test(label, usual.probability, hit / dispersion, miss / dispersion)

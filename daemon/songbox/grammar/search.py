@@ -12,12 +12,13 @@ from songbox.grammar.tree import Node, SuffixTree
 
 MAX_CLASSES = 200
 MIN_FREQUENCY = 2e-4  # bounds the number of contexts where there are many classes
+MAX_RAREST = 1e-3  # with few classes, the thesis's range would hold only very common contexts
 RATIOS = (1.2, 1.5, 2.0)
 DEPTHS = (1, 2, 4, 8, 12, MAX_DEPTH)
 # The thesis's rule also keeps contexts that differ by chance. The first of each of these is the thesis's.
 EVIDENCE_NATS = (0.0, 3.0, 6.0, 12.0)
 PARENT_COUNTS = (0.0, 2.0, 10.0)
-TIE_NATS = 2.0  # of trees that predict this nearly alike, the smallest is taken
+TIE_NATS = 4.0  # of trees that predict this nearly alike, the smallest is taken
 
 
 class Growth(Struct, frozen=True):
@@ -53,7 +54,7 @@ class TreeSearch:
                 f"the song has {classes} different labels, and a grammar needs 1 to {MAX_CLASSES}; "
                 "a label names a class of syllable, not one rendition"
             )
-        rarest = max(classes**-3.0, MIN_FREQUENCY)
+        rarest = min(max(classes**-3.0, MIN_FREQUENCY), MAX_RAREST)
         # Inner folds train on half the song, so the table holds every context that they could keep.
         self.table = ContextTable(corpus, max(2, rarest * len(corpus.codes) / FOLDS), start_apart, max_depth)
         self._axes = (

@@ -35,7 +35,7 @@ def split_songs(
     """The songs in one unbroken stretch of sound."""
     samples = ((round(onset * SAMPLE_RATE), round(offset * SAMPLE_RATE)) for onset, offset, _ in segments)
     songs = []
-    for span in song_spans([segment.label for segment in segments], samples):
+    for span in song_spans([label for _, _, label in segments], samples):
         onsets, offsets, labels = zip(*segments[span], strict=True)
         songs.append(Song(labels, onsets, offsets, origin_time, recording))
     return songs

@@ -70,7 +70,7 @@ def over_the_day(analysis: Analysis) -> Figure | None:
 
     def draw(axes: Axes, own: DayTime) -> dict[float, BranchPoint]:
         axes.set_xlabel("Hour of the day")
-        axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 3, 6]))
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 3, 6]))
         axes.xaxis.set_major_formatter(lambda hour, _: f"{hour % 24:g}")
         axes.set_title("daily rhythm" * own.rhythm.significant, loc="right", color=RED)
         return {hour + 0.5 + 24 * (wraps and hour < first): point for hour, point in own.hours.items()}
@@ -92,13 +92,15 @@ def over_the_days(analysis: Analysis) -> Figure | None:
 def _probabilities(
     analysis: Analysis, draw: Callable[[Axes, DayTime], dict[float, BranchPoint]]
 ) -> Figure | None:
-    """A panel for each branch point, first those that do better split. `draw` sets up its time axis."""
+    """A panel for each branch point, the most visited first. `draw` sets up its time axis."""
     if not analysis.time_of_day or not analysis.time_of_day.branch_points:
         return None
-    shown = sorted(analysis.time_of_day.branch_points, key=lambda own: not own.best.significant)[:MAX_PANELS]
+    shown = analysis.time_of_day.branch_points[:MAX_PANELS]
     overall = {point.context: point for point in analysis.overall.branch_points}
     figure, panels = _panels(len(shown))
     colour = _colours(analysis)
+    for axes in panels[1:]:
+        axes.sharex(panels[0])
     for axes, own in zip(panels, shown, strict=True):
         points = sorted(
             (x, point) for x, point in draw(axes, own).items() if point.visits >= MIN_PLOTTED_VISITS
