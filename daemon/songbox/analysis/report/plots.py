@@ -1,6 +1,7 @@
 """The report's charts. Each returns None where there is nothing to draw."""
 
 import math
+import re
 from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any
@@ -41,6 +42,14 @@ def short(text: str, length: int = 24) -> str:
     return text if len(text) <= length else "…" + text[1 - length :]
 
 
+def _context(name: str, length: int = 24) -> str:
+    """Four or more repeats are hard to count by eye, so they are written with their number."""
+    repeats = r'(?<!\S)([^\s"]+)(?: \1(?!\S)){3,}'
+    return short(
+        re.sub(repeats, lambda run: f"{run[1]}\N{MULTIPLICATION SIGN}{len(run[0].split())}", name), length
+    )
+
+
 def branch_points(analysis: Analysis) -> Figure | None:
     points = analysis.overall.branch_points[:MAX_BARS]
     if not points:
@@ -57,7 +66,7 @@ def branch_points(analysis: Analysis) -> Figure | None:
                 axes.text(left + share / 2, row, text, ha="center", va="center", color="white", weight="bold")
             left += share
         axes.text(1.01, row, f"{point.entropy_bits:.2f} bits, n = {point.visits:,}", va="center", color=GREY)
-    axes.set_yticks(range(len(points)), [short(point.context) for point in points])
+    axes.set_yticks(range(len(points)), [_context(point.context) for point in points])
     axes.set(
         xlim=(0, 1), ylim=(len(points) - 0.5, -0.5), xlabel="Probability of the next syllable", ylabel="After"
     )
@@ -117,7 +126,7 @@ def _probabilities(
             lines += axes.plot(
                 np.insert(x, gaps, np.nan), np.insert(middle, gaps, np.nan), "o-", ms=4, color=line
             )
-        axes.set_title(f"After {short(own.context, 18)}", loc="left", weight="bold")
+        axes.set_title(f"After {_context(own.context, 18)}", loc="left", weight="bold")
         axes.set(ylim=(0, 1.17), yticks=[0, 0.25, 0.5, 0.75, 1])
         names = [short(label, 6) for label in labels]
         axes.legend(
