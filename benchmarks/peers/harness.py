@@ -45,6 +45,11 @@ def reference(audio):
     return [row for row in rows if row[2] != "?"]
 
 
+def pairs(rows, found):
+    """Each found segment with the reference row that holds its middle, if there is one."""
+    return [(row, one) for one in found for row in rows if row[0] < (one[0] + one[1]) / 2 < row[1]]
+
+
 def letters(train):
     """A capital for each class, since vak reads digits as numbers and Moove takes one character."""
     labels = sorted({label for audio in recordings(train) for _, _, label in reference(audio)})

@@ -14,15 +14,15 @@ from scipy.io import wavfile
 INPUT_GAIN = 100  # the callback amplifies by this, and Moove trains on the amplified recordings
 
 
-def configure(model_dir, work):
+def configure(model_dir, work, classifier):
     """Moove's example settings, with recognition on, feedback off, and the bird always in a bout."""
     config = configparser.ConfigParser()
     config.read_string((files("moove") / "moove_config.ini.example").read_text())
     config["GENERAL"]["global_dir"] = str(model_dir)
     config[config["TAF"]["bird_name"]].update(
         realtime_classification="True",
-        segmentation_model_name="bird_seg_model",
-        classification_model_name="bird_class_model",
+        segmentation_model_name="gui_seg_model",
+        classification_model_name=f"{classifier}_model",
         computer_generated_white_noise="True",
         bout_threshold_db="-1000",
     )
@@ -65,17 +65,17 @@ def play(wav, watch):
 
 def measure(model_dir, test_dir, work, letter_of):
     """Delays are in audio time, from the reference's boundaries, over the rightly labelled syllables."""
-    configure(model_dir, work)
+    configure(model_dir, work, "live_class")
     watch = harness.Stopwatch()
     rows, label_delays_s, end_delays_s = {}, [], []
     for audio in harness.recordings(test_dir):
         heard = play(work / "song" / f"{audio.stem}.wav", watch)
         rows[audio.stem] = [syllable[:3] for syllable in heard]
-        for onset_s, offset_s, label in harness.reference(audio):
-            for start_s, end_s, letter, labelled_s, ended_s in heard:
-                if letter == letter_of.get(label) and start_s < (onset_s + offset_s) / 2 < end_s:
-                    label_delays_s.append(labelled_s - onset_s)
-                    end_delays_s.append(ended_s - offset_s)
+        for (onset_s, offset_s, label), found in harness.pairs(harness.reference(audio), heard):
+            letter, labelled_s, ended_s = found[2:]
+            if letter == letter_of.get(label):
+                label_delays_s.append(labelled_s - onset_s)
+                end_delays_s.append(ended_s - offset_s)
     folder = harness.fresh(work / "live-labels")
     return {
         "live_boxes_per_core": round(harness.total_seconds(test_dir) / watch.seconds, 1),

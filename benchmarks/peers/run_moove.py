@@ -38,34 +38,51 @@ def app_state(model_dir):
     return state
 
 
+def write_notmat(wav, rows, letter_of):
+    onsets_s, offsets_s, labels = ([row[column] for row in rows] for column in range(3))
+    notmat = {
+        "file_name": Path(wav).name,
+        "Fs": RATE,
+        "onsets": 1000 * np.array(onsets_s),
+        "offsets": 1000 * np.array(offsets_s),
+        "labels": "".join(letter_of[label] for label in labels),
+    }
+    save_notmat(f"{wav}.not.mat", notmat)
+
+
 def fit(train_dir, model_dir):
     letter_of = harness.letters(train_dir)
     files = copy_as_wav(train_dir, harness.fresh(model_dir / "song"))
-    for audio in harness.recordings(train_dir):
-        onsets_s, offsets_s, labels = zip(*harness.reference(audio), strict=True)
-        notmat = {
-            "file_name": f"{audio.stem}.wav",
-            "Fs": RATE,
-            "onsets": 1000 * np.array(onsets_s),
-            "offsets": 1000 * np.array(offsets_s),
-            "labels": "".join(letter_of[label] for label in labels),
-        }
-        save_notmat(model_dir / "song" / f"{audio.stem}.wav.not.mat", notmat)
+    truth = {wav: harness.reference(train_dir / f"{Path(wav).stem}.flac") for wav in files}
+    for wav in files:
+        write_notmat(wav, truth[wav], letter_of)
     for folder in ("training_data", "trained_models"):
         (model_dir / folder).mkdir()
-
     state, bar = app_state(model_dir), mock.Mock()
-    few_files = mock.patch.object(training_utils, "_ask_user_for_small_dataset", return_value="continue")
-    with few_files, harness.Stopwatch() as watch:
-        segment_utils.create_segmentation_training_dataset(state, bar, "bird", files, None)
-        training_utils.start_segmentation_training(None, state, "bird_seg.pkl")
-        label_utils.create_classification_training_dataset(state, bar, "bird", files, None)
-        training_utils.start_classification_training(None, state, "bird_class.pkl", "bird")
+
+    # The classifier sees only a syllable's first 30 ms and is sensitive to where they start, so it learns
+    # from the onsets that Moove itself finds. Those of its GUI and of its live program differ.
+    def train_classifier(name, find_segments):
+        for wav in files:
+            rows = [(*found[:2], row[2]) for row, found in harness.pairs(truth[wav], find_segments(wav))]
+            write_notmat(wav, rows, letter_of)
+        label_utils.create_classification_training_dataset(state, bar, name, files, None)
+        training_utils.start_classification_training(None, state, f"{name}_class.pkl", name)
+
+    with mock.patch.object(training_utils, "_ask_user_for_small_dataset", return_value="continue"):
+        with harness.Stopwatch() as watch:
+            segment_utils.create_segmentation_training_dataset(state, bar, "gui", files, None)
+            training_utils.start_segmentation_training(None, state, "gui_seg.pkl")
+            segment_utils.segment_files_ml(state, bar, files, *load(model_dir, "gui_seg"), CPU)
+            train_classifier("gui", read_notmat)
+        # Not timed: a lab needs only one of the two classifiers.
+        moove_live.configure(model_dir, model_dir, "gui_class")
+        train_classifier("live", lambda wav: moove_live.play(wav, harness.Stopwatch()))
     return {"train_cpu_s": round(watch.seconds, 1)}
 
 
 def load(model_dir, network):
-    checkpoint = torch.load(model_dir / f"trained_models/bird_{network}_model.pth", weights_only=False)
+    checkpoint = torch.load(model_dir / f"trained_models/{network}_model.pth", weights_only=False)
     return checkpoint["model"].eval(), checkpoint["metadata"]
 
 
@@ -86,7 +103,7 @@ def segmenter_x_real_time(model, metadata, seconds=10):
 
 def measure(model_dir, test_dir, work, letter_of):
     files = copy_as_wav(test_dir, harness.fresh(work / "song"))
-    segmenter, classifier = load(model_dir, "seg"), load(model_dir, "class")
+    segmenter, classifier = load(model_dir, "gui_seg"), load(model_dir, "gui_class")
     state, bar = app_state(model_dir), mock.Mock()
     with harness.Stopwatch() as labelling:
         segment_utils.segment_files_ml(state, bar, files, *segmenter, CPU)
