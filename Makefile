@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(BIN)/songbox demo
 
 test: system-packages lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 4 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

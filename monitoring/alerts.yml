@@ -63,6 +63,7 @@ groups:
           summary: "{{ $labels.box }} ({{ $labels.bird }}) is labelled less surely than in validation."
       - alert: SongboxUnfamiliarSong
         expr: songbox_alert{alert="unfamiliar_song"} == 1
+        for: 30m  # a spell of wing flapping passes
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.box }} ({{ $labels.bird }}) has song that fits no configured bird."

@@ -138,10 +138,10 @@ tests:
   - interval: 1m
     input_series:
       - series: songbox_alert{alert="unfamiliar_song",box="box1",bird="finch"}
-        values: 0x10 1x10
+        values: 0x10 1x40
     alert_rule_test:
       - {eval_time: 10m, alertname: SongboxUnfamiliarSong}
-      - eval_time: 20m
+      - eval_time: 50m
         alertname: SongboxUnfamiliarSong
         exp_alerts:
           - exp_labels: {alert: unfamiliar_song, box: box1, bird: finch, severity: warning}

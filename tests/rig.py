@@ -15,6 +15,7 @@ from contextlib import closing
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
 import soundfile
 from prometheus_client.parser import text_string_to_metric_families
@@ -63,6 +64,21 @@ def box(name, **keys):
 def song_file(path, seconds, seed=5, bird=0):
     soundfile.write(path, synth.sing(bird, seconds, seed)[0], 32_000)
     return path
+
+
+def room(seconds, *songs):
+    """Faint noise with each (start in seconds, audio) in it, as 16 bits hold it."""
+    audio = np.random.default_rng(0).normal(0, synth.BACKGROUND_RMS, round(seconds * 32_000))
+    for start_s, song in songs:
+        audio[round(start_s * 32_000) :][: len(song)] = song
+    return (np.rint(audio * 32768) / 32768).astype(np.float32)
+
+
+def whistles(seconds):
+    """Song that no model here has learnt."""
+    time_s = np.arange(round(seconds * 32_000)) / 32_000
+    tone = np.sin(2 * np.pi * 8800 * time_s + 150 * np.sin(2 * np.pi * 7 * time_s))
+    return room(seconds) + 0.1 * tone * (time_s % 0.2 < 0.15)
 
 
 def label_offline(model, audio_path):

@@ -57,7 +57,7 @@ def record_card(
         stream.start()
     except sounddevice.PortAudioError as error:
         raise SongboxError(f"cannot open {device.name!r}: {error}; is another program using it?") from error
-    ring.header.card, ring.header.inputs = device.make.encode(), width
+    ring.header.card, ring.header.channels, ring.header.inputs = device.make.encode(), device.channels, width
     stopped.wait()
     raise SongboxError("the card stopped; is it plugged in?")
 

@@ -11,6 +11,7 @@ from songbox.capture.files import Playback, play_files
 from songbox.capture.ring import Ring
 from songbox.capture.source import Change, Source
 from songbox.config import MAX_CHANNELS, Box
+from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE, Audio
 
 POLL_S = 0.002
@@ -32,6 +33,15 @@ class Inputs:
         self._cards: dict[str, Source] = {}
         self._playing: dict[tuple[str, Playback], Feed] = {}
         self._last_read = 0.0
+
+    def check(self, boxes: Sequence[Box]) -> None:
+        """Refuse an input that a running card lacks. Being busy, that card is in no list of cards."""
+        for box in boxes:
+            card = self._cards.get(box.device or "")
+            if card and box.channel and 0 < (channels := card.ring.header.channels) < box.channel:
+                raise SongboxError(
+                    f"box {box.name}: `channel` is {box.channel}, but the card has only inputs 1 to {channels}"
+                )
 
     def connect(self, boxes: Sequence[Box]) -> dict[str, Feed]:
         """Hear just these boxes from now on. Cards and files that stay in use run on without a break."""

@@ -28,6 +28,7 @@ class _Header(ctypes.Structure):
         ("end", ctypes.c_int64),  # the sample after the newest
         ("origin", ctypes.c_double),  # time.monotonic() at sample 0
         ("inputs", ctypes.c_int64),  # how many of a card's inputs are open
+        ("channels", ctypes.c_int64),  # how many it has
         ("card", ctypes.c_char * 1024),  # the card that was opened first
     )
 

@@ -69,4 +69,5 @@ class Hours:
         }
 
     def bouts_since(self, unix_s: float) -> int:
-        return sum(counts.bouts for start, counts in self._hours.items() if start >= unix_s)
+        hours = list(self._hours.items())  # asked from another thread
+        return sum(counts.bouts for start, counts in hours if start >= unix_s)

@@ -19,7 +19,7 @@ class SoundWatch:
     """Time here is time heard, so neither a gap nor a change of the clock raises an alert."""
 
     def __init__(self) -> None:
-        self._heard_s = self._dead_s = self._quiet_s = 0.0
+        self._heard_s = self._dead_s = self._quiet_s = self._usual_s = 0.0
         self._usual_db = math.nan
         self._was_faint = False
         self._clipped = math.inf
@@ -38,17 +38,18 @@ class SoundWatch:
         is_dead = background < DEAD_POWER or background < DEAD_DROP * 10 ** (self._usual_db / 10)
         self._was_faint = is_dead
         self._dead_s = self._dead_s + seconds if is_dead and not is_sounding else 0.0
-        if not is_dead:
+        if not (is_dead or is_sounding):
+            self._usual_s = min(self._usual_s + seconds, USUAL_OVER_S)
             level_db = 10 * math.log10(background)
             usual_db = level_db if math.isnan(self._usual_db) else self._usual_db
-            self._usual_db = usual_db + (level_db - usual_db) * seconds / min(self._heard_s, USUAL_OVER_S)
+            self._usual_db = usual_db + (level_db - usual_db) * seconds / self._usual_s
         if is_lit and not self._dead_s:
             self._quiet_s += seconds
 
     def sang(self) -> None:
         self._quiet_s = 0.0
         if self._was_faint:  # the microphone works, so the box has simply become quieter
-            self._usual_db = math.nan
+            self._usual_db, self._usual_s = math.nan, 0.0
 
     def alerts(self, quiet_hours: float, is_lit: bool) -> dict[Alert, str]:
         if self._dead_s >= DEAD_AFTER_S:

@@ -17,6 +17,7 @@ MARGIN = 2 * SAMPLE_RATE + 4 * FRAME  # two seconds, also where the model puts a
 LONG_TAKE = 60 * SAMPLE_RATE  # ends at the next pause
 LONGEST_TAKE = 300 * SAMPLE_RATE  # ends between two syllables
 LONGEST_WAIT = 10 * SAMPLE_RATE  # for the model to decide
+LONGEST_ECHO = 8 * FRAME
 EXCERPT = 4 * SAMPLE_RATE
 FULL_SCALE = 32768
 
@@ -173,10 +174,11 @@ def label_rows(
         near = syllables[max(bisect.bisect(onsets, onset) - 1, 0) : bisect.bisect(onsets, offset)]
         touching = [each for each in near if each.offset_sample > onset and each.onset_sample < offset]
         edges = [onset, *(edge for each in touching for edge in each[:2]), offset]
-        # Beside a syllable, a short remainder is its echo or the gap before the next.
-        shortest = 8 * FRAME if touching else 1
-        spans = zip(edges[::2], edges[1::2], strict=True)
-        rows += [Syllable(first, last, UNKNOWN, 0.0) for first, last in spans if last - first >= shortest]
+        named = {edge for each in touching if each.label != UNKNOWN for edge in each[:2]}
+        for first, last in zip(edges[::2], edges[1::2], strict=True):
+            # Beside a named syllable, a short remainder is its echo or the gap before the next.
+            if last - first >= (1 if named.isdisjoint((first, last)) else LONGEST_ECHO):
+                rows.append(Syllable(first, last, UNKNOWN, 0.0))
     return [
         Syllable(max(onset, start) - start, min(offset, stop) - start, label, confidence)
         if start <= onset and offset <= stop

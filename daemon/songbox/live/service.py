@@ -85,6 +85,7 @@ class _Reloader:
         for key in FIXED_KEYS:
             if getattr(config, key) != getattr(self._daemon.config, key):
                 raise SongboxError(f"{self._path}: `{key}` has changed; put it back, or restart the daemon")
+        self._daemon.inputs.check(config.box)
         return make_plan(config, self._daemon.outlets)
 
 
