@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime, timedelta
+from types import SimpleNamespace
 
 import numpy as np
 import soundfile
@@ -10,7 +11,9 @@ from rig import Rig, assert_match_schemas, box, room, saved_song, songbox, store
 from songbox.demo import synth
 from songbox.grammar.songs import song_spans
 from songbox.health.drift import DriftWatch
+from songbox.health.singer import SingerWatch
 from songbox.health.sound import SoundWatch
+from songbox.keeping.tape import Excerpt
 from songbox.model import load_model
 from songbox.model.manifest import Validation
 from songbox.offline.label import label_blocks
@@ -102,6 +105,22 @@ def test_real_song_on_another_day_is_no_drift_but_changed_syllables_are(shared, 
 
     assert not ever_drifts("test") and not ever_drifts("test-other-day")
     assert ever_drifts("test-other-day", reverse_in_places)
+
+
+def test_one_odd_stretch_asks_nothing_and_a_fitting_one_ends_the_alert():
+    asked = []
+    watch = SingerWatch("own", SimpleNamespace(ask=lambda _, excerpt: asked.append(excerpt)))
+    good, odd = (Excerpt(9, np.zeros(32_000, np.int16), [Syllable(0, 1, label, 1.0)] * 9) for label in "a?")
+    for excerpt in (odd, good, odd, odd._replace(sounds=2)):
+        watch.hear(excerpt)
+    assert not asked
+    watch.hear(odd)
+    watch.answer("other")
+    for _ in range(20):
+        watch.hear(odd)
+    assert (len(asked), list(watch.alerts), watch.sounds_like) == (1, ["wrong_bird"], "other")
+    watch.hear(good)
+    assert not watch.alerts
 
 
 def test_song_that_fits_nobody_is_reported_and_saved_without_labels(tmp_path):

@@ -40,7 +40,7 @@ class Inputs:
             card = self._cards.get(box.device or "")
             if card and box.channel and 0 < (channels := card.ring.header.channels) < box.channel:
                 raise SongboxError(
-                    f"box {box.name}: `channel` is {box.channel}, but the card has only inputs 1 to {channels}"
+                    f"box {box.name}: `channel` is {box.channel}, but the card has only inputs 1-{channels}"
                 )
 
     def connect(self, boxes: Sequence[Box]) -> dict[str, Feed]:

@@ -3,7 +3,7 @@
 import ctypes
 import multiprocessing
 import time
-from collections.abc import Sequence
+from functools import cached_property
 from multiprocessing.heap import BufferWrapper
 
 import numpy as np
@@ -60,10 +60,10 @@ class Ring:
         self.header.start = sample
         self.header.end = sample
 
-    def read(self, rows: Sequence[int], start: int, stop: int) -> Block | None:
+    def read(self, rows: list[int], start: int, stop: int) -> Block | None:
         """A copy of these samples, or None if they were lost or overwritten."""
         spans = self._spans(start, min(stop - start, CAPACITY))
-        block = np.concatenate([span[rows] for span in spans], axis=1)
+        block = spans[0][rows] if len(spans) == 1 else np.concatenate([span[rows] for span in spans], axis=1)
         # Checked after the copy, as the writer may have moved on during it.
         return block if start >= max(self.header.start, self.header.end + MAX_BLOCK - CAPACITY) else None
 
@@ -71,10 +71,18 @@ class Ring:
         """The sample that is sounding now."""
         return int((time.monotonic() - self.header.origin) * SAMPLE_RATE)
 
-    def _spans(self, start: int, length: int) -> tuple[Block, Block]:
-        audio = np.frombuffer(self._audio.create_memoryview(), np.float32).reshape(self.rows, CAPACITY)
+    @cached_property
+    def _array(self) -> Block:
+        return np.frombuffer(self._audio.create_memoryview(), np.float32).reshape(self.rows, CAPACITY)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key != "_array"}  # or it would be copied
+
+    def _spans(self, start: int, length: int) -> list[Block]:
         first = start % CAPACITY
-        return audio[:, first : first + length], audio[:, : max(0, first + length - CAPACITY)]
+        wrapped = first + length - CAPACITY
+        span = self._array[:, first : first + length]
+        return [span, self._array[:, :wrapped]] if wrapped > 0 else [span]
 
 
 class Meter:

@@ -35,7 +35,7 @@ class Judge:
     def __init__(self) -> None:
         self.identifier: Identifier  # given with each config
         self._questions: dict[SingerWatch, Excerpt] = {}
-        self.chore = Chore("judge", self._answer, pause_s=0.1)
+        self.chore = Chore("judge", self._answer, pause_s=0.25)
 
     def ask(self, watch: "SingerWatch", excerpt: Excerpt) -> None:
         if len(self._questions) < MAX_QUESTIONS:

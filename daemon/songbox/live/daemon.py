@@ -17,6 +17,7 @@ from songbox.store.database import reading
 from songbox.store.history import History, read_history
 
 REPORT_INTERVAL_S = 5.0
+GREETING_INTERVAL_S = 0.2
 STUCK_S = 5.0
 LATENCY_BUCKETS_S = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.25, 0.5, 1.0, 2.5)
 
@@ -57,7 +58,7 @@ class Daemon:
         self.reload_fault = ""
         self._labelled: list[LiveBox] = []  # those with a model, in the recogniser's order
         self._slots: dict[str, int] = {}
-        self._last_tick = self._report_due = time.monotonic()
+        self._last_tick = self._report_due = self._greeting_due = time.monotonic()
         self._to_report: list[LiveBox] = []
         self.adopt(plan)
 
@@ -139,10 +140,12 @@ class Daemon:
             self.boxes[change.box].changed(change)
 
     def _report_in_turn(self) -> None:
-        if self.outlets.publisher.has_new_subscriber():  # which needs a status to find the replay channel
-            next(iter(self.boxes.values())).report_status()
-        # Spread out, as all boxes reporting in one tick would delay its syllables.
         now = self._last_tick = time.monotonic()
+        if now > self._greeting_due:
+            self._greeting_due = now + GREETING_INTERVAL_S
+            if self.outlets.publisher.has_new_subscriber():  # which needs a status to find the replay channel
+                next(iter(self.boxes.values())).report_status()
+        # Spread out, as all boxes reporting in one tick would delay its syllables.
         self._report_due = max(self._report_due, now - REPORT_INTERVAL_S)
         while self._report_due < now:
             self._to_report = self._to_report or list(reversed(self.boxes.values()))
