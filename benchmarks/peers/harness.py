@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import csv
+import ctypes
 import json
+import platform
 import shutil
 import string
 import sys
@@ -80,6 +82,15 @@ def fresh(folder):
     return folder
 
 
+def reuse_freed_memory():
+    """glibc maps each large tensor anew, and on a virtual machine the page faults halve TweetyNet's speed."""
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_max = -1, -4
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(m_trim_threshold, 2**31 - 1)
+        mallopt(m_mmap_max, 0)
+
+
 def main(peer, package, train, measure):
     """Call `train(train_dir, model_dir)` unless that is done, then `measure(...)`, and print the figures."""
     parser = argparse.ArgumentParser(description=f"Train {peer}, label a test folder, and time both.")
@@ -95,6 +106,7 @@ def main(peer, package, train, measure):
     run_dir = args.work.resolve() / peer / f"{train_dir.parent.name}-{train_dir.name}-seed{args.seed}"
     model_dir, test_work = run_dir / "model", fresh(run_dir / f"on-{test_dir.name}")
 
+    reuse_freed_memory()
     torch.set_num_threads(1)
     threadpoolctl.threadpool_limits(1)
     # The peers print progress and leave logs where they run.
