@@ -1,5 +1,6 @@
 """What the benchmarks share: the data, running commands, and labelling in memory."""
 
+import csv
 import os
 import resource
 import subprocess
@@ -8,16 +9,19 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import soundfile
+
 from songbox.offline.label import label_blocks
 from songbox.offline.score import score
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_audio
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.labels import read_labels, to_segment
-from songbox.song import SAMPLE_RATE
+from songbox.song import SAMPLE_RATE, Segment
 
 ROOT = Path(__file__).parent.parent
 SONG = Path(os.environ.get("SONGBOX_DATA", ROOT.parent / "shared")) / "song"
+BIRDS = ("bird0", "gy6or6", "katahira2", "zebra-G402")
 SONGBOX = [sys.executable, "-m", "songbox"]
 
 
@@ -36,6 +40,33 @@ def run(*command, one_core=False):
     if done.returncode:
         raise RuntimeError(f"{command} failed:\n{done.stderr[-3000:]}")
     return Run(wall_s, sum(after[:2]) - sum(before[:2]), done.stdout)
+
+
+class Training(NamedTuple):
+    path: Path
+    cpu_s: float
+
+
+def trained(work, name, *arguments):
+    """The model of this name in the work folder, trained on the CPU first if it is not there."""
+    path, cost = work / "models" / f"{name}.songbox", work / "models" / f"{name}.cpu_s"
+    if not cost.exists():
+        print(f"training {name}", file=sys.stderr)
+        cost_s = run(*SONGBOX, "train", *arguments, "--out", path, "--provider", "cpu").cpu_s
+        cost.write_text(str(cost_s))
+    return Training(path, float(cost.read_text()))
+
+
+def training_folder(bird):
+    """About two minutes of song."""
+    return SONG / bird / ("train-2min" if (SONG / bird / "train-2min").exists() else "train")
+
+
+def write_recording(path, audio, segments):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, audio, SAMPLE_RATE)
+    with path.with_suffix(".csv").open("w", newline="") as file:
+        csv.writer(file).writerows([Segment._fields, *segments])
 
 
 def load(folder):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.special import softmax
+from scipy.special import log_softmax
 
 from songbox.model import Manifest, Model
 from songbox.model.manifest import PARTS, Decoding, Features
@@ -61,10 +61,9 @@ def plain_viterbi(model, logits):
             for sung, following in enumerate(hmm.next_context[context]):
                 moves[source, states.index((following, 0))] = entry[context, sung]
 
-    chances = softmax(logits.astype(np.float64), axis=1)
-    parts = chances[:, 1:].reshape(len(logits), -1, PARTS)
-    parts = parts + model.manifest.decoding.doubt * parts.sum(1, keepdims=True)
-    heard = np.log([chances[:, 0] if p == PARTS else parts[:, hmm.newest_class[c], p] for c, p in states]).T
+    scores = log_softmax(logits.astype(np.float64), axis=1)
+    scores[:, -PARTS:] += model.manifest.decoding.unknown_bias
+    heard = scores[:, [0 if p == PARTS else 1 + PARTS * hmm.newest_class[c] + p for c, p in states]]
 
     best, pointers = np.where(np.arange(len(states)) == PARTS, 0, -np.inf), []
     for frame in heard:

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from songbox.demo import synth
 from songbox.errors import SongboxError
 from songbox.model import load_model
+from songbox.model.manifest import Features
 from songbox.offline.score import score
 from songbox.providers import gpu_name, unused_gpu_advice
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
@@ -170,7 +171,7 @@ def test_digital_silence_gives_nothing(models, samples):
 def untrained():
     """Random weights hide no fault behind saturated outputs. Gives features, ONNX and torch's outputs."""
     torch.manual_seed(0)
-    features = extract(SONGS[0][0], 30_000 + np.arange(300) * cdnn.FEATURES.hop_samples, cdnn.FEATURES)[None]
+    features = extract(SONGS[0][0], 30_000 + np.arange(300) * Features().hop_samples, Features())[None]
     network = cdnn.Cdnn(9, torch.from_numpy(features)).eval().requires_grad_(False)
     return features, network.to_onnx(), [output.numpy() for output in network(torch.from_numpy(features))]
 
@@ -230,6 +231,6 @@ def test_the_advice_names_the_unused_gpu_and_the_extra(tmp_path, monkeypatch):
 
 
 def test_a_network_that_does_not_fit_its_manifest_is_named(models):
-    manifest = msgspec.structs.replace(models[0].manifest, features=type(cdnn.FEATURES)(low_hz=2000))
+    manifest = msgspec.structs.replace(models[0].manifest, features=Features(low_hz=2000))
     with pytest.raises(SongboxError, match=r"finch\.songbox: the network does not run"):
         Recogniser([replace(models[0], manifest=manifest)], "cpu")

@@ -77,6 +77,11 @@ def test_a_mostly_silent_recording_at_another_rate_with_a_rare_class_trains_well
     assert next(row.recall for row in result.classes if row.label == rare) > 0.9
 
 
+def test_the_model_listens_only_to_the_band_that_its_recordings_hold(tmp_path):
+    write(tmp_path / "low.wav", *synth.sing(0, 8, seed=1), rate=16_000)
+    assert train(find_labelled([tmp_path]), 20).model.manifest.features.high_hz == 7200
+
+
 def test_a_single_syllable_is_enough_to_run(tmp_path):
     audio, (first, *_) = synth.sing(0, 5, seed=1)
     write(tmp_path / "one.wav", audio[: round((first.offset_s + 0.01) * SAMPLE_RATE)], [first])

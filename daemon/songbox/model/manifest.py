@@ -24,7 +24,7 @@ class Features(Struct, frozen=True):
     window_samples: Annotated[int, Meta(ge=128, le=4096)] = 512
     hop_samples: Annotated[int, Meta(ge=16, le=512)] = 128
     low_hz: Hertz = 500
-    high_hz: Hertz = 10_000
+    high_hz: Hertz = 14_000
     bins_per_band: Annotated[int, Meta(ge=1, le=16)] = 2
 
     def __post_init__(self) -> None:
@@ -45,9 +45,9 @@ class Decoding(Struct, frozen=True):
 
     grammar_weight: Annotated[float, Meta(ge=0, le=100)] = 0.5
     syllable_cost: Moderate = 6.0
-    unknown_cost: Moderate = 0.0
-    doubt: Annotated[float, Meta(ge=0, le=1)] = 0.03
-    beam: Annotated[float, Meta(gt=0, le=1e9)] = 20.0
+    unknown_bias: Moderate = 0.7
+    """For each frame of `?`. Real strangers lie nearer the classes than those that training makes up."""
+    beam: Annotated[float, Meta(gt=0, le=1e9)] = 22.0
     max_wait_frames: Annotated[int, Meta(ge=1, le=1000)] = 6
     confidence_slope: Moderate = 1.0
     confidence_bias: Moderate = 0.0

@@ -39,7 +39,7 @@ class Decoder:
             stream, decoding = self._streams[slot], model.manifest.decoding
             contexts, classes = len(model.hmm.newest_class), model.hmm.classes
             stream["contexts"], stream["classes"] = contexts, classes
-            stream["doubt"], stream["beam"] = decoding.doubt, decoding.beam
+            stream["unknown_bias"], stream["beam"] = decoding.unknown_bias, decoding.beam
             stream["max_wait"] = decoding.max_wait_frames
             stream["records"] = (decoding.max_wait_frames + 2) * contexts
             self._newest_class[slot, :contexts] = model.hmm.newest_class
@@ -91,7 +91,6 @@ def entry_scores(model: Model) -> Floats:
     """What a path gains for starting each class in each context."""
     decoding = model.manifest.decoding
     scores = decoding.grammar_weight * np.log(model.hmm.probability) - decoding.syllable_cost
-    scores[:, -1] -= decoding.unknown_cost
     return np.asarray(scores, np.float32)
 
 

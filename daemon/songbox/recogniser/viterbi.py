@@ -20,7 +20,6 @@ SILENCE = PARTS
 """A context's states are the parts of its syllable, then this one."""
 DEAD = -np.inf
 NONE = -1
-TINY = 1e-12
 MAX_SHIFT = 2.0
 """How many frames the network may move a boundary from where the search put it."""
 
@@ -32,7 +31,7 @@ STREAM = np.dtype(
     [
         ("contexts", "i8"),
         ("classes", "i8"),
-        ("doubt", "f8"),
+        ("unknown_bias", "f8"),
         ("beam", "f8"),
         ("max_wait", "i8"),
         ("records", "i8"),  # The length of its ring of records: enough for those that may still wait.
@@ -57,9 +56,9 @@ def search(
     ending: Table,
     decided: Table,
 ) -> int:
-    """Search each slot's new frames, and end the streams marked in `ending`. Returns how many were decided."""
+    """Search each slot's new frames, and end the streams marked in `ending`. Counts the decided."""
     count = 0
-    chances = np.empty(logits.shape[2], np.float32)
+    shares = np.empty(next_context.shape[2], np.float32)
     for slot in range(len(streams)):
         stream, sung = streams[slot], newest_class[slot]
         own, own_records = tokens[slot, : stream.contexts], records[slot, : stream.records]
@@ -69,8 +68,8 @@ def search(
                 _leave(stream, own, own_records, stream.frame + _limit(shifts[slot, i, 1]))
                 onset = stream.frame + _limit(shifts[slot, i, 0])
                 _enter(stream, own, next_context[slot], entry_score[slot], onset)
-                _softmax(logits[slot, i], 1 + PARTS * stream.classes, chances)
-                _listen(stream, own, sung, chances)
+                _class_shares(logits[slot, i], stream.classes, shares)
+                _listen(stream, own, sung, logits[slot, i], shares)
                 count = _decide(
                     stream, own, own_records, sung, stream.frame - stream.max_wait, decided, count
                 )
@@ -126,26 +125,23 @@ def _enter(stream: Any, tokens: Table, next_context: Table, entry_score: Table, 
 
 
 @njit(cache=True, inline="always")
-def _listen(stream: Any, tokens: Table, sung: Table, chances: Floats) -> None:
+def _listen(stream: Any, tokens: Table, sung: Table, logits: Floats, shares: Floats) -> None:
     """Add a frame's scores, and drop the tokens that fall out of the beam."""
     best = DEAD
-    for state in range(SILENCE + 1):
-        # A syllable's start often fits several classes. With some credit for being the right part of any
-        # class, a path that guessed wrong at first need not split the syllable in two.
-        credit = TINY
-        if state != SILENCE:
-            for other in range(stream.classes):
-                credit += stream.doubt * chances[1 + PARTS * other + state]
-        for context in range(len(tokens)):
-            token, first = tokens[context, state], 1 + PARTS * sung[context]
+    for context in range(len(tokens)):
+        for state in range(SILENCE + 1):
+            token = tokens[context, state]
             if token.score == DEAD:
                 continue
-            token.score += np.log(chances[0 if state == SILENCE else first + state] + credit)
-            best = max(best, token.score)
-            if state != SILENCE:
+            if state == SILENCE:
+                token.score += logits[0]
+            else:
+                token.score += logits[1 + PARTS * sung[context] + state]
+                if sung[context] == stream.classes - 1:
+                    token.score += stream.unknown_bias
+                token.evidence += shares[sung[context]]
                 token.frames += 1
-                for part in range(PARTS):
-                    token.evidence += chances[first + part]
+            best = max(best, token.score)
     for token in tokens.reshape(-1):
         # Scores count from the best, so they keep their precision for ever.
         token.score -= best
@@ -154,15 +150,19 @@ def _listen(stream: Any, tokens: Table, sung: Table, chances: Floats) -> None:
 
 
 @njit(cache=True, inline="always")
-def _softmax(logits: Floats, outputs: int, chances: Floats) -> None:
-    peak, total = logits[0], np.float32(0)
-    for output in range(outputs):
+def _class_shares(logits: Floats, classes: int, shares: Floats) -> None:
+    """The softmax, summed over each class's parts."""
+    peak = logits[0]
+    for output in range(1, 1 + PARTS * classes):
         peak = max(peak, logits[output])
-    for output in range(outputs):
-        chances[output] = np.exp(logits[output] - peak)
-        total += chances[output]
-    for output in range(outputs):
-        chances[output] /= total
+    total = np.exp(logits[0] - peak)
+    for sung in range(classes):
+        shares[sung] = 0
+        for part in range(PARTS):
+            shares[sung] += np.exp(logits[1 + PARTS * sung + part] - peak)
+        total += shares[sung]
+    for sung in range(classes):
+        shares[sung] /= total
 
 
 @njit(cache=True, inline="always")

@@ -14,8 +14,7 @@ from songbox_training.data.tape import UNLABELLED
 
 TEMPO = 0.2
 TILT = 0.5
-JITTER = 0.0
-MASKED_BANDS = 0
+MUFFLED_SHARE = 0.1
 IGNORED = -100
 
 
@@ -46,20 +45,18 @@ def make_batch(
         audio = np.concatenate([np.zeros(window, np.float32), scene.audio])
         features[row] = extract(audio, starts, settings)
         _mark(scene.onsets / hop, scene.offsets / hop, scene.classes, states[row], shifts[row])
-
-    # Another microphone, or the bird facing another way: a smooth change of the spectrum.
-    curves = (
-        np.cos(np.outer(np.arange(1, 5), np.linspace(0, np.pi, settings.bands))) / np.arange(1, 5)[:, None]
-    )
-    features += (rng.normal(0, composer.augments * TILT, (scenes, 1, 4)) @ curves).astype(np.float32)
-    if JITTER:
-        features += rng.normal(0, JITTER, (scenes, 1, settings.bands)).astype(np.float32)
-    if MASKED_BANDS:
-        for row in features[: scenes // 2]:
-            first = rng.integers(settings.bands)
-            masked = row[:, first : min(settings.bands, first + rng.integers(1, MASKED_BANDS))]
-            masked[:] = masked.mean()
+        if composer.augments:
+            features[row] += _another_microphone(settings.bands, rng)
     return Batch(features, states, shifts)
+
+
+def _another_microphone(bands: int, rng: np.random.Generator) -> Floats:
+    """A smooth change of the log spectrum, at times with the highest bands rolled off."""
+    height, waves = np.linspace(0, 1, bands), np.arange(1, 5)
+    change = rng.normal(0, TILT / waves) @ np.cos(np.pi * np.outer(waves, height))
+    if rng.random() < MUFFLED_SHARE:
+        change -= rng.uniform(5, 60) * np.maximum(height - rng.uniform(0.55, 1), 0)
+    return np.asarray(change, np.float32)
 
 
 @njit(cache=True, nogil=True)

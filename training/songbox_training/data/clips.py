@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import soundfile
 
 from songbox.errors import SongboxError
 from songbox.model.manifest import MAX_CLASSES
@@ -18,6 +19,7 @@ CLIP_S = 3.0
 MARGIN_S = 0.3
 MAX_SUNG_S = 3600
 KEPT_QUIET_CLIPS = 200
+PASSBAND = 0.45  # Of the sample rate.
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT_S = 60.0
 
@@ -46,6 +48,8 @@ class Corpus:
     song: list[Clip]
     quiet: list[Clip]
     """The loudest clips without a label: calls, wing flaps and cage noise teach more than stillness."""
+    highest_hz: int
+    """The top of the band that every recording holds."""
 
 
 def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
@@ -76,7 +80,9 @@ def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
                 heapq.heappop(quiet)
     if not any(clip.audio.any() for clip in song):
         raise SongboxError(f"{where}: the labelled audio is digital silence; the song must be in channel 1")
-    return Corpus(labels, sequences, song, [clip for *_, clip in sorted(quiet, key=lambda kept: kept[1])])
+    quiet.sort(key=lambda kept: kept[1])
+    lowest_rate = min(soundfile.info(recording.audio).samplerate for recording in recordings)
+    return Corpus(labels, sequences, song, [clip for *_, clip in quiet], int(PASSBAND * lowest_rate))
 
 
 def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:

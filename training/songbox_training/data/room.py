@@ -6,7 +6,7 @@ import scipy.fft
 from songbox.song import SAMPLE_RATE, Audio
 
 GAIN_DB = 15.0
-NOISE_DB = (-6.0, 15.0)
+NOISE_DB = (-3.0, 17.0)
 BANK_SAMPLES = 2**17
 
 
@@ -22,15 +22,15 @@ class Room:
         self._song, self._rng = song_level, rng
         # Gated or very clean recordings must still prepare the network for a real room.
         self._background = min(max(background_level, song_level / 300), song_level / 20)
-        self._noises = [_noise(slope, rng) for slope in (0, 0, 0.25, 0.5, 0.5, 0.75, 1)]
-        self._hums = [_hum(hertz, rng) for hertz in (50, 60, 50, 60)]
+        self._noises = [_noise(slope, rng) for slope in (0, 0, 0.25, 0.5, 0.75, 1, 1, 1.25, 1.5)]
+        self._hums = [_hum(hertz, rng) for hertz in (50, 60) * 6]
 
     def colour(self, audio: Audio) -> None:
         rng = self._rng
         if rng.random() < 0.5:
             self._add(audio, self._noises, self._background * decibels(rng, *NOISE_DB))
-        if rng.random() < 0.15:
-            self._add(audio, self._hums, self._song * decibels(rng, -25, 5))
+        if rng.random() < 0.25:
+            self._add(audio, self._hums, self._song * decibels(rng, -20, 15))
         if rng.random() < 0.1:
             self._click(audio)
         audio *= decibels(rng, -GAIN_DB, GAIN_DB)
@@ -73,5 +73,7 @@ def _noise(slope: float, rng: np.random.Generator) -> Audio:
 def _hum(hertz: float, rng: np.random.Generator) -> Audio:
     phase = (2 * np.pi * hertz / SAMPLE_RATE * np.arange(BANK_SAMPLES)).astype(np.float32)
     fall = rng.uniform(1, 2)
-    harmonics = [np.sin(n * phase + rng.uniform(0, 7)) * rng.uniform(0.3, 1) / n**fall for n in range(1, 25)]
+    # A transformer hums in odd harmonics, a rectifier in all.
+    numbers = range(1, rng.integers(8, 40), rng.integers(1, 3))
+    harmonics = [np.sin(n * phase + rng.uniform(0, 7)) * rng.uniform(0.5, 1) / n**fall for n in numbers]
     return np.asarray(np.sum(harmonics, axis=0), np.float32)

@@ -13,8 +13,10 @@ PITCH = 0.06
 SYLLABLE_GAIN_DB = 3.0
 QUIET_SHARE = 0.12
 SHUFFLED_SHARE = 0.5
-FOREIGN_SHARE = 0.12
-SWELL_DB = 0.0
+FOREIGN_SHARE = 0.2
+FOREIGN_SPEED = (1.2, 2.0)
+MODULATED_SHARE = 0.4
+CARRIER = (0.1, 1.0)  # Radians per sample: 0.5 to 5 kHz.
 MAX_GAP = SAMPLE_RATE // 8
 
 
@@ -51,9 +53,6 @@ class Composer:
         else:
             position = self._tape.onsets[self._syllable()] - self._rng.uniform(-0.1, 1) * samples
             scene = self.stretch(position, samples)
-        if SWELL_DB:
-            knots = 10 ** (self._rng.uniform(-SWELL_DB, SWELL_DB, samples // 800 + 2) / 20)
-            scene.audio[:] *= np.interp(np.arange(samples) / 800, np.arange(len(knots)), knots)
         self.room.colour(scene.audio)
         return scene
 
@@ -87,7 +86,8 @@ class Composer:
     def shuffled(self, samples: int, foreign_share: float) -> Scene:
         """Syllables in a random order, so that the network names each by its sound and not by its place.
 
-        Foreign syllables are the bird's own at a pitch and tempo that it never sings: the unknown class.
+        Foreign syllables teach the unknown class. They are the bird's own at a speed that it never sings,
+        some also backwards or ring-modulated.
         """
         tape, rng = self._tape, self._rng
         audio, rows = np.empty(samples, np.float32), list[Row]()
@@ -100,15 +100,16 @@ class Composer:
             start, end = onset - min(before / 2, MAX_GAP), offset + min(after / 2, MAX_GAP)
             speed = 1 + rng.uniform(-PITCH, PITCH)
             if rng.random() < foreign_share:
-                speed, sung = rng.uniform(1.25, 1.7) ** rng.choice([-1, 1]), tape.unknown_class
+                speed, sung = rng.uniform(*FOREIGN_SPEED) ** rng.choice([-1, 1]), tape.unknown_class
                 if rng.random() < 0.5:
                     start, end, onset, offset, speed = end, start, offset, onset, -speed
             if not at:
                 start += rng.uniform(0, 0.9) * (end - start)
             length = max(1, round((end - start) / speed))
-            tape.play(
-                start, speed, decibels(rng, -SYLLABLE_GAIN_DB, SYLLABLE_GAIN_DB), audio[at : at + length]
-            )
+            piece = audio[at : at + length]
+            tape.play(start, speed, decibels(rng, -SYLLABLE_GAIN_DB, SYLLABLE_GAIN_DB), piece)
+            if sung == tape.unknown_class and rng.random() < MODULATED_SHARE:
+                piece *= np.sqrt(2) * np.cos(np.arange(len(piece), dtype=np.float32) * rng.uniform(*CARRIER))
             rows.append((at + (onset - start) / speed, at + (offset - start) / speed, sung))
             at += length
         onsets, offsets, classes = zip(*rows, strict=True)

@@ -6,21 +6,26 @@ from collections.abc import Callable
 import numpy as np
 
 from songbox.model import Manifest, Model
-from songbox.model.manifest import Decoding
+from songbox.model.manifest import Decoding, Features
 from songbox_training.data.clips import Clip, Corpus, hold_out
 from songbox_training.data.scenes import Composer
 from songbox_training.data.tape import Tape
 from songbox_training.fitting.decoding import Choice, alter, choose, with_decoding
-from songbox_training.fitting.grammar import fit_hmm
+from songbox_training.fitting.grammar import fit_hmm, fit_tree_hmm
 from songbox_training.fitting.weights import Learner
 from songbox_training.network import cdnn
 
 # Two minutes are too little to leave any unlearnt, so the validation clips join in for the rest of the steps.
 VALIDATE_AFTER = 0.6
 BEAM_OVER_COST = 16.0
+# The first is the default.
 CANDIDATES = [
-    Decoding(grammar_weight=weight, syllable_cost=cost, beam=cost + BEAM_OVER_COST)
-    for weight, cost in itertools.product((0.5, 0.0, 1.5), (6.0, 3.0, 10.0))
+    (grammar, Decoding(grammar_weight=weight, syllable_cost=cost, beam=cost + BEAM_OVER_COST))
+    for grammar, weights, costs in [
+        (fit_hmm, (0.5, 0.0, 1.5), (6.0, 3.0, 10.0)),
+        (fit_tree_hmm, (0.5, 1.5), (6.0,)),
+    ]
+    for weight, cost in itertools.product(weights, costs)
 ]
 
 
@@ -29,32 +34,35 @@ def fit_default(
 ) -> tuple[Model, Choice | None]:
     manifest = Manifest(
         labels=corpus.labels,
-        features=cdnn.FEATURES,
+        # Bands that the recordings leave empty would be a surprise when the bird is heard live.
+        features=Features(high_hz=min(Features().high_hz, corpus.highest_hz)),
         delay_frames=cdnn.DELAY_FRAMES,
         early_delay_frames=cdnn.EARLY_DELAY_FRAMES,
-        decoding=CANDIDATES[0],
+        decoding=CANDIDATES[0][1],
     )
 
     def composer(song: list[Clip]) -> Composer:
         return Composer(Tape(song, corpus.quiet, corpus.labels), rng)
 
-    def model(sequences: list[list[str]]) -> Model:
-        return Model(manifest, fit_hmm(sequences, manifest.classes), learner.network.to_onnx())
-
     held_out = hold_out(corpus.song, rng)
     song = [clip for clip in corpus.song if clip not in held_out]
     scenes = composer(song)
-    learner = Learner(len(manifest.classes), scenes, steps, device, rng)
+    learner = Learner(manifest, scenes, steps, device, rng)
     first_steps = round(VALIDATE_AFTER * steps)
     for step in learner.learn(scenes, first_steps):
         progress(step / steps)
 
     choice = None
     if held_out:
-        so_far = model([clip.sequence for clip in song])
-        candidates = [with_decoding(so_far, decoding) for decoding in CANDIDATES]
+        sequences, network = [clip.sequence for clip in song], learner.network.to_onnx()
+        hmms = {grammar: grammar(sequences, manifest.classes) for grammar in dict(CANDIDATES)}
+        candidates = [
+            with_decoding(Model(manifest, hmms[grammar], network), decoding)
+            for grammar, decoding in CANDIDATES
+        ]
         choice = choose(candidates, held_out, alter(held_out, corpus.labels, rng))
         scenes = composer(corpus.song)
     for step in learner.learn(scenes, steps - first_steps):
         progress(step / steps)
-    return model(corpus.sequences), choice
+    grammar, _ = CANDIDATES[choice.candidate if choice else 0]
+    return Model(manifest, grammar(corpus.sequences, manifest.classes), learner.network.to_onnx()), choice

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from songbox_training.data.batches import IGNORED, Batch
-from songbox_training.network.cdnn import delayed
 
 
 def descend(
@@ -39,3 +38,8 @@ def cross_entropy(logits: Tensor, states: Tensor, delay_frames: int) -> Tensor:
         logits.flatten(0, 1), targets, ignore_index=IGNORED, reduction="none"
     )
     return losses.mean()
+
+
+def delayed(targets: Tensor, frames: int, fill: float) -> Tensor:
+    """[scene, frame, ...] as it was this many frames earlier."""
+    return torch.nn.functional.pad(targets, (0, 0) * (targets.ndim - 2) + (frames, -frames), value=fill)

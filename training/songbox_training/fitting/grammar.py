@@ -1,15 +1,22 @@
-"""Counts a second-order grammar and smooths it."""
+"""The decoder's grammar: second order, or a suffix tree."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
+from songbox.grammar.hmm import tree_to_hmm
+from songbox.grammar.search import fit_tree
 from songbox.model.manifest import Hmm
 
 # This share of every prediction is uniform, so that a transition that training never saw stays cheap.
 UNIFORM_SHARE = 0.1
 PRIOR_COUNT = 2.0
+MAX_TREE_CONTEXTS = 300
+
+
+def fit_tree_hmm(sequences: Sequence[Sequence[str]], classes: Sequence[str]) -> Hmm:
+    return tree_to_hmm(fit_tree(sequences, start_apart=False), classes, UNIFORM_SHARE, MAX_TREE_CONTEXTS)
 
 
 def fit_hmm(sequences: Sequence[Sequence[str]], classes: Sequence[str]) -> Hmm:

@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from songbox.model import Manifest
 from songbox_training.data.batches import Batch, make_batch
 from songbox_training.data.scenes import Composer
-from songbox_training.fitting.descent import cross_entropy, descend
+from songbox_training.fitting.descent import cross_entropy, delayed, descend
 from songbox_training.network import cdnn
 
 SCENES = 8
@@ -28,11 +29,11 @@ class Learner:
     """Takes `steps` steps in all. `network` is a running average of the weights, which errs less."""
 
     def __init__(
-        self, classes: int, composer: Composer, steps: int, device: str, rng: np.random.Generator
+        self, manifest: Manifest, composer: Composer, steps: int, device: str, rng: np.random.Generator
     ) -> None:
-        self._rng, self._device = rng, device
-        examples = make_batch(composer, cdnn.FEATURES, 64, FRAMES, rng).features
-        self._learning = learning = cdnn.Cdnn(classes, torch.from_numpy(examples)).to(device)
+        self._features, self._rng, self._device = manifest.features, rng, device
+        examples = make_batch(composer, self._features, 64, FRAMES, rng).features
+        self._learning = learning = cdnn.Cdnn(len(manifest.classes), torch.from_numpy(examples)).to(device)
         self.network = copy.deepcopy(learning).requires_grad_(False)
 
         # Muon suits the hidden matrices only.
@@ -51,7 +52,7 @@ class Learner:
 
     def learn(self, composer: Composer, steps: int) -> Iterator[int]:
         """After each step, yields how many have been taken in all."""
-        next_batch = partial(make_batch, composer, cdnn.FEATURES, SCENES, FRAMES, self._rng)
+        next_batch = partial(make_batch, composer, self._features, SCENES, FRAMES, self._rng)
         for _ in descend(self._loss, self._optimisers, next_batch, steps):
             for schedule in self._schedules:
                 schedule.step()
@@ -62,7 +63,7 @@ class Learner:
     def _loss(self, batch: Batch) -> Tensor:
         features, states, shifts = (torch.from_numpy(array).to(self._device) for array in batch)
         logits, early_logits, guessed = self._learning(features)
-        shifts = cdnn.delayed(shifts, cdnn.DELAY_FRAMES, torch.nan)
+        shifts = delayed(shifts, cdnn.DELAY_FRAMES, torch.nan)
         near = ~shifts.isnan()
         shift_error: Tensor = ((guessed - shifts.nan_to_num()).abs() * near).sum() / near.sum().clamp(min=1)
         return (

@@ -31,15 +31,11 @@ CHECK_SCENES = 12
 HALVINGS = 4
 
 # Nearly a full Viterbi, and never `?`.
-BY_FRAMES = Decoding(
-    grammar_weight=1, syllable_cost=0, unknown_cost=1000, doubt=0, beam=100, max_wait_frames=200
-)
+BY_FRAMES = Decoding(grammar_weight=1, syllable_cost=0, unknown_bias=-1000, beam=100, max_wait_frames=200)
 # Under thresholds a segment of 80 frames weighs as 4 and so does the grammar, which makes its frames an
 # average. The cost forbids splitting a segment, and the gate forbids every other change to it.
 FRAME_WEIGHT, GATE = 1 / 20, 100.0
-BY_SEGMENTS = Decoding(
-    grammar_weight=4, syllable_cost=40, unknown_cost=1000, doubt=0, beam=100, max_wait_frames=200
-)
+BY_SEGMENTS = Decoding(grammar_weight=4, syllable_cost=40, unknown_bias=-1000, beam=100, max_wait_frames=200)
 
 
 def fit_thesis(

@@ -1,0 +1,175 @@
+"""Errors on the test splits, with default settings, for songbox and its baselines."""
+
+import itertools
+import json
+import shutil
+import statistics
+from pathlib import Path
+
+import numpy as np
+from common import BIRDS, SONG, label, load, run, score_of, trained, training_folder, write_recording
+from msgspec.structs import replace
+from rapidfuzz.distance import Levenshtein
+
+from songbox.model import load_model
+from songbox.offline.score import score
+from songbox.recordings.audio import duration_s
+from songbox.recordings.folders import find_labelled
+from songbox.recordings.labels import read_labels
+from songbox.song import SAMPLE_RATE, UNKNOWN
+from songbox_training.fitting.decoding import label_under, with_decoding
+
+SEEDS = (0, 1, 2)
+LARGE_BIRDS = BIRDS[:2]
+MASKED = "aeh"
+
+
+def accuracy(work):
+    figures = {}
+    for bird in BIRDS:
+        conditions = {"2min": [training_folder(bird)]}
+        if bird in LARGE_BIRDS:
+            conditions["8min"] = [training_folder(bird), SONG / bird / "train-6more"]
+            conditions["30s"] = [_first_seconds(bird, 30, work)]
+        for name, folders in conditions.items():
+            models = [trained(work, f"{bird}-{name}-{seed}", *folders, "--seed", seed) for seed in SEEDS]
+            figures[f"{bird} {name}"] = _over_seeds(models, SONG / bird / "test")
+            if (bird, name) == ("gy6or6", "2min"):
+                figures["gy6or6 2min, another day"] = _over_seeds(models, SONG / bird / "test-other-day")
+    return figures
+
+
+def thesis(work):
+    return {
+        name: _over_seeds(
+            [trained(work, f"bird0-{name}", training_folder("bird0"), "--arrangement", name)],
+            SONG / "bird0" / "test",
+        )
+        for name in ("thresholds", "narrow", "wide")
+    }
+
+
+def peers(work):
+    """Their drivers keep the models that they train, and time the labelling afresh."""
+    python = Path(__file__).parent.parent / ".venv-peers" / "bin" / "python"
+    if not python.exists():
+        return {"skipped": "`make peers` installs them"}
+    figures = {}
+    for peer in ("tweetynet", "moove"):
+        for bird in LARGE_BIRDS:
+            driver, test = Path(__file__).parent / "peers" / f"run_{peer}.py", SONG / bird / "test"
+            own = json.loads(
+                run(python, driver, training_folder(bird), test, work / "peers", one_core=True).stdout
+            )
+            predictions = Path(own.pop("predictions"))
+            result = score(
+                (read_labels(labels), read_labels(predictions / labels.name), duration_s(audio))
+                for audio, labels in find_labelled([test])
+            )
+            figures[f"{peer} {bird}"] = {
+                "syllable_error": result.syllable_error,
+                "matching_error": result.matching_error,
+                **{key: value for key, value in own.items() if not key.endswith("predictions")},
+            }
+    return figures
+
+
+def unknown(work):
+    """gy6or6 trained with one class marked `?` throughout: what becomes of that class, and of the rest?"""
+    figures, test = {}, load(SONG / "gy6or6" / "test")
+    for masked in MASKED:
+
+        def mask(truth, masked=masked):
+            return [s._replace(label=UNKNOWN) if s.label == masked else s for s in truth]
+
+        folder = work / "song" / f"without-{masked}"
+        for number, (audio, truth) in enumerate(load(training_folder("gy6or6"))):
+            write_recording(folder / f"{number}.flac", audio, mask(truth))
+        heard = label(load_model(trained(work, folder.name, folder).path), test)
+        fates = {c.predicted: c.count for c in score_of(test, heard).confusions if c.reference == masked}
+        figures[masked] = {
+            "syllables": sum(fates.values()),
+            "unknown": fates.pop(UNKNOWN, 0),
+            "missed": fates.pop(None, 0),
+            "named": sum(fates.values()),
+            "error_on_the_rest": score_of(
+                [(audio, mask(truth)) for audio, truth in test], heard
+            ).syllable_error,
+        }
+    return figures
+
+
+def calibration(work):
+    """Stated confidence against the share that is right, over all birds' test splits and all seeds."""
+    rows = []
+    for bird in BIRDS:
+        test = load(SONG / bird / "test")
+        for seed in SEEDS:
+            for (_, truth), heard in zip(test, label(default_model(work, bird, seed), test), strict=True):
+                under = [(s, label_under(s, truth)) for s in heard if s.label != UNKNOWN]
+                rows += [(s.confidence, s.label == true) for s, true in under if true != UNKNOWN]
+    confidence, right = np.array(rows).T
+    edges, figures = [0, 0.8, 0.95, 0.99, 0.999, 1], {}
+    for number, name in enumerate(f"{low} to {high}" for low, high in itertools.pairwise(edges)):
+        if (own := np.digitize(confidence, edges[1:-1]) == number).any():
+            figures[name] = {
+                "syllables": int(own.sum()),
+                "stated": round(confidence[own].mean(), 4),
+                "right": round(right[own].mean(), 4),
+            }
+    return figures
+
+
+def decoder(work):
+    """How often the default beam and bound on the wait change the full Viterbi's result."""
+    figures = {}
+    for bird in BIRDS:
+        model, test = default_model(work, bird), load(SONG / bird / "test")
+        # Four seconds of waiting is longer than any two paths stay apart within a song.
+        unbounded = with_decoding(model, replace(model.manifest.decoding, beam=1e9, max_wait_frames=1000))
+        pairs = list(zip(label(model, test), label(unbounded, test), strict=True))
+        figures[bird] = {
+            "syllables": sum(len(full) for _, full in pairs),
+            "other_label": sum(
+                Levenshtein.distance(*([s.label for s in side] for side in pair)) for pair in pairs
+            ),
+            "other_label_or_time": sum(
+                Levenshtein.distance(*([s[:3] for s in side] for side in pair)) for pair in pairs
+            ),
+        }
+    return figures
+
+
+def default_model(work, bird, seed=0):
+    return load_model(default_training(work, bird, seed).path)
+
+
+def default_training(work, bird, seed=0):
+    return trained(work, f"{bird}-2min-{seed}", training_folder(bird), "--seed", seed)
+
+
+def _over_seeds(trainings, folder):
+    test = load(folder)
+    scores = [score_of(test, label(load_model(training.path), test)) for training in trainings]
+    return {
+        "syllables": scores[0].syllables,
+        "edits": [result.edits for result in scores],
+        **{
+            key: round(statistics.mean(getattr(result, key) for result in scores), 5)
+            for key in ("syllable_error", "matching_error", "onset_ms", "offset_ms")
+        },
+        "train_cpu_s": round(statistics.mean(training.cpu_s for training in trainings), 1),
+    }
+
+
+def _first_seconds(bird, seconds, work):
+    """A folder with the start of the bird's training split, cut between syllables."""
+    folder = work / "song" / f"{bird}-{seconds}s"
+    shutil.rmtree(folder, ignore_errors=True)
+    for number, (audio, truth) in enumerate(load(training_folder(bird))):
+        if seconds > 1:
+            end_s = min([seconds, *(s.onset_s for s in truth if s.offset_s > seconds)])
+            kept = [s for s in truth if s.offset_s <= end_s]
+            write_recording(folder / f"{number}.flac", audio[: round(end_s * SAMPLE_RATE)], kept)
+        seconds -= len(audio) / SAMPLE_RATE
+    return folder

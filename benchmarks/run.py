@@ -1,0 +1,94 @@
+"""Runs the benchmarks, and prints songbox beside its peers. Nothing else should run meanwhile.
+
+python benchmarks/run.py WORK_DIR [SECTION...]
+
+Trained models and every section's figures stay in WORK_DIR, so a section can be run again by itself.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import accuracy
+import gpu
+import identity
+import live
+import rooms
+import speed
+import splices
+import summary
+from accuracy import LARGE_BIRDS, default_model, default_training
+from common import BIRDS, SONG, load, training_folder
+
+
+def in_other_rooms(work):
+    model, test = default_model(work, "gy6or6"), load(SONG / "gy6or6" / "test")
+    return {"syllable_error": rooms.changed_rooms(model, test), **rooms.false_syllables(model, test)}
+
+
+def in_new_orders(work):
+    return {
+        f"{bird}, {name}": figures
+        for bird in LARGE_BIRDS
+        for name, figures in splices.new_orders(default_model(work, bird), load(SONG / bird / "test")).items()
+    }
+
+
+def who_sings(work):
+    return identity.compare(
+        {bird: default_model(work, bird) for bird in BIRDS},
+        {bird: load(training_folder(bird)) for bird in BIRDS},
+        {bird: load(SONG / bird / "test") for bird in BIRDS},
+    )
+
+
+def daemon(work):
+    birds = [(default_training(work, bird).path, SONG / bird / "test") for bird in LARGE_BIRDS]
+    return {
+        "8 silent": live.measure(birds, 8, silent=True, card=True, provider="cpu"),
+        "8 singing": live.measure(birds, 8, card=True, provider="cpu"),
+        "32 singing": live.measure(birds, 32, provider="cpu"),
+        "128 singing": live.measure(birds, 128, provider="cpu"),
+    }
+
+
+SECTIONS = {
+    "accuracy": accuracy.accuracy,
+    "thesis": accuracy.thesis,
+    "peers": accuracy.peers,
+    "unknown": accuracy.unknown,
+    "calibration": accuracy.calibration,
+    "decoder": accuracy.decoder,
+    "rooms": in_other_rooms,
+    "splices": in_new_orders,
+    "identity": who_sings,
+    "speed": speed.speed,
+    "canary": speed.canary,
+    "daemon": daemon,
+    "gpu": gpu.measure,
+}
+
+
+def main(work, *names):
+    if not SONG.is_dir():
+        sys.exit(f"no real song in {SONG.parent}; set SONGBOX_DATA to the folder that holds song/")
+    if unknown := set(names) - set(SECTIONS):
+        sys.exit(f"no section {', '.join(unknown)}; choose from {', '.join(SECTIONS)}")
+    work = Path(work).resolve()
+    work.mkdir(parents=True, exist_ok=True)
+    for name in names or SECTIONS:
+        figures = SECTIONS[name](work)
+        (work / f"{name}.json").write_text(json.dumps(figures, indent=1))
+        print(
+            f"\n{name}",
+            *(f"  {key}: {json.dumps(row)}" for key, row in figures.items()),
+            sep="\n",
+            flush=True,
+        )
+    summary.show(
+        {path.stem: json.loads(path.read_text()) for path in work.glob("*.json")}, work / "benchmarks.png"
+    )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:]) if sys.argv[1:] else sys.exit(__doc__)
