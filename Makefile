@@ -1,9 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
+BENCH := build/bench
 BIN := $(VENV)/bin
 TEST_PACKAGES := libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 prometheus systemd
 
-.PHONY: demo test lint system-packages schemas demo-model
+.PHONY: demo test lint system-packages schemas demo-model bench peers
 
 demo: $(VENV)/.installed
 	$(BIN)/songbox demo
@@ -16,6 +17,15 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --cache-dir .import_linter_cache
+
+# Add `peers` before `bench` to compare with TweetyNet and Moove. Their trained models are kept between runs.
+bench: system-packages $(VENV)/.installed-dev
+	rm -rf $(BENCH)/models $(BENCH)/song $(BENCH)/*.json
+	$(BIN)/python benchmarks/run.py $(BENCH)
+
+peers:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -r benchmarks/peers/requirements.txt
 
 schemas: $(VENV)/.installed
 	$(BIN)/python -m songbox.schemas schemas

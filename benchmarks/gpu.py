@@ -44,7 +44,7 @@ def measure(work):
             "labels_unlike_cpu": sum(a.label != b.label for a, b in pairs),
             "largest_shift_samples": max(abs(a[side] - b[side]) for a, b in pairs for side in (0, 1)),
         }
-    sizes = [("cpu", 128), ("cuda", 8), ("cuda", 128), ("cuda", 1000), ("cuda", 1500)]
+    sizes = [("cpu", 128), ("cuda", 8), ("cuda", 128), ("cuda", 700), ("cuda", 1000)]
     return figures | {f"{boxes} boxes, {on}": step_times(models, songs, boxes, on) for on, boxes in sizes}
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import accuracy
 import gpu
+import grammar
 import identity
 import live
 import rooms
@@ -65,6 +66,7 @@ SECTIONS = {
     "speed": speed.speed,
     "canary": speed.canary,
     "daemon": daemon,
+    "grammar": lambda work: grammar.measure(),
     "gpu": gpu.measure,
 }
 

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from songbox.cli import grammar, live, offline, records, rig, train
+from songbox.cli.terminal import printable
 from songbox.errors import SongboxError
 
 app = typer.Typer(
@@ -36,4 +37,4 @@ def main() -> None:
     try:
         app()
     except (SongboxError, OSError) as error:
-        sys.exit(f"songbox: {error}")
+        sys.exit("\n".join(map(printable, f"songbox: {error}".split("\n"))))

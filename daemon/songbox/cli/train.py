@@ -10,9 +10,10 @@ import typer
 
 from songbox.arrangements import Arrangement
 from songbox.cli.offline import ProviderOption
+from songbox.cli.terminal import show_warnings
 from songbox.errors import SongboxError
 
-DEFAULT_STEPS = 2000
+DEFAULT_STEPS = 2400
 
 
 def train(
@@ -34,6 +35,7 @@ def train(
 
     if not find_spec("torch"):
         raise SongboxError("training needs the `train` extra: run `pip install '.[train]'` in the checkout")
+    show_warnings()
     recordings = find_labelled(folders)
     _prepare_out(out)
 

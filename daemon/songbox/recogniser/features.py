@@ -13,14 +13,17 @@ from songbox.song import Audio
 Floats = NDArray[np.float32]
 
 POWER_FLOOR = 1e-14
+BLOCK_FRAMES = 128  # So few that their windows and spectra stay in the processor's cache.
 
 
 def extract(audio: Audio, starts: NDArray[np.int64], settings: Features) -> Floats:
     """One row of features for each window of `audio` that begins at one of `starts`."""
     power: Floats = np.empty((len(starts), settings.bands), np.float32)
-    windows = _cut(audio, starts, _taper(settings.window_samples))
-    spectra = scipy.fft.rfft(windows, overwrite_x=True)
-    _bands(spectra, settings.first_bin, settings.bins_per_band, power)
+    for first in range(0, len(starts), BLOCK_FRAMES):
+        block = slice(first, first + BLOCK_FRAMES)
+        windows = _cut(audio, starts[block], _taper(settings.window_samples))
+        spectra = scipy.fft.rfft(windows, overwrite_x=True)
+        _bands(spectra, settings.first_bin, settings.bins_per_band, power[block])
     np.log(power, out=power)
     return power
 
@@ -29,7 +32,7 @@ def extract(audio: Audio, starts: NDArray[np.int64], settings: Features) -> Floa
 def _taper(samples: int) -> Floats:
     # Kaiser's closed form of the zeroth DPSS taper with half-bandwidth 4 / samples, at unit energy.
     taper = np.kaiser(samples, 4 * np.pi)
-    return (taper / np.sqrt(np.sum(taper**2))).astype(np.float32)
+    return np.asarray(taper / np.linalg.norm(taper), np.float32)
 
 
 @njit(cache=True, nogil=True)

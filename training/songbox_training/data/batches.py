@@ -12,7 +12,7 @@ from songbox.recogniser.viterbi import MAX_SHIFT
 from songbox_training.data.scenes import Composer
 from songbox_training.data.tape import UNLABELLED
 
-TEMPO = 0.2
+TEMPO = 0.25
 TILT = 0.5
 MUFFLED_SHARE = 0.1
 IGNORED = -100

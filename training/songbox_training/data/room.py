@@ -7,6 +7,8 @@ from songbox.song import SAMPLE_RATE, Audio
 
 GAIN_DB = 15.0
 NOISE_DB = (-3.0, 17.0)
+NOISY_SHARE = 0.5
+HUMMING_SHARE = 0.25
 BANK_SAMPLES = 2**17
 
 
@@ -27,9 +29,9 @@ class Room:
 
     def colour(self, audio: Audio) -> None:
         rng = self._rng
-        if rng.random() < 0.5:
+        if rng.random() < NOISY_SHARE:
             self._add(audio, self._noises, self._background * decibels(rng, *NOISE_DB))
-        if rng.random() < 0.25:
+        if rng.random() < HUMMING_SHARE:
             self._add(audio, self._hums, self._song * decibels(rng, -20, 15))
         if rng.random() < 0.1:
             self._click(audio)
