@@ -162,6 +162,14 @@ def test_times_are_exact_after_thirty_days(models, expected, after_a_gap):
     assert [(s.onset_sample - month, s.offset_sample - month, *s[2:]) for s in later] == today
 
 
+def test_it_is_quiet_until_a_syllable_is_under_way(models, expected):
+    recogniser, first = Recogniser(models[:1], "cpu"), expected[0][0]
+    recogniser.hear({0: SONGS[0][0][: first.onset_sample]})
+    assert recogniser.is_quiet()
+    assert not recogniser.hear({0: SONGS[0][0][first.onset_sample : first.offset_sample + 32 * 32]})
+    assert not recogniser.is_quiet()
+
+
 @pytest.mark.parametrize("samples", [0, 1, 127, 5 * SAMPLE_RATE])
 def test_digital_silence_gives_nothing(models, samples):
     assert hear(Recogniser(models, "cpu"), [np.zeros(samples, np.float32)] * 2) == [[], []]

@@ -29,7 +29,7 @@ class Inputs:
 
     def __init__(self, step_ms: int) -> None:
         self.sources: list[Source] = []
-        self._step_ms, self._step_samples = step_ms, step_ms * SAMPLE_RATE // 1000
+        self._step_ms = step_ms
         self._cards: dict[str, Source] = {}
         self._playing: dict[tuple[str, Playback], Feed] = {}
         self._last_read = 0.0
@@ -79,12 +79,13 @@ class Inputs:
     def are_over(self) -> bool:
         return all(source.is_over for source in self.sources)
 
-    def wait(self) -> None:
+    def wait(self, at_least_ms: int = 0) -> None:
         """Sleep for about a step. Waking just as a source completes one saves up to a step of delay."""
+        samples = max(self._step_ms, at_least_ms) * SAMPLE_RATE // 1000
         leader = next((each for each in self.sources if each.state == "listening" and not each.is_over), None)
-        deadline = self._last_read + 1.5 * self._step_samples / SAMPLE_RATE
+        deadline = self._last_read + 1.5 * samples / SAMPLE_RATE
         while (left_s := deadline - time.monotonic()) > 0:
-            wait_s = leader.wait_s(self._step_samples) if leader else left_s
+            wait_s = leader.wait_s(samples) if leader else left_s
             if wait_s == 0:
                 return
             time.sleep(min(wait_s if wait_s > 0 else POLL_S, left_s))

@@ -74,6 +74,10 @@ class Decoder:
         )
         return [(row[0], self._syllable(*row)) for row in self._decided[:count].tolist()]
 
+    def is_quiet(self) -> bool:
+        # Even in silence, some path has only just tried the start of a syllable.
+        return bool((self._streams["frame"] - self._streams["settled"]).max() < 2 * viterbi.MAX_SHIFT + PARTS)
+
     def settled_samples(self) -> NDArray[np.int64]:
         settled: NDArray[np.int64] = (self._streams["settled"] * self._hop).astype(np.int64)
         return self._origin + np.maximum(settled, 0)

@@ -64,6 +64,10 @@ class Recogniser:
         for (group, old_group), old_slots in moves.items():
             group.take_over(old_group, old_slots)
 
+    def is_quiet(self) -> bool:
+        """Whether no box has a syllable under way."""
+        return all(group.decoder.is_quiet() for group, _ in self._groups)
+
     def settled_samples(self) -> NDArray[np.int64]:
         """For each box, the sample before which no syllable is still to come."""
         settled = np.empty(len(self._places), np.int64)
