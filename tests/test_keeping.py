@@ -1,5 +1,6 @@
 """Song is saved as audio, whatever the model makes of it."""
 
+import errno
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
@@ -160,3 +161,17 @@ def test_song_that_cannot_be_written_is_held_only_up_to_a_limit(tmp_path, monkey
         keeper.close()
     (path,) = tmp_path.glob("song/*/*/*")
     assert (soundfile.info(path).duration, "unlabelled" in path.name) == (2, True)
+
+
+def test_the_song_folder_can_be_on_another_disk(tmp_path, monkeypatch):
+    def rename_across_disks(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    monkeypatch.setattr(Path, "rename", rename_across_disks)
+    keeper = Archive(tmp_path, None)
+    take = keeper.open_take(Box("box1", "bird"), "", 1e9, 1e9)
+    take.add(np.ones(RATE, np.int16))
+    take.finish(None)
+    keeper.close()
+    (path,) = tmp_path.glob("*/*/*/*")
+    assert soundfile.info(path).duration == 1 and not take.draft.exists()

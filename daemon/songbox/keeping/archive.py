@@ -1,5 +1,6 @@
 """Writes takes to `song/BIRD/DATE/` on a thread of its own."""
 
+import errno
 import hashlib
 import logging
 import math
@@ -16,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from songbox.atomic import atomic_write
 from songbox.background import Chore
 from songbox.config import Box
 from songbox.errors import SongboxError
@@ -161,7 +163,7 @@ class Archive:
         name += "_unlabelled" if take.labels is None else f"_model-labelled-{take.model[:8]}"
         if take.labels is not None:  # first, so that whoever sees the audio finds its labels
             write_labels(folder / f"{name}.csv", take.labels)
-        take.draft.rename(folder / f"{name}.wav")
+        _move(take.draft, folder / f"{name}.wav")
         self.saved_takes += 1
 
     def _delete_before(self, first_kept: date) -> None:
@@ -181,6 +183,19 @@ def safe_name(text: str) -> str:
         return name
     start = name.encode()[: MAX_NAME_BYTES - 13].decode(errors="ignore")
     return f"{start}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def _move(draft: Path, path: Path) -> None:
+    try:
+        draft.rename(path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:  # the song's folder may be a link to a larger disk
+            raise
+        with atomic_write(path) as partial, partial.open("wb") as file:
+            file.write(draft.read_bytes())
+            file.flush()
+            os.fsync(file.fileno())
+        draft.unlink()
 
 
 def _wav_header(samples: int) -> bytes:
