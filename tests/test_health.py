@@ -13,6 +13,7 @@ from songbox.grammar.songs import song_spans
 from songbox.health.drift import DriftWatch
 from songbox.health.singer import SingerWatch
 from songbox.health.sound import SoundWatch
+from songbox.identity import Identifier
 from songbox.keeping.tape import Excerpt
 from songbox.model import load_model
 from songbox.model.manifest import Validation
@@ -157,3 +158,7 @@ def test_swapped_real_birds_are_named_within_three_bouts(tmp_path, shared, real_
     assert not any(event["alerts"] for event in rig.select("status", box="proper"))
     # Labels that the wrong bird's model gave are not offered for training.
     assert [path.name.split("_")[-2] for path in (tmp_path / "state/song").rglob("*.csv")] == ["proper"]
+
+
+def test_a_question_about_a_bird_that_a_reload_removed_has_no_answer():
+    assert Identifier({}).sounds_like("removed", room(1)) is None

@@ -21,6 +21,8 @@ class Identifier:
 
     def sounds_like(self, bird: str, audio: Audio) -> str | None:
         """`bird` if the song fits its model, another bird that it fits clearly better, or None."""
+        if bird not in self._models:  # asked just before a reload removed it
+            return None
         own = self.fit(bird, audio)
         if own >= FITS:
             return bird
