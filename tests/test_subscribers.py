@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from datetime import date
 from itertools import islice
 
 import pytest
@@ -12,7 +13,7 @@ import zmq
 from rig import PATIENCE_S, Rig, box, song_file, songbox, wait_for
 
 from songbox import subscribe
-from songbox.config import Box, Config
+from songbox.config import Box, Config, load_config
 from songbox.demo.launch import PrivateDaemon, write_config
 from songbox.errors import SongboxError
 from songbox.events import BoutEvent, StatusEvent, replay_endpoint
@@ -155,9 +156,23 @@ def test_with_keys_only_allowed_subscribers_hear_or_replay_anything(tmp_path):
     [
         ("127.0.0.1:5556", {}, "write it like tcp://"),
         ("ipc://none", {"since": 1.8e12}, "not milliseconds"),
+        ("ipc://none", {"since": {"label": "a"}}, "`run` and `serial`"),
         ("ipc://none", {"secret_key": __file__, "server_key": __file__}, "is not a key file"),
     ],
 )
 def test_a_bad_subscription_is_explained(endpoint, options, message):
     with pytest.raises(SongboxError, match=message):
         subscribe(endpoint, **options)
+
+
+def test_since_can_be_a_date_or_a_row_of_an_export(tmp_path):
+    config = load_config(write_config(tmp_path, [box("box1", file="a.wav")]))
+    with open_outlets(config) as outlets:
+        for label in "abc":
+            publish(outlets, labels=label)
+        for since, labels in [(date(2001, 9, 1), "abc"), ({"run": outlets.store.run, "serial": "1"}, "bc")]:
+            with closing(subscribe(config.publish, topics=SONG, since=since, timeout_s=PATIENCE_S)) as events:
+                wait_for(outlets.publisher.has_new_subscriber)
+                status = STATUS | {"replay_port": outlets.replayer.port}
+                outlets.publisher.publish(StatusEvent, Box("box1", "bird"), **status)
+                assert [event["labels"][0] for event in islice(events, len(labels))] == list(labels)

@@ -5,7 +5,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,7 +21,7 @@ MAX_HELD = 1000
 ASK_AGAIN_S = 60.0
 
 EventDict = dict[str, Any]
-Since = float | str | datetime | Mapping[str, Any]
+Since = float | str | date | Mapping[str, Any]
 Curve = tuple[bytes, bytes, bytes]
 """The daemon's public key, and the subscriber's public and secret keys."""
 
@@ -68,7 +68,7 @@ class _ReplayingLink(_Link):
     """Hears every topic, so that any jump in `serial` is a loss, and fills each from the daemon's store."""
 
     def __init__(self, endpoint: str, since: Since, curve: Curve | None) -> None:
-        self._place: Place | None = (since["run"], since["serial"]) if isinstance(since, Mapping) else None
+        self._place: Place | None = _place_of(since) if isinstance(since, Mapping) else None
         self._since = 0.0 if isinstance(since, Mapping) else _unix_seconds(since)
         self._held: deque[EventDict] = deque()  # live events that wait for earlier ones
         self._status: EventDict | None = None  # the latest, which says where to ask
@@ -213,10 +213,17 @@ def _decode_event(socket: "zmq.Socket[bytes]") -> EventDict:
     return event
 
 
-def _unix_seconds(since: float | str | datetime) -> float:
+def _place_of(event: Mapping[str, Any]) -> Place:
+    try:
+        return event["run"], int(event["serial"])  # text, in a row of an export
+    except (KeyError, ValueError) as error:
+        raise SongboxError("`since` is not an event; keep at least its `run` and `serial`") from error
+
+
+def _unix_seconds(since: float | str | date) -> float:
     if isinstance(since, datetime):
         return since.timestamp()
-    seconds = parse_time(since) if isinstance(since, str) else float(since)
+    seconds = parse_time(str(since)) if isinstance(since, str | date) else float(since)
     if not 0 <= seconds < 1e10:
         raise SongboxError(f"`since` is {since}; give Unix seconds, not milliseconds")
     return seconds
