@@ -3,6 +3,7 @@
 import json
 import zipfile
 
+import numpy as np
 import onnx
 import pytest
 from hypothesis import given
@@ -12,10 +13,11 @@ from songbox.demo import MODEL_PATH
 from songbox.errors import SongboxError
 from songbox.model import load_model, save_model
 from songbox.model.file import MAX_BYTES
+from songbox.recogniser import Recogniser
 
 
-def altered(path, member, change):
-    with zipfile.ZipFile(MODEL_PATH) as old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
+def altered(path, member, change, packing=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(MODEL_PATH) as old, zipfile.ZipFile(path, "w", packing) as new:
         for name in old.namelist():
             new.writestr(name, change(old.read(name)) if name == member else old.read(name))
     return path
@@ -57,6 +59,7 @@ def test_the_hash_follows_the_content_and_not_the_packing(tmp_path):
         ("network.onnx", lambda _: b"", "no weights"),
         ("network.onnx", lambda _: bytes(MAX_BYTES + 1), "over the limit"),
         ("network.onnx", with_graph(lambda g: setattr(g.node[0], "op_type", "Loop")), "Loop"),
+        ("network.onnx", with_graph(lambda g: g.node.extend([g.node[0]] * 5000)), "over 5000"),
         (
             "network.onnx",
             with_graph(lambda g: g.initializer[0].external_data.add(key="location")),
@@ -67,6 +70,39 @@ def test_the_hash_follows_the_content_and_not_the_packing(tmp_path):
 def test_a_faulty_model_is_refused_with_its_cause(tmp_path, member, change, cause):
     with pytest.raises(SongboxError, match=f"bad.songbox.*{cause}"):
         load_model(altered(tmp_path / "bad.songbox", member, change))
+
+
+@pytest.mark.parametrize("packing", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_packing_that_unpacks_without_a_bound_is_refused(tmp_path, packing):
+    with pytest.raises(SongboxError, match="other than deflate"):
+        load_model(altered(tmp_path / "bad.songbox", None, None, packing))
+
+
+def swell(graph):
+    """Some hundred MB of tensors, from a few hundred bytes."""
+    x = "features"
+    for number in range(16):
+        graph.node.append(onnx.helper.make_node("Concat", [x, x], [x := f"doubled_{number}"], axis=1))
+        graph.value_info.append(onnx.helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, [1, 1, 1]))
+
+
+def lengthen_cache(graph):
+    graph.input[2].type.tensor_type.shape.dim[1].dim_value = 10**6
+
+
+def overflow(graph):
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            tensor.raw_data = np.full(tensor.dims, 1e30, np.float32).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [(swell, "too large"), (lengthen_cache, "ShapeInference"), (overflow, "not finite")]
+)
+def test_a_network_that_would_swell_or_overflow_is_refused(tmp_path, change, cause):
+    model = load_model(altered(tmp_path / "bad.songbox", "network.onnx", with_graph(change)))
+    with pytest.raises(SongboxError, match=f"bad.songbox.*{cause}"):
+        Recogniser([model], "cpu")
 
 
 @given(st.floats(0, 1, exclude_max=True), st.booleans())

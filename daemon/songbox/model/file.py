@@ -96,7 +96,11 @@ def _read(path: Path) -> Model:
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:
-    if archive.getinfo(name).file_size > MAX_BYTES:
+    info = archive.getinfo(name)
+    # zipfile unpacks the other methods without a bound, whatever size the archive declares.
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is packed by a method other than deflate")
+    if info.file_size > MAX_BYTES:
         raise ValueError(f"{name} is over the limit of {MAX_BYTES >> 20} MiB")
     with archive.open(name) as member:
         return member.read(MAX_BYTES)

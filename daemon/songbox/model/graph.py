@@ -23,6 +23,7 @@ FRAMES = "frames"
 
 # Plain arithmetic only: none of these holds a subgraph, loops or names a file.
 OPERATORS = {"Add", "Concat", "GatherND", "MatMul", "Max", "Min", "Relu", "Reshape", "Slice"}
+MAX_PARTS = 5000
 
 
 class Graph(NamedTuple):
@@ -40,6 +41,8 @@ def take_apart(network: bytes) -> Graph:
     """Check an ONNX model against the contract, raising ValueError, and separate its weights."""
     model = onnx.load_from_string(network)
     graph = model.graph
+    if len(graph.node) + len(graph.initializer) + len(graph.input) > MAX_PARTS:
+        raise ValueError(f"the network has over {MAX_PARTS} nodes, weights and inputs")
     strange = {node.op_type for node in graph.node if node.domain or node.op_type not in OPERATORS}
     if strange or model.functions or graph.sparse_initializer:
         raise ValueError(f"the network uses operators that songbox does not run: {sorted(strange)}")

@@ -9,6 +9,7 @@ from songbox.song import SAMPLE_RATE, UNKNOWN
 
 FORMAT_VERSION = 1
 MAX_CLASSES = 200
+MAX_CONTEXTS = 10_000
 PARTS = 3
 """Each syllable is cut in three: that tells two repeats from one long syllable."""
 
@@ -92,7 +93,7 @@ class Hmm(Struct, frozen=True):
     The decoder gives each context four states: the parts of its newest syllable, then silence.
     """
 
-    newest_class: Annotated[list[Index], Meta(min_length=1, max_length=10_000)]
+    newest_class: Annotated[list[Index], Meta(min_length=1, max_length=MAX_CONTEXTS)]
     next_context: list[list[Index]]
     probability: list[list[Annotated[float, Meta(gt=0, le=1)]]]
 

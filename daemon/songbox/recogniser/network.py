@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from songbox.model import Model, graph
 from songbox.model.manifest import PARTS
+from songbox.model.workload import check_workload
 from songbox.providers import Provider
 from songbox.recogniser.features import Floats
 from songbox.recogniser.session import open_session, ort
@@ -17,31 +18,33 @@ class StackedNetwork:
 
     def __init__(self, models: Sequence[Model], frames: int, provider: Provider) -> None:
         boxes, first = len(models), models[0].graph
-        sizes = {graph.BOXES: boxes, graph.FRAMES: frames}
-        self._session, self.provider = open_session(first.skeleton, sizes, provider)
-
         classes = max(len(model.manifest.classes) for model in models)
         self.features = np.zeros((boxes, frames, models[0].manifest.features.bands), np.float32)
         self.logits = np.zeros((boxes, frames, 1 + PARTS * classes), np.float32)
         self.shifts = np.zeros((boxes, frames, 2), np.float32)
 
-        self._inputs = {
-            name: self._on_device(_stack([model.graph.weights[name] for model in models]))
-            for name in first.weights
+        inputs: dict[str, NDArray[np.generic]] = {
+            **{name: _stack([model.graph.weights[name] for model in models]) for name in first.weights},
+            graph.FEATURES: self.features.copy(),
+            graph.VALID_FRAMES: np.zeros((boxes, 1, 1), np.int64),
         }
-        self._inputs[graph.FEATURES] = self._on_device(self.features.copy())
-        self._inputs[graph.VALID_FRAMES] = self._on_device(np.zeros((boxes, 1, 1), np.int64))
+        cache_shapes = {name: (boxes, *shape) for name, shape in first.cache_shapes.items()}
+        shapes = {name: values.shape for name, values in inputs.items()}
+        check_workload(first.skeleton, shapes | cache_shapes, boxes, frames)
+
+        sizes = {graph.BOXES: boxes, graph.FRAMES: frames}
+        self._session, self.provider = open_session(first.skeleton, sizes, provider)
+        self._inputs = {name: self._on_device(values) for name, values in inputs.items()}
         # Two sets of caches take turns: a step reads one and writes the other.
         self._caches = [
-            {
-                name: self._on_device(np.zeros((boxes, *shape), np.float32))
-                for name, shape in first.cache_shapes.items()
-            }
+            {name: self._on_device(np.zeros(shape, np.float32)) for name, shape in cache_shapes.items()}
             for _ in range(2)
         ]
         self._bindings = [self._bind(*self._caches), self._bind(*reversed(self._caches))]
         for _ in self._bindings:
             self.run(np.zeros(boxes, np.int64))
+        if not np.isfinite(self.logits).all():
+            raise ValueError("its output is not finite")
 
     def run(self, valid_frames: NDArray[np.int64]) -> None:
         """From `features` to `logits` and `shifts`. Each box's state moves on by its valid frames alone."""

@@ -1,0 +1,34 @@
+"""Bounds what a network computes in a step: a few nodes of a small file can ask for any amount of memory."""
+
+import math
+from collections.abc import Mapping
+
+import onnx
+
+# Values in all of a step's tensors together. The wide arrangement with 200 classes just fits.
+VALUES_PER_BOX = 2**24
+VALUES_PER_FRAME = 2**19
+
+
+def check_workload(skeleton: bytes, shapes: Mapping[str, tuple[int, ...]], boxes: int, frames: int) -> None:
+    """Raises ValueError if the network is too large for inputs of these shapes. Allocates no tensor."""
+    model = onnx.load_from_string(skeleton)
+    # What the file says of its own sizes counts for nothing.
+    for declared in (model.graph.value_info, model.graph.output):
+        del declared[:]
+    for value in model.graph.input:
+        kind = value.type.tensor_type.elem_type
+        value.CopyFrom(onnx.helper.make_tensor_value_info(value.name, kind, shapes.get(value.name)))
+
+    graph = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph
+    sizes = {value.name: _size(value.type.tensor_type) for value in (*graph.input, *graph.value_info)}
+    made = (name for node in graph.node for name in node.output)
+    total = sum(sizes.get(name, math.inf) for name in (*shapes, *made))
+    if total > boxes * (VALUES_PER_BOX + frames * VALUES_PER_FRAME):
+        raise ValueError("its tensors are too large, or have no fixed size")
+
+
+def _size(tensor: onnx.TypeProto.Tensor) -> float:
+    axes = tensor.shape.dim
+    fixed = tensor.HasField("shape") and all(axis.dim_value > 0 for axis in axes)
+    return math.prod(float(axis.dim_value) for axis in axes) if fixed else math.inf
