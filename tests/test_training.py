@@ -20,7 +20,8 @@ from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.labels import to_segment
 from songbox.song import SAMPLE_RATE, Segment
-from songbox_training.data.clips import hold_out, load_corpus
+from songbox_training.data.clips import Clip, hold_out, load_corpus
+from songbox_training.fitting import grammar
 from songbox_training.train import train
 
 DEVICES = [
@@ -87,6 +88,18 @@ def test_a_single_syllable_is_enough_to_run(tmp_path):
     write(tmp_path / "one.wav", audio[: round((first.offset_s + 0.01) * SAMPLE_RATE)], [first])
     trained = train(find_labelled([tmp_path]), 20)
     assert trained.validation is None and trained.model.manifest.labels == [first.label]
+
+
+def test_unnamed_calls_do_not_crowd_song_out_of_the_validation():
+    audio = np.zeros(SAMPLE_RATE, np.float32)
+    clips = [Clip(audio, [Segment(0.3, 0.4, label)]) for label in "?" * 90 + "a" * 9]
+    assert [clip.sequence for clip in hold_out(clips, np.random.default_rng(0))] == [["a"]] * 3
+
+
+def test_a_grammar_with_more_pairs_than_a_model_file_holds_keeps_the_commonest(monkeypatch):
+    monkeypatch.setattr(grammar, "MAX_CONTEXTS", 5)
+    hmm = grammar.fit_hmm(["abacbca", *["cba"] * 3], [*"abc", "?"])
+    assert len(hmm.newest_class) == 5 and hmm.next_context[3][1] == 4
 
 
 @given(st.lists(st.tuples(st.sampled_from([0, 0.001, 0.05, 0.7, 1.3, 8]), st.floats(0.001, 1)), min_size=2))

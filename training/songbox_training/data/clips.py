@@ -93,7 +93,8 @@ def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:
     held = []
     for index in rng.permutation(len(song)):
         own = Counter(song[index].sequence)
-        if left_s > 0 and own <= spare:
+        # A clip of nothing but `?` would fill the validation with what cannot be scored.
+        if left_s > 0 and own <= spare and own.keys() != {UNKNOWN}:
             held.append(index)
             spare -= own
             left_s -= song[index].seconds

@@ -7,7 +7,7 @@ import numpy as np
 
 from songbox.grammar.hmm import tree_to_hmm
 from songbox.grammar.search import fit_tree
-from songbox.model.manifest import Hmm
+from songbox.model.manifest import MAX_CONTEXTS, Hmm
 
 # This share of every prediction is uniform, so that a transition that training never saw stays cheap.
 UNIFORM_SHARE = 0.1
@@ -35,8 +35,10 @@ def fit_hmm(sequences: Sequence[Sequence[str]], classes: Sequence[str]) -> Hmm:
                 counts[context[oldest:]][sung] += 1
             context = (*context[-1:], sung)
 
+    pairs = sorted((c for c in counts if len(c) == 2), key=lambda pair: -counts[pair].sum())
     # A stream starts as it goes on after an unknown syllable: with nothing known.
-    contexts = [(unknown,), *((sung,) for sung in range(unknown)), *sorted(c for c in counts if len(c) == 2)]
+    contexts: list[tuple[int, ...]] = [(unknown,), *((sung,) for sung in range(unknown))]
+    contexts += sorted(pairs[: MAX_CONTEXTS - len(contexts)])  # A model file has no room for the rarest.
     number = {context: index for index, context in enumerate(contexts)}
     probability = []
     for context in contexts:
