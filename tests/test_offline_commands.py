@@ -13,9 +13,10 @@ from songbox.cli import main
 from songbox.demo import MODEL_PATH, synth
 from songbox.model import load_model
 from songbox.offline.batch import run_batch
-from songbox.offline.label import label_file
+from songbox.offline.label import label_blocks
 from songbox.offline.score import score
 from songbox.recogniser import Recogniser
+from songbox.recordings.audio import read_blocks
 from songbox.recordings.labels import read_labels, to_segment, write_labels
 from songbox.song import SAMPLE_RATE, Syllable
 
@@ -61,8 +62,17 @@ def test_label_hears_the_song_as_the_live_recogniser_does(songbox, data, tmp_pat
     live = Recogniser([load_model(MODEL_PATH)])
     for name in "012":
         predicted = read_labels(tmp_path / f"out/{name}.csv", SECONDS)
-        assert predicted == [to_segment(syllable) for syllable in label_file(live, data / f"{name}.flac")]
+        assert predicted == list(map(to_segment, label_blocks(live, read_blocks(data / f"{name}.flac"))))
         assert score([(read_labels(data / f"{name}.csv"), predicted, SECONDS)]).syllable_error < 0.1
+
+
+@pytest.mark.parametrize(("rate", "warnings"), [(22_050, 1), (SAMPLE_RATE, 0)])
+def test_a_rate_too_low_for_the_model_is_warned_of_once(tmp_path, caplog, rate, warnings):
+    recordings = [tmp_path / "a.wav", tmp_path / "b.wav"]
+    for path in recordings:
+        soundfile.write(path, np.zeros(100), rate)
+    assert list(run_batch(load_model(MODEL_PATH), "cpu", recordings, lambda _, heard: [*heard])) == [[], []]
+    assert caplog.text.count("many labels may be wrong") == warnings
 
 
 def test_another_sample_rate_gives_the_same_times(songbox, data, tmp_path):

@@ -1,5 +1,6 @@
 """Work through many recordings on every core, and carry on past the bad ones."""
 
+import logging
 import os
 import sys
 import threading
@@ -14,8 +15,10 @@ from songbox.model import Model
 from songbox.offline.label import label_blocks
 from songbox.providers import Provider
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
-from songbox.recordings.audio import read_blocks
+from songbox.recordings.audio import highest_hz, read_blocks
 from songbox.song import Audio, Syllable
+
+log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
@@ -32,8 +35,18 @@ def run_batch(
     """
     local = threading.local()
     stopped = threading.Event()
+    needed_hz, warned_hz = model.manifest.features.high_hz, dict[int, Path]()
 
     def blocks(path: Path) -> Iterator[Audio]:
+        held_hz = highest_hz(path)
+        if held_hz < needed_hz and warned_hz.setdefault(held_hz, path) == path:
+            log.warning(
+                "%s, and any recording at its sample rate, holds sound up to %d Hz but the model listens up "
+                "to %d Hz, so many labels may be wrong; train a model on recordings at this rate",
+                path,
+                held_hz,
+                needed_hz,
+            )
         for block in read_blocks(path):
             if stopped.is_set():  # so that Ctrl-C does not wait for the end of a night's file
                 raise CancelledError

@@ -1,19 +1,13 @@
 """Feed recordings to the recogniser that the daemon uses."""
 
-from collections.abc import Generator, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Generator, Iterable
 
 from songbox.recogniser import Recogniser
-from songbox.recordings.audio import read_blocks
 from songbox.song import Audio, Syllable
 
 
-def label_file(recogniser: Recogniser, path: Path) -> Iterator[Syllable]:
-    """The recording's syllables as they are heard, through the recogniser's box 0."""
-    return label_blocks(recogniser, read_blocks(path))
-
-
 def label_blocks(recogniser: Recogniser, blocks: Iterable[Audio]) -> Generator[Syllable, None, None]:
+    """A recording's syllables as they are heard, through the recogniser's box 0."""
     try:
         for block in blocks:
             for _, syllable in recogniser.hear({0: block}):

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 BLOCK_SAMPLES = 8 * SAMPLE_RATE
 _RATES_HZ = range(4_000, 1_000_001)
+_PASSBAND = 0.45  # of the sample rate
 _MIN_READ_SAMPLES = SAMPLE_RATE // 4
 _MAX_READ_VALUES = 1 << 22  # bounds a block's memory whatever the rate and the channel count
 _MAX_METADATA_BYTES = 1 << 18
@@ -55,6 +56,12 @@ def duration_s(path: Path) -> float:
     """The recording's length, from its header."""
     with _open(path) as file:
         return float(file.frames / file.samplerate)
+
+
+def highest_hz(path: Path) -> int:
+    """The top of the band that the recording's sample rate can hold."""
+    with _open(path) as file:
+        return int(_PASSBAND * file.samplerate)
 
 
 @contextmanager

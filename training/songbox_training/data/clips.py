@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import soundfile
 
 from songbox.errors import SongboxError
 from songbox.model.manifest import MAX_CLASSES
-from songbox.recordings.audio import duration_s, read_blocks
+from songbox.recordings.audio import duration_s, highest_hz, read_blocks
 from songbox.recordings.folders import Labelled
 from songbox.recordings.labels import read_labels
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
@@ -19,7 +18,6 @@ CLIP_S = 3.0
 MARGIN_S = 0.3
 MAX_SUNG_S = 3600
 KEPT_QUIET_CLIPS = 200
-PASSBAND = 0.45  # Of the sample rate.
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT_S = 60.0
 
@@ -81,8 +79,8 @@ def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
     if not any(clip.audio.any() for clip in song):
         raise SongboxError(f"{where}: the labelled audio is digital silence; the song must be in channel 1")
     quiet.sort(key=lambda kept: kept[1])
-    lowest_rate = min(soundfile.info(recording.audio).samplerate for recording in recordings)
-    return Corpus(labels, sequences, song, [clip for *_, clip in quiet], int(PASSBAND * lowest_rate))
+    shared_hz = min(highest_hz(recording.audio) for recording in recordings)
+    return Corpus(labels, sequences, song, [clip for *_, clip in quiet], shared_hz)
 
 
 def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:
