@@ -72,3 +72,8 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.box }} ({{ $labels.bird }}) sounds like {{ $labels.sounds_like }}. Check the cables and the birds."
+      - alert: SongboxGrammarChanged
+        expr: time() - songbox_grammar_change_timestamp_seconds < 6 * 3600
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has changed how often {{ $labels.next }} follows {{ $labels.context }}."

@@ -159,3 +159,16 @@ tests:
           - exp_labels: {box: box1, bird: finch, sounds_like: other, severity: critical}
             exp_annotations:
               summary: box1 (finch) sounds like other. Check the cables and the birds.
+  - interval: 1m
+    input_series:
+      - series: songbox_grammar_change_timestamp_seconds{box="box1",bird="finch",context="c d",next="e"}
+        values: _x11 660x420
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxGrammarChanged}
+      - eval_time: 20m
+        alertname: SongboxGrammarChanged
+        exp_alerts:
+          - exp_labels: {box: box1, bird: finch, context: c d, next: e, severity: info}
+            exp_annotations:
+              summary: box1 (finch) has changed how often e follows c d.
+      - {eval_time: 7h, alertname: SongboxGrammarChanged}

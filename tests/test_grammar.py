@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 
 from songbox.events import SyllableEvent
 from songbox.grammar.bouts import MAX_SYLLABLES, BoutFinder
-from songbox.grammar.counts import Counts, count_bout
-from songbox.grammar.windows import Hours, Recent, count_heard, hour_start, minute_start
+from songbox.grammar.counts import Counts, count_songs
+from songbox.grammar.periods import hour_start, minute_start
+from songbox.grammar.songs import song_of
+from songbox.grammar.windows import Hours, Recent, count_heard
 
 NOON = hour_start(1_800_000_000)
 
@@ -49,26 +51,27 @@ def test_an_endless_run_is_cut():
     assert [len(bout) for bout in map(finder.add, sung("a" * (MAX_SYLLABLES + 1))) if bout] == [MAX_SYLLABLES]
 
 
-@given(st.text("abc?", min_size=1))
+@given(st.lists(st.sampled_from(["a", "?", "^", "b c", '"', "d\\"]), min_size=1))
 def test_no_transition_crosses_an_unknown(labels):
-    (counts,) = count_bout(sung(labels), lambda _: 0).values()
-    assert counts.syllables == Counter(labels.replace("?", ""))
+    (counts,) = count_songs(None, [song_of(sung(labels))], lambda _: 0).values()
+    summary = counts.summary()
+    assert summary["syllables"] == Counter(label for label in labels if label != "?")
     pairs = {
         (label, to): count
-        for label, following in counts.transitions.items()
+        for label, following in summary["transitions"].items()
         for to, count in following.items()
     }
-    assert pairs == Counter(pair for part in labels.split("?") for pair in pairwise(part))
+    assert pairs == Counter(pair for pair in pairwise(labels) if "?" not in pair)
 
 
 def test_entropies():
-    summary = Counts(1, {"a": 4, "b": 2, "c": 2}, {"a": {"b": 1, "c": 1}, "b": {"a": 6}}).summary()
-    assert (summary["syllable_entropy_bits"], summary["transition_entropy_bits"]) == (1.5, 0.25)
+    summary = Counts(1, {"a": {"b": 2}, "c a": {"c": 2}, "b": {"a": 4}}).summary()
+    assert (summary["syllable_entropy_bits"], summary["transition_entropy_bits"]) == (1.5, 0.5)
     assert Counts().summary()["transition_entropy_bits"] is None
 
 
 def add(window, bout):
-    for minute, counts in count_bout(bout, minute_start).items():
+    for minute, counts in count_songs(None, [song_of(bout)], minute_start).items():
         window.add(minute, counts)
 
 
@@ -76,8 +79,8 @@ def test_a_bout_across_the_hour_is_shared_out():
     hours = Hours({})
     add(hours, sung("aaabbbbb", NOON - 0.25))
     assert [complete for _, _, complete in hours.report(NOON - 0.1)] == [False, False]
-    before = Counts(1, {"a": 3}, {"a": {"a": 2}})
-    after = Counts(0, {"b": 5}, {"a": {"b": 1}, "b": {"b": 4}})
+    before = Counts(1, {"^": {"a": 1}, "a": {"a": 2}}, {"a": {3: 1}})
+    after = Counts(0, {"a": {"b": 1}, "b": {"b": 4}}, {"b": {5: 1}})
     assert list(hours.report(NOON + 1)) == [(NOON - 3600, before, True), (NOON, after, False)]
     assert list(hours.report(NOON + 3601)) == [(NOON, after, True), (NOON + 3600, Counts(), False)]
 
@@ -87,9 +90,9 @@ def test_recent_counts_forget_after_sixty_minutes():
     add(recent, sung("a" * 8, NOON + 10))
     add(recent, sung("b" * 8, NOON + 70))
     start, counts = recent.total(NOON + 3599)
-    assert (start, counts.syllables) == (NOON, {"a": 8, "b": 8})
+    assert (start, counts.summary()["syllables"]) == (NOON, {"a": 8, "b": 8})
     start, counts = recent.total(NOON + 3611)
-    assert (start, counts.syllables) == (NOON + 60, {"b": 8})
+    assert (start, counts.summary()["syllables"]) == (NOON + 60, {"b": 8})
 
 
 @given(st.floats(0, 200), st.floats(0, 200))

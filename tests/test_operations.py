@@ -16,7 +16,7 @@ from rig import PATIENCE_S, ROOT, Rig, box, require, song_file, wait_for
 from songbox.config import load_config
 from songbox.demo.launch import write_config
 from songbox.grammar.counts import Counts
-from songbox.grammar.windows import minute_start
+from songbox.grammar.periods import minute_start
 from songbox.live.daemon import Daemon, make_plan
 from songbox.live.metrics import HELP, make_registry
 from songbox.live.outlets import open_outlets
@@ -96,11 +96,11 @@ def test_every_query_of_the_dashboard_returns_data(tmp_path):
 def test_a_large_repertoire_gives_a_bounded_number_of_series(tmp_path):
     config = load_config(write_config(tmp_path, [box("box1", file=song_file(tmp_path / "a.wav", 1))]))
     labels = [f"s{number}" for number in range(40)]
-    counts = Counts(1, dict.fromkeys(labels, 40), {label: dict.fromkeys(labels, 1) for label in labels})
+    counts = Counts(1, {label: dict.fromkeys(labels, 1) | {"s0": 9, "s1": 9} for label in labels})
     with open_outlets(config) as outlets, closing(Daemon(make_plan(config, outlets), outlets)) as daemon:
         live = daemon.boxes["box1"]
         live.counting._add({minute_start(time.time()): counts})
         live.report()
         series = [sample for family in make_registry(daemon).collect() for sample in family.samples]
     assert sum(map(len, live.recent_grammar.transitions.values())) == 1600
-    assert 64 < sum("box" in sample.labels for sample in series) <= 90 + 2 * len(labels)
+    assert 64 + 72 < sum("box" in sample.labels for sample in series) <= 170 + 3 * len(labels)

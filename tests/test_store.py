@@ -7,15 +7,15 @@ from rig import stored, wait_for
 from songbox.errors import SongboxError
 from songbox.events import ReplayRequest, StatusEvent, SyllableEvent
 from songbox.grammar.counts import Counts
-from songbox.grammar.windows import hour_start
+from songbox.grammar.periods import hour_start
 from songbox.store import replay, writer
-from songbox.store.database import Subject, Tally, reading
+from songbox.store.database import Increment, Subject, reading
 from songbox.store.history import read_history
 from songbox.store.writer import Store
 
 NOON = hour_start(1_800_000_000)
 BIRD = Subject("box1", "bird", "hash")
-BOUT = Counts(1, {"a": 8}, {"a": {"a": 7}}, 2.5)
+BOUT = Counts(1, {"^": {"a": 1}, "a": {"a": 7}}, {"a": {8: 1}}, 2.5)
 
 
 def history(store, subject=BIRD, now=NOON + 600):
@@ -33,8 +33,8 @@ def syllable(run, serial):
 def test_an_hour_is_added_to_and_kept_apart_from_other_birds_and_models(tmp_path):
     for minute in (NOON, NOON + 60):
         with closing(Store(tmp_path)) as store:
-            store.save(Tally(BIRD, minute, BOUT))
-    assert history(store).hours == {NOON: Counts(2, {"a": 16}, {"a": {"a": 14}}, 5.0)}
+            store.save(Increment(BIRD, minute, BOUT))
+    assert history(store).hours == {NOON: Counts(2, {"^": {"a": 2}, "a": {"a": 14}}, {"a": {8: 2}}, 5.0)}
     assert history(store).minutes == {NOON: BOUT, NOON + 60: BOUT}
     assert (
         history(store, BIRD._replace(bird="other")).hours
@@ -52,7 +52,7 @@ def test_a_bout_cut_off_by_a_crash_is_counted_once(tmp_path):
     for _ in range(2):
         Store(tmp_path / "state").close()
     assert [row["serial"] for row in stored(tmp_path, "bouts")] == [11]
-    assert history(store).hours == {NOON: Counts(1, {"a": 9}, {"a": {"a": 8}})}
+    assert history(store).hours == {NOON: Counts(1, {"^": {"a": 1}, "a": {"a": 8}}, {"a": {9: 1}})}
 
 
 def test_records_wait_and_are_replayed_while_the_database_cannot_be_written(tmp_path, monkeypatch):
@@ -62,7 +62,7 @@ def test_records_wait_and_are_replayed_while_the_database_cannot_be_written(tmp_
         store.save(*events[:5])
         wait_for(lambda: not store.backlog)
         other.execute("ALTER TABLE hours RENAME TO away")
-        store.save(Tally(BIRD, NOON, BOUT), *events[5:])
+        store.save(Increment(BIRD, NOON, BOUT), *events[5:])
         wait_for(lambda: store.fault)
         pages = [
             replay.missed_events(store, ReplayRequest((store.run, 10), (store.run, n))) for n in (0, 4, 8, 9)
@@ -76,7 +76,7 @@ def test_records_wait_and_are_replayed_while_the_database_cannot_be_written(tmp_
 def test_records_that_were_dropped_are_an_error(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "MAX_BACKLOG", 0)
     store = Store(tmp_path)
-    store.save(Tally(BIRD, NOON, BOUT))
+    store.save(Increment(BIRD, NOON, BOUT))
     assert not store.backlog
     with pytest.raises(SongboxError, match="1 records could not be stored"):
         store.close()

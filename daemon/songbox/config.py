@@ -50,6 +50,9 @@ class Box(Struct, forbid_unknown_fields=True, frozen=True):
         None
     )
     loop: Annotated[bool, Meta(description="true to repeat the file, or false")] = False
+    baseline: (
+        Annotated[str, _text("the path of the output of `songbox grammar --json`, in single quotes")] | None
+    ) = None
     lights: Lights | None = None
     quiet_hours: Hours | None = None
 
@@ -125,6 +128,7 @@ def load_config(path: Path) -> Config:
         replace(
             box,
             model=box.model and resolve(box.model),
+            baseline=box.baseline and resolve(box.baseline),
             file=box.file and resolve(box.file),
             lights=box.lights or config.lights,
             quiet_hours=box.quiet_hours or config.quiet_hours,
@@ -182,6 +186,8 @@ def _conflict(box: Box, earlier: list[Box]) -> str | None:
         return "`device` has a number, and card numbers change at reboot; give a name from `songbox devices`"
     if box.device and box.loop:
         return "`loop` is only for a `file`; remove it"
+    if box.baseline and not box.model:
+        return "`baseline` needs a `model` to label the song; add one, or remove it"
     for other in earlier:
         if other.name == box.name:
             return "an earlier box has the same `name`; give each its own"

@@ -10,6 +10,7 @@ DEFAULT_ENDPOINT = "tcp://127.0.0.1:5556"
 Sample = Annotated[int, Meta(ge=0, description="Samples at 32 kHz from the start of the box's stream.")]
 Time = Annotated[float, Meta(description="Unix seconds.")]
 ModelHash = Annotated[str, Meta(description="The content hash of the model, or empty for a box without one.")]
+BaselineId = Annotated[str, Meta(description="The content hash of the baseline.")]
 Count = Annotated[int, Meta(ge=0)]
 Bits = Annotated[float, Meta(ge=0)]
 State = Literal["starting", "listening", "gap", "lost", "ended", "stopped"]
@@ -56,6 +57,48 @@ class BoutEvent(Event, tag="bout", frozen=True):
     model: ModelHash
 
 
+class Branch(Struct, frozen=True):
+    """One way on from a branch point, with the 95% interval of its probability."""
+
+    label: str
+    count: int
+    probability: float
+    low: float
+    high: float
+
+
+class BranchPoint(Struct, frozen=True):
+    context: str
+    visits: int
+    entropy_bits: float
+    branches: list[Branch]
+
+
+class Repeats(Struct, frozen=True):
+    """How many runs of a label had each length."""
+
+    label: str
+    mean_length: float
+    lengths: dict[int, int]
+
+
+class Figures(Struct, frozen=True):
+    """Bits are per syllable, given its context. Surprise is under the baseline.
+
+    The divergence is surprise less entropy: 0 where the window's proportions are the baseline's.
+    """
+
+    bouts: int
+    syllables: int
+    bouts_per_hour: float | None
+    syllables_per_hour: float | None
+    entropy_bits: float | None
+    surprise_bits: float | None
+    divergence_bits: float | None
+    branch_points: list[BranchPoint]
+    repeats: list[Repeats]
+
+
 class GrammarEvent(Event, tag="grammar", frozen=True):
     """What was sung in bouts during the last 60 minutes (`recent`) or during one clock hour (`hour`)."""
 
@@ -69,7 +112,31 @@ class GrammarEvent(Event, tag="grammar", frozen=True):
     transitions: Annotated[dict[str, dict[str, Count]], Meta(description="Counts by label, then next label.")]
     syllable_entropy_bits: Bits | None
     transition_entropy_bits: Bits | None
+    baseline: BaselineId | None
+    contexts: Annotated[dict[str, dict[str, Count]], Meta(description="Counts by context, then next label.")]
+    figures: Figures
     model: ModelHash
+
+
+class ChangeEvent(Event, tag="change", frozen=True):
+    """After `context`, the probability of `label` has gone from `old` to `new`."""
+
+    time: Annotated[Time, Meta(description="The start of the song that confirmed the change.")]
+    since_time: Annotated[Time, Meta(description="About when it began.")]
+    context: str
+    label: str
+    old: Annotated[float, Meta(ge=0, le=1)]
+    new: Annotated[float, Meta(ge=0, le=1)]
+    visits: Annotated[Count, Meta(description="How many visits `new` was measured on.")]
+    baseline: BaselineId
+    model: ModelHash
+
+    @property
+    def message(self) -> str:
+        return (
+            f"the grammar has changed: after {self.context!r}, "
+            f"the probability of {self.label!r} went from {self.old:.2f} to {self.new:.2f}"
+        )
 
 
 class StatusEvent(Event, tag="status", frozen=True):
@@ -86,7 +153,7 @@ class StatusEvent(Event, tag="status", frozen=True):
     replay_port: Annotated[int, Meta(description="Where stored events are served over TCP.")] | None
 
 
-EVENT_TYPES: tuple[type[Event], ...] = (SyllableEvent, BoutEvent, GrammarEvent, StatusEvent)
+EVENT_TYPES: tuple[type[Event], ...] = (SyllableEvent, BoutEvent, GrammarEvent, ChangeEvent, StatusEvent)
 
 
 Place = tuple[str, int]

@@ -10,9 +10,10 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from songbox.events import BranchPoint
 from songbox.grammar.baseline import MIN_VISITS, common_labels, is_branch, local_day
 from songbox.grammar.contexts import Floats, Ints, song_folds
-from songbox.grammar.figures import BranchPoint, branch_point
+from songbox.grammar.figures import branch_point
 from songbox.grammar.songs import Song
 from songbox.grammar.tally import Tally, tally
 from songbox.grammar.tree import SuffixTree

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from songbox.analysis.stored import stored_songs
+from songbox.analysis.stored import stored_heard, stored_songs
 from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.grammar.bouts import MIN_SYLLABLES
@@ -47,6 +47,14 @@ def read_songs(
             f"a song is at least {MIN_SYLLABLES} syllables with gaps under 300 ms, timed in seconds"
         )
     return sorted(songs, key=lambda song: song.start_time) if is_timed(songs) else songs
+
+
+def read_heard(
+    source: Path | str, bird: str | None = None, since: float | None = None, until: float | None = None
+) -> dict[int, float]:
+    """The seconds heard in each clock hour that lies wholly in the range. Only the daemon's state knows."""
+    database = _database(Path(source))
+    return stored_heard(database, bird, since or -math.inf, until or math.inf) if database else {}
 
 
 def is_timed(songs: Sequence[Song]) -> bool:

@@ -25,6 +25,15 @@ def stored_songs(path: Path, bird: str | None, since: float, until: float) -> It
         yield from _songs(database, _bird(path, database, bird), since - MARGIN_S, until + MARGIN_S)
 
 
+def stored_heard(path: Path, bird: str | None, since: float, until: float) -> dict[int, float]:
+    query = (
+        "SELECT start_time, sum(heard_s) FROM hours WHERE bird = ? AND start_time >= ? AND end_time <= ? "
+        "GROUP BY start_time"
+    )
+    with reading(path) as database:
+        return dict(database.execute(query, (_bird(path, database, bird), since, until)))
+
+
 def _bird(path: Path, database: sqlite3.Connection, bird: str | None) -> str:
     if bird is not None and database.execute("SELECT 1 FROM syllables WHERE bird = ?", [bird]).fetchone():
         return bird

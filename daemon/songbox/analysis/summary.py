@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from songbox.analysis.daytime import Split
 from songbox.analysis.whole import Analysis
-from songbox.grammar.figures import Branch
+from songbox.events import Branch
 from songbox.grammar.tree import context_name, spell
 
 

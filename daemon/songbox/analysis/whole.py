@@ -1,6 +1,6 @@
 """Runs every analysis that the songs allow."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
@@ -11,17 +11,16 @@ from songbox.analysis.models import ModelScore, compare_models
 from songbox.analysis.sources import is_timed
 from songbox.analysis.thirds import Third, song_thirds
 from songbox.errors import SongboxError
-from songbox.grammar.baseline import MIN_SONGS, Baseline, fit_baseline, local_day
+from songbox.events import Figures
+from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline, local_day
 from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.contexts import FOLDS, Corpus
-from songbox.grammar.figures import Figures, figures
+from songbox.grammar.figures import figures
+from songbox.grammar.periods import hour_start
 from songbox.grammar.search import Growth, Smoothing, TreeSearch, fit_plain_tree
 from songbox.grammar.songs import Song
 from songbox.grammar.tally import tally, tally_periods
 from songbox.grammar.tree import SuffixTree
-from songbox.grammar.windows import HOUR_S, hour_start
-
-BASELINE_DAYS = 2
 
 
 class Likelihood(Struct, frozen=True):
@@ -65,8 +64,16 @@ class Analysis(Struct, kw_only=True):
     changes: list[GrammarChange] | None = None
 
 
-def analyse(songs: Sequence[Song], baseline: Baseline | int = BASELINE_DAYS, seed: int = 0) -> Analysis:
-    """`baseline` is a fitted one, or how many of the first days with song to fit it on."""
+def analyse(
+    songs: Sequence[Song],
+    baseline: Baseline | int = BASELINE_DAYS,
+    seed: int = 0,
+    heard_s: Mapping[int, float] | None = None,
+) -> Analysis:
+    """`baseline` is a fitted one, or how many of the first days with song to fit it on.
+
+    `heard_s` is by the start of the hour. An hour that it lacks has no song rate.
+    """
     if not songs:
         raise SongboxError("there is no song to analyse")
     sung = [song.labels for song in songs]
@@ -95,7 +102,7 @@ def analyse(songs: Sequence[Song], baseline: Baseline | int = BASELINE_DAYS, see
         songs = sorted(songs, key=lambda song: song.start_time)
         result.start_time, result.end_time = songs[0].start_time, songs[-1].start_time
         result.time_of_day = time_of_day(songs, plain, seed)
-        _follow(result, songs, baseline, seed)
+        _follow(result, songs, baseline, seed, heard_s or {})
     else:
         result.notes.append(
             "No hours, time of day or changes: the labels have no `start` column of clock times."
@@ -103,7 +110,9 @@ def analyse(songs: Sequence[Song], baseline: Baseline | int = BASELINE_DAYS, see
     return result
 
 
-def _follow(result: Analysis, songs: Sequence[Song], usual: Baseline | int, seed: int) -> None:
+def _follow(
+    result: Analysis, songs: Sequence[Song], usual: Baseline | int, seed: int, heard_s: Mapping[int, float]
+) -> None:
     """Adds what the daemon would have said: each hour's figures, and the changes."""
     if isinstance(usual, Baseline):
         result.baseline = usual
@@ -117,7 +126,9 @@ def _follow(result: Analysis, songs: Sequence[Song], usual: Baseline | int, seed
             )
     baseline = result.baseline
     hours = tally_periods(baseline.tree if baseline else SuffixTree(), songs, hour_start)
-    result.hours = [Hour(start, figures(hours[start], HOUR_S, baseline)) for start in sorted(hours)]
+    result.hours = [
+        Hour(start, figures(hours[start], heard_s.get(start), baseline)) for start in sorted(hours)
+    ]
     if baseline and (later := [song for song in songs if song.start_time > baseline.end_time]):
         detector = ChangeDetector(baseline)
         result.changes = [change for song in later for change in detector.add(song)]

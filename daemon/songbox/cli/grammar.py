@@ -9,7 +9,7 @@ from songbox.cli.terminal import printable, show_warnings
 from songbox.errors import SongboxError
 
 if TYPE_CHECKING:
-    from songbox.analysis import Analysis, Baseline
+    from songbox.analysis import Analysis
 
 MAX_TERMINAL_ROWS = 20
 
@@ -48,16 +48,19 @@ def grammar(
     import msgspec
 
     from songbox.analysis import analyse, read_songs, write_traces
+    from songbox.analysis.sources import read_heard
+    from songbox.grammar.baseline import read_baseline
     from songbox.times import parse_time
 
     show_warnings()
     _check_output(out, "<!doctype html>")
     _check_output(traces, "song,recording,")
-    usual = _read_baseline(baseline) if baseline else baseline_days
+    usual = read_baseline(baseline) if baseline else baseline_days
     start = None if since is None else parse_time(since)
-    songs = read_songs(source, bird, start, None if until is None else parse_time(until, end_of_day=True))
+    end = None if until is None else parse_time(until, end_of_day=True)
+    songs, heard_s = read_songs(source, bird, start, end), read_heard(source, bird, start, end)
     try:
-        analysis = analyse(songs, usual, seed)
+        analysis = analyse(songs, usual, seed, heard_s)
     except SongboxError as error:
         raise SongboxError(f"{source}: {error}") from error
     if as_json:
@@ -84,18 +87,6 @@ def _check_output(path: Path | None, opening: str) -> None:
         with path.open("rb") as file:
             if file.read(len(opening)) not in (b"", opening.encode()):
                 raise SongboxError(f"{path}: holds something else; choose another name, or delete it")
-
-
-def _read_baseline(path: Path) -> "Baseline":
-    import msgspec
-
-    from songbox.analysis import Baseline
-
-    try:
-        document = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
-        return msgspec.json.decode(document.get("baseline", b"null"), type=Baseline)
-    except msgspec.DecodeError as error:
-        raise SongboxError(f"{path}: holds no baseline ({error}); give the output of --json") from error
 
 
 def _print_summary(analysis: "Analysis") -> None:

@@ -85,7 +85,7 @@ def demo(seconds: Annotated[float, typer.Option(min=1, max=600, help="How long t
 
 
 class _Printer:
-    """A line for each syllable, bout, finished hour and change of state."""
+    """A line for each syllable, bout, finished hour and change of grammar or state."""
 
     def __init__(self) -> None:
         self._states: dict[tuple[str, str], tuple[str, ...]] = {}
@@ -101,6 +101,11 @@ class _Printer:
             case "grammar" if event["complete"]:
                 when = event["start_time"]
                 text = f"hour of {event['bouts']} bouts and {sum(event['syllables'].values())} syllables"
+            case "change":
+                when = event["time"]
+                text = (
+                    f"{event['context']} -> {event['label']}  from {event['old']:.2f} to {event['new']:.2f}"
+                )
             case "status" if self._is_news(event):
                 parts = (event["state"], event["detail"], *event["alerts"].values())
                 when, text = event["time"], "  ".join(filter(None, parts))

@@ -21,6 +21,7 @@ class Rows(enum.StrEnum):
     bouts = enum.auto()
     hours = enum.auto()
     statuses = enum.auto()
+    changes = enum.auto()
 
 
 def export(
@@ -81,16 +82,21 @@ def status(
         for row in rows:
             typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
         typer.echo("\n" + "\n".join(map(printable, notes or ["All is well."])))
+        for box in boxes:
+            if change := box["last_change"]:
+                typer.echo(printable(f"box {box['box']}: {_minute(change['time'])}: {change['message']}"))
     raise typer.Exit(bool(notes))
+
+
+def _minute(unix_s: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(unix_s))
 
 
 def _cells(box: dict[str, Any]) -> list[str]:
     def shown(key: str, form: str) -> str:
         return "-" if box[key] is None else form.format(box[key])
 
-    last_song = box["last_song_time"] and time.strftime(
-        "%Y-%m-%d %H:%M", time.localtime(box["last_song_time"])
-    )
+    last_song = box["last_song_time"] and _minute(box["last_song_time"])
     state = [box["state"], *["lights off"] * (box["lights"] == "off"), *["no model"] * (not box["model"])]
     alerts = [
         f"sounds like {box['sounds_like']}" if name == "wrong_bird" else name.replace("_", " ")

@@ -1,24 +1,28 @@
 """A bird's usual grammar: its tree, its probabilities, and how far they wander of their own accord."""
 
+import hashlib
 import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date
 from functools import cached_property
+from pathlib import Path
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
 from songbox.errors import SongboxError
 from songbox.grammar.contexts import Floats, Ints
+from songbox.grammar.periods import hour_start
 from songbox.grammar.search import fit_plain_tree
 from songbox.grammar.songs import Song
 from songbox.grammar.tally import Tally, add_counts, tally
 from songbox.grammar.tree import SuffixTree, context_name, spell
-from songbox.grammar.windows import hour_start
 from songbox.song import UNKNOWN
 
+BASELINE_DAYS = 2
 MIN_SONGS = 20
 MIN_VISITS = 50
 MIN_SHARE = 0.05
@@ -52,6 +56,10 @@ class Baseline(Struct, frozen=True, dict=True):
     usual: dict[str, dict[str, Usual]]
 
     @cached_property
+    def id(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
+
+    @cached_property
     def branches(self) -> dict[str, list[str]]:
         """The branch points, each with its common next labels."""
         following = self.tally.following
@@ -62,6 +70,19 @@ class Baseline(Struct, frozen=True, dict=True):
         seen = self.tally.following.get(name, {})
         visits, spread = sum(seen.values()) + 1, 1 / (len(self.tree.labels) + 1)
         return sum(n * math.log2(visits / (seen.get(label, 0) + spread)) for label, n in counts.items())
+
+
+def read_baseline(path: Path) -> Baseline:
+    """From the output of `songbox grammar --json`."""
+    if not path.is_file():
+        raise SongboxError(f"{path}: no such file; give the output of `songbox grammar --json`")
+    try:
+        document = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
+        return msgspec.json.decode(document.get("baseline", b"null"), type=Baseline)
+    except msgspec.DecodeError as error:
+        raise SongboxError(
+            f"{path}: holds no baseline ({error}); give the output of `songbox grammar --json`"
+        ) from error
 
 
 def common_labels(counts: Mapping[str, int]) -> list[str]:

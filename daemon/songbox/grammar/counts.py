@@ -1,67 +1,57 @@
-"""Counts of what was sung, and their entropy."""
+"""A tally with the time that was heard, and all that events and the store say of it."""
 
-import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Self
 
-from msgspec import Struct, field
+from songbox.grammar.baseline import Baseline
+from songbox.grammar.figures import entropy_bits, figures
+from songbox.grammar.songs import Song
+from songbox.grammar.tally import Tally, add_counts, tally_periods
+from songbox.grammar.tree import SuffixTree, last_label
 
-from songbox.grammar.bouts import Bout
-from songbox.song import UNKNOWN
+FIRST_ORDER = SuffixTree()
 
 
-class Counts(Struct):
-    bouts: int = 0
-    syllables: dict[str, int] = field(default_factory=dict)
-    transitions: dict[str, dict[str, int]] = field(default_factory=dict)
+class Counts(Tally):
     heard_s: float = 0.0
 
-    def add(self, other: "Counts") -> Self:
-        self.bouts += other.bouts
-        self.heard_s += other.heard_s
-        _add(self.syllables, other.syllables)
-        for label, following in other.transitions.items():
-            _add(self.transitions.setdefault(label, {}), following)
-        return self
+    def add(self, other: Tally) -> Self:
+        if isinstance(other, Counts):
+            self.heard_s += other.heard_s
+        return super().add(other)
 
-    def summary(self) -> dict[str, Any]:
-        """A copy of the counts with their entropies, as events and the store have them."""
-        copy = Counts().add(self)
+    def summary(self, baseline: Baseline | None = None) -> dict[str, Any]:
+        """A copy of the counts with their statistics. They must have been counted under this baseline."""
+        syllables: dict[str, int] = {}
+        transitions: dict[str, dict[str, int]] = {}
+        for name, counts in self.following.items():
+            add_counts(syllables, counts)
+            if label := last_label(name):
+                add_counts(transitions.setdefault(label, {}), counts)
+        heard_s = round(self.heard_s, 6)
         return {
-            "heard_s": round(copy.heard_s, 6),
-            "bouts": copy.bouts,
-            "syllables": copy.syllables,
-            "transitions": copy.transitions,
-            "syllable_entropy_bits": _entropy_bits([self.syllables]),
-            "transition_entropy_bits": _entropy_bits(self.transitions.values()),
+            "heard_s": heard_s,
+            "bouts": self.bouts,
+            "syllables": syllables,
+            "transitions": transitions,
+            "syllable_entropy_bits": _mean_entropy_bits([syllables]),
+            "transition_entropy_bits": _mean_entropy_bits(transitions.values()),
+            "baseline": baseline and baseline.id,
+            "contexts": {name: dict(counts) for name, counts in self.following.items()},
+            "figures": figures(self, heard_s, baseline),
         }
 
 
-def count_bout(bout: Bout, period_of: Callable[[float], int]) -> dict[int, Counts]:
-    """A bout's counts, by period. A transition counts at the onset of its second syllable."""
-    periods = {period_of(bout[0].onset_time): Counts(bouts=1)}
-    previous = UNKNOWN
-    for syllable in bout:
-        label = syllable.label
-        if label != UNKNOWN:
-            counts = periods.setdefault(period_of(syllable.onset_time), Counts())
-            _add(counts.syllables, {label: 1})
-            if previous != UNKNOWN:
-                _add(counts.transitions.setdefault(previous, {}), {label: 1})
-        previous = label
-    return periods
+def count_songs(
+    baseline: Baseline | None, songs: Iterable[Song], period_of: Callable[[float], int]
+) -> dict[int, Counts]:
+    """Counts by period, under the baseline's tree."""
+    periods = tally_periods(baseline.tree if baseline else FIRST_ORDER, songs, period_of)
+    return {start: Counts(own.bouts, own.following, own.runs) for start, own in periods.items()}
 
 
-def _add(total: dict[str, int], more: dict[str, int]) -> None:
-    for label, count in more.items():
-        total[label] = total.get(label, 0) + count
-
-
-def _entropy_bits(groups: Collection[dict[str, int]]) -> float | None:
+def _mean_entropy_bits(groups: Collection[dict[str, int]]) -> float | None:
     """The entropy of a label given its group, or None with nothing counted."""
-    bits, total = 0.0, 0
-    for group in groups:
-        size = sum(group.values())
-        bits += sum(count * math.log2(size / count) for count in group.values())
-        total += size
-    return bits / total if total else None
+    sized = [(sum(group.values()), group.values()) for group in groups if group]
+    total = sum(size for size, _ in sized)
+    return sum(size * entropy_bits(counts) for size, counts in sized) / total if total else None

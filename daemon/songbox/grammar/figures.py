@@ -3,58 +3,15 @@
 import math
 from collections.abc import Iterable, Mapping
 
-from msgspec import Struct
-
+from songbox.events import Branch, BranchPoint, Figures, Repeats
 from songbox.grammar.baseline import Baseline, is_branch
 from songbox.grammar.tally import Tally
 
 Z_95 = 1.959964
 
 
-class Branch(Struct, frozen=True):
-    """One way on from a branch point, with the 95% interval of its probability."""
-
-    label: str
-    count: int
-    probability: float
-    low: float
-    high: float
-
-
-class BranchPoint(Struct, frozen=True):
-    context: str
-    visits: int
-    entropy_bits: float
-    branches: list[Branch]
-
-
-class Repeats(Struct, frozen=True):
-    """How many runs of a label had each length."""
-
-    label: str
-    mean_length: float
-    lengths: dict[int, int]
-
-
-class Figures(Struct, frozen=True):
-    """Bits are per syllable, given its context. Surprise is under the baseline.
-
-    The divergence is surprise less entropy: 0 where the window's proportions are the baseline's.
-    """
-
-    bouts: int
-    syllables: int
-    bouts_per_hour: float | None
-    syllables_per_hour: float | None
-    entropy_bits: float | None
-    surprise_bits: float | None
-    divergence_bits: float | None
-    branch_points: list[BranchPoint]
-    repeats: list[Repeats]
-
-
 def figures(tally: Tally, seconds: float | None = None, baseline: Baseline | None = None) -> Figures:
-    """`seconds` is the window's length. With a baseline, the tally must be under the baseline's tree."""
+    """`seconds` is the time heard. With a baseline, the tally must be under the baseline's tree."""
     # Sorted, so that the sums do not depend on the order in which the tally was added up.
     following = {name: dict(sorted(counts.items())) for name, counts in sorted(tally.following.items())}
     visits = {name: sum(counts.values()) for name, counts in following.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from songbox.grammar.bouts import MAX_SYLLABLES, MIN_SYLLABLES, SILENCE_SAMPLES
+from songbox.grammar.bouts import MAX_SYLLABLES, MIN_SYLLABLES, SILENCE_SAMPLES, Bout
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 
 
@@ -27,6 +27,11 @@ class Run(NamedTuple):
     first: int
     length: int
     label: str
+
+
+def song_of(bout: Bout) -> Song:
+    labels, onsets, offsets = zip(*((s.label, s.onset_time, s.offset_time) for s in bout), strict=True)
+    return Song(labels, onsets, offsets)
 
 
 def split_songs(

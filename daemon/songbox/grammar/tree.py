@@ -64,6 +64,15 @@ def context_name(context: Context) -> str:
     return spell(context) or UNKNOWN
 
 
+@lru_cache(maxsize=65_536)
+def last_label(name: str) -> str | None:
+    """The label that a named context ends with, if it has one."""
+    word: str = re.findall(r'"(?:[^"\\]|\\.)*"|\S+', name)[-1]
+    if word in ("^", UNKNOWN):
+        return None
+    return str(json.loads(word)) if word.startswith('"') else word
+
+
 def spell(labels: Iterable[str]) -> str:
     """Labels with spaces between. One that could be misread there is put in quotes."""
     return " ".join(

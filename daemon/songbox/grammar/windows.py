@@ -1,23 +1,13 @@
 """A box's counts for the last 60 minutes and for each clock hour."""
 
 import math
-import time
 from collections.abc import Iterator
 
 from songbox.grammar.counts import Counts
+from songbox.grammar.periods import HOUR_S, hour_start, minute_start
 
-HOUR_S = 3600
 REMEMBERED_S = 26 * HOUR_S  # a clock that is set back by a time zone finds its hours again
 GRACE_S = 1  # so that a small correction of a card's clock cannot reopen an hour
-
-
-def minute_start(unix_s: float) -> int:
-    return int(unix_s // 60 * 60)
-
-
-def hour_start(unix_s: float) -> int:
-    """The start of the local clock hour, which in some time zones is not the start of an hour in UTC."""
-    return int(unix_s) - (int(unix_s) + time.localtime(unix_s).tm_gmtoff) % HOUR_S
 
 
 def count_heard(start: float, end: float) -> dict[int, Counts]:
@@ -26,23 +16,40 @@ def count_heard(start: float, end: float) -> dict[int, Counts]:
     return {minute: Counts(heard_s=min(end, minute + 60) - max(start, minute)) for minute in minutes}
 
 
+def _with_song(periods: dict[int, Counts], song: dict[int, Counts]) -> dict[int, Counts]:
+    """The same periods and time heard, with other counts of song."""
+    replaced = {start: song.get(start) or Counts() for start in periods}
+    for start, counts in replaced.items():
+        counts.heard_s = periods[start].heard_s
+    return replaced
+
+
 class Recent:
     """The last 60 minutes, kept by the minute so that memory does not grow with the amount of song."""
 
     def __init__(self, minutes: dict[int, Counts]) -> None:
         self._minutes = minutes
+        self._start, self._total = 0, Counts()  # added up anew only when the window moves
 
     def add(self, minute: int, counts: Counts) -> None:
         self._minutes.setdefault(minute, Counts()).add(counts)
+        if self._start <= minute < self._start + HOUR_S:
+            self._total.add(counts)
+
+    def replace_song(self, song: dict[int, Counts]) -> list[int]:
+        """Go over to counts under another tree. Returns the minutes that are kept."""
+        self._minutes, self._start = _with_song(self._minutes, song), 0
+        return list(self._minutes)
 
     def total(self, now: float) -> tuple[float, Counts]:
         """The start of the window, and its counts."""
         start = minute_start(now) + 60 - HOUR_S
-        self._minutes = {minute: counts for minute, counts in self._minutes.items() if start <= minute <= now}
-        total = Counts()
-        for counts in self._minutes.values():
-            total.add(counts)
-        return start, total
+        if start != self._start:
+            self._minutes = {minute: own for minute, own in self._minutes.items() if start <= minute <= now}
+            self._start, self._total = start, Counts()
+            for counts in self._minutes.values():
+                self._total.add(counts)
+        return start, self._total
 
 
 class Hours:
@@ -55,6 +62,11 @@ class Hours:
     def add(self, minute: int, counts: Counts) -> None:
         self._open.add(start := hour_start(minute))
         self._hours.setdefault(start, Counts()).add(counts)
+
+    def replace_song(self, song: dict[int, Counts]) -> list[int]:
+        """Go over to counts under another tree. Returns the hours that are kept."""
+        self._hours = _with_song(self._hours, song)
+        return list(self._hours)
 
     def report(self, counted_until: float) -> Iterator[tuple[int, Counts, bool]]:
         """Each open hour's start and counts, and whether it is complete."""

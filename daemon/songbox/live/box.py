@@ -3,13 +3,15 @@
 import logging
 import time
 import zlib
+from functools import partial
 from typing import TYPE_CHECKING
 
 from songbox.capture.inputs import Feed
 from songbox.capture.source import Change
 from songbox.config import Box
-from songbox.events import Alert, BoutEvent, GrammarEvent, State, StatusEvent, SyllableEvent
+from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent, SyllableEvent
 from songbox.grammar.bouts import Bout, BoutFinder, describe
+from songbox.grammar.songs import song_of
 from songbox.health.singer import MIN_SOUNDS
 from songbox.health.watch import Health
 from songbox.keeping.archive import Take
@@ -48,7 +50,8 @@ class LiveBox:
         self.last_song_time = history.last_song_time
         self.recent_grammar: GrammarEvent | None = None
         self.health = Health(config, model.manifest.validation if model else None, outlets.judge)
-        self.counting = Counting(self.subject, history, outlets.store)
+        publish_change = partial(outlets.publisher.publish, ChangeEvent, config)
+        self.counting = Counting(self.subject, history, outlets, publish_change)
         self._outlets, self._time_of = outlets, feed.source.time_of
         self._bouts = BoutFinder()
         self._stored_alerts: set[Alert] = set()
@@ -118,6 +121,7 @@ class LiveBox:
         """Publish the state and the grammar, whether or not they have changed."""
         self.report_status()
         self._count_heard()
+        self.counting.follow_baseline()
         now = time.time()
         waiting = self._bouts.run[0].onset_sample if self._bouts.run else self._settled_sample
         counted_until = self._time_of(waiting) if self.state == "listening" else now
@@ -134,7 +138,7 @@ class LiveBox:
     def _count(self, bout: Bout | None) -> None:
         if bout:
             event = self._outlets.publisher.publish(BoutEvent, self.config, **describe(bout))
-            self.counting.add_bout(bout, event)
+            self.counting.add_bout(song_of(bout), event)
             self._tape.keep_bout(event.onset_sample, event.offset_sample)
             self.health.drift.add(bout)
             self.health.sound.sang()

@@ -1,25 +1,81 @@
-"""One box's counts, on their way to the windows, the store and `grammar` events."""
+"""One box's grammar, on its way to the windows, the store, and `grammar` and `change` events."""
 
-from collections.abc import Iterator
+import logging
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from typing import Any
 
-from songbox.events import BoutEvent
-from songbox.grammar.bouts import Bout
-from songbox.grammar.counts import Counts, count_bout
-from songbox.grammar.windows import HOUR_S, Hours, Recent, count_heard, minute_start
-from songbox.store.database import Subject, Tally
+import msgspec
+from msgspec.structs import asdict
+
+from songbox.events import BoutEvent, ChangeEvent
+from songbox.grammar.baseline import Baseline, local_day
+from songbox.grammar.change import ChangeDetector, GrammarChange
+from songbox.grammar.counts import Counts, count_songs
+from songbox.grammar.periods import HOUR_S, minute_start
+from songbox.grammar.songs import Song
+from songbox.grammar.windows import Hours, Recent, count_heard
+from songbox.live.outlets import Outlets
+from songbox.live.settling import Settled, settle
+from songbox.store.baselines import Checkpoint
+from songbox.store.database import Increment, Record, Subject
 from songbox.store.history import History
-from songbox.store.writer import Store
+
+CHECKPOINT_BOUTS = 100  # the next start tests the later ones again, so this only bounds its work
+
+log = logging.getLogger(__name__)
 
 
 class Counting:
-    def __init__(self, subject: Subject, history: History, store: Store) -> None:
-        self.hours, self._recent = Hours(history.hours), Recent(history.minutes)
-        self._subject, self._store = subject, store
+    """While a baseline is being settled on another thread, new songs are held to be taken in afterwards."""
 
-    def add_bout(self, bout: Bout, event: BoutEvent) -> None:
+    def __init__(
+        self, subject: Subject, history: History, outlets: Outlets, publish: Callable[..., ChangeEvent]
+    ) -> None:
+        self.hours, self._recent = Hours(history.hours), Recent(history.minutes)
+        self.baseline, self.last_change, self.change_count = history.baseline, history.last_change, 0
+        self._subject, self._outlets, self._store, self._publish = subject, outlets, outlets.store, publish
+        self._chosen: Baseline | None = None
+        self._detector: ChangeDetector | None = None
+        self._settling: Future[Settled] | None = None
+        self._held: list[Song] = []
+        self._settled_day: int | None = None
+        self._fault = ""
+        self._tested_until, self._unsaved_bouts = 0.0, 0
+
+    def choose(self, baseline: Baseline | None) -> None:
+        """The config's baseline, or None for the bird's first days."""
+        if (baseline and baseline.id) != (self._chosen and self._chosen.id):
+            self._chosen, self._settling, self._settled_day = baseline, None, None
+        self.follow_baseline()
+
+    def follow_baseline(self) -> None:
+        """Take up a baseline that is ready, and look for one each day while there is none."""
+        if self._settling and self._settling.done():
+            done, self._settling = self._settling, None
+            if error := done.exception():
+                if str(error) != self._fault:
+                    log.error("box %s: cannot set the baseline: %s; trying again", self._subject.box, error)
+                self._fault, self._settled_day = str(error), None
+            else:
+                self._adopt(done.result())
+        today = local_day(time.time())
+        is_due = self._settled_day is None or (not self.baseline and self._settled_day != today)
+        if is_due and self._subject.model and not self._settling:
+            self._settled_day, self._detector, self._held = today, None, []
+            last = self._store.run, self._outlets.publisher.serial
+            self._settling = self._outlets.settler.submit(
+                settle, self._store, self._subject, self._chosen, self.baseline, last
+            )
+
+    def add_bout(self, song: Song, event: BoutEvent) -> None:
+        if self._settling:
+            self._held.append(song)
         # Stored together, so that a crash leaves neither a bout uncounted nor a count without its bout.
-        self._store.save(event, *self._add(count_bout(bout, minute_start)))
+        counted = self._add(count_songs(self.baseline, [song], minute_start))
+        self._store.save(event, *counted, *self._test([song], []))
+        self.follow_baseline()
 
     def add_heard(self, start: float, end: float) -> None:
         self._store.save(*self._add(count_heard(start, end)))
@@ -31,16 +87,53 @@ class Counting:
         for start, counts, complete in self.hours.report(counted_until):
             yield self._fields("hour", start, start + HOUR_S, counts, complete)
             if complete:  # so that an hour that was not heard has a row too
-                self._store.save(Tally(self._subject, start + HOUR_S - 60, Counts()))
+                self._store.save(Increment(self._subject, start + HOUR_S - 60, Counts(), self.baseline))
 
-    def _add(self, minutes: dict[int, Counts]) -> list[Tally]:
+    def _adopt(self, settled: Settled) -> None:
+        records: list[Record] = [settled.adoption] if settled.adoption else []
+        if settled.recount:
+            self.baseline = settled.baseline
+            minutes, hours = settled.recount
+            starts = {*self._recent.replace_song(minutes), *self.hours.replace_song(hours)}
+            self._add(count_songs(self.baseline, self._held, minute_start))
+            # Adding nothing under the new baseline has the store count those rows again.
+            records += [Increment(self._subject, start, Counts(), self.baseline) for start in sorted(starts)]
+            log.info("box %s: baseline: %s", self._subject.box, self.baseline.id if self.baseline else "none")
+        self._detector, self._tested_until = settled.detector, settled.tested_until
+        self._unsaved_bouts = CHECKPOINT_BOUTS
+        if records := records + self._test(self._held, settled.changes):
+            self._store.save(*records)
+        self._held, self._fault = [], ""
+
+    def _test(self, songs: list[Song], changes: list[GrammarChange]) -> list[Record]:
+        """Publishes changes. Each is stored with the state after it, so none is lost or raised twice."""
+        if not (detector := self._detector):
+            return []
+        for song in songs:
+            if song.start_time > detector.baseline.end_time:
+                changes = changes + detector.add(song)
+                self._tested_until = max(self._tested_until, song.start_time)
+        (box, bird, model), baseline = self._subject, detector.baseline.id
+        records: list[Record] = []
+        for change in changes:
+            self.last_change = self._publish(**asdict(change), baseline=baseline, model=model)
+            self.change_count += 1
+            log.warning("box %s: %s", box, self.last_change.message)
+            records.append(self.last_change)
+        self._unsaved_bouts += len(songs)
+        if changes or self._unsaved_bouts >= CHECKPOINT_BOUTS:
+            self._unsaved_bouts, state = 0, msgspec.json.encode(detector.state)
+            records.append(Checkpoint(bird, model, baseline, self._tested_until, state))
+        return records
+
+    def _add(self, minutes: dict[int, Counts]) -> list[Increment]:
         for minute, counts in minutes.items():
             self._recent.add(minute, counts)
             self.hours.add(minute, counts)
-        return [Tally(self._subject, minute, counts) for minute, counts in minutes.items()]
+        return [Increment(self._subject, minute, counts, self.baseline) for minute, counts in minutes.items()]
 
     def _fields(
         self, window: str, start: float, end: float, counts: Counts, complete: bool
     ) -> dict[str, Any]:
         span = {"window": window, "start_time": start, "end_time": end, "complete": complete}
-        return span | {"model": self._subject.model} | counts.summary()
+        return span | {"model": self._subject.model} | counts.summary(self.baseline)

@@ -19,6 +19,8 @@ from songbox.store.history import History, read_history
 REPORT_INTERVAL_S = 5.0
 GREETING_INTERVAL_S = 0.2
 STUCK_S = 5.0
+REST_AFTER_S = 2.0
+REST_MS = 48
 LATENCY_BUCKETS_S = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.25, 0.5, 1.0, 2.5)
 
 log = logging.getLogger(__name__)
@@ -58,9 +60,15 @@ class Daemon:
         self.reload_fault = ""
         self._labelled: list[LiveBox] = []  # those with a model, in the recogniser's order
         self._slots: dict[str, int] = {}
-        self._last_tick = self._report_due = self._greeting_due = time.monotonic()
+        self._last_tick = self._report_due = self._greeting_due = self._last_sound = time.monotonic()
         self._to_report: list[LiveBox] = []
         self.adopt(plan)
+
+    def wait(self) -> None:
+        """Until the next tick. A silent rig is ticked less often: a syllable wakes it before it has ended."""
+        if not self.recogniser.is_quiet():
+            self._last_sound = self._last_tick
+        self.inputs.wait(REST_MS if self._last_tick > self._last_sound + REST_AFTER_S else 0)
 
     def tick(self) -> None:
         """Take the new audio of all boxes through the recogniser and out to the subscribers."""
@@ -97,6 +105,7 @@ class Daemon:
             if (old := self.boxes.get(name)) and old.subject == live.subject:
                 live.counting = old.counting  # which is newer than the store's
             live.config = box
+            live.counting.choose(plan.prepared.baselines.get(name))
             live.health.configure(box)
             if name not in kept and source.state != "starting":
                 state = source.state if name in source.rows else "ended"

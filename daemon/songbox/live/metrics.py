@@ -1,6 +1,7 @@
 """The Prometheus metrics. They are read off the boxes at each scrape, and cost nothing in between."""
 
 import heapq
+import itertools
 import math
 import time
 from collections.abc import Iterator
@@ -10,13 +11,14 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from songbox.events import Alert
+from songbox.events import Alert, Figures
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
 from songbox.song import SAMPLE_RATE
 
 QUIETEST = 1e-7  # -140 dBFS stands for digital silence
 MAX_TRANSITIONS = 64  # for each box; a large repertoire has thousands
+MAX_BRANCHES = 24
 
 HELP = {
     "provider_info": "Where the network really runs.",
@@ -48,6 +50,16 @@ HELP = {
     "grammar_transitions": "The commonest transitions in bouts in the last 60 minutes.",
     "syllable_entropy": "Bits of entropy of the labels in the last 60 minutes.",
     "transition_entropy": "Bits of entropy of a label given the one before, in the last 60 minutes.",
+    "branch_probability": "Of a next label at the busiest branch points, in the last 60 minutes.",
+    "branch_probability_low": "The lower end of its 95% interval.",
+    "branch_probability_high": "The upper end of its 95% interval.",
+    "run_length_mean": "Mean length of a label's runs in the last 60 minutes.",
+    "bouts_per_hour": "Bouts per hour heard, in the last 60 minutes.",
+    "grammar_entropy": "Bits of entropy of a label given its context, in the last 60 minutes.",
+    "grammar_surprise": "Bits per syllable under the baseline, in the last 60 minutes.",
+    "baseline_info": "The hash of the baseline in use.",
+    "grammar_changes_total": "Changes of grammar published.",
+    "grammar_change_timestamp_seconds": "When the latest change of grammar was confirmed.",
 }
 
 Reading = tuple[str, dict[str, str], float | None]
@@ -131,7 +143,17 @@ def _song(box: LiveBox) -> Iterator[Reading]:
     yield "bouts_total", {}, box.bout_count
     for label, count in box.syllable_counts.items():
         yield "syllables_total", {"label": label}, count
+    yield "grammar_changes_total", {}, box.counting.change_count
+    if change := box.counting.last_change:
+        yield (
+            "grammar_change_timestamp_seconds",
+            {"context": change.context, "next": change.label},
+            change.time,
+        )
+    if baseline := box.counting.baseline:
+        yield "baseline_info", {"baseline": baseline.id}, 1
     if grammar := box.recent_grammar:
+        yield from _figures(grammar.figures)
         for label, count in grammar.syllables.items():
             yield "grammar_syllables", {"label": label}, count
         pairs = (
@@ -141,3 +163,17 @@ def _song(box: LiveBox) -> Iterator[Reading]:
             yield "grammar_transitions", {"label": label, "next": to}, count
         yield "syllable_entropy", {}, grammar.syllable_entropy_bits
         yield "transition_entropy", {}, grammar.transition_entropy_bits
+
+
+def _figures(figures: Figures) -> Iterator[Reading]:
+    yield "bouts_per_hour", {}, figures.bouts_per_hour
+    yield "grammar_entropy", {}, figures.entropy_bits
+    yield "grammar_surprise", {}, figures.surprise_bits
+    for repeats in figures.repeats:
+        yield "run_length_mean", {"label": repeats.label}, repeats.mean_length
+    branches = ((point.context, branch) for point in figures.branch_points for branch in point.branches)
+    for context, branch in itertools.islice(branches, MAX_BRANCHES):
+        labels = {"context": context, "next": branch.label}
+        yield "branch_probability", labels, branch.probability
+        yield "branch_probability_low", labels, branch.low
+        yield "branch_probability_high", labels, branch.high

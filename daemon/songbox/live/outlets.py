@@ -1,6 +1,7 @@
 """Everything that a box's song goes to."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ class Outlets(NamedTuple):
     store: Store
     archive: Archive
     judge: Judge
+    settler: ThreadPoolExecutor
 
     @property
     def are_running(self) -> bool:
@@ -40,4 +42,6 @@ def open_outlets(config: Config) -> Iterator[Outlets]:
         replayer = stack.enter_context(closing(Replayer(sockets, config, partial(missed_events, store))))
         publisher.replay_port = replayer.port
         archive = stack.enter_context(closing(Archive(Path(config.state_dir), config.keep_song_days)))
-        yield Outlets(publisher, replayer, http, store, archive, stack.enter_context(closing(Judge())))
+        judge, settler = stack.enter_context(closing(Judge())), ThreadPoolExecutor(1, "baselines")
+        stack.callback(settler.shutdown, cancel_futures=True)
+        yield Outlets(publisher, replayer, http, store, archive, judge, settler)

@@ -22,6 +22,7 @@ def overview(daemon: Daemon) -> dict[str, Any]:
 
 def _row(box: LiveBox) -> dict[str, Any]:
     source, row = box.feed
+    baseline, change = box.counting.baseline, box.counting.last_change
     return {
         **box.subject._asdict(),
         "state": box.state,
@@ -33,4 +34,6 @@ def _row(box: LiveBox) -> dict[str, Any]:
         "unknown_share": box.health.drift.unknown_share,
         "alerts": box.alerts,
         "sounds_like": box.health.singer.sounds_like,
+        "baseline": baseline and baseline.id,
+        "last_change": change and {"time": change.time, "message": change.message},
     }

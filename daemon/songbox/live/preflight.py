@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from songbox.capture.devices import Device, NoSuchDeviceError, find_device, list_devices
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
+from songbox.grammar.baseline import Baseline, read_baseline
 from songbox.outputs.sockets import load_keys
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Prepared(NamedTuple):
     identifier: "Identifier"
     absent_cards: list[str]  # a message for each
     advice: list[str]
+    baselines: dict[str, Baseline]  # by box, where the config names one
 
 
 def prepare(config: Config) -> Prepared:
@@ -56,7 +58,24 @@ def prepare(config: Config) -> Prepared:
     if models and recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
         advice.append(unused_gpu)
     identifier = Identifier({box.bird: models[box.name] for box in config.box if box.model})
-    return Prepared(models, recogniser, identifier, absent_cards, advice)
+    return Prepared(models, recogniser, identifier, absent_cards, advice, _load_baselines(config.box, models))
+
+
+def _load_baselines(boxes: list[Box], models: dict[str, "Model"]) -> dict[str, Baseline]:
+    baselines: dict[str, Baseline] = {}
+    birds: dict[str, str] = {}
+    for box in boxes:
+        if box.baseline:
+            with _blame(box, "`baseline`: "):
+                baselines[box.name] = baseline = read_baseline(Path(box.baseline))
+                if foreign := sorted(set(baseline.tree.labels) - set(models[box.name].manifest.classes)):
+                    raise SongboxError(
+                        f"{box.baseline}: has labels that the box's model lacks, such as {foreign[0]!r}; "
+                        "make it from song that this model labelled"
+                    )
+                if (bird := birds.setdefault(baseline.id, box.bird)) != box.bird:
+                    raise SongboxError(f"{box.baseline}: is the baseline of {bird}; give each bird its own")
+    return baselines
 
 
 def _try_file(path: Path, channel: int | None) -> None:

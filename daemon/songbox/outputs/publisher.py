@@ -16,7 +16,7 @@ E = TypeVar("E", bound=Event)
 class Publisher:
     def __init__(self, sockets: Sockets, endpoint: str, run: str) -> None:
         self.replay_port: int | None = None
-        self._run, self._serial = run, 0
+        self._run, self.serial = run, 0
         self._sent: Counter[str] = Counter()
         self._socket = sockets.serve(zmq.XPUB, endpoint, "publish")
         self._socket.xpub_verbose = True
@@ -24,8 +24,8 @@ class Publisher:
     def publish(self, event_type: type[E], box: Box, **fields: Any) -> E:
         name = topic(event_type.type_name(), box.name)
         self._sent[name] += 1
-        self._serial += 1
-        event = event_type(VERSION, box.name, box.bird, self._run, self._sent[name], self._serial, **fields)
+        self.serial += 1
+        event = event_type(VERSION, box.name, box.bird, self._run, self._sent[name], self.serial, **fields)
         self._socket.send(name.encode(), zmq.SNDMORE)
         self._socket.send(msgspec.json.encode(event))
         return event

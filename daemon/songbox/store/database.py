@@ -8,18 +8,34 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import asdict
 
 from songbox.errors import SongboxError
-from songbox.events import VERSION, BoutEvent, Event, StatusEvent, SyllableEvent
-from songbox.grammar.counts import Counts
-from songbox.grammar.windows import HOUR_S, hour_start
+from songbox.events import VERSION, BoutEvent, ChangeEvent, Event, Repeats, StatusEvent, SyllableEvent
+from songbox.grammar.baseline import Baseline
+from songbox.grammar.counts import Counts, count_songs
+from songbox.grammar.periods import HOUR_S, hour_start, minute_start
+from songbox.store.baselines import Adoption, Checkpoint, write_baseline
+from songbox.store.songs import LONGEST_BOUT_S, counted_songs
 
 FILE_NAME = "songbox.sqlite"
 SCHEMA_VERSION = 1
-TABLES: dict[type[Event], str] = {SyllableEvent: "syllables", BoutEvent: "bouts", StatusEvent: "statuses"}
-TIME_COLUMNS = {"syllables": "onset_time", "bouts": "onset_time", "statuses": "time", "hours": "start_time"}
-JSON_COLUMNS = ("labels", "alerts", "syllables", "transitions")
+TABLES: dict[type[Event], str] = {
+    SyllableEvent: "syllables",
+    BoutEvent: "bouts",
+    StatusEvent: "statuses",
+    ChangeEvent: "changes",
+}
+TIME_COLUMNS = {
+    "syllables": "onset_time",
+    "bouts": "onset_time",
+    "statuses": "time",
+    "changes": "time",
+    "hours": "start_time",
+}
+JSON_COLUMNS = ("labels", "alerts", "syllables", "transitions", "contexts", "figures")
+PERIODS = {"hours": (HOUR_S, hour_start), "minutes": (60, minute_start)}
 
 
 class Subject(NamedTuple):
@@ -30,15 +46,22 @@ class Subject(NamedTuple):
     model: str
 
 
-class Tally(NamedTuple):
+class Increment(NamedTuple):
     """Counts to add to a minute and to its hour. Only ever adding means that no restart overwrites one."""
 
     subject: Subject
     minute: int
     counts: Counts
+    baseline: Baseline | None = None
 
 
-Record = Event | Tally
+class _Runs(msgspec.Struct):
+    """The part of the stored figures that is a count."""
+
+    repeats: list[Repeats]
+
+
+Record = Event | Increment | Adoption | Checkpoint
 
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
@@ -77,14 +100,15 @@ def write(database: sqlite3.Connection, records: Sequence[Record]) -> None:
                     "UPDATE runs SET latest_time = max(latest_time, ?) WHERE run = ?",
                     (max(row[TIME_COLUMNS[table]] for row in rows), rows[0]["run"]),
                 )
-        tallies = [record for record in records if isinstance(record, Tally)]
-        _add_up(
-            database, "hours", HOUR_S, [each._replace(minute=hour_start(each.minute)) for each in tallies]
-        )
-        _add_up(database, "minutes", 60, tallies)
+        for record in records:
+            if isinstance(record, Adoption | Checkpoint):
+                write_baseline(database, record)
+        increments = [record for record in records if isinstance(record, Increment)]
+        for table in PERIODS:
+            _add_up(database, table, increments)
         database.executemany(
             "DELETE FROM minutes WHERE (box, bird, model) = (?, ?, ?) AND start_time < ?",
-            {(*subject, minute - HOUR_S) for subject, minute, _ in tallies},
+            {(*each.subject, each.minute - HOUR_S) for each in increments},
         )
 
 
@@ -101,15 +125,45 @@ def read_events(
 
 
 def read_counts(
-    database: sqlite3.Connection, table: str, subject: Subject, first: float, last: float
+    database: sqlite3.Connection,
+    table: str,
+    subject: Subject,
+    baseline: Baseline | None,
+    first: float,
+    last: float,
 ) -> dict[int, Counts]:
-    """The hours or minutes that start in this range, by their start."""
+    """The hours or minutes that start in this range, by their start, under this baseline."""
+    rows = _read_rows(database, table, subject, first, last)
+    return {
+        start: counts
+        if under == (baseline and baseline.id)
+        else _recount(database, table, Increment(subject, start, counts, baseline))
+        for start, (under, counts) in rows.items()
+    }
+
+
+def _read_rows(
+    database: sqlite3.Connection, table: str, subject: Subject, first: float, last: float
+) -> dict[int, tuple[str | None, Counts]]:
+    """Each row's counts, with the baseline that they are under."""
     rows = database.execute(
-        f"SELECT start_time, bouts, syllables, transitions, heard_s FROM {table} "
+        f"SELECT start_time, baseline, bouts, contexts, figures, heard_s FROM {table} "
         "WHERE (box, bird, model) = (?, ?, ?) AND start_time BETWEEN ? AND ?",
         (*subject, first, last),
     )
-    return {row[0]: Counts(row[1], json.loads(row[2]), json.loads(row[3]), row[4]) for row in rows}
+    found = {}
+    for start, baseline, bouts, contexts, figures, heard_s in rows:
+        runs = {each.label: each.lengths for each in msgspec.json.decode(figures, type=_Runs).repeats}
+        found[start] = baseline, Counts(bouts, msgspec.json.decode(contexts), runs, heard_s)
+    return found
+
+
+def _recount(database: sqlite3.Connection, table: str, row: Increment) -> Counts:
+    """The row's song counted again from the stored bouts, under its baseline."""
+    (length_s, period_of), ((box, bird, model), start, counts, baseline) = PERIODS[table], row
+    songs = counted_songs(database, bird, model, start - LONGEST_BOUT_S, start + length_s, box)
+    own = (song for song in songs if song.onsets_s[-1] >= start)
+    return count_songs(baseline, own, period_of).get(start, Counts()).add(Counts(heard_s=counts.heard_s))
 
 
 def _version(database: sqlite3.Connection, path: Path, allowed: Sequence[int]) -> int:
@@ -123,21 +177,29 @@ def _version(database: sqlite3.Connection, path: Path, allowed: Sequence[int]) -
     return int(version)
 
 
-def _add_up(database: sqlite3.Connection, table: str, length_s: int, tallies: Sequence[Tally]) -> None:
-    totals: dict[tuple[Subject, int], Counts] = {}
-    for subject, start, counts in tallies:
-        if (subject, start) not in totals:
-            totals[subject, start] = read_counts(database, table, subject, start, start).get(start, Counts())
-        totals[subject, start].add(counts)
-    for (subject, start), total in totals.items():
+def _add_up(database: sqlite3.Connection, table: str, increments: Sequence[Increment]) -> None:
+    length_s, period_of = PERIODS[table]
+    by_row: dict[tuple[Subject, int], list[Increment]] = {}
+    for each in increments:
+        by_row.setdefault((each.subject, period_of(each.minute)), []).append(each)
+    for (subject, start), own in by_row.items():
+        trees, baseline = {each.baseline and each.baseline.id for each in own}, own[-1].baseline
+        total = Counts()
+        for under, stored in _read_rows(database, table, subject, start, start).values():
+            trees.add(under)
+            total = stored
+        for each in own:
+            total.add(each.counts)
+        if len(trees) > 1:  # counts under different trees do not add up
+            total = _recount(database, table, Increment(subject, start, total, baseline))
         span = {"start_time": start, "end_time": start + length_s}
-        _insert(database, table, [subject._asdict() | span | total.summary()])
+        _insert(database, table, [subject._asdict() | span | total.summary(baseline)])
 
 
 def _insert(database: sqlite3.Connection, table: str, rows: list[dict[str, Any]]) -> None:
     columns = [column for column in rows[0] if column != "version"]
     for column in set(columns).intersection(JSON_COLUMNS):
         for row in rows:
-            row[column] = json.dumps(row[column], ensure_ascii=False)
+            row[column] = msgspec.json.encode(row[column]).decode()
     values = ", ".join(f":{column}" for column in columns)
     database.executemany(f"INSERT OR REPLACE INTO {table} ({', '.join(columns)}) VALUES ({values})", rows)

@@ -1,4 +1,4 @@
-"""Stored syllables, bouts, statuses or hours as CSV."""
+"""Stored syllables, bouts, statuses, changes or hours as CSV."""
 
 import csv
 import functools
@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TextIO
 
 from songbox.errors import SongboxError
-from songbox.grammar.windows import HOUR_S
+from songbox.grammar.periods import HOUR_S
 from songbox.recordings.labels import text_cell
 from songbox.store.database import TIME_COLUMNS, reading
 
-USERS_TEXT = ("box", "bird", "label", "detail", "sounds_like")
+USERS_TEXT = ("box", "bird", "label", "context", "detail", "sounds_like")
 
 
 def export(path: Path, table: str, bird: str | None, since: float, until: float, out: TextIO) -> int:

@@ -4,29 +4,38 @@ import math
 import sqlite3
 from typing import NamedTuple
 
-from songbox.events import VERSION, BoutEvent, SyllableEvent
+from songbox.events import VERSION, BoutEvent, ChangeEvent, SyllableEvent
+from songbox.grammar.baseline import Baseline
 from songbox.grammar.bouts import BoutFinder, describe
-from songbox.grammar.counts import Counts, count_bout
-from songbox.grammar.windows import HOUR_S, REMEMBERED_S, minute_start
-from songbox.store.database import TABLES, Record, Subject, Tally, read_counts, read_events, write
-
-LONGEST_BOUT_S = 1800
+from songbox.grammar.counts import Counts, count_songs
+from songbox.grammar.periods import HOUR_S, minute_start
+from songbox.grammar.songs import song_of
+from songbox.grammar.windows import REMEMBERED_S
+from songbox.store.baselines import latest_baseline
+from songbox.store.database import TABLES, Increment, Record, Subject, read_counts, read_events, write
+from songbox.store.songs import LONGEST_BOUT_S
 
 
 class History(NamedTuple):
     minutes: dict[int, Counts]
     hours: dict[int, Counts]
     last_song_time: float | None
+    baseline: Baseline | None
+    last_change: ChangeEvent | None
 
 
 def read_history(database: sqlite3.Connection, subject: Subject, now: float) -> History:
     latest = database.execute(
         "SELECT offset_time FROM bouts WHERE bird = ? ORDER BY onset_time DESC LIMIT 1", [subject.bird]
     ).fetchone()
+    baseline = latest_baseline(database, subject.bird, subject.model)
+    changes = read_events(database, ChangeEvent, "bird = ? ORDER BY rowid DESC LIMIT 1", [subject.bird])
     return History(
-        read_counts(database, "minutes", subject, now - HOUR_S, now),
-        read_counts(database, "hours", subject, now - REMEMBERED_S, math.inf),
+        read_counts(database, "minutes", subject, baseline, now - HOUR_S, now),
+        read_counts(database, "hours", subject, baseline, now - REMEMBERED_S, math.inf),
         latest and latest[0],
+        baseline,
+        next(changes, None),
     )
 
 
@@ -57,7 +66,9 @@ def count_interrupted_bouts(database: sqlite3.Connection) -> None:
             (seq,) = database.execute(query, (run, box)).fetchone() or (0,)
             records.append(BoutEvent(VERSION, box, bird, run, seq + 1, serial, **describe(bout)))
             subject = Subject(box, bird, bout[0].model)
-            records += [Tally(subject, *item) for item in count_bout(bout, minute_start).items()]
+            baseline = latest_baseline(database, bird, subject.model)
+            minutes = count_songs(baseline, [song_of(bout)], minute_start)
+            records += [Increment(subject, minute, counts, baseline) for minute, counts in minutes.items()]
     write(database, records)
 
 

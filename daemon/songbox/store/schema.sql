@@ -29,11 +29,33 @@ CREATE TABLE statuses (
 );
 CREATE UNIQUE INDEX statuses_in_order ON statuses (run, serial);
 
+CREATE TABLE changes (
+    box TEXT NOT NULL, bird TEXT NOT NULL, run TEXT NOT NULL, seq INTEGER NOT NULL, serial INTEGER NOT NULL,
+    time REAL NOT NULL, since_time REAL NOT NULL, context TEXT NOT NULL, label TEXT NOT NULL,
+    old REAL NOT NULL, new REAL NOT NULL, visits INTEGER NOT NULL,
+    baseline TEXT NOT NULL, model TEXT NOT NULL
+);
+CREATE UNIQUE INDEX changes_in_order ON changes (run, serial);
+
+-- The last row of a bird and model is the one last in use.
+CREATE TABLE baselines (
+    bird TEXT NOT NULL, model TEXT NOT NULL, is_fitted INTEGER NOT NULL, id TEXT NOT NULL,
+    baseline TEXT NOT NULL,
+    PRIMARY KEY (bird, model, is_fitted, id)
+);
+
+CREATE TABLE detectors (
+    bird TEXT NOT NULL, model TEXT NOT NULL, baseline TEXT NOT NULL,
+    song_time REAL NOT NULL, state TEXT NOT NULL,
+    PRIMARY KEY (bird, model, baseline)
+);
+
 CREATE TABLE hours (
     box TEXT NOT NULL, bird TEXT NOT NULL, model TEXT NOT NULL,
     start_time INTEGER NOT NULL, end_time INTEGER NOT NULL, heard_s REAL NOT NULL,
     bouts INTEGER NOT NULL, syllables TEXT NOT NULL, transitions TEXT NOT NULL,
     syllable_entropy_bits REAL, transition_entropy_bits REAL,
+    baseline TEXT, contexts TEXT NOT NULL, figures TEXT NOT NULL,
     PRIMARY KEY (box, bird, model, start_time)
 );
 

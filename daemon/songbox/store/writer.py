@@ -28,7 +28,7 @@ class Store:
     def __init__(self, state_dir: Path) -> None:
         self.path, self.run = state_dir / FILE_NAME, uuid.uuid4().hex[:16]
         self.backlog: deque[tuple[Record, ...]] = deque()
-        self.dropped = 0
+        self.dropped = self._written = 0
         self._error, self._last_write = "", time.monotonic()
         self._lock = FileLock(state_dir / "songbox.lock", timeout=0)
         try:
@@ -57,6 +57,15 @@ class Store:
             self.backlog.append(records)
         else:
             self.dropped += 1
+
+    def wait_until_written(self) -> None:
+        """Wait for the records that are queued now. Not for the live loop."""
+        waiting = len(self.backlog)
+        target = self._written + waiting
+        while self._written < target and self.backlog:
+            if self.fault:
+                raise SongboxError(f"cannot write to {self.path}: {self.fault}")
+            time.sleep(WRITE_INTERVAL_S / 5)
 
     def close(self) -> None:
         self.chore.close()
@@ -90,6 +99,7 @@ class Store:
                 return
             for _ in batch:  # only now, so that a replay finds each event in one place or the other
                 self.backlog.popleft()
+                self._written += 1
             self._last_write = time.monotonic()
         if self._error:
             log.info("%s is being written again", self.path)

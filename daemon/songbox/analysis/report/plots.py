@@ -15,8 +15,8 @@ from matplotlib.ticker import MaxNLocator
 from songbox.analysis.daytime import DayTime
 from songbox.analysis.summary import model_scores
 from songbox.analysis.whole import Analysis
+from songbox.events import BranchPoint
 from songbox.grammar.baseline import common_labels
-from songbox.grammar.figures import BranchPoint
 
 BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
 COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's, for colour-blind readers

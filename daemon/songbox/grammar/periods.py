@@ -1,0 +1,14 @@
+"""The minute and the clock hour that a time lies in."""
+
+import time
+
+HOUR_S = 3600
+
+
+def minute_start(unix_s: float) -> int:
+    return int(unix_s // 60 * 60)
+
+
+def hour_start(unix_s: float) -> int:
+    """The start of the local clock hour, which in some time zones is not the start of an hour in UTC."""
+    return int(unix_s) - (int(unix_s) + time.localtime(unix_s).tm_gmtoff) % HOUR_S
