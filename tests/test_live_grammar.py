@@ -77,9 +77,11 @@ def assert_live_equals_offline(rig, analysis, since):
 
 def test_a_change_is_told_once_and_the_hours_equal_the_offline_command(tmp_path, monkeypatch):
     started = time.time()
-    store_song(tmp_path, [*days_ago(4, 3), minute_start(started) - 61], chance=0.1)
+    store_song(tmp_path, days_ago(4, 3), chance=0.1)
+    # Too few bouts for an alarm, and the last lies across a minute's end.
+    store_song(tmp_path, [minute_start(started) - back for back in (81, 71, 61)], chance=1.0)
     monkeypatch.setattr(synth, "BRANCH_PROBABILITY", 1.0)
-    boxes = [box("box1", file=song_file(tmp_path / "a.wav", 2.2), loop=True)]
+    boxes = [box("box1", file=song_file(tmp_path / "a.wav", 2.9), loop=True)]
     with Rig(tmp_path, boxes) as rig:
         change = rig.expect("change")[0]
         assert change["context"].endswith("d") and change["time"] > started
@@ -101,7 +103,7 @@ def test_a_change_is_told_once_and_the_hours_equal_the_offline_command(tmp_path,
     analysis = offline(tmp_path)
     (expected,) = analysis["changes"]
     assert expected.items() <= change.items()
-    assert_live_equals_offline(rig, analysis, started - 120)
+    assert_live_equals_offline(rig, analysis, started - 150)
     (row,) = csv.DictReader(
         songbox("export", tmp_path / "songbox.toml", "--what", "changes").stdout.splitlines()
     )
