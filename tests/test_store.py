@@ -10,7 +10,7 @@ from songbox.grammar.counts import Counts
 from songbox.grammar.periods import hour_start
 from songbox.store import replay, writer
 from songbox.store.database import Increment, Subject, reading
-from songbox.store.history import read_history
+from songbox.store.history import RECOVERED_SERIAL, read_history
 from songbox.store.writer import Store
 
 NOON = hour_start(1_800_000_000)
@@ -51,7 +51,7 @@ def test_a_bout_cut_off_by_a_crash_is_counted_once(tmp_path):
         store.save(*(syllable(store.run, serial) for serial in range(2, 11)))
     for _ in range(2):
         Store(tmp_path / "state").close()
-    assert [row["serial"] for row in stored(tmp_path, "bouts")] == [11]
+    assert [row["serial"] for row in stored(tmp_path, "bouts")] == [RECOVERED_SERIAL + 1]
     assert history(store).hours == {NOON: Counts(1, {"^": {"a": 1}, "a": {"a": 8}}, {"a": {9: 1}})}
 
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, suppress
 from datetime import date
@@ -16,7 +17,7 @@ from songbox import subscribe
 from songbox.config import Box, Config, load_config
 from songbox.demo.launch import PrivateDaemon, write_config
 from songbox.errors import SongboxError
-from songbox.events import BoutEvent, StatusEvent, replay_endpoint
+from songbox.events import BoutEvent, StatusEvent, SyllableEvent, replay_endpoint
 from songbox.keys import key_pair, public_key
 from songbox.live.outlets import open_outlets
 
@@ -176,3 +177,39 @@ def test_since_can_be_a_date_or_a_row_of_an_export(tmp_path):
                 status = STATUS | {"replay_port": outlets.replayer.port}
                 outlets.publisher.publish(StatusEvent, Box("box1", "bird"), **status)
                 assert [event["labels"][0] for event in islice(events, len(labels))] == list(labels)
+
+
+@pytest.mark.parametrize("was_published", [False, True])
+def test_a_bout_cut_off_by_a_crash_reaches_a_subscriber_once(tmp_path, was_published):
+    config = load_config(write_config(tmp_path, [box("box1", file="a.wav")]))
+    bird = Box("box1", "bird")
+
+    def greet(outlets):
+        wait_for(outlets.publisher.has_new_subscriber)
+        status = STATUS | {"replay_port": outlets.replayer.port}
+        outlets.store.save(outlets.publisher.publish(StatusEvent, bird, **status))
+
+    with closing(subscribe(config.publish, topics=SONG, since=0, timeout_s=PATIENCE_S)) as events:
+        with open_outlets(config) as crashed:
+            greet(crashed)
+            edges = {
+                "onset_sample": 0,
+                "offset_sample": 1,
+                "onset_time": 1e9,
+                "offset_time": 1e9,
+                "model": "",
+            }
+            sung = [
+                crashed.publisher.publish(SyllableEvent, bird, label="a", confidence=1, **edges)
+                for _ in range(9)
+            ]
+            crashed.store.save(*sung[:8])
+            if was_published:
+                crashed.publisher.publish(BoutEvent, bird, labels=["a"] * 9, **edges)
+            heard = list(islice(events, 9 + was_published))
+        with open_outlets(config) as restarted:
+            next_bout = threading.Thread(target=lambda: (greet(restarted), publish(restarted, labels="z")))
+            next_bout.start()
+            heard += islice(events, 2 - was_published)
+            next_bout.join()
+    assert [event["labels"][0] for event in heard[9:]] == ["a", "z"]

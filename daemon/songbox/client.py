@@ -142,7 +142,10 @@ class Subscription:
             for link in self._links:
                 while link.ready:
                     event = link.ready.popleft()
-                    if (name := topic(event["type"], event["box"])).startswith(self._topics):
+                    name = topic(event["type"], event["box"])
+                    # A bout that was published just before a crash is recovered under the same `seq`.
+                    is_new = event["seq"] > self._last_seq.get((event["run"], name), 0)
+                    if is_new and name.startswith(self._topics):
                         self._warn_of_loss(name, event, isinstance(link, _ReplayingLink))
                         return event
             owners = {socket: link for link in self._links for socket in link.sockets()}

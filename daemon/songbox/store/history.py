@@ -15,6 +15,9 @@ from songbox.store.baselines import latest_baseline
 from songbox.store.database import TABLES, Increment, Record, Subject, read_counts, read_events, write
 from songbox.store.songs import LONGEST_BOUT_S
 
+# Later than all that a killed run published, stored or not, so that a resuming subscriber asks for it.
+RECOVERED_SERIAL = 2**40
+
 
 class History(NamedTuple):
     minutes: dict[int, Counts]
@@ -49,6 +52,7 @@ def count_interrupted_bouts(database: sqlite3.Connection) -> None:
         database.execute(f"SELECT max(serial) FROM {table} WHERE run = ?", [run]).fetchone()[0] or 0
         for table in TABLES.values()
     )
+    serial = max(serial, RECOVERED_SERIAL)
     records: list[Record] = []
     for box, bird, break_sample in _boxes_left_listening(database, run):
         # The index by bird finds the last minutes at once; `+run` keeps SQLite off the one by run.
