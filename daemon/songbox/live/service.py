@@ -92,7 +92,7 @@ class _Reloader:
 def _run(daemon: Daemon, signals: set[int], reloader: _Reloader) -> None:
     watchdog_due = 0.0
     while signals.isdisjoint(STOP_SIGNALS) and not daemon.inputs.are_over:
-        daemon.inputs.wait()
+        daemon.wait()
         daemon.tick()
         reloader.step(signals)
         # Fed only here, after a whole tick. A missing card or a full disk is nothing that a restart mends.
