@@ -21,7 +21,7 @@ from songbox_training.fitting.decoding import label_under, with_decoding
 
 SEEDS = (0, 1, 2)
 LARGE_BIRDS = BIRDS[:2]
-MASKED = "aeh"
+MASKED = "aeh"  # Three of the eleven, picked before any was tried.
 
 
 def accuracy(work):

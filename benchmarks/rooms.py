@@ -5,6 +5,7 @@ The sounds are made here, apart from the trainer's augmentation, so that this is
 
 import numpy as np
 import scipy.signal
+import soxr
 from common import label, syllable_error
 
 from songbox.song import SAMPLE_RATE, UNKNOWN
@@ -27,6 +28,7 @@ def changed_rooms(model, recordings):
         "as recorded": lambda audio, _: audio,
         "gain -12 dB": lambda audio, _: audio / 10**0.6,
         "gain +12 dB": lambda audio, _: audio * 10**0.6,
+        "sampled at 22.05 kHz": lambda audio, _: soxr.resample(soxr.resample(audio, 640, 441), 441, 640),
         "50 Hz hum": lambda audio, _: hum(audio, 50),
         "60 Hz hum": lambda audio, _: hum(audio, 60),
         # Three times the amplitude adds nine times the power: 10 dB in all.

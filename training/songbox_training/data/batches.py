@@ -14,7 +14,7 @@ from songbox_training.data.tape import UNLABELLED
 
 TEMPO = 0.25
 TILT = 0.5
-MUFFLED_SHARE = 0.1
+MUFFLED_SHARE = 0.15
 IGNORED = -100
 
 
@@ -29,7 +29,12 @@ class Batch(NamedTuple):
 
 
 def make_batch(
-    composer: Composer, settings: Features, scenes: int, frames: int, rng: np.random.Generator
+    composer: Composer,
+    settings: Features,
+    scenes: int,
+    frames: int,
+    rng: np.random.Generator,
+    muffled_share: float = MUFFLED_SHARE,
 ) -> Batch:
     features = np.empty((scenes, frames, settings.bands), np.float32)
     states = np.zeros((scenes, frames), np.int64)
@@ -46,16 +51,16 @@ def make_batch(
         features[row] = extract(audio, starts, settings)
         _mark(scene.onsets / hop, scene.offsets / hop, scene.classes, states[row], shifts[row])
         if composer.augments:
-            features[row] += _another_microphone(settings.bands, rng)
+            features[row] += _another_microphone(settings.bands, rng.random() < muffled_share, rng)
     return Batch(features, states, shifts)
 
 
-def _another_microphone(bands: int, rng: np.random.Generator) -> Floats:
-    """A smooth change of the log spectrum, at times with the highest bands rolled off."""
+def _another_microphone(bands: int, muffled: bool, rng: np.random.Generator) -> Floats:
+    """A smooth change of the log spectrum. Muffled, it loses its treble, as at a low sample rate."""
     height, waves = np.linspace(0, 1, bands), np.arange(1, 5)
     change = rng.normal(0, TILT / waves) @ np.cos(np.pi * np.outer(waves, height))
-    if rng.random() < MUFFLED_SHARE:
-        change -= rng.uniform(5, 60) * np.maximum(height - rng.uniform(0.55, 1), 0)
+    if muffled:
+        change -= np.clip(10 ** rng.uniform(1, 3) * (height - rng.uniform(0.45, 0.9)), 0, rng.uniform(4, 25))
     return np.asarray(change, np.float32)
 
 

@@ -32,7 +32,7 @@ class Learner:
         self, manifest: Manifest, composer: Composer, steps: int, device: str, rng: np.random.Generator
     ) -> None:
         self._features, self._rng, self._device = manifest.features, rng, device
-        examples = make_batch(composer, self._features, 64, FRAMES, rng).features
+        examples = make_batch(composer, self._features, 64, FRAMES, rng, muffled_share=0).features
         self._learning = learning = cdnn.Cdnn(len(manifest.classes), torch.from_numpy(examples)).to(device)
         self.network = copy.deepcopy(learning).requires_grad_(False)
 
