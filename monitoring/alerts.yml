@@ -39,6 +39,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refused its new config. Its log says why."
+      - alert: SongboxBadModel
+        expr: songbox_alert{alert="bad_model"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) is recorded but not labelled. Mend its model and reload."
       - alert: SongboxDeadMicrophone
         expr: songbox_alert{alert="dead_microphone"} == 1
         for: 1m

@@ -172,3 +172,15 @@ tests:
             exp_annotations:
               summary: box1 (finch) has changed how often e follows c d.
       - {eval_time: 7h, alertname: SongboxGrammarChanged}
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="bad_model",box="box1",bird="finch"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxBadModel}
+      - eval_time: 20m
+        alertname: SongboxBadModel
+        exp_alerts:
+          - exp_labels: {alert: bad_model, box: box1, bird: finch, severity: critical}
+            exp_annotations:
+              summary: box1 (finch) is recorded but not labelled. Mend its model and reload.

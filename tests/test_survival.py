@@ -18,7 +18,7 @@ import soundfile
 from rig import ROOT, Rig, box, saved_song, song_file, songbox, stored, wait_for
 from sound_servers import play, private_env, pulse_card
 
-from songbox.demo import synth
+from songbox.demo import MODEL_PATH, synth
 from songbox.recordings.audio import read_audio
 
 # Loaded by every Python process of the daemon, so that the computer's own clock is left alone.
@@ -129,6 +129,26 @@ def test_a_reload_changes_some_boxes_and_the_others_lose_no_sample(tmp_path, mod
     assert sorted(name for name, _, _ in counted) == sorted(
         ["steady", "removed", "added", *["swapped", "renamed", "new"] * 2]
     )
+
+
+def test_a_bad_model_at_the_start_costs_no_recording(tmp_path):
+    song_file(tmp_path / "a.wav", 2)
+    (damaged := tmp_path / "damaged.songbox").write_bytes(MODEL_PATH.read_bytes()[:-100])
+    good = box("good", file="a.wav", loop=True)
+    boxes = [good | {"name": "bad", "bird": "unlucky", "model": damaged}, good]
+    with Rig(tmp_path, boxes) as rig:
+        rig.expect("bout", box="good")
+        assert (
+            "damaged.songbox" in rig.expect("status", box="bad", state="listening")[0]["alerts"]["bad_model"]
+        )
+        assert rig.metric("songbox_alert", alert="bad_model") == 1
+        assert "INFO reloaded" in rig.reload(boxes, keep_song_days=9)
+        shutil.copy(MODEL_PATH, damaged)
+        assert "INFO reloaded" in rig.reload(boxes)
+        rig.expect("bout", box="bad")
+        assert rig.alerts("bad") == set()
+        rig.stop()
+    assert any(path.match("unlucky/*/*_unlabelled.wav") for path in saved_song(tmp_path))
 
 
 def test_a_stepped_clock_and_summer_time_neither_lose_nor_double_an_hour(tmp_path):

@@ -15,7 +15,13 @@ Count = Annotated[int, Meta(ge=0)]
 Bits = Annotated[float, Meta(ge=0)]
 State = Literal["starting", "listening", "gap", "lost", "ended", "stopped"]
 Alert = Literal[
-    "dead_microphone", "clipping", "not_singing", "labels_drifted", "wrong_bird", "unfamiliar_song"
+    "bad_model",
+    "dead_microphone",
+    "clipping",
+    "not_singing",
+    "labels_drifted",
+    "wrong_bird",
+    "unfamiliar_song",
 ]
 
 

@@ -56,6 +56,9 @@ def check(config: ConfigArgument = DEFAULT_CONFIG) -> None:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise SongboxError(f"{config}: `state_dir`: {nearest} is not a folder that you can write to")
     prepared = prepare(loaded)
+    if prepared.bad_models:
+        faults = prepared.bad_models.items()
+        raise SongboxError("\n".join(f"box {name}: `model`: {fault}" for name, fault in faults))
     for box in loaded.box:
         model = prepared.models.get(box.name)
         labels = f"{len(model.manifest.labels)} classes" if model else "no model, so only recorded"
@@ -65,5 +68,5 @@ def check(config: ConfigArgument = DEFAULT_CONFIG) -> None:
     for line in (f"provider: {prepared.recogniser.provider}", *prepared.advice):
         typer.echo(line)
     if prepared.absent_cards:
-        raise SongboxError("\n".join(prepared.absent_cards))
+        raise SongboxError("\n".join(dict.fromkeys(prepared.absent_cards.values())))
     typer.echo(f"{config} is ready to run.")

@@ -20,6 +20,7 @@ class Health:
             DriftWatch(validation),
             SingerWatch(box.bird, judge),
         )
+        self.model_fault = ""
         self.configure(box)
 
     def configure(self, box: Box) -> None:
@@ -34,5 +35,7 @@ class Health:
         return "on" if self._lights.holds(now) else "off"
 
     def alerts(self, now: float, is_listening: bool) -> dict[Alert, str]:
-        sound = self.sound.alerts(self._quiet_hours, self.lights(now) != "off") if is_listening else {}
-        return sound | self.singer.alerts | self.drift.alerts
+        alerts = self.sound.alerts(self._quiet_hours, self.lights(now) != "off") if is_listening else {}
+        if self.model_fault:
+            alerts["bad_model"] = f"song is not labelled until you mend this and reload: {self.model_fault}"
+        return alerts | self.singer.alerts | self.drift.alerts

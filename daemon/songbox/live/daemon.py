@@ -107,6 +107,7 @@ class Daemon:
             live.config = box
             live.counting.choose(plan.prepared.baselines.get(name))
             live.health.configure(box)
+            live.health.model_fault = plan.prepared.bad_models.get(name, "")
             if name not in kept and source.state != "starting":
                 state = source.state if name in source.rows else "ended"
                 live.changed(Change(name, state, source.position, detail=source.fault))

@@ -23,49 +23,71 @@ class Prepared(NamedTuple):
     models: dict[str, "Model"]  # by box, in the recogniser's order
     recogniser: "Recogniser"
     identifier: "Identifier"
-    absent_cards: list[str]  # a message for each
+    bad_models: dict[str, str]  # a message, by box
+    absent_cards: dict[str, str]  # a message, by `device`
     advice: list[str]
     baselines: dict[str, Baseline]  # by box, where the config names one
 
 
 def prepare(config: Config) -> Prepared:
-    """Load everything that the config names, or say which key is at fault."""
+    """Load everything that the config names, or say which key is at fault.
+
+    A bad model or an absent card is only noted, as it must not cost any box its recording.
+    """
     load_keys(config)
     with ThreadPoolExecutor(1) as background:
         # Listing cards and importing the recogniser are both slow, so they overlap.
         devices = background.submit(list_devices if any(box.device for box in config.box) else list)
         from songbox.identity import Identifier
-        from songbox.model import load_model
         from songbox.providers import unused_gpu_advice
         from songbox.recogniser import Recogniser
 
-        load_once = functools.cache(load_model)
-        models = {}
+        models, bad_models = _load_models(config.box, try_each=False)
         for box in config.box:
-            if box.model:
-                with _blame(box, "`model`: "):
-                    models[box.name] = load_once(Path(box.model))
             if box.file:
                 with _blame(box, "`file`: "):
                     _try_file(Path(box.file), box.channel)
-        recogniser = Recogniser(list(models.values()), config.provider, config.step_ms)
+        try:
+            recogniser = Recogniser(list(models.values()), config.provider, config.step_ms)
+        except SongboxError:  # perhaps one network reads well but does not run
+            models, bad_models = _load_models(config.box, try_each=True)
+            recogniser = Recogniser(list(models.values()), config.provider, config.step_ms)
         try:
             absent_cards = _find_cards(config.box, devices.result())
         except NoSuchDeviceError as error:
-            absent_cards = [str(error)]
+            absent_cards = {box.device: str(error) for box in config.box if box.device}
 
     advice = [f"other computers can read {config.http} with no password"] if config.public_http else []
     if models and recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
         advice.append(unused_gpu)
-    identifier = Identifier({box.bird: models[box.name] for box in config.box if box.model})
-    return Prepared(models, recogniser, identifier, absent_cards, advice, _load_baselines(config.box, models))
+    identifier = Identifier({box.bird: models[box.name] for box in config.box if box.name in models})
+    baselines = _load_baselines(config.box, models)
+    return Prepared(models, recogniser, identifier, bad_models, absent_cards, advice, baselines)
+
+
+def _load_models(boxes: list[Box], try_each: bool) -> tuple[dict[str, "Model"], dict[str, str]]:
+    from songbox.model import load_model
+    from songbox.recogniser import Recogniser
+
+    load_once = functools.cache(load_model)
+    models, faults = {}, {}
+    for box in boxes:
+        if box.model:
+            try:
+                model = load_once(Path(box.model))
+                if try_each:
+                    Recogniser([model], "cpu")
+                models[box.name] = model
+            except SongboxError as error:
+                faults[box.name] = str(error)
+    return models, faults
 
 
 def _load_baselines(boxes: list[Box], models: dict[str, "Model"]) -> dict[str, Baseline]:
     baselines: dict[str, Baseline] = {}
     birds: dict[str, str] = {}
     for box in boxes:
-        if box.baseline:
+        if box.baseline and box.name in models:
             with _blame(box, "`baseline`: "):
                 baselines[box.name] = baseline = read_baseline(Path(box.baseline))
                 if foreign := sorted(set(baseline.tree.labels) - set(models[box.name].manifest.classes)):
@@ -85,7 +107,7 @@ def _try_file(path: Path, channel: int | None) -> None:
         raise SongboxError(f"{path} holds no audio; choose another recording")
 
 
-def _find_cards(boxes: list[Box], devices: list[Device]) -> list[str]:
+def _find_cards(boxes: list[Box], devices: list[Device]) -> dict[str, str]:
     absent: dict[str, str] = {}
     names: dict[Device, str] = {}
     cards = list({box.device for box in boxes if box.device})
@@ -99,7 +121,7 @@ def _find_cards(boxes: list[Box], devices: list[Device]) -> list[str]:
                     continue
                 if (name := names.setdefault(device, box.device)) != box.device:
                     raise SongboxError(f"`device` {box.device!r} is the same card as {name!r}; use one name")
-    return list(absent.values())
+    return absent
 
 
 @contextmanager

@@ -86,7 +86,21 @@ class _Reloader:
             if getattr(config, key) != getattr(self._daemon.config, key):
                 raise SongboxError(f"{self._path}: `{key}` has changed; put it back, or restart the daemon")
         self._daemon.inputs.check(config.box)
-        return make_plan(config, self._daemon.outlets)
+        plan = make_plan(config, self._daemon.outlets)
+        self._refuse_new_faults(plan)
+        return plan
+
+    def _refuse_new_faults(self, plan: Plan) -> None:
+        """At the start these are borne. Here there is something better to go on with."""
+        running = self._daemon.boxes
+        for name, fault in plan.prepared.bad_models.items():
+            if name not in running or running[name].health.model_fault != fault:
+                raise SongboxError(f"box {name}: `model`: {fault}")
+        busy_cards = {box.device for box in self._daemon.config.box}
+        for box in plan.config.box:
+            is_heard = box.name in running and running[box.name].state == "listening"
+            if is_heard and box.device in plan.prepared.absent_cards and box.device not in busy_cards:
+                raise SongboxError(plan.prepared.absent_cards[box.device])
 
 
 def _run(daemon: Daemon, signals: set[int], reloader: _Reloader) -> None:
