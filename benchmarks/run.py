@@ -48,7 +48,7 @@ def daemon(work):
     return {
         "8 silent": live.measure(birds, 8, silent=True, card=True, provider="cpu"),
         "8 singing": live.measure(birds, 8, card=True, provider="cpu"),
-        "32 singing": live.measure(birds, 32, provider="cpu"),
+        "32 singing": live.measure(birds, 32, card=True, provider="cpu"),
         "128 singing": live.measure(birds, 128, provider="cpu"),
     }
 

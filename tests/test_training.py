@@ -78,6 +78,14 @@ def test_a_mostly_silent_recording_at_another_rate_with_a_rare_class_trains_well
     assert next(row.recall for row in result.classes if row.label == rare) > 0.9
 
 
+def test_labels_that_do_not_follow_the_sound_bring_a_warning(tmp_path):
+    audio, segments = synth.sing(0, 30, seed=1)
+    labels = np.random.default_rng(0).choice(list("xyz"), len(segments))
+    write(tmp_path / "a.wav", audio, [(*s[:2], label) for s, label in zip(segments, labels, strict=True)])
+    run = songbox("train", tmp_path, "--out", tmp_path / "model", "--steps", 100)
+    assert run.returncode == 0 and "errs far more" in run.stderr
+
+
 def test_the_model_listens_only_to_the_band_that_its_recordings_hold(tmp_path):
     write(tmp_path / "low.wav", *synth.sing(0, 8, seed=1), rate=16_000)
     assert train(find_labelled([tmp_path]), 20).model.manifest.features.high_hz == 7200

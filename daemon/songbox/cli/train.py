@@ -14,6 +14,7 @@ from songbox.cli.terminal import show_warnings
 from songbox.errors import SongboxError
 
 DEFAULT_STEPS = 2400
+POOR_ERROR = 0.1
 
 
 def train(
@@ -49,6 +50,12 @@ def train(
     if trained.validation:
         typer.echo("\nOn song that was held out of training until it was scored:")
         print_score(trained.validation)
+        if (trained.validation.syllable_error or 0) > POOR_ERROR:
+            typer.echo(
+                "songbox: warning: this model errs far more than is usual; check the labels of the classes "
+                "that it muddles, and label more song or raise --steps",
+                err=True,
+            )
     checked = {row.label for row in trained.validation.classes if row.count} if trained.validation else set()
     if unchecked := [label for label in labels if label not in checked]:
         typer.echo(f"Not scored, as no example was held out: {', '.join(unchecked)}")
