@@ -42,7 +42,7 @@ def run_batch(
         if held_hz < needed_hz and warned_hz.setdefault(held_hz, path) == path:
             log.warning(
                 "%s, and any recording at its sample rate, holds sound up to %d Hz but the model listens up "
-                "to %d Hz, so many labels may be wrong; train a model on recordings at this rate",
+                "to %d Hz, so more labels may be wrong; train a model on recordings at this rate",
                 path,
                 held_hz,
                 needed_hz,
