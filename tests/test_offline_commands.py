@@ -72,7 +72,7 @@ def test_a_rate_too_low_for_the_model_is_warned_of_once(tmp_path, caplog, rate, 
     for path in recordings:
         soundfile.write(path, np.zeros(100), rate)
     assert list(run_batch(load_model(MODEL_PATH), "cpu", recordings, lambda _, heard: [*heard])) == [[], []]
-    assert caplog.text.count("many labels may be wrong") == warnings
+    assert caplog.text.count("more labels may be wrong") == warnings
 
 
 def test_another_sample_rate_gives_the_same_times(songbox, data, tmp_path):
