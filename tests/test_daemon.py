@@ -126,6 +126,7 @@ def test_listen_prints_events_and_capture_dies_with_the_daemon(tmp_path):
         with subprocess.Popen(command, stdout=subprocess.PIPE) as listener:
             printed = json.loads(listener.stdout.readline())
             listener.send_signal(signal.SIGINT)
+            listener.communicate(timeout=30)  # closing its pipe under it would be another way to end
         assert listener.returncode == 0
         wait_for(lambda: printed in rig.events)
 

@@ -16,6 +16,7 @@ from rapidfuzz.distance import Levenshtein
 from rig import Rig, assert_match_schemas, box, label_offline, song_file, songbox, stored, wait_for
 from sound_servers import jack_server, play, private_env, pulse_card
 
+from songbox.capture.source import RETRY_S
 from songbox.demo import MODEL_PATH
 from songbox.demo.launch import write_config
 from songbox.recordings.audio import read_audio
@@ -170,7 +171,7 @@ def test_two_cards_at_once_and_then_one_dies(tmp_path, env):
         "stopped",
     }
     # The time without a card was counted, so samples and wall clock still agree.
-    assert max(event["lost_samples"] for event in rig.select("status", box="right")) > 2 * 32_000
+    assert max(event["lost_samples"] for event in rig.select("status", box="right")) > RETRY_S * 32_000
     before, after = (
         event["onset_time"] - event["onset_sample"] / 32_000 for event in rig.select("bout", box="right")
     )
