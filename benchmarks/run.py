@@ -50,6 +50,7 @@ def daemon(work):
         "8 singing": live.measure(birds, 8, card=True, provider="cpu"),
         "32 singing": live.measure(birds, 32, card=True, provider="cpu"),
         "128 singing": live.measure(birds, 128, provider="cpu"),
+        "128 singing, on cards": live.measure(birds, 128, card=True, provider="cpu"),
     }
 
 

@@ -27,8 +27,8 @@ def headlines(results):
 
     training, labelling, boxes = (
         "Training (CPU s)",
-        "File to labels, one core (x real time)",
-        "Live boxes per core",
+        "Labelling (x real time)",
+        "Live boxes per core of CPU time",
     )
     put(training, "songbox", "accuracy", "gy6or6 2min", "train_cpu_s")
     if "speed" in results:
@@ -49,10 +49,10 @@ def show(results, picture):
         table.add_row(measure, *(_number(figures[tool]) if tool in figures else "" for tool in TOOLS))
     Console(width=130).print(table)
 
-    figure = Figure(figsize=(12, 6.5), layout="constrained")
+    figure = Figure(figsize=(15, 4.4), layout="constrained")
     compared = {measure: figures for measure, figures in rows.items() if "songbox" in figures}
     for number, (measure, figures) in enumerate(compared.items(), 1):
-        axes = figure.add_subplot(3, 3, number, frame_on=False, xticks=[])
+        axes = figure.add_subplot(2, 4, number, frame_on=False, xticks=[])
         axes.set_title(measure, loc="left", fontsize=11)
         colours = ["#0b6e99" if tool == "songbox" else "#b5b5b5" for tool in figures]
         bars = axes.barh(list(figures), list(figures.values()), color=colours)
