@@ -7,10 +7,11 @@ import statistics
 from pathlib import Path
 
 import numpy as np
-from common import BIRDS, SONG, label, load, run, score_of, trained, training_folder, write_recording
+from common import BIRDS, SONG, label, load, run, score_of, trained, training_folder
 from msgspec.structs import replace
 from rapidfuzz.distance import Levenshtein
 
+from songbox.demo.synth import write_recording
 from songbox.model import load_model
 from songbox.offline.score import score
 from songbox.recordings.audio import duration_s

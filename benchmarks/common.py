@@ -1,6 +1,5 @@
 """What the benchmarks share: the data, running commands, and labelling in memory."""
 
-import csv
 import os
 import resource
 import subprocess
@@ -9,15 +8,13 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import soundfile
-
 from songbox.offline.label import label_blocks
 from songbox.offline.score import score
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_audio
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.labels import read_labels, to_segment
-from songbox.song import SAMPLE_RATE, Segment
+from songbox.song import SAMPLE_RATE
 
 ROOT = Path(__file__).parent.parent
 SONG = Path(os.environ.get("SONGBOX_DATA", ROOT.parent / "shared")) / "song"
@@ -60,13 +57,6 @@ def trained(work, name, *arguments):
 def training_folder(bird):
     """About two minutes of song."""
     return SONG / bird / ("train-2min" if (SONG / bird / "train-2min").exists() else "train")
-
-
-def write_recording(path, audio, segments):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, audio, SAMPLE_RATE)
-    with path.with_suffix(".csv").open("w", newline="") as file:
-        csv.writer(file).writerows([Segment._fields, *segments])
 
 
 def load(folder):

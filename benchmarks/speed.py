@@ -8,8 +8,9 @@ import numpy as np
 import soundfile
 import splices
 from accuracy import default_training
-from common import BIRDS, SONG, SONGBOX, load, run, syllable_error, trained, training_folder, write_recording
+from common import BIRDS, SONG, SONGBOX, load, run, syllable_error, trained, training_folder
 
+from songbox.demo.synth import write_recording
 from songbox.model import load_model
 from songbox.recordings.audio import duration_s
 from songbox.recordings.folders import find_audio

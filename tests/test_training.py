@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from songbox.demo import synth
 from songbox.model import load_model
+from songbox.offline.label import label_blocks
 from songbox.offline.score import score
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.folders import find_labelled
@@ -45,7 +46,7 @@ def songbox(*arguments):
 
 def score_on(model, audio, truth):
     recogniser = Recogniser([model], "cpu", OFFLINE_STEP_MS)
-    heard = [syllable for _, syllable in recogniser.hear({0: audio})] + recogniser.finish(0)
+    heard = label_blocks(recogniser, [audio])
     return score([(truth, [to_segment(syllable) for syllable in heard], len(audio) / SAMPLE_RATE)])
 
 

@@ -74,14 +74,18 @@ def sing(bird: int, seconds: float, seed: int) -> tuple[Audio, list[Segment]]:
 
 def write_recordings(folder: Path, bird: int, seconds: float, seed: int) -> None:
     """Write this much song as WAV files with CSV labels, ready for `songbox train`."""
-    folder.mkdir(parents=True, exist_ok=True)
     count = max(1, round(seconds / RECORDING_S))
     for number, file_seed in enumerate(np.random.SeedSequence(seed).generate_state(count)):
         audio, segments = sing(bird, seconds / count, int(file_seed))
-        path = folder / f"synthetic{bird}_{number:03}.wav"
-        soundfile.write(path, audio, SAMPLE_RATE, "PCM_16")
-        with path.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([Segment._fields, *segments])
+        write_recording(folder / f"synthetic{bird}_{number:03}.wav", audio, segments)
+
+
+def write_recording(path: Path, audio: Audio, segments: list[Segment]) -> None:
+    """A 16-bit WAV or FLAC file, with its labels beside it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, audio, SAMPLE_RATE, "PCM_16")
+    with path.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([Segment._fields, *segments])
 
 
 def _repertoire(bird: int) -> list[Sound]:
