@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 from songbox.model import Manifest, Model
 from songbox.model.manifest import PARTS, Decoding, Features
 from songbox.recogniser.decoder import Decoder, entry_scores
+from songbox.recogniser.network import Heads
 from songbox_training.fitting.grammar import fit_hmm
 
 HOP = Features().hop_samples
@@ -39,9 +40,8 @@ def decode(model, logits, sizes=(7,), shifts=None):
     for size in itertools.cycle(sizes):
         piece, settled = slice(at, at + size), decoder.settled_samples()[0]
         ending = np.array([at + size >= len(logits)])
-        decided = decoder.decode(
-            logits[None, piece], shifts[None, piece], np.array([len(logits[piece])]), ending
-        )
+        heads = Heads(logits[None, piece], None, shifts[None, piece])
+        decided = decoder.decode(heads, np.array([len(logits[piece])]), ending)
         heard += [(syllable, at, settled) for _, syllable in decided]
         at += size
         if ending[0]:

@@ -208,7 +208,7 @@ def test_the_stacked_network_matches_torch(models, untrained, provider):
         stack.features[:] = 99
         stack.features[1, :frames] = features[0, at : at + frames]
         stack.run(np.array([2, frames]))
-        np.testing.assert_allclose(stack.logits[1, :frames], wanted[0, at : at + frames], atol=1e-4)
+        np.testing.assert_allclose(stack.heads.logits[1, :frames], wanted[0, at : at + frames], atol=1e-4)
         at += frames
 
 

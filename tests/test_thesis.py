@@ -39,7 +39,7 @@ def test_the_stacked_onnx_ensemble_matches_torch(wide):
     for piece in features.split(25, dim=1):
         stack.features[:] = piece.numpy()
         stack.run(np.array([3, 25]))
-        streamed.append(stack.logits[1].copy())
+        streamed.append(stack.heads.logits[1].copy())
     wanted = sum(network(features)[0] for network in networks).detach() / 2
     np.testing.assert_allclose(np.concatenate(streamed)[STRIDE - 1 :: STRIDE], wanted, atol=1e-3)
 

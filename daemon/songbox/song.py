@@ -21,6 +21,18 @@ class Syllable(NamedTuple):
     confidence: float
 
 
+class Early(NamedTuple):
+    """A syllable named while it is still being sung."""
+
+    onset_sample: int
+    decided_sample: int
+    """How far the stream had been heard: nothing from this sample on had a say."""
+    label: str
+    confidence: float
+    before: tuple[Syllable, ...]
+    """The latest syllables before it, the oldest first. The newest are only the decoder's best guess."""
+
+
 class Segment(NamedTuple):
     """A row of a label file."""
 

@@ -1,6 +1,7 @@
-"""Lays out many boxes' HMMs for the Viterbi search, and turns what it decides into syllables."""
+"""Lays out many boxes' HMMs for the Viterbi search, and turns what is decided into syllables."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,8 +10,13 @@ from numpy.typing import NDArray
 from songbox.model import Model
 from songbox.model.manifest import PARTS, Decoding
 from songbox.recogniser import viterbi
+from songbox.recogniser.early import Watcher
 from songbox.recogniser.features import Floats
-from songbox.song import Syllable
+from songbox.recogniser.network import Heads
+from songbox.song import Early, Syllable
+
+MAX_BEFORE = 32
+"""How many syllables an early label is told of."""
 
 
 class Decoder:
@@ -31,9 +37,11 @@ class Decoder:
         self._entry_score = np.zeros((slots, contexts, classes), np.float32)
         self._tokens = np.zeros((slots, contexts, PARTS + 1), viterbi.TOKEN)
         self._records = np.zeros((slots, (wait + 2) * contexts), viterbi.RECORD)
-        self._decided = np.zeros(slots * (frames + wait + 2), viterbi.DECIDED)
+        # A syllable takes PARTS frames, and a peek comes at most every other frame.
+        self._rows = np.zeros(slots * (frames + 2) * (wait // PARTS + 3), viterbi.ROW)
+        self._watcher = Watcher(models, frames)
         self._origin = np.zeros(slots, np.int64)
-        self._last_offset = [0] * slots
+        self._latest = [deque[Syllable](maxlen=MAX_BEFORE) for _ in models]
 
         for slot, model in enumerate(models):
             stream, decoding = self._streams[slot], model.manifest.decoding
@@ -53,7 +61,9 @@ class Decoder:
         stream["decided"] = tokens["record"] = viterbi.NONE
         tokens["score"] = viterbi.DEAD
         tokens["score"][0, viterbi.SILENCE] = 0
-        self._origin[slot] = self._last_offset[slot] = first_sample
+        self._origin[slot] = first_sample
+        self._latest[slot].clear()
+        self._watcher.reset(slot)
 
     def take_over(self, slot: int, old: "Decoder", old_slot: int) -> None:
         """Go on with another decoder's stream, which has the same model."""
@@ -61,18 +71,31 @@ class Decoder:
         contexts, records = stream["contexts"], stream["records"]
         self._tokens[slot, :contexts] = old._tokens[old_slot, :contexts]
         self._records[slot, :records] = old._records[old_slot, :records]
-        self._origin[slot], self._last_offset[slot] = old._origin[old_slot], old._last_offset[old_slot]
+        self._origin[slot], self._latest[slot] = old._origin[old_slot], old._latest[old_slot].copy()
+        self._watcher.take_over(slot, old._watcher, old_slot)
 
     def decode(
-        self, logits: Floats, shifts: Floats, valid_frames: NDArray[np.int64], ending: NDArray[np.bool_]
-    ) -> list[tuple[int, Syllable]]:
-        """The (slot, syllable) pairs that these frames decide. Streams marked in `ending` end with them."""
-        tables = self._newest_class, self._next_context, self._entry_score
-        state = self._tokens, self._records
-        count = viterbi.search(
-            self._streams, *tables, *state, logits, shifts, valid_frames, ending, self._decided
-        )
-        return [(row[0], self._syllable(*row)) for row in self._decided[:count].tolist()]
+        self, heads: Heads, valid_frames: NDArray[np.int64], ending: NDArray[np.bool_]
+    ) -> list[tuple[int, Syllable | Early]]:
+        """What these frames decide, and for which slot. Streams marked in `ending` end with them."""
+        logits, early_logits, shifts = heads
+        named = iter(() if early_logits is None else self._watcher.watch(early_logits, valid_frames))
+        tables = self._streams, self._newest_class, self._next_context, self._entry_score
+        state, peeks = (self._tokens, self._records), self._watcher.moments
+        count = viterbi.search(*tables, *state, logits, shifts, valid_frames, peeks, ending, self._rows)
+
+        heard: list[tuple[int, Syllable | Early]] = []
+        guesses: list[Syllable] = []
+        for kind, slot, *row in self._rows[:count].tolist():
+            if kind == viterbi.DECIDED:
+                self._latest[slot].append(syllable := self._syllable(slot, *row))
+                heard.append((slot, syllable))
+            elif kind == viterbi.GUESSED:
+                guesses.insert(0, self._syllable(slot, *row))
+            else:
+                heard.append((slot, self._early(slot, guesses, *next(named))))
+                guesses = []
+        return heard
 
     def is_quiet(self) -> bool:
         # Even in silence, some path has only just tried the start of a syllable.
@@ -83,12 +106,24 @@ class Decoder:
         return self._origin + np.maximum(settled, 0)
 
     def _syllable(self, slot: int, sung: int, onset: float, offset: float, evidence: float) -> Syllable:
-        origin = int(self._origin[slot])
+        origin, latest = int(self._origin[slot]), self._latest[slot]
         # The network moves each boundary on its own, so two could cross.
-        onset_sample = max(origin + round(onset * self._hop), self._last_offset[slot])
-        offset_sample = self._last_offset[slot] = max(origin + round(offset * self._hop), onset_sample + 1)
+        onset_sample = max(origin + round(onset * self._hop), latest[-1].offset_sample if latest else origin)
+        offset_sample = max(origin + round(offset * self._hop), onset_sample + 1)
         sureness = confidence(evidence, self._manifests[slot].decoding)
         return Syllable(onset_sample, offset_sample, self._classes[slot][sung], sureness)
+
+    def _early(
+        self, slot: int, guesses: list[Syllable], sung: int, onset: float, decided: int, probability: float
+    ) -> Early:
+        origin = int(self._origin[slot])
+        onset_sample = origin + max(round(onset * self._hop), 0)
+        # If the label was slow in coming, the search has reached this very syllable.
+        others = (guess for guess in guesses if guess.onset_sample < onset_sample - PARTS * self._hop)
+        before = (*self._latest[slot], *others)[-MAX_BEFORE:]
+        return Early(
+            onset_sample, origin + decided * self._hop, self._classes[slot][sung], probability, before
+        )
 
 
 def entry_scores(model: Model) -> Floats:

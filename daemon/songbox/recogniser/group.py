@@ -11,7 +11,7 @@ from songbox.providers import Provider
 from songbox.recogniser.decoder import Decoder
 from songbox.recogniser.features import Floats, extract
 from songbox.recogniser.network import StackedNetwork
-from songbox.song import SAMPLE_RATE, Audio, Syllable
+from songbox.song import SAMPLE_RATE, Audio, Early, Syllable
 
 Counts = NDArray[np.int64]
 
@@ -35,7 +35,7 @@ class Group:
         self.decoder = Decoder(models, self._frames)
         self._step()  # Loads the compiled code now, not under the first syllable.
 
-    def hear(self, audio: Mapping[int, Audio]) -> list[tuple[int, Syllable]]:
+    def hear(self, audio: Mapping[int, Audio]) -> list[tuple[int, Syllable | Early]]:
         heard, room = [], self._frames * self._hop
         for start in range(0, max(map(len, audio.values()), default=0), room):
             filled = self._filled.tolist()
@@ -55,7 +55,7 @@ class Group:
         padding = self._delay_frames * self._hop + (self._overlap - self._filled) % self._hop
         heard = self.hear({slot: np.zeros(padding[slot], np.float32) for slot in slots})
         ending = np.isin(np.arange(len(ends)), slots)
-        heard += self.decoder.decode(self.network.logits, self.network.shifts, 0 * self._filled, ending)
+        heard += self.decoder.decode(self.network.heads, 0 * self._filled, ending)
 
         self._audio[slots], self._filled[slots] = 0, self._overlap
         self.network.reset(slots)
@@ -65,7 +65,7 @@ class Group:
         return [
             (slot, syllable._replace(offset_sample=min(syllable.offset_sample, ends[slot])))
             for slot, syllable in heard
-            if syllable.onset_sample < ends[slot]
+            if isinstance(syllable, Syllable) and syllable.onset_sample < ends[slot]
         ]
 
     def take_over(self, old: "Group", old_slots: dict[int, int]) -> None:
@@ -76,14 +76,14 @@ class Group:
             self._next_sample[slot] = old._next_sample[old_slot]
             self.decoder.take_over(slot, old.decoder, old_slot)
 
-    def _step(self) -> list[tuple[int, Syllable]]:
+    def _step(self) -> list[tuple[int, Syllable | Early]]:
         valid_frames = (self._filled - self._overlap) // self._hop
         starts, rows = _windows(valid_frames, self._hop, self._audio.shape[1], self._frames)
         features = extract(self._audio.reshape(-1), starts, self._settings)
         self.network.features.reshape(-1, features.shape[1])[rows] = features
         _drop(self._audio, self._filled, valid_frames * self._hop)
         self.network.run(valid_frames)
-        return self.decoder.decode(self.network.logits, self.network.shifts, valid_frames, self._none_ending)
+        return self.decoder.decode(self.network.heads, valid_frames, self._none_ending)
 
 
 @njit(cache=True, nogil=True)

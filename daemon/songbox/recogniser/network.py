@@ -1,6 +1,7 @@
 """Runs the networks of many boxes as one graph, with weights and state kept on the device."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,14 @@ from songbox.recogniser.features import Floats
 from songbox.recogniser.session import open_session, ort
 
 
+class Heads(NamedTuple):
+    """The network's outputs, named as in its graph. Each is [box, frame, output]."""
+
+    logits: Floats
+    early_logits: Floats | None
+    shifts: Floats
+
+
 class StackedNetwork:
     """Models of one architecture. Each `run` takes up to `frames` frames for each of them."""
 
@@ -20,8 +29,9 @@ class StackedNetwork:
         boxes, first = len(models), models[0].graph
         classes = max(len(model.manifest.classes) for model in models)
         self.features = np.zeros((boxes, frames, models[0].manifest.features.bands), np.float32)
-        self.logits = np.zeros((boxes, frames, 1 + PARTS * classes), np.float32)
-        self.shifts = np.zeros((boxes, frames, 2), np.float32)
+        logits = np.zeros((boxes, frames, 1 + PARTS * classes), np.float32)
+        early_logits = None if models[0].manifest.early_delay_frames is None else logits.copy()
+        self.heads = Heads(logits, early_logits, np.zeros((boxes, frames, 2), np.float32))
 
         inputs: dict[str, NDArray[np.generic]] = {
             **{name: _stack([model.graph.weights[name] for model in models]) for name in first.weights},
@@ -43,11 +53,11 @@ class StackedNetwork:
         self._bindings = [self._bind(*self._caches), self._bind(*reversed(self._caches))]
         for _ in self._bindings:
             self.run(np.zeros(boxes, np.int64))
-        if not np.isfinite(self.logits).all():
+        if not np.isfinite(logits).all():
             raise ValueError("its output is not finite")
 
     def run(self, valid_frames: NDArray[np.int64]) -> None:
-        """From `features` to `logits` and `shifts`. Each box's state moves on by its valid frames alone."""
+        """From `features` to `heads`. Each box's state moves on by its valid frames alone."""
         self._inputs[graph.FEATURES].update_inplace(self.features)
         self._inputs[graph.VALID_FRAMES].update_inplace(valid_frames.reshape(-1, 1, 1))
         self._session.run_with_iobinding(self._bindings[0])
@@ -71,8 +81,9 @@ class StackedNetwork:
             binding.bind_ortvalue_input(name, value)
         for name, value in write.items():
             binding.bind_ortvalue_output(graph.NEXT + name, value)
-        for name, values in ((graph.LOGITS, self.logits), (graph.SHIFTS, self.shifts)):
-            binding.bind_output(name, "cpu", 0, np.float32, values.shape, values.ctypes.data)
+        for name, values in self.heads._asdict().items():
+            if values is not None:
+                binding.bind_output(name, "cpu", 0, np.float32, values.shape, values.ctypes.data)
         return binding
 
 

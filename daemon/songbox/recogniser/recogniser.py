@@ -10,7 +10,7 @@ from songbox.errors import SongboxError
 from songbox.model import Model
 from songbox.providers import Provider
 from songbox.recogniser.group import Group
-from songbox.song import Audio, Syllable
+from songbox.song import Audio, Early, Syllable
 
 OFFLINE_STEP_MS = 1000
 """Nobody waits on a file's next syllable, and long steps are cheaper."""
@@ -26,7 +26,9 @@ class Recogniser:
     def __init__(self, models: Sequence[Model], provider: Provider = "auto", step_ms: int = 16) -> None:
         alike = defaultdict(list)
         for box, model in enumerate(models):
-            alike[model.graph.architecture, model.manifest.features, model.manifest.delay_frames].append(box)
+            manifest = model.manifest
+            delays = manifest.delay_frames, manifest.early_delay_frames
+            alike[model.graph.architecture, manifest.features, delays].append(box)
         self._groups = [
             (_open_group([models[box] for box in boxes], step_ms, provider), boxes)
             for boxes in alike.values()
@@ -34,14 +36,17 @@ class Recogniser:
         self._places = {box: (group, slot) for group, boxes in self._groups for slot, box in enumerate(boxes)}
         on_gpu = {group.network.provider for group, _ in self._groups} == {"cuda"}
         self.provider: Provider = "cuda" if on_gpu else "cpu"
+        self.early: list[tuple[int, Early]] = []
+        """The (box, early label) pairs that the latest call of `hear` decided."""
 
     def hear(self, audio: Mapping[int, Audio]) -> list[tuple[int, Syllable]]:
         """Take each box's new audio, of any length, and return the (box, syllable) pairs that it decides."""
         heard = []
         for group, boxes in self._groups:
             by_slot = {slot: audio[box] for slot, box in enumerate(boxes) if box in audio}
-            heard += [(boxes[slot], syllable) for slot, syllable in group.hear(by_slot)]
-        return heard
+            heard += [(boxes[slot], decided) for slot, decided in group.hear(by_slot)]
+        self.early = [(box, decided) for box, decided in heard if isinstance(decided, Early)]
+        return [(box, decided) for box, decided in heard if isinstance(decided, Syllable)]
 
     def finish(self, box: int, next_sample: int = 0) -> list[Syllable]:
         """End a box's stream and return its last syllables. What it hears next starts at `next_sample`."""

@@ -26,7 +26,11 @@ MAX_SHIFT = 2.0
 # Times are in frames from the stream's start. `evidence` sums the class's probability over `frames`.
 TOKEN = np.dtype([("score", "f8"), ("record", "i8"), ("onset", "f8"), ("evidence", "f4"), ("frames", "f4")])
 RECORD = np.dtype([("before", "i8"), ("onset", "f8"), ("offset", "f8"), ("evidence", "f8")])
-DECIDED = np.dtype([("slot", "i8"), ("sung", "i8"), ("onset", "f8"), ("offset", "f8"), ("evidence", "f8")])
+ROW = np.dtype(
+    [("kind", "i8"), ("slot", "i8"), ("sung", "i8"), ("onset", "f8"), ("offset", "f8"), ("evidence", "f8")]
+)
+DECIDED, GUESSED, PEEKED = range(3)
+"""The kinds of row. A peek gives the best path's undecided syllables, newest first, and then PEEKED."""
 STREAM = np.dtype(
     [
         ("contexts", "i8"),
@@ -53,10 +57,11 @@ def search(
     logits: Floats,
     shifts: Floats,
     valid_frames: Table,
+    peeks: Table,
     ending: Table,
-    decided: Table,
+    rows: Table,
 ) -> int:
-    """Search each slot's new frames, and end the streams marked in `ending`. Counts the decided."""
+    """Search each slot's new frames, and end the streams marked in `ending`. Counts the rows written."""
     count = 0
     shares = np.empty(next_context.shape[2], np.float32)
     for slot in range(len(streams)):
@@ -70,15 +75,15 @@ def search(
                 _enter(stream, own, next_context[slot], entry_score[slot], onset)
                 _class_shares(logits[slot, i], stream.classes, shares)
                 _listen(stream, own, sung, logits[slot, i], shares)
-                count = _decide(
-                    stream, own, own_records, sung, stream.frame - stream.max_wait, decided, count
-                )
+                count = _decide(stream, own, own_records, sung, stream.frame - stream.max_wait, rows, count)
             stream.frame += 1
+            if peeks[slot, i]:
+                count = _peek(stream, own, own_records, sung, rows, count)
         if ending[slot] and stream.frame > 0:
             _end(stream, own, own_records)
-            count = _decide(stream, own, own_records, sung, stream.frame, decided, count)
+            count = _decide(stream, own, own_records, sung, stream.frame, rows, count)
         for row in range(first, count):
-            decided[row].slot = slot
+            rows[row].slot = slot
         _settle(stream, own, own_records)
     return count
 
@@ -202,11 +207,32 @@ def _decide(stream: Any, tokens: Table, records: Table, sung: Table, due: int, o
                     agreed = False
         if not agreed:
             return count
-        record, row = records[favourite % len(records)], out[count]
-        row.sung = sung[favourite % stream.contexts]
-        row.onset, row.offset, row.evidence = record.onset, record.offset, record.evidence
+        _write(out[count], DECIDED, sung[favourite % stream.contexts], records[favourite % len(records)])
         stream.decided = favourite
         count += 1
+
+
+@njit(cache=True)
+def _peek(stream: Any, tokens: Table, records: Table, sung: Table, out: Table, count: int) -> int:
+    best = _best(tokens)
+    token, row = tokens.reshape(-1)[best], out[count]
+    if best % (SILENCE + 1) != SILENCE:
+        row.kind, row.sung, row.onset = GUESSED, sung[best // (SILENCE + 1)], token.onset
+        row.offset, row.evidence = stream.frame, token.evidence / token.frames
+        count += 1
+    number = token.record
+    while number > stream.decided:
+        record = records[number % len(records)]
+        _write(out[count], GUESSED, sung[number % stream.contexts], record)
+        number, count = record.before, count + 1
+    out[count].kind = PEEKED
+    return count + 1
+
+
+@njit(cache=True, inline="always")
+def _write(row: Any, kind: int, sung: int, record: Any) -> None:
+    row.kind, row.sung = kind, sung
+    row.onset, row.offset, row.evidence = record.onset, record.offset, record.evidence
 
 
 @njit(cache=True, inline="always")
