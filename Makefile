@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BENCH := build/bench
 BIN := $(VENV)/bin
-TEST_PACKAGES := libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 prometheus systemd
+TEST_PACKAGES := chromium libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 prometheus systemd
 
 .PHONY: demo test lint system-packages schemas demo-model bench peers
 
@@ -36,7 +36,7 @@ demo-model: $(VENV)/.installed-dev
 	$(BIN)/songbox train "$$song" --out "$$song/finch.songbox" --seed 0 && \
 	mv "$$song/finch.songbox" daemon/songbox/demo/
 
-# Without these, the tests that need a virtual sound card, Prometheus or systemd are skipped.
+# Without these, the tests that need a virtual sound card, Chromium, Prometheus or systemd are skipped.
 # Debian starts its prometheus service on installation; the tests run their own and do not need it.
 system-packages:
 	@missing=$$(for package in $(TEST_PACKAGES); do \
