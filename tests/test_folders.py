@@ -57,8 +57,8 @@ def test_recordings_are_paired_with_their_labels(caplog):
 def test_files_without_a_partner_are_left_out_with_a_warning(caplog):
     touch("d/a.wav d/a.csv d/b.wav d/day/c.csv")
     assert [pair.audio for pair in find_labelled(paths("d"))] == paths("d/a.wav")
-    assert "1 recording(s) with no NAME.csv: d/b.wav" in caplog.text
-    assert "1 CSV file(s) with no recording: d/day/c.csv" in caplog.text
+    assert "1 recording(s) with no labels: d/b.wav" in caplog.text
+    assert "1 label file(s) with no recording: d/day/c.csv" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,6 @@ def test_files_without_a_partner_are_left_out_with_a_warning(caplog):
     [
         ("d/a.wav", "no label files in d"),
         ("d/a.wav d/a.flac d/a.csv", "fits both a.flac and a.wav"),
-        ("d/a.wav d/a.csv d/a.wav.csv", "more than one label file"),
     ],
 )
 def test_missing_or_doubtful_labels_are_refused(files, message):

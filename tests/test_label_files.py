@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from songbox.errors import SongboxError
 from songbox.recordings.audio import duration_s
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labels import MAX_FILE_BYTES, read_labels, write_labels
+from songbox.recordings.formats.rows import MAX_FILE_BYTES
+from songbox.recordings.labels import read_labels, write_labels
 from songbox.song import SAMPLE_RATE, Segment, Syllable
 
 HEADER = "onset_s,offset_s,label\n"
@@ -82,7 +83,7 @@ def test_a_bad_row_is_named(path, rows, message):
     [
         (b"", "the file is empty"),
         (b"0.1,0.2,a\n", "needs a header row .* starts with '0.1,0.2,a'"),
-        (b"onset_ms,offset_ms,label\n100,200,a\n", "needs a header row"),
+        (b"from,to,label\n100,200,a\n", "needs a header row"),
         (b"onset_s,offset_s,label,Label\n", "exactly one column named label"),
         (HEADER.encode("utf-16"), "not UTF-8"),
     ],

@@ -1,17 +1,20 @@
-"""Read a recording as one channel at 32 kHz."""
+"""Read a WAV, FLAC or .cbin recording as one channel at 32 kHz."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import soundfile
 import soxr
 
 from songbox.errors import SongboxError
+from songbox.recordings.evtaf import CBIN_SUFFIX, read_rec
 from songbox.song import SAMPLE_RATE, Audio
 
 log = logging.getLogger(__name__)
@@ -25,6 +28,13 @@ _MAX_METADATA_BYTES = 1 << 18
 _SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _MAX_LEVEL = 2.0**31  # no recorder writes more, and far more would overflow a spectrogram
 _UNKNOWN_LENGTH = 2**63 - 1
+_SETTLING_SAMPLES = SAMPLE_RATE // 20
+
+
+class Header(NamedTuple):
+    rate: int
+    channels: int
+    duration_s: float
 
 
 def read_blocks(
@@ -34,15 +44,9 @@ def read_blocks(
 
     `channel` counts from 1; None means the first.
     """
-    channel = 1 if channel is None else channel
     with _open(path) as file:
-        if not 1 <= channel <= file.channels:
-            raise SongboxError(f"{path}: has no channel {channel}; choose from 1 to {file.channels}")
         _warn_if_incomplete(path, file)
-        blocks = _native_blocks(path, file, channel, block_samples)
-        if file.samplerate != SAMPLE_RATE:
-            blocks = _resample(blocks, file.samplerate)
-        for block in blocks:
+        for block in _blocks(path, file, channel, block_samples, range(file.frames)):
             for start in range(0, len(block), block_samples):
                 yield block[start : start + block_samples]
 
@@ -52,16 +56,31 @@ def read_audio(path: Path, channel: int | None = None) -> Audio:
     return np.concatenate([np.empty(0, np.float32), *read_blocks(path, channel=channel)])
 
 
+def read_stretch(path: Path, start_s: float, end_s: float, channel: int | None = None) -> Audio:
+    """That part of `read_audio`, found by seeking. It is cut off at the recording's ends."""
+    first, last = (max(0, round(time_s * SAMPLE_RATE)) for time_s in (start_s, end_s))
+    with _open(path) as file:
+        # Start where a sample of the file falls on one of ours, and early enough for the filter to settle.
+        period = SAMPLE_RATE // math.gcd(SAMPLE_RATE, file.samplerate)
+        lead = max(0, first - _SETTLING_SAMPLES) // period * period
+        start, stop = (sample * file.samplerate // SAMPLE_RATE for sample in (lead, last + _SETTLING_SAMPLES))
+        blocks = _blocks(path, file, channel, BLOCK_SAMPLES, range(start, min(stop, file.frames)))
+        return np.concatenate([np.empty(0, np.float32), *blocks])[first - lead : max(first, last) - lead]
+
+
+def read_header(path: Path) -> Header:
+    with _open(path) as file:
+        return Header(file.samplerate, file.channels, file.frames / file.samplerate)
+
+
 def duration_s(path: Path) -> float:
     """The recording's length, from its header."""
-    with _open(path) as file:
-        return float(file.frames / file.samplerate)
+    return read_header(path).duration_s
 
 
 def highest_hz(path: Path) -> int:
     """The top of the band that the recording's sample rate can hold."""
-    with _open(path) as file:
-        return int(_PASSBAND * file.samplerate)
+    return int(_PASSBAND * read_header(path).rate)
 
 
 @contextmanager
@@ -69,7 +88,8 @@ def _open(path: Path) -> Iterator[soundfile.SoundFile]:
     try:
         # Python opens it: libsndfile says only "System error" of a missing or forbidden file.
         with path.open("rb") as raw:
-            file = soundfile.SoundFile(os.dup(raw.fileno()))
+            layout = _cbin_layout(path) if _is_cbin(path) else {}
+            file = soundfile.SoundFile(os.dup(raw.fileno()), **layout)
     except OSError as error:
         raise SongboxError(f"{path}: {error.strerror}") from error
     except soundfile.LibsndfileError as error:
@@ -78,6 +98,15 @@ def _open(path: Path) -> Iterator[soundfile.SoundFile]:
     with file:
         _check_header(path, file)
         yield file
+
+
+def _is_cbin(path: Path) -> bool:
+    return path.suffix.lower() == CBIN_SUFFIX
+
+
+def _cbin_layout(path: Path) -> dict[str, object]:
+    rate, channels, _ = read_rec(path)
+    return {"format": "RAW", "subtype": "PCM_16", "endian": "BIG", "samplerate": rate, "channels": channels}
 
 
 def _check_header(path: Path, file: soundfile.SoundFile) -> None:
@@ -107,7 +136,9 @@ def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
     if not file.frames:
         log.warning("%s: holds no audio", path)
     # libsndfile reads what is left of a cut WAV, and tells of it only in its log.
-    elif re.search(r"^data : \d+ \(should be", file.extra_info, re.MULTILINE):
+    elif re.search(r"^data : \d+ \(should be", file.extra_info, re.MULTILINE) or (
+        _is_cbin(path) and file.frames < read_rec(path).frames
+    ):
         log.warning(
             "%s: is shorter than its header says; reading the %.1f s that are there",
             path,
@@ -115,17 +146,29 @@ def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
         )
 
 
+def _blocks(
+    path: Path, file: soundfile.SoundFile, channel: int | None, block_samples: int, part: range
+) -> Iterator[Audio]:
+    channel = 1 if channel is None else channel
+    if not 1 <= channel <= file.channels:
+        raise SongboxError(f"{path}: has no channel {channel}; choose from 1 to {file.channels}")
+    blocks = _native_blocks(path, file, channel, block_samples, part)
+    return blocks if file.samplerate == SAMPLE_RATE else _resample(blocks, file.samplerate)
+
+
 def _native_blocks(
-    path: Path, file: soundfile.SoundFile, channel: int, block_samples: int
+    path: Path, file: soundfile.SoundFile, channel: int, block_samples: int, part: range
 ) -> Iterator[Audio]:
     step = min(
         max(block_samples, _MIN_READ_SAMPLES) * file.samplerate // SAMPLE_RATE,
         _MAX_READ_VALUES // file.channels,
     )
-    for start in range(0, file.frames, step):
-        wanted = min(step, file.frames - start)
+    for start in part[::step]:
+        wanted = min(step, part.stop - start)
         damaged = f"{path}: is damaged or cut short, somewhere after {start / file.samplerate:.1f} s"
         try:
+            if start == part.start > 0:
+                file.seek(start)
             frames = file.read(wanted, dtype="float32", always_2d=True)
         except soundfile.LibsndfileError as error:
             raise SongboxError(damaged) from error

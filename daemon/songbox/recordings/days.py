@@ -1,7 +1,6 @@
-"""Read a table of labels from many recordings, each with its name and its local start time."""
+"""Read labels without their audio: many recordings, each with its name and its local start time."""
 
 import re
-import sys
 import warnings
 from collections import defaultdict
 from datetime import datetime
@@ -11,8 +10,10 @@ from typing import NamedTuple
 from dateutil import parser
 
 from songbox.errors import SongboxError
-from songbox.recordings.labels import Row, in_order, read_rows
-from songbox.song import Segment
+from songbox.recordings.formats import format_of, in_seconds, named_after, read_sheets, table
+from songbox.recordings.formats.columns import TIMES, require_once
+from songbox.recordings.formats.rows import Row, in_order
+from songbox.song import SAMPLE_RATE, Segment
 
 MAX_TABLE_BYTES = 500_000_000
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
@@ -28,14 +29,39 @@ class Recording(NamedTuple):
 
 
 def read_recordings(path: Path) -> list[Recording]:
-    """A plain label file, without the columns `start` and `recording`, is one recording."""
+    """A label file of any format, read without its audio. Unless it names several, it is one recording."""
+    kind = format_of(path)
+    if not kind or kind.read is table.read:
+        return _read_table(path)
+    recordings = []
+    for name, sheet in read_sheets(path).items():
+        # Only Koumura's files count in samples, and his program records at our rate.
+        rows = (in_seconds(path, sheet, SAMPLE_RATE) if sheet.in_samples else sheet).rows
+        recordings.append(Recording(name or named_after(path)[0], None, in_order(path, rows)))
+    return recordings
+
+
+def _read_table(path: Path) -> list[Recording]:
+    header, records = table.read_table(path, MAX_TABLE_BYTES)
+    if TIMES[header.times] is None:
+        raise SongboxError(f"{path}: is timed in samples at an unknown rate; it needs onset_s and offset_s")
+    places = {
+        name: header.names.index(name)
+        for name in ("start", header.recording)
+        if name and name in header.names
+    }
+    for name in places:
+        require_once(f"{path}, row {header.row}", header.names, name)
     groups: defaultdict[tuple[str | None, str], list[Row]] = defaultdict(list)
-    for (row, segment), cells in read_rows(path, ("start", "recording"), MAX_TABLE_BYTES):
-        if "" in cells.values():
-            column = next(column for column, cell in cells.items() if not cell)
-            raise SongboxError(f"{path}, row {row}: {column} is empty; fill it in on every row")
-        shared = Segment(segment.onset_s, segment.offset_s, sys.intern(segment.label))
-        groups[cells.get("start"), cells.get("recording", path.stem)].append((row, shared))
+    stem = path.stem
+    for row, cells, recording, segment, repeat in records:
+        for name, place in places.items():
+            if not cells[place]:
+                raise SongboxError(f"{path}, row {row}: {name} is empty; fill it in on every row")
+        if segment and not repeat:
+            groups[cells[places["start"]] if "start" in places else None, recording or stem].append(
+                (row, segment)
+            )
 
     times = _start_times(path, {start: rows[0][0] for (start, _), rows in groups.items() if start})
     recordings: defaultdict[tuple[float | None, str], list[Row]] = defaultdict(list)

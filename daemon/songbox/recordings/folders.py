@@ -2,22 +2,28 @@
 
 import logging
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
+from songbox.recordings.evtaf import CBIN_SUFFIX
+from songbox.recordings.formats import format_of, has_label_suffix
+from songbox.recordings.pairing import Report, pair, some
+from songbox.recordings.segments import Labelled as Labelled
 
 log = logging.getLogger(__name__)
 
-AUDIO_SUFFIXES = (".wav", ".flac")
+AUDIO_SUFFIXES = (".wav", ".flac", CBIN_SUFFIX)
 LABEL_SUFFIX = ".csv"
+_KINDS = "WAV, FLAC or .cbin recordings"
+_COMPANIONS = (".rec", ".tmp")  # EvTAF writes these beside each recording
 
 
-class Labelled(NamedTuple):
-    audio: Path
-    labels: Path
+class Survey(NamedTuple):
+    labelled: list[Labelled]
+    unlabelled: list[Path]
+    """Recordings without a label file. Those whose labels are at fault are in neither list."""
 
 
 def find_audio(paths: Iterable[Path]) -> list[Path]:
@@ -25,7 +31,7 @@ def find_audio(paths: Iterable[Path]) -> list[Path]:
     paths = list(paths)
     found = unique(sorted(audio for path in paths for audio in audio_under(path)))
     if not found:
-        raise SongboxError(f"no WAV or FLAC recordings in {_some(paths)}")
+        raise SongboxError(f"no {_KINDS} in {some(paths)}")
     return found
 
 
@@ -34,54 +40,60 @@ def audio_under(path: Path) -> list[Path]:
     if path.is_dir():
         found = sorted(file for file in _walk(path) if file.suffix.lower() in AUDIO_SUFFIXES)
         if not found:
-            raise SongboxError(f"{path}: holds no WAV or FLAC recordings")
+            raise SongboxError(f"{path}: holds no {_KINDS}")
         return found
     if not path.exists():
         raise SongboxError(f"{path}: no such file or folder")
-    if path.suffix.lower() == LABEL_SUFFIX:  # the shell's `folder/*` names label files too
+    if has_label_suffix(path) or path.suffix.lower() in _COMPANIONS:  # the shell's `folder/*` names these too
         return []
     if path.suffix.lower() not in AUDIO_SUFFIXES:
-        raise SongboxError(f"{path}: is not a .wav or .flac recording")
+        raise SongboxError(f"{path}: is not a .wav, .flac or .cbin recording")
     return [path]
 
 
-def find_labelled(paths: Iterable[Path]) -> list[Labelled]:
-    """The recordings that have NAME.csv or NAME.wav.csv beside them. Warns of what has no partner."""
+def find_labelled(
+    paths: Iterable[Path], channel: int | None = None, report: Report | None = None
+) -> list[Labelled]:
+    """The recordings that have labels, in any format. Warns of what has no partner.
+
+    A recording whose label files are in doubt is left out and its fault given to `report`, or else raised.
+    """
+    paths = list(paths)
+    labelled, unlabelled = survey(paths, channel, report)
+    if not labelled:
+        raise SongboxError(
+            f"no label files in {some(paths)}; each recording needs one beside it, such as NAME.csv or "
+            "NAME.wav.not.mat, or rows in a table that names it"
+        )
+    if unlabelled:
+        log.warning("leaving out %d recording(s) with no labels: %s", len(unlabelled), some(unlabelled))
+    return labelled
+
+
+def survey(paths: Iterable[Path], channel: int | None = None, report: Report | None = None) -> Survey:
+    """Every recording, with its labels if it has any. As `find_labelled`, but none need have them."""
     paths = list(paths)
     recordings = find_audio(paths)
-    tables: defaultdict[Path, list[Path]] = defaultdict(list)
-    for folder in {audio.parent for audio in recordings}:
-        for file in sorted(folder.iterdir()):
-            if file.suffix.lower() == LABEL_SUFFIX and not _hidden(file.name):
-                tables[file.with_suffix("")].append(file)
-
-    audio_of: dict[Path, Path] = {}
-    unlabelled = []
-    for audio in recordings:
-        match tables.get(audio, []) + tables.get(audio.with_suffix(""), []):
-            case []:
-                unlabelled.append(audio)
-            case [labels] if labels in audio_of:
-                raise SongboxError(f"{labels}: fits both {audio_of[labels].name} and {audio.name}; keep one")
-            case [labels]:
-                audio_of[labels] = audio
-            case several:
-                raise SongboxError(f"{audio}: has more than one label file ({_some(several)}); keep one")
-
-    if not audio_of:
-        raise SongboxError(f"no label files in {_some(paths)}; each NAME.wav or NAME.flac needs NAME.csv")
-    if unlabelled:
-        log.warning("leaving out %d recording(s) with no NAME.csv: %s", len(unlabelled), _some(unlabelled))
-    if orphans := _orphans(paths, audio_of):
-        log.warning("leaving out %d CSV file(s) with no recording: %s", len(orphans), _some(orphans))
-    return [Labelled(audio, labels) for labels, audio in audio_of.items()]
+    given = _label_files(paths)
+    nearby = {audio.parent for audio in recordings}
+    # Koumura's annotation lies beside the folder Wave.
+    above = [folder / ".." / "Annotation.xml" for folder in nearby if folder.resolve().name == "Wave"]
+    beside = [file for folder in nearby for file in folder.iterdir() if not _hidden(file.name)]
+    files = sorted({*given, *filter(_is_label_file, beside)})
+    files += unique([*files, *filter(Path.exists, sorted(above))])[len(unique(files)) :]
+    chosen, used = pair(recordings, files, channel, report or _raise)
+    if orphans := unique([*used, *given])[len(unique(used)) :]:
+        orphans = [file for file in orphans if file.suffix.lower() not in (".txt", ".xml") or format_of(file)]
+    if orphans:
+        log.warning("leaving out %d label file(s) with no recording: %s", len(orphans), some(orphans))
+    return Survey([found for found in chosen.values() if found], [a for a in recordings if a not in chosen])
 
 
 def find_label_files(folder: Path) -> list[Path]:
-    """Every CSV file in or under a folder, with or without its recording."""
-    found = unique(sorted(file for file in _walk(folder) if file.suffix.lower() == LABEL_SUFFIX))
+    """Every label file in or under a folder, with or without its recording."""
+    found = [file for file in unique(_label_files([folder])) if format_of(file)]
     if not found:
-        raise SongboxError(f"{folder}: holds no CSV label files")
+        raise SongboxError(f"{folder}: holds no label files")
     return found
 
 
@@ -93,11 +105,17 @@ def unique(files: Iterable[Path]) -> list[Path]:
     return list(first.values())
 
 
-def _orphans(paths: Sequence[Path], used: Iterable[Path]) -> list[Path]:
+def _raise(error: SongboxError) -> None:
+    raise error
+
+
+def _is_label_file(path: Path) -> bool:
+    return has_label_suffix(path) and not path.is_dir()
+
+
+def _label_files(paths: Sequence[Path]) -> list[Path]:
     files = (file for path in paths for file in (_walk(path) if path.is_dir() else [path]))
-    tables = sorted(file for file in files if file.suffix.lower() == LABEL_SUFFIX)
-    known = unique(used)
-    return unique([*known, *tables])[len(known) :]
+    return sorted(filter(_is_label_file, files))
 
 
 def _walk(root: Path) -> Iterator[Path]:
@@ -120,8 +138,3 @@ def _walk(root: Path) -> Iterator[Path]:
 def _hidden(name: str) -> bool:
     # The top of a disk also has the system's own folders, which are unreadable or hold deleted files.
     return name.startswith(".") or name in ("lost+found", "$RECYCLE.BIN", "System Volume Information")
-
-
-def _some(paths: Sequence[Path], shown: int = 5) -> str:
-    more = f" and {len(paths) - shown} more" if len(paths) > shown else ""
-    return ", ".join(map(str, paths[:shown])) + more

@@ -1,6 +1,7 @@
 """Cuts recordings of any length into clips of a few seconds, and splits off the validation clips."""
 
 import heapq
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,8 +11,7 @@ import numpy as np
 from songbox.errors import SongboxError
 from songbox.model.manifest import MAX_CLASSES
 from songbox.recordings.audio import duration_s, highest_hz, read_blocks
-from songbox.recordings.folders import Labelled
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import Labelled, read_reference
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
 
 CLIP_S = 3.0
@@ -20,6 +20,7 @@ MAX_SUNG_S = 3600
 KEPT_QUIET_CLIPS = 200
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT_S = 60.0
+_TOUCHING_S = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,17 +46,14 @@ class Corpus:
     """Each recording's labels, in order."""
     song: list[Clip]
     quiet: list[Clip]
-    """The loudest clips without a label: calls, wing flaps and cage noise teach more than stillness."""
+    """The loudest clips that are known to hold no song: calls and wing flaps teach more than stillness."""
     highest_hz: int
     """The top of the band that every recording holds."""
 
 
 def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
     # Every label file is checked before any audio is read, so that a fault shows at once.
-    seconds = [duration_s(recording.audio) for recording in recordings]
-    rows = [
-        read_labels(recording.labels, length) for recording, length in zip(recordings, seconds, strict=True)
-    ]
+    rows = [read_reference(recording) for recording in recordings]
     sequences = [[segment.label for segment in segments] for segments in rows]
     labels = sorted({label for sequence in sequences for label in sequence} - {UNKNOWN})
     where = recordings[0].labels.parent
@@ -63,21 +61,24 @@ def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
         raise SongboxError(f"{where}: the label files hold no labelled syllable to learn from")
     if len(labels) > MAX_CLASSES:
         raise SongboxError(f"{where}: {len(labels)} different labels; the limit is {MAX_CLASSES}")
-    if sum(s.offset_s - s.onset_s for segments in rows for s in segments) > MAX_SUNG_S:
+    if sum(s.offset_s - s.onset_s for segments in rows for s in segments if s.label != UNKNOWN) > MAX_SUNG_S:
         raise SongboxError(f"{where}: over an hour of labelled syllables; a few minutes of song are enough")
 
     song: list[Clip] = []
     quiet: list[tuple[float, int, Clip]] = []
     clips = (clip for item in zip(recordings, rows, strict=True) for clip in _cut(*item))
     for number, clip in enumerate(clips):
-        if clip.segments:
-            song.append(clip)
-        else:
+        if set(clip.sequence) - {UNKNOWN}:
+            song.append(_trimmed(clip))
+        elif not clip.segments:
             heapq.heappush(quiet, (float(np.diff(clip.audio).var()), number, clip))
             if len(quiet) > KEPT_QUIET_CLIPS:
                 heapq.heappop(quiet)
     if not any(clip.audio.any() for clip in song):
-        raise SongboxError(f"{where}: the labelled audio is digital silence; the song must be in channel 1")
+        raise SongboxError(
+            f"{where}: the labelled audio is digital silence in channel {recordings[0].channel or 1}; "
+            "choose the song's with --channel"
+        )
     quiet.sort(key=lambda kept: kept[1])
     shared_hz = min(highest_hz(recording.audio) for recording in recordings)
     return Corpus(labels, sequences, song, [clip for *_, clip in quiet], shared_hz)
@@ -101,20 +102,46 @@ def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:
 
 def _cut(recording: Labelled, segments: list[Segment]) -> Iterator[Clip]:
     """Clips that end between syllables. Only the clip being filled is in memory."""
-    blocks = read_blocks(recording.audio)
+    blocks = read_blocks(recording.audio, channel=recording.channel)
     pending, start = np.zeros(0, np.float32), 0
-    for end_s, own in _spans(segments, duration_s(recording.audio)):
+    for end_s, own in _spans(list(_in_pieces(segments)), duration_s(recording.audio)):
         wanted = round(end_s * SAMPLE_RATE) - start
         while len(pending) < wanted and (block := next(blocks, None)) is not None:
             pending = np.concatenate([pending, block])
         audio, pending = pending[:wanted].copy(), pending[wanted:]
         start_s, length_s = start / SAMPLE_RATE, len(audio) / SAMPLE_RATE
-        moved = [
-            Segment(max(s.onset_s - start_s, 0), min(s.offset_s - start_s, length_s), s.label) for s in own
-        ]
         if len(audio) > 1:
-            yield Clip(audio, [s for s in moved if s.offset_s > s.onset_s])
+            yield Clip(audio, _moved(own, start_s, length_s))
         start += wanted
+
+
+def _moved(segments: list[Segment], start_s: float, length_s: float) -> list[Segment]:
+    moved = (
+        Segment(max(s.onset_s - start_s, 0), min(s.offset_s - start_s, length_s), s.label) for s in segments
+    )
+    return [s for s in moved if s.offset_s > s.onset_s]
+
+
+def _in_pieces(segments: list[Segment]) -> Iterator[Segment]:
+    """An unlabelled stretch can last hours. In pieces, it lets clips end inside it."""
+    for segment in segments:
+        count = int((segment.offset_s - segment.onset_s) / MARGIN_S) if segment.label == UNKNOWN else 1
+        edges = np.linspace(segment.onset_s, segment.offset_s, max(count, 1) + 1).tolist()
+        yield from (Segment(*piece, segment.label) for piece in itertools.pairwise(edges))
+
+
+def _trimmed(clip: Clip) -> Clip:
+    """Without the bulk of an unlabelled stretch at either end, which would teach nothing."""
+    first, last = clip.segments[0], clip.segments[-1]
+    named = [segment for segment in clip.segments if segment.label != UNKNOWN]
+    start, end = 0, len(clip.audio)
+    if first.label == UNKNOWN and first.onset_s < _TOUCHING_S:
+        start = max(0, round((named[0].onset_s - MARGIN_S) * SAMPLE_RATE))
+    if last.label == UNKNOWN and last.offset_s > clip.seconds - _TOUCHING_S:
+        end = min(end, round((named[-1].offset_s + MARGIN_S) * SAMPLE_RATE))
+    return Clip(
+        clip.audio[start:end], _moved(clip.segments, start / SAMPLE_RATE, (end - start) / SAMPLE_RATE)
+    )
 
 
 def _spans(segments: list[Segment], seconds: float) -> Iterator[tuple[float, list[Segment]]]:

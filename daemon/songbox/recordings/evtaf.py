@@ -1,0 +1,63 @@
+"""The .rec file in which EvTAF describes each .cbin, a recording without a header."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from songbox.errors import SongboxError
+
+CBIN_SUFFIX = ".cbin"
+_MAX_CHANNELS = 256
+_MAX_RATE_HZ = 10**7
+_HEAD_BYTES = 1 << 16  # the rest is a log of feedback
+
+
+class Rec(NamedTuple):
+    rate: int
+    channels: int
+    frames: int
+    """0 where the file does not say."""
+
+
+def read_rec(cbin: Path) -> Rec:
+    path = _rec_path(cbin)
+    try:
+        text = _head(path)
+    except OSError as error:
+        raise SongboxError(
+            f"{cbin}: needs {path.name} beside it, for its sample rate and channels ({error.strerror})"
+        ) from error
+
+    def field(name: str, most: float) -> int:
+        match = re.search(
+            rf"\b{name}[ \t]*=[ \t]*(\d{{1,15}}([.,]\d*)?(e[-+]?\d\d?\d?)?)[ \t]*$", text, re.I | re.M
+        )
+        value = float(match[1].replace(",", ".")) if match else 0
+        return round(value) if value <= most else 0
+
+    rec = Rec(field("ADFREQ", _MAX_RATE_HZ), field("Chans", _MAX_CHANNELS), field("Samples", 2**53))
+    if not (rec.rate and rec.channels):
+        missing = "`Chans = 2`, for the channels" if rec.rate else "`ADFREQ = 32000`, for the sample rate"
+        raise SongboxError(f"{path}: needs a line like {missing} of {cbin.name}")
+    # With the wrong count the channels would be woven into one, at the wrong speed.
+    if rec.frames and (size := cbin.stat().st_size) >= 2 * rec.frames * (rec.channels + 1):
+        raise SongboxError(
+            f"{path}: gives {rec.frames} samples in {rec.channels} channel(s), but {cbin.name} holds "
+            f"{size // 2} in all; correct `Chans` or `Samples`"
+        )
+    return rec
+
+
+def is_from_moove(audio: Path) -> bool:
+    """Moove writes a .rec too, with lines of its own."""
+    return (path := _rec_path(audio)).is_file() and "Hand Classified" in _head(path)
+
+
+def _rec_path(audio: Path) -> Path:
+    names = [audio.with_suffix(".rec"), audio.with_suffix(".REC"), audio.with_name(f"{audio.name}.rec")]
+    return next(filter(Path.exists, names), names[0])
+
+
+def _head(path: Path) -> str:
+    with path.open(encoding="latin-1") as file:
+        return file.read(_HEAD_BYTES)

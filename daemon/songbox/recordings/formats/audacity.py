@@ -1,0 +1,54 @@
+"""Audacity's label tracks: onset, offset and label on each line, with tabs between and no header."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from songbox.recordings.formats.rows import (
+    NUMBER,
+    Row,
+    Sheet,
+    Target,
+    forebears,
+    format_time,
+    parse_label,
+    parse_time,
+    read_lines,
+)
+from songbox.song import Segment
+
+_LINE = re.compile(rf"\s*{NUMBER.pattern}\s+{NUMBER.pattern}(\s|$)")
+
+
+def resembles(lines: list[str]) -> bool:
+    """A track without labels is exported as an empty file."""
+    return any(_LINE.match(line[:100]) for line in lines) or not any(map(str.strip, lines))
+
+
+def read(path: Path) -> dict[str, Sheet]:
+    return {"": Sheet([row for row, _ in _rows(path)])}
+
+
+def render(target: Target, segments: Sequence[Segment]) -> bytes:
+    bands = {segment: band for (_, segment), band in _rows(target.path)} if target.keep else {}
+    came_from = forebears(bands, segments)
+    return "".join(
+        f"{format_time(s.onset_s)}\t{format_time(s.offset_s)}\t{s.label}\n"
+        + (bands[came_from[s]] if s in came_from else "")
+        for s in segments
+    ).encode()
+
+
+def _rows(path: Path) -> Iterator[tuple[Row, str]]:
+    """Each row, with the line of frequencies that may follow it."""
+    lines = [line.strip() for line in read_lines(path)]
+    for row, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):
+        if line and not line.startswith("\\"):
+            where = f"{path}, row {row}"
+            onset, offset, label = [*line.split(maxsplit=2), "", ""][:3]
+            segment = Segment(
+                parse_time(where, "the onset", onset),
+                parse_time(where, "the offset", offset),
+                parse_label(where, label),
+            )
+            yield (row, segment), f"{following}\n" if following.startswith("\\") else ""

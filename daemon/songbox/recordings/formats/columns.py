@@ -1,0 +1,96 @@
+"""Find a table's header, whichever program named its columns."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from songbox.errors import SongboxError
+from songbox.recordings.formats.rows import MAX_HEAD_LINES
+
+COLUMNS = ("onset_s", "offset_s", "label")
+# In each list the first that is there counts. A unit of None is the recording's samples.
+TIMES = {
+    ("onset_s", "offset_s"): 1,  # songbox, vak, crowsetta
+    ("start_seconds", "stop_seconds"): 1,  # DAS
+    ("onsets", "offsets"): 1,  # AVN
+    ("begin_time_s", "end_time_s"): 1,  # Raven
+    ("onset", "offset"): 1,
+    ("onset_ms", "offset_ms"): 1000,
+    ("onset_sample", "offset_sample"): None,  # vak, crowsetta
+}
+_LABELS = ("label", "labels", "annotation", "syllable", "name")
+RECORDINGS = (
+    *("recording", "notated_path", "audio_path", "audio_file", "files", "file", "filename", "file_name"),
+    *("begin_path", "begin_file"),
+)
+_RAVEN_OWN = ("selection", "view", "channel", "confidence", "notes", "end_file", "end_path", *RECORDINGS)
+_SEPARATORS = ",;\t| "
+
+
+class Header(NamedTuple):
+    row: int
+    separator: str
+    cells: list[str]
+    names: list[str]
+    """The cells as `column_name` spells them. The fields below are among these."""
+    times: tuple[str, str]
+    label: str
+    recording: str | None
+
+    @property
+    def is_raven(self) -> bool:
+        return self.times[0] == "begin_time_s"
+
+    @property
+    def is_timed_per_file(self) -> bool:
+        """Raven's times run on through a series of files, and another column gives the time in each."""
+        return self.is_raven and "file_offset_s" in self.names
+
+
+def column_name(cell: str) -> str:
+    """`Onset (s)` and `ONSET_S` are both onset_s."""
+    return "_".join(re.findall(r"[^\W_]+", cell.lower()))
+
+
+def find_header(lines: list[str]) -> tuple[int, str] | None:
+    """The header's row and separator. A title may stand above it."""
+    for row, line in enumerate(lines[:MAX_HEAD_LINES], 1):
+        for separator in _SEPARATORS if re.search("onset|start|begin", line, re.IGNORECASE) else "":
+            names = set(map(column_name, line.split(separator)))
+            if any(names >= set(pair) for pair in TIMES) and names & {*_LABELS, "begin_time_s"}:
+                return row, separator
+    return None
+
+
+def names_recordings(lines: list[str]) -> bool:
+    """Whether these lines start a table with a column for the recording."""
+    if not (found := find_header(lines)):
+        return False
+    row, separator = found
+    return any(column_name(cell) in RECORDINGS for cell in lines[row - 1].split(separator))
+
+
+def read_header(path: Path, row: int, separator: str, cells: list[str]) -> Header:
+    where = f"{path}, row {row}"
+    names = [column_name(cell) for cell in cells]
+    times = next((pair for pair in TIMES if set(names) >= set(pair)), None)
+    if times is None:
+        raise SongboxError(f"{where}: needs the columns {', '.join(COLUMNS)}; check the quotation marks")
+    label = next((name for name in _LABELS if name in names), None)
+    if label is None:
+        # Raven's users name their own column. Its measurements have a unit in brackets.
+        own = [n for n, cell in zip(names, cells, strict=True) if "(" not in cell and n not in _RAVEN_OWN]
+        if len(own) > 1:
+            raise SongboxError(f"{where}: any of {', '.join(own)} may hold the labels; name one Annotation")
+        if not own:
+            cells, names = [*cells, "Annotation"], [*names, "annotation"]
+        label = own[0] if own else "annotation"
+    for name in (*times, label):
+        require_once(where, names, name)
+    recording = next((name for name in RECORDINGS if name in names), None)
+    return Header(row, separator, cells, names, times, label, recording)
+
+
+def require_once(where: str, names: list[str], name: str) -> None:
+    if names.count(name) != 1:
+        raise SongboxError(f"{where}: needs exactly one column named {name}")

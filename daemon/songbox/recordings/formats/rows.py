@@ -1,0 +1,134 @@
+"""What the label formats share: rows, their text, and the checks on their times."""
+
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from songbox.errors import SongboxError
+from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
+
+MAX_FILE_BYTES = 100_000_000
+MAX_HEAD_LINES = 100
+TIME_DECIMALS = 6  # a thirtieth of a sample
+NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_HEAD_BYTES = 1 << 16
+_OVERLAP_SLACK_S = 0.5 / SAMPLE_RATE
+_END_SLACK_S = 0.01  # labelling programs round the last offset up to a spectrogram frame
+
+Row = tuple[int, Segment]
+"""A segment, with the row that a spreadsheet or its labelling program shows it in."""
+Span = tuple[float, float]
+
+
+class Sheet(NamedTuple):
+    """One recording's part of a label file, not yet checked."""
+
+    rows: list[Row]
+    labelled: list[Span] | None = None
+    """Where somebody looked, if the file shows that it was not everywhere."""
+    in_samples: bool = False
+
+
+class Target(NamedTuple):
+    """Where a recording's segments are to be written."""
+
+    path: Path
+    entry: str | None
+    """The recording's name in a file that labels many."""
+    audio_name: str
+    rate: int
+    duration_s: float
+    keep: bool
+    """Whether the file exists, and what else it holds is to be kept."""
+
+
+def check_size(path: Path, max_bytes: int = MAX_FILE_BYTES) -> None:
+    if path.stat().st_size > max_bytes:
+        raise SongboxError(f"{path}: a label file may hold {max_bytes // 10**6} MB at most; split it")
+
+
+def read_lines(path: Path, max_bytes: int = MAX_FILE_BYTES) -> list[str]:
+    try:
+        check_size(path, max_bytes)
+        return path.read_text(encoding="utf-8-sig").split("\n")
+    except OSError as error:
+        raise SongboxError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise SongboxError(f'{path}: is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)') from error
+
+
+def head_lines(path: Path) -> list[str]:
+    """Enough of any file to tell what it is."""
+    try:
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            return file.read(_HEAD_BYTES).split("\n")[:MAX_HEAD_LINES]
+    except OSError as error:
+        raise SongboxError(f"{path}: {error.strerror}") from error
+
+
+def parse_time(where: str, name: str, cell: str) -> float:
+    if not NUMBER.fullmatch(cell):
+        raise SongboxError(f"{where}: {name} is {cell[:40]!r}; it must be a number, like 1234.5")
+    return float(cell.replace(",", "."))
+
+
+def parse_label(where: str, cell: str) -> str:
+    """A segment that was drawn but never named is unknown."""
+    if CONTROL.search(cell := cell.strip()):
+        raise SongboxError(f"{where}: the label {cell[:40]!r} holds a control character")
+    return cell or UNKNOWN
+
+
+def format_time(time_s: float) -> str:
+    return f"{time_s:.{TIME_DECIMALS}f}"
+
+
+def refuse_seconds(path: Path, rows: Sequence[Row]) -> None:
+    """Seconds that were taken for milliseconds or samples leave most segments under a millisecond."""
+    tiny = [(row, s) for row, s in rows if 0 < s.offset_s - s.onset_s < 1e-3]
+    if 2 * len(tiny) > len(rows):
+        row, (onset_s, offset_s, _) = tiny[0]
+        raise SongboxError(
+            f"{path}, row {row}: lasts {1e3 * (offset_s - onset_s):.2g} ms, and most rows are as short; "
+            "the times seem to be in seconds, which is not this file's unit"
+        )
+
+
+def forebears(old: Iterable[Segment], new: Iterable[Segment]) -> dict[Segment, Segment]:
+    """The old segment that each new one was edited from: the one that it shares a boundary with."""
+    unclaimed, found = set(old), dict[Segment, Segment]()
+    new = list(new)
+    for boundary in (0, 1):
+        at = {segment[boundary]: segment for segment in unclaimed}
+        for segment in new:
+            if segment not in found and segment[boundary] in at:
+                found[segment] = at.pop(segment[boundary])
+                unclaimed.remove(found[segment])
+    return found
+
+
+def in_order(path: Path, rows: Iterable[Row], duration_s: float | None = None) -> list[Segment]:
+    """One recording's segments in time order, checked."""
+    rows = sorted(rows, key=lambda row: row[1])
+    for row, (onset_s, offset_s, _) in rows:
+        if onset_s < 0:
+            raise SongboxError(f"{path}, row {row}: the onset {onset_s} s is before the recording starts")
+        if not offset_s > onset_s:
+            raise SongboxError(
+                f"{path}, row {row}: the offset {offset_s} s is not after the onset {onset_s} s"
+            )
+        if duration_s is not None and offset_s > duration_s + _END_SLACK_S:
+            raise SongboxError(
+                f"{path}, row {row}: the offset {offset_s} s is past the end of the recording "
+                f"({duration_s:.3f} s); are the times in the wrong unit, such as milliseconds or samples?"
+            )
+    for (earlier_row, earlier), (row, later) in itertools.pairwise(rows):
+        if later.onset_s < earlier.offset_s - _OVERLAP_SLACK_S:
+            raise SongboxError(
+                f"{path}, row {row}: starts at {later.onset_s} s and so overlaps row {earlier_row}, "
+                f"which ends at {earlier.offset_s} s"
+            )
+    return [segment for _, segment in rows]

@@ -1,0 +1,127 @@
+"""Read tables with a header: the CSV of songbox, vak, DAS and AVN, and Raven's selection tables."""
+
+import csv
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from songbox.errors import SongboxError
+from songbox.recordings.formats.columns import COLUMNS, TIMES, Header, find_header, read_header
+from songbox.recordings.formats.rows import (
+    MAX_FILE_BYTES,
+    Row,
+    Sheet,
+    parse_label,
+    parse_time,
+    read_lines,
+    refuse_seconds,
+)
+from songbox.song import Segment
+
+_FORMULA = re.compile(r"'*(?:=.|[-+@].*[(|!])")
+
+
+class Record(NamedTuple):
+    row: int
+    cells: list[str]
+    recording: str
+    segment: Segment | None
+    """None for a row that only declares a class."""
+    repeat: bool
+    """Raven lists a selection once for each view."""
+
+
+def text_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run. Labels like `@` and `-` need none."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def read(path: Path) -> dict[str, Sheet]:
+    header, records = read_table(path)
+    groups: defaultdict[str, list[Row]] = defaultdict(list)
+    for row, _, recording, segment, repeat in records:
+        groups[recording] += [(row, segment)] if segment and not repeat else []
+    unit = TIMES[header.times]
+    if unit == 1000:
+        refuse_seconds(path, [row for rows in groups.values() for row in rows])
+    return {name: Sheet(rows, in_samples=unit is None) for name, rows in groups.items()}
+
+
+def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[Header, Iterator[Record]]:
+    """Times in the records are seconds, or samples where the header says so."""
+    lines = read_lines(path, max_bytes)
+    if not (found := find_header(lines)):
+        first = next((line for line in lines if line.strip()), None)
+        cause = "the file is empty" if first is None else f"the file starts with {first[:60]!r}"
+        raise SongboxError(f"{path}: needs a header row with the columns {', '.join(COLUMNS)}; {cause}")
+    rows = _split(path, lines, *found)
+    header = read_header(path, *found, next(rows)[1])
+    return header, _records(path, header, rows)
+
+
+def _split(path: Path, lines: list[str], first_row: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Rows that are not blank, without padding or empty cells at their end."""
+    reader = csv.reader(
+        (line.strip(" ") + "\n" for line in lines[first_row - 1 :]),
+        delimiter=separator,
+        skipinitialspace=True,
+    )
+    row = first_row
+    try:
+        for record in reader:
+            # Quoted text may span lines in CSV, but here that is a stray quote swallowing syllables.
+            if any("\n" in cell for cell in record):
+                raise SongboxError(f"{path}, row {row}: a quotation mark is not closed on its line")
+            cells = [cell.strip() for cell in record]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield row, cells
+            row += 1
+    except csv.Error as error:
+        raise SongboxError(f"{path}, row {row}: {error}") from error
+
+
+def _records(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) -> Iterator[Record]:
+    names, (onset_name, offset_name) = header.names, header.times
+    places = [names.index(name) for name in (*header.times, header.label)]
+    recording_at = names.index(header.recording) if header.recording else None
+    view_at = names.index("view") if header.is_raven and "view" in names else None
+    is_raven, per_file, unit = header.is_raven, header.is_timed_per_file, TIMES[header.times] or 1
+    marks: set[str] = set()
+    views: dict[tuple[str, Segment], str] = {}
+    for row, cells in rows:
+        where = f"{path}, row {row}"
+        if len(cells) > len(names):
+            raise SongboxError(
+                f"{where}: has {len(cells)} cells but the header names {len(names)}; name every column, "
+                f"and put quotes around a number or label that holds {header.separator!r}"
+            )
+        cells += [""] * (len(names) - len(cells))
+        onset, offset, label = (cells[place] for place in places)
+        recording = "" if recording_at is None else cells[recording_at]
+        # DAS keeps a class that a recording lacks as a row without times.
+        if onset_name == "start_seconds" and {onset.lower(), offset.lower()} <= {"", "nan"}:
+            yield Record(row, cells, recording, None, False)
+            continue
+        start, end = parse_time(where, onset_name, onset), parse_time(where, offset_name, offset)
+        if per_file:
+            in_file = parse_time(where, "file_offset_s", cells[names.index("file_offset_s")])
+            start, end = in_file, round(in_file + end - start, 9)
+        if not (label or is_raven):
+            raise SongboxError(f"{where}: the label is empty; give one, or ? for a sound without a label")
+        label = parse_label(where, label.removeprefix("'") if _FORMULA.match(label) else label)
+        # With both marks in one file, one of them may group thousands.
+        marks.update(mark for mark in ".," if mark in onset + offset)
+        if len(marks) > 1:
+            raise SongboxError(
+                f"{where}: the times {onset!r} and {offset!r} make this file mix decimal points and "
+                "commas; use one decimal mark and no thousands separator"
+            )
+        segment = Segment(start / unit, end / unit, sys.intern(label))
+        view = None if view_at is None else cells[view_at]
+        repeat = view is not None and views.setdefault((recording, segment), view) != view
+        yield Record(row, cells, recording, segment, repeat)

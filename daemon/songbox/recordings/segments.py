@@ -1,0 +1,129 @@
+"""Read and write the labels of a recording, in whichever format they are."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from songbox.atomic import atomic_write
+from songbox.errors import SongboxError
+from songbox.recordings.audio import duration_s, read_header
+from songbox.recordings.formats import FORMATS, Format, format_by_name, format_of, notmat, read_sheet, table
+from songbox.recordings.formats.rows import CONTROL, NUMBER, Sheet, Span, Target, in_order
+from songbox.song import UNKNOWN, Segment
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A recording and its label file. It unpacks as `audio, labels`."""
+
+    audio: Path
+    labels: Path
+    entry: str | None = None
+    """The recording's name in a label file that it shares with others."""
+    channel: int | None = None
+    """The channel that holds the song, for `read_audio`."""
+
+    def __iter__(self) -> Iterator[Path]:
+        return iter((self.audio, self.labels))
+
+
+def read_segments(recording: Labelled) -> list[Segment]:
+    """The segments as the file has them, checked and in time order. A placeholder is UNKNOWN.
+
+    These are for showing and editing. To train or to score, take `read_reference`.
+    """
+    return in_order(recording.labels, _sheet(recording).rows, duration_s(recording.audio))
+
+
+def read_reference(recording: Labelled) -> list[Segment]:
+    """The segments, with each of `read_unlabelled` as one UNKNOWN. All the time between is silence."""
+    sheet, seconds = _sheet(recording), duration_s(recording.audio)
+    segments = in_order(recording.labels, sheet.rows, seconds)
+    if sheet.labelled is None:
+        return segments
+    stretches = _unlabelled(sheet, seconds)
+    named_to_s = max((end_s for _, end_s in sheet.labelled), default=0.0)
+    kept = [s for s in segments if s.label != UNKNOWN or s.onset_s < named_to_s]
+    return sorted([*kept, *(Segment(*stretch, UNKNOWN) for stretch in stretches)])
+
+
+def read_unlabelled(recording: Labelled) -> list[Span]:
+    """The stretches, in seconds, that nobody looked at.
+
+    They lie outside Koumura's sequences, and from where a .not.mat file holds only placeholders.
+    """
+    return _unlabelled(_sheet(recording), duration_s(recording.audio))
+
+
+def read_confidences(recording: Labelled) -> list[float | None]:
+    """For each of `read_segments`, the number in the table's `confidence` column, if any."""
+    rows = sorted(_sheet(recording).rows, key=lambda row: row[1])
+    cells = {}
+    if (kind := format_of(recording.labels)) and kind.read is table.read:
+        header, records = table.read_table(recording.labels)
+        if "confidence" in header.names:
+            cells = {record.row: record.cells[header.names.index("confidence")] for record in records}
+    return [
+        float(cell.replace(",", ".")) if NUMBER.fullmatch(cell := cells.get(row, "")) else None
+        for row, _ in rows
+    ]
+
+
+def write_segments(recording: Labelled, segments: Iterable[Segment], afresh: bool = False) -> int:
+    """Replace the recording's segments in its label file, whole or not at all, and count them.
+
+    The file keeps its format and all else that it holds: other recordings, columns, tiers and variables.
+    A new file, or one written `afresh`, takes the format that its name shows. Segments that overlap or
+    that the format cannot hold are a SongboxError. Callers decide whether a file may be replaced.
+    """
+    path = recording.labels
+    keep = path.exists() and not afresh
+    kind = format_of(path) if keep else format_by_name(path)
+    if not kind:
+        raise SongboxError(f"{path}: left as it is, because it holds something other than labels")
+    rate, _, seconds = read_header(recording.audio)
+    rows = []
+    for row, segment in enumerate(segments, 1):
+        _check(f"{path}, row {row}", kind, segment.label)
+        rows.append((row, segment))
+    ordered = in_order(path, rows, seconds)
+    try:
+        data = kind.render(Target(path, recording.entry, recording.audio.name, rate, seconds, keep), ordered)
+        # Through a link, which would otherwise become a file of its own.
+        with atomic_write(path.resolve()) as partial:
+            partial.write_bytes(data)
+            if keep:
+                partial.chmod(path.stat().st_mode)
+    except OSError as error:
+        raise SongboxError(f"{path}: cannot be written ({error.strerror})") from error
+    return len(ordered)
+
+
+def check_label(path: Path, label: str) -> None:
+    """Raises a SongboxError if `write_segments` could not put this label into this file."""
+    _check(str(path), format_by_name(path), label)
+
+
+def _check(where: str, kind: Format, label: str) -> None:
+    if not label or label != label.strip() or CONTROL.search(label):
+        raise SongboxError(f"{where}: {label[:40]!r} is no label; give text, without spaces around it")
+    if kind is FORMATS["notmat"]:
+        notmat.check_label(where, label)
+
+
+def _sheet(recording: Labelled) -> Sheet:
+    return read_sheet(recording.labels, recording.entry, lambda: read_header(recording.audio).rate)
+
+
+def _unlabelled(sheet: Sheet, seconds: float) -> list[Span]:
+    if sheet.labelled is None:
+        return []
+    # A note may reach past its sequence.
+    named = (segment[:2] for _, segment in sheet.rows if segment.label != UNKNOWN)
+    stretches, end_s = [], 0.0
+    for start_s, stop_s in sorted([*sheet.labelled, *named, (math.inf, math.inf)]):
+        if end_s < min(start_s, seconds):
+            stretches.append((end_s, min(start_s, seconds)))
+        end_s = max(end_s, stop_s)
+    return stretches
