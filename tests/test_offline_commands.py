@@ -149,7 +149,7 @@ def test_an_output_folder_that_cannot_be_made_is_named(songbox, data):
 
 
 def test_a_stopped_batch_does_not_finish_its_files(data, monkeypatch):
-    def endless(path):
+    def endless(path, channel):
         while path.stem != "0":
             yield np.zeros(SAMPLE_RATE, np.float32)
 

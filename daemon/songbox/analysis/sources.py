@@ -9,8 +9,8 @@ from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.grammar.bouts import MIN_SYLLABLES
 from songbox.grammar.songs import Song, split_songs
-from songbox.recordings.days import read_recordings
-from songbox.recordings.folders import AUDIO_SUFFIXES, find_label_files
+from songbox.recordings.days import read_folder, read_recordings
+from songbox.recordings.folders import AUDIO_SUFFIXES
 from songbox.store.database import FILE_NAME
 
 MAX_SYLLABLES = 5_000_000
@@ -74,6 +74,5 @@ def _database(source: Path) -> Path | None:
 
 
 def _labelled_songs(source: Path) -> Iterator[Song]:
-    for path in find_label_files(source) if source.is_dir() else [source]:
-        for name, start_time, segments in read_recordings(path):
-            yield from split_songs(segments, start_time, name)
+    for name, start_time, segments in read_folder(source) if source.is_dir() else read_recordings(source):
+        yield from split_songs(segments, start_time, name)

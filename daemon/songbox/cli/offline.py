@@ -1,35 +1,43 @@
 """`songbox label` and `songbox evaluate`."""
 
-import sys
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Literal
 
 import typer
 
+from songbox.cli.faults import Faults
 from songbox.cli.terminal import printable, show_warnings
 from songbox.errors import SongboxError
 from songbox.providers import Provider
 
-Result = TypeVar("Result")
-
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `songbox train`.")]
 ProviderOption = Annotated[Provider, typer.Option(help="Where the network runs; auto prefers a GPU.")]
+ChannelOption = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="The channel with the song, from 1. The default is the first."),
+]
 
 
 def label(
     model: ModelArgument,
     paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="WAV or FLAC files, or folders of them.")
+        list[Path], typer.Argument(metavar="PATH...", help="WAV, FLAC or .cbin files, or folders of them.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the label files.")],
+    label_format: Annotated[
+        Literal["csv", "notmat", "audacity", "raven", "textgrid"],
+        typer.Option(
+            "--format", case_sensitive=False, help="The kind of label file; notmat is evsonganaly's."
+        ),
+    ] = "csv",
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Also replace label files that a person wrote or changed.")
     ] = False,
+    channel: ChannelOption = None,
     provider: ProviderOption = "auto",
 ) -> None:
-    """Label recordings: one NAME.csv for each."""
+    """Label recordings: one label file for each."""
     from songbox.model import load_model
     from songbox.offline.batch import run_batch
     from songbox.offline.output import OutputFolder, output_names
@@ -37,7 +45,7 @@ def label(
 
     show_warnings()
     loaded = load_model(model)
-    faults = _Faults()
+    faults = Faults()
     roots: dict[Path, Path] = {}
     for path in paths:
         try:
@@ -45,12 +53,12 @@ def label(
         except SongboxError as error:
             faults.report(error)
     if not roots:
-        raise SongboxError("nothing to label; give WAV or FLAC files, or folders of them")
+        raise SongboxError("nothing to label; give WAV, FLAC or .cbin files, or folders of them")
 
-    names = output_names({audio: roots[audio] for audio in unique(roots)})
+    names = output_names({audio: roots[audio] for audio in unique(roots)}, label_format)
     folder = OutputFolder(out, overwrite)
     batch = run_batch(
-        loaded, provider, list(names), lambda audio, heard: folder.write(names[audio], audio, heard)
+        loaded, provider, list(names), lambda audio, heard: folder.write(names[audio], audio, heard), channel
     )
     counts = list(faults.sift(batch, len(names)))
     typer.echo(f"Wrote {sum(counts)} syllables from {len(counts)} recording(s) to {printable(str(out))}")
@@ -59,10 +67,9 @@ def label(
 
 def evaluate(
     model: ModelArgument,
-    folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="Recordings, each with its NAME.csv.")
-    ],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Recordings, with their labels.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    channel: ChannelOption = None,
     provider: ProviderOption = "auto",
 ) -> None:
     """Score a model against labelled recordings."""
@@ -74,48 +81,24 @@ def evaluate(
     from songbox.offline.score import score
     from songbox.recordings.audio import duration_s
     from songbox.recordings.folders import find_labelled
-    from songbox.recordings.labels import read_labels, to_segment
+    from songbox.recordings.labels import to_segment
+    from songbox.recordings.segments import read_reference
     from songbox.song import Segment, Syllable
 
     show_warnings()
     loaded = load_model(model)
-    labels = dict(find_labelled(folders))
+    faults = Faults()
+    labelled = {recording.audio: recording for recording in find_labelled(folders, channel, faults.report)}
 
     def compare(audio: Path, heard: Iterator[Syllable]) -> tuple[list[Segment], list[Segment], float]:
-        seconds = duration_s(audio)
-        return read_labels(labels[audio], seconds), list(map(to_segment, heard)), seconds
+        return read_reference(labelled[audio]), list(map(to_segment, heard)), duration_s(audio)
 
-    faults = _Faults()
-    result = score(faults.sift(run_batch(loaded, provider, list(labels), compare), len(labels)))
-    if faults.count == len(labels):
+    unpaired = faults.count
+    result = score(faults.sift(run_batch(loaded, provider, list(labelled), compare, channel), len(labelled)))
+    if faults.count - unpaired == len(labelled):
         raise SongboxError("no recording could be scored")
     if as_json:
         typer.echo(msgspec.json.encode(result))
     else:
         print_score(result)
     faults.exit_if_any("left out of the score")
-
-
-class _Faults:
-    """Reports each bad file as it turns up, and lets the exit status tell of them."""
-
-    def __init__(self) -> None:
-        self.count = 0
-
-    def report(self, error: SongboxError) -> None:
-        self.count += 1
-        typer.echo(printable(f"songbox: {error}"), err=True)
-
-    def sift(self, batch: Generator[Result | SongboxError, None, None], length: int) -> Iterator[Result]:
-        """The batch's good results, with a progress bar on a terminal."""
-        hidden = length == 1 or not sys.stderr.isatty()
-        with closing(batch), typer.progressbar(batch, length, file=sys.stderr, hidden=hidden) as outcomes:
-            for outcome in outcomes:
-                if isinstance(outcome, SongboxError):
-                    self.report(outcome)
-                else:
-                    yield outcome
-
-    def exit_if_any(self, fate: str) -> None:
-        if self.count:
-            raise SongboxError(f"{self.count} input(s) {fate}; see above")

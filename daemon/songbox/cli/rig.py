@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from songbox.cli.offline import ChannelOption
 from songbox.errors import SongboxError
 
 ConfigArgument = Annotated[Path, typer.Argument(metavar="[CONFIG]", help="The config file.")]
@@ -45,8 +46,32 @@ def keys(
     typer.echo(f"Wrote {public}, to hand out, and {secret}, to keep to yourself.")
 
 
-def check(config: ConfigArgument = DEFAULT_CONFIG) -> None:
-    """Try a config, with its models, files and cards, without recording."""
+def check(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[CONFIG | DIR...]", help=f"The config file ({DEFAULT_CONFIG}), or labelled recordings."
+        ),
+    ] = None,
+    channel: ChannelOption = None,
+) -> None:
+    """Try a config without recording, or summarise labelled recordings and their problems."""
+    from songbox.recordings.folders import AUDIO_SUFFIXES
+
+    paths = paths or [DEFAULT_CONFIG]
+    if len(paths) > 1 or paths[0].is_dir() or paths[0].suffix.lower() in AUDIO_SUFFIXES:
+        from songbox.cli.dataset import check_recordings
+
+        check_recordings(paths, channel)
+    elif not paths[0].exists() and paths[0].suffix != ".toml":
+        raise SongboxError(f"{paths[0]}: no such file or folder")
+    elif channel:
+        raise SongboxError("--channel is for recordings; a config gives each box its `channel`")
+    else:
+        _check_config(paths[0])
+
+
+def _check_config(config: Path) -> None:
     from songbox.config import load_config
     from songbox.live.preflight import prepare
 

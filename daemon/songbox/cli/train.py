@@ -1,17 +1,24 @@
 """`songbox train`."""
 
+import logging
 import os
 import time
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from songbox.arrangements import Arrangement
-from songbox.cli.offline import ProviderOption
+from songbox.cli.faults import Faults
+from songbox.cli.offline import ChannelOption, ProviderOption
 from songbox.cli.terminal import show_warnings
 from songbox.errors import SongboxError
+
+if TYPE_CHECKING:
+    from songbox.recordings.segments import Labelled
+
+log = logging.getLogger(__name__)
 
 DEFAULT_STEPS = 2400
 POOR_ERROR = 0.1
@@ -19,11 +26,12 @@ POOR_ERROR = 0.1
 
 def train(
     folders: Annotated[
-        list[Path], typer.Argument(metavar="DIR...", help="One bird's recordings, each with its NAME.csv.")
+        list[Path], typer.Argument(metavar="DIR...", help="One bird's recordings, with their labels.")
     ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
     seed: Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same model.")] = 0,
     steps: Annotated[int, typer.Option(min=100, max=10**6, help="How long to learn.")] = DEFAULT_STEPS,
+    channel: ChannelOption = None,
     provider: ProviderOption = "auto",
     arrangement: Annotated[
         Arrangement, typer.Option(help="The others are published baselines: slower, and less accurate.")
@@ -32,13 +40,17 @@ def train(
     """Train a bird's model on labelled recordings."""
     from songbox.model import save_model
     from songbox.offline.report import print_score
-    from songbox.recordings.folders import find_labelled
 
     if not find_spec("torch"):
         raise SongboxError("training needs the `train` extra: run `pip install '.[train]'` in the checkout")
     show_warnings()
-    recordings = find_labelled(folders)
+    faults = Faults()
+    recordings = _usable(folders, channel, faults)
     _prepare_out(out)
+    if faults.count and out.exists():
+        raise SongboxError(
+            f"{out}: not replaced by a model that lacks the input(s) above; mend or remove them"
+        )
 
     from songbox_training import train as training
 
@@ -60,6 +72,20 @@ def train(
     if unchecked := [label for label in labels if label not in checked]:
         typer.echo(f"Not scored, as no example was held out: {', '.join(unchecked)}")
     typer.echo(f"Wrote {typer.format_filename(out)} (model {trained.model.hash})")
+    faults.exit_if_any("left out of the training")
+
+
+def _usable(folders: list[Path], channel: int | None, faults: Faults) -> list["Labelled"]:
+    from songbox.offline.examine import examine_all
+    from songbox.recordings.folders import find_labelled
+
+    labelled = find_labelled(folders, channel, faults.report)
+    found = list(faults.sift(examine_all(labelled), len(labelled)))
+    for doubt in (doubt for item in found for doubt in item.doubts):
+        log.warning("%s", doubt)
+    if not found:
+        raise SongboxError("no recording can be trained on")
+    return [item.recording for item in found]
 
 
 def _prepare_out(out: Path) -> None:

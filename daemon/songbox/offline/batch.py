@@ -28,6 +28,7 @@ def run_batch(
     provider: Provider,
     recordings: Sequence[Path],
     work: Callable[[Path, Iterator[Syllable]], Result],
+    channel: int | None = None,
 ) -> Generator[Result | SongboxError, None, None]:
     """Call `work` with each recording and its syllables. Yields its result or its fault, in order.
 
@@ -47,7 +48,7 @@ def run_batch(
                 held_hz,
                 needed_hz,
             )
-        for block in read_blocks(path):
+        for block in read_blocks(path, channel=channel):
             if stopped.is_set():  # so that Ctrl-C does not wait for the end of a night's file
                 raise CancelledError
             yield block

@@ -8,14 +8,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from songbox.errors import SongboxError
-from songbox.recordings.folders import LABEL_SUFFIX
-from songbox.recordings.labels import write_labels
+from songbox.recordings.evtaf import is_cbin
+from songbox.recordings.formats import FORMATS, format_by_name
+from songbox.recordings.labels import to_segment, write_labels
+from songbox.recordings.segments import Labelled, write_segments
 from songbox.song import Syllable
 
 RECEIPTS_NAME = ".songbox-receipts"
 
 
-def output_names(roots: Mapping[Path, Path]) -> dict[Path, Path]:
+def output_names(roots: Mapping[Path, Path], label_format: str = "csv") -> dict[Path, Path]:
     """A distinct relative name for each recording's label file.
 
     `roots` maps each recording to the argument that led to it. Sub-folders of an argument are kept.
@@ -29,13 +31,18 @@ def output_names(roots: Mapping[Path, Path]) -> dict[Path, Path]:
         # day1/001.wav and day2/001.wav: keep enough of the folders to tell them apart.
         common = os.path.commonpath(list(folders.values()))
         places = {audio: folders[audio].relative_to(common) / audio.name for audio in roots}
-    # 001.wav and 001.flac in one folder keep their suffixes.
     uses = Counter(place.with_suffix("") for place in places.values())
+    cbins = Counter(place.with_suffix("") for place in places.values() if is_cbin(place))
+
+    def name(place: Path) -> str:
+        # 001.wav and 001.flac in one folder keep their suffixes. Beside either, only 001.cbin does.
+        stem = place.with_suffix("")
+        alike = uses[stem] - (0 if is_cbin(place) else cbins[stem])
+        # evsonganaly looks for the whole name.
+        return place.name if alike > 1 or label_format == "notmat" else place.stem
+
     return {
-        audio: place.with_name(
-            (place.stem if uses[place.with_suffix("")] == 1 else place.name) + LABEL_SUFFIX
-        )
-        for audio, place in places.items()
+        audio: place.with_name(name(place) + FORMATS[label_format].suffix) for audio, place in places.items()
     }
 
 
@@ -68,7 +75,10 @@ class OutputFolder:
                     "labels; choose another --out, or replace it with --overwrite"
                 )
             path.parent.mkdir(parents=True, exist_ok=True)
-            count = write_labels(path, syllables)
+            if format_by_name(path) is FORMATS["csv"]:
+                count = write_labels(path, syllables)
+            else:
+                count = write_segments(Labelled(audio, path), map(to_segment, syllables), afresh=True)
             self._keep(_receipt(audio, path))
         except OSError as error:
             raise SongboxError(f"{path}: cannot be written ({error.strerror})") from error

@@ -1,6 +1,5 @@
 """Read a WAV, FLAC or .cbin recording as one channel at 32 kHz."""
 
-import logging
 import math
 import os
 import re
@@ -14,10 +13,9 @@ import soundfile
 import soxr
 
 from songbox.errors import SongboxError
-from songbox.recordings.evtaf import CBIN_SUFFIX, read_rec
+from songbox.recordings.evtaf import is_cbin, read_rec
+from songbox.recordings.notices import warn_once
 from songbox.song import SAMPLE_RATE, Audio
-
-log = logging.getLogger(__name__)
 
 BLOCK_SAMPLES = 8 * SAMPLE_RATE
 _RATES_HZ = range(4_000, 1_000_001)
@@ -88,7 +86,7 @@ def _open(path: Path) -> Iterator[soundfile.SoundFile]:
     try:
         # Python opens it: libsndfile says only "System error" of a missing or forbidden file.
         with path.open("rb") as raw:
-            layout = _cbin_layout(path) if _is_cbin(path) else {}
+            layout = _cbin_layout(path) if is_cbin(path) else {}
             file = soundfile.SoundFile(os.dup(raw.fileno()), **layout)
     except OSError as error:
         raise SongboxError(f"{path}: {error.strerror}") from error
@@ -98,10 +96,6 @@ def _open(path: Path) -> Iterator[soundfile.SoundFile]:
     with file:
         _check_header(path, file)
         yield file
-
-
-def _is_cbin(path: Path) -> bool:
-    return path.suffix.lower() == CBIN_SUFFIX
 
 
 def _cbin_layout(path: Path) -> dict[str, object]:
@@ -134,16 +128,13 @@ def _check_header(path: Path, file: soundfile.SoundFile) -> None:
 
 def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
     if not file.frames:
-        log.warning("%s: holds no audio", path)
+        warn_once(f"{path}: holds no audio")
     # libsndfile reads what is left of a cut WAV, and tells of it only in its log.
     elif re.search(r"^data : \d+ \(should be", file.extra_info, re.MULTILINE) or (
-        _is_cbin(path) and file.frames < read_rec(path).frames
+        is_cbin(path) and file.frames < read_rec(path).frames
     ):
-        log.warning(
-            "%s: is shorter than its header says; reading the %.1f s that are there",
-            path,
-            file.frames / file.samplerate,
-        )
+        seconds = file.frames / file.samplerate
+        warn_once(f"{path}: is shorter than its header says; reading the {seconds:.1f} s that are there")
 
 
 def _blocks(

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +11,17 @@ from typing import NamedTuple
 from dateutil import parser
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats import format_of, in_seconds, named_after, read_sheets, table
+from songbox.recordings.folders import find_label_files
+from songbox.recordings.formats import format_by_name, format_of, in_seconds, named_after, read_sheets, table
 from songbox.recordings.formats.columns import TIMES, require_once
 from songbox.recordings.formats.rows import Row, in_order
+from songbox.recordings.notices import warn_once
+from songbox.recordings.pairing import first_difference
 from songbox.song import SAMPLE_RATE, Segment
 
 MAX_TABLE_BYTES = 500_000_000
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
+_AUDIO_SUFFIX = re.compile(r"\.(wav|flac|cbin)$", re.IGNORECASE)
 _FIX = "write it like 2012-03-22 08:57"
 
 
@@ -37,8 +42,25 @@ def read_recordings(path: Path) -> list[Recording]:
     for name, sheet in read_sheets(path).items():
         # Only Koumura's files count in samples, and his program records at our rate.
         rows = (in_seconds(path, sheet, SAMPLE_RATE) if sheet.in_samples else sheet).rows
-        recordings.append(Recording(name or named_after(path)[0], None, in_order(path, rows)))
+        recordings.append(Recording(name or named_after(path)[-1], None, in_order(path, rows)))
     return recordings
+
+
+def read_folder(folder: Path) -> Iterator[Recording]:
+    """The recordings in all the label files in and under a folder. One in two formats counts once."""
+    files = find_label_files(folder)
+    seen: dict[tuple[Path, str], tuple[Path, Recording]] = {}
+    for path in sorted(files, key=lambda path: (path.parent, path.suffix.lower() != ".csv")):
+        for recording in read_recordings(path):
+            place = path.parent, _AUDIO_SUFFIX.sub("", recording.name)
+            first_path, first = seen.setdefault(place, (path, recording))
+            if format_by_name(first_path) is format_by_name(path):
+                yield recording
+            elif (at_s := first_difference(first.segments, recording.segments)) is not None:
+                fault = f"{first_path} and {path.name} label {place[1]}, and differ from {at_s:.3f} s"
+                if first_path.suffix.lower() != ".csv":
+                    raise SongboxError(f"{fault}; keep one")
+                warn_once(f"{fault}; taking {first_path.name}")
 
 
 def _read_table(path: Path) -> list[Recording]:
@@ -53,7 +75,7 @@ def _read_table(path: Path) -> list[Recording]:
     for name in places:
         require_once(f"{path}, row {header.row}", header.names, name)
     groups: defaultdict[tuple[str | None, str], list[Row]] = defaultdict(list)
-    stem = path.stem
+    stem = named_after(path)[-1] if header.is_raven else path.stem
     for row, cells, recording, segment, repeat in records:
         for name, place in places.items():
             if not cells[place]:

@@ -19,6 +19,10 @@ class Rec(NamedTuple):
     """0 where the file does not say."""
 
 
+def is_cbin(path: Path) -> bool:
+    return path.suffix.lower() == CBIN_SUFFIX
+
+
 def read_rec(cbin: Path) -> Rec:
     path = _rec_path(cbin)
     try:

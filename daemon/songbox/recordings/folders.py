@@ -15,7 +15,6 @@ from songbox.recordings.segments import Labelled as Labelled
 log = logging.getLogger(__name__)
 
 AUDIO_SUFFIXES = (".wav", ".flac", CBIN_SUFFIX)
-LABEL_SUFFIX = ".csv"
 _KINDS = "WAV, FLAC or .cbin recordings"
 _COMPANIONS = (".rec", ".tmp")  # EvTAF writes these beside each recording
 
@@ -58,8 +57,12 @@ def find_labelled(
 
     A recording whose label files are in doubt is left out and its fault given to `report`, or else raised.
     """
-    paths = list(paths)
-    labelled, unlabelled = survey(paths, channel, report)
+    paths, faults = list(paths), list[SongboxError]()
+    labelled, unlabelled = survey(paths, channel, faults.append)
+    for fault in faults:
+        (report or _raise)(fault)
+    if faults and not labelled:
+        raise SongboxError(f"no recording in {some(paths)} has labels that can be used")
     if not labelled:
         raise SongboxError(
             f"no label files in {some(paths)}; each recording needs one beside it, such as NAME.csv or "

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from songbox.errors import SongboxError
-from songbox.recordings.evtaf import CBIN_SUFFIX
+from songbox.recordings.evtaf import CBIN_SUFFIX, is_cbin
 from songbox.recordings.formats import (
     FORMATS,
     format_by_name,
@@ -52,7 +52,7 @@ def pair(
         used += [file] if fits else []
         for entry, audios in fits.items():
             # A .cbin beside a WAV of its name is the original of a converted copy.
-            audios = [audio for audio in audios if not _is_cbin(audio) or len(audios) == 1] or audios
+            audios = [audio for audio in audios if not is_cbin(audio) or len(audios) == 1] or audios
             if len(audios) == 1:
                 claims[audios[0]].append(Labelled(audios[0], file, entry, channel))
                 continue
@@ -66,7 +66,7 @@ def pair(
         twins = [other for other in beside[audio.with_suffix("")] if other != audio and other in claims]
         if audio in doubtful:
             chosen[audio] = None
-        elif _is_cbin(audio) and twins:
+        elif is_cbin(audio) and twins:
             log.warning("%s: left out, as %s is taken for a copy of it", audio, twins[0].name)
             chosen[audio] = None
         elif audio in claims:
@@ -97,10 +97,6 @@ def first_difference(these: Sequence[Segment], those: Sequence[Segment]) -> floa
 def some(paths: Sequence[Path | str], shown: int = 5) -> str:
     more = f" and {len(paths) - shown} more" if len(paths) > shown else ""
     return ", ".join(map(str, paths[:shown])) + more
-
-
-def _is_cbin(audio: Path) -> bool:
-    return audio.suffix.lower() == CBIN_SUFFIX
 
 
 def _fits(file: Path, own: list[Path], by_name: dict[str, list[Path]]) -> dict[str | None, list[Path]]:

@@ -91,7 +91,7 @@ def write_segments(recording: Labelled, segments: Iterable[Segment], afresh: boo
     try:
         data = kind.render(Target(path, recording.entry, recording.audio.name, rate, seconds, keep), ordered)
         # Through a link, which would otherwise become a file of its own.
-        with atomic_write(path.resolve()) as partial:
+        with atomic_write(path.resolve() if keep else path) as partial:
             partial.write_bytes(data)
             if keep:
                 partial.chmod(path.stat().st_mode)

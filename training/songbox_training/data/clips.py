@@ -9,14 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from songbox.errors import SongboxError
-from songbox.model.manifest import MAX_CLASSES
+from songbox.offline.dataset import obstacle
 from songbox.recordings.audio import duration_s, highest_hz, read_blocks
 from songbox.recordings.segments import Labelled, read_reference
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
 
 CLIP_S = 3.0
 MARGIN_S = 0.3
-MAX_SUNG_S = 3600
 KEPT_QUIET_CLIPS = 200
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT_S = 60.0
@@ -55,14 +54,11 @@ def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
     # Every label file is checked before any audio is read, so that a fault shows at once.
     rows = [read_reference(recording) for recording in recordings]
     sequences = [[segment.label for segment in segments] for segments in rows]
-    labels = sorted({label for sequence in sequences for label in sequence} - {UNKNOWN})
+    named = [segment for segments in rows for segment in segments if segment.label != UNKNOWN]
+    labels = sorted({segment.label for segment in named})
     where = recordings[0].labels.parent
-    if not labels:
-        raise SongboxError(f"{where}: the label files hold no labelled syllable to learn from")
-    if len(labels) > MAX_CLASSES:
-        raise SongboxError(f"{where}: {len(labels)} different labels; the limit is {MAX_CLASSES}")
-    if sum(s.offset_s - s.onset_s for segments in rows for s in segments if s.label != UNKNOWN) > MAX_SUNG_S:
-        raise SongboxError(f"{where}: over an hour of labelled syllables; a few minutes of song are enough")
+    if cause := obstacle(len(labels), sum(s.offset_s - s.onset_s for s in named)):
+        raise SongboxError(f"{where}: {cause}")
 
     song: list[Clip] = []
     quiet: list[tuple[float, int, Clip]] = []

@@ -4,7 +4,6 @@ scipy.io is imported on use, since it would slow the start of every command.
 """
 
 import io
-import logging
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -16,9 +15,8 @@ import numpy as np
 from songbox.errors import SongboxError
 from songbox.recordings.evtaf import is_from_moove
 from songbox.recordings.formats.rows import Sheet, Target, check_size, forebears, refuse_seconds
+from songbox.recordings.notices import warn_once
 from songbox.song import UNKNOWN, Segment
-
-log = logging.getLogger(__name__)
 
 MAX_SEGMENTS = 1_000_000
 PLACEHOLDERS = "-0"
@@ -34,7 +32,7 @@ def read(path: Path) -> dict[str, Sheet]:
     marked = _marked(path)
     marks = {segment.label for segment in marked}
     if "0" in marks and marks & set("123456789"):
-        log.warning("%s: 0 is read as the placeholder for no label; if it is a class, rename it", path)
+        warn_once(f"{path}: 0 is read as the placeholder for no label; if it is a class, rename it")
     rows = [(row, s._replace(label=_label(s.label))) for row, s in enumerate(marked, 1)]
     refuse_seconds(path, rows)
     # Placeholders up to the end show where the labelling stopped. A single one is a last call or noise.
