@@ -1,0 +1,62 @@
+"""`songbox review`."""
+
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from songbox.cli.offline import ChannelOption
+from songbox.cli.terminal import printable, show_warnings
+from songbox.errors import SongboxError
+
+
+def review(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Labelled recordings, as for `train`.")],
+    audio: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where the recordings are, if DIR holds only labels."),
+    ] = None,
+    channel: ChannelOption = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The page's port; 0 takes a free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page, when run from a terminal.")] = True,
+) -> None:
+    """Correct labels on a local page. Edits are saved at once, and originals are kept."""
+    import webbrowser
+
+    from songbox.review.api import routes
+    from songbox.review.session import Session
+    from songbox.web.server import WebServer
+
+    show_warnings()
+    session = Session(folder, audio, channel)
+    try:
+        server = WebServer("127.0.0.1", port, routes(session))
+    except OSError as error:
+        session.close()
+        raise SongboxError(f"cannot serve on port {port}: {error.strerror}; choose another --port") from error
+
+    # Not KeyboardInterrupt: a second Ctrl-C would break into the wait for a save.
+    stop = threading.Event()
+    for number in signal.valid_signals():
+        if getattr(number, "name", "") in ("SIGINT", "SIGTERM", "SIGHUP"):
+            signal.signal(number, lambda *_: stop.set())
+    typer.echo(f"{len(session.marks.by_id):,} syllables in {len(session.recordings):,} recording(s).")
+    typer.echo(f"Review them at {server.url} and press Ctrl-C here when you are done.")
+    if browser and sys.stdout.isatty():
+        threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
+    while not stop.wait(0.5):
+        pass
+    server.close()
+    session.close()
+
+    places = sorted({copy.parent.parent for copy in session.originals})
+    if places:
+        more = f" and {len(places) - 1} more such folder(s)" if places[1:] else ""
+        typer.echo(f"Every edit is saved. The originals are in {printable(str(places[0]))}{more}.")
+    else:
+        typer.echo("No file was changed.")
+    if session.problems:
+        raise SongboxError(f"{len(session.problems)} file(s) could not be reviewed; see above")

@@ -1,0 +1,134 @@
+// One class as a grid of spectrograms. Only the tiles in sight exist.
+
+import { chip } from "/web/labels.js";
+import { byId, clamp, element, get } from "/web/page.js";
+import { complain, onPaint, portrait, store } from "./store.js";
+
+const PIXELS_PER_S = 800;
+const TILE_HEIGHT = 124;
+const GAP = 8;
+const DOUBTFUL = 0.8;
+
+const scroller = byId("gallery");
+const grid = byId("tiles");
+let windowS = 0.1;
+let ranks = new Map(); // each id's place when the class was opened
+let syllables = new Map(); // those fetched so far, by id
+let tiles = new Map();
+let pick = () => {};
+
+export let ids = [];
+
+/** Fetches the open class. Unless `afresh`, tiles keep their order, so that an edit does not shuffle them. */
+export async function load(afresh) {
+  const found = await get("/api/class", { label: store.label ?? "", order: byId("order").value });
+  syllables = new Map();
+  if (afresh) {
+    ranks = new Map(found.ids.map((id, rank) => [id, rank]));
+    windowS = clamp(found.long_s * 1.15 + 0.03, 0.11, 0.6);
+    scroller.scrollTop = 0;
+  }
+  ids = found.ids.sort((a, b) => (ranks.get(a) ?? -1) - (ranks.get(b) ?? -1));
+  grid.style.height = `${layout().height}px`;
+  await fetchSyllables(inSight());
+}
+
+export function layout() {
+  const width = Math.round(Math.min(windowS * PIXELS_PER_S, 280));
+  const columns = Math.max(1, Math.floor(grid.clientWidth / (width + GAP)));
+  const height = Math.ceil(ids.length / columns) * (TILE_HEIGHT + GAP);
+  return { width, columns, height, step: grid.clientWidth / columns };
+}
+
+function rowsInSight() {
+  const first = Math.floor(scroller.scrollTop / (TILE_HEIGHT + GAP));
+  return [Math.max(0, first - 1), first + Math.ceil(scroller.clientHeight / (TILE_HEIGHT + GAP)) + 1];
+}
+
+const inSight = () => ids.slice(...rowsInSight().map((row) => row * layout().columns));
+
+async function fetchSyllables(wanted) {
+  const known = syllables; // an answer that comes after an edit goes to the map that was dropped
+  const missing = wanted.filter((id) => !known.has(id));
+  if (!missing.length) return false;
+  const found = await get("/api/syllables", { ids: missing.join(",") });
+  for (const syllable of found) known.set(syllable.id, syllable);
+  return found.length > 0;
+}
+
+/** The syllable at a place in the grid, scrolled into sight; null if the class is empty. */
+export async function reveal(place) {
+  if (!ids.length) return null;
+  place = clamp(place, 0, ids.length - 1);
+  const top = Math.floor(place / layout().columns) * (TILE_HEIGHT + GAP);
+  scroller.scrollTop = clamp(scroller.scrollTop, top + TILE_HEIGHT + GAP - scroller.clientHeight, top);
+  await fetchSyllables([ids[place]]);
+  return syllables.get(ids[place]) ?? null;
+}
+
+function makeTile(syllable, { src, before, after }) {
+  const { onset_s, offset_s, confidence, like } = syllable;
+  const outside = (side, width) => element("div", { className: `outside ${side}`, style: { width } });
+  const tone = confidence < DOUBTFUL ? "warn" : "faint";
+  const caption = element(
+    "div",
+    { className: "caption faint" },
+    element("span", {}, `${Math.round((offset_s - onset_s) * 1000)} ms`),
+    confidence !== null && element("span", { className: tone, title: "Confidence" }, `${Math.floor(confidence * 100)}%`),
+  );
+  const hint = like !== null && chip(like, `like ${like}`);
+  if (hint) hint.classList.add("like");
+  const title = `${store.recordings[syllable.recording].name}, ${onset_s.toFixed(3)} s`;
+  return element(
+    "div",
+    { className: "tile", role: "option", title, onclick: (event) => pick(syllable, event) },
+    element("img", { src, alt: "" }),
+    outside("before", before),
+    outside("after", after),
+    hint,
+    caption,
+  );
+}
+
+function draw() {
+  const { width, columns, height, step } = layout();
+  grid.style.height = `${height}px`;
+  const first = rowsInSight()[0] * columns;
+  const kept = new Map();
+  inSight().forEach((id, index) => {
+    const syllable = syllables.get(id);
+    if (!syllable) return;
+    const picture = portrait(syllable, windowS, width);
+    const key = JSON.stringify([syllable, picture.src]);
+    const tile = tiles.get(key) ?? grid.appendChild(makeTile(syllable, picture));
+    tile.style.left = `${Math.round((index % columns) * step)}px`;
+    tile.style.top = `${Math.floor((first + index) / columns) * (TILE_HEIGHT + GAP)}px`;
+    tile.style.width = `${width}px`;
+    tile.ariaPosInSet = first + index + 1;
+    tile.ariaSelected = store.selection.has(id);
+    tile.classList.toggle("current", id === store.current?.id && store.selection.size > 1);
+    kept.set(key, tile);
+  });
+  for (const [key, tile] of tiles) if (!kept.has(key)) tile.remove();
+  tiles = kept;
+}
+
+let fetching = false;
+
+/** Draws, and fetches what has come into sight, one request at a time however fast the scrolling. */
+async function refresh() {
+  draw();
+  if (fetching) return;
+  fetching = true;
+  const fetched = await fetchSyllables(inSight()).catch(complain);
+  fetching = false;
+  if (fetched) await refresh();
+}
+
+/** `onPick` is called with the syllable and the event when a tile is clicked. */
+export function showGallery(onPick) {
+  pick = onPick;
+  onPaint(refresh);
+  scroller.addEventListener("scroll", refresh);
+  new ResizeObserver(refresh).observe(scroller);
+}

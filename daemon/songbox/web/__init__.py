@@ -1,0 +1,1 @@
+"""What songbox's pages share: a guarded server, pictures and snippets of sound, styles and scripts."""

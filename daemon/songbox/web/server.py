@@ -1,0 +1,154 @@
+"""An HTTP server that answers its own pages and nobody else's."""
+
+import logging
+import re
+import socketserver
+import sys
+import threading
+from collections.abc import Mapping
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from songbox.errors import SongboxError
+from songbox.web.routes import Request, Response, Route, json_response
+
+log = logging.getLogger(__name__)
+
+MAX_BODY_BYTES = 16_000_000
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "object-src 'none'; require-trusted-types-for 'script'"  # so that no text can become markup
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class WebServer(socketserver.ThreadingTCPServer):
+    """Serves `routes`, by exact path, on threads of its own until it is closed. Port 0 takes a free one.
+
+    Not http.server's own, which looks the host up in DNS. Raises OSError if the address cannot be had.
+    """
+
+    daemon_threads = True
+    allow_reuse_address = sys.platform != "win32"  # there it would let two servers share the port
+    request_queue_size = 64
+
+    def __init__(self, host: str, port: int, routes: Mapping[str, Route]) -> None:
+        self.host, self.routes = host, routes
+        super().__init__((host, port), _Handler)
+        threading.Thread(target=self.serve_forever, args=(0.1,), name="http", daemon=True).start()
+
+    @property
+    def url(self) -> str:
+        """Where a browser on this computer finds it."""
+        host = "127.0.0.1" if self.server_address[0] == "0.0.0.0" else self.host
+        return f"http://{host}:{self.server_address[1]}/"
+
+    def close(self) -> None:
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # a client that hung up is not our fault
+            super().handle_error(request, client_address)
+
+
+class _Refusal(Exception):
+    def __init__(self, status: HTTPStatus, why: str) -> None:
+        self.response = json_response({"error": why}, status)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: WebServer
+    protocol_version = "HTTP/1.1"  # a gallery asks for a hundred pictures at once
+    disable_nagle_algorithm = True
+    timeout = 10
+
+    def do_GET(self) -> None:
+        try:
+            response = self._answer()
+        except _Refusal as refusal:
+            self.close_connection = True  # its unread body must not pass for the next request
+            response = refusal.response
+        self.send_response(response.status)
+        headers = _HEADERS | {
+            "Content-Type": response.content_type,
+            "Content-Length": str(len(response.body)),
+            "Cache-Control": "private, max-age=3600" if response.lasting else "no-store",
+            "Connection": "close" if self.close_connection else "keep-alive",
+        }
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(response.body)
+
+    do_POST = do_GET
+
+    def _answer(self) -> Response:
+        path, _, query = self.path.partition("?")
+        route = self.server.routes.get(path)
+        if not (route and route.any_host):
+            self._check_host()
+        self._check_origin()
+        if route is None:
+            raise _Refusal(HTTPStatus.NOT_FOUND, "songbox serves nothing at this address")
+        if self.command != route.method:
+            raise _Refusal(HTTPStatus.METHOD_NOT_ALLOWED, f"this address takes {route.method}")
+        request = Request(dict(parse_qsl(query, keep_blank_values=True)), self._read_body())
+        try:
+            return route.handle(request)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return json_response({"error": f"bad request: {error}"}, HTTPStatus.BAD_REQUEST)
+        except SongboxError as error:
+            return json_response({"error": readable(str(error))}, HTTPStatus.CONFLICT)
+        except Exception:
+            log.exception("cannot answer a request for %s", path)
+            return json_response({"error": "songbox failed; see its log"}, HTTPStatus.INTERNAL_SERVER_ERROR)
+
+    def _check_host(self) -> None:
+        """A site can point its own name at this computer. Any port will do, for the sake of SSH tunnels."""
+        name = re.sub(r":\d+$", "", self.headers.get("Host", "").lower())
+        own = (*_LOOPBACK_NAMES, self.server.host.lower(), self.connection.getsockname()[0])
+        if not name or name not in own:
+            raise _Refusal(HTTPStatus.FORBIDDEN, "foreign Host; open this page by its numeric address")
+
+    def _check_origin(self) -> None:
+        own = f"http://{self.headers.get('Host')}"
+        # Another site's <img> or <audio> sends no Origin. A link from there may open the page.
+        embedded = (
+            self.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin")
+            and self.headers.get("Sec-Fetch-Dest") != "document"
+        )
+        if embedded or self.headers.get("Origin", own) != own:
+            raise _Refusal(HTTPStatus.FORBIDDEN, "foreign Origin; only songbox's own page may ask")
+
+    def _read_body(self) -> bytes:
+        length = self.headers.get("Content-Length", "0")
+        if "Transfer-Encoding" in self.headers or not re.fullmatch(r"[0-9]{1,18}", length):
+            raise _Refusal(HTTPStatus.LENGTH_REQUIRED, "give a Content-Length")
+        if int(length) > (MAX_BODY_BYTES if self.command == "POST" else 0):
+            raise _Refusal(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, "the request is too large")
+        # No form can send this type, and another site's script must first ask leave, which is never given.
+        if self.command == "POST" and self.headers.get_content_type() != "application/json":
+            raise _Refusal(HTTPStatus.UNSUPPORTED_MEDIA_TYPE, "send application/json")
+        return self.rfile.read(int(length))
+
+    def version_string(self) -> str:
+        return "songbox"
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests are not worth a line in the log."""
+
+
+def readable(text: str) -> str:
+    """Text that JSON can carry, though it holds a file name that is not UTF-8."""
+    return text.encode(errors="replace").decode()
