@@ -3,9 +3,10 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
+from lab_files import write_cbin
 
 from songbox.errors import SongboxError
-from songbox.recordings.audio import duration_s, read_audio, read_blocks
+from songbox.recordings.audio import duration_s, read_audio, read_blocks, read_stretch
 from songbox.song import SAMPLE_RATE
 
 
@@ -129,3 +130,38 @@ def test_a_sample_that_is_no_sound_is_located(tmp_path, value):
     soundfile.write(tmp_path / "a.wav", audio, 48_000, "FLOAT")
     with pytest.raises(SongboxError, match=r"a\.wav: is damaged at 9\.000 s"):
         read_audio(tmp_path / "a.wav")
+
+
+@pytest.mark.parametrize("name", ["a.flac", "a.cbin"])
+@pytest.mark.parametrize("rate", [8000, 32_000, 44_100, 44_101])
+def test_a_stretch_is_that_part_of_the_whole(tmp_path, name, rate):
+    path, channels = tmp_path / name, noise(3 * rate, 2)
+    write_cbin(path, channels, rate) if name == "a.cbin" else soundfile.write(path, channels, rate)
+    whole = read_audio(path, 2)
+    for start_s, end_s in [(-1, 0.1), (1.2345, 1.3), (2.9, 4), (5, 6), (2, 1)]:
+        part = whole[max(0, round(start_s * SAMPLE_RATE)) : round(end_s * SAMPLE_RATE)]
+        assert read_stretch(path, start_s, end_s, 2) == pytest.approx(part, abs=1e-4)
+
+
+def test_a_cbin_is_big_endian_and_interleaved(tmp_path, caplog):
+    (tmp_path / "a.1.cbin").write_bytes(bytes([0x40, 0, 0, 1, 0xC0, 0, 0, 2]))
+    (tmp_path / "a.1.rec").write_bytes(b"\xe4\r\nADFREQ = 3.2000000e+04\r\nChans = 2\r\nSamples = 9\r\n")
+    assert read_audio(tmp_path / "a.1.cbin").tolist() == [0.5, -0.5]
+    assert (read_audio(tmp_path / "a.1.cbin", 2) * 32768).tolist() == [1, 2]
+    assert caplog.text.count("is shorter than its header says") == 1
+
+
+@pytest.mark.parametrize(
+    ("rec", "cause"),
+    [
+        ("Chans = 2", "needs a line like `ADFREQ"),
+        ("ADFREQ = 1e99\nChans = 2", "needs a line like `ADFREQ"),
+        ("ADFREQ = 32000\nChans = 0", "needs a line like `Chans"),
+        ("ADFREQ = 32.000\nChans = 2", "the sample rate is 32 Hz"),
+        ("ADFREQ = 32000\nChans = 1\nSamples = 100", "correct `Chans` or `Samples`"),
+    ],
+)
+def test_a_bad_rec_is_named(tmp_path, rec, cause):
+    write_cbin(tmp_path / "a.cbin", noise(100, 2)).with_suffix(".rec").write_text(rec)
+    with pytest.raises(SongboxError, match=rf"a\.(rec|cbin): .*{cause}"):
+        read_audio(tmp_path / "a.cbin")

@@ -1,10 +1,12 @@
 from pathlib import Path
 
 import pytest
+from lab_files import silence, write_notmat
 
 from songbox.errors import SongboxError
 from songbox.offline.output import output_names
 from songbox.recordings.folders import find_audio, find_labelled
+from songbox.recordings.segments import read_segments
 
 
 @pytest.fixture(autouse=True)
@@ -81,8 +83,72 @@ def test_missing_or_doubtful_labels_are_refused(files, message):
         ("d/1/a.wav d/2/a.wav", "d d", "1/a.csv 2/a.csv"),
         ("d/1/a.wav d/2/a.flac d/2/b.wav", "d/1 d/2 d/2", "1/a.csv 2/a.csv 2/b.csv"),
         ("d/a.wav d/a.flac d/b.wav", "d d d", "a.wav.csv a.flac.csv b.csv"),
+        ("d/a.wav d/a.cbin d/b.cbin", "d d d", "a.csv a.cbin.csv b.csv"),
     ],
 )
 def test_every_recording_has_a_label_file_of_its_own(recordings, arguments, expected):
     names = output_names(dict(zip(paths(recordings), paths(arguments), strict=True)))
     assert [names[audio] for audio in paths(recordings)] == paths(expected)
+
+
+def table(name, entries):
+    """Each entry has one segment, labelled with its place."""
+    touch(name)
+    rows = (f"{entry},0,1,{place}\n" for place, entry in enumerate(entries.split()))
+    Path(name).write_text("file,onset_s,offset_s,label\n" + "".join(rows))
+
+
+@pytest.mark.parametrize(
+    ("recordings", "name", "entries", "expected"),
+    [
+        ("d/a.wav d/b.flac d/c.wav", "d/all.csv", "A.WAV b.wav", {"d/a.wav": "0", "d/b.flac": "1"}),
+        ("d/wav/a.wav", "d/labels/all.csv", "a", {"d/wav/a.wav": "0"}),
+        ("d/1/a.wav d/2/a.wav", "d/all.csv", "2/a.wav 1/a.wav", {"d/1/a.wav": "1", "d/2/a.wav": "0"}),
+        ("d/1/a.wav d/2/a.wav", "d/all.csv", r"C:\x\2\a.wav", {"d/2/a.wav": "0"}),
+        ("d/2/a.wav", "d/all.csv", "/x/1/a.wav /x/2/a.wav", {"d/2/a.wav": "1"}),
+        ("d/1/a.wav d/2/b.wav", "d/all.csv", "1/a.wav 1/b.wav", {"d/1/a.wav": "0"}),
+        ("d/red/a.wav d/blue/b.wav", "d/red/all.csv", "a.wav b.wav", {"d/red/a.wav": "0"}),
+        ("d/a.wav d/b.wav", "d/a.csv", "a.wav b.wav", {"d/a.wav": "0", "d/b.wav": "1"}),
+        ("d/a.wav", "d/a.csv", "its-old-name.wav", {"d/a.wav": "0"}),
+    ],
+)
+def test_one_table_labels_the_recordings_that_it_names(recordings, name, entries, expected):
+    for audio in paths(recordings):
+        silence(audio, 1)
+    table(name, entries)
+    assert {str(r.audio): read_segments(r)[0].label for r in find_labelled(paths("d"))} == expected
+
+
+def test_a_name_that_fits_two_recordings_is_reported_and_the_rest_are_found():
+    touch("d/1/a.wav d/2/a.wav d/b.wav")
+    table("d/all.csv", "a.wav b.wav")
+    faults = []
+    assert [r.audio for r in find_labelled(paths("d"), report=faults.append)] == paths("d/b.wav")
+    assert ["'a.wav' fits both 1/a.wav and 2/a.wav" in str(fault) for fault in faults] == [True]
+
+
+def test_a_converted_copy_of_a_cbin_is_used_once(caplog):
+    touch("d/a.cbin d/a.cbin.not.mat d/a.wav d/a.csv")
+    assert [list(found) for found in find_labelled(paths("d"))] == [paths("d/a.wav d/a.csv")]
+    assert "a.cbin: left out" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "taken", "warns"),
+    [
+        ("a.txt", "0.1004\t0.2\ta\n0.3\t0.4\tb", "a.wav.not.mat", False),
+        ("a.txt", "fed at nine", "a.wav.not.mat", False),
+        ("a.txt", "0.1\t0.2\ta\n0.3\t0.4\tc", None, False),
+        ("a.csv", "onset_s,offset_s,label\n0.1,0.2,a", "a.csv", True),
+        ("a.csv", "onset_s,offset_s,label,confidence\n0.1,0.2,a,0.9", None, False),
+    ],
+)
+def test_several_label_files_must_agree_unless_one_is_a_persons_csv(caplog, name, text, taken, warns):
+    write_notmat(silence(Path("d/a.wav"), 1).with_suffix(".wav.not.mat"))
+    Path("d", name).write_text(text)
+    if taken:
+        assert [found.labels.name for found in find_labelled(paths("d"))] == [taken]
+    else:
+        with pytest.raises(SongboxError, match=r"more than one label file, .* differ from 0\.300 s"):
+            find_labelled(paths("d"))
+    assert ("differ from 0.300 s" in caplog.text) == warns

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
+from lab_files import run
 
-from songbox.cli import main
 from songbox.demo import MODEL_PATH, synth
 from songbox.model import load_model
 from songbox.offline.batch import run_batch
@@ -24,18 +24,8 @@ SECONDS = 10
 
 
 @pytest.fixture
-def songbox(monkeypatch, capsys):
-    """Runs the command in this process; gives its exit status, stdout and stderr."""
-
-    def run(command, *arguments):
-        monkeypatch.setattr(sys, "argv", ["songbox", command, *map(str, [MODEL_PATH, *arguments])])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        out, err = capsys.readouterr()
-        status = stop.value.code
-        return (1, out, err + status) if isinstance(status, str) else (status, out, err)
-
-    return run
+def songbox(capsys):
+    return lambda command, *arguments: run(capsys, command, MODEL_PATH, *arguments)
 
 
 @pytest.fixture

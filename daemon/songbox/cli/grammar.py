@@ -19,7 +19,7 @@ def grammar(
         Path,
         typer.Argument(
             metavar="SOURCE",
-            help="A table of labels, a folder of them, or the daemon's config or state folder.",
+            help="A label file, a folder of them, or the daemon's config or state folder.",
         ),
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,

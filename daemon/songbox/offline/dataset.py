@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from songbox.model.manifest import MAX_CLASSES
 from songbox.offline.examine import Examined
-from songbox.recordings.formats import format_by_name
+from songbox.recordings.formats import format_of
 from songbox.recordings.pairing import some
 from songbox.song import UNKNOWN
 
@@ -42,7 +42,10 @@ def overview(found: Sequence[Examined]) -> list[tuple[str, str]]:
     return [
         ("Recordings", f"{len(found)} with labels, {sum(item.header.duration_s for item in found):.1f} s"),
         ("Audio", _tally(Counter(audio))),
-        ("Labels", _tally(Counter(format_by_name(item.recording.labels).title for item in found))),
+        (
+            "Labels",
+            _tally(Counter(kind.title for item in found if (kind := format_of(item.recording.labels)))),
+        ),
         ("Syllables", f"{len(labels) - unnamed} in {len(set(labels) - {UNKNOWN})} classes"),
         (
             "Unlabelled",
@@ -69,6 +72,8 @@ def doubts(found: Sequence[Examined], examples: dict[str, list[Example]]) -> Ite
         yield from item.doubts
         if item.segments and (twin := first.setdefault(item.digest, item)) is not item:
             yield f"{item.recording.audio}: is a copy of {twin.recording.audio}; keep one"
+    if blank := [item.recording.labels for item in found if not item.segments and not item.unlabelled_s]:
+        yield f"no segments, so all of the recording will be learnt as silence: {some(blank)}"
     if 0 < (count := sum(map(len, examples.values()))) < FEW_SYLLABLES:
         yield f"only {count} syllables are labelled; two minutes of song hold about 800"
     if rare := [f"{label!r} ({len(own)})" for label, own in examples.items() if len(own) < FEW_EXAMPLES]:

@@ -13,10 +13,11 @@ import soundfile
 import soxr
 
 from songbox.errors import SongboxError
-from songbox.recordings.evtaf import is_cbin, read_rec
+from songbox.recordings.evtaf import CBIN_SUFFIX, is_cbin, read_rec
 from songbox.recordings.notices import warn_once
 from songbox.song import SAMPLE_RATE, Audio
 
+AUDIO_SUFFIXES = (".wav", ".flac", CBIN_SUFFIX)
 BLOCK_SAMPLES = 8 * SAMPLE_RATE
 _RATES_HZ = range(4_000, 1_000_001)
 _PASSBAND = 0.45  # of the sample rate

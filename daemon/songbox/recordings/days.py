@@ -78,7 +78,7 @@ def _read_table(path: Path) -> list[Recording]:
     stem = named_after(path)[-1] if header.is_raven else path.stem
     for row, cells, recording, segment, repeat in records:
         for name, place in places.items():
-            if not cells[place]:
+            if not cells[place] and name in ("start", "recording"):
                 raise SongboxError(f"{path}, row {row}: {name} is empty; fill it in on every row")
         if segment and not repeat:
             groups[cells[places["start"]] if "start" in places else None, recording or stem].append(

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
-from songbox.recordings.evtaf import CBIN_SUFFIX
+from songbox.recordings.audio import AUDIO_SUFFIXES as AUDIO_SUFFIXES
 from songbox.recordings.formats import format_of, has_label_suffix
 from songbox.recordings.pairing import Report, pair, some
 from songbox.recordings.segments import Labelled as Labelled
 
 log = logging.getLogger(__name__)
 
-AUDIO_SUFFIXES = (".wav", ".flac", CBIN_SUFFIX)
 _KINDS = "WAV, FLAC or .cbin recordings"
+_PAIRING = "name each after its recording, or give it the columns file, onset_s, offset_s and label"
 _COMPANIONS = (".rec", ".tmp")  # EvTAF writes these beside each recording
 
 
@@ -86,9 +86,11 @@ def survey(paths: Iterable[Path], channel: int | None = None, report: Report | N
     files += unique([*files, *filter(Path.exists, sorted(above))])[len(unique(files)) :]
     chosen, used = pair(recordings, files, channel, report or _raise)
     if orphans := unique([*used, *given])[len(unique(used)) :]:
-        orphans = [file for file in orphans if file.suffix.lower() not in (".txt", ".xml") or format_of(file)]
+        orphans = [file for file in orphans if format_of(file)]
     if orphans:
-        log.warning("leaving out %d label file(s) with no recording: %s", len(orphans), some(orphans))
+        log.warning(
+            "leaving out %d label file(s) with no recording: %s; %s", len(orphans), some(orphans), _PAIRING
+        )
     return Survey([found for found in chosen.values() if found], [a for a in recordings if a not in chosen])
 
 

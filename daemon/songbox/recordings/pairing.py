@@ -1,14 +1,14 @@
 """Decide which label file belongs to which recording."""
 
-import itertools
 import logging
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from songbox.errors import SongboxError
-from songbox.recordings.evtaf import CBIN_SUFFIX, is_cbin
+from songbox.recordings.entries import Shelf
+from songbox.recordings.evtaf import is_cbin
 from songbox.recordings.formats import (
     FORMATS,
     format_by_name,
@@ -31,25 +31,27 @@ def pair(
     recordings: Sequence[Path], files: Sequence[Path], channel: int | None, report: Report
 ) -> tuple[dict[Path, Labelled | None], list[Path]]:
     """Each labelled recording's labels, or None if they are in doubt; and the files that were claimed."""
-    by_name: defaultdict[str, list[Path]] = defaultdict(list)
+    shelf = Shelf(recordings)
     beside: defaultdict[Path, list[Path]] = defaultdict(list)
     for audio in recordings:
         for name in (audio.name, audio.stem):
-            by_name[name.casefold()].append(audio)
             beside[audio.with_name(name)].append(audio)
 
     claims: defaultdict[Path, list[Labelled]] = defaultdict(list)
     doubtful: set[Path] = set()
-    used, unreadable = [], []
+    used, unreadable, strangers = [], [], {}
     for file in files:
         own = next(filter(None, (beside.get(file.parent / name) for name in named_after(file))), [])
         try:
-            fits = _fits(file, own, by_name)
+            fits = _fits(file, own, shelf)
         except SongboxError as error:
             unreadable.append(error)
             used.append(file)
             continue
-        used += [file] if fits else []
+        if fits:
+            used.append(file)
+        elif own:
+            strangers[file] = own
         for entry, audios in fits.items():
             # A .cbin beside a WAV of its name is the original of a converted copy.
             audios = [audio for audio in audios if not is_cbin(audio) or len(audios) == 1] or audios
@@ -75,6 +77,9 @@ def pair(
             except SongboxError as error:
                 report(error)
                 chosen[audio] = None
+    for file, own in strangers.items():
+        if not any(audio in chosen for audio in own):
+            log.warning("%s: is not in a format of labels that songbox knows", file)
     for fault in unreadable:
         # A table matters only if it may hold labels that are missing.
         if len(chosen) < len(recordings):
@@ -99,7 +104,7 @@ def some(paths: Sequence[Path | str], shown: int = 5) -> str:
     return ", ".join(map(str, paths[:shown])) + more
 
 
-def _fits(file: Path, own: list[Path], by_name: dict[str, list[Path]]) -> dict[str | None, list[Path]]:
+def _fits(file: Path, own: list[Path], shelf: Shelf) -> dict[str | None, list[Path]]:
     """The recordings that each of the file's entries may mean. `own` are those that it is named after."""
     whole: dict[str | None, list[Path]] = {None: own} if own else {}
     try:
@@ -110,40 +115,14 @@ def _fits(file: Path, own: list[Path], by_name: dict[str, list[Path]]) -> dict[s
         if own:
             return whole  # the fault shows when the recording's labels are read
         raise
-    fits: dict[str | None, list[Path]] = {
-        entry: audios for entry in sheets if (audios := _meant(file, entry, by_name))
-    }
+    fits: dict[str | None, list[Path]] = dict(shelf.match(file, sheets).items())
     if own and (len(sheets) < 2 or not any(own[0] in audios for audios in fits.values())):
         return whole if format_by_name(file) is not FORMATS["koumura"] else fits
-    if "" in sheets and fits:
-        raise SongboxError(f"{file}, row {sheets[''].rows[0][0]}: names no recording; name one on every row")
+    if fits and (nameless := sheets.get("")) and nameless.rows:
+        raise SongboxError(f"{file}, row {nameless.rows[0][0]}: names no recording; name one on every row")
     if fits and (absent := [entry for entry in sheets if entry not in fits]):
         log.warning("%s: leaving out %d recording(s) that are not here: %s", file, len(absent), some(absent))
     return fits
-
-
-def _meant(table: Path, entry: str, by_name: dict[str, list[Path]]) -> list[Path]:
-    """The recordings that best fit a name in a table, which may be a path on another computer."""
-    written = PurePosixPath(entry.replace("\\", "/").removesuffix(".spect.npz"))
-    names = (written.name.casefold(), written.stem.casefold())
-    # The stem too, for recordings that were converted after they were labelled.
-    converted = written.suffix.lower() in (".wav", ".flac", CBIN_SUFFIX)
-    audios = by_name.get(names[0]) or (by_name.get(names[1], []) if converted else [])
-    if not audios:
-        return []
-    for exact in (table.parent / written, table.parent / "Wave" / written):
-        if os.access(exact, os.F_OK):
-            return [audio for audio in audios if os.path.realpath(audio) == os.path.realpath(exact)]
-    home = table.parent.resolve()
-
-    def fit(audio: Path) -> tuple[int, bool, bool]:
-        folder = audio.parent.resolve()
-        pairs = zip(reversed(folder.parts), reversed(written.parent.parts), strict=False)
-        shared = len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
-        return shared, folder.is_relative_to(home), folder == home
-
-    best = max(map(fit, audios))
-    return [audio for audio in audios if fit(audio) == best]
 
 
 def _choose(claims: list[Labelled]) -> Labelled:

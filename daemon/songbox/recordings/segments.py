@@ -1,6 +1,7 @@
 """Read and write the labels of a recording, in whichever format they are."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +9,11 @@ from pathlib import Path
 from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.recordings.audio import duration_s, read_header
-from songbox.recordings.formats import FORMATS, Format, format_by_name, format_of, notmat, read_sheet, table
-from songbox.recordings.formats.rows import CONTROL, NUMBER, Sheet, Span, Target, in_order
+from songbox.recordings.formats import FORMATS, Format, format_by_name, format_of, notmat, read_sheet
+from songbox.recordings.formats.rows import CONTROL, Sheet, Span, Target, in_order
 from songbox.song import UNKNOWN, Segment
+
+_NOT_TEXT = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -58,16 +61,8 @@ def read_unlabelled(recording: Labelled) -> list[Span]:
 
 def read_confidences(recording: Labelled) -> list[float | None]:
     """For each of `read_segments`, the number in the table's `confidence` column, if any."""
-    rows = sorted(_sheet(recording).rows, key=lambda row: row[1])
-    cells = {}
-    if (kind := format_of(recording.labels)) and kind.read is table.read:
-        header, records = table.read_table(recording.labels)
-        if "confidence" in header.names:
-            cells = {record.row: record.cells[header.names.index("confidence")] for record in records}
-    return [
-        float(cell.replace(",", ".")) if NUMBER.fullmatch(cell := cells.get(row, "")) else None
-        for row, _ in rows
-    ]
+    sheet = _sheet(recording)
+    return [(sheet.confidences or {}).get(row) for row, _ in sorted(sheet.rows, key=lambda row: row[1])]
 
 
 def write_segments(recording: Labelled, segments: Iterable[Segment], afresh: bool = False) -> int:
@@ -106,7 +101,7 @@ def check_label(path: Path, label: str) -> None:
 
 
 def _check(where: str, kind: Format, label: str) -> None:
-    if not label or label != label.strip() or CONTROL.search(label):
+    if not label or label != label.strip() or CONTROL.search(label) or _NOT_TEXT.search(label):
         raise SongboxError(f"{where}: {label[:40]!r} is no label; give text, without spaces around it")
     if kind is FORMATS["notmat"]:
         notmat.check_label(where, label)

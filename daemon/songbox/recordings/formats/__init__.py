@@ -1,4 +1,4 @@
-"""The formats of label files. A file's name, and for .txt and .xml its first lines, tell which it has."""
+"""The formats of label files. A file's name, and or else its first lines, tell which it has."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -52,15 +52,15 @@ def format_by_name(path: Path) -> Format:
 
 
 def format_of(path: Path) -> Format | None:
-    """None for a .txt or .xml file that holds something other than labels."""
+    """None for a .txt, .tsv or .xml file that holds something other than labels."""
     kind = format_by_name(path)
     if kind is FORMATS["koumura"]:
         return kind if path.name.lower() == "annotation.xml" or koumura.resembles(head_lines(path)) else None
-    if kind is FORMATS["audacity"]:
+    if kind is FORMATS["audacity"] or path.suffix.lower() == ".tsv":
         lines = head_lines(path)
         if found := find_header(lines):
             return FORMATS["raven" if "begin_time_s" in column_name(lines[found[0] - 1]) else "csv"]
-        return kind if audacity.resembles(lines) else None
+        return FORMATS["audacity"] if audacity.resembles(lines) else None
     return kind
 
 
@@ -102,7 +102,8 @@ def read_sheet(path: Path, entry: str | None, rate: Callable[[], int]) -> Sheet:
 def in_seconds(path: Path, sheet: Sheet, rate: int) -> Sheet:
     rows = [(row, Segment(onset / rate, offset / rate, label)) for row, (onset, offset, label) in sheet.rows]
     refuse_seconds(path, rows)
-    return Sheet(rows, sheet.labelled and [(start / rate, end / rate) for start, end in sheet.labelled])
+    labelled = sheet.labelled and [(start / rate, end / rate) for start, end in sheet.labelled]
+    return sheet._replace(rows=rows, labelled=labelled, in_samples=False)
 
 
 @lru_cache(maxsize=4)

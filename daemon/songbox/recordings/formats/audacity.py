@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from songbox.errors import SongboxError
 from songbox.recordings.formats.rows import (
     NUMBER,
     Row,
@@ -17,7 +18,7 @@ from songbox.recordings.formats.rows import (
 )
 from songbox.song import Segment
 
-_LINE = re.compile(rf"\s*{NUMBER.pattern}\s+{NUMBER.pattern}(\s|$)")
+_LINE = re.compile(rf'[\s"]*{NUMBER.pattern}"?[\s,;]+"?{NUMBER.pattern}([\s,;"]|$)')
 
 
 def resembles(lines: list[str]) -> bool:
@@ -45,7 +46,12 @@ def _rows(path: Path) -> Iterator[tuple[Row, str]]:
     for row, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):
         if line and not line.startswith("\\"):
             where = f"{path}, row {row}"
-            onset, offset, label = [*line.split(maxsplit=2), "", ""][:3]
+            cells = line.split(maxsplit=2)
+            if len(cells) < 2 or ";" in cells[0] or cells[0].count(",") + cells[0].count(".") > 1:
+                raise SongboxError(f"{where}: needs an onset, an offset and a label, with tabs between them")
+            if line.startswith('"'):  # a spreadsheet has quoted every cell
+                cells = [cell.removeprefix('"').removesuffix('"').replace('""', '"') for cell in cells]
+            onset, offset, label = [*cells, ""][:3]
             segment = Segment(
                 parse_time(where, "the onset", onset),
                 parse_time(where, "the offset", offset),

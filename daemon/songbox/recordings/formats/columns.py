@@ -77,6 +77,8 @@ def read_header(path: Path, row: int, separator: str, cells: list[str]) -> Heade
     if times is None:
         raise SongboxError(f"{where}: needs the columns {', '.join(COLUMNS)}; check the quotation marks")
     label = next((name for name in _LABELS if name in names), None)
+    if label == "name" and times[0] != "start_seconds" and times[0] != "begin_time_s":
+        raise SongboxError(f"{where}: `name` may be the label or the recording; name one column label")
     if label is None:
         # Raven's users name their own column. Its measurements have a unit in brackets.
         own = [n for n, cell in zip(names, cells, strict=True) if "(" not in cell and n not in _RAVEN_OWN]

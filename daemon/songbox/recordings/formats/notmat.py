@@ -1,29 +1,20 @@
-"""The .not.mat files of evsonganaly and Moove: times in milliseconds, and one character for each label.
+"""The .not.mat files of evsonganaly and Moove: times in milliseconds, and one character for each label."""
 
-scipy.io is imported on use, since it would slow the start of every command.
-"""
-
-import io
 import math
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from songbox.errors import SongboxError
 from songbox.recordings.evtaf import is_from_moove
-from songbox.recordings.formats.rows import Sheet, Target, check_size, forebears, refuse_seconds
+from songbox.recordings.formats.matlab import OUR_TITLE, join, load_array, read_variables
+from songbox.recordings.formats.rows import Sheet, Target, forebears, refuse_seconds
 from songbox.recordings.notices import warn_once
 from songbox.song import UNKNOWN, Segment
 
-MAX_SEGMENTS = 1_000_000
 PLACEHOLDERS = "-0"
-_FIELDS = ("onsets", "offsets", "labels")
-_NUMERIC = ("double", "single", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
-_HEADER_BYTES = 128
-_OUR_TITLE = b"MATLAB 5.0 MAT-file, written by songbox".ljust(116)
+_LAST_CODE = 0xFFFF  # a character in MATLAB has 16 bits
 # evsonganaly needs these to open a file. They matter only if its user segments the recording again.
 _SEGMENTER = {"min_int": 5.0, "min_dur": 20.0, "threshold": 1500.0, "sm_win": 2.0}
 
@@ -44,7 +35,7 @@ def read(path: Path) -> dict[str, Sheet]:
 
 
 def check_label(where: str, label: str) -> None:
-    if len(label) > 1 or ord(label) > 0xFFFF:
+    if len(label) > 1 or ord(label) > _LAST_CODE:
         raise SongboxError(
             f"{where}: a .not.mat file holds one character for each label, so not {label!r}; "
             "rename the class, or use another format"
@@ -57,8 +48,6 @@ def check_label(where: str, label: str) -> None:
 
 
 def render(target: Target, segments: Sequence[Segment]) -> bytes:
-    from scipy.io.matlab import savemat, varmats_from_mat
-
     old = _marked(target.path) if target.keep else []
     came_from = forebears(old, segments)
     placeholders = {new: was.label for new, was in came_from.items() if _label(was.label) == UNKNOWN}
@@ -68,13 +57,8 @@ def render(target: Target, segments: Sequence[Segment]) -> bytes:
         "offsets": offsets,
         "labels": "".join(placeholders.get(s, "-") if s.label == UNKNOWN else s.label for s in segments),
     }
-    kept = {}
+    kept = read_variables(target.path) if target.keep else {}
     if target.keep:
-        # As bytes, since not everything that MATLAB saves would survive being loaded and saved by scipy.
-        with _matlab_faults(target.path), target.path.open("rb") as file:
-            if file.read(_HEADER_BYTES)[-2:] != b"IM":
-                raise ValueError("too old a version to edit")
-            kept = {name: part.getvalue()[_HEADER_BYTES:] for name, part in varmats_from_mat(file)}
         derived = {
             "durations": offsets - onsets,
             "pauses": onsets[1:] - offsets[:-1],
@@ -85,9 +69,7 @@ def render(target: Target, segments: Sequence[Segment]) -> bytes:
     else:
         name = target.audio_name.encode(errors="replace").decode()
         fields |= {"Fs": float(target.rate), "fname": name, **_SEGMENTER}
-    savemat(saved := io.BytesIO(), fields)
-    ours = _OUR_TITLE + saved.getvalue()[len(_OUR_TITLE) :]
-    return ours + b"".join(part for name, part in kept.items() if name not in fields)
+    return join(target.path, kept, fields)
 
 
 def _label(mark: str) -> str:
@@ -97,58 +79,29 @@ def _label(mark: str) -> str:
 
 def _marked(path: Path) -> list[Segment]:
     """The segments, with their placeholders as the file has them."""
-    from scipy.io.matlab import loadmat, whosmat
-
-    with _matlab_faults(path), path.open("rb") as file:
-        check_size(path)
-        # A small file can unpack to any size, so look before loading.
-        found = [variable for variable in whosmat(file, chars_as_strings=False) if variable[0] in _FIELDS]
-        for name in _FIELDS:
-            if name not in [variable[0] for variable in found]:
-                raise SongboxError(f"{path}: has no variable `{name}`; it needs {', '.join(_FIELDS)}")
-        for name, shape, kind in found:
-            if math.prod(shape) > MAX_SEGMENTS:
-                raise SongboxError(f"{path}: `{name}` has over {MAX_SEGMENTS:,} values; split the recording")
-            if kind not in _NUMERIC and (name, kind) != ("labels", "char"):
-                wanted = "one character for each segment" if name == "labels" else "numbers"
-                raise SongboxError(f"{path}: `{name}` is a {kind} array; it must be {wanted}")
-        loaded = loadmat(file, variable_names=_FIELDS, chars_as_strings=False, uint16_codec="utf-16-le")
-        onsets, offsets = ((loaded[name].ravel().astype(float) / 1e3).tolist() for name in _FIELDS[:2])
-        marks = loaded["labels"].ravel().tolist()
-        if loaded["labels"].dtype.kind != "U":  # assigning to an empty array in MATLAB gives codes
-            if not all(code >= ord("\t") for code in marks):
-                raise SongboxError(
-                    f"{path}: `labels` holds numbers; it must be one character for each segment"
-                )
-            marks = [chr(int(code)) for code in marks]
-        file.seek(0)
-        if "x" in marks and file.read(len(_OUR_TITLE)) != _OUR_TITLE and _x_is_placeholder(path, marks):
-            marks = ["-" if mark == "x" else mark for mark in marks]
+    variables = read_variables(path)
+    onsets, offsets, labels = (load_array(path, variables, name) for name in ("onsets", "offsets", "labels"))
+    if "U" in (onsets.dtype.kind, offsets.dtype.kind) and onsets.size:
+        raise SongboxError(f"{path}: `onsets` and `offsets` must be numbers, not text")
+    marks = labels.tolist()
+    if labels.dtype.kind != "U":  # assigning to an empty array in MATLAB gives codes
+        if not all(ord("\t") <= code <= _LAST_CODE for code in marks):
+            raise SongboxError(f"{path}: `labels` holds numbers; it must be one character for each segment")
+        marks = [chr(int(code)) for code in marks]
+    if "x" in marks and not variables["labels"].startswith(OUR_TITLE) and _x_is_placeholder(path, marks):
+        marks = ["-" if mark == "x" else mark for mark in marks]
     if not len(onsets) == len(offsets) == len(marks):
         raise SongboxError(
             f"{path}, row {min(len(onsets), len(offsets), len(marks)) + 1}: there are {len(onsets)} onsets, "
             f"{len(offsets)} offsets and {len(marks)} characters of labels; each segment needs one of each"
         )
-    for row, times in enumerate(zip(onsets, offsets, strict=True), 1):
+    onsets_s, offsets_s = ([time_ms / 1e3 for time_ms in times.tolist()] for times in (onsets, offsets))
+    for row, times in enumerate(zip(onsets_s, offsets_s, strict=True), 1):
         if not all(map(math.isfinite, times)):
             raise SongboxError(f"{path}, row {row}: a time is not a number")
-    return list(map(Segment, onsets, offsets, (mark or " " for mark in marks)))
+    return list(map(Segment, onsets_s, offsets_s, (mark or " " for mark in marks)))
 
 
 def _x_is_placeholder(path: Path, marks: list[str]) -> bool:
     """Moove marks a new segment x, which elsewhere is a class like any other."""
     return set(marks) == {"x"} or is_from_moove(path.with_name(path.name[: -len(".not.mat")]))
-
-
-@contextmanager
-def _matlab_faults(path: Path) -> Iterator[None]:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except SongboxError:
-        raise
-    except Exception as error:  # scipy raises a dozen kinds of error for a damaged file
-        cause = "it is in MATLAB's format 7.3" if isinstance(error, NotImplementedError) else error
-        raise SongboxError(
-            f"{path}: cannot be read as a MATLAB file ({cause}); load it in MATLAB and `save -v7` it"
-        ) from error

@@ -30,6 +30,8 @@ class Sheet(NamedTuple):
     labelled: list[Span] | None = None
     """Where somebody looked, if the file shows that it was not everywhere."""
     in_samples: bool = False
+    confidences: dict[int, float] | None = None
+    """By row."""
 
 
 class Target(NamedTuple):
@@ -64,7 +66,8 @@ def head_lines(path: Path) -> list[str]:
     """Enough of any file to tell what it is."""
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            return file.read(_HEAD_BYTES).split("\n")[:MAX_HEAD_LINES]
+            # Without its zeros UTF-16 is recognised too, and then refused for its encoding.
+            return file.read(_HEAD_BYTES).replace("\0", "").lstrip("\ufffd").split("\n")[:MAX_HEAD_LINES]
     except OSError as error:
         raise SongboxError(f"{path}: {error.strerror}") from error
 
@@ -77,7 +80,7 @@ def parse_time(where: str, name: str, cell: str) -> float:
 
 def parse_label(where: str, cell: str) -> str:
     """A segment that was drawn but never named is unknown."""
-    if CONTROL.search(cell := cell.strip()):
+    if CONTROL.search(cell := cell.replace("\N{NO-BREAK SPACE}", " ").strip()):
         raise SongboxError(f"{where}: the label {cell[:40]!r} holds a control character")
     return cell or UNKNOWN
 

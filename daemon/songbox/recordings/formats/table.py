@@ -12,6 +12,7 @@ from songbox.errors import SongboxError
 from songbox.recordings.formats.columns import COLUMNS, TIMES, Header, find_header, read_header
 from songbox.recordings.formats.rows import (
     MAX_FILE_BYTES,
+    NUMBER,
     Row,
     Sheet,
     parse_label,
@@ -42,12 +43,16 @@ def text_cell(text: str) -> str:
 def read(path: Path) -> dict[str, Sheet]:
     header, records = read_table(path)
     groups: defaultdict[str, list[Row]] = defaultdict(list)
-    for row, _, recording, segment, repeat in records:
+    confidences = {}
+    place = header.names.index("confidence") if "confidence" in header.names else None
+    for row, cells, recording, segment, repeat in records:
+        if place is not None and NUMBER.fullmatch(cells[place]):
+            confidences[row] = float(cells[place].replace(",", "."))
         groups[recording] += [(row, segment)] if segment and not repeat else []
     unit = TIMES[header.times]
     if unit == 1000:
         refuse_seconds(path, [row for rows in groups.values() for row in rows])
-    return {name: Sheet(rows, in_samples=unit is None) for name, rows in groups.items()}
+    return {name: Sheet(rows, None, unit is None, confidences) for name, rows in groups.items()}
 
 
 def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[Header, Iterator[Record]]:

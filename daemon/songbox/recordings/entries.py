@@ -1,0 +1,65 @@
+"""Find the recordings that a table's entries name. An entry may be a path on another computer."""
+
+import itertools
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+
+from songbox.recordings.audio import AUDIO_SUFFIXES
+
+
+class Shelf:
+    """Recordings, to be looked up by name."""
+
+    def __init__(self, recordings: Iterable[Path]) -> None:
+        self._by_name: defaultdict[str, list[Path]] = defaultdict(list)
+        self._folders: dict[Path, Path] = {}
+        for audio in recordings:
+            for name in (audio.name, audio.stem):
+                self._by_name[name.casefold()].append(audio)
+            if audio.parent not in self._folders:
+                self._folders[audio.parent] = audio.parent.resolve()
+
+    def match(self, table: Path, entries: Iterable[str]) -> dict[str, list[Path]]:
+        """The recordings that fit each entry best. Entries that fit none are left out."""
+        home = table.parent.resolve()
+        # Every bird has a 001.wav, so a table among recordings does not reach for those elsewhere.
+        folders = {
+            folder
+            for folder, real in self._folders.items()
+            if real.is_relative_to(home) or folder.absolute().is_relative_to(table.parent.absolute())
+        } or set(self._folders)
+        fits = {entry: self._fits(table, entry, folders) for entry in entries}
+        best: dict[Path, int] = {}
+        for audios, closeness in fits.values():
+            best |= {audio: max(closeness, best.get(audio, 0)) for audio in audios}
+        # day2/a.wav is not also the day1/a.wav that is missing.
+        found = {entry: [a for a in audios if best[a] == n] for entry, (audios, n) in fits.items()}
+        return {entry: audios for entry, audios in found.items() if audios}
+
+    def _fits(self, table: Path, entry: str, folders: set[Path]) -> tuple[list[Path], int]:
+        """The best recordings, and how many of the entry's folders they share."""
+        written = PurePosixPath(entry.replace("\\", "/").removesuffix(".spect.npz"))
+        audios = self._by_name.get(written.name.casefold(), [])
+        if not audios and written.suffix.lower() in AUDIO_SUFFIXES:  # converted since it was labelled
+            audios = self._by_name.get(written.stem.casefold(), [])
+        if not audios:
+            return [], 0
+        for exact in (table.parent / written, table.parent / "Wave" / written):
+            if os.access(exact, os.F_OK) and exact.is_file():
+                real = exact.parent.resolve()
+                return [a for a in audios if self._folders[a.parent] == real], len(written.parts) - 1
+        if written.parent.parts and os.access(table.parent / written.parent, os.F_OK):
+            folders = {f for f in folders if self._folders[f] == (table.parent / written.parent).resolve()}
+
+        def closeness(audio: Path) -> int:
+            pairs = zip(
+                reversed(self._folders[audio.parent].parts), reversed(written.parent.parts), strict=False
+            )
+            return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+        audios = [audio for audio in audios if audio.parent in folders]
+        most = max(map(closeness, audios), default=0)
+        audios = [audio for audio in audios if closeness(audio) == most]
+        return [audio for audio in audios if audio.parent == table.parent] or audios, most

@@ -1,0 +1,265 @@
+"""Reading each format of label file."""
+
+import contextlib
+import io
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.io
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lab_files import koumura, silence, write_notmat
+
+from songbox.errors import SongboxError
+from songbox.recordings.audio import read_audio
+from songbox.recordings.folders import find_labelled
+from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import (
+    Labelled,
+    read_confidences,
+    read_reference,
+    read_segments,
+    read_unlabelled,
+)
+from songbox.song import Segment
+
+CLEAN = [Segment(0.125, 0.25, "01"), Segment(0.5, 1.5, "NA")]
+RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"
+GRID = '"ooTextFile"\n"TextGrid"\n0 3 <exists> {}\n'
+TIER = '"IntervalTier" "{}" 0 3 4\n0 0.125 ""\n0.125 0.25 "01" ! 7 "remark"\n0.25 0.5 " "\n5e-1 1.5 "NA"\n'
+FILES = [
+    ("a.txt", "0.125000\t0.250000\t01\n0.5\t1.5\tNA\n"),
+    ("a.wav.txt", "\ufeff0,125\t0,25\t01\r\n\\\t500,0\t9000,0\r\n\r\n0,5\t1,5\tNA \r\n"),
+    ("a_labels.txt", '"0.125"\t"0.25"\t"01"\n"0.5"\t"1.5"\t"NA"'),
+    ("a.txt", f"{RAVEN}\tAnnotation\n1\tS 1\t1\t0.125\t0.25\t0\t9\t01\n2\tS 1\t1\t0.5\t1.5\t0\t9\tNA\n"),
+    (
+        "a.Table.1.selections.txt",
+        f"{RAVEN}\tType\n"
+        + "".join(
+            f"{n}\t{view} 1\t1\t{onset}\t{offset}\t0\t9\t{label}\n"
+            for n, (onset, offset, label) in enumerate(CLEAN, 1)
+            for view in ("Waveform", "Spectrogram")
+        ),
+    ),
+    (
+        "all.selections.txt",
+        "Begin Time (s)\tEnd Time (s)\tBegin File\tFile Offset (s)\tAnnotation\n"
+        "1\t2\tb.wav\t1\tz\n3.125\t3.25\ta.wav\t0.125\t01\n3.5\t4.5\ta.wav\t0.5\tNA\n",
+    ),
+    ("a.TextGrid", GRID.format(1) + TIER.format("Mary")),
+    (
+        "a.textgrid",
+        GRID.format(3)
+        + '"TextTier" "bell" 0 3 1 2.0 "ding"\n"IntervalTier" "bouts" 0 3 1 0 3 "song"\n'
+        + TIER.format("Syllables"),
+    ),
+    ("a_annotations.csv", "name,start_seconds,stop_seconds\n01,0.125,0.25\nNA,0.5,1.5\nunused,,\n"),
+    ("a.tsv", "onset_ms\toffset_ms\tlabel\n125\t250\t01\n500\t1500\tNA\n"),
+    ("avn.csv", ",files,onsets,offsets,labels\n0,a.wav,0.125,0.25,01\n1,b.wav,0,1,z\n2,a.wav,0.5,1.5,NA\n"),
+    (
+        "vak.csv",
+        "label,onset_sample,offset_sample,notated_path,annot_path,sequence,annotation\n"
+        "01,6000,12000,C:\\song\\a.wav,a.mat,0,0\nNA,24000,72000,C:\\song\\a.wav,a.mat,0,0\n",
+    ),
+    ("Annotation.xml", koumura(("a.wav", 4000, 90_000, [(2000, 6000, "01"), (20_000, 48_000, "NA")]))),
+]
+
+
+@pytest.fixture
+def audio(tmp_path):
+    return silence(tmp_path / "a.wav", rate=48_000)
+
+
+def read(audio, name, content):
+    (audio.parent / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return read_segments(*find_labelled([audio]))
+
+
+@pytest.mark.parametrize(
+    ("folder", "counts", "unknown", "first_s"),
+    [
+        ("evtaf", [84, 78, 1], [0, 0, 1], [0.51547, 1.27778, 0.34417]),
+        ("evsonganaly-wav", [91, 110], [1, 86], [0.2832, 0.16943]),
+        ("koumura", [78, 97, 18], [0, 0, 0], [1.158] * 3),
+        ("moove", [55], [0], [1.57909]),
+        ("one-table", [10, 11], [0, 0], [0.16601, 0.11816]),
+    ],
+)
+def test_real_files_are_read_as_they_lie(shared, caplog, folder, counts, unknown, first_s):
+    recordings = find_labelled([shared / "formats" / folder])
+    read = [read_segments(recording) for recording in recordings]
+    assert list(map(len, read)) == counts
+    assert [[s.label for s in segments].count("?") for segments in read] == unknown
+    assert [round(segments[0].onset_s, 5) for segments in read] == first_s
+    assert not caplog.text
+    # The labels lie on the song, which they would not at another rate or byte order.
+    sound = np.abs(np.diff(read_audio(recordings[0].audio)))
+    sung = np.concatenate([sound[round(32_000 * a) : round(32_000 * b)] for a, b, _ in read[0]])
+    assert sung.mean() > 3 * (sound.sum() - sung.sum()) / (len(sound) - len(sung))
+
+
+def test_koumuras_zero_is_a_class_and_his_margins_are_unlabelled(shared):
+    [recording] = find_labelled([shared / "formats/koumura/Wave/112.wav"])
+    assert read_unlabelled(recording) == [(0, 1), (3.788, 4.788)]
+    assert [s.label for s in read_reference(recording)][:2] == ["?", "0"]
+
+
+@pytest.mark.parametrize(("name", "content"), FILES, ids=range(len(FILES)))
+def test_every_format_gives_the_same_segments(audio, name, content):
+    assert read(audio, name, content) == CLEAN
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-be", "utf-16-le"])
+def test_praats_encodings_and_quotes(audio, encoding):
+    text = "\ufeff" + GRID.format(1) + '"IntervalTier" "x" 0 3 1 0 1 "さ ""b"" !"'
+    assert read(audio, "a.TextGrid", text.encode(encoding)) == [Segment(0, 1, 'さ "b" !')]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.txt", "", []),
+        ("a.txt", "1\t2\t\n", [Segment(1, 2, "?")]),
+        ("a.txt", "1\t2\tlong\xa0call\n", [Segment(1, 2, "long call")]),
+        ("a.txt", f"{RAVEN}\n", []),
+        ("a.txt", f"{RAVEN}\n1\tS\t1\t1\t2\t0\t9\n", [Segment(1, 2, "?")]),
+        ("a.TextGrid", GRID.format(1) + '"IntervalTier" "x" 0 3 1 0 3 ""', []),
+        ("Annotation.xml", koumura(("a.wav", 0, 100, [])), []),
+    ],
+)
+def test_no_segment_or_one(audio, name, content, expected):
+    assert read(audio, name, content) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.txt", "0.1\t0.2\ta\n0.5\t0.4\tb", "row 2: the offset 0.4 s is not after"),
+        ("a.txt", "0.1\t0.3\ta\n\\\t1\t2\n0.2\t0.4\tb", "row 3: .* overlaps row 1"),
+        ("a.txt", "100\t200\ta", "row 1: .* past the end .* wrong unit"),
+        ("a.txt", "0.1;0.2;a", "row 1: .* tabs between"),
+        ("a.txt", "0.1\t0.2\ta".encode("utf-16"), "is not UTF-8"),
+        ("a.txt", f"{RAVEN}\tType\tWho\n", "row 1: any of type, who may hold the labels"),
+        ("a.csv", "onset_ms,offset_ms,label\n0.1,0.2,a", "row 2: .* seem to be in seconds"),
+        ("a.csv", "onset_sample,offset_sample,label\n0.1,0.2,a", "row 2: .* seem to be in seconds"),
+        ("a.csv", "name,onset,offset,type\na.wav,1,2,b", "row 1: `name` may be the label or the recording"),
+        ("all.csv", "file,onset,offset,label\na.wav,1,2,b\n,2,3,c", "row 3: names no recording"),
+        ("a.TextGrid", GRID.format(2) + TIER.format("x") + TIER.format("y"), "any of the tiers 'x', 'y'"),
+        ("a.TextGrid", GRID.format(1) + TIER.format("x").replace("3 4", "3 3"), "line 8: .* the end"),
+        ("a.TextGrid", GRID.format("9" * 30) + TIER.format("x"), "is cut short"),
+        ("a.TextGrid", GRID.format(1) + '"TextTier" "x" 0 3 0', "has no interval tier"),
+        ("Annotation.xml", koumura(("a.wav", 0, 99, [(0.5, 9, "a")])), "row 1: Position is '0.5'"),
+        ("Annotation.xml", "<Sequences><Sequence>", "no element found"),
+        ("Annotation.xml", '<!DOCTYPE x [<!ENTITY a "b">]><Sequences>&a;</Sequences>', "has a DOCTYPE"),
+        pytest.param("Annotation.xml", "<Sequences>" * 10**6, "nested over 20 deep", id="deep"),
+        ("a.wav.not.mat", b"", "cannot be read as a MATLAB file"),
+        ("a.wav.not.mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM", "format 7.3.* `save -v7`"),
+    ],
+)
+def test_a_fault_is_named_with_its_file_and_row(audio, name, content, message):
+    with pytest.raises(SongboxError, match=f"{name}.*{message}"):
+        read(audio, name, content)
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"labels": "a", "onsets": 100, "offsets": 200}, "a"),
+        ({"labels": "", "onsets": [], "offsets": []}, ""),
+        ({"labels": np.array([["é"], ["1"]])}, "é1"),
+        ({"labels": [97.0, 98.0]}, "ab"),
+        ({"labels": "a0"}, "a?"),
+        ({"labels": "-a"}, "?a"),
+        ({"labels": "a "}, "a?"),
+        ({"labels": "ax"}, "ax"),
+        ({"labels": "xx"}, "??"),
+    ],
+)
+def test_a_not_mat_has_one_label_for_each_segment(tmp_path, fields, expected):
+    segments = read_labels(write_notmat(tmp_path / "a.wav.not.mat", **fields))
+    assert segments == list(map(Segment, (0.1, 0.3), (0.2, 0.4), expected))
+
+
+def test_x_is_a_placeholder_in_mooves_files(tmp_path):
+    (tmp_path / "a.rec").write_text("Hand Segmented = 1\nHand Classified = 0\n")
+    assert [s.label for s in read_labels(write_notmat(tmp_path / "a.wav.not.mat", "ax"))] == ["a", "?"]
+
+
+def test_a_zero_among_digits_is_warned_of(tmp_path, caplog):
+    assert [s.label for s in read_labels(write_notmat(tmp_path / "a.not.mat", "01"))] == ["?", "1"]
+    assert "a.not.mat: 0 is read as the placeholder" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("labels", "reference", "unlabelled"),
+    [("a0b0", "a?b?", []), ("ab0-", "ab?", [(1.0, 3.0)]), ("0000", "?", [(0.0, 3.0)])],
+)
+def test_labelling_stopped_where_only_placeholders_follow(audio, labels, reference, unlabelled):
+    onsets = np.arange(4) * 500.0
+    recording = Labelled(audio, write_notmat(audio.with_suffix(".not.mat"), labels, onsets, onsets + 100))
+    assert len(read_segments(recording)) == 4
+    assert "".join(s.label for s in read_reference(recording)) == reference
+    assert read_unlabelled(recording) == unlabelled
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"labels": "abc"}, "row 3: there are 2 onsets, 2 offsets and 3 characters"),
+        ({"offsets": [200.0, 250.0]}, "row 2: the offset 0.25 s is not after"),
+        ({"offsets": [200.0, np.nan]}, "row 2: a time is not a number"),
+        ({"onsets": [0.1, 0.3], "offsets": [0.2, 0.4]}, "row 1: .* seem to be in seconds"),
+        ({"onsets": [3200, 9600], "offsets": [6400, 12_800]}, "row 1: .* past the end"),
+        ({"labels": np.array(["a", "b2"], object)}, "`labels` must be a plain array"),
+        ({"labels": [1, 2]}, "`labels` holds numbers"),
+        ({"onsets": "12"}, "must be numbers"),
+    ],
+)
+def test_a_bad_not_mat_is_named(tmp_path, fields, message):
+    with pytest.raises(SongboxError, match=rf"a\.not\.mat.*{message}"):
+        read_labels(write_notmat(tmp_path / "a.not.mat", **fields), 3)
+
+
+def test_a_not_mat_that_unpacks_too_far_is_refused_unpacked(tmp_path):
+    scipy.io.savemat(tmp_path / "a.not.mat", {"onsets": np.zeros(10**7)}, do_compression=True)
+    tracemalloc.start()
+    with pytest.raises(SongboxError, match="`onsets` takes over 8 MB"):
+        read_labels(tmp_path / "a.not.mat")
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 8 * 10**7
+
+
+def test_no_zeroed_word_of_a_not_mat_crashes_the_reader(tmp_path):
+    whole, path, refused = write_notmat(io.BytesIO()).getvalue(), tmp_path / "a.not.mat", 0
+    for at in range(124, len(whole), 4):
+        path.write_bytes(whole[:at] + bytes(4) + whole[at + 4 :])
+        try:
+            read_labels(path)
+        except SongboxError:
+            refused += 1
+    assert refused > 20
+
+
+def test_confidences_follow_the_segments(audio):
+    read(audio, "a.csv", "onset_s,offset_s,label,confidence\n2,3,b,0.5\n0,1,a,\n")
+    assert read_confidences(*find_labelled([audio])) == [None, 0.5]
+
+
+@settings(max_examples=400)
+@given(
+    st.sampled_from(FILES), st.floats(0, 1), st.integers(0, 9), st.text('019.,;"<>-e \t\n\\\0é', max_size=3)
+)
+def test_a_spoilt_file_gives_sound_segments_or_a_message(tmp_path_factory, file, where, cut, added):
+    name, text = file
+    folder = tmp_path_factory.getbasetemp() / "spoilt"
+    audio, at = folder / "a.wav", int(where * len(text))
+    if not audio.exists():
+        silence(audio, rate=48_000)
+    segments = []
+    with contextlib.suppress(SongboxError):
+        segments = read(audio, name, text[:at] + added + text[at + cut :])
+    (folder / name).unlink()
+    assert segments == sorted(segments)
+    assert all(0 <= onset < offset <= 3.01 and label for onset, offset, label in segments)
