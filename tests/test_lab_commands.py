@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -14,8 +15,10 @@ from rig import songbox
 
 from songbox.analysis.sources import read_songs
 from songbox.capture.files import Playback, _blocks
+from songbox.config import Box
 from songbox.demo import MODEL_PATH, synth
 from songbox.errors import SongboxError
+from songbox.keeping.archive import Archive
 from songbox.model import load_model
 from songbox.offline.score import score
 from songbox.recordings.folders import find_labelled
@@ -165,6 +168,17 @@ def test_wing_flaps_are_not_syllables(capsys, tmp_path):
     soundfile.write(tmp_path / "a.wav", audio, SAMPLE_RATE)
     assert run(capsys, "label", MODEL_PATH, tmp_path, "--out", tmp_path)[0] == 0
     assert {s.label for s in read_labels(tmp_path / "a.csv")} <= {"?"}
+
+
+def test_song_is_filed_under_the_day_on_which_it_began(tmp_path):
+    midnight, archive = datetime(2026, 3, 2).timestamp(), Archive(tmp_path, None)
+    for name, start_time, song_time in [("late", -3, -1), ("early", -1, 1)]:
+        take = archive.open_take(Box(name, name), "", midnight + start_time, midnight + song_time)
+        take.add(np.ones(5 * SAMPLE_RATE, np.int16))
+        take.finish(None)
+    archive.close()
+    folders = {path.parts[-3:-1] for path in tmp_path.glob("song/*/*/*.wav")}
+    assert folders == {("late", "2026-03-01"), ("early", "2026-03-02")}
 
 
 def test_a_box_plays_a_channel_of_a_cbin(lab, song):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dateutil import parser
 
 from songbox.errors import SongboxError
-from songbox.recordings.folders import find_label_files
+from songbox.recordings.folders import AUDIO_SUFFIXES, find_label_files
 from songbox.recordings.formats import format_by_name, format_of, in_seconds, named_after, read_sheets, table
 from songbox.recordings.formats.columns import TIMES, require_once
 from songbox.recordings.formats.rows import Row, in_order
@@ -21,7 +21,7 @@ from songbox.song import SAMPLE_RATE, Segment
 
 MAX_TABLE_BYTES = 500_000_000
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
-_AUDIO_SUFFIX = re.compile(r"\.(wav|flac|cbin)$", re.IGNORECASE)
+_AUDIO_SUFFIX = re.compile(f"({'|'.join(map(re.escape, AUDIO_SUFFIXES))})$", re.IGNORECASE)
 _FIX = "write it like 2012-03-22 08:57"
 
 

@@ -83,11 +83,9 @@ def survey(paths: Iterable[Path], channel: int | None = None, report: Report | N
     above = [folder / ".." / "Annotation.xml" for folder in nearby if folder.resolve().name == "Wave"]
     beside = [file for folder in nearby for file in folder.iterdir() if not _hidden(file.name)]
     files = sorted({*given, *filter(_is_label_file, beside)})
-    files += unique([*files, *filter(Path.exists, sorted(above))])[len(unique(files)) :]
+    files += _besides(files, filter(Path.exists, sorted(above)))
     chosen, used = pair(recordings, files, channel, report or _raise)
-    if orphans := unique([*used, *given])[len(unique(used)) :]:
-        orphans = [file for file in orphans if format_of(file)]
-    if orphans:
+    if orphans := [file for file in _besides(used, given) if format_of(file)]:
         log.warning(
             "leaving out %d label file(s) with no recording: %s; %s", len(orphans), some(orphans), _PAIRING
         )
@@ -108,6 +106,12 @@ def unique(files: Iterable[Path]) -> list[Path]:
     for file in files:
         first.setdefault(os.path.realpath(file), file)
     return list(first.values())
+
+
+def _besides(known: Iterable[Path], files: Iterable[Path]) -> list[Path]:
+    """Those of the files that are not known under any name."""
+    known = unique(known)
+    return unique([*known, *files])[len(known) :]
 
 
 def _raise(error: SongboxError) -> None:
