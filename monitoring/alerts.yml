@@ -44,6 +44,19 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.box }} ({{ $labels.bird }}) is recorded but not labelled. Mend its model and reload."
+      - alert: SongboxNoFeedback
+        expr: songbox_alert{alert="no_feedback"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has targets that do not work. Check its output card."
+      - alert: SongboxPlaybacksDropped
+        expr: >-
+          sum without (outcome) (increase(songbox_triggers_total{outcome=~"late|gap|capped|failed"}[1h]))
+          > 3 + 0.05 * sum without (outcome) (increase(songbox_triggers_total[1h]))
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) missed over 5% of the playbacks of {{ $labels.target }}."
       - alert: SongboxDeadMicrophone
         expr: songbox_alert{alert="dead_microphone"} == 1
         for: 1m

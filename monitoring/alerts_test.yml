@@ -184,3 +184,26 @@ tests:
           - exp_labels: {alert: bad_model, box: box1, bird: finch, severity: critical}
             exp_annotations:
               summary: box1 (finch) is recorded but not labelled. Mend its model and reload.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="no_feedback",box="box1",bird="finch"}
+        values: 0x10 1x10
+      - series: songbox_triggers_total{box="box1",bird="finch",target="e",outcome="played"}
+        values: 0+20x20
+      - series: songbox_triggers_total{box="box1",bird="finch",target="e",outcome="late"}
+        values: 0+0.5x10 15+10x9
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxNoFeedback}
+      - {eval_time: 10m, alertname: SongboxPlaybacksDropped}
+      - eval_time: 20m
+        alertname: SongboxNoFeedback
+        exp_alerts:
+          - exp_labels: {alert: no_feedback, box: box1, bird: finch, severity: critical}
+            exp_annotations:
+              summary: box1 (finch) has targets that do not work. Check its output card.
+      - eval_time: 20m
+        alertname: SongboxPlaybacksDropped
+        exp_alerts:
+          - exp_labels: {box: box1, bird: finch, target: e, severity: warning}
+            exp_annotations:
+              summary: box1 (finch) missed over 5% of the playbacks of e.

@@ -73,10 +73,26 @@ def play(name, env, songs):
 
 
 @contextmanager
-def jack_server(env, rate, period):
-    """A JACK server. PortAudio can open it at this rate only."""
+def jack_server(env, rate, period, realtime=False, timeout_ms=2000):
+    """A JACK server. PortAudio can open it at this rate only. A dead client stalls it for ten timeouts."""
     require("jackd", "jack_lsp")
-    command = ["jackd", "--no-realtime", "--sync", "--timeout", "2000", "--name", env["JACK_DEFAULT_SERVER"]]
-    with running([*command, "-d", "dummy", "--rate", str(rate), "--period", str(period)], env=env) as server:
+    command = ["jackd", "--realtime" if realtime else "--no-realtime", "--sync", "--timeout", str(timeout_ms)]
+    command += ["--name", env["JACK_DEFAULT_SERVER"]]
+    with running(
+        [
+            *command,
+            "-d",
+            "dummy",
+            "--rate",
+            str(rate),
+            "--period",
+            str(period),
+            "--capture",
+            "8",
+            "--playback",
+            "8",
+        ],
+        env=env,
+    ) as server:
         wait_for(lambda: succeeds(["jack_lsp"], env))
         yield server

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from songbox.capture.devices import Device, NoSuchDeviceError, find_device, name_by_port
+from songbox.capture.resampler import QuickResampler
 from songbox.capture.ring import CAPACITY, MAX_BLOCK, Ring
 from songbox.capture.timekeeper import Timekeeper
 from songbox.errors import SongboxError
@@ -92,6 +93,19 @@ def test_times_follow_a_drifting_card(speed):
     ring, error_s = run_card(120, speed=speed)
     assert ring.header.start == 0
     assert abs(error_s) < 0.002
+
+
+@pytest.mark.parametrize("rate", [22_050, 44_100, 48_000, 96_000])
+def test_a_card_with_targets_is_resampled_truly_and_at_once(rate):
+    def tones(time_s, *pitches_hz):
+        return np.stack([np.sin(2 * np.pi * hz * time_s) for hz in pitches_hz], axis=1).astype(np.float32)
+
+    resampler, sound = QuickResampler(rate, 3), tones(np.arange(rate // 4) / rate, 700, 9000, 0.45 * rate)
+    pieces = np.split(sound, np.sort(np.random.default_rng(0).integers(len(sound), size=200)))
+    heard = np.concatenate([resampler.resample_chunk(piece) for piece in pieces])
+    assert 0 <= 8000 - len(heard) <= 34
+    assert np.abs(heard[:, :2] - tones(np.arange(len(heard)) / 32_000, 700, 9000))[64:].max() < 0.002
+    assert (np.abs(heard[64:, 2]).max() < 0.002) == (rate > 32_000)  # too high for 32 kHz
 
 
 def test_a_card_is_found_by_its_name_alone():

@@ -11,6 +11,8 @@ from songbox.config import Box, Config, load_config
 from songbox.errors import SongboxError
 
 BOX = '[[box]]\nname = "box1"\nbird = "b"\nmodel = "m"\ndevice = "card"\nchannel = 1\n'
+TARGET = BOX + '[[box.target]]\nname = "t"\npattern = "d e"\n'
+NOISE = TARGET + 'play = "noise"\noutput_channel = 1\n'
 
 
 def load(folder, text):
@@ -58,6 +60,32 @@ def test_defaults_are_loopback_and_paths_count_from_the_file(tmp_path):
         ("step_ms = 7\n" + BOX, "`step_ms` is not valid"),
         ('http = ":9556"\n' + BOX, "`http` is not valid"),
         ('publish = "tcp://127.0.0.1:65536"\n' + BOX, "`publish` is not valid"),
+        (TARGET.replace("pattern", "patern"), "[[box]] 1: [[box.target]] 1: unknown key 'patern'; did you"),
+        (TARGET.replace("[[box.target]]", "[box.target]"), "[[box]] 1: `target` is not valid; give a [[box."),
+        (TARGET.replace("box.target", "target"), "give each target a [[box.target]] table below its box"),
+        (TARGET + "loop = true", "`loop` is not a key of a target; move it above"),
+        (TARGET.replace('model = "m"', ""), "[[box.target]] needs a `model`"),
+        (TARGET + TARGET.removeprefix(BOX), "[[box.target]] 2 (t): an earlier target has the same `name`"),
+        (TARGET + "catch_share = 10", "[[box.target]] 1: `catch_share` is not valid; give the share"),
+        (TARGET + "pitch_above_hz = 2000", "`pitch_window_ms` is missing"),
+        (TARGET + "pitch_above_hz = 2.4", "`pitch_above_hz` is not valid; give a pitch in Hz"),
+        (TARGET + "pitch_window_ms = [0.01, 0.03]", "`pitch_window_ms` is not valid"),
+        (TARGET + "pitch_window_ms = [10, nan]", "`pitch_window_ms` is not valid"),
+        (TARGET + "pitch_window_ms = [10]", "`pitch_window_ms` is not valid"),
+        (TARGET + "pitch_window_ms = [8, 24]\npitch_below_hz = 300", "outside `pitch_range_hz`"),
+        (TARGET + "output_channel = 1", "`play` is missing"),
+        (TARGET + 'play = "noise"', "`output_channel` is missing"),
+        (NOISE + "level_dbfs = 70", "`level_dbfs` is not valid; give the peak level in dB of full scale"),
+        (NOISE + "level_dbfs = nan", "`level_dbfs` is not valid"),
+        (NOISE + "duration_ms = 5000", "`duration_ms` is not valid"),
+        (NOISE + "max_per_minute = 601", "`max_per_minute` is not valid"),
+        (NOISE + 'output_device = "hw:1"', "`output_device` has a number"),
+        (NOISE.replace("noise", "a.wav") + "duration_ms = 5", "`duration_ms` is not for a file"),
+        (NOISE.replace("device", "file", 1), "`output_device` is missing"),
+        (
+            NOISE + NOISE.replace("box1", "box2").replace("\nchannel = 1", "\nchannel = 2"),
+            "box1 already plays",
+        ),
         pytest.param(BOX * 1025, "1 to 1024 boxes", id="many"),
         pytest.param("#" * 1_000_001, "too large", id="large"),
     ],

@@ -42,7 +42,11 @@ def test_a_running_daemon_exports_its_events(tmp_path):
         sung = rig.select("syllable", box="box1")
         span = ["--since", sung[2]["onset_time"], "--until", sung[7]["onset_time"]]
         assert export("--bird", "finch", *span) == [
-            {key: str(value) for key, value in event.items() if key not in ("type", "version")}
+            {
+                key: {None: "", False: "0"}.get(value, str(value))
+                for key, value in event.items()
+                if key not in ("type", "version")
+            }
             for event in sung[2:7]
         ]
         day = date.fromtimestamp(bout["onset_time"])

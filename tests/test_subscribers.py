@@ -75,7 +75,8 @@ def test_a_late_subscriber_gets_everything_in_order_across_a_restart(tmp_path):
         with subprocess.Popen(command, stdout=subprocess.PIPE) as listener:
             printed = json.loads(listener.stdout.readline())
             listener.terminate()
-        assert printed == next(event for event in last.events if event.get("onset_time", 0) >= start)
+        sung = (event for event in last.events if event["type"] in ("syllable", "bout"))
+        assert printed == next(event for event in sung if event["onset_time"] >= start)
 
 
 def test_a_stalled_subscriber_slows_nobody_and_catches_up(tmp_path, monkeypatch):

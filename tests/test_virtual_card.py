@@ -84,7 +84,7 @@ def test_two_birds_reach_a_subscriber_and_prometheus(tmp_path, env, model_paths)
     assert {(event["box"], event["bird"]) for event in sung} == {
         (name, f"bird of {name}") for name in offline
     }
-    assert {event["type"] for event in rig.events} == {"syllable", "bout", "grammar", "status"}
+    assert {event["type"] for event in rig.events} == {"early", "syllable", "bout", "grammar", "status"}
     assert_match_schemas(rig.events)
 
 

@@ -168,8 +168,8 @@ class Subscription:
         stream, seq = (event["run"], name), event["seq"]
         missed = seq - self._last_seq.get(stream, seq - 1) - 1
         self._last_seq[stream] = seq
-        # The regular reports are not stored, as each replaces the one before.
-        if missed and not (replaying and event["type"] in ("status", "grammar")):
+        # Early labels and the regular reports are not stored, as later events replace them.
+        if missed and not (replaying and event["type"] in ("early", "status", "grammar")):
             log.warning("missed %d events of %r", missed, name)
 
 

@@ -22,7 +22,13 @@ Alert = Literal[
     "labels_drifted",
     "wrong_bird",
     "unfamiliar_song",
+    "no_feedback",
 ]
+Outcome = Literal["played", "catch", "silent", "late", "gap", "capped", "failed"]
+"""What came of a trigger. `silent` is a target that has nothing to play."""
+TrialKind = Literal["catch", "feedback"]
+Confidence = Annotated[float, Meta(ge=0, le=1)]
+EarlySeq = Annotated[int, Meta(ge=1, description="The `seq` of the `early` event of the same syllable.")]
 
 
 class Event(Struct, tag_field="type", frozen=True):
@@ -44,11 +50,49 @@ class SyllableEvent(Event, tag="syllable", frozen=True):
     """One syllable. The label `?` is a sound that fits no class."""
 
     label: str
-    confidence: Annotated[float, Meta(ge=0, le=1)]
+    confidence: Confidence
     onset_sample: Sample
     offset_sample: Sample
     onset_time: Time
     offset_time: Time
+    model: ModelHash
+    early_seq: EarlySeq | None = None
+    trial: Annotated[TrialKind, Meta(description="Set if the syllable triggered a target.")] | None = None
+    masked: Annotated[bool, Meta(description="Whether a playback covered some of it.")] = False
+    heard_as: Annotated[str, Meta(description="The model's label for it in spite of that.")] | None = None
+
+
+class EarlyEvent(Event, tag="early", frozen=True):
+    """A syllable's likely label, while it is still being sung."""
+
+    label: str
+    confidence: Confidence
+    onset_sample: Sample
+    decided_sample: Annotated[Sample, Meta(description="How far the stream had been heard.")]
+    onset_time: Time
+    decided_time: Time
+    masked: Annotated[bool, Meta(description="Whether it was heard under a playback.")]
+    model: ModelHash
+
+
+class TriggerEvent(Event, tag="trigger", frozen=True):
+    """A target has been met."""
+
+    target: str
+    label: str
+    confidence: Confidence
+    onset_sample: Sample
+    decided_sample: Annotated[Sample, Meta(description="How far the stream had been heard.")]
+    onset_time: Time
+    decided_time: Time
+    pitch_hz: float | None
+    catch: bool
+    outcome: Outcome
+    played_sample: Annotated[Sample, Meta(description="When the sound reached the output.")] | None
+    early_seq: EarlySeq | None
+    pattern: str
+    pitch_above_hz: float | None
+    pitch_below_hz: float | None
     model: ModelHash
 
 
@@ -61,6 +105,7 @@ class BoutEvent(Event, tag="bout", frozen=True):
     onset_time: Time
     offset_time: Time
     model: ModelHash
+    masked_places: Annotated[list[Count], Meta(description="Of masked syllables in `labels`, from 0.")] = []
 
 
 class Branch(Struct, frozen=True):
@@ -157,9 +202,18 @@ class StatusEvent(Event, tag="status", frozen=True):
     sounds_like: Annotated[str, Meta(description="With `wrong_bird`, the bird that is heard.")] | None
     lights: Literal["on", "off"] | None
     replay_port: Annotated[int, Meta(description="Where stored events are served over TCP.")] | None
+    armed: Annotated[bool, Meta(description="Whether the box's targets can trigger and play.")] | None = None
 
 
-EVENT_TYPES: tuple[type[Event], ...] = (SyllableEvent, BoutEvent, GrammarEvent, ChangeEvent, StatusEvent)
+EVENT_TYPES: tuple[type[Event], ...] = (
+    EarlyEvent,
+    TriggerEvent,
+    SyllableEvent,
+    BoutEvent,
+    GrammarEvent,
+    ChangeEvent,
+    StatusEvent,
+)
 
 
 Place = tuple[str, int]

@@ -12,7 +12,7 @@ from songbox.grammar.change import ChangeDetector
 from songbox.grammar.figures import figures
 from songbox.grammar.search import fit_tree
 from songbox.grammar.songs import Song, split_songs
-from songbox.grammar.tally import tally
+from songbox.grammar.tally import tally, tally_trials
 
 __all__ = [
     "Analysis",
@@ -30,6 +30,7 @@ __all__ = [
     "read_songs",
     "split_songs",
     "tally",
+    "tally_trials",
     "time_of_day",
     "write_traces",
 ]

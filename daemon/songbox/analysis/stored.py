@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from songbox.errors import SongboxError
+from songbox.events import TrialKind
 from songbox.grammar.songs import Song, song_spans
 from songbox.store.database import reading
 
@@ -52,7 +53,8 @@ def _songs(database: sqlite3.Connection, bird: str, since: float, until: float) 
     for run, box, sample in database.execute(statuses, (bird,)):
         breaks[run, box].append(sample)
     rows = database.execute(
-        "SELECT run, box, model, onset_sample, offset_sample, label, onset_time, offset_time FROM syllables "
+        "SELECT run, box, model, onset_sample, offset_sample, label, onset_time, offset_time, "
+        "trial, masked FROM syllables "
         "WHERE bird = ? AND onset_time BETWEEN ? AND ? ORDER BY run, box, onset_sample",
         (bird, since, until),
     )
@@ -61,7 +63,7 @@ def _songs(database: sqlite3.Connection, bird: str, since: float, until: float) 
         rows, lambda row: (*row[:3], bisect_right(breaks[row[:2]], row[3]))
     ):
         models.add(model)
-        waiting: list[tuple[int, int, str, float, float]] = []
+        waiting: list[tuple[int, int, str, float, float, TrialKind | None, int]] = []
         while True:  # in batches, as a stretch without a break can last for weeks
             batch = [row[3:] for row in itertools.islice(unbroken, BATCH)]
             waiting += batch
@@ -69,8 +71,10 @@ def _songs(database: sqlite3.Connection, bird: str, since: float, until: float) 
             # The last song may go on in the next batch.
             rest = 0 if not batch or not spans else spans.pop().start
             for span in spans:
-                _, _, labels, onsets, offsets = zip(*waiting[span], strict=True)
-                yield Song(tuple(map(sys.intern, labels)), onsets, offsets, 0.0, str(box))
+                _, _, labels, onsets, offsets, kinds, masks = zip(*waiting[span], strict=True)
+                trials = [(place, kind) for place, kind in enumerate(kinds) if kind] if any(kinds) else ()
+                masked = list(itertools.compress(itertools.count(), masks))
+                yield Song(tuple(map(sys.intern, labels)), onsets, offsets, 0.0, str(box), trials, masked)
             if not batch:
                 break
             del waiting[:rest]

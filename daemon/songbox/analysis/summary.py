@@ -71,6 +71,15 @@ def tables(analysis: Analysis) -> dict[str, Table]:
                 for point in analysis.overall.branch_points
             ],
         ),
+        "trials": Table(
+            "Branch points after catch and feedback trials",
+            ["After", "Trials", "Visits", "Next, with 95% interval"],
+            sorted(
+                [point.context, f"{after.trials:,} {kind}", f"{point.visits:,}", _branches(point.branches)]
+                for kind, after in analysis.trials.items()
+                for point in after.figures.branch_points
+            ),
+        ),
         "runs": Table(
             "Repeats",
             ["Label", "Runs", "Mean length", "Longest"],

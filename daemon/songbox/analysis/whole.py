@@ -1,5 +1,6 @@
 """Runs every analysis that the songs allow."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from songbox.analysis.models import ModelScore, compare_models
 from songbox.analysis.sources import is_timed
 from songbox.analysis.thirds import Third, song_thirds
 from songbox.errors import SongboxError
-from songbox.events import Figures
+from songbox.events import Figures, TrialKind
 from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline, local_day
 from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.contexts import FOLDS, Corpus
@@ -19,7 +20,7 @@ from songbox.grammar.figures import figures
 from songbox.grammar.periods import hour_start
 from songbox.grammar.search import Growth, Smoothing, TreeSearch, fit_plain_tree
 from songbox.grammar.songs import Song
-from songbox.grammar.tally import tally, tally_periods
+from songbox.grammar.tally import tally, tally_periods, tally_trials
 from songbox.grammar.tree import SuffixTree
 
 
@@ -36,11 +37,18 @@ class Hour(Struct, frozen=True):
     figures: Figures
 
 
+class AfterTrials(Struct, frozen=True):
+    """What was sung after the trials of one kind, up to the next."""
+
+    trials: int
+    figures: Figures
+
+
 class Analysis(Struct, kw_only=True):
     """What `--json` prints. `notes` say why any part is missing.
 
-    `suffix_tree` predicts best. `overall` and `time_of_day` are under a plainer tree of all the song, and
-    `hours` and `changes` under the baseline's.
+    `suffix_tree` predicts best. `overall`, `trials` and `time_of_day` are under a plainer tree of all the
+    song, and `hours` and `changes` under the baseline's.
     """
 
     songs: int
@@ -62,6 +70,7 @@ class Analysis(Struct, kw_only=True):
     baseline: Baseline | None = None
     hours: list[Hour] = []
     changes: list[GrammarChange] | None = None
+    trials: dict[TrialKind, AfterTrials] = {}
 
 
 def analyse(
@@ -91,6 +100,9 @@ def analyse(
         thirds=song_thirds(songs),
         automaton=fit_automaton(songs),
     )
+    kinds = Counter(kind for song in songs for _, kind in song.trials)
+    for kind, counts in sorted(tally_trials(plain, songs).items()):
+        result.trials[kind] = AfterTrials(kinds[kind], figures(counts))
     if len(songs) >= FOLDS:
         result.models = compare_models(songs, seed)
         result.history_network = fit_history(songs, seed)

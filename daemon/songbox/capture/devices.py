@@ -4,13 +4,19 @@ import multiprocessing
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from songbox.capture.ring import PROCESSES
 from songbox.errors import SongboxError
+from songbox.song import SAMPLE_RATE
 
 LIST_TIMEOUT_S = 20
 ALSA_CARDS = Path("/proc/asound/cards")
+WIDEST_SURROUND = 8
+CLAIMED_BY_SERVERS = 32
+FALLBACK_RATES = (48_000, 44_100, 96_000)
+
+Side = Literal["input", "output"]
 
 
 class Device(NamedTuple):
@@ -42,19 +48,19 @@ def portaudio() -> Any:
     return sounddevice
 
 
-def input_devices() -> list[Device]:
-    """The cards that can record. Loads PortAudio into this process."""
+def cards_with(side: Side) -> list[Device]:
+    """The cards that can record, or play. Loads PortAudio into this process."""
     sounddevice = portaudio()
     devices = [
         Device(
             card["index"],
             # Windows lists each card once for every sound system, under one name.
             f"{card['name']}, {sounddevice.query_hostapis(card['hostapi'])['name']}",
-            card["max_input_channels"],
+            card[f"max_{side}_channels"],
             round(card["default_samplerate"]),
         )
         for card in sounddevice.query_devices()
-        if card["max_input_channels"]
+        if card[f"max_{side}_channels"]
     ]
     return name_by_port(devices, ALSA_CARDS.read_text(errors="replace") if ALSA_CARDS.exists() else "")
 
@@ -75,17 +81,31 @@ def name_by_port(devices: Sequence[Device], alsa_cards: str) -> list[Device]:
     return named
 
 
-def list_devices() -> list[Device]:
-    """The cards that can record, as seen by a process that can be killed."""
+def leave_portaudio() -> None:
+    """A JACK client that just dies stalls the server and its other clients. This hangs if a card is gone."""
+    portaudio()._terminate()
+
+
+def _list_and_leave(side: Side) -> list[Device]:
+    devices = cards_with(side)
+    leave_portaudio()
+    return devices
+
+
+def list_devices(side: Side = "input") -> list[Device]:
+    """The cards that can record, or play, as seen by a process that can be killed."""
     with PROCESSES.Pool(1) as pool:
         try:
-            return pool.apply_async(input_devices).get(LIST_TIMEOUT_S)
+            return pool.apply_async(_list_and_leave, [side]).get(LIST_TIMEOUT_S)
         except multiprocessing.TimeoutError:
             raise NoSuchDeviceError("listing the sound cards hung; restart the sound server") from None
 
 
-def find_device(name: str, channel: int, devices: Sequence[Device], others: Sequence[str] = ()) -> Device:
+def find_device(
+    name: str, channel: int, devices: Sequence[Device], others: Sequence[str] = (), side: Side = "input"
+) -> Device:
     """The one card with this name, or with this as a part of its name. Guessing could swap birds."""
+    key = key_prefix(side)
     # With its own card unplugged, "mic" must not match "mic2", nor a card that another box names in full.
     part = re.compile(re.escape(name) + r"(?!(?<=[^\W_])(?:[^\W_]|\.\d))", re.IGNORECASE)
     exact = [device for device in devices if _is_named(device, name)]
@@ -97,19 +117,50 @@ def find_device(name: str, channel: int, devices: Sequence[Device], others: Sequ
     names = ", ".join(repr(device.name) for device in found or devices) or "none"
     if not found:
         raise NoSuchDeviceError(
-            f"`device` {name!r} matches no free sound card (found: {names}); plug it in, stop the program "
-            "that is using it, or correct the name"
+            f"`{key}device` {name!r} matches no free sound card (found: {names}); plug it in, stop the "
+            "program that is using it, or correct the name"
         )
     if len(found) > 1:
-        raise SongboxError(f"`device` {name!r} matches several cards: {names}; give a name that only one has")
+        raise SongboxError(f"`{key}device` {name!r} matches several cards: {names}; give a name only one has")
     if found[0].has_twin and not (found[0].port and found[0].port in name):
         raise SongboxError(
-            f"`device` {name!r} fits {names} and another card of the same make; give its USB port, "
+            f"`{key}device` {name!r} fits {names} and another card of the same make; give its USB port, "
             "as `songbox devices` shows it, or a name of its own in /etc/asound.conf"
         )
     if channel > found[0].channels:
-        raise SongboxError(f"`channel` is {channel}, but {names} has only inputs 1 to {found[0].channels}")
+        raise SongboxError(
+            f"`{key}channel` is {channel}, but {names} has only {side}s 1 to {found[0].channels}"
+        )
     return found[0]
+
+
+def key_prefix(side: Side) -> str:
+    """Of the config's keys for a card and a channel."""
+    return "output_" if side == "output" else ""
+
+
+def reopen_device(name: str, channel: int, others: Sequence[str], side: Side, make: bytes) -> Device:
+    """Like `find_device`, but a name stays with the `make` of card that it first stood for, if any."""
+    device = find_device(name, channel, cards_with(side), others, side)
+    if make not in (b"", device.make.encode()):
+        raise SongboxError(f"{name!r} now matches another card, {device.name!r}; plug the first back in")
+    return device
+
+
+def choose_format(device: Device, highest_channel: int, side: Side) -> tuple[int, int]:
+    """A rate and a number of channels that the card accepts."""
+    sounddevice = portaudio()
+    check = sounddevice.check_input_settings if side == "input" else sounddevice.check_output_settings
+    # All the channels are opened, so that a box can be added without a break in the others. A sound server
+    # claims more than it has, and mixes birds if it is asked for too few or too many.
+    width = device.channels if device.channels < CLAIMED_BY_SERVERS else max(highest_channel, WIDEST_SURROUND)
+    for rate in (SAMPLE_RATE, *FALLBACK_RATES, device.default_rate):
+        try:
+            check(device.number, width, "float32", samplerate=rate)
+        except sounddevice.PortAudioError:
+            continue
+        return rate, width
+    raise SongboxError(f"{device.name!r} accepts no sample rate; is another program using it?")
 
 
 def _is_named(device: Device, name: str) -> bool:

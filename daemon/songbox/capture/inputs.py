@@ -1,7 +1,7 @@
 """All the sources of a config, read as one."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -56,11 +56,12 @@ class Inputs:
         names, cards = list(dict.fromkeys(box.device for box in boxes if box.device)), {}
         for name in names:
             rows = {box.name: box.channel - 1 for box in boxes if box.device == name and box.channel}
-            record = partial(record_card, name, max(rows.values()) + 1, names, self._step_ms)
+            is_quick = any(box.target for box in boxes if box.device == name)
+            record = partial(record_card, name, max(rows.values()) + 1, names, self._step_ms, is_quick)
             card = cards[name] = self._cards.get(name) or Source(
                 name, Ring(MAX_CHANNELS), record, is_card=True
             )
-            card.fill, card.rows = record, rows
+            card.fill, card.rows, card.is_quick = record, rows, is_quick
         self._cards = cards
         return {box: Feed(card, row) for card in cards.values() for box, row in card.rows.items()}
 
@@ -79,7 +80,7 @@ class Inputs:
     def are_over(self) -> bool:
         return all(source.is_over for source in self.sources)
 
-    def wait(self, at_least_ms: int = 0) -> None:
+    def wait(self, at_least_ms: int, sleep: Callable[[float], None]) -> None:
         """Sleep for about a step. Waking just as a source completes one saves up to a step of delay."""
         samples = max(self._step_ms, at_least_ms) * SAMPLE_RATE // 1000
         leader = next((each for each in self.sources if each.state == "listening" and not each.is_over), None)
@@ -88,7 +89,7 @@ class Inputs:
             wait_s = leader.wait_s(samples) if leader else left_s
             if wait_s == 0:
                 return
-            time.sleep(min(wait_s if wait_s > 0 else POLL_S, left_s))
+            sleep(min(wait_s if wait_s > 0 else POLL_S, left_s))
 
     def read(self) -> tuple[dict[str, Audio], list[Change]]:
         """The new audio of each box, and the breaks that follow it."""

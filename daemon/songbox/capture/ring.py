@@ -29,6 +29,7 @@ class _Header(ctypes.Structure):
         ("origin", ctypes.c_double),  # time.monotonic() at sample 0
         ("inputs", ctypes.c_int64),  # how many of a card's inputs are open
         ("channels", ctypes.c_int64),  # how many it has
+        ("is_quick", ctypes.c_bool),  # whether it was opened with short blocks
         ("card", ctypes.c_char * 1024),  # the card that was opened first
     )
 

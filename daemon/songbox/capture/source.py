@@ -38,7 +38,9 @@ class Source:
         self.fault = ""
         self.position = 0
         self.lag_s = 0.0
-        self._is_card = is_card
+        self.is_quick = False
+        self.is_held = False  # keeps files from starting
+        self.is_card = is_card
         self._stretch_start = 0
         self._worker: Worker | None = None
         self._deadline = 0.0  # for the next audio, or with no worker for the next attempt
@@ -66,9 +68,11 @@ class Source:
             return []
         if self._worker and 0 < self.ring.header.inputs <= max(self.rows.values()):
             return self._give_up("reopening the card with more inputs", retry_s=0)
+        if self._worker and self.ring.header.inputs and self.is_quick and not self.ring.header.is_quick:
+            return self._give_up("reopening the card with short blocks, for its first target", retry_s=0)
         if stop <= start or self._worker is None:
             return self._supervise()
-        self._deadline = time.monotonic() + (CARD_TIMEOUT_S if self._is_card else OPEN_TIMEOUT_S)
+        self._deadline = time.monotonic() + (CARD_TIMEOUT_S if self.is_card else OPEN_TIMEOUT_S)
         self.lag_s = (self.ring.present_sample() - start) / SAMPLE_RATE
         block = self.ring.read(list(self.rows.values()), start, stop)
         if block is None or self.state != "listening":
@@ -78,7 +82,7 @@ class Source:
         self.position = stop
         audio.update(zip(self.rows, block, strict=True))
         changes = []
-        if not self._is_card:
+        if not self.is_card:
             ends = self.ring.ends[:]
             for box in [box for box, row in self.rows.items() if ends[row] <= stop]:
                 end, fault = ends[self.rows[box]], self._worker.fault(self.rows.pop(box))
@@ -109,7 +113,7 @@ class Source:
         """With no audio to read: start the process if that is due, or give it up if it is dead or stuck."""
         now = time.monotonic()
         if self._worker is None:
-            if now >= self._deadline:
+            if now >= self._deadline and not self.is_held:
                 self.ring.header.inputs = 0
                 self._worker, self._deadline = Worker(self.fill, self.ring), now + OPEN_TIMEOUT_S
             return []
@@ -129,7 +133,7 @@ class Source:
         log.error("%s: %s", self.name, fault)
         self.state, self.fault = "lost", fault
         changes = self._change("lost", detail=fault)
-        if not self._is_card:  # playing the files again would store their song twice
+        if not self.is_card:  # playing the files again would store their song twice
             self.rows.clear()
         return changes
 

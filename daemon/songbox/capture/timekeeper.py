@@ -5,6 +5,7 @@ import math
 import numpy as np
 import soxr
 
+from songbox.capture.resampler import QuickResampler
 from songbox.capture.ring import Block, Ring
 from songbox.song import SAMPLE_RATE
 
@@ -22,9 +23,13 @@ class Timekeeper:
     that is much later is held back. Either the card catches up, or it stays late because audio went missing.
     """
 
-    def __init__(self, ring: Ring, rate: int, inputs: int) -> None:
+    def __init__(self, ring: Ring, rate: int, inputs: int, is_quick: bool = False) -> None:
         self._ring, self._rate = ring, rate
-        self._resampler = soxr.ResampleStream(rate, SAMPLE_RATE, inputs) if rate != SAMPLE_RATE else None
+        self._resampler: QuickResampler | soxr.ResampleStream | None = None
+        if rate != SAMPLE_RATE:
+            self._resampler = (
+                QuickResampler(rate, inputs) if is_quick else soxr.ResampleStream(rate, SAMPLE_RATE, inputs)
+            )
         self._heard_s = math.nan
         self._drift_window_end, self._earliest = 0.0, math.inf
         self._held: list[tuple[Block, float]] = []  # each with its lateness

@@ -1,4 +1,4 @@
-"""A capture process, which dies with the daemon and can always be killed."""
+"""A process for a card or a closed loop, which dies with the daemon and can always be killed."""
 
 import multiprocessing
 import os
@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from typing import TypeVar
 
 from songbox.capture.ring import PROCESSES, Ring
 from songbox.errors import SongboxError
@@ -15,16 +16,18 @@ ALL_ROWS = -1
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 RELOAD_SIGNALS = () if sys.platform == "win32" else (signal.SIGHUP,)
 
-Fill = Callable[[Ring, Callable[[int, str], None]], None]
-"""Fills a ring. Its second argument reports why one row has failed."""
+Shared = TypeVar("Shared")
+Report = Callable[[int, str], None]
+"""Says why one row has failed."""
+Fill = Callable[[Ring, Report], None]
 
 
 class Worker:
-    def __init__(self, fill: Fill, ring: Ring) -> None:
+    def __init__(self, work: Callable[[Shared, Report], None], shared: Shared) -> None:
         self._faults: dict[int, str] = {}
         # The child's end stays open here too, so that its death is no error in reading.
         self._pipe, self._childs_end = PROCESSES.Pipe(duplex=False)
-        self._process = PROCESSES.Process(target=_work, args=(fill, ring, self._childs_end), daemon=True)
+        self._process = PROCESSES.Process(target=_work, args=(work, shared, self._childs_end), daemon=True)
         self._process.start()
 
     def is_alive(self) -> bool:
@@ -36,17 +39,19 @@ class Worker:
             self._faults.update([self._pipe.recv()])
         return self._faults.get(row, "")
 
-    def kill(self) -> None:
+    def kill(self, grace_s: float = 0) -> None:
+        if grace_s:
+            self._process.join(grace_s)
         self._process.kill()
 
 
-def _work(fill: Fill, ring: Ring, pipe: Connection) -> None:
+def _work(work: Callable[[Shared, Report], None], shared: Shared, pipe: Connection) -> None:
     # These signals reach the whole process group, but the daemon decides when capture ends.
     for number in (*STOP_SIGNALS, *RELOAD_SIGNALS):
         signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
-        fill(ring, lambda row, fault: pipe.send((row, fault)))
+        work(shared, lambda row, fault: pipe.send((row, fault)))
     except SongboxError as error:
         pipe.send((ALL_ROWS, str(error)))
     # A normal exit would shut PortAudio down, which can hang or abort once a card is gone.

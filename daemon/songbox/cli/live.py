@@ -84,8 +84,12 @@ def demo(seconds: Annotated[float, typer.Option(min=1, max=600, help="How long t
     typer.echo("\nThat song was synthetic. For a real bird, start with `songbox train` and `songbox init`.")
 
 
+def _armed(status: dict[str, Any]) -> str:
+    return {True: "armed", False: "not armed", None: ""}[status.get("armed")]
+
+
 class _Printer:
-    """A line for each syllable, bout, finished hour and change of grammar or state."""
+    """A line for each syllable, trigger, bout, finished hour and change of grammar or state."""
 
     def __init__(self) -> None:
         self._states: dict[tuple[str, str], tuple[str, ...]] = {}
@@ -96,6 +100,13 @@ class _Printer:
                 duration_ms = (event["offset_time"] - event["onset_time"]) * 1000
                 when = event["onset_time"]
                 text = f"{event['label']:<3} {duration_ms:4.0f} ms  confidence {event['confidence']:.2f}"
+                text += "  masked" * event.get("masked", False)  # an older daemon has no such field
+            case "trigger":
+                pitch = f"  {event['pitch_hz']:.0f} Hz" if event["pitch_hz"] else ""
+                when, text = (
+                    event["decided_time"],
+                    f"{event['label']:<3} {event['target']}{pitch}  {event['outcome']}",
+                )
             case "bout":
                 when, text = event["onset_time"], " ".join(event["labels"])
             case "grammar" if event["complete"]:
@@ -107,7 +118,7 @@ class _Printer:
                     f"{event['context']} -> {event['label']}  from {event['old']:.2f} to {event['new']:.2f}"
                 )
             case "status" if self._is_news(event):
-                parts = (event["state"], event["detail"], *event["alerts"].values())
+                parts = (event["state"], _armed(event), event["detail"], *event["alerts"].values())
                 when, text = event["time"], "  ".join(filter(None, parts))
             case _:
                 return
@@ -116,7 +127,10 @@ class _Printer:
         typer.echo(printable(line))
 
     def _is_news(self, status: dict[str, Any]) -> bool:
-        box, state = (status["run"], status["box"]), (status["state"], status["detail"], *status["alerts"])
+        box, state = (
+            (status["run"], status["box"]),
+            (status["state"], _armed(status), status["detail"], *status["alerts"]),
+        )
         if status["state"] == "gap":
             return True
         previous, self._states[box] = self._states.get(box), state

@@ -22,6 +22,7 @@ class Rows(enum.StrEnum):
     hours = enum.auto()
     statuses = enum.auto()
     changes = enum.auto()
+    triggers = enum.auto()
 
 
 def export(
@@ -35,7 +36,7 @@ def export(
         str | None, typer.Option("--until", "--to", help="The end. A date alone includes that whole day.")
     ] = None,
 ) -> None:
-    """Print stored syllables, bouts or hours as CSV. Their labels are the model's."""
+    """Print stored syllables, bouts, triggers or hours as CSV. Their labels are the model's."""
     from songbox.config import load_config
     from songbox.store import export as csv
     from songbox.store.database import FILE_NAME
@@ -98,6 +99,7 @@ def _cells(box: dict[str, Any]) -> list[str]:
 
     last_song = box["last_song_time"] and _minute(box["last_song_time"])
     state = [box["state"], *["lights off"] * (box["lights"] == "off"), *["no model"] * (not box["model"])]
+    state += ["armed"] * bool(box.get("armed"))
     alerts = [
         f"sounds like {box['sounds_like']}" if name == "wrong_bird" else name.replace("_", " ")
         for name in box["alerts"]

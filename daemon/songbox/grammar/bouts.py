@@ -22,7 +22,12 @@ def describe(bout: Bout) -> dict[str, Any]:
         "onset_time": first.onset_time,
         "offset_time": last.offset_time,
         "model": first.model,
+        "masked_places": masked_places(bout),
     }
+
+
+def masked_places(bout: Bout) -> list[int]:
+    return [place for place, syllable in enumerate(bout) if syllable.masked]
 
 
 class BoutFinder:

@@ -68,7 +68,9 @@ class ChangeDetector:
     def add(self, song: Song) -> list[GrammarChange]:
         """Takes songs in the order that they were sung, and returns the changes that this one confirms."""
         changes = []
-        for name, counts in with_pooled(tally(self.baseline.tree, [song]).following, self._pooled).items():
+        # A playback hides some of a pool's contexts and not others, which would look like a change.
+        pooled = {} if song.masked else self._pooled
+        for name, counts in with_pooled(tally(self.baseline.tree, [song]).following, pooled).items():
             if name in self.state.settling:
                 self._settle(name, counts)
             elif change := self._test(name, counts, song.start_time):

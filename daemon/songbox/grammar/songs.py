@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from songbox.grammar.bouts import MAX_SYLLABLES, MIN_SYLLABLES, SILENCE_SAMPLES, Bout
+from songbox.events import TrialKind
+from songbox.grammar.bouts import MAX_SYLLABLES, MIN_SYLLABLES, SILENCE_SAMPLES, Bout, masked_places
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 
 
@@ -15,6 +16,10 @@ class Song(NamedTuple):
     offsets_s: Sequence[float]
     origin_time: float | None = 0.0
     recording: str = ""
+    trials: Sequence[tuple[int, TrialKind]] = ()
+    """The places of the syllables that triggered a target."""
+    masked: Sequence[int] = ()
+    """The places of those that a playback covered."""
 
     @property
     def start_time(self) -> float:
@@ -31,7 +36,7 @@ class Run(NamedTuple):
 
 def song_of(bout: Bout) -> Song:
     labels, onsets, offsets = zip(*((s.label, s.onset_time, s.offset_time) for s in bout), strict=True)
-    return Song(labels, onsets, offsets)
+    return Song(labels, onsets, offsets, masked=masked_places(bout))
 
 
 def split_songs(

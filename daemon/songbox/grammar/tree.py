@@ -35,10 +35,17 @@ class SuffixTree(Struct, frozen=True, dict=True):
     def _nodes(self) -> dict[Context, Node]:
         return {node.context: node for node in self.nodes}
 
-    def walk(self, labels: Sequence[str]) -> Iterator[tuple[int, Context]]:
+    @cached_property
+    def _suffixes(self) -> set[Context]:
+        return {node.context[1:] for node in self.nodes}
+
+    def walk(self, labels: Sequence[str], masked: Sequence[int] = ()) -> Iterator[tuple[int, Context]]:
         """The place of each recognised syllable of a song, and the longest context before it.
 
         The last label is always a context, in the tree or not. After a `?` the context is empty.
+
+        Playbacks hide the same syllables time and again. So a context that starts just after one of the
+        `masked` places is empty too if the tree has a longer one: the visit may belong there.
         """
         past, nodes, oldest = (START, *labels), self._nodes, 0
         for place, label in enumerate(labels):
@@ -48,7 +55,9 @@ class SuffixTree(Struct, frozen=True, dict=True):
             first = max(place, oldest)
             while first > oldest and past[first - 1 : place + 1] in nodes:
                 first -= 1
-            yield place, past[first : place + 1]
+            context = past[first : place + 1]
+            is_in_doubt = masked and first == oldest and first - 2 in masked and context in self._suffixes
+            yield place, () if is_in_doubt else context
 
     def probability(self, past: Context, label: str) -> float:
         """The chance of a label, from the longest suffix of `past` that the tree holds."""

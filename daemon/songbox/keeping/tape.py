@@ -20,6 +20,7 @@ LONGEST_WAIT = 10 * SAMPLE_RATE  # for the model to decide
 LONGEST_ECHO = 8 * FRAME
 EXCERPT = 4 * SAMPLE_RATE
 FULL_SCALE = 32768
+MASKED = 0.0  # the confidence of a syllable under a playback
 
 
 class Excerpt(NamedTuple):
@@ -60,8 +61,9 @@ class Tape:
         self.end += len(audio)
         return self.end >= self._chunk_due
 
-    def label(self, syllable: Syllable) -> None:
-        self._syllables.append(syllable)
+    def label(self, syllable: Syllable, is_masked: bool = False) -> None:
+        """What a playback masked is saved as `?`, target and all, so that no model learns it."""
+        self._syllables.append(syllable._replace(label=UNKNOWN, confidence=MASKED) if is_masked else syllable)
 
     def keep_bout(self, onset: int, offset: int) -> None:
         """The model hears a bout here. This may be said again as the bout grows."""
@@ -128,7 +130,11 @@ class Tape:
     def _examine(self, stretch: Stretch) -> None:
         stretch.examined = True
         start, stop = stretch.onset - 8 * FRAME, stretch.offset + 8 * FRAME
-        inside = [each for each in self._syllables if start <= each.onset_sample < stop]
+        inside = [
+            each
+            for each in self._syllables
+            if start <= each.onset_sample < stop and each.confidence != MASKED
+        ]
         self.excerpts.append(Excerpt(len(stretch.sounds), self._read(start, stop), inside))
 
     def _keep(self, onset: int, offset: int) -> Take:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from songbox.capture.inputs import Feed
 from songbox.capture.source import Change
 from songbox.config import Box
-from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent, SyllableEvent
+from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent
+from songbox.feedback.crew import Standing
 from songbox.grammar.bouts import Bout, BoutFinder, describe
 from songbox.grammar.songs import song_of
 from songbox.health.singer import MIN_SOUNDS
@@ -17,8 +18,10 @@ from songbox.health.watch import Health
 from songbox.keeping.archive import Take
 from songbox.keeping.tape import Tape
 from songbox.live.counting import Counting
+from songbox.live.naming import Naming
 from songbox.live.outlets import Outlets
-from songbox.song import SAMPLE_RATE, Audio, Syllable
+from songbox.live.pairing import Joined
+from songbox.song import SAMPLE_RATE, Audio, Early, Syllable
 from songbox.store.database import Subject
 from songbox.store.history import History
 
@@ -52,9 +55,11 @@ class LiveBox:
         self.health = Health(config, model.manifest.validation if model else None, outlets.judge)
         publish_change = partial(outlets.publisher.publish, ChangeEvent, config)
         self.counting = Counting(self.subject, history, outlets, publish_change)
+        self.naming = Naming(config, self.subject.model, feed.source.time_of, outlets)
+        self.standing: Standing | None = None  # of its targets
         self._outlets, self._time_of = outlets, feed.source.time_of
         self._bouts = BoutFinder()
-        self._stored_alerts: set[Alert] = set()
+        self._stored_condition = self._condition
         self._tape = Tape(self._open_take, stagger=zlib.crc32(config.name.encode()))
         self._break_sample = self._settled_sample = self._counted_sample = self._watched_sample = 0
 
@@ -67,30 +72,34 @@ class LiveBox:
         """Whether there has been audio since the latest break."""
         return self._tape.end > self._break_sample
 
-    def sang(self, syllable: Syllable) -> SyllableEvent:
+    @property
+    def is_armed(self) -> bool | None:
+        return self.standing.is_armed and self.state == "listening" if self.standing else None
+
+    def named(self, early: Early) -> None:
+        """Take an early label from the daemon's recogniser, unless the box's loop gives them sooner."""
+        if not self.standing or self.standing.reached_sample is None:
+            onset, decided = (
+                self._break_sample + early.onset_sample,
+                self._break_sample + early.decided_sample,
+            )
+            self.naming.early(Early(onset, decided, early.label, early.confidence, ()))
+
+    def sang(self, syllable: Syllable) -> None:
         onset, offset = (self._break_sample + sample for sample in syllable[:2])
-        onset_time = self._time_of(onset)
-        event = self._outlets.publisher.publish(
-            SyllableEvent,
-            self.config,
-            label=syllable.label,
-            confidence=syllable.confidence,
-            onset_sample=onset,
-            offset_sample=offset,
-            onset_time=onset_time,
-            offset_time=onset_time + (offset - onset) / SAMPLE_RATE,
-            model=self.subject.model,
-        )
-        self._outlets.store.save(event)
-        self._tape.label(Syllable(onset, offset, syllable.label, syllable.confidence))
-        self.syllable_counts[syllable.label] += 1
-        self._count(self._bouts.add(event))
-        return event
+        self.naming.pairing.add_syllable(Syllable(onset, offset, syllable.label, syllable.confidence))
+
+    def publish_syllables(self, settled: int) -> None:
+        if self.naming.pairing.is_holding:
+            reached = self.standing.reached_sample if self.standing else None
+            self._publish(self.naming.pairing.release(self._break_sample + settled, reached))
 
     def heard(self, audio: Audio, settled: int | None) -> None:
         """Take the audio itself. No syllable still to come starts before `settled`."""
         is_due = self._tape.add(audio)
         self._settled_sample = self._tape.end if settled is None else self._break_sample + settled
+        if self.naming.pairing.is_holding:
+            self._settled_sample = int(min(self._settled_sample, self.naming.pairing.held_from))
         if self._bouts.run:
             self._count(self._bouts.silent_until(self._settled_sample))
         if is_due:
@@ -102,6 +111,8 @@ class LiveBox:
 
     def changed(self, change: Change) -> None:
         """The audio broke off or came back, so nothing is counted or recorded across this point."""
+        self._publish(self.naming.pairing.flush(self._tape.end))
+        self.naming.pairing.restart(change.sample)
         self._count(self._bouts.end())
         self._count_heard()
         self._tape.restart(change.sample)
@@ -114,7 +125,7 @@ class LiveBox:
         else:
             self.state, self.detail = change.state, change.detail
         self._update_alerts()
-        self._stored_alerts = set(self.alerts)
+        self._stored_condition = self._condition
         self._outlets.store.save(self._publish_status(change))
 
     def report(self) -> None:
@@ -135,12 +146,26 @@ class LiveBox:
             Change(self.config.name, self.state, self._settled_sample, 0, self.detail)
         )
 
+    @property
+    def _condition(self) -> tuple[set[Alert], bool | None]:
+        return set(self.alerts), self.is_armed
+
+    def _publish(self, syllables: list[Joined]) -> None:
+        for joined in syllables:
+            event = self.naming.syllable(joined)
+            self._tape.label(joined.marked.syllable, event.masked)
+            self.syllable_counts[event.label] += 1
+            self._count(self._bouts.add(event))
+            if not event.masked:
+                self._outlets.delays.syllable.observe(time.time() - event.offset_time)
+
     def _count(self, bout: Bout | None) -> None:
         if bout:
             event = self._outlets.publisher.publish(BoutEvent, self.config, **describe(bout))
             self.counting.add_bout(song_of(bout), event)
             self._tape.keep_bout(event.onset_sample, event.offset_sample)
-            self.health.drift.add(bout)
+            if clear := [syllable for syllable in bout if not syllable.masked]:
+                self.health.drift.add(clear)
             self.health.sound.sang()
             self.bout_count += 1
             self.last_song_time = event.offset_time
@@ -170,11 +195,14 @@ class LiveBox:
         tape.excerpts.clear()
         self._update_alerts()
         # Stored between bouts, so that whoever reads the store can take every status as a break.
-        if self.alerts.keys() != self._stored_alerts and not self._bouts.run:
-            self._stored_alerts = set(self.alerts)
+        if self._condition != self._stored_condition and not (
+            self._bouts.run or self.naming.pairing.is_holding
+        ):
+            self._stored_condition = self._condition
             self._outlets.store.save(self.report_status())
 
     def _update_alerts(self) -> None:
+        self.health.feedback_fault = self.standing.fault if self.standing else ""
         before, self.alerts = self.alerts, self.health.alerts(time.time(), self.state == "listening")
         for name in self.alerts.keys() - before.keys():
             log.warning("box %s: %s", self.config.name, self.alerts[name])
@@ -198,4 +226,5 @@ class LiveBox:
             sounds_like=self.health.singer.sounds_like if "wrong_bird" in self.alerts else None,
             lights=self.health.lights(now),
             replay_port=self._outlets.publisher.replay_port,
+            armed=self.is_armed,
         )

@@ -5,14 +5,16 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from prometheus_client import Histogram
-
 from songbox.capture.inputs import Inputs
-from songbox.capture.source import Change
+from songbox.capture.source import Change, Source
 from songbox.config import Config
+from songbox.feedback.crew import Crew
+from songbox.feedback.loop import Watched
+from songbox.feedback.posts import News
 from songbox.live.box import LiveBox, subject_of
 from songbox.live.outlets import Outlets
 from songbox.live.preflight import Prepared, prepare
+from songbox.song import Early
 from songbox.store.database import reading
 from songbox.store.history import History, read_history
 
@@ -21,7 +23,6 @@ GREETING_INTERVAL_S = 0.2
 STUCK_S = 5.0
 REST_AFTER_S = 2.0
 REST_MS = 48
-LATENCY_BUCKETS_S = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.25, 0.5, 1.0, 2.5)
 
 log = logging.getLogger(__name__)
 
@@ -50,12 +51,7 @@ class Daemon:
     def __init__(self, plan: Plan, outlets: Outlets) -> None:
         self.outlets, self.inputs = outlets, Inputs(plan.config.step_ms)
         self.recogniser = plan.prepared.recogniser
-        self.latency = Histogram(
-            "songbox_latency_seconds",
-            "From the end of a syllable to its publication.",
-            buckets=LATENCY_BUCKETS_S,
-            registry=None,
-        )
+        self.crew = Crew()
         self.boxes: dict[str, LiveBox] = {}
         self.reload_fault = ""
         self._labelled: list[LiveBox] = []  # those with a model, in the recogniser's order
@@ -65,19 +61,27 @@ class Daemon:
         self.adopt(plan)
 
     def wait(self) -> None:
-        """Until the next tick. A silent rig is ticked less often: a syllable wakes it before it has ended."""
+        """Until the next tick. A silent rig is ticked less often: a syllable wakes it before it has ended.
+
+        Targets have processes of their own, which never rest. Their news is published as it comes.
+        """
         if not self.recogniser.is_quiet():
             self._last_sound = self._last_tick
-        self.inputs.wait(REST_MS if self._last_tick > self._last_sound + REST_AFTER_S else 0)
+        self.inputs.wait(REST_MS if self._last_tick > self._last_sound + REST_AFTER_S else 0, self._sleep)
 
     def tick(self) -> None:
         """Take the new audio of all boxes through the recogniser and out to the subscribers."""
+        self._follow_targets()
         audio, changes = self.inputs.read()
         by_slot = {slot: audio[name] for name, slot in self._slots.items() if name in audio}
-        for slot, syllable in self.recogniser.hear(by_slot):
-            event = self._labelled[slot].sang(syllable)
-            self.latency.observe(time.time() - event.offset_time)
+        syllables = self.recogniser.hear(by_slot)
+        for slot, early in self.recogniser.early:
+            self._labelled[slot].named(early)
+        for slot, syllable in syllables:
+            self._labelled[slot].sang(syllable)
         settled = dict(zip(self._slots, self.recogniser.settled_samples().tolist(), strict=True))
+        for box, sample in zip(self._labelled, settled.values(), strict=True):
+            box.publish_syllables(sample)
         for name, samples in audio.items():
             self.boxes[name].heard(samples, settled.get(name))
         if changes:
@@ -88,6 +92,10 @@ class Daemon:
         """Go over to a config. A box with the same bird, model and input loses no sample."""
         config, (models, recogniser, *_), histories = plan
         feeds = self.inputs.connect(config.box)
+        cards: dict[Source, dict[str, Watched]] = {}
+        for name, aims in plan.prepared.aims.items():
+            cards.setdefault(feeds[name].source, {})[name] = Watched(feeds[name].row, models[name], aims)
+        self._take(self.crew.assign(cards))
         wanted = {(subject_of(box, models.get(box.name)), feeds[box.name]) for box in config.box}
         kept = {name: box for name, box in self.boxes.items() if (box.subject, box.feed) in wanted}
         self._stop([box for name, box in self.boxes.items() if name not in kept])
@@ -104,7 +112,7 @@ class Daemon:
             )
             if (old := self.boxes.get(name)) and old.subject == live.subject:
                 live.counting = old.counting  # which is newer than the store's
-            live.config = box
+            live.config, live.standing = box, None
             live.counting.choose(plan.prepared.baselines.get(name))
             live.health.configure(box)
             live.health.model_fault = plan.prepared.bad_models.get(name, "")
@@ -115,8 +123,10 @@ class Daemon:
         self._labelled, self._to_report = [boxes[name] for name in slots], []
         self.outlets.archive.keep_days = config.keep_song_days
         self.outlets.judge.identifier = plan.prepared.identifier
+        self._follow_targets()
 
     def close(self) -> None:
+        self._take(self.crew.assign({}))
         self.inputs.close()
         self._stop(list(self.boxes.values()))
 
@@ -134,6 +144,24 @@ class Daemon:
         if time.monotonic() > self._last_tick + STUCK_S:
             problems.append("the recogniser is stuck")
         return problems
+
+    def _sleep(self, seconds: float) -> None:
+        if self.crew.sleep(seconds):
+            self._follow_targets()
+
+    def _follow_targets(self) -> None:
+        news, standings = self.crew.read()
+        self._take(news)
+        for name, standing in standings.items():
+            self.boxes[name].standing = standing
+
+    def _take(self, news: list[News]) -> None:
+        for name, item in news:
+            box = self.boxes[name]
+            if isinstance(item, Early):
+                box.naming.early(item)
+            else:
+                box.naming.trial(item, box.config.target[item.aim])
 
     def _stop(self, boxes: Sequence[LiveBox]) -> None:
         running = [box for box in boxes if box.state != "ended"]

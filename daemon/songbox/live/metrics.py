@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from songbox.events import Alert, Figures
+from songbox.events import Alert, Figures, Outcome
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
 from songbox.song import SAMPLE_RATE
@@ -42,6 +42,10 @@ HELP = {
     "lost_seconds_total": "Audio not heard, counted when hearing resumes.",
     "lag_seconds": "Age of the oldest sample at the latest read.",
     "syllables_total": "Syllables published, in bouts or not.",
+    "early_labels_total": "Early labels published.",
+    "targets_armed": "1 while the box's targets can trigger and play.",
+    "triggers_total": "Triggers, by target and by what came of them.",
+    "escapes_total": "Syllables that fit a target's pattern but not its pitch rule.",
     "bouts_total": "Bouts published.",
     "last_song_timestamp_seconds": "When the latest song ended.",
     "confidence": "Mean confidence of the latest named syllables in bouts.",
@@ -69,7 +73,8 @@ Reading = tuple[str, dict[str, str], float | None]
 def make_registry(daemon: Daemon) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(_Metrics(daemon))
-    registry.register(daemon.latency)
+    registry.register(daemon.outlets.delays.syllable)
+    registry.register(daemon.outlets.delays.playback)
     ProcessCollector(namespace="songbox", registry=registry)
     return registry
 
@@ -109,7 +114,7 @@ def _readings(daemon: Daemon) -> Iterator[Reading]:
     yield "song_backlog_seconds", {}, archive.waiting_samples / SAMPLE_RATE
     yield "song_dropped_seconds_total", {}, archive.dropped_samples / SAMPLE_RATE
     for box in daemon.boxes.values():
-        for name, labels, value in (*_sound(box), *_health(box), *_song(box)):
+        for name, labels, value in (*_sound(box), *_health(box), *_song(box), *_targets(box)):
             yield name, {"box": box.config.name, "bird": box.config.bird, **labels}, value
 
 
@@ -163,6 +168,19 @@ def _song(box: LiveBox) -> Iterator[Reading]:
             yield "grammar_transitions", {"label": label, "next": to}, count
         yield "syllable_entropy", {}, grammar.syllable_entropy_bits
         yield "transition_entropy", {}, grammar.transition_entropy_bits
+
+
+def _targets(box: LiveBox) -> Iterator[Reading]:
+    yield "early_labels_total", {}, box.naming.early_count
+    yield "targets_armed", {}, box.is_armed
+    for target in box.config.target:
+        yield "escapes_total", {"target": target.name}, box.naming.escapes[target.name]
+        for outcome in get_args(Outcome):
+            yield (
+                "triggers_total",
+                {"target": target.name, "outcome": outcome},
+                box.naming.outcomes[target.name, outcome],
+            )
 
 
 def _figures(figures: Figures) -> Iterator[Reading]:

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from prometheus_client import Histogram
+
 from songbox.config import Config
 from songbox.health.singer import Judge
 from songbox.keeping.archive import Archive
@@ -17,6 +19,25 @@ from songbox.outputs.sockets import Sockets
 from songbox.store.replay import missed_events
 from songbox.store.writer import Store
 
+SYLLABLE_BUCKETS_S = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.25, 0.5, 1.0, 2.5)
+PLAYBACK_BUCKETS_S = (0.002, 0.003, 0.004, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.05, 0.1)
+
+
+class Delays:
+    def __init__(self) -> None:
+        self.syllable = Histogram(
+            "songbox_latency_seconds",
+            "From the end of a syllable to its publication.",
+            buckets=SYLLABLE_BUCKETS_S,
+            registry=None,
+        )
+        self.playback = Histogram(
+            "songbox_playback_delay_seconds",
+            "From the arrival of a trigger's deciding sample to its sound, by the card's stated latency.",
+            buckets=PLAYBACK_BUCKETS_S,
+            registry=None,
+        )
+
 
 class Outlets(NamedTuple):
     publisher: Publisher
@@ -26,6 +47,7 @@ class Outlets(NamedTuple):
     archive: Archive
     judge: Judge
     settler: ThreadPoolExecutor
+    delays: Delays
 
     @property
     def are_running(self) -> bool:
@@ -44,4 +66,4 @@ def open_outlets(config: Config) -> Iterator[Outlets]:
         archive = stack.enter_context(closing(Archive(Path(config.state_dir), config.keep_song_days)))
         judge, settler = stack.enter_context(closing(Judge())), ThreadPoolExecutor(1, "baselines")
         stack.callback(settler.shutdown, cancel_futures=True)
-        yield Outlets(publisher, replayer, http, store, archive, judge, settler)
+        yield Outlets(publisher, replayer, http, store, archive, judge, settler, Delays())

@@ -26,6 +26,7 @@ def _row(box: LiveBox) -> dict[str, Any]:
     return {
         **box.subject._asdict(),
         "state": box.state,
+        "armed": box.is_armed,
         "lights": box.health.lights(time.time()),
         "level_dbfs": dbfs(source.ring.rms[row]) if box.state == "listening" else None,
         "bouts_today": box.counting.hours.bouts_since(time.mktime(date.today().timetuple())),

@@ -2,14 +2,15 @@
 
 import functools
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from songbox.capture.devices import Device, NoSuchDeviceError, find_device, list_devices
+from songbox.capture.devices import Device, NoSuchDeviceError, Side, find_device, key_prefix, list_devices
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
+from songbox.feedback.aims import Aim, make_aim
 from songbox.grammar.baseline import Baseline, read_baseline
 from songbox.outputs.sockets import load_keys
 
@@ -24,9 +25,10 @@ class Prepared(NamedTuple):
     recogniser: "Recogniser"
     identifier: "Identifier"
     bad_models: dict[str, str]  # a message, by box
-    absent_cards: dict[str, str]  # a message, by `device`
+    absent_cards: dict[tuple[Side, str], str]  # a message, by the config's name for the card
     advice: list[str]
     baselines: dict[str, Baseline]  # by box, where the config names one
+    aims: dict[str, list[Aim]]  # by box, where it has targets
 
 
 def prepare(config: Config) -> Prepared:
@@ -37,7 +39,11 @@ def prepare(config: Config) -> Prepared:
     load_keys(config)
     with ThreadPoolExecutor(1) as background:
         # Listing cards and importing the recogniser are both slow, so they overlap.
-        devices = background.submit(list_devices if any(box.device for box in config.box) else list)
+        listings: dict[Side, Future[list[Device]]] = {}
+        if any(sockets_of(box, "input") for box in config.box):
+            listings["input"] = background.submit(list_devices)
+        if any(sockets_of(box, "output") for box in config.box):
+            listings["output"] = background.submit(list_devices, "output")
         from songbox.identity import Identifier
         from songbox.providers import unused_gpu_advice
         from songbox.recogniser import Recogniser
@@ -52,17 +58,39 @@ def prepare(config: Config) -> Prepared:
         except SongboxError:  # perhaps one network reads well but does not run
             models, bad_models = _load_models(config.box, try_each=True)
             recogniser = Recogniser(list(models.values()), config.provider, config.step_ms)
-        try:
-            absent_cards = _find_cards(config.box, devices.result())
-        except NoSuchDeviceError as error:
-            absent_cards = {box.device: str(error) for box in config.box if box.device}
+        absent_cards: dict[tuple[Side, str], str] = {}
+        for side, listing in listings.items():
+            try:
+                absent_cards |= _find_cards(config.box, listing.result(), side)
+            except NoSuchDeviceError as error:
+                absent_cards |= {
+                    (side, name): str(error) for box in config.box for name, _ in sockets_of(box, side)
+                }
 
     advice = [f"other computers can read {config.http} with no password"] if config.public_http else []
     if models and recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
         advice.append(unused_gpu)
     identifier = Identifier({box.bird: models[box.name] for box in config.box if box.name in models})
     baselines = _load_baselines(config.box, models)
-    return Prepared(models, recogniser, identifier, bad_models, absent_cards, advice, baselines)
+    aims = {
+        box.name: _load_aims(box, models[box.name]) for box in config.box if box.target and box.name in models
+    }
+    return Prepared(models, recogniser, identifier, bad_models, absent_cards, advice, baselines, aims)
+
+
+def sockets_of(box: Box, side: Side) -> list[tuple[str, int]]:
+    """The cards and channels that a box records from, or plays on."""
+    outputs = [(target.output_device, target.output_channel) for target in box.target]
+    pairs = [(box.device, box.channel)] if side == "input" else outputs
+    return [(name, channel) for name, channel in pairs if name and channel]
+
+
+def _load_aims(box: Box, model: "Model") -> list[Aim]:
+    aims = []
+    for target in box.target:
+        with _blame(box, f"target {target.name}: "):
+            aims.append(make_aim(target, model))
+    return aims
 
 
 def _load_models(boxes: list[Box], try_each: bool) -> tuple[dict[str, "Model"], dict[str, str]]:
@@ -107,20 +135,22 @@ def _try_file(path: Path, channel: int | None) -> None:
         raise SongboxError(f"{path} holds no audio; choose another recording")
 
 
-def _find_cards(boxes: list[Box], devices: list[Device]) -> dict[str, str]:
-    absent: dict[str, str] = {}
+def _find_cards(boxes: list[Box], devices: list[Device], side: Side) -> dict[tuple[Side, str], str]:
+    uses = [(box, name, channel) for box in boxes for name, channel in sockets_of(box, side)]
+    absent: dict[tuple[Side, str], str] = {}
     names: dict[Device, str] = {}
-    cards = list({box.device for box in boxes if box.device})
-    for box in boxes:
-        if box.device and box.channel:
-            with _blame(box):
-                try:
-                    device = find_device(box.device, box.channel, devices, cards)
-                except NoSuchDeviceError as error:
-                    absent.setdefault(box.device, f"box {box.name}: {error}")
-                    continue
-                if (name := names.setdefault(device, box.device)) != box.device:
-                    raise SongboxError(f"`device` {box.device!r} is the same card as {name!r}; use one name")
+    cards = list({name for _, name, _ in uses})
+    for box, name, channel in uses:
+        with _blame(box):
+            try:
+                device = find_device(name, channel, devices, cards, side)
+            except NoSuchDeviceError as error:
+                absent.setdefault((side, name), f"box {box.name}: {error}")
+                continue
+            if (first := names.setdefault(device, name)) != name:
+                raise SongboxError(
+                    f"`{key_prefix(side)}device` {name!r} is the same card as {first!r}; use one name"
+                )
     return absent
 
 

@@ -17,6 +17,7 @@ from songbox.live.daemon import Daemon, Plan, make_plan
 from songbox.live.metrics import make_registry
 from songbox.live.outlets import open_outlets
 from songbox.live.overview import overview
+from songbox.live.preflight import sockets_of
 from songbox.outputs.systemd import notify
 
 WATCHDOG_INTERVAL_S = 1.0
@@ -96,11 +97,12 @@ class _Reloader:
         for name, fault in plan.prepared.bad_models.items():
             if name not in running or running[name].health.model_fault != fault:
                 raise SongboxError(f"box {name}: `model`: {fault}")
-        busy_cards = {box.device for box in self._daemon.config.box}
-        for box in plan.config.box:
-            is_heard = box.name in running and running[box.name].state == "listening"
-            if is_heard and box.device in plan.prepared.absent_cards and box.device not in busy_cards:
-                raise SongboxError(plan.prepared.absent_cards[box.device])
+        for (side, card), fault in plan.prepared.absent_cards.items():
+            is_busy = any(card in dict(sockets_of(box, side)) for box in self._daemon.config.box)
+            for box in plan.config.box:
+                is_heard = box.name in running and running[box.name].state == "listening"
+                if is_heard and card in dict(sockets_of(box, side)) and not is_busy:
+                    raise SongboxError(fault)
 
 
 def _run(daemon: Daemon, signals: set[int], reloader: _Reloader) -> None:

@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from importlib import resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,29 +11,41 @@ import msgspec
 from msgspec.structs import asdict
 
 from songbox.errors import SongboxError
-from songbox.events import VERSION, BoutEvent, ChangeEvent, Event, Repeats, StatusEvent, SyllableEvent
+from songbox.events import (
+    VERSION,
+    BoutEvent,
+    ChangeEvent,
+    Event,
+    Repeats,
+    StatusEvent,
+    SyllableEvent,
+    TriggerEvent,
+)
 from songbox.grammar.baseline import Baseline
 from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, hour_start, minute_start
 from songbox.store.baselines import Adoption, Checkpoint, write_baseline
 from songbox.store.songs import LONGEST_BOUT_S, counted_songs
+from songbox.store.versions import SCHEMA_VERSION, upgrade, version_of, view_as_upgraded
 
 FILE_NAME = "songbox.sqlite"
-SCHEMA_VERSION = 1
 TABLES: dict[type[Event], str] = {
     SyllableEvent: "syllables",
     BoutEvent: "bouts",
     StatusEvent: "statuses",
     ChangeEvent: "changes",
+    TriggerEvent: "triggers",
 }
 TIME_COLUMNS = {
     "syllables": "onset_time",
     "bouts": "onset_time",
     "statuses": "time",
     "changes": "time",
+    "triggers": "onset_time",
     "hours": "start_time",
 }
-JSON_COLUMNS = ("labels", "alerts", "syllables", "transitions", "contexts", "figures")
+JSON_COLUMNS = ("labels", "masked_places", "alerts", "syllables", "transitions", "contexts", "figures")
+FLAG_COLUMNS = ("masked", "catch", "armed")
 PERIODS = {"hours": (HOUR_S, hour_start), "minutes": (60, minute_start)}
 
 
@@ -66,12 +77,10 @@ Record = Event | Increment | Adoption | Checkpoint
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, check_same_thread=False)
-    version = _version(database, path, allowed=(0, SCHEMA_VERSION))
+    version = version_of(database, path, oldest=0)
     # With a write-ahead log, a reader never blocks the daemon.
     database.execute("PRAGMA journal_mode = WAL")
-    if not version:
-        tables = resources.files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
-        database.executescript(f"BEGIN; {tables} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;")
+    upgrade(database, version)
     return database
 
 
@@ -83,7 +92,8 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
             database.execute("BEGIN")
-            _version(database, path, allowed=(SCHEMA_VERSION,))
+            if version_of(database, path, oldest=1) < SCHEMA_VERSION:
+                view_as_upgraded(database)
             yield database
     except sqlite3.Error as error:
         raise SongboxError(f"{path}: cannot be read: {error}; check the disk and your permissions") from error
@@ -117,10 +127,13 @@ def read_events(
 ) -> Iterator[Any]:
     cursor = database.execute(f"SELECT * FROM {TABLES[event_type]} WHERE {where}", values)
     columns = [name for name, *_ in cursor.description]
+    readers: dict[str, Any] = dict.fromkeys(JSON_COLUMNS, json.loads) | dict.fromkeys(
+        FLAG_COLUMNS, {0: False, 1: True}.get
+    )
     for row in cursor:
         cells = zip(columns, row, strict=True)
         yield event_type(
-            VERSION, **{key: json.loads(cell) if key in JSON_COLUMNS else cell for key, cell in cells}
+            VERSION, **{key: readers[key](cell) if key in readers else cell for key, cell in cells}
         )
 
 
@@ -164,17 +177,6 @@ def _recount(database: sqlite3.Connection, table: str, row: Increment) -> Counts
     songs = counted_songs(database, bird, model, start - LONGEST_BOUT_S, start + length_s, box)
     own = (song for song in songs if song.onsets_s[-1] >= start)
     return count_songs(baseline, own, period_of).get(start, Counts()).add(Counts(heard_s=counts.heard_s))
-
-
-def _version(database: sqlite3.Connection, path: Path, allowed: Sequence[int]) -> int:
-    (version,) = database.execute("PRAGMA user_version").fetchone()
-    if version not in allowed:
-        database.close()
-        raise SongboxError(
-            f"`state_dir`: {path} has schema version {version}, and this songbox reads {SCHEMA_VERSION}; "
-            "upgrade songbox, or choose another folder"
-        )
-    return int(version)
 
 
 def _add_up(database: sqlite3.Connection, table: str, increments: Sequence[Increment]) -> None:

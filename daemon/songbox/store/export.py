@@ -1,4 +1,4 @@
-"""Stored syllables, bouts, statuses, changes or hours as CSV."""
+"""Stored events or hours as CSV."""
 
 import csv
 import functools
@@ -11,7 +11,7 @@ from songbox.grammar.periods import HOUR_S
 from songbox.recordings.labels import text_cell
 from songbox.store.database import TIME_COLUMNS, reading
 
-USERS_TEXT = ("box", "bird", "label", "context", "detail", "sounds_like")
+USERS_TEXT = ("box", "bird", "label", "context", "detail", "sounds_like", "heard_as", "target", "pattern")
 
 
 def export(path: Path, table: str, bird: str | None, since: float, until: float, out: TextIO) -> int:

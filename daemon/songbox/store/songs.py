@@ -25,12 +25,13 @@ def counted_songs(
     A song's start is exact. Its other times are right to the minute, which spares reading most syllables.
     """
     bouts = database.execute(
-        "SELECT labels, onset_time, offset_time, run, serial, box, onset_sample, offset_sample FROM bouts "
+        "SELECT labels, masked_places, onset_time, offset_time, "
+        "run, serial, box, onset_sample, offset_sample FROM bouts "
         "WHERE bird = ? AND onset_time > ? AND onset_time <= ? AND model = ? AND box = coalesce(?, box) "
         "AND NOT (run = ? AND serial > ?) ORDER BY onset_time",
         (bird, after, until, model, box, *last),
     )
-    for text, onset_time, offset_time, *place in bouts:
+    for text, masked, onset_time, offset_time, *place in bouts:
         labels = json.loads(text)
         times = [onset_time] * len(labels)
         if minute_start(onset_time) != minute_start(offset_time):
@@ -41,4 +42,4 @@ def counted_songs(
             ).fetchall()
             if len(rows) == len(labels):  # a failing disk may have lost some
                 times = [time for (time,) in reversed(rows)]
-        yield Song(labels, times, times)
+        yield Song(labels, times, times, masked=json.loads(masked))

@@ -1,0 +1,49 @@
+"""Starts a card's PortAudio stream."""
+
+import ctypes
+import gc
+import os
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from songbox.capture.devices import Device, Side, portaudio
+from songbox.errors import SongboxError
+
+STOPPED = "the card stopped; is it plugged in?"
+
+_STREAMS: list[object] = []
+
+
+def quick_block(rate: int) -> int:
+    """At most 2 ms, and a power of two, as a sound server's own blocks are."""
+    return 1 << (rate // 500).bit_length() - 1
+
+
+def hurry() -> None:
+    """Put this thread, and those that it starts, ahead of ordinary work, if the system allows that."""
+    gc.freeze()  # collecting the libraries' objects would take many blocks
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+
+
+def split_alsa_buffer(blocks: int) -> None:
+    """PortAudio otherwise takes a quarter of the buffer at a time, however short the blocks are."""
+    with suppress(OSError, AttributeError):  # a system without ALSA
+        ctypes.CDLL("libportaudio.so.2").PaAlsa_SetNumPeriods(blocks)
+
+
+def start_stream(device: Device, side: Side, **options: Any) -> tuple[float, threading.Event]:
+    """Its stated latency in seconds, and an event for when it stops. The options are PortAudio's."""
+    sounddevice, stopped = portaudio(), threading.Event()
+    kind = sounddevice.InputStream if side == "input" else sounddevice.OutputStream
+    try:
+        stream = kind(device=device.number, dtype="float32", finished_callback=stopped.set, **options)
+        stream.start()
+    except sounddevice.PortAudioError as error:
+        raise SongboxError(f"cannot open {device.name!r}: {error}; is another program using it?") from error
+    # Never closed, as that can hang once a card is gone. The end of the process frees it.
+    _STREAMS.append(stream)
+    return stream.latency, stopped

@@ -1,0 +1,99 @@
+"""`songbox rehearse` and `stimuli`: getting ready for an experiment."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from songbox.cli.faults import Faults
+from songbox.cli.offline import ChannelOption
+from songbox.cli.rig import DEFAULT_CONFIG
+from songbox.cli.terminal import printable, show_warnings
+
+Span = tuple[float, float] | None
+
+
+def rehearse(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="[CONFIG|MODEL]", help="A config with targets, or a model with --pattern."),
+    ] = DEFAULT_CONFIG,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH...]", help="Recordings or folders; by default the daemon's saved song."
+        ),
+    ] = None,
+    box: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, every box with targets.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="NAME", help="By default, all the box's targets.")
+    ] = None,
+    day: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Of saved song; by default yesterday.")
+    ] = None,
+    pattern: Annotated[str | None, typer.Option(help="Try this pattern, such as 'd e'.")] = None,
+    pitch_window_ms: Annotated[Span, typer.Option(metavar="START END", help="After the onset.")] = None,
+    pitch_range_hz: Annotated[Span, typer.Option(metavar="LOW HIGH", help="Where to seek the pitch.")] = None,
+    pitch_above_hz: Annotated[float | None, typer.Option(metavar="HZ", help="Try this threshold.")] = None,
+    pitch_below_hz: Annotated[float | None, typer.Option(metavar="HZ", help="Try this threshold.")] = None,
+    refractory_ms: Annotated[
+        float | None, typer.Option(metavar="MS", help="Try this refractory time.")
+    ] = None,
+    channel: ChannelOption = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a JSON list, with an object for each target.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write a row for each syllable.")
+    ] = None,
+) -> None:
+    """Try targets on recordings: hits, misses, false triggers, timing and pitch. Nothing is played."""
+    import msgspec
+
+    from songbox.cli.grammar import _check_output
+    from songbox.rehearsal import run
+    from songbox.rehearsal.cast import Choice, choose
+    from songbox.rehearsal.figures import COLUMNS, sum_up, write_cases
+    from songbox.rehearsal.report import describe
+
+    show_warnings()
+    _check_output(out, ",".join(COLUMNS))
+    keys = {
+        "pattern": pattern,
+        "pitch_window_ms": pitch_window_ms,
+        "pitch_range_hz": pitch_range_hz,
+        "pitch_above_hz": pitch_above_hz,
+        "pitch_below_hz": pitch_below_hz,
+        "refractory_ms": refractory_ms,
+    }
+    given = {key: value for key, value in keys.items() if value is not None}
+    faults = Faults()
+    casts = choose(source, Choice(paths or [], box, target, day, given), faults.report)
+    rehearsals = [
+        (cast, takes) for cast in casts if (takes := list(run.rehearse(cast, channel, faults.report)))
+    ]
+    results = [sum_up(cast, takes, number) for cast, takes in rehearsals for number in range(len(cast.aims))]
+    if as_json and results:
+        typer.echo(msgspec.json.encode(results))
+    elif results:
+        typer.echo("\n\n".join("\n".join(map(printable, describe(figures))) for figures in results))
+    if out and results:
+        write_cases(out, rehearsals)
+    faults.exit_if_any("left out of the rehearsal")
+
+
+def stimuli(
+    recording: Annotated[Path, typer.Argument(metavar="RECORDING", help="With its label file beside it.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the stimuli.")],
+    song: Annotated[int | None, typer.Option(min=1, metavar="N", help="Take only the Nth bout.")] = None,
+    channel: ChannelOption = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names.")] = False,
+) -> None:
+    """Write a labelled song forward, with each syllable reversed, in reversed order, and with both."""
+    from songbox.rehearsal.stimuli import write_stimuli
+
+    show_warnings()
+    for path in write_stimuli(recording, out, song, channel, overwrite):
+        typer.echo(printable(f"Wrote {path}"))

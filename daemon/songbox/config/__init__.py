@@ -1,0 +1,6 @@
+"""The daemon's config file: its `tables`, their `loading`, and the `messages` about bad keys."""
+
+from songbox.config.loading import load_config, target_of
+from songbox.config.tables import MAX_CHANNELS, Box, Config, Target
+
+__all__ = ["MAX_CHANNELS", "Box", "Config", "Target", "load_config", "target_of"]

@@ -1,0 +1,195 @@
+"""Reads a config, and checks its keys against each other."""
+
+import ipaddress
+import os
+import re
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from songbox.config.messages import explain
+from songbox.config.tables import MAX_BOXES_WITH_TARGETS, NOISE, PULSE, Box, Config, Target
+from songbox.errors import SongboxError
+from songbox.times import DailySpan
+
+MAX_BYTES = 1_000_000
+_CARD_NUMBER = re.compile(r"^\s*\d+\s*$|hw:\d", re.IGNORECASE)
+_USE_A_NAME = "has a number, and card numbers change at reboot; give a name from `songbox devices`"
+
+
+def load_config(path: Path) -> Config:
+    """Read and check a config. Relative paths in it count from its folder."""
+    if not path.is_file():
+        raise SongboxError(f"{path}: no such config file; `songbox init` writes one")
+    if path.stat().st_size > MAX_BYTES:
+        raise SongboxError(
+            f"{path}: is over {MAX_BYTES} bytes, too large for a config; is it the right file?"
+        )
+    try:
+        config = msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), Config)
+    except UnicodeDecodeError as error:
+        raise SongboxError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise SongboxError(
+            f"{path}: is not valid TOML: {error}; "
+            "put text in straight quotes, and Windows paths in single ones"
+        ) from error
+    except msgspec.ValidationError as error:
+        raise SongboxError(f"{path}: {explain(str(error), Config)}") from error
+
+    def resolve(name: str) -> str:
+        return str(path.absolute().parent / os.path.expanduser(name))  # noqa: PTH111 (Path's can raise)
+
+    if problem := _exposure(config) or _bad_lights(config.lights):
+        raise SongboxError(f"{path}: {problem}")
+    if sum(bool(box.target) for box in config.box) > MAX_BOXES_WITH_TARGETS:
+        raise SongboxError(
+            f"{path}: over {MAX_BOXES_WITH_TARGETS} boxes have a [[box.target]]; share them among computers"
+        )
+    outputs: dict[tuple[str | None, int | None], str] = {}
+    for index, box in enumerate(config.box):
+        if (
+            problem := _conflict(box, config.box[:index])
+            or _bad_lights(box.lights)
+            or _bad_targets(box, outputs)
+        ):
+            raise SongboxError(f"{path}: [[box]] {index + 1} ({box.name}): {problem}")
+    boxes = [
+        replace(
+            box,
+            model=box.model and resolve(box.model),
+            baseline=box.baseline and resolve(box.baseline),
+            file=box.file and resolve(box.file),
+            lights=box.lights or config.lights,
+            quiet_hours=box.quiet_hours or config.quiet_hours,
+            target=tuple(_complete(target, box, resolve) for target in box.target),
+        )
+        for box in config.box
+    ]
+    return replace(
+        config,
+        box=boxes,
+        state_dir=resolve(config.state_dir),
+        secret_key=config.secret_key and resolve(config.secret_key),
+        allowed_keys=tuple(map(resolve, config.allowed_keys)),
+    )
+
+
+def target_of(keys: Mapping[str, object]) -> Target:
+    """A target from keys that are in no file, checked as a config's are."""
+    try:
+        target = msgspec.convert(keys, Target)
+    except msgspec.ValidationError as error:
+        raise SongboxError(explain(str(error), Target)) from error
+    if problem := _bad_pitch(target):
+        raise SongboxError(problem)
+    return target
+
+
+def _exposure(config: Config) -> str | None:
+    if bool(config.secret_key) != bool(config.allowed_keys):
+        return "`secret_key` and `allowed_keys` go together; give both, from `songbox keys`"
+    if not (config.secret_key or _is_local(config.publish)):
+        return (
+            f"`publish` is {config.publish}, which other computers can reach; "
+            "give `secret_key` and `allowed_keys` from `songbox keys`, or use 127.0.0.1"
+        )
+    if not (config.public_http or _is_local(config.http)):
+        return (
+            f"`http` is {config.http}, which other computers can read with no password; "
+            "set `public_http = true` if you mean that, or use 127.0.0.1"
+        )
+    return None
+
+
+def _is_local(address: str) -> bool:
+    host = address.removeprefix("tcp://").rpartition(":")[0]
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host in ("localhost", "lo") or address.startswith("ipc://")
+
+
+def _bad_lights(text: str | None) -> str | None:
+    try:
+        if text:
+            DailySpan.parse(text)
+    except SongboxError as error:
+        return f"`lights`: {error}"
+    return None
+
+
+def _conflict(box: Box, earlier: list[Box]) -> str | None:
+    if (box.device is None) == (box.file is None):
+        return "give either `device` with `channel`, or `file`"
+    if box.device and box.channel is None:
+        return "`channel` is missing; give the input's number, from 1"
+    if box.device and _CARD_NUMBER.search(box.device):
+        return f"`device` {_USE_A_NAME}"
+    if box.device and box.loop:
+        return "`loop` is only for a `file`; remove it"
+    if (box.baseline or box.target) and not box.model:
+        key = "`baseline`" if box.baseline else "[[box.target]]"
+        return f"{key} needs a `model` to label the song; add one, or remove it"
+    for other in earlier:
+        if other.name == box.name:
+            return "an earlier box has the same `name`; give each its own"
+        if box.device and (other.device, other.channel) == (box.device, box.channel):
+            return f"{other.name} already has this `device` and `channel`; give each box its own input"
+    return None
+
+
+def _bad_targets(box: Box, outputs: dict[tuple[str | None, int | None], str]) -> str | None:
+    """`outputs` has the box that each output belongs to so far."""
+    for index, target in enumerate(box.target):
+        card = target.output_device or box.device
+        problem = _bad_pitch(target) or _bad_playback(target, card)
+        if any(other.name == target.name for other in box.target[:index]):
+            problem = "an earlier target has the same `name`; give each its own"
+        if target.play and (owner := outputs.setdefault((card, target.output_channel), box.name)) != box.name:
+            problem = problem or f"{owner} already plays on this `output_channel`; give each box its own"
+        if problem:
+            return f"[[box.target]] {index + 1} ({target.name}): {problem}"
+    return None
+
+
+def _bad_pitch(target: Target) -> str | None:
+    low, high = target.pitch_range_hz
+    thresholds = [hz for hz in (target.pitch_above_hz, target.pitch_below_hz) if hz is not None]
+    if low >= high:
+        return "`pitch_range_hz` is the wrong way round; give the lowest pitch first"
+    if thresholds and not target.pitch_window_ms:
+        return "`pitch_window_ms` is missing; say when after the onset to measure, such as [12, 28]"
+    start, end = target.pitch_window_ms or (0, 4)
+    if not (0 <= start < end <= 500 and 4 <= end - start <= 64):
+        return "`pitch_window_ms` is not valid; give a start and an end, 4 to 64 ms apart and up to 500"
+    if not all(low < hz < high for hz in thresholds):
+        return f"the pitch threshold is outside `pitch_range_hz`, {low:g} to {high:g}; change one of them"
+    if len(thresholds) == 2 and thresholds[0] >= thresholds[1]:
+        return "no pitch is both over `pitch_above_hz` and under `pitch_below_hz`; give each its own target"
+    return None
+
+
+def _bad_playback(target: Target, card: str | None) -> str | None:
+    if not target.play:
+        is_meant = target.output_channel or target.output_device or target.duration_ms
+        return f'`play` is missing; give "{NOISE}", "{PULSE}" or a WAV file' if is_meant else None
+    if target.output_channel is None:
+        return "`output_channel` is missing; give the output's number, from 1"
+    if card is None:
+        return "`output_device` is missing, and the box has no `device`; give the card to play on"
+    if _CARD_NUMBER.search(card):
+        return f"`output_device` {_USE_A_NAME}"
+    if target.duration_ms and target.play not in (NOISE, PULSE):
+        return "`duration_ms` is not for a file, which is played whole; remove it"
+    return None
+
+
+def _complete(target: Target, box: Box, resolve: Callable[[str], str]) -> Target:
+    if not target.play:
+        return target
+    play = target.play if target.play in (NOISE, PULSE) else resolve(target.play)
+    return replace(target, play=play, output_device=target.output_device or box.device)

@@ -1,0 +1,129 @@
+"""The config's keys. Each one's description doubles as the fix in its error message."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from songbox.events import DEFAULT_ENDPOINT
+from songbox.providers import Provider
+
+MAX_BOXES = 1024
+MAX_CHANNELS = 256
+MAX_TARGETS = 8
+MAX_BOXES_WITH_TARGETS = 64
+MAX_SOUND_MS = 2000
+NOISE, PULSE = "noise", "pulse"
+
+_PRINTABLE = r"^(?![\s\S]*[\x00-\x1f\x7f-\x9f])"
+_PORT = r"(6553[0-5]|655[0-2]\d|65[0-4]\d\d|6[0-4]\d{3}|[1-5]\d{4}|[1-9]\d{0,3})"
+
+
+def _text(description: str, pattern: str = "", max_length: int = 4096) -> Meta:
+    return Meta(min_length=1, max_length=max_length, pattern=_PRINTABLE + pattern, description=description)
+
+
+def _number(low: float, high: float, unit: str) -> Meta:
+    return Meta(ge=low, le=high, description=f"{unit}, from {low} to {high}")
+
+
+Card = Annotated[str, _text("a card's name from `songbox devices` in quotes, never its number")]
+Hertz = Annotated[float, _number(200, 12_000, "a pitch in Hz")]
+Lights = Annotated[str, _text('the hours of light in quotes, such as "07:00-21:00"')]
+Hours = Annotated[float, Meta(gt=0, le=10_000, description="a number of hours above 0")]
+KeyFile = Annotated[str, _text("the path of a key file from `songbox keys`, in single quotes")]
+
+
+class Target(Struct, forbid_unknown_fields=True, frozen=True):
+    """A syllable to trigger on, and what to play then."""
+
+    name: Annotated[str, _text("a name in quotes, of up to 64 characters", max_length=64)]
+    pattern: Annotated[str, _text('labels in quotes with spaces between, such as "d e" for e after d')]
+    pitch_window_ms: (
+        Annotated[
+            tuple[float, float],
+            Meta(description="a start and an end in ms after the onset, 4 to 64 apart and up to 500"),
+        ]
+        | None
+    ) = None
+    pitch_range_hz: Annotated[
+        tuple[Hertz, Hertz], Meta(description="the lowest and the highest pitch in Hz, within [200, 12000]")
+    ] = (400, 10_000)
+    pitch_above_hz: Hertz | None = None
+    pitch_below_hz: Hertz | None = None
+    catch_share: Annotated[float, _number(0, 1, "the share of catch trials, such as 0.1 for 10%")] = 0.0
+    refractory_ms: Annotated[float, _number(0, 3_600_000, "a time in ms")] = 50.0
+    play: Annotated[str, _text(f'"{NOISE}", "{PULSE}" or the path of a WAV file')] | None = None
+    output_device: Card | None = None
+    output_channel: (
+        Annotated[int, Meta(ge=1, le=MAX_CHANNELS, description="the output's number, from 1")] | None
+    ) = None
+    duration_ms: Annotated[float, _number(1, MAX_SOUND_MS, "a time in ms")] | None = None
+    level_dbfs: Annotated[float, _number(-100, -3, "the peak level in dB of full scale")] = -20.0
+    max_per_minute: Annotated[int, _number(1, 600, "a whole number of sounds")] = 120
+    max_delay_ms: Annotated[float, _number(1, 500, "a time in ms")] = 15.0
+    masks: Annotated[bool, Meta(description="true if the microphone hears the sound, or false")] | None = None
+    echo_ms: Annotated[float, _number(0, 1000, "a time in ms")] = 30.0
+
+
+class Box(Struct, forbid_unknown_fields=True, frozen=True):
+    """One sound box."""
+
+    name: Annotated[str, _text('a name in quotes, of up to 64 characters and no "/"', r"[^/]*$", 64)]
+    bird: Annotated[str, _text("the bird's name in quotes, of up to 64 characters", max_length=64)]
+    model: Annotated[str, _text("the path of a model from `songbox train`, in single quotes")] | None = None
+    device: Card | None = None
+    channel: Annotated[int, Meta(ge=1, le=MAX_CHANNELS, description="the input's number, from 1")] | None = (
+        None
+    )
+    file: Annotated[str, _text("the path of a recording to play in real time, in single quotes")] | None = (
+        None
+    )
+    loop: Annotated[bool, Meta(description="true to repeat the file, or false")] = False
+    baseline: (
+        Annotated[str, _text("the path of the output of `songbox grammar --json`, in single quotes")] | None
+    ) = None
+    lights: Lights | None = None
+    quiet_hours: Hours | None = None
+    target: Annotated[
+        tuple[Target, ...],
+        Meta(max_length=MAX_TARGETS, description=f"a [[box.target]] table for each of up to {MAX_TARGETS}"),
+    ] = ()
+
+
+class Config(Struct, forbid_unknown_fields=True, frozen=True):
+    """The config of `songbox run`."""
+
+    box: Annotated[
+        list[Box],
+        Meta(
+            min_length=1,
+            max_length=MAX_BOXES,
+            description=f"a [[box]] table for each of 1 to {MAX_BOXES} boxes",
+        ),
+    ]
+    state_dir: Annotated[
+        str, _text("the path of a folder for the database and the song, in single quotes")
+    ] = "state"
+    publish: Annotated[
+        str, _text(f'a ZeroMQ endpoint such as "{DEFAULT_ENDPOINT}"', rf"(tcp://[\w.*-]+:{_PORT}|ipc://.+)$")
+    ] = DEFAULT_ENDPOINT
+    http: Annotated[str, _text('an address and port such as "127.0.0.1:9556"', rf"[\w.-]+:{_PORT}$")] = (
+        "127.0.0.1:9556"
+    )
+    provider: Annotated[Provider, Meta(description='"auto", "cuda" or "cpu"')] = "auto"
+    step_ms: Annotated[
+        int, Meta(ge=2, le=128, multiple_of=2, description="an even number of milliseconds from 2 to 128")
+    ] = 16
+    lights: Lights | None = None
+    quiet_hours: Hours | None = None
+    keep_song_days: Annotated[int, Meta(ge=1, le=36_500, description="a number of days, from 1")] | None = (
+        None
+    )
+    secret_key: KeyFile | None = None
+    allowed_keys: Annotated[
+        tuple[str, ...], Meta(description="a list of the paths of subscribers' .key files")
+    ] = ()
+    replay_port: Annotated[int, Meta(ge=1, le=65535, description="a port's number")] | None = None
+    public_http: Annotated[bool, Meta(description="true to let other computers read `http`, or false")] = (
+        False
+    )

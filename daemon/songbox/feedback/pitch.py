@@ -1,0 +1,76 @@
+"""The fundamental frequency of a few milliseconds of song."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+import scipy.fft
+from numpy.typing import NDArray
+
+from songbox.song import SAMPLE_RATE, Audio
+
+FFT_SAMPLES = 4096
+UPSAMPLING = 4  # a period of 8 kHz is only four samples
+BIN_HZ = SAMPLE_RATE / FFT_SAMPLES
+BAND_HZ = (190, 12_500)
+ABOVE_NOISE = 2.2
+MIN_PERIODS = 3
+NEARLY_BEST = 0.85
+MIN_CLARITY = 0.35
+REFINED_WITHIN = 0.03
+
+Floats = NDArray[np.float64]
+
+
+def measure_pitch(audio: Audio, low_hz: float, high_hz: float) -> float | None:
+    """The pitch of up to 64 ms of sound, or None if it has none in this range.
+
+    The spacing of the harmonics gives the period, so the fundamental itself may be weak or missing.
+    """
+    taper, taper_likeness = _taper(len(audio))
+    spectrum = np.abs(scipy.fft.rfft((audio - audio.mean()) * taper, FFT_SAMPLES))
+    first, last = (round(hz / BIN_HZ) for hz in BAND_HZ)
+    spectrum[:first] = spectrum[last:] = 0
+    # Amplitudes and not powers, or one loud harmonic would pass for the fundamental.
+    peaks = np.maximum(spectrum - ABOVE_NOISE * np.median(spectrum[first:last]), 0)
+    if not peaks.any():
+        return None
+
+    rate = UPSAMPLING * SAMPLE_RATE
+    longest = min(math.ceil(rate / low_hz), UPSAMPLING * len(audio) // MIN_PERIODS)
+    lags = np.arange(math.floor(rate / high_hz), longest + 1)
+    fading = taper_likeness[: longest + 2]
+    likeness = _likeness(peaks)[: longest + 2] / fading
+    lags = lags[(likeness[lags] > likeness[lags - 1]) & (likeness[lags] >= likeness[lags + 1])]
+    if not len(lags):
+        return None
+    # Every multiple of the period fits too, so take the first that fits about as well as any.
+    lag = lags[np.argmax(likeness[lags] >= NEARLY_BEST * likeness[lags].max())]
+    if _likeness(spectrum**2)[lag] / fading[lag] < MIN_CLARITY:
+        return None
+    before, at, after = likeness[lag - 1 : lag + 2]
+    return _refine(peaks**2, rate / (lag + (before - after) / (2 * (before - 2 * at + after))))
+
+
+def _likeness(spectrum: Floats) -> Floats:
+    """The autocorrelation that goes with a spectrum, scaled to 1 at no lag."""
+    likeness: Floats = scipy.fft.irfft(
+        (spectrum / spectrum.max()).astype(np.float32), UPSAMPLING * FFT_SAMPLES
+    )
+    return likeness[: len(likeness) // 4] / float(likeness[0])
+
+
+@lru_cache
+def _taper(samples: int) -> tuple[Floats, Floats]:
+    taper = np.hanning(samples + 2)[1:-1]
+    return taper, _likeness(np.abs(scipy.fft.rfft(taper, FFT_SAMPLES)) ** 2)
+
+
+def _refine(power: Floats, rough_hz: float) -> float:
+    """The nearby pitch whose harmonics hold the most power."""
+    tried = rough_hz * np.linspace(1 - REFINED_WITHIN, 1 + REFINED_WITHIN, 241)
+    bins = np.outer(tried / BIN_HZ, np.arange(1, max(1, BAND_HZ[1] // rough_hz) + 1))
+    nearest = np.rint(bins).astype(int)
+    before, at, after, off = power[nearest - 1], power[nearest], power[nearest + 1], bins - nearest
+    held = at + off * (after - before) / 2 + off**2 * (before - 2 * at + after) / 2
+    return float(tried[held.sum(axis=1).argmax()])

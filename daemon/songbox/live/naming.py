@@ -1,0 +1,92 @@
+"""Publishes a box's `early`, `trigger` and `syllable` events, each linked to the ones before it."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from songbox.config import Box, Target
+from songbox.events import EarlyEvent, SyllableEvent, TriggerEvent
+from songbox.feedback.trials import Trial
+from songbox.live.outlets import Outlets
+from songbox.live.pairing import Joined, Pairing
+from songbox.song import SAMPLE_RATE, Early
+
+
+class Naming:
+    """Samples count from the start of the box's stream. The counts, by target, are for the metrics."""
+
+    def __init__(self, config: Box, model: str, time_of: Callable[[int], float], outlets: Outlets) -> None:
+        self.pairing = Pairing()
+        self.early_count = 0
+        self.outcomes: Counter[tuple[str, str]] = Counter()
+        self.escapes: Counter[str] = Counter()
+        self._publish = partial(outlets.publisher.publish, box=config, model=model)
+        self._store, self._delays, self._time_of = outlets.store, outlets.delays, time_of
+
+    def early(self, early: Early) -> None:
+        if not self.pairing.find(early):
+            fields = self._fields(early, early.decided_sample)
+            event = self._publish(EarlyEvent, **fields, masked=self.pairing.is_masked(early))
+            self.pairing.add_early(early, event.seq)
+            self.early_count += 1
+
+    def trial(self, trial: Trial, target: Target) -> None:
+        if not trial.outcome:
+            self.escapes[target.name] += 1
+            return
+        named = self.pairing.find(trial.early)
+        event: TriggerEvent = self._publish(
+            TriggerEvent,
+            **self._fields(trial.early, trial.decided_sample),
+            target=target.name,
+            pitch_hz=trial.pitch_hz,
+            catch=trial.outcome == "catch",
+            outcome=trial.outcome,
+            played_sample=trial.played_sample,
+            early_seq=named and named.seq,
+            pattern=target.pattern,
+            pitch_above_hz=target.pitch_above_hz,
+            pitch_below_hz=target.pitch_below_hz,
+        )
+        self._store.save(event)
+        self.outcomes[target.name, trial.outcome] += 1
+        if trial.played_sample is not None:
+            self._delays.playback.observe((trial.played_sample - trial.decided_sample) / SAMPLE_RATE)
+        if trial.mask:
+            self.pairing.add_mask(trial.mask)
+        # With nothing to play, the feedback is taken to be a subscriber's. It outweighs another's catch.
+        if named and trial.outcome in ("played", "silent"):
+            named.trial = "feedback"
+        elif named and event.catch:
+            named.trial = named.trial or "catch"
+
+    def syllable(self, joined: Joined) -> SyllableEvent:
+        ((onset, offset, label, confidence), masked, heard_as), named = joined
+        onset_time = self._time_of(onset)
+        event: SyllableEvent = self._publish(
+            SyllableEvent,
+            label=label,
+            confidence=confidence,
+            onset_sample=onset,
+            offset_sample=offset,
+            onset_time=onset_time,
+            offset_time=onset_time + (offset - onset) / SAMPLE_RATE,
+            early_seq=named and named.seq,
+            trial=named and named.trial,
+            masked=masked,
+            heard_as=heard_as,
+        )
+        self._store.save(event)
+        return event
+
+    def _fields(self, early: Early, decided_sample: int) -> dict[str, Any]:
+        onset_time = self._time_of(early.onset_sample)
+        return {
+            "label": early.label,
+            "confidence": early.confidence,
+            "onset_sample": early.onset_sample,
+            "decided_sample": decided_sample,
+            "onset_time": onset_time,
+            "decided_time": onset_time + (decided_sample - early.onset_sample) / SAMPLE_RATE,
+        }

@@ -1,0 +1,1 @@
+"""Getting ready for an experiment: targets tried on recordings, and playback stimuli."""

@@ -1,0 +1,87 @@
+"""Sound boxes on a JACK server: song goes to their microphones, and their loudspeakers are recorded.
+
+JACK offers this client to the daemon as a card named "PortAudio". It runs as a process of its own.
+"""
+
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+CARD = "PortAudio"
+
+
+class Heard(NamedTuple):
+    """Frames count from the song's start. At each of `times`, a block went out and its like came back."""
+
+    loudspeakers: np.ndarray
+    times: np.ndarray
+
+
+@contextmanager
+def booth(folder, env, songs, rate, period, echo=0.0):
+    """`songs` has a column for each box. `echo` of each loudspeaker's sound reaches its microphone.
+
+    Yields a function that plays the songs once and returns what was `Heard`. Before that, there is silence.
+    """
+    np.save(folder / "songs.npy", songs.astype(np.float32))
+    command = [sys.executable, __file__, *map(str, (folder, rate, period, echo))]
+    with subprocess.Popen(
+        command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
+
+        def sing():
+            process.stdin.write(b"go\n")
+            assert process.stdout.readline()
+            with np.load(folder / "heard.npz") as heard:
+                return Heard(**heard)
+
+        try:
+            assert process.stdout.readline()
+            yield sing
+        finally:
+            process.kill()
+
+
+def sound_starts(loudspeaker, silence=320):
+    """The first frame of each sound."""
+    sounding = np.flatnonzero(loudspeaker)
+    return sounding[np.diff(sounding, prepend=-silence) >= silence]
+
+
+def _serve(folder, rate, period, echo):
+    import sounddevice
+
+    songs = np.load(f"{folder}/songs.npy")
+    blocks = len(songs) // period
+    loudspeakers, times, number = np.zeros_like(songs), np.zeros(blocks), blocks
+
+    over = threading.Event()
+
+    def exchange(played, microphones, *_):
+        nonlocal number
+        microphones[:] = echo * played
+        if number < blocks:
+            span = slice(number * period, (number + 1) * period)
+            microphones += songs[span]
+            loudspeakers[span], times[number] = played, time.time()
+            number += 1
+            if number == blocks:
+                over.set()
+
+    with sounddevice.Stream(rate, period, "system", songs.shape[1], "float32", callback=exchange):
+        print(flush=True)
+        while sys.stdin.readline():
+            number = 0
+            over.wait()
+            over.clear()
+            np.savez(f"{folder}/heard.npz", loudspeakers=loudspeakers, times=times)
+            print(flush=True)
+
+
+if __name__ == "__main__":
+    _serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4]))

@@ -1,0 +1,206 @@
+"""Targets in the running daemon. A loaded computer rightly drops late sounds, so no test needs them all."""
+
+import csv
+import json
+import signal
+from collections import Counter
+from contextlib import closing
+from itertools import islice, pairwise
+
+import numpy as np
+import psutil
+import pytest
+import soundfile
+from booth import CARD, booth, sound_starts
+from rig import (
+    PATIENCE_S,
+    Rig,
+    assert_match_schemas,
+    box,
+    saved_song,
+    songbox,
+    stored,
+    wait_for,
+    write_config,
+)
+from sound_servers import jack_server, private_env
+
+from songbox import subscribe
+from songbox.analysis import read_songs
+from songbox.config import load_config
+from songbox.demo import synth
+from songbox.errors import SongboxError
+from songbox.grammar.tally import tally
+from songbox.grammar.tree import SuffixTree
+from songbox.live.preflight import prepare
+from songbox.recordings.labels import read_labels
+
+SONG, TRUTH = synth.sing(0, 4, 3)
+SUNG = Counter(a.label + b.label for a, b in pairwise(TRUTH))
+PERIOD = 1024
+
+
+def test_triggers_are_published_stored_replayed_and_exported_as_rehearsed(tmp_path):
+    soundfile.write(path := tmp_path / "song.wav", SONG, 32_000)
+    targets = [
+        {"name": '=high "e"', "pattern": "d e", "pitch_window_ms": [10, 26], "pitch_above_hz": 500},
+        {"name": "low", "pattern": "d e", "pitch_window_ms": [10, 26], "pitch_below_hz": 500},
+        {"name": "caught", "pattern": "b c", "catch_share": 1},
+    ]
+    boxes = [
+        box("box1", file=path, target=targets),
+        box("plain", file=path),
+        box("long", file=path, loop=True),
+    ]
+    with Rig(tmp_path, boxes) as rig:
+        rig.expect("status", box="box1", state="ended")
+        triggers = rig.expect("trigger", count=SUNG["de"] + SUNG["bc"])
+        with closing(subscribe(rig.config.publish, topics="trigger/", since=0, timeout_s=PATIENCE_S)) as late:
+            assert list(islice(late, len(triggers))) == triggers
+        assert rig.metric("songbox_triggers_total", target='=high "e"', outcome="silent") == SUNG["de"] > 0
+        assert rig.metric("songbox_triggers_total", target="caught", outcome="catch") == SUNG["bc"]
+        assert rig.metric("songbox_escapes_total", target="low") == SUNG["de"]
+        rig.stop()
+    assert_match_schemas(rig.events)
+
+    for name in ("box1", "plain"):
+        named, sung = {e["seq"]: e for e in rig.select("early", box=name)}, rig.select("syllable", box=name)
+        assert [each["label"] for each in sung] == [each.label for each in TRUTH]
+        for syllable in sung:
+            early = named.pop(syllable["early_seq"])
+            assert early["serial"] < syllable["serial"]
+            assert syllable["onset_sample"] < early["decided_sample"] < syllable["offset_sample"]
+    kinds = {each["early_seq"]: each["trial"] for each in rig.select("syllable", box="box1") if each["trial"]}
+    assert kinds == {each["early_seq"]: "catch" if each["catch"] else "feedback" for each in triggers}
+    songs = read_songs(tmp_path / "state", "bird of box1")
+    assert {(song.onsets_s[place], kind) for song in songs for place, kind in song.trials} == {
+        (each["onset_time"], each["trial"])
+        for each in rig.select("syllable", box="box1")
+        if each["trial"] and each["onset_time"] < rig.select("bout", box="box1")[-1]["offset_time"]
+    }
+
+    config = tmp_path / "songbox.toml"
+    rows = list(csv.DictReader(songbox("export", config, "--what", "triggers").stdout.splitlines()))
+    assert [int(row["serial"]) for row in rows] == [each["serial"] for each in triggers]
+    assert {row["target"] for row in rows} == {'\'=high "e"', "caught"}
+    assert songbox("rehearse", config, path, "--out", tmp_path / "cases.csv").returncode == 0
+    with (tmp_path / "cases.csv").open() as file:
+        rehearsed = [row for row in csv.DictReader(file) if row["outcome"] != "escape"]
+    assert sorted(round(float(row["decided_s"]) * 32_000) for row in rehearsed) == [
+        each["decided_sample"] for each in triggers
+    ]
+
+
+def sounds_of(rig, name, sing):
+    """Sing until a sound has been played, and return the loudspeakers with the triggers that played."""
+    for _ in range(10):
+        before = len(rig.select("trigger"))
+        loudspeakers = sing().loudspeakers
+        wait_for(lambda: rig.metric("songbox_triggers_total") == len(rig.select("trigger")))
+        played = [each for each in rig.select("trigger")[before:] if each["outcome"] == "played"]
+        if any(each["box"] == name for each in played):
+            return loudspeakers, played
+    pytest.fail(f"nothing was played: {rig.select('trigger')} {rig.log}")
+
+
+def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_path):
+    lax = {"pattern": "d e", "max_delay_ms": 200}
+    noise = lax | {"name": "noise", "play": "noise", "output_channel": 1, "duration_ms": 20, "level_dbfs": -6}
+    pulse = lax | {"name": "ttl", "play": "pulse", "output_channel": 5}
+    boxes = [
+        box("fed", device=CARD, channel=1, target=[noise, pulse]),
+        box("caught", device=CARD, channel=2, target=[noise | {"output_channel": 2, "catch_share": 1}]),
+        box("plain", device=CARD, channel=3),
+    ]
+    songs = np.pad(SONG, (16_000, 16_000))[:, None] * [1, 1, 1, 0, 0]
+    with (
+        private_env() as env,
+        jack_server(env, 32_000, PERIOD, timeout_ms=100),
+        booth(tmp_path, env, songs, 32_000, PERIOD, echo=1.0) as sing,
+        Rig(tmp_path, boxes, env) as rig,
+    ):
+        wait_for(lambda: rig.metric("songbox_targets_armed") == 2, lambda: rig.log)
+        loudspeakers, played = sounds_of(rig, "fed", sing)
+        rig.stop()
+    assert_match_schemas(rig.events)
+
+    counts = Counter(each["target"] for each in played)
+    assert [len(sound_starts(each)) for each in loudspeakers.T] == [counts["noise"], 0, 0, 0, counts["ttl"]]
+    assert np.abs(loudspeakers).max(axis=0)[[0, 4]] == pytest.approx([0.5, 0.1], rel=0.03)
+    assert all(0 <= each["played_sample"] - each["decided_sample"] <= 32 * 200 + 1 for each in played)
+    assert {each["outcome"] for each in rig.select("trigger", box="caught")} == {"catch"}
+
+    fed = rig.select("syllable", box="fed")
+    assert not any(each["masked"] for each in rig.select("syllable") if each["box"] != "fed")
+    for trigger in rig.select("trigger", target="noise", outcome="played"):
+        (place,) = (place for place, each in enumerate(fed) if each["early_seq"] == trigger["early_seq"])
+        marks = [(each["label"], each["masked"], each["trial"]) for each in fed[place : place + 2]]
+        assert marks == [("e", True, "feedback"), ("?", True, None)]
+    following = Counter()
+    for hour in (hour for hour in stored(tmp_path, "hours") if hour["box"] == "fed"):
+        following.update(
+            {a + b: n for a, own in json.loads(hour["transitions"]).items() for b, n in own.items()}
+        )
+    assert following.keys() <= SUNG.keys()
+    assert (
+        following["de"]
+        == tally(SuffixTree(), read_songs(tmp_path / "state", "bird of fed")).following["d"]["e"]
+    )
+    tables = [path.with_suffix(".csv") for path in saved_song(tmp_path) if "_fed_model" in path.name]
+    kept = Counter(each.label for table in tables for each in read_labels(table))
+    assert kept["d"] and kept["e"] == sum(each["label"] == "e" and not each["masked"] for each in fed)
+
+
+def test_a_loop_that_was_held_up_plays_nothing_late_and_one_that_dies_comes_back(tmp_path):
+    soundfile.write(path := tmp_path / "song.wav", SONG[8000:-8000], 32_000)
+    target = {"name": "t", "pattern": ".", "play": "pulse", "output_device": CARD, "output_channel": 1}
+    target |= {"max_delay_ms": 100, "max_per_minute": 600}
+    boxes = [box("box1", file=path, loop=True, target=[target])]
+    with (
+        private_env() as env,
+        jack_server(env, 32_000, PERIOD, timeout_ms=100),
+        booth(tmp_path, env, np.zeros((PERIOD, 1)), 32_000, PERIOD),
+        Rig(tmp_path, boxes, env) as rig,
+    ):
+        rig.expect("trigger", outcome="played")
+        children = psutil.Process(rig.process.pid).children()
+        (loop,) = (
+            each for each in children if any("onnxruntime" in part.path for part in each.memory_maps())
+        )
+        rig.expect_more("syllable", label="b")
+        loop.send_signal(signal.SIGSTOP)
+        rig.expect_more("syllable", count=2)  # the daemon does not wait for it
+        loop.send_signal(signal.SIGCONT)
+        wait_for(lambda: rig.select("trigger", outcome="late") or "stuck" in rig.log)
+
+        assert "has no label 'z'" in rig.reload([boxes[0] | {"target": [target | {"pattern": "z"}]}])
+        assert "INFO reloaded" in rig.reload([*boxes, box("added", file=path)])
+        if "stuck" not in rig.log:
+            loop.kill()  # which has run on through both reloads
+        wait_for(lambda: "no_feedback" in rig.alerts("box1"), lambda: rig.log)
+        rig.expect_more("trigger", outcome="played")
+        wait_for(lambda: "no_feedback" not in rig.alerts("box1"))
+
+        assert "INFO reloaded" in rig.reload([boxes[0] | {"target": []}])
+        serial = rig.expect_more("early", box="box1")[0]["serial"]
+        rig.expect_more("early", box="box1", count=3)
+        rig.stop()
+    assert max(each["serial"] for each in rig.select("trigger")) <= serial + 5
+    assert all(
+        each["played_sample"] - each["decided_sample"] <= 3201
+        for each in rig.select("trigger", outcome="played")
+    )
+    sung = rig.select("syllable", box="box1")
+    assert all(a["offset_sample"] <= b["onset_sample"] for a, b in pairwise(sung))
+    assert {each["state"] for each in rig.select("status", box="box1")} <= {
+        "starting",
+        "listening",
+        "stopped",
+    }
+
+
+def test_a_bad_target_is_refused_before_the_start(tmp_path):
+    soundfile.write(path := tmp_path / "song.wav", SONG, 32_000)
+    config = write_config(tmp_path, [box("box1", file=path, target=[{"name": "t", "pattern": "de"}])])
+    with pytest.raises(SongboxError, match=r"box box1: target t: `pattern`: .* put a space between labels"):
+        prepare(load_config(config))

@@ -1,0 +1,100 @@
+"""A database of schema version 1, as its release wrote it. `schema_1.sql` must never change."""
+
+import csv
+import io
+import json
+import math
+import sqlite3
+from contextlib import closing
+
+import pytest
+from rig import ROOT, stored
+
+from songbox.analysis import read_songs
+from songbox.errors import SongboxError
+from songbox.events import ReplayRequest
+from songbox.grammar.counts import Counts
+from songbox.grammar.periods import hour_start
+from songbox.store.database import Increment, Subject, reading
+from songbox.store.export import export
+from songbox.store.history import read_history
+from songbox.store.replay import missed_events
+from songbox.store.versions import SCHEMA_VERSION
+from songbox.store.writer import Store
+
+NOON = hour_start(1_800_000_000)
+LABELS = list("abababab")
+CONTEXTS = {"^": {"a": 1}, "a": {"b": 4}, "b": {"a": 3}}
+TABLES = ("runs", "syllables", "bouts", "statuses", "changes", "baselines", "detectors", "hours", "minutes")
+
+
+@pytest.fixture
+def old(tmp_path):
+    """One bout that was counted, and one that a crash cut off."""
+    (tmp_path / "state").mkdir()
+    with closing(sqlite3.connect(path := tmp_path / "state/songbox.sqlite")) as database, database:
+        database.executescript((ROOT / "tests/schema_1.sql").read_text() + "PRAGMA user_version = 1;")
+        database.execute("PRAGMA journal_mode = WAL")
+
+        def insert(table, *row):
+            database.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+
+        def edges(first, last):
+            return 3200 * first, 3200 * last + 1600, NOON + first / 10, NOON + last / 10 + 0.05, "m"
+
+        own = "box1", "bird", "old"
+        insert("runs", 1, "old", NOON + 3)
+        insert("statuses", *own, 1, 1, "listening", "", NOON, 0, 0, "{}", None, None, None)
+        for first in (2, 20):
+            for place, label in enumerate(LABELS, first):
+                insert("syllables", *own, place, place, label, 0.9, *edges(place, place))
+        insert("bouts", *own, 1, 10, json.dumps(LABELS), *edges(2, 9))
+        insert("changes", *own, 1, 11, NOON, NOON, "a", "b", 0.5, 0.9, 40, "base", "m")
+        repeats = [{"label": label, "mean_length": 1, "lengths": {"1": 4}} for label in "ab"]
+        counts = 1, "{}", "{}", 1.0, 0.0, None, json.dumps(CONTEXTS), json.dumps({"repeats": repeats})
+        insert("hours", "box1", "bird", "m", NOON, NOON + 3600, 60.0, *counts)
+    return path
+
+
+def exported(path, table):
+    export(path, table, "bird", -math.inf, math.inf, out := io.StringIO())
+    return list(csv.reader(out.getvalue().splitlines()))
+
+
+def test_readers_see_an_old_database_as_a_new_one_and_leave_it_alone(old, tmp_path):
+    before, columns = old.read_bytes(), list(stored(tmp_path, "syllables")[0])
+    seen = {table: exported(old, table) for table in ("syllables", "statuses", "changes", "triggers")}
+    songs = read_songs(old)
+    assert old.read_bytes() == before
+    assert [list(song.labels) for song in songs] == [LABELS] * 2
+    assert seen["syllables"][0][: len(columns)] == columns and len(seen["syllables"]) == 17
+
+    Store(old.parent).close()
+    assert {table: exported(old, table) for table in seen} == seen
+    assert read_songs(old) == songs
+
+
+def test_the_daemon_upgrades_it_whole_and_goes_on_counting(old, tmp_path):
+    before = {table: stored(tmp_path, table) for table in TABLES}
+    subject = Subject("box1", "bird", "m")
+    with closing(Store(old.parent)) as store:
+        store.save(Increment(subject, NOON, Counts(heard_s=5.0)))
+        replayed = missed_events(store, ReplayRequest((store.run, 1)))
+    for table in ("syllables", "bouts", "statuses", "changes"):
+        after = stored(tmp_path, table)
+        assert all(row.items() <= new.items() for row, new in zip(before[table], after, strict=False))
+        assert len(after) == len(before[table]) + (table == "bouts")
+    assert len(replayed) == 20 and replayed[1].masked is False and replayed[-1].masked_places == []
+    with reading(old) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (SCHEMA_VERSION,)
+        (hour,) = read_history(database, subject, NOON + 600).hours.values()
+    assert (hour.bouts, hour.heard_s, hour.following["a"], hour.runs["a"]) == (2, 65.0, {"b": 8}, {1: 8})
+
+
+def test_an_upgrade_that_fails_changes_nothing(old, tmp_path):
+    with closing(sqlite3.connect(old)) as database:
+        database.execute("CREATE TABLE triggers (mine)")
+    before = stored(tmp_path, "syllables")
+    with pytest.raises(SongboxError, match="triggers already exists"):
+        Store(old.parent)
+    assert stored(tmp_path, "syllables") == before
