@@ -40,9 +40,8 @@ def review(
 
     # Not KeyboardInterrupt: a second Ctrl-C would break into the wait for a save.
     stop = threading.Event()
-    for number in signal.valid_signals():
-        if getattr(number, "name", "") in ("SIGINT", "SIGTERM", "SIGHUP"):
-            signal.signal(number, lambda *_: stop.set())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
     typer.echo(f"{len(session.marks.by_id):,} syllables in {len(session.recordings):,} recording(s).")
     typer.echo(f"Review them at {server.url} and press Ctrl-C here when you are done.")
     if browser and sys.stdout.isatty():

@@ -10,6 +10,7 @@ from songbox.recordings.folders import audio_under, find_audio, find_label_files
 from songbox.recordings.formats import may_label_many, named_after
 from songbox.recordings.pairing import Report, pair
 from songbox.recordings.segments import Labelled
+from songbox.review.tables import has_confidences
 
 
 def find(folder: Path, audio: Path | None, channel: int | None, report: Report) -> list[Labelled]:
@@ -41,10 +42,8 @@ def second_files(folder: Path, found: Sequence[Labelled]) -> dict[Path, Path]:
 
 def _is_plain_csv(recording: Labelled) -> bool:
     """A person's CSV for one recording, which `train` prefers to any other file."""
-    if recording.entry is not None or recording.labels.suffix.lower() != ".csv":
-        return False
-    with recording.labels.open("rb") as file:
-        return b"confidence" not in file.readline().lower()
+    path = recording.labels
+    return recording.entry is None and path.suffix.lower() == ".csv" and not has_confidences(path)
 
 
 def _apart(folder: Path, audio: Path, channel: int | None, report: Report) -> list[Labelled]:

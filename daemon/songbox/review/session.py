@@ -7,29 +7,28 @@ import uuid
 import zlib
 from collections import defaultdict
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from itertools import chain, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_header
-from songbox.recordings.segments import read_confidences, read_segments
-from songbox.review import finding, one_pass, saving
+from songbox.recordings.segments import read_segments
+from songbox.review import finding, rendering, saving
 from songbox.review.edits import Bird, Edit, Redo, Step, Undo
 from songbox.review.hearing import Hearing
 from songbox.review.likeness import Likeness
 from songbox.review.marks import Change, Mark, Marks
 from songbox.review.saving import LabelFile
 from songbox.review.sound import Recording, fitting_contrast
+from songbox.review.tables import Table, has_confidences
 
 log = logging.getLogger(__name__)
 
 MAX_SYLLABLES = 1_000_000
 _HISTORY_BYTES = 200_000_000
 _CHANGE_BYTES = 200
-
-_Confidences = Callable[[Path], dict[str, list[float | None]]]
 
 
 class _Past(NamedTuple):
@@ -99,7 +98,7 @@ class Session:
     def _open(self, folder: Path, audio: Path | None, channel: int | None) -> None:
         found = finding.find(folder, audio, channel, self.report)
         self._second_files = finding.second_files(folder, found)
-        root, shared = audio or folder, cache(one_pass.confidences)
+        root, table = audio or folder, lru_cache(maxsize=4)(Table)
         for source in found:
             file = self._files.get(source.labels) or LabelFile(
                 source.labels, stamp=saving.stamp_of(source.labels)
@@ -108,25 +107,22 @@ class Session:
             try:
                 recording = Recording(source, name, read_header(source.audio).duration_s)
                 recording.audio(0, 0)  # it may lack the channel
-                self._read(len(self.recordings), recording, shared)
+                self._read(len(self.recordings), recording, table)
             except SongboxError as error:
                 self.report(error)
                 continue
             self._files[file.path] = file
-            file.recordings[len(self.recordings)] = recording
+            file.recordings.append(len(self.recordings))
             self.recordings.append(recording)
             if len(self.marks.by_id) > MAX_SYLLABLES:
                 raise SongboxError(f"{folder}: has over {MAX_SYLLABLES:,} syllables; review a part of it")
         if not self.recordings:
             raise SongboxError(f"{folder}: has no labels that can be reviewed; see above")
 
-    def _read(self, index: int, recording: Recording, shared: _Confidences) -> None:
+    def _read(self, index: int, recording: Recording, table: Callable[[Path], Table]) -> None:
         source = recording.source
         segments = read_segments(source)
-        if source.entry is None:
-            confidences = read_confidences(source)
-        else:
-            confidences = shared(source.labels).get(source.entry, [])
+        confidences = table(source.labels).confidences(source.entry) if has_confidences(source.labels) else []
         self.marks.apply(
             Change(None, Mark(self.marks.new_id(), index, *segment, confidence))
             for segment, confidence in zip(segments, chain(confidences, repeat(None)), strict=False)
@@ -134,12 +130,12 @@ class Session:
 
     def _reload(self, file: LabelFile) -> None:
         file.stamp, file.original = saving.stamp_of(file.path), None
-        shared = cache(one_pass.confidences)
-        for index, recording in file.recordings.items():
+        table = lru_cache(maxsize=4)(Table)
+        for index in file.recordings:
             self.marks.apply([Change(mark, None) for mark in self.marks.of_recording(index)])
             self.problems.pop(self._unreadable.pop(index, ""), None)
             try:
-                self._read(index, recording, shared)
+                self._read(index, self.recordings[index], table)
             except SongboxError as error:
                 self.report(error)
                 self._unreadable[index] = str(error)
@@ -161,7 +157,10 @@ class Session:
         self._require_unchanged(list(by_file))
         for index in {change.mark.recording for change in changes}:
             self._require_editable(index)
-        contents = {file: saving.render(file, self.marks, own) for file, own in by_file.items()}
+        contents = {
+            file: rendering.render(file.path, self.recordings, self.marks, own)
+            for file, own in by_file.items()
+        }
         self.done.append(self._save(Step(step.summary, changes), contents))
         self.undone.clear()
         excess = sum(past.size for past in self.done) - _HISTORY_BYTES

@@ -20,11 +20,15 @@ export function classes() {
   return store.state.classes.toSorted((a, b) => rank(a) - rank(b) || byName(a.label, b.label));
 }
 
-/** A small picture of the syllable alone, on the same time scale as all others. */
+/** A small picture of the syllable alone. */
 export function thumbnail(syllable) {
   const { src, before, after } = portrait(syllable, WINDOW_S, 50);
   const style = { clipPath: `inset(0 ${after} 0 ${before})` };
-  return element("span", { className: "thumbnail" }, element("img", { loading: "lazy", alt: "", src, style }));
+  return element(
+    "span",
+    { className: "thumbnail" },
+    element("img", { loading: "lazy", alt: "", src, style }),
+  );
 }
 
 function row({ label, count, examples, twin }, open) {
@@ -51,7 +55,8 @@ export function showClasses(open) {
   let shownLabel = null;
   onPaint(() => {
     const own = classOf(store.label);
-    const heading = own ? [chip(own.label, className(own.label)), ` ${counted(own.count, "sound")}`] : [];
+    const noun = isSyllable(store.label) ? "syllable" : "sound";
+    const heading = own ? [chip(own.label, className(own.label)), ` ${counted(own.count, noun)}`] : [];
     byId("class-name").replaceChildren(...heading);
     byId("class-note").replaceChildren(...(own ? note(own) : ["No syllables yet: drag across one below."]));
 

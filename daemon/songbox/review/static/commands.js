@@ -50,11 +50,19 @@ function typeLabel(key) {
 
 const sideways = ({ key, shiftKey }) =>
   moves.step({ ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[key], shiftKey);
-const nudge = (edge) => ({ key }) => edits.nudge(edge, "[{".includes(key) ? -NUDGE_S : NUDGE_S);
+const nudge =
+  (edge) =>
+  ({ key }) =>
+    edits.nudge(edge, "[{".includes(key) ? -NUDGE_S : NUDGE_S);
 
 // `held` commands repeat while their key is down. `able` only greys the button.
 const COMMANDS = {
-  along: { keys: ["ArrowLeft", "ArrowRight"], help: "Previous or next syllable; Shift selects", held: true, run: queued(sideways) },
+  along: {
+    keys: ["ArrowLeft", "ArrowRight"],
+    help: "Previous or next syllable; Shift selects",
+    held: true,
+    run: queued(sideways),
+  },
   across: {
     keys: ["ArrowUp", "ArrowDown"],
     help: "Gallery: row by row. Song: zoom",
@@ -75,28 +83,71 @@ const COMMANDS = {
   none: { keys: ["Escape"], help: "Select nothing", run: queued(() => select(null)) },
   play: { keys: ["Space"], help: "Play the selection, or stop", run: queued(moves.playSelection) },
   playView: { keys: ["Shift+Space"], help: "Play the song in sight", run: queued(moves.playView) },
-  label: { keys: ["Enter"], help: "Relabel; or just type the label", able: hasSelection, run: () => hasSelection() && askRelabel("") },
-  accept: { keys: ["."], help: "Relabel each as its “like” hint says", able: hasSelection, run: queued(edits.accept) },
+  label: {
+    keys: ["Enter"],
+    help: "Relabel, with a new label too",
+    able: hasSelection,
+    run: () => hasSelection() && askRelabel(""),
+  },
+  accept: {
+    keys: ["*"],
+    help: "Relabel each as its “like” hint says",
+    able: hasSelection,
+    run: queued(edits.accept),
+  },
   noise: {
     keys: ["Delete", "Backspace"],
     help: "Delete as noise: learnt as not song",
     able: hasSelection,
     run: queued(() => edits.relabel(NOISE)),
   },
-  unknown: { keys: ["?"], help: "Unsure: training ignores it", able: hasSelection, run: queued(() => edits.relabel(UNKNOWN)) },
-  rename: { keys: ["F2"], help: "Rename the class", able: hasClass, run: () => hasClass() && askRename(false) },
-  merge: { keys: ["="], help: "Merge the class into another", able: hasClass, run: () => hasClass() && askRename(true) },
+  unknown: {
+    keys: ["?"],
+    help: "Unsure: training ignores it",
+    able: hasSelection,
+    run: queued(() => edits.relabel(UNKNOWN)),
+  },
+  rename: {
+    keys: ["F2"],
+    help: "Rename the class",
+    able: hasClass,
+    run: () => hasClass() && askRename(false),
+  },
+  merge: {
+    keys: ["="],
+    help: "Merge the class into another",
+    able: hasClass,
+    run: () => hasClass() && askRename(true),
+  },
   add: { keys: ["+"], help: "Add the loudest sound of the next gap", run: queued(edits.addNext) },
   split: { keys: ["/"], help: "Split at the quietest moment", able: hasSelection, run: queued(edits.split) },
-  join: { keys: ["&"], help: "Join the selection, or with the next", able: hasSelection, run: queued(edits.join) },
+  join: {
+    keys: ["&"],
+    help: "Join the selection, or with the next",
+    able: hasSelection,
+    run: queued(edits.join),
+  },
   onset: { keys: ["[", "]"], help: "Move the onset by 2 ms", held: true, run: queued(nudge("onset_s")) },
   offset: { keys: ["{", "}"], help: "Move the offset by 2 ms", held: true, run: queued(nudge("offset_s")) },
-  undo: { keys: ["Ctrl+Z"], help: "Undo", able: () => store.state.can_undo, run: queued(() => edits.travel("undo")) },
-  redo: { keys: ["Ctrl+Y", "Ctrl+Shift+Z"], help: "Redo", able: () => store.state.can_redo, run: queued(() => edits.travel("redo")) },
+  undo: {
+    keys: ["Ctrl+Z"],
+    help: "Undo",
+    able: () => store.state.can_undo,
+    run: queued(() => edits.travel("undo")),
+  },
+  redo: {
+    keys: ["Ctrl+Y", "Ctrl+Shift+Z"],
+    help: "Redo",
+    able: () => store.state.can_redo,
+    run: queued(() => edits.travel("redo")),
+  },
   help: { keys: ["F1"], help: "This help", run: () => byId("help").showModal() },
   save: { keys: ["Ctrl+S"], run: queued(() => say("Every edit is saved as you make it.", "good")) },
   problems: { run: () => byId("left-out").showModal() },
-  previousRecording: { help: "Previous recording", run: queued(() => moves.openRecording(song.recording - 1)) },
+  previousRecording: {
+    help: "Previous recording",
+    run: queued(() => moves.openRecording(song.recording - 1)),
+  },
   nextRecording: { help: "Next recording", run: queued(() => moves.openRecording(song.recording + 1)) },
   zoomIn: { help: "Zoom in", run: queued(() => moves.zoom(1.5)) },
   zoomOut: { help: "Zoom out", run: queued(() => moves.zoom(1 / 1.5)) },
@@ -113,9 +164,10 @@ function keyName(event) {
 }
 
 function onKey(event) {
+  if (document.querySelector("dialog[open]")) return;
   // Shift+Tab leads to the controls, which then have the keyboard until Esc.
-  if (event.target.closest("dialog") || event.target.matches("button, input, select")) {
-    if (event.key === "Escape" && !event.target.closest("dialog")) event.target.blur();
+  if (event.target.matches(":is(button, input, select):not(dialog *)")) {
+    if (event.key === "Escape") event.target.blur();
     return;
   }
   const name = keyName(event);

@@ -88,7 +88,7 @@ export function nudge(edge, byS) {
 export async function add(onset_s, offset_s, find = false) {
   await reshape({ type: "add", recording: song.recording, onset_s, offset_s, label: UNKNOWN, find });
   store.pane = "song";
-  say("Added a syllable. Saved. Now type its label.", "good");
+  say("Added a syllable. Saved. Now press its class’s letter, or Enter.", "good");
 }
 
 /** Adds the loudest sound in the gap after the selected syllable, or else in the first gap in sight. */

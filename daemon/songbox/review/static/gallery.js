@@ -74,7 +74,8 @@ function makeTile(syllable, { src, before, after }) {
     "div",
     { className: "caption faint" },
     element("span", {}, `${Math.round((offset_s - onset_s) * 1000)} ms`),
-    confidence !== null && element("span", { className: tone, title: "Confidence" }, `${Math.floor(confidence * 100)}%`),
+    confidence !== null &&
+      element("span", { className: tone, title: "Confidence" }, `${Math.floor(confidence * 100)}%`),
   );
   const hint = like !== null && chip(like, `like ${like}`);
   if (hint) hint.classList.add("like");

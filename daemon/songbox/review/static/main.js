@@ -7,11 +7,23 @@ import { showGallery } from "./gallery.js";
 import { follow, openClass, openRecording, pickInGallery, playSelection } from "./moves.js";
 import { followPointer } from "./pointer.js";
 import { load, showSong } from "./song.js";
-import { complain, enqueue, howPicked, isBusy, NOISE, onPaint, paint, say, store } from "./store.js";
+import {
+  complain,
+  enqueue,
+  hasBacklog,
+  howPicked,
+  isBusy,
+  NOISE,
+  onPaint,
+  paint,
+  say,
+  store,
+} from "./store.js";
 
 const POLL_MS = 1000;
 const HINTS = {
-  gallery: "Type a label to move the selection there · Shift or Ctrl selects several · PageDown: next class",
+  gallery:
+    "Press a class’s letter to move the selection there · Shift selects several · PageDown: next class",
   song: "Drag a boundary to move it, or across a gap to add · Wheel scrolls, with Ctrl zooms · Tab: gallery",
 };
 
@@ -26,11 +38,15 @@ function paintFrame() {
     counted(all.filter(({ label }) => isSyllable(label)).length, "class", "classes"),
     counted(store.recordings.length, "recording"),
   ].join(" · ");
-  Object.assign(byId("problems"), { hidden: !problems.length, textContent: counted(problems.length, "problem") });
+  Object.assign(byId("problems"), {
+    hidden: !problems.length,
+    textContent: counted(problems.length, "problem"),
+  });
   byId("problem-list").replaceChildren(...problems.map((problem) => element("li", {}, problem)));
   byId("selected").textContent = `${store.selection.size.toLocaleString("en")} selected`;
   byId("hint").textContent = HINTS[store.pane];
-  for (const pane of ["gallery", "song"]) byId(`${pane}-pane`).classList.toggle("active", store.pane === pane);
+  for (const pane of ["gallery", "song"])
+    byId(`${pane}-pane`).classList.toggle("active", store.pane === pane);
 }
 
 function onChange(id, step) {
@@ -76,6 +92,7 @@ enqueue(async () => {
   for (const id of ["tiles", "song"]) byId(id).addEventListener("dblclick", () => enqueue(playSelection));
   // Someone who comes back from another program may have changed a file there.
   window.addEventListener("focus", () => enqueue(async () => follow(await post("/api/refresh", {}))));
+  window.addEventListener("beforeunload", (event) => hasBacklog() && event.preventDefault());
 
   const wanted = new URLSearchParams(location.hash.slice(1)).get("class");
   paint();

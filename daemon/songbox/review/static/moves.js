@@ -80,7 +80,9 @@ function play(start_s, endS) {
     song.playheadS = playedS === null || song.recording !== recording ? null : start_s + playedS;
     view.redraw();
   };
-  player.play(address("/api/sound", { run: store.state.run, recording, start_s, end_s }), follow).catch(complain);
+  player
+    .play(address("/api/sound", { run: store.state.run, recording, start_s, end_s }), follow)
+    .catch(complain);
 }
 
 export function playView() {
@@ -110,14 +112,15 @@ export async function catchUp(state) {
 /** Catches up with what this tab did not do: another tab's edit, a changed file, the end of measuring. */
 export async function follow(state) {
   const before = store.state;
-  const untouched = store.pane === "gallery" && store.selection.size <= 1 && !byId("gallery").scrollTop;
-  const atStart = untouched && store.current?.id === gallery.ids[0];
+  const atTop = !byId("gallery").scrollTop;
+  const untouched = store.pane === "gallery" && store.selection.size <= 1 && !before.can_undo;
+  const atStart = atTop && untouched && store.current?.id === gallery.ids[0];
   await catchUp(state);
   if (state.revision !== before.revision) select(null); // it may no longer be what the user picked
   if (!classOf(store.label)) {
     if (state.classes.length) await openClass(classes()[0].label);
   } else if (before.measured < 1 && state.measured === 1) {
     if (atStart) await openClass(store.label);
-    else await gallery.load(false);
+    else await gallery.load(atTop);
   }
 }

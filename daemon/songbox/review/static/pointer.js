@@ -32,7 +32,8 @@ function dragged({ syllable, edge, timeS: fromS }, toS) {
     return { onset_s: Math.min(fromS, endS), offset_s: Math.max(fromS, endS), label: UNKNOWN };
   }
   const [lowS, highS] = room(syllable);
-  const limits = edge === "onset_s" ? [lowS, syllable.offset_s - SHORTEST_S] : [syllable.onset_s + SHORTEST_S, highS];
+  const limits =
+    edge === "onset_s" ? [lowS, syllable.offset_s - SHORTEST_S] : [syllable.onset_s + SHORTEST_S, highS];
   return { ...syllable, [edge]: clamp(toS, ...limits) };
 }
 
@@ -46,7 +47,10 @@ function onMove(event) {
   if (!press) {
     const { syllable, edge } = hit(timeAt(event));
     canvas.style.cursor = edge ? "ew-resize" : syllable ? "pointer" : "crosshair";
-  } else if ((press.edge || !press.syllable) && (song.draft || Math.abs(event.offsetX - press.x) > CLICK_PX)) {
+  } else if (
+    (press.edge || !press.syllable) &&
+    (song.draft || Math.abs(event.offsetX - press.x) > CLICK_PX)
+  ) {
     song.draft = dragged(press, timeAt(event));
     redraw();
   }
@@ -59,7 +63,12 @@ function onUp(event) {
   enqueue(async () => {
     store.pane = "song";
     try {
-      if (!draft) select(syllable ?? null, syllable ? howPicked(event) : {}, song.syllables.map(({ id }) => id));
+      if (!draft)
+        select(
+          syllable ?? null,
+          syllable ? howPicked(event) : {},
+          song.syllables.map(({ id }) => id),
+        );
       else await (syllable ? move(syllable, edge, draft[edge]) : add(draft.onset_s, draft.offset_s));
     } finally {
       song.draft = null;

@@ -28,6 +28,7 @@ export function askLabel({ title, text = "", replace = false, except = null, exp
   input.onkeydown = (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
     event.preventDefault();
+    event.stopPropagation(); // or the page would take this Enter for its own
     finish(input.value.trim());
   };
   input.value = text;

@@ -53,7 +53,8 @@ export async function reveal({ recording, onset_s, offset_s }, always) {
   if (elsewhere) await load(recording);
   const marginS = MARGIN_PX / song.pixelsPerS;
   const hidden = onset_s < song.startS + marginS || offset_s > song.startS + spanS() - marginS;
-  if (always || elsewhere || hidden) scrollTo(Math.min(onset_s - marginS, (onset_s + offset_s - spanS()) / 2));
+  if (always || elsewhere || hidden)
+    scrollTo(Math.min(onset_s - marginS, (onset_s + offset_s - spanS()) / 2));
 }
 
 function image(src) {

@@ -19,7 +19,11 @@ const painters = [];
 export const onPaint = (painter) => painters.push(painter);
 export const paint = () => store.state && painters.forEach((painter) => painter());
 
+const READING_MS = 3000;
+let complainedAt = Infinity;
+
 export function say(text, tone = "faint") {
+  complainedAt = tone === "bad" ? performance.now() : Infinity;
   Object.assign(byId("message"), { textContent: text, className: tone });
 }
 
@@ -32,6 +36,9 @@ let queue = Promise.resolve();
 let waiting = 0;
 
 export const isBusy = () => waiting > 0;
+
+/** Whether there are keys that the server has not yet heard of. */
+export const hasBacklog = () => waiting > 1;
 
 /** Runs a step after all earlier ones, so that a quick typist's keys each act on what the last one left. */
 export function enqueue(step) {
@@ -53,6 +60,7 @@ export function enqueue(step) {
 /** Picks a syllable. `ids` is the order on show, which a range follows. */
 export function select(syllable, { range = false, toggle = false } = {}, ids = []) {
   const [from, to] = [ids.indexOf(store.anchor), ids.indexOf(syllable?.id)];
+  if (syllable && performance.now() - complainedAt > READING_MS) say("");
   store.current = syllable;
   if (range && from >= 0) {
     store.selection = new Set(ids.slice(Math.min(from, to), Math.max(from, to) + 1));

@@ -71,10 +71,13 @@ export class SongDrawing {
       pen.fillRect(x, this.bottom, 1, 6);
       pen.fillText(name(tick * stepS), x + 4, this.bottom + 10);
     }
+    Object.assign(pen, { strokeStyle: themed("night"), lineWidth: 4, lineJoin: "round" }); // legible over song
     for (let kHz = 2; kHz < TOP_KHZ; kHz += 2) {
       const y = Math.round(this.bottom - ((this.bottom - this.top) * kHz) / TOP_KHZ);
       pen.fillRect(0, y, 4, 1);
-      pen.fillText(kHz === TOP_KHZ - 2 ? `${kHz} kHz` : kHz, 7, y);
+      const text = kHz === TOP_KHZ - 2 ? `${kHz} kHz` : kHz;
+      pen.strokeText(text, 7, y);
+      pen.fillText(text, 7, y);
     }
   }
 

@@ -1,0 +1,183 @@
+"""The review page in Chromium, used as a person would, and judged by the files."""
+
+import pytest
+from browser import chromium, page  # noqa: F401
+from playwright.sync_api import expect
+from reviewing import contents, on_disk, reviewing, write_bird
+
+from songbox.demo import synth
+
+# ruff: noqa: F811 (pytest finds fixtures by name)
+
+PIXELS_PER_S = 600
+
+
+def settle(page):
+    page.wait_for_selector("body[aria-busy=false]")
+
+
+def visit(page, client):
+    page.goto(client.url)
+    settle(page)
+
+
+def press(page, *keys):
+    """Without waiting between keys, as a quick typist would."""
+    for key in keys:
+        page.keyboard.press(key)
+    settle(page)
+
+
+def labels(folder):
+    return [segment.label for song in on_disk(folder) for segment in song]
+
+
+def open_class(page, label):
+    page.locator(".class", has=page.get_by_title(label, exact=True)).click()
+    settle(page)
+
+
+def test_classes_are_corrected_from_the_keyboard(page, tmp_path):
+    write_bird(tmp_path, 3)
+    truth = labels(tmp_path)
+    with reviewing(tmp_path) as client:
+        strays = [client.get("class", label=label)["ids"][-1] for label in "bcd"]
+        client.edit("relabel", ids=strays, label="a")
+        client.edit("relabel", ids=client.get("class", label="c", order="sung")["ids"][::2], label="z")
+    before = contents(tmp_path)
+    with reviewing(tmp_path) as client:
+        visit(page, client)
+        expect(page.locator(".tile .like")).to_have_count(3)
+        page.wait_for_function("() => [...document.images].every((image) => image.naturalWidth > 0)")
+        press(page, "Shift+ArrowRight", "Shift+ArrowRight", "*")
+        expect(page.locator("#message")).to_have_text("Relabelled 3 syllables as hinted. Saved.")
+        press(page, "PageUp")
+        expect(page.locator("#class-note")).to_have_text("Sounds much like c")
+        press(page, "=", "Enter")
+        assert labels(tmp_path) == truth
+
+        press(page, "F2", *"trill", "Enter")
+        assert labels(tmp_path) == [{"c": "trill"}.get(label, label) for label in truth]
+        press(page, "a", "a", "Delete", "?", *"new", "Enter")
+        now = labels(tmp_path)
+        assert (now.count("a") - truth.count("a"), now.count("?"), now.count("new")) == (2, 1, 1)
+        assert now.count("trill") == truth.count("c") - 5
+        open_class(page, "Noise")
+        press(page, "b")
+        assert labels(tmp_path).count("b") == truth.count("b") + 1
+
+        page.reload()
+        settle(page)
+        press(page, *["Control+z"] * 9)
+        assert contents(tmp_path) == before
+        press(page, "Control+y", "Control+Shift+z")
+        assert labels(tmp_path) == truth
+
+
+def test_boundaries_are_corrected_from_the_keyboard(page, tmp_path):
+    (truth,) = write_bird(tmp_path, 1)
+    with reviewing(tmp_path) as client:
+        visit(page, client)
+        press(page, "Tab", "Home", "]", "]", "}")
+        assert on_disk(tmp_path)[0][0][:2] == pytest.approx(
+            [truth[0][0] + 0.004, truth[0][1] + 0.002], abs=1e-5
+        )
+        press(page, "ArrowRight", "Delete", "ArrowLeft", "+", "b")
+        found = on_disk(tmp_path)[0][1]
+        assert (found.label, found[:2]) == ("b", pytest.approx(truth[1][:2], abs=0.005))
+        press(page, "&")
+        assert on_disk(tmp_path)[0][2] == pytest.approx((truth[2][0], truth[3][1], truth[2][2]), abs=1e-5)
+        press(page, "/")
+        times = [time for segment in on_disk(tmp_path)[0][2:4] for time in segment[:2]]
+        assert times == pytest.approx([*truth[2][:2], *truth[3][:2]], abs=0.006)
+        press(page, "Home", *"ddb")
+        assert labels(tmp_path)[:3] == ["d", "d", "b"]
+
+
+def test_the_song_is_drawn_dragged_and_played(page, tmp_path):
+    (truth,) = write_bird(tmp_path, 1)
+    with reviewing(tmp_path) as client:
+        visit(page, client)
+        press(page, "Tab", "Home", "Escape")
+        page.locator("#overview").click(position={"x": 1, "y": 9})
+        box = page.locator("#song").bounding_box()
+
+        def drag(from_s, to_s):
+            page.mouse.move(box["x"] + from_s * PIXELS_PER_S, box["y"] + 80)
+            page.mouse.down()
+            page.mouse.move(box["x"] + to_s * PIXELS_PER_S, box["y"] + 80, steps=3)
+            page.mouse.up()
+            settle(page)
+
+        page.wait_for_function(
+            """([quiet, sung]) => {
+              const pen = document.getElementById("song").getContext("2d");
+              const column = (x) => pen.getImageData(x, 30, 1, 120).data;
+              const red = (x) => Math.max(...column(x).filter((_, n) => n % 4 == 0));
+              return red(sung) > red(quiet) + 80;
+            }""",
+            arg=[0.2 * PIXELS_PER_S, (truth[0].onset_s + 0.02) * PIXELS_PER_S],
+        )
+        drag(truth[0].onset_s, 0.35)
+        drag(truth[0].offset_s, truth[1].offset_s)  # it stops at the neighbour
+        drag(0.2, 0.1)
+        press(page, "b")
+        added, moved, *_ = on_disk(tmp_path)[0]
+        assert added == pytest.approx((0.1, 0.2, "b"), abs=0.003)
+        assert moved == pytest.approx((0.35, truth[1].onset_s, "a"), abs=0.003)
+
+        with page.expect_response("**/api/sound?*") as heard:
+            press(page, "Space")
+        assert "start_s=0.33" in heard.value.url
+        song = page.evaluate_handle("async () => (await import('/song.js')).song")
+        page.wait_for_timeout(300)
+        page.wait_for_function("(song) => song.playheadS === null", arg=song)
+        press(page, "Shift+Space")
+        page.wait_for_function("(song) => song.playheadS > 0.1", arg=song)
+        assert "bad" not in page.locator("#message").get_attribute("class")
+
+
+def test_labels_and_names_stay_text(page, tmp_path):
+    label, name = "<img src=x onerror=a()>&#", '<b>&"é #?%'
+    audio, segments = synth.sing(0, 2, 0)
+    synth.write_recording(tmp_path / name / f"{name}.wav", audio, [s._replace(label=label) for s in segments])
+    with reviewing(tmp_path / name) as client:
+        visit(page, client)
+        expect(page.locator("#folder")).to_have_text(name)
+        expect(page.locator("#recording")).to_have_text(f"{name}.wav")
+        expect(page.locator("#class-name .chip")).to_have_text(label)
+        expect(page.locator(".tile")).to_have_count(len(segments))
+        press(page, "F2", *"</i>", "Enter")
+        expect(page.locator("#message")).to_have_text(f"Renamed {label} to </i>. Saved.")
+    assert set(labels(tmp_path)) == {"</i>"}
+
+
+def test_tabs_follow_each_other_and_the_disk(page, tmp_path):
+    write_bird(tmp_path, 1)
+    with reviewing(tmp_path) as client:
+        other = page.context.new_page()
+        visit(other, client)
+        visit(page, client)
+        press(page, "F2", "A", "Enter")
+        expect(other.locator(".class .chip").first).to_have_text("A")
+        (tmp_path / "0.csv").write_text("onset_s,offset_s,label\n1,1.1,theirs\n")
+        press(page, "Delete")
+        expect(page.locator("#message")).to_contain_text("another program has changed it")
+        expect(page.locator(".class .chip")).to_have_text(["theirs"])
+        assert labels(tmp_path) == ["theirs"]
+        press(page, "Delete")
+        assert labels(tmp_path) == []
+
+
+def test_a_large_class_has_only_the_tiles_in_sight(page, tmp_path):
+    write_bird(tmp_path, 1, seconds=20)
+    rows = (f"{n / 250},{n / 250 + 0.003:.3f},a\n" for n in range(5000))
+    (tmp_path / "0.csv").write_text("onset_s,offset_s,label\n" + "".join(rows))
+    with reviewing(tmp_path) as client:
+        visit(page, client)
+        press(page, "End")
+        expect(page.locator(".tile[aria-selected=true]")).to_have_attribute("aria-posinset", "5000")
+        expect(page.locator(".tile[aria-selected=true]")).to_be_in_viewport()
+        assert page.locator(".tile").count() < 100
+        press(page, "Control+a", "x", "Enter")
+    assert labels(tmp_path) == ["x"] * 5000
