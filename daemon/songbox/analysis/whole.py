@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from songbox.analysis.automaton import Automaton, fit_automaton
 from songbox.analysis.daytime import TimeOfDay, time_of_day
@@ -16,7 +17,7 @@ from songbox.events import Figures, TrialKind
 from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline, local_day
 from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.contexts import FOLDS, Corpus
-from songbox.grammar.figures import figures
+from songbox.grammar.figures import branch_point, figures
 from songbox.grammar.periods import hour_start
 from songbox.grammar.search import Growth, Smoothing, TreeSearch, fit_plain_tree
 from songbox.grammar.songs import Song
@@ -102,7 +103,11 @@ def analyse(
     )
     kinds = Counter(kind for song in songs for _, kind in song.trials)
     for kind, counts in sorted(tally_trials(plain, songs).items()):
-        result.trials[kind] = AfterTrials(kinds[kind], figures(counts))
+        # A branch point stays one where feedback has left it only one way on.
+        own = figures(counts)
+        names = dict.fromkeys(point.context for point in result.overall.branch_points + own.branch_points)
+        points = [branch_point(name, counts.following[name]) for name in names if name in counts.following]
+        result.trials[kind] = AfterTrials(kinds[kind], replace(own, branch_points=points))
     if len(songs) >= FOLDS:
         result.models = compare_models(songs, seed)
         result.history_network = fit_history(songs, seed)

@@ -33,7 +33,7 @@ def describe(figures: Figures) -> Iterator[str]:
 
 def _pitches(pitch: Pitches, renditions: int) -> Iterator[str]:
     start_ms, end_ms = pitch.window_ms
-    yield f"Pitch           {start_ms:g} to {end_ms:g} ms after the onset, in {pitch.measured} of {renditions}"
+    yield f"Pitch           {start_ms:g} to {end_ms:g} ms after onset, in {pitch.measured} of {renditions}"
     yield "  percentile " + "".join(f"{share:>6}" for share in pitch.percentiles_hz)
     yield "  Hz         " + "".join(f"{hz:6.0f}" for hz in pitch.percentiles_hz.values())
     for low, high, count in zip(pitch.edges_hz, pitch.edges_hz[1:], pitch.counts, strict=False):
