@@ -19,6 +19,7 @@ from songbox.web import sound
 from songbox.web.routes import Request, Response, Route, json_response, page_routes
 from songbox.web.server import readable
 
+_SURE = 0.95  # a model gives most syllables more, the odd ones too
 _SHOWN_PROBLEMS = 200
 _SHOWN_CHANGES = 20
 _PARTLY_LABELLED = (FORMATS["koumura"], FORMATS["notmat"])
@@ -119,7 +120,8 @@ def _class(session: Session, request: Request) -> object:
     if keys is None:
         keys = [-session.likeness.judge(label, members).oddness]
     if order == "doubtful":  # the last key counts most, so sound decides where confidence does not
-        keys.append(np.array([1.0 if mark.confidence is None else mark.confidence for mark in members]))
+        confidences = [_SURE if mark.confidence is None else mark.confidence for mark in members]
+        keys.append(np.minimum(confidences, _SURE))
     return {
         "ids": [members[place].id for place in np.lexsort(keys).tolist()],
         "long_s": float(np.percentile(durations_s, 90)) if members else 0.0,
