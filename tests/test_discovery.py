@@ -1,0 +1,160 @@
+"""The draft labels, which need no network."""
+
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import scipy.signal
+import soundfile
+from sklearn.metrics import v_measure_score
+
+from songbox.demo import synth
+from songbox.offline.score import score
+from songbox.recordings.audio import read_audio
+from songbox.recordings.folders import find_labelled
+from songbox.recordings.segments import read_reference
+from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
+from songbox_training.discovery import draft, sample
+from songbox_training.discovery.segments import measure
+from songbox_training.discovery.sounds import Piece
+
+
+def drafted(recordings):
+    pieces = [Piece(audio, measure(audio), 14_400) for audio, _ in recordings]
+    return [segments for _, segments in draft.draft_labels(pieces)]
+
+
+def pairs(recordings):
+    """Counts of (true, drafted) labels. None stands for no segment."""
+    result = score(
+        (truth, own, len(audio) / SAMPLE_RATE)
+        for (audio, truth), own in zip(recordings, drafted(recordings), strict=True)
+    )
+    return Counter({(pair.reference, pair.predicted): pair.count for pair in result.confusions})
+
+
+def assert_one_type_each(found, bird):
+    named = {pair: count for pair, count in found.items() if pair[1] != UNKNOWN}
+    assert sorted(truth or "" for truth, _ in named) == sorted(synth.labels(bird))
+    assert len({name for _, name in named} - {None}) == len(named)
+    assert sum(named.values()) > 0.95 * found.total()
+
+
+def songs(bird, count=5):
+    return [synth.sing(bird, 12, seed) for seed in range(count)]
+
+
+def with_more(recordings, sound, label):
+    """Each recording goes on with twelve of `sound`."""
+    rng, longer = np.random.default_rng(0), []
+    for audio, truth in recordings:
+        parts, more = [audio], []
+        for _ in range(12):
+            wave, gap_s = sound(rng)
+            onset_s = sum(map(len, parts)) / SAMPLE_RATE
+            more += [Segment(onset_s, onset_s + len(wave) / SAMPLE_RATE, label)] if label else []
+            wave = np.pad(wave, (0, round(gap_s * SAMPLE_RATE)))
+            parts.append(wave + rng.normal(0, synth.BACKGROUND_RMS, len(wave)))
+        longer.append((np.concatenate(parts, dtype=np.float32), truth + more))
+    return longer
+
+
+def flap(rng):
+    length = rng.integers(1000, 2500)
+    noise = scipy.signal.lfilter([1], [1, -rng.uniform(0.3, 0.9)], rng.normal(0, 0.1, length))
+    return noise * np.exp(-3 * np.arange(length) / length), rng.uniform(0.03, 0.08)
+
+
+def call(rng):
+    phase = 2 * np.pi * rng.normal(2300, 20) * np.arange(5000) / SAMPLE_RATE
+    return 0.1 * (np.sin(phase) + np.sin(2 * phase) / 2) * scipy.signal.windows.tukey(5000, 0.1), 0.6
+
+
+@pytest.mark.parametrize("bird", [0, 1, 2])
+def test_each_class_becomes_one_type_and_is_named_in_song_order(bird):
+    found = pairs(songs(bird))
+    assert_one_type_each(found, bird)
+    assert all(found[truth, name] for truth, name in zip(synth.labels(bird)[:4], "abcd", strict=True))
+
+
+ROOMS = {
+    "faint": lambda audio: audio * 1e-3,
+    "clipped": lambda audio: np.clip(8 * audio, -1, 1),
+    "humming": lambda audio: audio + 0.3 * np.sin(2 * np.pi * 50 * np.arange(len(audio)) / SAMPLE_RATE),
+    "padded": lambda audio: np.pad(audio, (0, len(audio))),
+    "gated": lambda audio: audio * (np.convolve(audio**2, np.ones(64) / 64, "same") > 3e-5),
+}
+
+
+@pytest.mark.parametrize("room", ROOMS)
+def test_the_recording_chain_does_not_matter(room):
+    assert_one_type_each(pairs([(ROOMS[room](a).astype(np.float32), truth) for a, truth in songs(0)]), 0)
+
+
+def test_echoes_do_not_join_syllables():
+    echo = np.random.default_rng(0).normal(size=8000) * np.exp(-np.arange(8000) / 1000)
+    echo *= 0.3 / np.linalg.norm(echo)
+    echo[0] = 1
+    heard = [(scipy.signal.fftconvolve(a, echo).astype(np.float32), truth) for a, truth in songs(0)]
+    assert_one_type_each(pairs(heard), 0)
+
+
+def test_wing_flaps_get_no_segment():
+    recordings = with_more(songs(1), flap, None)
+    assert_one_type_each(pairs(recordings), 1)
+    assert max(own[-1].offset_s for own in drafted(recordings)) < 12
+
+
+def test_calls_are_kept_apart_from_the_types():
+    found = pairs(with_more(songs(1), call, "lone"))
+    assert found.pop(("lone", draft.CALL)) == 60
+    assert_one_type_each(found, 1)
+
+
+def test_two_syllables_that_sometimes_run_together_are_not_a_type():
+    first, second = synth.labels(0)[3:5]
+    recordings = songs(0, 8)
+    for number, (audio, truth) in enumerate(recordings):
+        # Shortens the gaps between the two: to nothing in three recordings, and to 8 ms in the others.
+        kept, gap = np.ones(len(audio), bool), 0 if number < 3 else 256
+        for one, other in pairwise(truth):
+            if (one.label, other.label) == (first, second):
+                kept[round(one.offset_s * SAMPLE_RATE) + gap : round(other.onset_s * SAMPLE_RATE)] = False
+        recordings[number] = audio[kept], []
+    labels = Counter(segment.label for own in drafted(recordings) for segment in own)
+    assert len(labels.keys() - {UNKNOWN}) == len(synth.labels(0))
+    assert labels[UNKNOWN] >= draft.FEWEST
+
+
+def test_noise_alone_is_no_song():
+    quiet = np.random.default_rng(0).normal(0, synth.BACKGROUND_RMS, SAMPLE_RATE).astype(np.float32)
+    with pytest.raises(draft.NoSongError, match=r"0 syllables .* \d\d calls or noises"):
+        drafted(with_more([(quiet, [])] * 6, flap, None))
+
+
+def test_the_sample_is_bounded_and_finds_the_song_in_a_long_silence(tmp_path, monkeypatch):
+    audio = np.random.default_rng(0).normal(0, synth.BACKGROUND_RMS, 300 * SAMPLE_RATE)
+    audio[210 * SAMPLE_RATE : 225 * SAMPLE_RATE] = song = synth.sing(0, 15, 0)[0]
+    soundfile.write(path := tmp_path / "night.wav", audio, SAMPLE_RATE, "FLOAT")
+    monkeypatch.setattr(sample, "MAX_SECONDS", 40)
+    pieces = sample.draw_sample([path], None, np.random.default_rng(0))
+    assert len(pieces) == 2
+    assert np.array_equal(pieces[0].audio, song)
+
+
+def test_the_sample_ends_once_it_has_enough_song(tmp_path, monkeypatch):
+    synth.write_recordings(tmp_path, 0, 200, 0)
+    monkeypatch.setattr(sample, "ENOUGH_SUNG", 200)
+    assert 2 <= len(sample.draw_sample(sorted(tmp_path.glob("*.wav")), None, np.random.default_rng(0))) <= 5
+
+
+@pytest.mark.parametrize("bird", ["bird0", "gy6or6"])
+def test_real_song_gets_the_types_that_people_gave_it(shared, bird):
+    labelled = find_labelled([shared / "song" / bird / "train-2min"])
+    found = pairs([(read_audio(recording.audio), read_reference(recording)) for recording in labelled])
+    named = [(truth or "", name or "") for truth, name in found.elements() if name != UNKNOWN]
+    truths, names = zip(*named, strict=True)
+    assert len(set(names) - {""}) == len(set(truths) - {""})
+    assert v_measure_score(truths, names) > 0.98
+    assert len(named) > 0.95 * found.total()

@@ -1,0 +1,94 @@
+"""The output folder: each label file beside a link to its recording, so that `train` and `review` take it."""
+
+import filecmp
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from songbox.atomic import atomic_write
+from songbox.errors import SongboxError
+from songbox.offline.output import OutputFolder, _receipt, output_names
+from songbox.recordings.evtaf import _rec_path, is_cbin
+from songbox.recordings.folders import audio_under, survey, unique
+from songbox.recordings.pairing import some
+from songbox.song import Syllable
+
+
+def find_recordings(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
+    """Each recording, with the name in `out` of its label file."""
+    roots: dict[Path, Path] = {}
+    for root in paths:
+        for audio in audio_under(root):
+            if not _is_earlier_output(audio, root, out):
+                roots.setdefault(audio, root)
+    if not roots:
+        raise SongboxError("nothing to label; give WAV, FLAC or .cbin files, or folders of them")
+    return output_names({audio: roots[audio] for audio in unique(roots)})
+
+
+class DiscoveryFolder(OutputFolder):
+    """Refuses at the start to mix with other labels, in which the same letter means another syllable."""
+
+    def __init__(self, folder: Path, names: Mapping[Path, Path], overwrite: bool) -> None:
+        super().__init__(folder, overwrite)
+        self._names = names
+        files = {folder / name: audio for audio, name in names.items()}
+        if others := [file for file in _label_files(folder) if file not in files]:
+            raise SongboxError(
+                f"{folder}: holds other labels, which would be mixed with the new ones ({some(others, 3)}); "
+                "choose another --out"
+            )
+        if not overwrite and (
+            taken := [
+                f for f, audio in files.items() if f.exists() and _receipt(audio, f) not in self._receipts
+            ]
+        ):
+            raise SongboxError(
+                f"{folder}: holds label files that may be someone's work ({some(taken, 3)}); "
+                "choose another --out, or replace them with --overwrite"
+            )
+
+    def add(self, audio: Path, syllables: Iterable[Syllable]) -> None:
+        name = self._names[audio]
+        sources = [audio, _rec_path(audio)] if is_cbin(audio) else [audio]
+        links = {self._folder / name.with_name(source.name): source for source in sources}
+        try:
+            for link, source in links.items():
+                if link.exists() and not _same(link, source):
+                    raise SongboxError(f"{link}: is not {source}, and is left as it is; choose another --out")
+            self.write(name, audio, syllables)
+            for link, source in links.items():
+                if not link.exists():
+                    _link(link, source)
+        except OSError as error:
+            raise SongboxError(f"{audio}: cannot be put in {self._folder} ({error.strerror})") from error
+
+
+def _label_files(folder: Path) -> list[Path]:
+    """Those that `train` would read."""
+    try:
+        audio_under(folder)
+    except SongboxError:
+        return []
+    return list(dict.fromkeys(recording.labels for recording in survey([folder]).labelled))
+
+
+def _is_earlier_output(audio: Path, root: Path, out: Path) -> bool:
+    """A link or copy in an `out` that lies inside the folder of recordings."""
+    place, home = audio.parent.resolve() / audio.name, out.resolve()
+    if root.resolve() not in home.parents or not place.is_relative_to(home):
+        return False
+    original = root / place.relative_to(home)
+    return audio.is_symlink() or (original.is_file() and _same(audio, original))
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.samefile(other) or filecmp.cmp(one, other, shallow=False)
+
+
+def _link(link: Path, source: Path) -> None:
+    with atomic_write(link) as partial:
+        try:
+            partial.symlink_to(source.resolve())
+        except OSError:  # exFAT disks and many network shares have no links.
+            shutil.copyfile(source, partial)

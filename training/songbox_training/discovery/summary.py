@@ -1,0 +1,59 @@
+"""The table of the types that were found."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from songbox.grammar.bouts import SILENCE_SAMPLES
+from songbox.song import SAMPLE_RATE, Syllable
+from songbox_training.discovery.draft import NAMES
+
+
+class Tally:
+    """Sums for each label, so that memory does not grow with the song."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._samples: Counter[str] = Counter()
+        self._confidence: defaultdict[str, float] = defaultdict(float)
+        self._next: defaultdict[str, Counter[str]] = defaultdict(Counter)
+
+    @property
+    def seconds(self) -> float:
+        return self._samples.total() / SAMPLE_RATE
+
+    def counting(self, syllables: Iterable[Syllable]) -> Iterator[Syllable]:
+        """Passes one recording's syllables on."""
+        last = None
+        for syllable in syllables:
+            self.counts[syllable.label] += 1
+            self._samples[syllable.label] += syllable.offset_sample - syllable.onset_sample
+            self._confidence[syllable.label] += syllable.confidence
+            if last and syllable.onset_sample - last.offset_sample < SILENCE_SAMPLES:
+                self._next[last.label][syllable.label] += 1
+            yield (last := syllable)
+
+    def add(self, other: "Tally") -> None:
+        self.counts += other.counts
+        self._samples += other._samples
+        for label in other.counts:
+            self._confidence[label] += other._confidence[label]
+            self._next[label] += other._next[label]
+
+    def show(self) -> None:
+        figures = (Column(name, justify="right") for name in ("Count", "Length", "Confidence"))
+        table = Table("Type", *figures, "Followed by", box=box.SIMPLE_HEAD)
+        for label in sorted(self.counts, key=lambda label: (label not in NAMES, NAMES.find(label), label)):
+            count = self.counts[label]
+            shares = [(after, times / count) for after, times in self._next[label].most_common(3)]
+            table.add_row(
+                label,
+                str(count),
+                f"{1e3 * self._samples[label] / count / SAMPLE_RATE:.0f} ms",
+                f"{self._confidence[label] / count:.2f}",
+                ", ".join(f"{after} {share:.0%}" for after, share in shares if share >= 0.05),
+            )
+        Console(highlight=False).print(table)
