@@ -25,9 +25,8 @@ def without_miscuts(clusters: Numbers, sounds: Sounds) -> Numbers:
         for number in range(clusters.max() + 1):
             wholes = np.flatnonzero(clusters == number)
             ratio = np.median(np.diff(joined)) / np.median(sounds.lengths[wholes])
-            if 1 / LENGTH_RATIO < ratio < LENGTH_RATIO and _alike(
-                joined, sounds.pieces[firsts], wholes, sounds
-            ):
+            as_long = 1 / LENGTH_RATIO < ratio < LENGTH_RATIO
+            if as_long and _alike(joined, sounds.pieces[firsts], wholes, sounds):
                 kept[wholes if len(wholes) <= len(firsts) else np.r_[firsts, firsts + 1]] = NONE
     return without_small(kept)
 

@@ -1,5 +1,6 @@
 """First labels for the sample, from its sounds alone. What is in doubt is `?`, for the network to settle."""
 
+import logging
 import statistics
 import string
 from collections import defaultdict
@@ -13,7 +14,6 @@ from songbox.errors import SongboxError
 from songbox.recogniser.features import Floats
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 from songbox_training.discovery.clusters import (
-    FEWEST,
     NONE,
     Numbers,
     find_clusters,
@@ -26,10 +26,14 @@ from songbox_training.discovery.segments import cut, steadiest_rule
 from songbox_training.discovery.sounds import Piece, Sounds, gather
 from songbox_training.discovery.variants import join_variants
 
+log = logging.getLogger(__name__)
+
 CALL = "call"
 """The network learns calls as a class, so that it does not name them after the nearest syllable."""
 NAMES = string.ascii_lowercase + string.ascii_uppercase + "123456789"
 MIN_SUNG = 50
+FEWEST_CALLS = 3
+USUAL_UNTYPED_SHARE = 0.2
 MAX_SOUNDS = 2500  # Every two are compared.
 MAX_LENGTH_SPREAD = 0.4  # Standard deviation of the log duration.
 RESEMBLING_FACTOR = 2.0
@@ -66,8 +70,14 @@ def draft_labels(pieces: Sequence[Piece]) -> list[tuple[Piece, list[Segment]]]:
     # An introductory note that no song follows resembles its type, and must not be learnt as silence.
     foreign = (types == NONE) & ~sounds.sung & (RESEMBLING_FACTOR * usual < apart.T).all(axis=1)
     types = _without_doubtful(types, apart)
+    if (untyped := np.mean(types[sounds.sung] == NONE)) > USUAL_UNTYPED_SHARE:
+        log.warning(
+            "%.0f%% of the song fits no type, so types may be missing and labels wrong; give more song, "
+            "and of one bird only",
+            100 * untyped,
+        )
     names = _names(types, sounds.follows)
-    call = CALL if np.count_nonzero(foreign & sounds.voiced) >= FEWEST else UNKNOWN
+    call = CALL if np.count_nonzero(foreign & sounds.voiced) >= FEWEST_CALLS else UNKNOWN
     segments: list[list[Segment]] = [[] for _ in sounds.sources]
     for index, (onset_s, offset_s) in enumerate((sounds.spans / SAMPLE_RATE).tolist()):
         if not foreign[index] or sounds.voiced[index]:

@@ -1,4 +1,4 @@
-"""What is measured of each sound: its spectrogram, and whether a voice made it."""
+"""What is measured of each sound: its shape, whether a voice made it, and whether it is part of a song."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
