@@ -78,7 +78,9 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, seconds=90.0)
         "boxes": boxes,
         "block_samples": block,
         "block_ms": 1000 * block / SAMPLE_RATE,
-        "outcomes": Counter(event["outcome"] for event in rig.select("trigger")),
+        "outcomes": Counter(
+            event["outcome"] for event in rig.select("trigger") if event["decided_time"] < heard.times[-1]
+        ),
         "sounds_heard": sum(len(sound_starts(each)) for each in heard.loudspeakers.T),
         "sounds_timed": len(delays_ms),
         "median_ms": median_ms,

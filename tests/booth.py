@@ -43,6 +43,8 @@ def booth(folder, env, songs, rate, period, echo=0.0):
         try:
             assert process.stdout.readline()
             yield sing
+            process.stdin.close()
+            process.wait(30)
         finally:
             process.kill()
 

@@ -78,21 +78,8 @@ def jack_server(env, rate, period, realtime=False, timeout_ms=2000):
     require("jackd", "jack_lsp")
     command = ["jackd", "--realtime" if realtime else "--no-realtime", "--sync", "--timeout", str(timeout_ms)]
     command += ["--name", env["JACK_DEFAULT_SERVER"]]
-    with running(
-        [
-            *command,
-            "-d",
-            "dummy",
-            "--rate",
-            str(rate),
-            "--period",
-            str(period),
-            "--capture",
-            "8",
-            "--playback",
-            "8",
-        ],
-        env=env,
-    ) as server:
+    command += ["-d", "dummy", "--rate", str(rate), "--period", str(period), "-C", "8", "-P", "8"]
+    # SIGPIPE from a client that is gone would leave its name in JACK's list of servers, which holds only 8.
+    with running(command, env=env, restore_signals=False) as server:
         wait_for(lambda: succeeds(["jack_lsp"], env))
         yield server

@@ -6,7 +6,7 @@ from typing import Any
 
 from songbox.capture.devices import choose_format, reopen_device
 from songbox.capture.ring import Block, Meter, Ring
-from songbox.capture.streams import STOPPED, hurry, quick_block, split_alsa_buffer, start_stream
+from songbox.capture.streams import STOPPED, hurry, split_alsa_buffer, start_stream
 from songbox.capture.timekeeper import Timekeeper
 from songbox.errors import SongboxError
 
@@ -31,7 +31,7 @@ def record_card(
     device = reopen_device(name, highest_channel, others, "input", header.card)
     rate, width = choose_format(device, highest_channel, "input")
     timekeeper, meter = Timekeeper(ring, rate, width, is_quick), Meter(ring, rate)
-    size = quick_block(rate) if is_quick else rate * min(step_ms // 2, LONGEST_BLOCK_MS) // 1000
+    size = _quick_block(rate) if is_quick else rate * min(step_ms // 2, LONGEST_BLOCK_MS) // 1000
     if is_quick:
         split_alsa_buffer(round(BUFFER_S * rate / size) + 1)
         hurry()
@@ -48,3 +48,8 @@ def record_card(
     header.inputs = width
     stopped.wait()
     raise SongboxError(STOPPED)
+
+
+def _quick_block(rate: int) -> int:
+    """At most 2 ms, and a power of two, as a sound server's own blocks are."""
+    return 1 << (rate // 500).bit_length() - 1

@@ -16,11 +16,6 @@ STOPPED = "the card stopped; is it plugged in?"
 _STREAMS: list[object] = []
 
 
-def quick_block(rate: int) -> int:
-    """At most 2 ms, and a power of two, as a sound server's own blocks are."""
-    return 1 << (rate // 500).bit_length() - 1
-
-
 def hurry() -> None:
     """Put this thread, and those that it starts, ahead of ordinary work, if the system allows that."""
     gc.freeze()  # collecting the libraries' objects would take many blocks

@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 
 import numpy as np
-import scipy.fft
+import scipy  # which loads its FFT at first use, so the daemon is not slower to start
 from numpy.typing import NDArray
 
 from songbox.song import SAMPLE_RATE, Audio

@@ -12,13 +12,13 @@ import soxr
 from numpy.typing import NDArray
 
 from songbox.capture.devices import choose_format, leave_portaudio, portaudio, reopen_device
-from songbox.capture.streams import STOPPED, hurry, quick_block, start_stream
+from songbox.capture.streams import STOPPED, hurry, start_stream
 from songbox.capture.worker import ALL_ROWS, Report
 from songbox.errors import SongboxError
 from songbox.feedback.shared import Cue, Parcel, Vitals
 from songbox.song import SAMPLE_RATE, Audio
 
-BUFFER_BLOCKS = 2
+BUFFER_S = 0.004
 MAX_SLIP_MS = 5
 """A sound that falls this far behind its own start is cut off."""
 
@@ -82,26 +82,23 @@ def _play(speaker: Speaker) -> None:
     highest_channel = max(voice.channel for voice in voices)
     device = reopen_device(speaker.card, highest_channel, speaker.others, "output", vitals.card)
     rate, width = choose_format(device, highest_channel, "output")
-    mixer, size, latency_s = Mixer(voices, speaker.cues, rate), quick_block(rate), math.inf
+    mixer, latency_s = Mixer(voices, speaker.cues, rate), math.inf
 
     def give(block: NDArray[np.float32], *_: Any) -> None:
         now = time.monotonic()
-        mixer.fill(block, now + latency_s)
+        mixer.fill(block, now + max(latency_s, len(block) / rate))
         if latency_s < math.inf:
             vitals.beat = now
         if vitals.is_stopping:
             raise portaudio().CallbackStop
 
     hurry()
-    layout = {
-        "samplerate": rate,
-        "channels": width,
-        "blocksize": size,
-        "latency": BUFFER_BLOCKS * size / rate,
-    }
-    stated_s, stopped = start_stream(device, "output", callback=give, **layout)
+    # The card chooses the blocks, so that each call comes at its own time and not in a burst.
+    stated_s, stopped = start_stream(
+        device, "output", samplerate=rate, channels=width, latency=BUFFER_S, callback=give
+    )
     # For a JACK port that states no latency, PortAudio's figure wraps round to days.
-    stated_s = max(stated_s if stated_s < 3600 else 0, size / rate)
+    stated_s = stated_s if stated_s < 3600 else 0
     if 1000 * stated_s >= min(voice.max_delay_ms for voice in voices):
         raise SongboxError(
             f"{device.name!r} alone delays sound by {1000 * stated_s:.0f} ms, so every playback would be "
