@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from songbox.cli import grammar, live, offline, records, rig, train
+from songbox.cli import discover, experiment, grammar, live, offline, records, review, rig, train
 from songbox.cli.terminal import printable
 from songbox.errors import SongboxError
 
@@ -17,6 +17,8 @@ app = typer.Typer(
 )
 for command in (
     live.demo,
+    discover.discover,
+    review.review,
     train.train,
     offline.label,
     offline.evaluate,
@@ -28,6 +30,8 @@ for command in (
     live.listen,
     records.status,
     records.export,
+    experiment.rehearse,
+    experiment.stimuli,
     rig.keys,
 ):
     app.command()(command)
