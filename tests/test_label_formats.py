@@ -12,10 +12,10 @@ from songbox.errors import SongboxError
 from songbox.recordings.audio import read_audio
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import (
-    read_confidences,
     read_reference,
     read_segments,
     read_unlabelled,
+    read_with_confidences,
 )
 from songbox.song import Segment
 
@@ -159,7 +159,7 @@ def test_a_fault_is_named_with_its_file_and_row(audio, name, content, message):
 
 def test_confidences_follow_the_segments(audio):
     read(audio, "a.csv", "onset_s,offset_s,label,confidence\n2,3,b,0.5\n0,1,a,\n")
-    assert read_confidences(*find_labelled([audio])) == [None, 0.5]
+    assert read_with_confidences(*find_labelled([audio])) == [((0, 1, "a"), None), ((2, 3, "b"), 0.5)]
 
 
 @settings(max_examples=400)

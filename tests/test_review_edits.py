@@ -146,7 +146,7 @@ def test_a_label_that_one_file_cannot_hold_changes_no_file(tmp_path):
     write_segments(Labelled(tmp_path / "1.wav", tmp_path / "1.wav.not.mat"), segments)
     before = contents(tmp_path)
     with reviewing(tmp_path) as client:
-        assert "1.wav.not.mat: a .not.mat file holds one character" in client.refusal(
+        assert "1.wav.not.mat, row 1: a .not.mat file holds one character" in client.refusal(
             "rename", old="a", label="ab"
         )
         assert "means that there is no label" in client.refusal("rename", old="a", label="-")

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from songbox.errors import SongboxError
@@ -13,11 +13,11 @@ from songbox.recordings.formats import (
     FORMATS,
     format_by_name,
     format_of,
+    has_confidences,
     may_label_many,
     named_after,
     shared_sheets,
 )
-from songbox.recordings.formats.rows import head_lines
 from songbox.recordings.segments import Labelled, read_segments
 from songbox.song import Segment
 
@@ -38,7 +38,7 @@ def pair(
             beside[audio.with_name(name)].append(audio)
 
     claims: defaultdict[Path, list[Labelled]] = defaultdict(list)
-    doubtful: set[Path] = set()
+    ambiguous: list[tuple[SongboxError, list[Path]]] = []
     used, unreadable, strangers = [], [], {}
     for file in files:
         own = next(filter(None, (beside.get(file.parent / name) for name in named_after(file))), [])
@@ -58,10 +58,17 @@ def pair(
             if len(audios) == 1:
                 claims[audios[0]].append(Labelled(audios[0], file, entry, channel))
                 continue
-            doubtful.update(audios)
             one, other = (os.path.relpath(audio, file.parent) for audio in audios[:2])
             what = f"{entry!r} fits" if entry else "fits"
-            report(SongboxError(f"{file}: {what} both {one} and {other}; keep one, or give its whole name"))
+            fault = SongboxError(f"{file}: {what} both {one} and {other}; keep one, or give its whole name")
+            ambiguous.append((fault, audios))
+
+    doubtful: set[Path] = set()
+    for fault, audios in ambiguous:
+        # A loose name elsewhere is no reason to doubt a recording's own CSV.
+        if unsettled := [audio for audio in audios if not any(map(_is_own_csv, claims.get(audio, ())))]:
+            report(fault)
+            doubtful.update(unsettled)
 
     chosen: dict[Path, Labelled | None] = {}
     for audio in recordings:
@@ -87,6 +94,11 @@ def pair(
         else:
             log.warning("%s", fault)
     return chosen, used
+
+
+def outranks(this: Labelled, that: Labelled) -> bool:
+    """A person's NAME.csv counts, whatever another file says. One with confidences may be a model's."""
+    return _is_own_csv(this) and not _is_own_csv(that) and not has_confidences(this.labels)
 
 
 def first_difference(these: Sequence[Segment], those: Sequence[Segment]) -> float | None:
@@ -115,9 +127,12 @@ def _fits(file: Path, own: list[Path], shelf: Shelf) -> dict[str | None, list[Pa
         if own:
             return whole  # the fault shows when the recording's labels are read
         raise
+    own = own if format_by_name(file) is not FORMATS["koumura"] else []
+    if own and len(sheets.keys() - {""}) < 2:
+        return whole
     fits: dict[str | None, list[Path]] = dict(shelf.match(file, sheets).items())
-    if own and (len(sheets) < 2 or not any(own[0] in audios for audios in fits.values())):
-        return whole if format_by_name(file) is not FORMATS["koumura"] else fits
+    if own and not any(own[0] in audios for audios in fits.values()):
+        return whole
     if fits and (nameless := sheets.get("")) and nameless.rows:
         raise SongboxError(f"{file}, row {nameless.rows[0][0]}: names no recording; name one on every row")
     if fits and (absent := [entry for entry in sheets if entry not in fits]):
@@ -131,24 +146,25 @@ def _choose(claims: list[Labelled]) -> Labelled:
         return claims[0]
     order = list(FORMATS.values())
     first, *others = sorted(
-        claims, key=lambda c: (c.entry is not None, order.index(format_by_name(c.labels)))
+        claims, key=lambda c: (not _is_own_csv(c), c.entry is not None, order.index(format_by_name(c.labels)))
     )
-    own_csvs = [claim for claim in claims if claim.entry is None and claim.labels.suffix.lower() == ".csv"]
-    by_model = any("confidence" in line.lower() for line in head_lines(first.labels)[:1])
-    for fault in _disagreements(first, others):
-        if own_csvs != [first] or by_model:
-            raise SongboxError(f"{first.audio}: has more than one label file, and {fault}; keep one")
-        log.warning("%s: %s; taking %s", first.audio, fault, first.labels.name)
+    segments = read_segments(first)
+    for other in others:
+        if fault := _disagreement(first, segments, other):
+            if not outranks(first, other):
+                raise SongboxError(f"{first.audio}: has more than one label file, and {fault}; keep one")
+            log.warning("%s: %s; taking %s", first.audio, fault, first.labels.name)
     return first
 
 
-def _disagreements(first: Labelled, others: list[Labelled]) -> Iterator[str]:
-    segments = read_segments(first)
-    for other in others:
-        try:
-            at_s = first_difference(segments, read_segments(other))
-        except SongboxError as error:
-            yield f"one cannot be read ({error})"
-            continue
-        if at_s is not None:
-            yield f"{first.labels.name} and {other.labels.name} differ from {at_s:.3f} s"
+def _is_own_csv(claim: Labelled) -> bool:
+    named = claim.labels.stem in (claim.audio.name, claim.audio.stem)
+    return named and claim.entry is None and claim.labels.suffix.lower() == ".csv"
+
+
+def _disagreement(first: Labelled, segments: list[Segment], other: Labelled) -> str | None:
+    try:
+        at_s = first_difference(segments, read_segments(other))
+    except SongboxError as error:
+        return f"one cannot be read ({error})"
+    return None if at_s is None else f"{first.labels.name} and {other.labels.name} differ from {at_s:.3f} s"

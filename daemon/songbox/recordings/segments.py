@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.recordings.audio import duration_s, read_header
 from songbox.recordings.formats import FORMATS, Format, format_by_name, format_of, notmat, read_sheet
-from songbox.recordings.formats.rows import CONTROL, Sheet, Span, Target, in_order
+from songbox.recordings.formats.rows import CONTROL, Part, Sheet, Span, Target, in_order
 from songbox.song import UNKNOWN, Segment
 
 _NOT_TEXT = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
@@ -59,32 +59,23 @@ def read_unlabelled(recording: Labelled) -> list[Span]:
     return _unlabelled(_sheet(recording), duration_s(recording.audio))
 
 
-def read_confidences(recording: Labelled) -> list[float | None]:
-    """For each of `read_segments`, the number in the table's `confidence` column, if any."""
+def read_with_confidences(recording: Labelled) -> list[tuple[Segment, float | None]]:
+    """Each of `read_segments`, with the number in the table's `confidence` column, if any."""
     sheet = _sheet(recording)
-    return [(sheet.confidences or {}).get(row) for row, _ in sorted(sheet.rows, key=lambda row: row[1])]
+    confidences = {segment: (sheet.confidences or {}).get(row) for row, segment in sheet.rows}
+    segments = in_order(recording.labels, sheet.rows, duration_s(recording.audio))
+    return [(segment, confidences[segment]) for segment in segments]
 
 
 def write_segments(recording: Labelled, segments: Iterable[Segment], afresh: bool = False) -> int:
     """Replace the recording's segments in its label file, whole or not at all, and count them.
 
-    The file keeps its format and all else that it holds: other recordings, columns, tiers and variables.
-    A new file, or one written `afresh`, takes the format that its name shows. Segments that overlap or
-    that the format cannot hold are a SongboxError. Callers decide whether a file may be replaced.
+    See `render_segments`. Callers decide whether a file may be replaced.
     """
-    path = recording.labels
+    path, segments = recording.labels, list(segments)
     keep = path.exists() and not afresh
-    kind = format_of(path) if keep else format_by_name(path)
-    if not kind:
-        raise SongboxError(f"{path}: left as it is, because it holds something other than labels")
-    rate, _, seconds = read_header(recording.audio)
-    rows = []
-    for row, segment in enumerate(segments, 1):
-        _check(f"{path}, row {row}", kind, segment.label)
-        rows.append((row, segment))
-    ordered = in_order(path, rows, seconds)
     try:
-        data = kind.render(Target(path, recording.entry, recording.audio.name, rate, seconds, keep), ordered)
+        data = render_segments({recording: segments}, keep)
         # Through a link, which would otherwise become a file of its own.
         with atomic_write(path.resolve() if keep else path) as partial:
             partial.write_bytes(data)
@@ -92,12 +83,34 @@ def write_segments(recording: Labelled, segments: Iterable[Segment], afresh: boo
                 partial.chmod(path.stat().st_mode)
     except OSError as error:
         raise SongboxError(f"{path}: cannot be written ({error.strerror})") from error
-    return len(ordered)
+    return len(segments)
 
 
-def check_label(path: Path, label: str) -> None:
-    """Raises a SongboxError if `write_segments` could not put this label into this file."""
-    _check(str(path), format_by_name(path), label)
+def render_segments(songs: Mapping[Labelled, list[Segment]], keep: bool, renaming: bool = False) -> bytes:
+    """The label file that these recordings share, as it would be with these segments.
+
+    With `keep` the file keeps its format and all else that it holds: other recordings, columns, tiers and
+    variables. Otherwise it takes the format that its name shows. A changed segment loses its confidence,
+    unless `renaming`. Segments that overlap or that the format cannot hold are a SongboxError.
+    """
+    [path] = {recording.labels for recording in songs}
+    kind = format_of(path) if keep else format_by_name(path)
+    if not kind:
+        raise SongboxError(f"{path}: left as it is, because it holds something other than labels")
+    parts = []
+    for recording, segments in songs.items():
+        rate, _, seconds = read_header(recording.audio)
+        rows = list(enumerate(segments, 1))
+        first_rows = {segment.label: row for row, segment in reversed(rows)}
+        for label, row in first_rows.items():
+            _check(f"{path}, row {row}", kind, label)
+        parts.append(
+            Part(in_order(path, rows, seconds), recording.entry, recording.audio.name, rate, seconds)
+        )
+    data = kind.render(Target(path, parts, keep, renaming))
+    if keep and kind in (FORMATS["audacity"], FORMATS["textgrid"]) and b"\r\n" in path.read_bytes():
+        return data.replace(b"\n", b"\r\n")
+    return data
 
 
 def _check(where: str, kind: Format, label: str) -> None:

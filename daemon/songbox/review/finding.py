@@ -8,9 +8,8 @@ from pathlib import Path
 from songbox.errors import SongboxError
 from songbox.recordings.folders import audio_under, find_audio, find_label_files, find_labelled
 from songbox.recordings.formats import may_label_many, named_after
-from songbox.recordings.pairing import Report, pair
+from songbox.recordings.pairing import Report, outranks, pair
 from songbox.recordings.segments import Labelled
-from songbox.review.tables import has_confidences
 
 
 def find(folder: Path, audio: Path | None, channel: int | None, report: Report) -> list[Labelled]:
@@ -36,14 +35,8 @@ def second_files(folder: Path, found: Sequence[Labelled]) -> dict[Path, Path]:
     return {
         own.audio: other.labels
         for own in found
-        if (other := claimed.get(own.audio)) and not (_is_plain_csv(own) and not _is_plain_csv(other))
+        if (other := claimed.get(own.audio)) and not outranks(own, other)
     }
-
-
-def _is_plain_csv(recording: Labelled) -> bool:
-    """A person's CSV for one recording, which `train` prefers to any other file."""
-    path = recording.labels
-    return recording.entry is None and path.suffix.lower() == ".csv" and not has_confidences(path)
 
 
 def _apart(folder: Path, audio: Path, channel: int | None, report: Report) -> list[Labelled]:

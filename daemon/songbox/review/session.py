@@ -6,15 +6,12 @@ import threading
 import uuid
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
-from functools import lru_cache
-from itertools import chain, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_header
-from songbox.recordings.segments import read_segments
+from songbox.recordings.segments import read_with_confidences
 from songbox.review import finding, rendering, saving
 from songbox.review.edits import Bird, Edit, Redo, Step, Undo
 from songbox.review.hearing import Hearing
@@ -22,7 +19,6 @@ from songbox.review.likeness import Likeness
 from songbox.review.marks import Change, Mark, Marks
 from songbox.review.saving import LabelFile
 from songbox.review.sound import Recording, fitting_contrast
-from songbox.review.tables import Table, has_confidences
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +94,7 @@ class Session:
     def _open(self, folder: Path, audio: Path | None, channel: int | None) -> None:
         found = finding.find(folder, audio, channel, self.report)
         self._second_files = finding.second_files(folder, found)
-        root, table = audio or folder, lru_cache(maxsize=4)(Table)
+        root = audio or folder
         for source in found:
             file = self._files.get(source.labels) or LabelFile(
                 source.labels, stamp=saving.stamp_of(source.labels)
@@ -107,7 +103,7 @@ class Session:
             try:
                 recording = Recording(source, name, read_header(source.audio).duration_s)
                 recording.audio(0, 0)  # it may lack the channel
-                self._read(len(self.recordings), recording, table)
+                self._read(len(self.recordings), recording)
             except SongboxError as error:
                 self.report(error)
                 continue
@@ -119,23 +115,19 @@ class Session:
         if not self.recordings:
             raise SongboxError(f"{folder}: has no labels that can be reviewed; see above")
 
-    def _read(self, index: int, recording: Recording, table: Callable[[Path], Table]) -> None:
-        source = recording.source
-        segments = read_segments(source)
-        confidences = table(source.labels).confidences(source.entry) if has_confidences(source.labels) else []
+    def _read(self, index: int, recording: Recording) -> None:
         self.marks.apply(
             Change(None, Mark(self.marks.new_id(), index, *segment, confidence))
-            for segment, confidence in zip(segments, chain(confidences, repeat(None)), strict=False)
+            for segment, confidence in read_with_confidences(recording.source)
         )
 
     def _reload(self, file: LabelFile) -> None:
         file.stamp, file.original = saving.stamp_of(file.path), None
-        table = lru_cache(maxsize=4)(Table)
         for index in file.recordings:
             self.marks.apply([Change(mark, None) for mark in self.marks.of_recording(index)])
             self.problems.pop(self._unreadable.pop(index, ""), None)
             try:
-                self._read(index, self.recordings[index], table)
+                self._read(index, self.recordings[index])
             except SongboxError as error:
                 self.report(error)
                 self._unreadable[index] = str(error)
@@ -157,10 +149,7 @@ class Session:
         self._require_unchanged(list(by_file))
         for index in {change.mark.recording for change in changes}:
             self._require_editable(index)
-        contents = {
-            file: rendering.render(file.path, self.recordings, self.marks, own)
-            for file, own in by_file.items()
-        }
+        contents = {file: rendering.render(self.recordings, self.marks, own) for file, own in by_file.items()}
         self.done.append(self._save(Step(step.summary, changes), contents))
         self.undone.clear()
         excess = sum(past.size for past in self.done) - _HISTORY_BYTES

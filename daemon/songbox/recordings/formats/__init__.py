@@ -1,14 +1,14 @@
 """The formats of label files. A file's name, and or else its first lines, tell which it has."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
 from songbox.recordings.formats import audacity, koumura, notmat, table, table_edit, textgrid
-from songbox.recordings.formats.columns import column_name, find_header, names_recordings
+from songbox.recordings.formats.columns import RECORDINGS, column_name, column_names, find_header
 from songbox.recordings.formats.rows import Sheet, Target, head_lines, refuse_seconds
 from songbox.song import Segment
 
@@ -18,7 +18,7 @@ class Format(NamedTuple):
     suffix: str
     read: Callable[[Path], dict[str, Sheet]]
     """The sheets by the name that the file gives each recording, which is "" if it gives none."""
-    render: Callable[[Target, Sequence[Segment]], bytes]
+    render: Callable[[Target], bytes]
 
 
 FORMATS = {
@@ -29,9 +29,10 @@ FORMATS = {
     "audacity": Format("Audacity", ".txt", audacity.read, audacity.render),
     "koumura": Format("Koumura XML", ".xml", koumura.read, koumura.render),
 }
+_NO_TABLES = (FORMATS["notmat"], FORMATS["textgrid"], FORMATS["koumura"])
 _SUFFIX = re.compile(r"\.(csv|tsv|txt|not\.mat|textgrid|xml)$", re.IGNORECASE)
 # What Raven, DAS, vak and people put between a recording's name and the suffix.
-_INFIX = re.compile(r"((\.table\.\d+)?\.selections|[._ -](annotations?|annot|labels?))$", re.IGNORECASE)
+_INFIX = re.compile(r"((\.table\.\d+)?\.selections|[._ -](annotations?|annot|labels?|audacity))$", re.I)
 
 
 def has_label_suffix(path: Path) -> bool:
@@ -66,10 +67,11 @@ def format_of(path: Path) -> Format | None:
 
 def may_label_many(path: Path) -> bool:
     """Whether the file says which recording each segment is in."""
-    kind = format_of(path)
-    if kind and kind.read is table.read:
-        return names_recordings(head_lines(path))
-    return kind is FORMATS["koumura"]
+    return format_of(path) is FORMATS["koumura"] or not _columns(path).isdisjoint(RECORDINGS)
+
+
+def has_confidences(path: Path) -> bool:
+    return "confidence" in _columns(path)
 
 
 def read_sheets(path: Path) -> dict[str, Sheet]:
@@ -104,6 +106,10 @@ def in_seconds(path: Path, sheet: Sheet, rate: int) -> Sheet:
     refuse_seconds(path, rows)
     labelled = sheet.labelled and [(start / rate, end / rate) for start, end in sheet.labelled]
     return sheet._replace(rows=rows, labelled=labelled, in_samples=False)
+
+
+def _columns(path: Path) -> set[str]:
+    return column_names(head_lines(path)) if format_by_name(path) not in _NO_TABLES else set()
 
 
 @lru_cache(maxsize=4)

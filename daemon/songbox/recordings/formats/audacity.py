@@ -1,7 +1,7 @@
 """Audacity's label tracks: onset, offset and label on each line, with tabs between and no header."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from songbox.errors import SongboxError
@@ -30,7 +30,8 @@ def read(path: Path) -> dict[str, Sheet]:
     return {"": Sheet([row for row, _ in _rows(path)])}
 
 
-def render(target: Target, segments: Sequence[Segment]) -> bytes:
+def render(target: Target) -> bytes:
+    [(segments, *_)] = target.parts
     bands = {segment: band for (_, segment), band in _rows(target.path)} if target.keep else {}
     came_from = forebears(bands, segments)
     return "".join(

@@ -62,12 +62,12 @@ def find_header(lines: list[str]) -> tuple[int, str] | None:
     return None
 
 
-def names_recordings(lines: list[str]) -> bool:
-    """Whether these lines start a table with a column for the recording."""
+def column_names(lines: list[str]) -> set[str]:
+    """Of the table that these lines start, if they start one."""
     if not (found := find_header(lines)):
-        return False
+        return set()
     row, separator = found
-    return any(column_name(cell) in RECORDINGS for cell in lines[row - 1].split(separator))
+    return set(map(column_name, lines[row - 1].split(separator)))
 
 
 def read_header(path: Path, row: int, separator: str, cells: list[str]) -> Header:

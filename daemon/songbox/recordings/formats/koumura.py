@@ -6,13 +6,12 @@ A note's position counts from its sequence. Nobody labelled the audio outside th
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.rows import Row, Sheet, Span, Target, check_size, parse_label
+from songbox.recordings.formats.rows import Part, Row, Sheet, Span, Target, check_size, parse_label
 from songbox.song import Segment
 
 _MAX_DEPTH = 20
@@ -41,18 +40,29 @@ def read(path: Path) -> dict[str, Sheet]:
     return {name: Sheet(rows[name], spans[name], in_samples=True) for name in spans}
 
 
-def render(target: Target, segments: Sequence[Segment]) -> bytes:
-    """The recording keeps its sequences. They grow, or gain new ones, to hold notes outside them."""
+def render(target: Target) -> bytes:
     root = _parse(target.path) if target.keep else Element("Sequences")
-    name = target.entry or target.audio_name
-    own = [child for child in root.iterfind("Sequence") if _wave(child) == name]
-    notes = [(round(s.onset_s * target.rate), round(s.offset_s * target.rate), s.label) for s in segments]
+    spans: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
+    for sequence in root.iterfind("Sequence"):
+        spans[_wave(sequence)].append(_span(str(target.path), sequence))
+    named = {part.entry or part.audio_name: part for part in target.parts}
+    new = {name: _sequences(name, part, spans[name]) for name, part in named.items()}
+    children = []
+    for child in root:  # a recording's sequences go where its first one was
+        children += new.pop(_wave(child), []) if _wave(child) in named else [child]
+    root[:] = [*children, *(sequence for rest in new.values() for sequence in rest)]
+    if (count := root.find("NumSequence")) is None:
+        root.insert(0, count := Element("NumSequence"))
+    count.text = str(len(root.findall("Sequence")))
+    data: bytes = ElementTree.tostring(root, "UTF-8", xml_declaration=True)
+    return data
+
+
+def _sequences(name: str, part: Part, spans: list[tuple[int, int]]) -> list[Element]:
+    """The recording keeps its sequences. They grow, or gain new ones, to hold notes outside them."""
+    notes = [(round(s.onset_s * part.rate), round(s.offset_s * part.rate), s.label) for s in part.segments]
     notes = [(onset, max(offset, onset + 1), label) for onset, offset, label in notes]
-    spans = (
-        [_span(str(target.path), child) for child in own]
-        if own
-        else [(0, round(target.duration_s * target.rate))]
-    )
+    spans = spans or [(0, round(part.duration_s * part.rate))]
     merged: list[list[int]] = []
     for start, end in sorted([*spans, *(note[:2] for note in notes)]):
         if merged and start < merged[-1][1]:
@@ -73,16 +83,7 @@ def render(target: Target, segments: Sequence[Segment]) -> bytes:
             _element("Sequence", WaveFileName=name, Position=start, Length=end - start, NumNote=len(inside))
         )
         sequences[-1].extend(inside)
-
-    at = list(root).index(own[0]) if own else len(root)
-    for child in own:
-        root.remove(child)
-    root[at:at] = sequences
-    if (count := root.find("NumSequence")) is None:
-        root.insert(0, count := Element("NumSequence"))
-    count.text = str(len(root.findall("Sequence")))
-    data: bytes = ElementTree.tostring(root, "UTF-8", xml_declaration=True)
-    return data
+    return sequences
 
 
 def _element(tag: str, **children: object) -> Element:

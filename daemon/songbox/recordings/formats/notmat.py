@@ -1,7 +1,6 @@
 """The .not.mat files of evsonganaly and Moove: times in milliseconds, and one character for each label."""
 
 import math
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +46,9 @@ def check_label(where: str, label: str) -> None:
         )
 
 
-def render(target: Target, segments: Sequence[Segment]) -> bytes:
+def render(target: Target) -> bytes:
+    [part] = target.parts
+    segments = part.segments
     old = _marked(target.path) if target.keep else []
     came_from = forebears(old, segments)
     placeholders = {new: was.label for new, was in came_from.items() if _label(was.label) == UNKNOWN}
@@ -67,8 +68,8 @@ def render(target: Target, segments: Sequence[Segment]) -> bytes:
         }
         fields |= {name: value for name, value in derived.items() if name in kept}
     else:
-        name = target.audio_name.encode(errors="replace").decode()
-        fields |= {"Fs": float(target.rate), "fname": name, **_SEGMENTER}
+        name = part.audio_name.encode(errors="replace").decode()
+        fields |= {"Fs": float(part.rate), "fname": name, **_SEGMENTER}
     return join(target.path, kept, fields)
 
 

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ TIME_DECIMALS = 6  # a thirtieth of a sample
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _HEAD_BYTES = 1 << 16
+_ROUNDING_US = 2  # how far writing a time and reading it back may move it
 _OVERLAP_SLACK_S = 0.5 / SAMPLE_RATE
 _END_SLACK_S = 0.01  # labelling programs round the last offset up to a spectrogram frame
 
@@ -34,17 +36,26 @@ class Sheet(NamedTuple):
     """By row."""
 
 
-class Target(NamedTuple):
-    """Where a recording's segments are to be written."""
+class Part(NamedTuple):
+    """One recording's segments, checked and in time order, to be written."""
 
-    path: Path
+    segments: list[Segment]
     entry: str | None
     """The recording's name in a file that labels many."""
     audio_name: str
     rate: int
     duration_s: float
+
+
+class Target(NamedTuple):
+    """What a label file is to hold. Only a table or Koumura's XML has more than one part."""
+
+    path: Path
+    parts: list[Part]
     keep: bool
     """Whether the file exists, and what else it holds is to be kept."""
+    renaming: bool
+    """Whether classes change their names, so that a segment with a new label keeps its confidence."""
 
 
 def check_size(path: Path, max_bytes: int = MAX_FILE_BYTES) -> None:
@@ -100,17 +111,27 @@ def refuse_seconds(path: Path, rows: Sequence[Row]) -> None:
         )
 
 
-def forebears(old: Iterable[Segment], new: Iterable[Segment]) -> dict[Segment, Segment]:
+def same_time(one_s: float, other_s: float) -> bool:
+    return abs(one_s - other_s) <= _ROUNDING_US * 1e-6
+
+
+def forebears(old: Iterable[Segment], new: Sequence[Segment]) -> dict[Segment, Segment]:
     """The old segment that each new one was edited from: the one that it shares a boundary with."""
     unclaimed, found = set(old), dict[Segment, Segment]()
-    new = list(new)
-    for boundary in (0, 1):
-        at = {segment[boundary]: segment for segment in unclaimed}
-        for segment in new:
-            if segment not in found and segment[boundary] in at:
-                found[segment] = at.pop(segment[boundary])
-                unclaimed.remove(found[segment])
+    slips_us = sorted(range(-_ROUNDING_US, _ROUNDING_US + 1), key=abs)
+    for boundary in (attrgetter("onset_s"), attrgetter("offset_s")):
+        at = {round(1e6 * boundary(segment)): segment for segment in unclaimed}
+        for segment in [segment for segment in new if segment not in found]:
+            for slip_us in slips_us:
+                if was := at.pop(round(1e6 * boundary(segment)) + slip_us, None):
+                    found[segment] = was
+                    unclaimed.remove(was)
+                    break
     return found
+
+
+def overlaps(earlier: Segment, later: Segment) -> bool:
+    return later.onset_s < earlier.offset_s - _OVERLAP_SLACK_S
 
 
 def in_order(path: Path, rows: Iterable[Row], duration_s: float | None = None) -> list[Segment]:
@@ -129,7 +150,7 @@ def in_order(path: Path, rows: Iterable[Row], duration_s: float | None = None) -
                 f"({duration_s:.3f} s); are the times in the wrong unit, such as milliseconds or samples?"
             )
     for (earlier_row, earlier), (row, later) in itertools.pairwise(rows):
-        if later.onset_s < earlier.offset_s - _OVERLAP_SLACK_S:
+        if overlaps(earlier, later):
             raise SongboxError(
                 f"{path}, row {row}: starts at {later.onset_s} s and so overlaps row {earlier_row}, "
                 f"which ends at {earlier.offset_s} s"

@@ -1,14 +1,23 @@
-"""Write segments into a table, keeping its other recordings and its other columns."""
+"""Write segments into a table. In one that exists, only the lines of changed segments lose their bytes."""
 
+import codecs
 import csv
 import io
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Final
 
-from songbox.recordings.formats.columns import COLUMNS, RECORDINGS, TIMES, Header
-from songbox.recordings.formats.rows import Target, forebears, format_time, parse_time, read_lines
+from songbox.recordings.formats.columns import COLUMNS, RECORDINGS, TIMES
+from songbox.recordings.formats.rows import (
+    NUMBER,
+    Part,
+    Target,
+    forebears,
+    format_time,
+    parse_time,
+    same_time,
+)
 from songbox.recordings.formats.table import Record, read_table, text_cell
 from songbox.song import Segment
 
@@ -21,88 +30,130 @@ _INHERITED = (
 _LENGTHS = ("delta_time_s", "duration_s", "duration", "durations")
 
 
-def render_csv(target: Target, segments: Sequence[Segment]) -> bytes:
+def render_csv(target: Target) -> bytes:
     if target.keep:
-        return _edit(target, segments)
+        return _Table(target).edited()
+    [part] = target.parts
     separator = "\t" if target.path.suffix.lower() == ".tsv" else ","
-    return _join([COLUMNS, *map(_cells, segments)], separator).encode()
+    return _join([COLUMNS, *map(_cells, part.segments)], separator)
 
 
-def render_raven(target: Target, segments: Sequence[Segment]) -> bytes:
+def render_raven(target: Target) -> bytes:
     if target.keep:
-        return _edit(target, segments)
+        return _Table(target).edited()
+    [part] = target.parts
     rows = (
-        [str(number), "Spectrogram 1", "1", onset, offset, "0.0", f"{target.rate / 2:.1f}", label]
-        for number, (onset, offset, label) in enumerate(map(_cells, segments), 1)
+        [str(number), "Spectrogram 1", "1", onset, offset, "0.0", f"{part.rate / 2:.1f}", label]
+        for number, (onset, offset, label) in enumerate(map(_cells, part.segments), 1)
     )
-    return _join([[*_RAVEN, "Annotation"], *rows], "\t").encode()
+    return _join([[*_RAVEN, "Annotation"], *rows], "\t")
 
 
 def _cells(segment: Segment) -> list[str]:
     return [format_time(segment.onset_s), format_time(segment.offset_s), text_cell(segment.label)]
 
 
-def _join(rows: Iterable[Sequence[str]], separator: str) -> str:
+def _join(rows: Iterable[Sequence[str]], separator: str, newline: str = "\n") -> bytes:
     text = io.StringIO()
     # Between spaces an empty cell would vanish.
     quoting: Final = csv.QUOTE_ALL if separator == " " else csv.QUOTE_MINIMAL
-    csv.writer(text, delimiter=separator, lineterminator="\n", quoting=quoting).writerows(rows)
-    return text.getvalue()
+    csv.writer(text, delimiter=separator, lineterminator=newline, quoting=quoting).writerows(rows)
+    return text.getvalue().encode()
 
 
-def _edit(target: Target, segments: Sequence[Segment]) -> bytes:
-    header, stream = read_table(target.path)
-    records = list(stream)
-    own = [record for record in records if record.segment and target.entry in (None, record.recording)]
-    replaced = {record.row for record in own}
-    others = [record for record in records if record.row not in replaced]
-    at = sum(record.row < own[0].row for record in others) if own else len(others)
-    rows = [record.cells for record in others]
-    rows[at:at] = _edited_rows(target, header, records, own, segments)
-    title = "".join(f"{line}\n" for line in read_lines(target.path)[: header.row - 1])
-    text = title + _join([header.cells, *rows], header.separator)
-    # Without its byte order mark, Excel would misread the file that it wrote.
-    with target.path.open("rb") as file:
-        return text.encode("utf-8-sig" if file.read(3) == "".encode("utf-8-sig") else "utf-8")
+class _Table:
+    """A file's lines, parsed once however many of its recordings change."""
 
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._header, stream = read_table(target.path)
+        self._records = [record for record in stream if record.segment]
+        data = target.path.read_bytes()
+        # Without its byte order mark, Excel would misread the file that it wrote.
+        self._mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
+        self._newline = "\r\n" if b"\r\n" in data else "\n"
+        self._lines = data.removeprefix(self._mark).splitlines(keepends=True)
+        if not self._lines[-1].endswith((b"\n", b"\r")):
+            self._lines[-1] += self._newline.encode()
+        self._added: defaultdict[int, list[bytes]] = defaultdict(list)  # after each row
+        self._comma = any("," in cell for name in self._header.times for cell in self._column(name))
+        used = (int(cell) for cell in self._column("selection") if cell.isdecimal())
+        self._selections = itertools.count(1 + max(used, default=0))
 
-def _edited_rows(
-    target: Target, header: Header, records: list[Record], own: list[Record], segments: Sequence[Segment]
-) -> Iterator[list[str]]:
-    names = header.names
-    per_second = target.rate if TIMES[header.times] is None else 1
-    old: defaultdict[Segment, list[list[str]]] = defaultdict(list)
-    for record in own:
-        if was := record.segment:
-            old[Segment(was.onset_s / per_second, was.offset_s / per_second, was.label)].append(record.cells)
-    comma = any("," in r.cells[names.index(name)] for r in records for name in header.times)
-    first = dict(zip(names, own[0].cells, strict=True)) if own else {}
-    fresh = {
-        "view": "Spectrogram 1",
-        "channel": "1",
-        "low_freq_hz": "0",
-        "high_freq_hz": f"{target.rate // 2}",
-    }
-    fresh = (fresh if header.is_raven else {}) | {header.recording or "": target.entry or ""}
-    fresh |= {name: cell for name, cell in first.items() if name in _INHERITED}
-    shift_s = 0.0
-    if header.is_timed_per_file and own:
-        begin_s, in_file_s = (parse_time("", "", first[name]) for name in ("begin_time_s", "file_offset_s"))
-        shift_s = begin_s - in_file_s
-    used = (r.cells[names.index("selection")] for r in records if "selection" in names)
-    selections = itertools.count(1 + max((int(cell) for cell in used if cell.isdecimal()), default=0))
+    def edited(self) -> bytes:
+        header = self._header
+        if header.cells[-1].encode() not in self._lines[header.row - 1]:  # Raven's had no labels yet
+            self._lines[header.row - 1] = _join([header.cells], header.separator, self._newline)
+        by_entry: defaultdict[str, list[Record]] = defaultdict(list)
+        for record in self._records:
+            by_entry[record.recording].append(record)
+        for part in self._target.parts:
+            self._edit(part, self._records if part.entry is None else by_entry[part.entry])
+        lines = (line + b"".join(self._added.get(row, ())) for row, line in enumerate(self._lines, 1))
+        return self._mark + b"".join(lines)
 
-    came_from = forebears(old, segments)
-    for segment in segments:
-        was = came_from.get(segment)
-        changes = {} if was == segment else {"confidence": "", header.label: text_cell(segment.label)}
-        if not was or was[:2] != segment[:2]:
-            times = _time_cells(segment, target.rate, shift_s)
-            changes |= {name: cell.replace(".", ",") if comma else cell for name, cell in times.items()}
-        if not was:
-            changes = fresh | {"selection": str(next(selections))} | changes
-        for cells in old[was] if was else [[""] * len(names)]:
-            yield [changes.get(name, cell) if name else cell for name, cell in zip(names, cells, strict=True)]
+    def _edit(self, part: Part, own: list[Record]) -> None:
+        segments, per_second = part.segments, 1
+        if TIMES[self._header.times] is None:
+            per_second = rate = part.rate
+            segments = [Segment(round(a * rate) / rate, round(b * rate) / rate, c) for a, b, c in segments]
+        old: defaultdict[Segment, list[Record]] = defaultdict(list)  # Raven has a row for each view
+        for record in own:
+            if was := record.segment:
+                old[Segment(was.onset_s / per_second, was.offset_s / per_second, was.label)].append(record)
+        first = self._named(own[0]) if own else {}
+        came_from = forebears(old, segments)
+        after = own[0].row - 1 if own else len(self._lines)
+        for segment in segments:
+            if was := came_from.get(segment):
+                for record in old.pop(was):
+                    self._change(record, was, segment, part.rate)
+                    after = record.row
+            else:
+                self._added[after].append(self._new_line(segment, part, first))
+        for record in itertools.chain.from_iterable(old.values()):
+            self._lines[record.row - 1] = b""
+
+    def _change(self, record: Record, was: Segment, segment: Segment, rate: int) -> None:
+        moved = not (same_time(was.onset_s, segment.onset_s) and same_time(was.offset_s, segment.offset_s))
+        if not moved and was.label == segment.label:
+            return
+        cells = self._named(record)
+        changes = self._times(segment, rate, cells) if moved else {}
+        if not self._target.renaming and NUMBER.fullmatch(cells.get("confidence", "")):
+            changes["confidence"] = ""
+        self._lines[record.row - 1] = self._line(segment.label, changes, record.cells)
+
+    def _new_line(self, segment: Segment, part: Part, first: dict[str, str]) -> bytes:
+        cells = {self._header.recording: part.entry or ""} if self._header.recording else {}
+        if self._header.is_raven:
+            cells |= {"view": "Spectrogram 1", "channel": "1"}
+            cells |= {"low_freq_hz": "0", "high_freq_hz": f"{part.rate // 2}"}
+        cells |= {name: cell for name, cell in first.items() if name in _INHERITED}
+        cells |= {"selection": str(next(self._selections)), **self._times(segment, part.rate, first)}
+        return self._line(segment.label, cells, [""] * len(self._header.names))
+
+    def _times(self, segment: Segment, rate: int, like: dict[str, str]) -> dict[str, str]:
+        """`like` is a row of the same recording, which shows where that starts in Raven's series of files."""
+        shift_s = 0.0
+        if self._header.is_timed_per_file and like:
+            shift_s = parse_time("", "", like["begin_time_s"]) - parse_time("", "", like["file_offset_s"])
+        cells = _time_cells(segment, rate, shift_s)
+        return {name: cell.replace(".", ",") for name, cell in cells.items()} if self._comma else cells
+
+    def _line(self, label: str, changes: dict[str, str], cells: list[str]) -> bytes:
+        changes = changes | {self._header.label: text_cell(label)}
+        row = [changes.get(name, cell) for name, cell in zip(self._header.names, cells, strict=True)]
+        return _join([row], self._header.separator, self._newline)
+
+    def _named(self, record: Record) -> dict[str, str]:
+        return dict(zip(self._header.names, record.cells, strict=True))
+
+    def _column(self, name: str) -> list[str]:
+        if name not in self._header.names:
+            return []
+        place = self._header.names.index(name)
+        return [record.cells[place] for record in self._records]
 
 
 def _time_cells(segment: Segment, rate: int, shift_s: float) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,16 +36,17 @@ def read(path: Path) -> dict[str, Sheet]:
     return {"": Sheet(rows)}
 
 
-def render(target: Target, segments: Sequence[Segment]) -> bytes:
+def render(target: Target) -> bytes:
+    [part] = target.parts
     tiers = _read_tiers(target.path) if target.keep else [Tier(_TIER_NAMES[0], True, 0, 0, [])]
     own = _syllable_tier(target.path, tiers)
     items, end_s = [], 0.0
-    for onset_s, offset_s, label in segments:
+    for onset_s, offset_s, label in part.segments:
         if onset_s > end_s:
             items.append(([end_s, onset_s], ""))
         items.append(([max(onset_s, end_s), offset_s], label))
         end_s = offset_s
-    if (whole_s := max(end_s, target.duration_s, tiers[own].end_s)) > end_s or not items:
+    if (whole_s := max(end_s, part.duration_s, tiers[own].end_s)) > end_s or not items:
         items.append(([end_s, whole_s], ""))
     tiers[own] = tiers[own]._replace(start_s=0.0, end_s=whole_s, items=items)
     return "".join(f"{line}\n" for line in _lines(tiers)).encode()
