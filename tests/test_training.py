@@ -92,6 +92,14 @@ def test_the_model_listens_only_to_the_band_that_its_recordings_hold(tmp_path):
     assert train(find_labelled([tmp_path]), 20).model.manifest.features.high_hz == 7200
 
 
+def test_a_model_of_few_examples_is_slower_to_say_unknown(tmp_path):
+    biases = []
+    for seconds in (10, 150):
+        write(tmp_path / str(seconds) / "song.wav", *synth.sing(0, seconds, seed=1))
+        biases.append(train(find_labelled([tmp_path / str(seconds)]), 5).model.manifest.decoding.unknown_bias)
+    assert biases[0] < 0 < biases[1]
+
+
 def test_a_single_syllable_is_enough_to_run(tmp_path):
     audio, (first, *_) = synth.sing(0, 5, seed=1)
     write(tmp_path / "one.wav", audio[: round((first.offset_s + 0.01) * SAMPLE_RATE)], [first])

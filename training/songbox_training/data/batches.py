@@ -1,5 +1,6 @@
 """Turns scenes into the network's inputs and targets."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from songbox_training.data.tape import UNLABELLED
 TEMPO = 0.25
 TILT = 0.5
 MUFFLED_SHARE = 0.15
+RIPPLE = 0.5
+RIPPLE_FRAMES, RIPPLE_BANDS = 16, 12
+BLEND = 0.3
 IGNORED = -100
 
 
@@ -52,7 +56,31 @@ def make_batch(
         _mark(scene.onsets / hop, scene.offsets / hop, scene.classes, states[row], shifts[row])
         if composer.augments:
             features[row] += _another_microphone(settings.bands, rng.random() < muffled_share, rng)
+            features[row] += _ripple(frames, settings.bands, rng)
+    if composer.augments:
+        _blend(features, rng)
     return Batch(features, states, shifts)
+
+
+def _ripple(frames: int, bands: int, rng: np.random.Generator) -> Floats:
+    """A smooth change in time and frequency, as no two renditions are stressed alike."""
+    in_time, in_frequency = _tents(frames, RIPPLE_FRAMES), _tents(bands, RIPPLE_BANDS)
+    knots = rng.normal(0, RIPPLE, (in_time.shape[1], in_frequency.shape[1])).astype(np.float32)
+    return in_time @ knots @ in_frequency.T
+
+
+@cache
+def _tents(points: int, spacing: int) -> Floats:
+    """The matrix that interpolates between knots."""
+    distance = np.arange(points)[:, None] / spacing - np.arange(-(-points // spacing) + 1)
+    return np.asarray(np.maximum(0, 1 - np.abs(distance)), np.float32)
+
+
+def _blend(features: Floats, rng: np.random.Generator) -> None:
+    """Let other song show faintly through half the scenes, so that a blend goes to its stronger class."""
+    half = len(features) // 2
+    others = features[len(features) - half :]
+    features[:half] += rng.uniform(0, BLEND, (half, 1, 1)) * (others - others.mean(1, keepdims=True))
 
 
 def _another_microphone(bands: int, muffled: bool, rng: np.random.Generator) -> Floats:

@@ -20,9 +20,9 @@ from songbox_training.data.tape import UNLABELLED, Tape
 
 ALTERED_SCENES = 32
 SCENE_SAMPLES = 3 * SAMPLE_RATE
-# Slope and bias on the log-odds scale.
-USUAL_LINE = np.array([1.2, 0.8])
-USUAL_SPREAD = np.array([0.3, 0.7])
+# Slope and bias on the log-odds scale, as real song that training did not hear gives them.
+USUAL_LINE = np.array([1.6, -0.2])
+USUAL_SPREAD = np.array([0.3, 0.3])
 
 
 class Choice(NamedTuple):

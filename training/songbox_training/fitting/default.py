@@ -1,12 +1,15 @@
 """The default arrangement: the streaming CDNN on augmented song, with the HMM."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
+from msgspec.structs import replace
 
 from songbox.model import Manifest, Model
 from songbox.model.manifest import Decoding, Features
+from songbox.song import UNKNOWN
 from songbox_training.data.clips import Clip, Corpus, hold_out
 from songbox_training.data.scenes import Composer
 from songbox_training.data.tape import Tape
@@ -18,6 +21,8 @@ from songbox_training.network import cdnn
 # Two minutes are too little to leave any unlearnt, so the validation clips join in for the rest of the steps.
 VALIDATE_AFTER = 0.6
 BEAM_OVER_COST = 16.0
+ENOUGH_EXAMPLES = 50
+BIAS_PER_HALVING = 1.5
 # The first is the default.
 CANDIDATES = [
     (grammar, Decoding(grammar_weight=weight, syllable_cost=cost, beam=cost + BEAM_OVER_COST))
@@ -32,13 +37,15 @@ CANDIDATES = [
 def fit_default(
     corpus: Corpus, steps: int, device: str, rng: np.random.Generator, progress: Callable[[float], None]
 ) -> tuple[Model, Choice | None]:
+    bias = _unknown_bias(corpus)
+    settings = [(grammar, replace(decoding, unknown_bias=bias)) for grammar, decoding in CANDIDATES]
     manifest = Manifest(
         labels=corpus.labels,
         # Bands that the recordings leave empty would be a surprise when the bird is heard live.
         features=Features(high_hz=min(Features().high_hz, corpus.highest_hz)),
         delay_frames=cdnn.DELAY_FRAMES,
         early_delay_frames=cdnn.EARLY_DELAY_FRAMES,
-        decoding=CANDIDATES[0][1],
+        decoding=settings[0][1],
     )
 
     def composer(song: list[Clip]) -> Composer:
@@ -57,8 +64,7 @@ def fit_default(
         sequences, network = [clip.sequence for clip in song], learner.network.to_onnx()
         hmms = {grammar: grammar(sequences, manifest.classes) for grammar in dict(CANDIDATES)}
         candidates = [
-            with_decoding(Model(manifest, hmms[grammar], network), decoding)
-            for grammar, decoding in CANDIDATES
+            with_decoding(Model(manifest, hmms[grammar], network), decoding) for grammar, decoding in settings
         ]
         choice = choose(candidates, held_out, alter(held_out, corpus.labels, rng))
         scenes = composer(corpus.song)
@@ -66,3 +72,10 @@ def fit_default(
         progress(step / steps)
     grammar, _ = CANDIDATES[choice.candidate if choice else 0]
     return Model(manifest, grammar(corpus.sequences, manifest.classes), learner.network.to_onnx()), choice
+
+
+def _unknown_bias(corpus: Corpus) -> float:
+    """The fewer examples a class has, the likelier an unfamiliar sound is one of its unheard variants."""
+    examples = Counter(label for sequence in corpus.sequences for label in sequence if label != UNKNOWN)
+    halvings = np.clip(np.log2(ENOUGH_EXAMPLES / np.median(list(examples.values()))), 0, 2)
+    return round(float(Decoding().unknown_bias - BIAS_PER_HALVING * halvings), 2)
