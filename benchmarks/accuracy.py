@@ -70,7 +70,7 @@ def peers(work):
             figures[f"{peer} {bird}"] = {
                 "syllable_error": result.syllable_error,
                 "matching_error": result.matching_error,
-                **{key: value for key, value in own.items() if not key.endswith("predictions")},
+                **own,
             }
     return figures
 

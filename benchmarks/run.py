@@ -10,10 +10,13 @@ import sys
 from pathlib import Path
 
 import accuracy
+import discovery
+import early
 import gpu
 import grammar
 import identity
 import live
+import loop
 import rooms
 import speed
 import splices
@@ -66,7 +69,11 @@ SECTIONS = {
     "identity": who_sings,
     "speed": speed.speed,
     "canary": speed.canary,
+    "discovery": discovery.discovery,
+    "early": early.measure,
+    "targets": early.targets,
     "daemon": daemon,
+    "loop": loop.loop,
     "grammar": lambda work: grammar.measure(),
     "gpu": gpu.measure,
 }

@@ -2,6 +2,7 @@
 
 import configparser
 import importlib
+import json
 import os
 import statistics
 import sys
@@ -66,20 +67,17 @@ def play(wav, watch):
 def measure(model_dir, test_dir, work, letter_of):
     """Delays are in audio time, from the reference's boundaries, over the rightly labelled syllables."""
     configure(model_dir, work, "live_class")
-    watch = harness.Stopwatch()
-    rows, label_delays_s, end_delays_s = {}, [], []
+    watch, label_of = harness.Stopwatch(), {letter: label for label, letter in letter_of.items()}
+    decisions, end_delays_s = {}, []
     for audio in harness.recordings(test_dir):
         heard = play(work / "song" / f"{audio.stem}.wav", watch)
-        rows[audio.stem] = [syllable[:3] for syllable in heard]
-        for (onset_s, offset_s, label), found in harness.pairs(harness.reference(audio), heard):
-            letter, labelled_s, ended_s = found[2:]
-            if letter == letter_of.get(label):
-                label_delays_s.append(labelled_s - onset_s)
-                end_delays_s.append(ended_s - offset_s)
-    folder = harness.fresh(work / "live-labels")
+        decisions[audio.stem] = [(row[0], row[3], label_of[row[2]]) for row in heard]
+        for (_, offset_s, label), found in harness.pairs(harness.reference(audio), heard):
+            if label_of[found[2]] == label:
+                end_delays_s.append(found[4] - offset_s)
+    # Each label's onset and moment of decision, for benchmarks/early.py.
+    (work / "decisions.json").write_text(json.dumps(decisions))
     return {
         "live_boxes_per_core": round(harness.total_seconds(test_dir) / watch.seconds, 1),
-        "live_onset_to_label_ms": round(1000 * statistics.median(label_delays_s), 1),
         "live_offset_to_decision_ms": round(1000 * statistics.median(end_delays_s), 1),
-        "live_predictions": harness.write_predictions(folder, test_dir, rows, letter_of),
     }
