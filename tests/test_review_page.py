@@ -74,6 +74,18 @@ def test_classes_are_corrected_from_the_keyboard(page, tmp_path):
         assert labels(tmp_path) == truth
 
 
+@pytest.mark.parametrize(("word", "ends"), [("call", ["Enter"]), ("ba", ["Enter", "Enter"])])
+def test_a_new_label_may_start_with_a_classs_letter(page, tmp_path, word, ends):
+    write_bird(tmp_path, 1)
+    truth = labels(tmp_path)
+    with reviewing(tmp_path) as client:
+        visit(page, client)
+        press(page, "Shift+ArrowRight")
+        press(page, *word, *ends)
+    changed = [(was, now) for was, now in zip(truth, labels(tmp_path), strict=True) if was != now]
+    assert changed == [("a", word)] * 2
+
+
 def test_boundaries_are_corrected_from_the_keyboard(page, tmp_path):
     (truth,) = write_bird(tmp_path, 1)
     with reviewing(tmp_path) as client:

@@ -10,15 +10,17 @@ import { song } from "./song.js";
 import { className, enqueue, isBusy, NOISE, onPaint, say, select, store } from "./store.js";
 
 const NUDGE_S = 0.002;
+const WORD_GAP_MS = 500;
+const MAX_WORD_START = 4; // a longer run of classes' letters is a song being typed
 const SHOWN = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Delete: "Del", Escape: "Esc" };
 
 const hasSelection = () => store.selection.size > 0;
 const hasClass = () => Boolean(classOf(store.label));
 const queued = (step) => (event) => enqueue(() => step(event));
 
-function askRelabel(text) {
+function askRelabel(text, count = store.selection.size) {
   askLabel({
-    title: `Relabel ${counted(store.selection.size, "syllable")} as`,
+    title: `Relabel ${counted(count, "syllable")} as`,
     text,
     explain: (label) => (classOf(label) ? `Moves to the class ${label}.` : `Starts a new class, ${label}.`),
     accept: (label) => enqueue(() => edits.relabel(label)),
@@ -41,10 +43,27 @@ function askRename(merging) {
   });
 }
 
+// The classes' letters that were just typed in one go. They may yet prove to be the start of a new label.
+let word = null;
+
+/** Takes back what the word's letters did, and asks for it as one label. */
+function askWord({ text, count, back }, rest) {
+  enqueue(async () => (await back)());
+  askRelabel(text + rest, count);
+}
+
 /** A class's own key relabels at once, unless it could be the start of a longer label. */
-function typeLabel(key) {
+function typeLabel({ timeStamp }, key, begun) {
   const longer = classes().some(({ label }) => isSyllable(label) && label !== key && label.startsWith(key));
-  if (classOf(key) && !longer) enqueue(() => edits.relabel(key));
+  if (classOf(key) && !longer) {
+    const start = begun ?? {
+      text: "",
+      count: store.selection.size,
+      back: new Promise((resolve) => enqueue(() => resolve(edits.bookmark()))),
+    };
+    word = { ...start, text: start.text + key, timeStamp };
+    enqueue(() => edits.relabel(key));
+  } else if (begun?.count && (store.pane === "gallery" || !longer) && begun.text.length <= MAX_WORD_START) askWord(begun, key);
   else if (hasSelection()) askRelabel(key);
 }
 
@@ -175,14 +194,20 @@ function onKey(event) {
   if (!command && [...name].length > 1) return;
   event.preventDefault();
   if (event.repeat && (!command?.held || isBusy())) return;
-  if (command) command.run(event);
-  else typeLabel(name);
+  const begun = word && event.timeStamp - word.timeStamp < WORD_GAP_MS ? word : null;
+  word = null;
+  // In the song, `ab` and Enter is more likely two syllables and a question about the third.
+  const wholeWord = name === "Enter" && store.pane === "gallery" && begun?.count && begun.text.length > 1;
+  if (wholeWord) askWord(begun, "");
+  else if (command) command.run(event);
+  else typeLabel(event, name, begun);
 }
 
 const keyCap = (key) => element("kbd", {}, SHOWN[key] ?? key);
 
 export function listenForCommands() {
   document.addEventListener("keydown", onKey);
+  document.addEventListener("pointerdown", () => (word = null));
   for (const button of document.querySelectorAll("[data-command]")) {
     const { keys, help, run, able } = COMMANDS[button.dataset.command];
     button.addEventListener("click", (event) => {

@@ -10,6 +10,8 @@ import { NOISE, say, select, store } from "./store.js";
 
 export const SHORTEST_S = 0.002;
 
+let saves = 0;
+
 /** Gives the syllables that the edit left, in time order; a long list is cut short. */
 async function send(edit) {
   const { run, revision } = store.state;
@@ -18,6 +20,7 @@ async function send(edit) {
     throw error;
   });
   say(`${done.summary}${done.saved ? " Saved." : ""}`, "good");
+  if (done.saved) saves++;
   await catchUp(done.state);
   return done.syllables;
 }
@@ -106,6 +109,19 @@ export function join() {
   const ids = selected();
   const next = song.syllables.find(({ onset_s }) => onset_s > store.current.onset_s);
   return reshape({ type: "join", ids: ids.length === 1 && next ? [...ids, next.id] : ids });
+}
+
+/** Gives a step that undoes the edits made from now on, and selects what is selected now. */
+export function bookmark() {
+  const [savedBefore, { selection, current }] = [saves, store];
+  const ids = [...selection];
+  return async () => {
+    for (let left = saves - savedBefore; left > 0; left--) await travel("undo");
+    if (store.pane === "gallery") await pickInGallery(current);
+    else await pickInSong(current);
+    store.selection = new Set(ids);
+    say("");
+  };
 }
 
 /** Undoes or redoes, and shows where. */
