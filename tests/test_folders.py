@@ -109,6 +109,7 @@ def table(name, entries):
         ("d/1/a.wav d/2/b.wav", "d/all.csv", "1/a.wav 1/b.wav", {"d/1/a.wav": "0"}),
         ("d/red/a.wav d/blue/b.wav", "d/red/all.csv", "a.wav b.wav", {"d/red/a.wav": "0"}),
         ("d/a.wav d/b.wav", "d/a.csv", "a.wav b.wav", {"d/a.wav": "0", "d/b.wav": "1"}),
+        ("d/a.wav", "d/all.csv", "a.wav.not.mat", {"d/a.wav": "0"}),
         ("d/a.wav", "d/a.csv", "its-old-name.wav", {"d/a.wav": "0"}),
     ],
 )
@@ -127,6 +128,22 @@ def test_a_name_that_fits_two_recordings_is_reported_and_the_rest_are_found():
     assert ["'a.wav' fits both 1/a.wav and 2/a.wav" in str(fault) for fault in faults] == [True]
 
 
+@pytest.mark.parametrize("stray", ["d/all.csv", "d/1/a_labels.csv"])
+def test_no_other_table_puts_a_recordings_own_csv_in_doubt(stray):
+    own = paths("d/1/a.csv d/2/a.csv")
+    for path in own:
+        silence(path.with_suffix(".wav"))
+        path.write_text("file,onset_s,offset_s,label\na.wav,1,2,a\n,2,3,b\n")
+    table(stray, "a.wav")
+    found = find_labelled(paths("d"))
+    assert [(r.labels, len(read_segments(r))) for r in found] == [(path, 2) for path in own]
+
+
+def test_an_audacity_file_may_say_so_in_its_name():
+    touch("d/a.wav d/a.audacity.txt")
+    assert [r.labels for r in find_labelled(paths("d"))] == paths("d/a.audacity.txt")
+
+
 def test_a_converted_copy_of_a_cbin_is_used_once(caplog):
     touch("d/a.cbin d/a.cbin.not.mat d/a.wav d/a.csv")
     assert [list(found) for found in find_labelled(paths("d"))] == [paths("d/a.wav d/a.csv")]
@@ -137,7 +154,8 @@ def test_a_converted_copy_of_a_cbin_is_used_once(caplog):
     ("name", "text", "taken", "warns"),
     [
         ("a.txt", "0.1004\t0.2\ta\n0.3\t0.4\tb", "a.wav.not.mat", False),
-        ("a.txt", "fed at nine", "a.wav.not.mat", False),
+        ("a.txt", "fed at nine\n12 30 water\nlights off", "a.wav.not.mat", False),
+        ("a.txt", "", "a.wav.not.mat", False),
         ("a.txt", "0.1\t0.2\ta\n0.3\t0.4\tc", None, False),
         ("a.csv", "onset_s,offset_s,label\n0.1,0.2,a", "a.csv", True),
         ("a.csv", "onset_s,offset_s,label,confidence\n0.1,0.2,a,0.9", None, False),

@@ -73,6 +73,12 @@ def test_a_labs_not_mat_is_replaced_only_when_asked(capsys, lab):
     assert (lab / FILES["notmat"]).read_bytes() != before
 
 
+def test_label_warns_when_it_gives_a_recording_a_second_label_file(capsys, caplog, lab, tmp_path):
+    for out, warned in ((tmp_path / "apart", False), (lab, True)):
+        assert run(capsys, "label", MODEL_PATH, lab, "--out", out)[0] == 0
+        assert (f"other labels of the same recordings ({lab / FILES['notmat']})" in caplog.text) == warned
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_audio_that_is_empty_or_without_song_gives_no_segments(capsys, tmp_path, name):
     for seconds in (0, 0.0001, 1):
@@ -100,6 +106,7 @@ def test_train_takes_a_channel_and_carries_on_past_a_bad_file(capsys, lab, tmp_p
     result = songbox(*arguments)
     assert result.returncode == 1
     assert "bad.not.mat, row 3" in result.stderr
+    assert "training on the other 1 recording(s)" in result.stderr
     assert "1 input(s) left out of the training" in result.stderr
     assert load_model(tmp_path / "model").manifest.labels == sorted({s.label for s in song[1]})
     assert "not replaced by a model that lacks" in run(capsys, *arguments)[2]
@@ -201,6 +208,7 @@ def test_check_names_what_would_spoil_a_model(capsys, caplog, lab, song):
         soundfile.write(lab / f"{name}.wav", np.clip(100 * song[0], -1, 1), SAMPLE_RATE)
         write_segments(Labelled(lab / f"{name}.wav", lab / f"{name}.txt"), song[1])
     silence(lab / "bare.wav")
+    silence(lab / "gap.wav").with_suffix(".txt").write_text("0\t1\tSIL")
     silence(lab / "blank.wav").with_suffix(".txt").touch()
     assert run(capsys, "check", lab)[0] == 0
     for doubt in (
@@ -209,6 +217,7 @@ def test_check_names_what_would_spoil_a_model(capsys, caplog, lab, song):
         "loud.wav: is a copy of",
         "1 recording(s) have no labels",
         "will be learnt as silence",
+        "'SIL' will be learnt as a syllable",
     ):
         assert doubt in caplog.text
 

@@ -30,7 +30,7 @@ FILES = [
     ("a.txt", f"{RAVEN}\tAnnotation\n1\tS 1\t1\t0.125\t0.25\t0\t9\t01\n2\tS 1\t1\t0.5\t1.5\t0\t9\tNA\n"),
     (
         "a.Table.1.selections.txt",
-        f"{RAVEN}\tType\n"
+        f"{RAVEN}\tType\tComments\n"
         + "".join(
             f"{n}\t{view} 1\t1\t{onset}\t{offset}\t0\t9\t{label}\n"
             for n, (onset, offset, label) in enumerate(CLEAN, 1)
@@ -138,6 +138,7 @@ def test_no_segment_or_one(audio, name, content, expected):
         ("a.txt", f"{RAVEN}\tType\tWho\n", "row 1: any of type, who may hold the labels"),
         ("a.csv", "onset_ms,offset_ms,label\n0.1,0.2,a", "row 2: .* seem to be in seconds"),
         ("a.csv", "onset_sample,offset_sample,label\n0.1,0.2,a", "row 2: .* seem to be in seconds"),
+        ("a.txt", "".join(f"0.00{n}\t0.00{n}1\ta\n" for n in range(5)), "row 1: lasts 0.1 ms.* wrong unit"),
         ("a.csv", "name,onset,offset,type\na.wav,1,2,b", "row 1: `name` may be the label or the recording"),
         ("all.csv", "file,onset,offset,label\na.wav,1,2,b\n,2,3,c", "row 3: names no recording"),
         ("a.TextGrid", GRID.format(2) + TIER.format("x") + TIER.format("y"), "any of the tiers 'x', 'y'"),

@@ -9,7 +9,7 @@ from reviewing import contents, on_disk, reviewing, write_bird
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import Labelled, read_reference, write_segments
 from songbox.review.saving import ORIGINALS
-from songbox.song import Segment
+from songbox.song import SAMPLE_RATE, Segment
 
 
 def shown(client):
@@ -111,6 +111,19 @@ def test_only_the_edited_lines_change(tmp_path):
         client.edit("rename", old="b", label="=1+1")
         lines[2], lines[6] = "1.wav;'=1+1;1,50;1,623456789;0,25;late", "0.wav;'=1+1;0,7;0,8;0,125;last"
         assert table.read_bytes().decode().split("\r\n") == lines
+
+
+@pytest.mark.parametrize(("unit", "per_s"), [("s", 1), ("ms", 1000), ("sample", SAMPLE_RATE)])
+def test_a_row_keeps_its_other_cells_however_the_file_rounds_its_times(tmp_path, unit, per_s):
+    write_bird(tmp_path, 1)
+    rows = [f"onset_{unit},offset_{unit},label,note", f"{per_s},{2 * per_s},a,mine"]
+    (path := tmp_path / "0.csv").write_text("\n".join(rows))
+    with reviewing(tmp_path) as client:
+        [syllable] = client.song(0)
+        for edge, time_s in (("onset_s", 1.100011), ("offset_s", 1.900013), ("onset_s", 1.200017)):
+            client.edit("move", id=syllable["id"], edge=edge, time_s=time_s)
+            assert_same(on_disk(tmp_path), shown(client))
+    assert path.read_text().endswith(",a,mine\n")
 
 
 def test_a_raven_table_of_many_files_keeps_its_views_and_numbers(tmp_path):

@@ -1,5 +1,6 @@
 """`songbox label` and `songbox evaluate`."""
 
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,6 +11,8 @@ from songbox.cli.faults import Faults
 from songbox.cli.terminal import printable, show_warnings
 from songbox.errors import SongboxError
 from songbox.providers import Provider
+
+log = logging.getLogger(__name__)
 
 ModelArgument = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from `songbox train`.")]
 ProviderOption = Annotated[Provider, typer.Option(help="Where the network runs; auto prefers a GPU.")]
@@ -40,8 +43,9 @@ def label(
     """Label recordings: one label file for each."""
     from songbox.model import load_model
     from songbox.offline.batch import run_batch
-    from songbox.offline.output import OutputFolder, output_names
+    from songbox.offline.output import OutputFolder, output_names, rival_files
     from songbox.recordings.folders import audio_under, unique
+    from songbox.recordings.pairing import some
 
     show_warnings()
     loaded = load_model(model)
@@ -57,6 +61,12 @@ def label(
 
     names = output_names({audio: roots[audio] for audio in unique(roots)}, label_format)
     folder = OutputFolder(out, overwrite)
+    if rivals := rival_files(out, names):
+        log.warning(
+            "writing beside other labels of the same recordings (%s); those are kept, but `train` and "
+            "`review` need one label file for each recording, so another --out is better",
+            some(rivals, 3),
+        )
     batch = run_batch(
         loaded, provider, list(names), lambda audio, heard: folder.write(names[audio], audio, heard), channel
     )

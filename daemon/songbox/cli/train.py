@@ -51,6 +51,8 @@ def train(
         raise SongboxError(
             f"{out}: not replaced by a model that lacks the input(s) above; mend or remove them"
         )
+    if faults.count:
+        log.warning("training on the other %d recording(s), without the input(s) above", len(recordings))
 
     from songbox_training import train as training
 
@@ -72,16 +74,17 @@ def train(
     if unchecked := [label for label in labels if label not in checked]:
         typer.echo(f"Not scored, as no example was held out: {', '.join(unchecked)}")
     typer.echo(f"Wrote {typer.format_filename(out)} (model {trained.model.hash})")
-    faults.exit_if_any("left out of the training")
+    faults.exit_if_any(f"left out of the training of {out}")
 
 
 def _usable(folders: list[Path], channel: int | None, faults: Faults) -> list["Labelled"]:
+    from songbox.offline.dataset import file_doubts
     from songbox.offline.examine import examine_all
     from songbox.recordings.folders import find_labelled
 
     labelled = find_labelled(folders, channel, faults.report)
     found = list(faults.sift(examine_all(labelled), len(labelled)))
-    for doubt in (doubt for item in found for doubt in item.doubts):
+    for doubt in file_doubts(found):
         log.warning("%s", doubt)
     if not found:
         raise SongboxError("no recording can be trained on")

@@ -16,6 +16,7 @@ MAX_SUNG_S = 3600
 FEW_EXAMPLES = 10
 FEW_SYLLABLES = 300
 _ODD_LENGTH = 3.0
+_SILENCES = ("sil", "silence", "silent")
 
 
 class Example(NamedTuple):
@@ -67,13 +68,7 @@ def obstacle(classes: int, sung_s: float) -> str | None:
 
 def doubts(found: Sequence[Examined], examples: dict[str, list[Example]]) -> Iterator[str]:
     """What does not stop training, but may make the model worse or its score too good."""
-    first: dict[bytes, Examined] = {}
-    for item in found:
-        yield from item.doubts
-        if item.segments and (twin := first.setdefault(item.digest, item)) is not item:
-            yield f"{item.recording.audio}: is a copy of {twin.recording.audio}; keep one"
-    if blank := [item.recording.labels for item in found if not item.segments and not item.unlabelled_s]:
-        yield f"no segments, so all of the recording will be learnt as silence: {some(blank)}"
+    yield from file_doubts(found)
     if 0 < (count := sum(map(len, examples.values()))) < FEW_SYLLABLES:
         yield f"only {count} syllables are labelled; two minutes of song hold about 800"
     if rare := [f"{label!r} ({len(own)})" for label, own in examples.items() if len(own) < FEW_EXAMPLES]:
@@ -86,6 +81,20 @@ def doubts(found: Sequence[Examined], examples: dict[str, list[Example]]) -> Ite
             yield f"{label!r} usually lasts {1e3 * usual_s:.0f} ms, but not in {some(places, 3)}"
     if len(rates := {item.header.rate for item in found}) > 1 and min(rates) < 32_000:
         yield f"the sample rates differ, and the model will hear only what {min(rates)} Hz holds"
+
+
+def file_doubts(found: Sequence[Examined]) -> Iterator[str]:
+    """Those of the doubts that a file is to blame for."""
+    first: dict[bytes, Examined] = {}
+    for item in found:
+        yield from item.doubts
+        if item.segments and (twin := first.setdefault(item.digest, item)) is not item:
+            yield f"{item.recording.audio}: is a copy of {twin.recording.audio}; keep one"
+    if blank := [item.recording.labels for item in found if not item.segments and not item.unlabelled_s]:
+        yield f"no segments, so all of the recording will be learnt as silence: {some(blank)}"
+    for label in sorted({segment.label for item in found for segment in item.segments}):
+        if label.casefold() in _SILENCES:
+            yield f"{label!r} will be learnt as a syllable; if it marks silence, remove its segments"
 
 
 def _tally(counts: Counter[str]) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from songbox.errors import SongboxError
 from songbox.recordings.evtaf import is_cbin
+from songbox.recordings.folders import survey
 from songbox.recordings.formats import FORMATS, format_by_name
 from songbox.recordings.labels import to_segment, write_labels
 from songbox.recordings.segments import Labelled, write_segments
@@ -44,6 +45,15 @@ def output_names(roots: Mapping[Path, Path], label_format: str = "csv") -> dict[
     return {
         audio: place.with_name(name(place) + FORMATS[label_format].suffix) for audio, place in places.items()
     }
+
+
+def rival_files(folder: Path, names: Mapping[Path, Path]) -> list[Path]:
+    """Label files that recordings have already, where the output would put another beside them."""
+    homes = {(audio.parent, name.parent) for audio, name in names.items()}
+    shared = {home for home, place in homes if home.resolve() == (folder / place).resolve()}
+    beside = [audio for audio in names if audio.parent in shared]
+    found = survey(beside, report=lambda _: None).labelled if beside else []
+    return list(dict.fromkeys(own.labels for own in found if own.labels.name != names[own.audio].name))
 
 
 class OutputFolder:

@@ -40,7 +40,8 @@ class Shelf:
 
     def _fits(self, table: Path, entry: str, folders: set[Path]) -> tuple[list[Path], int]:
         """The best recordings, and how many of the entry's folders they share."""
-        written = PurePosixPath(entry.replace("\\", "/").removesuffix(".spect.npz"))
+        # vak may name a recording by its spectrogram, and AVN by its evsonganaly file.
+        written = PurePosixPath(entry.replace("\\", "/").removesuffix(".spect.npz").removesuffix(".not.mat"))
         audios = self._by_name.get(written.name.casefold(), [])
         if not audios and written.suffix.lower() in AUDIO_SUFFIXES:  # converted since it was labelled
             audios = self._by_name.get(written.stem.casefold(), [])

@@ -18,6 +18,7 @@ from songbox.recordings.formats import (
     named_after,
     shared_sheets,
 )
+from songbox.recordings.formats.rows import head_lines
 from songbox.recordings.segments import Labelled, read_segments
 from songbox.song import Segment
 
@@ -142,6 +143,8 @@ def _fits(file: Path, own: list[Path], shelf: Shelf) -> dict[str | None, list[Pa
 
 def _choose(claims: list[Labelled]) -> Labelled:
     """One of several label files, if they agree or if one is the CSV that a person made for songbox."""
+    # An empty .txt may be Audacity's track without labels, but beside real labels it is just an empty file.
+    claims = [claim for claim in claims if not _is_empty_text(claim.labels)] or claims
     if len(claims) == 1:
         return claims[0]
     order = list(FORMATS.values())
@@ -160,6 +163,10 @@ def _choose(claims: list[Labelled]) -> Labelled:
 def _is_own_csv(claim: Labelled) -> bool:
     named = claim.labels.stem in (claim.audio.name, claim.audio.stem)
     return named and claim.entry is None and claim.labels.suffix.lower() == ".csv"
+
+
+def _is_empty_text(path: Path) -> bool:
+    return format_by_name(path) is FORMATS["audacity"] and not any(map(str.strip, head_lines(path)))
 
 
 def _disagreement(first: Labelled, segments: list[Segment], other: Labelled) -> str | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from songbox.errors import SongboxError
 from songbox.recordings.formats import audacity, koumura, notmat, table, table_edit, textgrid
 from songbox.recordings.formats.columns import RECORDINGS, column_name, column_names, find_header
-from songbox.recordings.formats.rows import Sheet, Target, head_lines, refuse_seconds
+from songbox.recordings.formats.rows import Sheet, Target, head_lines, refuse_tiny
 from songbox.song import Segment
 
 
@@ -103,7 +103,7 @@ def read_sheet(path: Path, entry: str | None, rate: Callable[[], int]) -> Sheet:
 
 def in_seconds(path: Path, sheet: Sheet, rate: int) -> Sheet:
     rows = [(row, Segment(onset / rate, offset / rate, label)) for row, (onset, offset, label) in sheet.rows]
-    refuse_seconds(path, rows)
+    refuse_tiny(path, rows)
     labelled = sheet.labelled and [(start / rate, end / rate) for start, end in sheet.labelled]
     return sheet._replace(rows=rows, labelled=labelled, in_samples=False)
 

@@ -22,8 +22,9 @@ _LINE = re.compile(rf'[\s"]*{NUMBER.pattern}"?[\s,;]+"?{NUMBER.pattern}([\s,;"]|
 
 
 def resembles(lines: list[str]) -> bool:
-    """A track without labels is exported as an empty file."""
-    return any(_LINE.match(line[:100]) for line in lines) or not any(map(str.strip, lines))
+    """Notes may have a line that starts with numbers, but not every other. An empty track has no lines."""
+    rows = [line[:100] for line in lines if line.strip() and not line.startswith("\\")]
+    return 2 * sum(bool(_LINE.match(row)) for row in rows) >= len(rows)
 
 
 def read(path: Path) -> dict[str, Sheet]:

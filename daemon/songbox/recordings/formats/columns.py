@@ -23,7 +23,10 @@ RECORDINGS = (
     *("recording", "notated_path", "audio_path", "audio_file", "files", "file", "filename", "file_name"),
     *("begin_path", "begin_file"),
 )
-_RAVEN_OWN = ("selection", "view", "channel", "confidence", "notes", "end_file", "end_path", *RECORDINGS)
+_RAVEN_OWN = (
+    *("selection", "view", "channel", "confidence", "end_file", "end_path", *RECORDINGS),
+    *("notes", "comment", "comments", "remarks"),
+)
 _SEPARATORS = ",;\t| "
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from songbox.errors import SongboxError
 from songbox.recordings.evtaf import is_from_moove
 from songbox.recordings.formats.matlab import OUR_TITLE, join, load_array, read_variables
-from songbox.recordings.formats.rows import Sheet, Target, forebears, refuse_seconds
+from songbox.recordings.formats.rows import Sheet, Target, forebears, refuse_tiny
 from songbox.recordings.notices import warn_once
 from songbox.song import UNKNOWN, Segment
 
@@ -24,7 +24,7 @@ def read(path: Path) -> dict[str, Sheet]:
     if "0" in marks and marks & set("123456789"):
         warn_once(f"{path}: 0 is read as the placeholder for no label; if it is a class, rename it")
     rows = [(row, s._replace(label=_label(s.label))) for row, s in enumerate(marked, 1)]
-    refuse_seconds(path, rows)
+    refuse_tiny(path, rows)
     # Placeholders up to the end show where the labelling stopped. A single one is a last call or noise.
     named_to_s = max((s.offset_s for _, s in rows if s.label != UNKNOWN), default=0.0)
     tail = [s.onset_s for _, s in rows if s.onset_s >= named_to_s]

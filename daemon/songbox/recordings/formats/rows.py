@@ -17,6 +17,8 @@ NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _HEAD_BYTES = 1 << 16
 _ROUNDING_US = 2  # how far writing a time and reading it back may move it
+_SECONDS = "the times seem to be in seconds, which is not this file's unit"
+_TELLING_ROWS = 5  # fewer may really be clicks
 _OVERLAP_SLACK_S = 0.5 / SAMPLE_RATE
 _END_SLACK_S = 0.01  # labelling programs round the last offset up to a spectrogram frame
 
@@ -100,15 +102,13 @@ def format_time(time_s: float) -> str:
     return f"{time_s:.{TIME_DECIMALS}f}"
 
 
-def refuse_seconds(path: Path, rows: Sequence[Row]) -> None:
-    """Seconds that were taken for milliseconds or samples leave most segments under a millisecond."""
+def refuse_tiny(path: Path, rows: Sequence[Row], cause: str = _SECONDS) -> None:
+    """Times that are a thousand times too small leave most segments under a millisecond."""
     tiny = [(row, s) for row, s in rows if 0 < s.offset_s - s.onset_s < 1e-3]
     if 2 * len(tiny) > len(rows):
         row, (onset_s, offset_s, _) = tiny[0]
-        raise SongboxError(
-            f"{path}, row {row}: lasts {1e3 * (offset_s - onset_s):.2g} ms, and most rows are as short; "
-            "the times seem to be in seconds, which is not this file's unit"
-        )
+        length = f"{1e3 * (offset_s - onset_s):.2g} ms"
+        raise SongboxError(f"{path}, row {row}: lasts {length}, and most rows are as short; {cause}")
 
 
 def same_time(one_s: float, other_s: float) -> bool:
@@ -137,6 +137,8 @@ def overlaps(earlier: Segment, later: Segment) -> bool:
 def in_order(path: Path, rows: Iterable[Row], duration_s: float | None = None) -> list[Segment]:
     """One recording's segments in time order, checked."""
     rows = sorted(rows, key=lambda row: row[1])
+    if len(rows) >= _TELLING_ROWS:
+        refuse_tiny(path, rows, "the times are in the wrong unit, as if divided by 1000 twice")
     for row, (onset_s, offset_s, _) in rows:
         if onset_s < 0:
             raise SongboxError(f"{path}, row {row}: the onset {onset_s} s is before the recording starts")

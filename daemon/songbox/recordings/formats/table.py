@@ -18,7 +18,7 @@ from songbox.recordings.formats.rows import (
     parse_label,
     parse_time,
     read_lines,
-    refuse_seconds,
+    refuse_tiny,
 )
 from songbox.song import Segment
 
@@ -51,7 +51,7 @@ def read(path: Path) -> dict[str, Sheet]:
         groups[recording] += [(row, segment)] if segment and not repeat else []
     unit = TIMES[header.times]
     if unit == 1000:
-        refuse_seconds(path, [row for rows in groups.values() for row in rows])
+        refuse_tiny(path, [row for rows in groups.values() for row in rows])
     return {name: Sheet(rows, None, unit is None, confidences) for name, rows in groups.items()}
 
 
