@@ -208,7 +208,7 @@ def test_check_names_what_would_spoil_a_model(capsys, caplog, lab, song):
         soundfile.write(lab / f"{name}.wav", np.clip(100 * song[0], -1, 1), SAMPLE_RATE)
         write_segments(Labelled(lab / f"{name}.wav", lab / f"{name}.txt"), song[1])
     silence(lab / "bare.wav")
-    silence(lab / "gap.wav").with_suffix(".txt").write_text("0\t1\tSIL")
+    silence(lab / "gap.wav").with_suffix(".txt").write_text("0\t1\tSIL\n1\t2\t-")
     silence(lab / "blank.wav").with_suffix(".txt").touch()
     assert run(capsys, "check", lab)[0] == 0
     for doubt in (
@@ -218,6 +218,7 @@ def test_check_names_what_would_spoil_a_model(capsys, caplog, lab, song):
         "1 recording(s) have no labels",
         "will be learnt as silence",
         "'SIL' will be learnt as a syllable",
+        "'-' will be learnt as a syllable",
     ):
         assert doubt in caplog.text
 

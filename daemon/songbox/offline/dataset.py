@@ -95,6 +95,8 @@ def file_doubts(found: Sequence[Examined]) -> Iterator[str]:
     for label in sorted({segment.label for item in found for segment in item.segments}):
         if label.casefold() in _SILENCES:
             yield f"{label!r} will be learnt as a syllable; if it marks silence, remove its segments"
+        elif label == "-":  # converters carry evsonganaly's placeholder into other formats
+            yield f"{label!r} will be learnt as a syllable; if it stands for no label, rename it to {UNKNOWN}"
 
 
 def _tally(counts: Counter[str]) -> str:
