@@ -3,16 +3,15 @@
 import logging
 import shlex
 from collections.abc import Iterable, Iterator
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from songbox.cli.faults import Faults
-from songbox.cli.offline import ChannelOption, ProviderOption
+from songbox.cli.offline import ChannelOption, OverwriteOption, ProviderOption
 from songbox.cli.terminal import printable, show_warnings
-from songbox.cli.train import _Progress
+from songbox.cli.train import Progress, SeedOption, StepsOption, require_train_extra
 from songbox.errors import SongboxError
 
 log = logging.getLogger(__name__)
@@ -27,17 +26,14 @@ def discover(
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder for the labels, and links to the recordings.")
     ],
-    seed: Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same labels.")] = 0,
-    steps: Annotated[int, typer.Option(min=100, max=10**6, help="How long to learn.")] = DEFAULT_STEPS,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Also replace label files that a person wrote or changed.")
-    ] = False,
+    seed: SeedOption = 0,
+    steps: StepsOption = DEFAULT_STEPS,
+    overwrite: OverwriteOption = False,
     channel: ChannelOption = None,
     provider: ProviderOption = "auto",
 ) -> None:
     """Find a new bird's syllable types, and label its recordings with them."""
-    if not (find_spec("torch") and find_spec("sklearn")):
-        raise SongboxError("discovery needs the `train` extra: run `pip install '.[train]'` in the checkout")
+    require_train_extra("torch", "sklearn")
     from songbox.offline.batch import run_batch
     from songbox.offline.dataset import obstacle
     from songbox.recordings.pairing import some
@@ -58,7 +54,7 @@ def discover(
 
     typer.echo(f"Looking for syllable types in {len(recordings)} recording(s)", err=True)
     try:
-        model = discovery.discover(recordings, steps, seed, channel, provider, _Progress())
+        model = discovery.discover(recordings, steps, seed, channel, provider, Progress())
     except NoSongError as error:
         raise SongboxError(f"{some(paths)}: in channel {channel or 1}, {error}") from error
 

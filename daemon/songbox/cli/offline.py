@@ -20,6 +20,9 @@ ChannelOption = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="The channel with the song, from 1. The default is the first."),
 ]
+OverwriteOption = Annotated[
+    bool, typer.Option("--overwrite", help="Also replace label files that a person wrote or changed.")
+]
 
 
 def label(
@@ -34,9 +37,7 @@ def label(
             "--format", case_sensitive=False, help="The kind of label file; notmat is evsonganaly's."
         ),
     ] = "csv",
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Also replace label files that a person wrote or changed.")
-    ] = False,
+    overwrite: OverwriteOption = False,
     channel: ChannelOption = None,
     provider: ProviderOption = "auto",
 ) -> None:

@@ -23,14 +23,17 @@ log = logging.getLogger(__name__)
 DEFAULT_STEPS = 2400
 POOR_ERROR = 0.1
 
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")]
+StepsOption = Annotated[int, typer.Option(min=100, max=10**6, help="How long to learn.")]
+
 
 def train(
     folders: Annotated[
         list[Path], typer.Argument(metavar="DIR...", help="One bird's recordings, with their labels.")
     ],
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
-    seed: Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same model.")] = 0,
-    steps: Annotated[int, typer.Option(min=100, max=10**6, help="How long to learn.")] = DEFAULT_STEPS,
+    seed: SeedOption = 0,
+    steps: StepsOption = DEFAULT_STEPS,
     channel: ChannelOption = None,
     provider: ProviderOption = "auto",
     arrangement: Annotated[
@@ -41,8 +44,7 @@ def train(
     from songbox.model import save_model
     from songbox.offline.report import print_score
 
-    if not find_spec("torch"):
-        raise SongboxError("training needs the `train` extra: run `pip install '.[train]'` in the checkout")
+    require_train_extra("torch")
     show_warnings()
     faults = Faults()
     recordings = _usable(folders, channel, faults)
@@ -56,7 +58,7 @@ def train(
 
     from songbox_training import train as training
 
-    trained = training.train(recordings, steps, seed, provider, arrangement, _Progress())
+    trained = training.train(recordings, steps, seed, provider, arrangement, Progress())
     save_model(trained.model, out)
 
     labels = trained.model.manifest.labels
@@ -75,6 +77,11 @@ def train(
         typer.echo(f"Not scored, as no example was held out: {', '.join(unchecked)}")
     typer.echo(f"Wrote {typer.format_filename(out)} (model {trained.model.hash})")
     faults.exit_if_any(f"left out of the training of {out}")
+
+
+def require_train_extra(*modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise SongboxError("training needs the `train` extra: run `pip install '.[train]'` in the checkout")
 
 
 def _usable(folders: list[Path], channel: int | None, faults: Faults) -> list["Labelled"]:
@@ -105,7 +112,7 @@ def _prepare_out(out: Path) -> None:
         raise SongboxError(f"{out.parent}: no permission to write the model here")
 
 
-class _Progress:
+class Progress:
     """A line for each tenth of the work, which suits a log as well as a terminal."""
 
     def __init__(self) -> None:

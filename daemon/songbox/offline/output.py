@@ -79,7 +79,7 @@ class OutputFolder:
         """Write the recording's syllables to `name`, and count them."""
         path = self._folder / name
         try:
-            if not self._overwrite and path.exists() and _receipt(audio, path) not in self._receipts:
+            if not self.may_write(path, audio):
                 raise SongboxError(
                     f"{path}: left as it is, because it may hold someone's work or another recording's "
                     "labels; choose another --out, or replace it with --overwrite"
@@ -93,6 +93,9 @@ class OutputFolder:
         except OSError as error:
             raise SongboxError(f"{path}: cannot be written ({error.strerror})") from error
         return count
+
+    def may_write(self, path: Path, audio: Path) -> bool:
+        return self._overwrite or not path.exists() or _receipt(audio, path) in self._receipts
 
     def _keep(self, receipt: bytes) -> None:
         if receipt not in self._receipts:

@@ -24,7 +24,7 @@ def is_cbin(path: Path) -> bool:
 
 
 def read_rec(cbin: Path) -> Rec:
-    path = _rec_path(cbin)
+    path = rec_path(cbin)
     try:
         text = _head(path)
     except OSError as error:
@@ -54,10 +54,10 @@ def read_rec(cbin: Path) -> Rec:
 
 def is_from_moove(audio: Path) -> bool:
     """Moove writes a .rec too, with lines of its own."""
-    return (path := _rec_path(audio)).is_file() and "Hand Classified" in _head(path)
+    return (path := rec_path(audio)).is_file() and "Hand Classified" in _head(path)
 
 
-def _rec_path(audio: Path) -> Path:
+def rec_path(audio: Path) -> Path:
     names = [audio.with_suffix(".rec"), audio.with_suffix(".REC"), audio.with_name(f"{audio.name}.rec")]
     return next(filter(Path.exists, names), names[0])
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
-from songbox.offline.output import OutputFolder, _receipt, output_names
-from songbox.recordings.evtaf import _rec_path, is_cbin
+from songbox.offline.output import OutputFolder, output_names
+from songbox.recordings.evtaf import is_cbin, rec_path
 from songbox.recordings.folders import audio_under, survey, unique
 from songbox.recordings.pairing import some
 from songbox.song import Syllable
@@ -38,11 +38,7 @@ class DiscoveryFolder(OutputFolder):
                 f"{folder}: holds other labels, which would be mixed with the new ones ({some(others, 3)}); "
                 "choose another --out"
             )
-        if not overwrite and (
-            taken := [
-                f for f, audio in files.items() if f.exists() and _receipt(audio, f) not in self._receipts
-            ]
-        ):
+        if taken := [file for file, audio in files.items() if not self.may_write(file, audio)]:
             raise SongboxError(
                 f"{folder}: holds label files that may be someone's work ({some(taken, 3)}); "
                 "choose another --out, or replace them with --overwrite"
@@ -50,7 +46,7 @@ class DiscoveryFolder(OutputFolder):
 
     def add(self, audio: Path, syllables: Iterable[Syllable]) -> None:
         name = self._names[audio]
-        sources = [audio, _rec_path(audio)] if is_cbin(audio) else [audio]
+        sources = [audio, rec_path(audio)] if is_cbin(audio) else [audio]
         links = {self._folder / name.with_name(source.name): source for source in sources}
         try:
             for link, source in links.items():
