@@ -1,15 +1,23 @@
 """What the real daemon costs, and how soon a syllable reaches a subscriber.
 
 python benchmarks/live.py --boxes 32 --bird A.songbox A_SONG/ --bird B.songbox B_SONG/ [--silent] [--card]
+
+With `--pages 10`, so many pages watch a box each, and as many again have stalled.
 """
 
 import argparse
 import dataclasses
+import http.client
+import itertools
 import json
+import multiprocessing
+import socket
 import sys
 import tempfile
 import threading
 import time
+from collections import Counter
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -20,22 +28,26 @@ import soundfile
 from onnx import numpy_helper
 
 from songbox.demo.launch import PrivateDaemon, write_config
+from songbox.demo.past import make_up_hours
 from songbox.model import load_model, save_model
 from songbox.recordings.audio import read_audio
 from songbox.recordings.folders import audio_under
 from songbox.song import SAMPLE_RATE
+from songbox.store.database import Subject
 
 WARM_UP_S = 2.0
 SPARE_S = 3.0
 CARD_CHANNELS = 8
 ROOM_RMS = 0.001
+PAGE_PAUSES_S = {"rows": 0.7, "strip": 0.2, "bouts": 2, "syntax": 10, "hours": 10}  # as in room/static/
 
 
-def measure(birds, boxes, seconds=20.0, silent=False, card=False, **settings):
+def measure(birds, boxes, seconds=20.0, silent=False, card=False, pages=0, **settings):
     """Run the daemon with this many boxes, each with a model file of its own, and return the figures.
 
     `birds` has pairs of a model and a recording or folder of that bird's song; the boxes take them in turn.
     `silent` plays faint noise instead. `card` goes through PulseAudio cards of 8 channels, not files.
+    `pages` ask all that an open page does. They draw nothing, as the browser may be on another computer.
     `settings` go into the config.
     """
     with ExitStack() as stack:
@@ -43,6 +55,13 @@ def measure(birds, boxes, seconds=20.0, silent=False, card=False, **settings):
         tables = _write_boxes(folder, birds, boxes, WARM_UP_S + seconds + SPARE_S, silent)
         env, players = _move_to_cards(tables, stack) if card else (None, [])
         config_path = write_config(folder, tables, **settings)
+        watched = [tables[page % boxes]["name"] for page in range(pages)]
+        for seed, table in enumerate(tables[:pages]):
+            subject = Subject(table["name"], table["bird"], load_model(table["model"]).hash)
+            make_up_hours(folder / "state", subject, 23, seed)
+        # In another process, so that they do not hold up the subscriber that takes the time.
+        browser = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+        browser.submit(int).result()
 
         launched = time.time()
         daemon = stack.enter_context(closing(PrivateDaemon(config_path, env=env)))
@@ -64,12 +83,14 @@ def measure(birds, boxes, seconds=20.0, silent=False, card=False, **settings):
         )
         for thread in (subscriber, *players):
             thread.start()
+        answers = browser.submit(_open_pages, daemon.config.http, watched, WARM_UP_S + seconds)
         time.sleep(WARM_UP_S)
         processes = [main := psutil.Process(daemon.process.pid), *main.children(recursive=True)]
         start, cpu_before_s = time.time(), _cpu_s(processes)
         time.sleep(seconds)
         end, cpu_s = time.time(), _cpu_s(processes) - cpu_before_s
         memory = [process.memory_full_info() for process in processes]
+        page_answers = answers.result()
         daemon.process.terminate()
         for thread in (subscriber, *players):
             thread.join()
@@ -94,7 +115,34 @@ def measure(birds, boxes, seconds=20.0, silent=False, card=False, **settings):
         "lost_s": sum(event.get("lost_samples", 0) for event in events) / SAMPLE_RATE,
         "missed_syllables": sum({event["box"]: event["seq"] for _, event in syllables}.values())
         - len(syllables),
-    }
+    } | ({"pages": pages, "page_answers": page_answers} if pages else {})
+
+
+def _open_pages(address, boxes, seconds):
+    """A page for each of these boxes. Returns how many answers had each HTTP status."""
+    (host, port), deadline, statuses = address.split(":"), time.monotonic() + seconds, []
+
+    def follow(box, name, pause_s, delay_s):
+        time.sleep(delay_s)
+        after = 0
+        while (left_s := deadline - time.monotonic()) > 0:
+            with closing(http.client.HTTPConnection(address, timeout=30)) as connection:
+                connection.request("GET", f"/api/{name}?box={box}&after={after}")
+                reply = connection.getresponse()
+                answer = json.load(reply)
+            statuses.append(reply.status)
+            after = answer.get("stop", after) if name == "strip" else 0
+            time.sleep(min(pause_s, left_s))
+
+    with ExitStack() as stack, ThreadPoolExecutor(1 + len(boxes) * len(PAGE_PAUSES_S)) as threads:
+        for _ in boxes:  # these ask again and again, and read nothing
+            stalled = stack.enter_context(socket.create_connection((host, int(port))))
+            stalled.sendall(f"GET /api/rows HTTP/1.1\r\nHost: {address}\r\n\r\n".encode() * 100)
+        asked = itertools.product(boxes, PAGE_PAUSES_S.items())
+        rng = np.random.default_rng(0)
+        for job in [threads.submit(follow, box, *each, rng.random()) for box, each in asked]:
+            job.result()
+    return dict(Counter(statuses))
 
 
 def _write_boxes(folder, birds, boxes, seconds, silent):
@@ -153,6 +201,7 @@ if __name__ == "__main__":
     parser.add_argument("--seconds", type=float, default=20)
     parser.add_argument("--silent", action="store_true", help="faint noise in place of song")
     parser.add_argument("--card", action="store_true", help="through virtual PulseAudio cards")
+    parser.add_argument("--pages", type=int, default=0, help="how many pages are open")
     parser.add_argument("--step-ms", type=int, default=argparse.SUPPRESS)
     parser.add_argument("--provider", default=argparse.SUPPRESS)
     print(json.dumps(measure(**vars(parser.parse_args())), indent=2))

@@ -1,20 +1,23 @@
+import http.client
 import io
-from contextlib import closing
+import socket
+from contextlib import ExitStack, closing, suppress
 
 import numpy as np
 import pytest
 import soundfile
 from PIL import Image
 from reviewing import Client
+from rig import http_get, wait_for
 
 from songbox.song import SAMPLE_RATE
 from songbox.web import sound
 from songbox.web.routes import Route, json_response, page_routes
-from songbox.web.server import MAX_BODY_BYTES, WebServer
+from songbox.web.server import MAX_BODY_BYTES, MAX_CONNECTIONS, WebServer
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
+def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     (folder / "index.html").write_text("<p>page")
     (folder / "private.csv").write_text("private")
@@ -24,7 +27,12 @@ def client(tmp_path_factory):
         "/broken": Route(lambda _: json_response({}["private"])),
     }
     with closing(WebServer("127.0.0.1", 0, routes)) as server:
-        yield Client(server.server_address[1])
+        yield server
+
+
+@pytest.fixture
+def client(server):
+    return Client(server.server_address[1])
 
 
 def test_a_page_may_load_only_its_own_files(client):
@@ -55,9 +63,58 @@ def test_foreign_hosts_and_origins_are_refused(client, headers, status):
     assert client.ask("/sum", "[1, 2]", headers)[0] == status
 
 
-def test_a_scraper_may_use_another_name_but_a_site_may_not(client):
-    assert client.ask("/metrics", headers={"Host": "rig3:9556"})[0] == 200
+def test_on_loopback_even_the_metrics_refuse_a_foreign_host(client):
+    assert client.ask("/metrics")[0] == 200
+    assert client.ask("/metrics", headers={"Host": "rig3:9556"})[0] == 403
+    with socket.create_connection(("127.0.0.1", client.port)) as bare:
+        bare.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        assert bare.recv(12).endswith(b" 200")
+
+
+def test_beyond_loopback_other_computers_get_the_metrics_but_no_page(server, client, monkeypatch):
+    monkeypatch.setattr(server, "server_address", ("0.0.0.0", client.port))  # it stays bound to loopback
+
+    def from_elsewhere(path, host):
+        connection = http.client.HTTPConnection("127.0.0.1", client.port, source_address=("127.0.0.2", 0))
+        with closing(connection):
+            connection.request("GET", path, headers={"Host": host})
+            reply = connection.getresponse()
+            return reply.status, reply.read()
+
+    assert from_elsewhere("/metrics", "rig3:9556")[0] == 200
+    for host in ("rig3:9556", "localhost:9556"):
+        status, body = from_elsewhere("/", host)
+        assert status == 403 and b"SSH tunnel" in body
+    assert client.ask("/")[0] == 200
+    assert client.ask("/", headers={"Host": "rig3:9556"})[0] == 403
+    assert client.ask("/", headers={"X-Forwarded-For": "127.0.0.2"})[0] == 403
+    assert client.ask("/metrics", headers={"X-Forwarded-For": "127.0.0.2"})[0] == 200
     assert client.ask("/metrics", headers={"Origin": "http://elsewhere.example"})[0] == 403
+
+
+def test_connections_are_bounded_and_open_pages_leave_room_for_a_scraper(monkeypatch):
+    routes = {"/metrics": Route(lambda _: json_response(1))}
+    with closing(WebServer("127.0.0.1", 0, routes)) as server, ExitStack() as stack:
+        monkeypatch.setattr(server.RequestHandlerClass, "timeout", 90)
+        address, kept = server.server_address, 0
+        for _ in range(MAX_CONNECTIONS):
+            page = stack.enter_context(closing(http.client.HTTPConnection(*address)))
+            page.request("GET", "/metrics")
+            reply = page.getresponse()
+            assert reply.read() == b"1"
+            kept += not reply.will_close
+        assert kept == MAX_CONNECTIONS // 2
+
+        def is_refused():
+            with socket.create_connection(address, timeout=0.1) as another, suppress(TimeoutError):
+                return another.recv(12).endswith(b" 503")
+            stack.enter_context(socket.create_connection(address))
+
+        for _ in range(MAX_CONNECTIONS - kept):
+            stack.enter_context(socket.create_connection(address))
+        wait_for(is_refused)
+        stack.close()
+        wait_for(lambda: http_get(f"{server.url}metrics")[0] == 200)
 
 
 @pytest.mark.parametrize("path", ["/private.csv", "/web/../server.py", "/web/%2e%2e/server.py", "/web/"])

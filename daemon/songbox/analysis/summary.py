@@ -20,9 +20,13 @@ def clock(unix_s: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(unix_s))
 
 
+def are_letters(labels: Sequence[str]) -> bool:
+    return all(len(label) == 1 for label in labels)
+
+
 def chunk_name(chunk: Sequence[str], labels: Sequence[str]) -> str:
     """`abc` where every label is one letter, as the field writes it."""
-    return "".join(chunk) if all(len(label) == 1 for label in labels) else spell(chunk)
+    return "".join(chunk) if are_letters(labels) else spell(chunk)
 
 
 def headline(analysis: Analysis) -> list[str]:

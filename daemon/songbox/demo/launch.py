@@ -24,15 +24,16 @@ def free_addresses(count: int) -> list[str]:
     return addresses
 
 
-def write_config(folder: Path, boxes: Sequence[Mapping[str, object]], **settings: object) -> Path:
-    """Write a config whose daemon cannot collide with another."""
+def write_config(folder: Path, boxes: Sequence[Mapping[str, Any]], **settings: object) -> Path:
+    """Write a config whose daemon cannot collide with another. A box may have `target`, a list of tables."""
 
-    def table(keys: Mapping[str, object]) -> str:
-        return "".join(
+    def table(keys: Mapping[str, Any]) -> str:
+        lines = (
             f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}\n"
             for key, value in keys.items()
-            if value is not None
+            if value is not None and key != "target"
         )
+        return "[[box.target]]\n".join(["".join(lines), *map(table, keys.get("target") or ())])
 
     publish, http = free_addresses(2)
     tables = [table({"publish": f"tcp://{publish}", "http": http, **settings}), *map(table, boxes)]

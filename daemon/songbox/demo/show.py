@@ -9,7 +9,13 @@ import soundfile
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import PrivateDaemon, write_config
+from songbox.demo.past import make_up_hours
+from songbox.model import load_model
 from songbox.song import SAMPLE_RATE
+from songbox.store.database import Subject
+
+MADE_UP_HOURS = 23
+TARGET = {"name": "d-then-e", "pattern": "d e", "catch_share": 0.2}  # it plays nothing
 
 
 @contextmanager
@@ -17,12 +23,14 @@ def demo_daemon(seconds: float) -> Iterator[PrivateDaemon]:
     """A daemon with two boxes, which exits when they have sung for this long."""
     with tempfile.TemporaryDirectory(prefix="songbox-demo-") as name:
         folder = Path(name)
-        boxes = []
+        boxes, model = [], load_model(MODEL_PATH).hash
         for number in (1, 2):
             path = folder / f"{number}.wav"
             soundfile.write(path, synth.sing(0, seconds, seed=number)[0], SAMPLE_RATE)
-            boxes.append(
-                {"name": f"box{number}", "bird": f"synthetic{number}", "model": MODEL_PATH, "file": path}
-            )
+            subject = Subject(f"box{number}", f"synthetic{number}", model)
+            make_up_hours(folder / "state", subject, MADE_UP_HOURS, seed=number)
+            box = {"name": subject.box, "bird": subject.bird, "model": MODEL_PATH, "file": path}
+            boxes.append(box | {"target": [TARGET] if number == 1 else None})
         with closing(PrivateDaemon(write_config(folder, boxes, provider="cpu"))) as daemon:
+            print(f"Watch them at http://{daemon.config.http}/ (the hours before this one are made up).")
             yield daemon

@@ -1,1 +1,1 @@
-"""Saves song as audio: `detector` finds it, `tape` cuts it out, and `archive` writes the files."""
+"""Saves song: `detector` finds it, `tape` cuts it out, `archive` writes it and `shelf` reads it back."""

@@ -31,6 +31,7 @@ MAX_WAITING_SAMPLES = 30 * 60 * SAMPLE_RATE  # 115 MB
 MAX_WAITING_TAKES = 10_000
 MAX_NAME_BYTES = 80
 HEADER_BYTES = 44
+SONG_FOLDER, DRAFTS_FOLDER = "song", "unfinished"
 OUR_FILE = re.compile(r".*\d{4}-\d\d-\d\dT\d{6}_\d{3}[-+]\d{4}_.*_(unlabelled|model-labelled-\w+)\.(wav|csv)")
 
 Pcm = NDArray[np.int16]
@@ -68,10 +69,10 @@ class Archive:
     """A take grows in `unfinished/`, as a valid WAV file at every moment, and is moved when it is whole."""
 
     def __init__(self, state_dir: Path, keep_days: int | None) -> None:
-        self.folder, self.keep_days = state_dir / "song", keep_days
+        self.folder, self.keep_days = state_dir / SONG_FOLDER, keep_days
         self.saved_takes = self.taken_samples = self.written_samples = self.dropped_samples = 0
         self.free_bytes = shutil.disk_usage(state_dir).free
-        self._drafts = state_dir / "unfinished"
+        self._drafts = state_dir / DRAFTS_FOLDER
         self._takes: deque[Take] = deque()
         self._error, self._last_write, self._last_tidy = "", time.monotonic(), -math.inf
         for draft in self._drafts.glob("*/*.part"):  # left by a daemon that was killed

@@ -3,13 +3,14 @@
 import logging
 import time
 import zlib
+from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING
 
 from songbox.capture.inputs import Feed
 from songbox.capture.source import Change
 from songbox.config import Box
-from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent
+from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent, SyllableEvent
 from songbox.feedback.crew import Standing
 from songbox.grammar.bouts import Bout, BoutFinder, describe
 from songbox.grammar.songs import song_of
@@ -28,6 +29,8 @@ from songbox.store.history import History
 if TYPE_CHECKING:
     from songbox.model import Model
 
+SHOWN_SYLLABLES = 64  # more than the ring's seconds can hold
+
 log = logging.getLogger(__name__)
 
 
@@ -36,7 +39,7 @@ def subject_of(box: Box, model: "Model | None") -> Subject:
 
 
 class LiveBox:
-    """Publishes, stores, records and counts. The public attributes are what the metrics show.
+    """Publishes, stores, records and counts. The public attributes are what metrics and the page show.
 
     The recogniser counts samples from the latest break in the audio, and events from the start of the stream.
     """
@@ -51,6 +54,7 @@ class LiveBox:
         self.syllable_counts = dict.fromkeys(model.manifest.classes if model else [], 0)
         self.bout_count = self.gap_count = self.lost_samples = 0
         self.last_song_time = history.last_song_time
+        self.latest_syllables: deque[SyllableEvent] = deque(maxlen=SHOWN_SYLLABLES)
         self.recent_grammar: GrammarEvent | None = None
         self.health = Health(config, model.manifest.validation if model else None, outlets.judge)
         publish_change = partial(outlets.publisher.publish, ChangeEvent, config)
@@ -71,6 +75,10 @@ class LiveBox:
     def has_heard(self) -> bool:
         """Whether there has been audio since the latest break."""
         return self._tape.end > self._break_sample
+
+    @property
+    def background(self) -> float:
+        return self._tape.detector.background
 
     @property
     def is_armed(self) -> bool | None:
@@ -155,6 +163,7 @@ class LiveBox:
             event = self.naming.syllable(joined)
             self._tape.label(joined.marked.syllable, event.masked)
             self.syllable_counts[event.label] += 1
+            self.latest_syllables.append(event)
             self._count(self._bouts.add(event))
             if not event.masked:
                 self._outlets.delays.syllable.observe(time.time() - event.offset_time)

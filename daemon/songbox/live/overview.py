@@ -1,23 +1,38 @@
-"""What `/status` serves and `songbox status` shows."""
+"""What `/status` serves and `songbox status` and the room's page show. Asked from other threads."""
 
 import time
+from collections import Counter
 from datetime import date
 from typing import Any
 
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
 from songbox.live.metrics import dbfs
+from songbox.room.strip import Watched
+
+ROWS_AT_ONCE = 16
 
 
 def overview(daemon: Daemon) -> dict[str, Any]:
     reload = [f"not reloaded: {daemon.reload_fault}"] if daemon.reload_fault else []
+    rows = []
+    for count, box in enumerate(daemon.boxes.values(), 1):
+        rows.append(_row(box))
+        if count % ROWS_AT_ONCE == 0:
+            time.sleep(0.001)  # a tick that has begun gets the interpreter to itself
     return {
         "run": daemon.outlets.store.run,
         "provider": daemon.recogniser.provider,
         "disk_free_bytes": daemon.outlets.archive.free_bytes,
         "problems": daemon.problems() + reload,
-        "boxes": [_row(box) for box in daemon.boxes.values()],
+        "boxes": rows,
     }
+
+
+def watched(daemon: Daemon, name: str) -> Watched | None:
+    if not (box := daemon.boxes.get(name)):
+        return None
+    return Watched(box.subject, box.feed, box.position, box.background, list(box.latest_syllables))
 
 
 def _row(box: LiveBox) -> dict[str, Any]:
@@ -37,4 +52,16 @@ def _row(box: LiveBox) -> dict[str, Any]:
         "sounds_like": box.health.singer.sounds_like,
         "baseline": baseline and baseline.id,
         "last_change": change and {"time": change.time, "message": change.message},
+        "detail": box.detail,
+        "heard_time": source.time_of(box.position) if box.state == "listening" else None,
+        "triggers": _triggers(box),
     }
+
+
+def _triggers(box: LiveBox) -> dict[str, Counter[str]]:
+    """For each target, how many have had each outcome since the box started."""
+    counts: dict[str, Counter[str]] = {target.name: Counter() for target in box.config.target}
+    for (target, outcome), count in list(box.naming.outcomes.items()):
+        if target in counts:
+            counts[target][outcome] = count
+    return counts

@@ -16,9 +16,10 @@ from songbox.errors import SongboxError
 from songbox.live.daemon import Daemon, Plan, make_plan
 from songbox.live.metrics import make_registry
 from songbox.live.outlets import open_outlets
-from songbox.live.overview import overview
+from songbox.live.overview import overview, watched
 from songbox.live.preflight import sockets_of
 from songbox.outputs.systemd import notify
+from songbox.room.api import Room
 
 WATCHDOG_INTERVAL_S = 1.0
 FIXED_KEYS = (
@@ -37,17 +38,19 @@ def serve(config_path: Path) -> None:
     # Opened first: a second daemon fails at once, and waiting subscribers connect while the models load.
     with (
         open_outlets(config) as outlets,
+        closing(Room(outlets.http, Path(config.state_dir))) as room,
         ThreadPoolExecutor(1) as loader,
         closing(Daemon(make_plan(config, outlets), outlets)) as daemon,
     ):
         http = outlets.http
         http.registry, http.problems = make_registry(daemon), daemon.problems
-        http.overview = partial(overview, daemon)
+        room.watched, http.overview = partial(watched, daemon), partial(overview, daemon)
         provider, run = daemon.recogniser.provider, outlets.store.run
         log.info("boxes: %d; provider: %s; run: %s", len(config.box), provider, run)
         log.info(
             "events: %s; metrics: http://%s/metrics; state: %s", config.publish, config.http, config.state_dir
         )
+        log.info("the room: %s", http.url)
         # Neither a collection of the libraries' objects nor work on another thread may hold up a tick.
         gc.freeze()
         sys.setswitchinterval(0.0005)

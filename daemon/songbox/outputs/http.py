@@ -1,75 +1,46 @@
-"""Serves /metrics, /healthz and /status."""
+"""The daemon's HTTP server, with /metrics, /healthz and /status."""
 
-import socketserver
-import sys
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 import msgspec
 from prometheus_client import CollectorRegistry, generate_latest
 
 from songbox.errors import SongboxError
+from songbox.web.routes import Request, Response, Route, json_response
+from songbox.web.server import WebServer
 
 
-class HttpServer(socketserver.ThreadingTCPServer):
-    """Not http.server's own, which looks the host up in DNS. `problems` says why the daemon is unhealthy."""
-
-    daemon_threads = True
-    allow_reuse_address = sys.platform != "win32"  # there it would let two daemons share the port
+class HttpServer(WebServer):
+    """`problems` says why the daemon is unhealthy."""
 
     def __init__(self, address: str) -> None:
         self.registry = CollectorRegistry()
         self.problems: Callable[[], list[str]] = lambda: ["the daemon is starting"]
         self.overview: Callable[[], dict[str, Any]] = lambda: {"problems": self.problems(), "boxes": []}
+        routes = {
+            "/metrics": Route(self._metrics, any_host=True),
+            "/healthz": Route(self._health, any_host=True),
+            "/status": Route(lambda _: json_response(self.overview()), any_host=True),
+        }
         host, _, port = address.rpartition(":")
         try:
-            super().__init__((host, int(port)), _Handler)
+            super().__init__(host, int(port), routes)
         except OSError as error:
             raise SongboxError(
                 f"`http`: cannot serve {address}: {error.strerror}; "
                 "stop the other daemon, or choose another port of this computer"
             ) from error
-        threading.Thread(target=self.serve_forever, args=(0.2,), name="http", daemon=True).start()
 
-    def close(self) -> None:
-        self.shutdown()
-        self.server_close()
+    def add(self, routes: Mapping[str, Route]) -> None:
+        self.routes = {**self.routes, **routes}
 
-    def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), ConnectionError):  # a client that hung up is not our fault
-            super().handle_error(request, client_address)
+    def _metrics(self, _: Request) -> Response:
+        return Response(generate_latest(self.registry), "text/plain; version=0.0.4; charset=utf-8")
 
-
-class _Handler(BaseHTTPRequestHandler):
-    server: HttpServer
-    timeout = 10
-
-    def do_GET(self) -> None:
-        match self.path.partition("?")[0]:
-            case "/metrics":
-                metrics = generate_latest(self.server.registry)
-                self._reply(HTTPStatus.OK, "text/plain; version=0.0.4; charset=utf-8", metrics)
-            case "/healthz":
-                problems = self.server.problems()
-                status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
-                body = msgspec.json.encode({"healthy": not problems, "problems": problems})
-                self._reply(status, "application/json", body + b"\n")
-            case "/status":
-                self._reply(HTTPStatus.OK, "application/json", msgspec.json.encode(self.server.overview()))
-            case _:
-                self._reply(
-                    HTTPStatus.NOT_FOUND, "text/plain", b"songbox serves /metrics, /healthz and /status\n"
-                )
-
-    def _reply(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", content_type)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Scrapes are not worth a line in the log."""
+    def _health(self, _: Request) -> Response:
+        problems = self.problems()
+        body = msgspec.json.encode({"healthy": not problems, "problems": problems}) + b"\n"
+        status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
+        return Response(body, "application/json", status)

@@ -7,6 +7,8 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from songbox.errors import SongboxError
+
 Shape = TypeVar("Shape")
 
 _SHARED_FILES = Path(__file__).with_name("static")
@@ -16,6 +18,10 @@ _CONTENT_TYPES = {
     ".js": "text/javascript; charset=utf-8",
     ".svg": "image/svg+xml",
 }
+
+
+class Busy(SongboxError):
+    """Too much is being asked. The same request may work later."""
 
 
 class Request(NamedTuple):
@@ -40,12 +46,12 @@ class Response(NamedTuple):
 
 
 class Route(NamedTuple):
-    """A handler that raises SongboxError is answered with status 409 and {"error": its message}."""
+    """A handler that raises SongboxError is answered with status 409, or 503 if Busy, and {"error": why}."""
 
     handle: Callable[[Request], Response]
     method: str = "GET"
     any_host: bool = False
-    """Also answer a program that knows this computer by another name, as Prometheus may."""
+    """On a server bound beyond loopback, also answer other computers, by whatever name they know this one."""
 
 
 def json_response(value: object, status: HTTPStatus = HTTPStatus.OK) -> Response:

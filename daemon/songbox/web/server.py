@@ -1,11 +1,13 @@
 """An HTTP server that answers its own pages and nobody else's."""
 
+import ipaddress
 import logging
 import re
 import socketserver
 import sys
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -14,11 +16,14 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from songbox.errors import SongboxError
-from songbox.web.routes import Request, Response, Route, json_response
+from songbox.web.routes import Busy, Request, Response, Route, json_response
 
 log = logging.getLogger(__name__)
 
 MAX_BODY_BYTES = 16_000_000
+MAX_CONNECTIONS = 128  # each has a thread
+_TOO_MANY = b"HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+_PROXY_HEADERS = ("Forwarded", "Via", "X-Forwarded-For", "X-Real-IP")
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 _HEADERS = {
     "Content-Security-Policy": (
@@ -44,8 +49,9 @@ class WebServer(socketserver.ThreadingTCPServer):
 
     def __init__(self, host: str, port: int, routes: Mapping[str, Route]) -> None:
         self.host, self.routes = host, routes
+        self._connections: set[object] = set()
         super().__init__((host, port), _Handler)
-        threading.Thread(target=self.serve_forever, args=(0.1,), name="http", daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.2,), name="http", daemon=True).start()
 
     @property
     def url(self) -> str:
@@ -53,9 +59,30 @@ class WebServer(socketserver.ThreadingTCPServer):
         host = "127.0.0.1" if self.server_address[0] == "0.0.0.0" else self.host
         return f"http://{host}:{self.server_address[1]}/"
 
+    @property
+    def is_public(self) -> bool:
+        return not ipaddress.ip_address(str(self.server_address[0])).is_loopback
+
+    @property
+    def is_crowded(self) -> bool:
+        """Then no connection is kept open, so that pages cannot take the place of a scraper."""
+        return len(self._connections) > MAX_CONNECTIONS // 2
+
     def close(self) -> None:
         self.shutdown()
         self.server_close()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        if has_room := len(self._connections) < MAX_CONNECTIONS:
+            self._connections.add(request)
+        else:
+            with suppress(OSError):
+                request.send(_TOO_MANY)
+        return has_room
+
+    def shutdown_request(self, request: Any) -> None:
+        self._connections.discard(request)
+        super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # a client that hung up is not our fault
@@ -79,6 +106,7 @@ class _Handler(BaseHTTPRequestHandler):
         except _Refusal as refusal:
             self.close_connection = True  # its unread body must not pass for the next request
             response = refusal.response
+        self.close_connection |= self.server.is_crowded
         self.send_response(response.status)
         headers = _HEADERS | {
             "Content-Type": response.content_type,
@@ -97,6 +125,9 @@ class _Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         route = self.server.routes.get(path)
         if not (route and route.any_host):
+            self._check_peer()
+            self._check_host()
+        elif not self.server.is_public and "Host" in self.headers:  # a bare health check sends none
             self._check_host()
         self._check_origin()
         if route is None:
@@ -109,10 +140,19 @@ class _Handler(BaseHTTPRequestHandler):
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             return json_response({"error": f"bad request: {error}"}, HTTPStatus.BAD_REQUEST)
         except SongboxError as error:
-            return json_response({"error": readable(str(error))}, HTTPStatus.CONFLICT)
+            status = HTTPStatus.SERVICE_UNAVAILABLE if isinstance(error, Busy) else HTTPStatus.CONFLICT
+            return json_response({"error": readable(str(error))}, status)
         except Exception:
             log.exception("cannot answer a request for %s", path)
             return json_response({"error": "songbox failed; see its log"}, HTTPStatus.INTERNAL_SERVER_ERROR)
+
+    def _check_peer(self) -> None:
+        """A page can show and play what a microphone heard, so it never goes out over the network."""
+        is_here = self.client_address[0] in ("127.0.0.1", self.connection.getsockname()[0])
+        if not is_here or any(name in self.headers for name in _PROXY_HEADERS):
+            raise _Refusal(
+                HTTPStatus.FORBIDDEN, "songbox shows its pages only to its own computer; use an SSH tunnel"
+            )
 
     def _check_host(self) -> None:
         """A site can point its own name at this computer. Any port will do, for the sake of SSH tunnels."""

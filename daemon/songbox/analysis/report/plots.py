@@ -1,7 +1,6 @@
 """The report's charts. Each returns None where there is nothing to draw."""
 
 import math
-import re
 from collections.abc import Callable
 from datetime import date, datetime
 from typing import Any
@@ -13,10 +12,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from songbox.analysis.daytime import DayTime
+from songbox.analysis.legible import (
+    MIN_PLOTTED_SYLLABLES,
+    MIN_PLOTTED_VISITS,
+    common_branches,
+    short,
+    short_context,
+)
 from songbox.analysis.summary import model_scores
 from songbox.analysis.whole import Analysis
 from songbox.events import BranchPoint
-from songbox.grammar.baseline import common_labels
 
 BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
 COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's, for colour-blind readers
@@ -34,20 +39,6 @@ STYLE: dict[str, Any] = {
 }
 WIDTH = 11.0
 MAX_PANELS, MAX_BARS, MAX_LABELS = 9, 20, 30
-MIN_PLOTTED_VISITS, MIN_PLOTTED_SYLLABLES = 10, 100
-
-
-def short(text: str, length: int = 24) -> str:
-    """The end of a long text, which in a context is its newest labels."""
-    return text if len(text) <= length else "…" + text[1 - length :]
-
-
-def _context(name: str, length: int = 24) -> str:
-    """Four or more repeats are hard to count by eye, so they are written with their number."""
-    repeats = r'(?<!\S)([^\s"]+)(?: \1(?!\S)){3,}'
-    return short(
-        re.sub(repeats, lambda run: f"{run[1]}\N{MULTIPLICATION SIGN}{len(run[0].split())}", name), length
-    )
 
 
 def branch_points(analysis: Analysis) -> Figure | None:
@@ -66,7 +57,7 @@ def branch_points(analysis: Analysis) -> Figure | None:
                 axes.text(left + share / 2, row, text, ha="center", va="center", color="white", weight="bold")
             left += share
         axes.text(1.01, row, f"{point.entropy_bits:.2f} bits, n = {point.visits:,}", va="center", color=GREY)
-    axes.set_yticks(range(len(points)), [_context(point.context) for point in points])
+    axes.set_yticks(range(len(points)), [short_context(point.context) for point in points])
     axes.set(
         xlim=(0, 1), ylim=(len(points) - 0.5, -0.5), xlabel="Probability of the next syllable", ylabel="After"
     )
@@ -114,7 +105,7 @@ def _probabilities(
         points = sorted(
             (x, point) for x, point in draw(axes, own).items() if point.visits >= MIN_PLOTTED_VISITS
         )
-        labels, lines = _common(overall[own.context])[: len(COLOURS)], []
+        labels, lines = common_branches(overall[own.context])[: len(COLOURS)], []
         for label in labels:
             rows = [
                 (x, b.probability, b.low, b.high) for x, p in points for b in p.branches if b.label == label
@@ -126,7 +117,7 @@ def _probabilities(
             lines += axes.plot(
                 np.insert(x, gaps, np.nan), np.insert(middle, gaps, np.nan), "o-", ms=4, color=line
             )
-        axes.set_title(f"After {_context(own.context, 18)}", loc="left", weight="bold")
+        axes.set_title(f"After {short_context(own.context, 18)}", loc="left", weight="bold")
         axes.set(ylim=(0, 1.17), yticks=[0, 0.25, 0.5, 0.75, 1])
         names = [short(label, 6) for label in labels]
         axes.legend(
@@ -220,13 +211,9 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def _common(point: BranchPoint) -> list[str]:
-    return common_labels({branch.label: branch.count for branch in point.branches})
-
-
 def _colours(analysis: Analysis) -> dict[str, str]:
     """A label has one colour throughout, and as far as possible not that of a label that it competes with."""
-    rivals = [_common(point) for point in analysis.overall.branch_points]
+    rivals = [common_branches(point) for point in analysis.overall.branch_points]
     colour: dict[str, str] = {}
     for label in dict.fromkeys(label for labels in rivals for label in labels):
         taken = [colour.get(rival) for labels in rivals if label in labels for rival in labels]

@@ -22,16 +22,22 @@ export const address = (path, query = {}) => `${path}?${new URLSearchParams(quer
 /** The server gave no answer at all. */
 export class Unreachable extends Error {}
 
+/** The server asks to be tried again later. */
+export class Busy extends Error {}
+
 /** The server's answer. A refusal is thrown as an Error with the server's words. */
 export async function request(url, options) {
   const response = await fetch(url, options).catch(() => {
     throw new Unreachable("songbox is not running.");
   });
-  if (!response.ok) throw new Error((await response.json()).error);
+  if (!response.ok) {
+    const { error } = await response.json().catch(() => ({ error: response.statusText }));
+    throw new (response.status === 503 ? Busy : Error)(error);
+  }
   return response;
 }
 
-export const get = async (path, query) => (await request(address(path, query))).json();
+export const get = async (path, query, options) => (await request(address(path, query), options)).json();
 
 export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };

@@ -1,0 +1,42 @@
+"""Made-up hours of song in a store, so that the page has a day to plot."""
+
+import math
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from songbox.demo import synth
+from songbox.events import VERSION, BoutEvent
+from songbox.grammar.counts import Counts, count_songs
+from songbox.grammar.periods import HOUR_S, hour_start
+from songbox.grammar.songs import Song
+from songbox.song import SAMPLE_RATE
+from songbox.store.database import FILE_NAME, Increment, Record, Subject, open_for_writing, write
+
+SYLLABLE_S = 0.1
+BUSIEST_BOUTS = 45
+
+
+def make_up_hours(state_dir: Path, subject: Subject, hours: int, seed: int) -> None:
+    """Store bouts of synthetic bird 0, without sound, in this many whole hours before the present one."""
+    rng, names, run = np.random.default_rng(seed), synth.labels(0), f"made-up-{seed}"
+    records: list[Record] = []
+    for back in range(hours, 0, -1):
+        start = hour_start(time.time() - back * HOUR_S)
+        liveliness = 0.55 + 0.45 * math.cos(2 * math.pi * (time.localtime(start).tm_hour - 8) / 24)
+        songs = []
+        for onset in np.sort(rng.uniform(0, HOUR_S - 60, rng.poisson(BUSIEST_BOUTS * liveliness))).tolist():
+            labels = [names[index] for index in synth._bout(len(names), rng)]
+            begins, length_s, serial = start + onset, SYLLABLE_S * len(labels), len(records) + 1
+            span = (0, round(length_s * SAMPLE_RATE), begins, begins + length_s)
+            records.append(
+                BoutEvent(VERSION, *subject[:2], run, serial, serial, labels, *span, subject.model)
+            )
+            songs.append(Song(labels, [begins] * len(labels), [begins] * len(labels)))
+        counts = count_songs(None, songs, hour_start).get(start, Counts())
+        records.append(Increment(subject, start, counts.add(Counts(heard_s=HOUR_S))))
+    state_dir.mkdir(exist_ok=True)
+    with closing(open_for_writing(state_dir / FILE_NAME)) as database:
+        write(database, records)

@@ -1,0 +1,69 @@
+// The chosen box: its facts and messages, and the panes that follow it.
+
+import { byId, counted, element } from "/web/page.js";
+import { followBouts } from "./bouts.js";
+import { followHours } from "./hours.js";
+import { isNews, stateOf, total } from "./rows.js";
+import { followSound, setState } from "./spectrogram.js";
+import { followSyntax } from "./syntax.js";
+import { moment, percent, say, sentence, setChildren, setText } from "./words.js";
+
+let following = { key: null, control: new AbortController() };
+
+export function showBox(run, box, isStale) {
+  // After a restart, or with another bird or model, nothing that was drawn still holds.
+  const key = box ? JSON.stringify([run, box.box, box.bird, box.model]) : null;
+  byId("box").hidden = !box;
+  if (key !== following.key) {
+    following.control.abort();
+    following = { key, control: new AbortController() };
+    if (box) follow(box, following.control.signal);
+  }
+  if (!box) return;
+  setState(isStale ? "not live" : stateOf(box));
+  setText(byId("box-name"), `${box.box} · ${box.bird}`);
+  setText(byId("facts"), facts(box).join(" · "));
+  setChildren(byId("messages"), messages(box));
+  setChildren(byId("targets"), Object.entries(box.triggers).map(targetLine));
+}
+
+function follow(box, signal) {
+  followSound(box, signal);
+  followBouts(box, signal);
+  byId("span").hidden = !box.model;
+  setText(byId("syntax-note"), "");
+  for (const pane of ["syntax", "hours"]) {
+    say(
+      byId(pane),
+      box.model ? "Reading…" : "This box has no model, so its song is recorded but not labelled.",
+    );
+  }
+  if (box.model) {
+    followSyntax(box, signal);
+    followHours(box, signal);
+  }
+}
+
+function facts(box) {
+  const song = box.last_song_time ? `last song ${moment(box.last_song_time)}` : "no song yet";
+  if (box.confidence === null) return [song];
+  return [song, `confidence ${box.confidence.toFixed(2)}`, `${percent(box.unknown_share)} unknown`];
+}
+
+function messages(box) {
+  const line = (className, text) => element("p", { className }, sentence(text));
+  const change = box.last_change;
+  return [
+    ...(box.detail ? [line("bad", box.detail)] : []),
+    ...Object.values(box.alerts).map((message) => line("warn", message)),
+    ...(isNews(change) ? [line("faint", `${moment(change.time)}: ${change.message}`)] : []),
+  ];
+}
+
+function targetLine([name, outcomes]) {
+  const parts = Object.entries(outcomes)
+    .sort()
+    .map(([outcome, count]) => `${count.toLocaleString("en")} ${outcome}`);
+  const text = `${counted(total(outcomes), "trigger")} since the start${parts.length ? ": " : ""}${parts.join(", ")}`;
+  return element("p", {}, element("b", {}, name), element("span", { className: "faint" }, text));
+}

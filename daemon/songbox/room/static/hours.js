@@ -1,0 +1,74 @@
+// The hourly plots: songs, entropy and surprise, and the busiest branch points.
+
+import { chip, colourOf } from "/web/labels.js";
+import { byId, element } from "/web/page.js";
+import { themed } from "/web/song.js";
+import { Chart } from "./chart.js";
+import { poll } from "./polling.js";
+import { complainIn, say } from "./words.js";
+
+const pane = byId("hours");
+let plots = null;
+
+export function followHours(box, signal) {
+  let control = null;
+  function start() {
+    control?.abort();
+    control = new AbortController();
+    poll({
+      path: "/api/hours",
+      query: () => ({ box: box.box, count: byId("span").value }),
+      pauseMs: 10_000,
+      signal: AbortSignal.any([signal, control.signal]),
+      show: (answer) => draw((plots = answer)),
+      fail: complainIn(pane),
+    });
+  }
+  signal.addEventListener("abort", () => (plots = null));
+  byId("span").addEventListener("change", start, { signal });
+  start();
+}
+
+function draw({ hours, branch_points, change_times }) {
+  if (!hours.some((hour) => hour.bouts)) return say(pane, "No song in these hours.");
+  const key = (text, colour) => element("span", { style: { color: themed(colour) } }, text);
+  const bits = [
+    { name: "entropy", colour: themed("accent"), values: hours.map((hour) => hour.entropy_bits) },
+  ];
+  const hasBaseline = hours.some((hour) => hour.surprise_bits !== null);
+  if (hasBaseline)
+    bits.push({ name: "surprise", colour: themed("warn"), values: hours.map((hour) => hour.surprise_bits) });
+  const songs = {
+    name: "songs",
+    colour: themed("accent"),
+    values: hours.map((hour) => (hour.heard_s ? hour.bouts : null)),
+  };
+
+  const panels = [
+    { caption: ["Songs"], series: [songs], hasBars: true },
+    {
+      caption: ["Bits per syllable", key("entropy", "accent"), hasBaseline && key("surprise", "warn")],
+      series: bits,
+    },
+    ...branch_points.map(({ context, branches }) => ({
+      caption: [
+        element("span", { className: "clipped" }, `After ${context}`),
+        ...Object.keys(branches).map((label) => chip(label)),
+      ],
+      top: 1,
+      series: Object.entries(branches).map(([name, course]) => ({
+        name,
+        colour: colourOf(name),
+        values: course.map((branch) => branch?.probability ?? null),
+        intervals: course.map((branch) => branch && [branch.low, branch.high]),
+      })),
+    })),
+  ];
+  const canvases = panels.map(() => element("canvas"));
+  const figure = ({ caption }, place) =>
+    element("figure", {}, element("figcaption", {}, ...caption), canvases[place]);
+  pane.replaceChildren(...panels.map(figure));
+  panels.forEach((panel, place) => new Chart(canvases[place], hours, panel).draw(change_times));
+}
+
+new ResizeObserver(() => requestAnimationFrame(() => plots && draw(plots))).observe(pane);

@@ -1,0 +1,134 @@
+"""What the room's page is told, without a browser."""
+
+import io
+import json
+import multiprocessing
+import threading
+import time
+from contextlib import closing
+from datetime import date
+
+import numpy as np
+import psutil
+import pytest
+import soundfile
+from rig import wait_for
+
+from songbox.config import Box
+from songbox.demo import synth
+from songbox.demo.past import make_up_hours
+from songbox.errors import SongboxError
+from songbox.keeping.archive import Archive
+from songbox.keeping.shelf import recordings_before
+from songbox.room import allowance, bouts, clerk, hours, syntax
+from songbox.song import SAMPLE_RATE
+from songbox.store.database import FILE_NAME, Subject, reading
+from songbox.web.routes import Busy
+
+SUBJECT = Subject("box/1 [a]", "../red_12", "0123abcd")
+
+
+@pytest.fixture(scope="module")
+def state_dir(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("state")
+    make_up_hours(folder, SUBJECT, 30, seed=1)
+    make_up_hours(folder, SUBJECT._replace(box="other"), 30, seed=2)
+    return folder
+
+
+def test_the_hourly_plots_have_the_stored_counts_and_the_known_branch(state_dir):
+    plots = json.loads(hours.plots(state_dir, SUBJECT, 48).body)
+    with reading(state_dir / FILE_NAME) as database:
+        onsets = database.execute("SELECT onset_time FROM bouts WHERE box = ?", [SUBJECT.box]).fetchall()
+    edges = [hour["start_time"] for hour in plots["hours"]]
+    counts = np.histogram(onsets, [*edges, edges[-1] + 3600])[0]
+    assert [hour["bouts"] for hour in plots["hours"]] == counts.tolist()
+    assert [hour["heard_s"] for hour in plots["hours"]].count(3600) == 30
+    first = plots["branch_points"][0]
+    assert (first["context"], list(first["branches"])) == ("d", ["e", "f"])
+    measured = [hour["probability"] for hour in first["branches"]["e"] if hour]
+    assert np.mean(measured) == pytest.approx(synth.BRANCH_PROBABILITY, abs=0.06)
+
+
+def test_another_model_keeps_the_songs_but_not_the_grammar(state_dir):
+    retrained = SUBJECT._replace(model="ffff")
+    plots = json.loads(hours.plots(state_dir, retrained, 24).body)
+    assert any(hour["bouts"] for hour in plots["hours"])
+    assert not plots["branch_points"] and not any(hour["entropy_bits"] for hour in plots["hours"])
+    assert json.loads(syntax.diagram(state_dir, retrained).body)["layout"] is None
+    drawn = json.loads(syntax.diagram(state_dir, SUBJECT).body)
+    assert drawn["bouts"] == syntax.MAX_BOUTS
+    assert {node["name"] for node in drawn["layout"]["nodes"]} == {"start", *"abcde", "fg", "end"}
+
+
+def test_song_is_played_from_its_own_box_whether_or_not_the_recording_is_finished(tmp_path):
+    start = time.mktime(date.today().timetuple()) - 1.25  # its song begins after midnight
+    ramp = np.arange(3 * SAMPLE_RATE, dtype=np.int32) // 4
+    with closing(Archive(tmp_path, None)) as archive:
+        takes = [
+            archive.open_take(Box(name, SUBJECT.bird), SUBJECT.model, start + later_s, start + 2)
+            for name, later_s in ((SUBJECT.box, 0), (SUBJECT.box + "_2", 0.5))
+        ]
+        takes[0].add(ramp.astype(np.int16))
+        takes[1].add(-ramp.astype(np.int16))
+        wait_for(lambda: not archive.waiting_samples)
+        unfinished = bouts.sound(tmp_path, SUBJECT, start + 1, start + 2).body
+        for take in takes:
+            take.finish([])
+    assert bouts.sound(tmp_path, SUBJECT, start + 1, start + 2).body == unfinished
+    assert soundfile.info(io.BytesIO(unfinished)).duration == pytest.approx(1 + 2 * bouts.MARGIN_S, abs=0.002)
+    (recording,) = recordings_before(tmp_path, SUBJECT.box, SUBJECT.bird, start + 2, 5)
+    assert recording.read(start + 1, start + 2) * 32768 == pytest.approx(ramp[32_000:64_000], abs=10)
+    for stretch in ((start + 2, start + 9), (start - 9, start - 8), (start + 2, start + 1), (0, 1e10)):
+        with pytest.raises(SongboxError, match="not among the saved"):
+            bouts.sound(tmp_path, SUBJECT, *stretch)
+
+
+def test_the_clerk_comes_when_asked_and_goes_when_idle(state_dir):
+    before = set(multiprocessing.active_children())
+    with closing(clerk.Clerk(state_dir, idle_s=1)) as own:
+        assert set(multiprocessing.active_children()) == before
+        clips = json.loads(own.ask("bouts", SUBJECT).body)
+        assert len(clips) == bouts.SHOWN and not any(clip["is_saved"] for clip in clips)
+        wait_for(lambda: set(multiprocessing.active_children()) <= before)
+        with pytest.raises(SongboxError, match="not among the saved"):
+            own.ask("sound", SUBJECT, 1.0, 2.0)
+
+
+def test_a_stuck_clerk_is_replaced_and_has_only_so_many_waiting(state_dir, monkeypatch):
+    monkeypatch.setattr(clerk, "MAX_WAITING", 1)
+    before, outcomes = set(multiprocessing.active_children()), []
+
+    def ask():
+        try:
+            outcomes.append(own.ask("bouts", SUBJECT))
+        except SongboxError as error:
+            outcomes.append(error)
+
+    with closing(clerk.Clerk(state_dir)) as own:
+        first = own.ask("bouts", SUBJECT)
+        (process,) = set(multiprocessing.active_children()) - before
+        psutil.Process(process.pid).suspend()
+        askers = [threading.Thread(target=ask) for _ in range(2)]
+        for asker in askers:
+            asker.start()
+        wait_for(lambda: outcomes)
+        process.kill()
+        for asker in askers:
+            asker.join()
+    assert isinstance(outcomes[0], Busy) and outcomes[1] == first
+
+
+def test_work_past_the_allowance_is_refused_until_it_has_built_up_again(monkeypatch):
+    clocks = type("Clocks", (), {"wall_s": 0.0, "cpu_s": 0.0})
+    clocks.monotonic, clocks.thread_time = lambda: clocks.wall_s, lambda: clocks.cpu_s
+    monkeypatch.setattr(allowance, "time", clocks)
+    own, refused = allowance.Allowance(), 0
+    for _ in range(10_000):
+        clocks.wall_s += 0.001
+        try:
+            with own.spending():
+                clocks.cpu_s += 0.001
+        except Busy:
+            refused += 1
+    assert refused and clocks.cpu_s == pytest.approx(allowance.SHARE * 10 + allowance.SAVED_S, abs=0.01)
