@@ -93,7 +93,7 @@ def test_a_loop_keeps_time_through_a_stall_and_sigterm_flushes(tmp_path):
         assert rig.metric("songbox_lost_seconds_total", box="box1") == gap["lost_samples"] / 32_000 > 3
         rig.expect("bout", box="box1", count=len(rig.select("bout", box="box1")) + 1)
         rig.expect("syllable", box="box1", count=len(rig.select("syllable", box="box1")) + 2)
-        children = psutil.Process(rig.process.pid).children()
+        children = psutil.Process(rig.process.pid).children(recursive=True)
         rig.stop()
     wait_for(lambda: all(map(is_gone, children)))
 
@@ -137,7 +137,7 @@ def test_listen_prints_events_and_capture_dies_with_the_daemon(tmp_path):
             write_config(tmp_path, [box("b", file="a.wav")], state_dir="other", publish=rig.config.publish),
         )
         assert (other.returncode, "`publish`: cannot serve" in other.stderr) == (1, True)
-        children = psutil.Process(rig.process.pid).children()
+        children = psutil.Process(rig.process.pid).children(recursive=True)
         rig.process.kill()
         wait_for(lambda: children and all(map(is_gone, children)))
 

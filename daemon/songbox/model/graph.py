@@ -54,11 +54,15 @@ def take_apart(network: bytes) -> Graph:
         for value in graph.input
         if value.name.startswith(CACHE)
     }
-    weights = {}
+    weights, place = {}, 0
     for tensor in [tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT]:
         weight = onnx.numpy_helper.to_array(tensor)
         if weight.ndim < 2 or weight.shape[0] != 1 or not np.isfinite(weight).all():
             raise ValueError(f"the weight {tensor.name} is not finite, or has no box axis")
+        # A view of the same bytes in the network, so that a model holds its weights once.
+        if (found := network.find(weight.tobytes(), place)) >= 0:
+            weight = np.frombuffer(network, np.float32, weight.size, found).reshape(weight.shape)
+            place = found + weight.nbytes
         weights[tensor.name] = weight
         # The last axis is left open: in the heads it is the number of classes.
         shape = [BOXES, *weight.shape[1:-1], None]
