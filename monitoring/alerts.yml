@@ -18,6 +18,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot write to its disk, and is holding song in memory."
+      - alert: SongboxDatabaseDamaged
+        expr: songbox_database_damaged == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has set a damaged database aside, and begun a new one."
       - alert: SongboxDiskNearlyFull
         expr: songbox_disk_free_bytes < 10e9
         for: 5m
@@ -44,6 +49,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.box }} ({{ $labels.bird }}) is recorded but not labelled. Mend its model and reload."
+      - alert: SongboxBadBaseline
+        expr: songbox_alert{alert="bad_baseline"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) cannot use its baseline. Mend the file and reload."
       - alert: SongboxNoFeedback
         expr: songbox_alert{alert="no_feedback"} == 1
         for: 1m

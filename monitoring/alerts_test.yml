@@ -207,3 +207,24 @@ tests:
           - exp_labels: {box: box1, bird: finch, target: e, severity: warning}
             exp_annotations:
               summary: box1 (finch) missed over 5% of the playbacks of e.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="bad_baseline",box="box1",bird="finch"}
+        values: 0x10 1x10
+      - series: songbox_database_damaged{instance="rig1"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxBadBaseline}
+      - {eval_time: 10m, alertname: SongboxDatabaseDamaged}
+      - eval_time: 20m
+        alertname: SongboxBadBaseline
+        exp_alerts:
+          - exp_labels: {alert: bad_baseline, box: box1, bird: finch, severity: warning}
+            exp_annotations:
+              summary: box1 (finch) cannot use its baseline. Mend the file and reload.
+      - eval_time: 20m
+        alertname: SongboxDatabaseDamaged
+        exp_alerts:
+          - exp_labels: {instance: rig1, severity: critical}
+            exp_annotations:
+              summary: rig1 has set a damaged database aside, and begun a new one.

@@ -83,6 +83,15 @@ def test_triggers_are_published_stored_replayed_and_exported_as_rehearsed(tmp_pa
     rows = list(csv.DictReader(songbox("export", config, "--what", "triggers").stdout.splitlines()))
     assert [int(row["serial"]) for row in rows] == [each["serial"] for each in triggers]
     assert {row["target"] for row in rows} == {'\'=high "e"', "caught"}
+    rows = list(csv.DictReader(songbox("export", config, "--what", "renditions").stdout.splitlines()))
+    escapes = rig.select("escape", target="low")
+    assert len(rows) == len(triggers) + len(escapes)
+    assert (
+        [float(row["pitch_hz"]) for row in rows if row["outcome"] == "escape"]
+        == [each["pitch_hz"] for each in escapes]
+        == [each["pitch_hz"] for each in triggers if each["pitch_hz"]]
+    )
+    assert "target low: d e; pitch below 500 Hz at 10 to 26 ms; 0% catch" in songbox("check", config).stdout
     assert songbox("rehearse", config, path, "--out", tmp_path / "cases.csv").returncode == 0
     with (tmp_path / "cases.csv").open() as file:
         rehearsed = [row for row in csv.DictReader(file) if row["outcome"] != "escape"]
@@ -151,6 +160,12 @@ def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_pat
     assert kept["d"] and kept["e"] <= sum(each["label"] == "e" and not each["masked"] for each in fed)
 
 
+def loop_of(rig):
+    children = psutil.Process(rig.process.pid).children(recursive=True)
+    (loop,) = (each for each in children if any("onnxruntime" in part.path for part in each.memory_maps()))
+    return loop
+
+
 def test_a_loop_that_was_held_up_plays_nothing_late_and_one_that_dies_comes_back(tmp_path):
     soundfile.write(path := tmp_path / "song.wav", SONG[8000:-8000], 32_000)
     target = {"name": "t", "pattern": ".", "play": "pulse", "output_device": CARD, "output_channel": 1}
@@ -163,10 +178,7 @@ def test_a_loop_that_was_held_up_plays_nothing_late_and_one_that_dies_comes_back
         Rig(tmp_path, boxes, env) as rig,
     ):
         rig.expect("trigger", outcome="played")
-        children = psutil.Process(rig.process.pid).children()
-        (loop,) = (
-            each for each in children if any("onnxruntime" in part.path for part in each.memory_maps())
-        )
+        loop = loop_of(rig)
         rig.expect_more("syllable", label="b")
         loop.send_signal(signal.SIGSTOP)
         rig.expect_more("syllable", count=2)  # the daemon does not wait for it
@@ -197,6 +209,32 @@ def test_a_loop_that_was_held_up_plays_nothing_late_and_one_that_dies_comes_back
         "listening",
         "stopped",
     }
+
+
+def test_caps_and_refractory_times_outlast_a_reload_and_a_death(tmp_path):
+    soundfile.write(path := tmp_path / "song.wav", SONG[8000:-8000], 32_000)
+    once = {"name": "once", "pattern": ".", "play": "pulse", "output_device": CARD, "output_channel": 1}
+    once |= {"max_delay_ms": 500, "max_per_minute": 1}
+    rare = {"name": "rare", "pattern": ".", "refractory_ms": 600_000}
+    with (
+        private_env() as env,
+        jack_server(env, 32_000, PERIOD, timeout_ms=100),
+        booth(tmp_path, env, np.zeros((PERIOD, 1)), 32_000, PERIOD),
+        Rig(tmp_path, [box("box1", file=path, loop=True, target=[once, rare])], env) as rig,
+    ):
+        rig.expect("trigger", outcome="played")
+        rig.reload([box("box1", file=path, loop=True, target=[rare, once | {"pattern": "!a"}])])
+        rig.expect("trigger", pattern="!a", outcome="capped")
+        (loop := loop_of(rig)).parent().kill()  # the fork server, whose workers go on
+        rig.expect_more("trigger", count=3)
+        assert "died" not in rig.log
+        loop.kill()
+        wait_for(lambda: "its process died" in rig.log)
+        rig.expect_more("trigger", outcome="capped")
+        rig.stop()
+    assert len(rig.select("trigger", target="rare")) == 1
+    played = [each["decided_sample"] for each in rig.select("trigger", outcome="played")]
+    assert all(b - a >= 60 * 32_000 for a, b in pairwise(played))
 
 
 def test_a_bad_target_is_refused_before_the_start(tmp_path):

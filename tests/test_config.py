@@ -68,6 +68,7 @@ def test_defaults_are_loopback_and_paths_count_from_the_file(tmp_path):
         (TARGET + TARGET.removeprefix(BOX), "[[box.target]] 2 (t): an earlier target has the same `name`"),
         (TARGET + "catch_share = 10", "[[box.target]] 1: `catch_share` is not valid; give the share"),
         (TARGET + "pitch_above_hz = 2000", "`pitch_window_ms` is missing"),
+        (TARGET + "pitch_window_ms = [8, 12]\npitch_above_hz = 600", "make it over 5.0 ms long"),
         (TARGET + "pitch_above_hz = 2.4", "`pitch_above_hz` is not valid; give a pitch in Hz"),
         (TARGET + "pitch_window_ms = [0.01, 0.03]", "`pitch_window_ms` is not valid"),
         (TARGET + "pitch_window_ms = [10, nan]", "`pitch_window_ms` is not valid"),

@@ -16,14 +16,15 @@ from songbox.analysis import fit_baseline, read_songs
 from songbox.config import load_config
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
-from songbox.errors import SongboxError
 from songbox.events import BoutEvent, SyllableEvent
 from songbox.grammar.bouts import describe
 from songbox.grammar.counts import count_songs
 from songbox.grammar.periods import minute_start
 from songbox.grammar.songs import song_of
 from songbox.live.preflight import prepare
+from songbox.live.settling import settle
 from songbox.model import load_model
+from songbox.store.baselines import Checkpoint
 from songbox.store.database import Increment, Subject
 from songbox.store.writer import Store
 
@@ -127,10 +128,41 @@ def test_a_chosen_baseline_takes_over_at_a_reload(tmp_path):
     assert_live_equals_offline(rig, offline(tmp_path, "--baseline", chosen), started - 1000)
 
     (tmp_path / "other.json").write_text(chosen.read_text().replace('"a"', '"z"'))
+    assert offline(tmp_path, "--bird", BIRD)["bird"] == BIRD
+    (tmp_path / "named.json").write_bytes(msgspec.json.encode({"bird": "another", "baseline": baseline}))
     for boxes, message in [
         ([box("box1", file=file, baseline="other.json")], "labels that the box's model lacks"),
         ([box(name, file=file, baseline=chosen) for name in "ab"], "is the baseline of bird of a"),
         ([box("box1", file=file, baseline=file)], "holds no baseline"),
+        ([box("box1", file=file, baseline="named.json")], f"is the baseline of another, not {BIRD}"),
     ]:
-        with pytest.raises(SongboxError, match=f"`baseline`: .*{message}"):
-            prepare(load_config(write_config(tmp_path, boxes)))
+        (fault,) = prepare(load_config(write_config(tmp_path, boxes))).bad_baselines.values()
+        assert message in fault
+
+
+def test_an_hour_that_ended_while_the_daemon_was_down_is_completed_once(tmp_path):
+    store_song(tmp_path, days_ago(3), chance=0.5)
+    last = max(stored(tmp_path, "hours"), key=lambda row: row["start_time"])
+    for expected in ([(last["start_time"], last["bouts"])], []):
+        with Rig(tmp_path, [box("box1", file=song_file(tmp_path / "a.wav", 1))]) as rig:
+            assert rig.wait() == 0
+        hours = [each for each in rig.select("grammar", complete=True) if each["end_time"] < days_ago(1)[0]]
+        assert [(each["start_time"], each["bouts"]) for each in hours] == expected
+
+
+def test_the_test_for_changes_follows_a_bird_but_is_not_shared_by_two_boxes(tmp_path):
+    store_song(tmp_path, days_ago(5), chance=0.1)
+    baseline = fit_baseline(read_songs(tmp_path / "state"))
+    store_song(tmp_path, days_ago(4), chance=0.9)
+
+    def settled(twins):
+        return settle(store, Subject("box2", BIRD, model), twins, baseline, baseline, 0, ("", 0))
+
+    model = load_model(MODEL_PATH).hash
+    with closing(Store(tmp_path / "state")) as store:
+        moved = settled([])
+        assert moved.changes and not settled(["box1"]).changes
+        state = msgspec.json.encode(moved.detector.state)
+        store.save(Checkpoint(BIRD, model, baseline.id, moved.tested_until, state, "box1"))
+        assert not settled([]).changes
+        assert settled(["box1"]).tested_until == baseline.end_time < moved.tested_until

@@ -56,6 +56,14 @@ def test_a_rehearsal_counts_hits_misses_and_false_triggers_against_the_labels(tm
     )
 
 
+def test_a_range_is_suggested_only_where_the_pitch_jumps(tmp_path):
+    synth.write_recording(tmp_path / "song/a.wav", AUDIO, TRUTH)
+    steady, mixed = (
+        run("rehearse", MODEL_PATH, tmp_path / "song", "--pattern", each) for each in ("d e", ".")
+    )
+    assert "another octave; try --pitch-range-hz" in mixed and "another octave" not in steady
+
+
 def test_a_threshold_is_chosen_on_yesterdays_song(tmp_path):
     target = {"name": "low", "pattern": "d e", "pitch_window_ms": [10, 26], "pitch_below_hz": 500}
     config = write_config(

@@ -1,3 +1,4 @@
+import resource
 import sqlite3
 from contextlib import closing
 
@@ -82,12 +83,46 @@ def test_records_that_were_dropped_are_an_error(tmp_path, monkeypatch):
         store.close()
 
 
-def test_a_newer_or_foreign_store_is_refused_and_left_alone(tmp_path):
-    path = tmp_path / "songbox.sqlite"
-    with closing(sqlite3.connect(path)) as database:
+def test_a_newer_store_is_refused_and_left_alone(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "songbox.sqlite")) as database:
         database.execute("PRAGMA user_version = 99")
-    for content, message in [(path.read_bytes(), "schema version 99"), (b"notes" * 99, "not a database")]:
-        path.write_bytes(content)
-        with pytest.raises(SongboxError, match=message):
-            Store(tmp_path)
-        assert path.read_bytes() == content
+    content = path.read_bytes()
+    with pytest.raises(SongboxError, match="schema version 99"):
+        Store(tmp_path)
+    assert path.read_bytes() == content
+
+
+def test_a_run_starts_on_a_full_disk_and_is_stored_once_there_is_room(tmp_path):
+    with closing(Store(tmp_path / "state")) as store:
+        store.save(syllable(store.run, 1))
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, usual[1]))
+    try:
+        store = Store(tmp_path / "state")
+        store.save(syllable(store.run, 1))
+        fault = store.fault
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    store.close()
+    assert fault and not store.damage
+    assert [len(stored(tmp_path, table)) for table in ("runs", "syllables")] == [2, 2]
+
+
+@pytest.mark.parametrize("table", ["sqlite_master", "hours"])  # found at the start, and at a later write
+def test_a_damaged_store_is_set_aside_whole(tmp_path, table):
+    Store(tmp_path / "state").close()
+    with closing(sqlite3.connect(path := tmp_path / "state/songbox.sqlite")) as database:
+        (page,) = database.execute(
+            "SELECT rootpage FROM sqlite_master WHERE name = ?", [table]
+        ).fetchone() or [1]
+    with path.open("r+b") as file:
+        file.seek(4096 * (page - 1))
+        file.write(scrawl := b"scrawl" * 500)
+    with closing(Store(path.parent)) as store:
+        store.save(Increment(BIRD, NOON, BOUT), syllable(store.run, 1))
+        wait_for(lambda: not store.backlog)
+        (kept,) = path.parent.glob("songbox-damaged-*.sqlite")
+        assert kept.name in store.damage and scrawl in kept.read_bytes()
+        kept.rename(tmp_path / "kept")
+        wait_for(lambda: not store.damage)
+    assert history(store).hours == {NOON: BOUT} and len(stored(tmp_path, "syllables")) == 1

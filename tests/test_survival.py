@@ -151,6 +151,26 @@ def test_a_bad_model_at_the_start_costs_no_recording(tmp_path):
     assert any(path.match("unlucky/*/*_unlabelled.wav") for path in saved_song(tmp_path))
 
 
+def test_a_damaged_database_and_baseline_at_the_start_cost_no_song(tmp_path):
+    (tmp_path / "state").mkdir()
+    (tmp_path / "state/songbox.sqlite").write_bytes(damaged := b"scrawl" * 999)
+    (tmp_path / "before.json").write_text("{")
+    soundfile.write(tmp_path / "slow.wav", np.zeros(16_000), 16_000)
+    boxes = [
+        box("box1", file=song_file(tmp_path / "a.wav", 2), loop=True, baseline="before.json"),
+        box("slow", file="slow.wav"),
+    ]
+    with Rig(tmp_path, boxes) as rig:
+        rig.expect("bout")
+        assert rig.alerts("box1") == {"bad_baseline"} and rig.metric("songbox_database_damaged") == 1
+        assert "the database was damaged" in rig.get("/healthz")[1]
+        rig.stop()
+    assert "box slow: its input holds sound up to 7200 Hz" in rig.log and "box1: its input" not in rig.log
+    assert len(stored(tmp_path, "syllables")) == len(rig.select("syllable")) and saved_song(tmp_path)
+    assert [path.read_bytes() for path in tmp_path.glob("state/songbox-damaged-*.sqlite")] == [damaged]
+    assert "earlier records are in" in songbox("export", tmp_path / "songbox.toml").stderr
+
+
 def test_a_stepped_clock_and_summer_time_neither_lose_nor_double_an_hour(tmp_path):
     spring, autumn = (datetime(2026, *day, 1, tzinfo=UTC).timestamp() for day in ((3, 29), (10, 25)))
     clock = WrongClock(tmp_path, spring - 1800)

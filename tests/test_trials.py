@@ -32,8 +32,8 @@ MODEL = load_model(MODEL_PATH)
 NOISE = {"play": "noise", "output_device": "card", "output_channel": 1}
 
 
-def aim(pattern="a", **keys):
-    return make_aim(Target("t", pattern, **keys), MODEL)
+def aim(pattern="a", name="t", **keys):
+    return make_aim(Target(name, pattern, **keys), MODEL)
 
 
 def sing(trials, onsets_ms, pitches_hz=(), start_ms=0, outcome="played"):
@@ -70,6 +70,13 @@ def test_catch_trials_take_their_share_and_are_refractory_too():
     assert counts["catch"] == pytest.approx(60, abs=15)
 
 
+def test_targets_on_one_syllable_have_the_same_catch_trials():
+    ttl = NOISE | {"play": "pulse", "output_channel": 2}
+    aims = [aim(**NOISE, catch_share=0.3), aim(name="ttl", **ttl, catch_share=0.3)]
+    trials = sing(Trials(aims), range(500, 50_500, 500))
+    assert outcomes(trials[::2]) == outcomes(trials[1::2]) and set(outcomes(trials)) == {"catch", "played"}
+
+
 def test_the_rate_is_capped_in_sounds_and_in_seconds_of_each_minute():
     def played_ms(onsets_ms, **keys):
         trials = sing(Trials([aim(**NOISE, **keys)]), onsets_ms)
@@ -88,7 +95,8 @@ def test_nothing_is_played_just_after_a_gap():
 
 
 def test_a_sound_cannot_trigger_the_next_but_one_that_was_not_played_masks_nothing():
-    onsets_ms, aims = [500, 560, 620], [aim(**NOISE), aim(**NOISE | {"play": "pulse", "output_channel": 2})]
+    ttl = aim(name="ttl", **NOISE | {"play": "pulse", "output_channel": 2})
+    onsets_ms, aims = [500, 560, 620], [aim(**NOISE), ttl]
     trials = sing(Trials(aims), onsets_ms)
     assert [(trial.aim, trial.early.onset_sample // 32, bool(trial.mask)) for trial in trials] == [
         (0, 500, True),

@@ -11,7 +11,6 @@ import pytest
 from rig import ROOT, stored
 
 from songbox.analysis import read_songs
-from songbox.errors import SongboxError
 from songbox.events import ReplayRequest
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import hour_start
@@ -50,6 +49,7 @@ def old(tmp_path):
                 insert("syllables", *own, place, place, label, 0.9, *edges(place, place))
         insert("bouts", *own, 1, 10, json.dumps(LABELS), *edges(2, 9))
         insert("changes", *own, 1, 11, NOON, NOON, "a", "b", 0.5, 0.9, 40, "base", "m")
+        insert("detectors", "bird", "m", "base", NOON, "{}")
         repeats = [{"label": label, "mean_length": 1, "lengths": {"1": 4}} for label in "ab"]
         counts = 1, "{}", "{}", 1.0, 0.0, None, json.dumps(CONTEXTS), json.dumps({"repeats": repeats})
         insert("hours", "box1", "bird", "m", NOON, NOON + 3600, 60.0, *counts)
@@ -63,7 +63,7 @@ def exported(path, table):
 
 def test_readers_see_an_old_database_as_a_new_one_and_leave_it_alone(old, tmp_path):
     before, columns = old.read_bytes(), list(stored(tmp_path, "syllables")[0])
-    seen = {table: exported(old, table) for table in ("syllables", "statuses", "changes", "triggers")}
+    seen = {table: exported(old, table) for table in ("syllables", "statuses", "changes", "renditions")}
     songs = read_songs(old)
     assert old.read_bytes() == before
     assert [list(song.labels) for song in songs] == [LABELS] * 2
@@ -80,7 +80,7 @@ def test_the_daemon_upgrades_it_whole_and_goes_on_counting(old, tmp_path):
     with closing(Store(old.parent)) as store:
         store.save(Increment(subject, NOON, Counts(heard_s=5.0)))
         replayed = missed_events(store, ReplayRequest((store.run, 1)))
-    for table in ("syllables", "bouts", "statuses", "changes"):
+    for table in ("syllables", "bouts", "statuses", "changes", "detectors"):
         after = stored(tmp_path, table)
         assert all(row.items() <= new.items() for row, new in zip(before[table], after, strict=False))
         assert len(after) == len(before[table]) + (table == "bouts")
@@ -95,6 +95,6 @@ def test_an_upgrade_that_fails_changes_nothing(old, tmp_path):
     with closing(sqlite3.connect(old)) as database:
         database.execute("CREATE TABLE triggers (mine)")
     before = stored(tmp_path, "syllables")
-    with pytest.raises(SongboxError, match="triggers already exists"):
-        Store(old.parent)
+    with closing(Store(old.parent)) as store:
+        assert "triggers already exists" in store.fault
     assert stored(tmp_path, "syllables") == before

@@ -16,6 +16,7 @@ Bits = Annotated[float, Meta(ge=0)]
 State = Literal["starting", "listening", "gap", "lost", "ended", "stopped"]
 Alert = Literal[
     "bad_model",
+    "bad_baseline",
     "dead_microphone",
     "clipping",
     "not_singing",
@@ -75,8 +76,8 @@ class EarlyEvent(Event, tag="early", frozen=True):
     model: ModelHash
 
 
-class TriggerEvent(Event, tag="trigger", frozen=True):
-    """A target has been met."""
+class Rendition(Event, frozen=True):
+    """A syllable that fits a target's pattern, with the rule at the time."""
 
     target: str
     label: str
@@ -86,14 +87,23 @@ class TriggerEvent(Event, tag="trigger", frozen=True):
     onset_time: Time
     decided_time: Time
     pitch_hz: float | None
-    catch: bool
-    outcome: Outcome
-    played_sample: Annotated[Sample, Meta(description="When the sound reached the output.")] | None
     early_seq: EarlySeq | None
     pattern: str
     pitch_above_hz: float | None
     pitch_below_hz: float | None
     model: ModelHash
+
+
+class TriggerEvent(Rendition, tag="trigger", frozen=True):
+    """A target has been met."""
+
+    catch: bool
+    outcome: Outcome
+    played_sample: Annotated[Sample, Meta(description="When the sound reached the output.")] | None
+
+
+class EscapeEvent(Rendition, tag="escape", frozen=True):
+    """A syllable fits a target's pattern, but not its pitch rule."""
 
 
 class BoutEvent(Event, tag="bout", frozen=True):
@@ -208,6 +218,7 @@ class StatusEvent(Event, tag="status", frozen=True):
 EVENT_TYPES: tuple[type[Event], ...] = (
     EarlyEvent,
     TriggerEvent,
+    EscapeEvent,
     SyllableEvent,
     BoutEvent,
     GrammarEvent,

@@ -7,6 +7,7 @@ import typer
 
 from songbox.cli.faults import Faults
 from songbox.cli.offline import ChannelOption
+from songbox.cli.overwriting import check_output
 from songbox.cli.rig import DEFAULT_CONFIG
 from songbox.cli.terminal import printable, show_warnings
 
@@ -52,14 +53,13 @@ def rehearse(
     """Try targets on recordings: hits, misses, false triggers, timing and pitch. Nothing is played."""
     import msgspec
 
-    from songbox.cli.grammar import _check_output
     from songbox.rehearsal import run
     from songbox.rehearsal.cast import Choice, choose
     from songbox.rehearsal.figures import COLUMNS, sum_up, write_cases
     from songbox.rehearsal.report import describe
 
     show_warnings()
-    _check_output(out, ",".join(COLUMNS))
+    check_output(out, ",".join(COLUMNS))
     keys = {
         "pattern": pattern,
         "pitch_window_ms": pitch_window_ms,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from songbox.cli.overwriting import check_output
 from songbox.cli.terminal import printable, show_warnings
 from songbox.errors import SongboxError
 
@@ -53,9 +54,9 @@ def grammar(
     from songbox.times import parse_time
 
     show_warnings()
-    _check_output(out, "<!doctype html>")
-    _check_output(traces, "song,recording,")
-    usual = read_baseline(baseline) if baseline else baseline_days
+    check_output(out, "<!doctype html>")
+    check_output(traces, "song,recording,")
+    usual = read_baseline(baseline, bird) if baseline else baseline_days
     start = None if since is None else parse_time(since)
     end = None if until is None else parse_time(until, end_of_day=True)
     songs, heard_s = read_songs(source, bird, start, end), read_heard(source, bird, start, end)
@@ -64,7 +65,7 @@ def grammar(
     except SongboxError as error:
         raise SongboxError(f"{source}: {error}") from error
     if as_json:
-        typer.echo(msgspec.json.encode(analysis))
+        typer.echo(msgspec.json.encode({"bird": bird, **msgspec.structs.asdict(analysis)}))
     else:
         _print_summary(analysis)
     if out:
@@ -75,18 +76,6 @@ def grammar(
         if not analysis.history_network:
             raise SongboxError(f"{traces}: not written, as there are too few songs to choose a time constant")
         write_traces(traces, songs, analysis.history_network.tau_s)
-
-
-def _check_output(path: Path | None, opening: str) -> None:
-    """Before the work, and so that a slip of the hand cannot replace someone's labels."""
-    if path and not path.parent.is_dir():
-        raise SongboxError(f"{path}: there is no folder {path.parent}")
-    if path and path.exists():
-        if not path.is_file():
-            raise SongboxError(f"{path}: is not a file; give the name of the file to write")
-        with path.open("rb") as file:
-            if file.read(len(opening)) not in (b"", opening.encode()):
-                raise SongboxError(f"{path}: holds something else; choose another name, or delete it")
 
 
 def _print_summary(analysis: "Analysis") -> None:

@@ -89,7 +89,7 @@ def _armed(status: dict[str, Any]) -> str:
 
 
 class _Printer:
-    """A line for each syllable, trigger, bout, finished hour and change of grammar or state."""
+    """A line for each syllable, trigger, escape, bout, finished hour and change of grammar or state."""
 
     def __init__(self) -> None:
         self._states: dict[tuple[str, str], tuple[str, ...]] = {}
@@ -101,12 +101,10 @@ class _Printer:
                 when = event["onset_time"]
                 text = f"{event['label']:<3} {duration_ms:4.0f} ms  confidence {event['confidence']:.2f}"
                 text += "  masked" * event.get("masked", False)  # an older daemon has no such field
-            case "trigger":
+            case "trigger" | "escape":
                 pitch = f"  {event['pitch_hz']:.0f} Hz" if event["pitch_hz"] else ""
-                when, text = (
-                    event["decided_time"],
-                    f"{event['label']:<3} {event['target']}{pitch}  {event['outcome']}",
-                )
+                when = event["decided_time"]
+                text = f"{event['label']:<3} {event['target']}{pitch}  {event.get('outcome', '')}".rstrip()
             case "bout":
                 when, text = event["onset_time"], " ".join(event["labels"])
             case "grammar" if event["complete"]:

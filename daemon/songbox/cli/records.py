@@ -23,6 +23,7 @@ class Rows(enum.StrEnum):
     statuses = enum.auto()
     changes = enum.auto()
     triggers = enum.auto()
+    renditions = enum.auto()
 
 
 def export(
@@ -39,6 +40,7 @@ def export(
     """Print stored syllables, bouts, triggers or hours as CSV. Their labels are the model's."""
     from songbox.config import load_config
     from songbox.store import export as csv
+    from songbox.store.damage import damage_notice
     from songbox.store.database import FILE_NAME
     from songbox.times import parse_time
 
@@ -49,6 +51,8 @@ def export(
     path = Path(load_config(config).state_dir, FILE_NAME)
     with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out:
         count = csv.export(path, what.value, bird, start, end, out)
+    if notice := damage_notice(path):
+        typer.echo(printable(f"songbox: warning: {notice}"), err=True)
     if not count:
         typer.echo(f"songbox: warning: no {what.value} in that time", err=True)
 

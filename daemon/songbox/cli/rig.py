@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from songbox.cli.offline import ChannelOption
+from songbox.cli.terminal import printable
 from songbox.errors import SongboxError
 
 ConfigArgument = Annotated[Path, typer.Argument(metavar="[CONFIG]", help="The config file.")]
@@ -14,14 +15,16 @@ DEFAULT_CONFIG = Path("songbox.toml")
 
 
 def devices() -> None:
-    """List the sound cards that can record."""
+    """List the sound cards that can record, and those that can play."""
     from songbox.capture.devices import list_devices
 
-    found = list_devices()
-    for device in found:
-        typer.echo(f"{device.name!r}: {device.channels} inputs, {device.default_rate} Hz by default")
-    if not found:
-        typer.echo("No free sound card can record. A card that another program is using is not listed.")
+    for side in ("input", "output"):
+        found = list_devices(side)
+        for device in found:
+            typer.echo(f"{device.name!r}: {device.channels} {side}s, {device.default_rate} Hz by default")
+        if not found:
+            verb = "record" if side == "input" else "play"
+            typer.echo(f"No free sound card can {verb}. A card that another program is using is not listed.")
 
 
 def init(config: ConfigArgument = DEFAULT_CONFIG) -> None:
@@ -81,15 +84,18 @@ def _check_config(config: Path) -> None:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise SongboxError(f"{config}: `state_dir`: {nearest} is not a folder that you can write to")
     prepared = prepare(loaded)
-    if prepared.bad_models:
-        faults = prepared.bad_models.items()
-        raise SongboxError("\n".join(f"box {name}: `model`: {fault}" for name, fault in faults))
+    faults = [f"box {name}: `model`: {fault}" for name, fault in prepared.bad_models.items()]
+    faults += [f"box {name}: `baseline`: {fault}" for name, fault in prepared.bad_baselines.items()]
+    if faults:
+        raise SongboxError("\n".join(faults))
     for box in loaded.box:
         model = prepared.models.get(box.name)
         labels = f"{len(model.manifest.labels)} classes" if model else "no model, so only recorded"
         typer.echo(
             f"{box.name}: {box.bird}, {labels}, from {box.file or f'{box.device}, channel {box.channel}'}"
         )
+        for aim in prepared.aims.get(box.name, []):
+            typer.echo(printable(f"  target {aim.target.name}: {aim.describe()}"))
     for line in (f"provider: {prepared.recogniser.provider}", *prepared.advice):
         typer.echo(line)
     if prepared.absent_cards:

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from songbox.config.messages import explain
-from songbox.config.tables import MAX_BOXES_WITH_TARGETS, NOISE, PULSE, Box, Config, Target
+from songbox.config.tables import MAX_BOXES_WITH_TARGETS, MIN_PERIODS, NOISE, PULSE, Box, Config, Target
 from songbox.errors import SongboxError
 from songbox.times import DailySpan
 
@@ -168,6 +168,10 @@ def _bad_pitch(target: Target) -> str | None:
         return "`pitch_window_ms` is not valid; give a start and an end, 4 to 64 ms apart and up to 500"
     if not all(low < hz < high for hz in thresholds):
         return f"the pitch threshold is outside `pitch_range_hz`, {low:g} to {high:g}; change one of them"
+    if thresholds and end - start < (needed_ms := 1000 * MIN_PERIODS / thresholds[0]):
+        return (
+            f"`pitch_window_ms` is too short for {thresholds[0]:g} Hz; make it over {needed_ms:.1f} ms long"
+        )
     if len(thresholds) == 2 and thresholds[0] >= thresholds[1]:
         return "no pitch is both over `pitch_above_hz` and under `pitch_below_hz`; give each its own target"
     return None

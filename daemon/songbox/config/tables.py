@@ -12,6 +12,8 @@ MAX_CHANNELS = 256
 MAX_TARGETS = 8
 MAX_BOXES_WITH_TARGETS = 64
 MAX_SOUND_MS = 2000
+LOWEST_HZ, HIGHEST_HZ = 200, 12_000
+MIN_PERIODS = 3  # of a pitch, in its window
 NOISE, PULSE = "noise", "pulse"
 
 _PRINTABLE = r"^(?![\s\S]*[\x00-\x1f\x7f-\x9f])"
@@ -27,7 +29,7 @@ def _number(low: float, high: float, unit: str) -> Meta:
 
 
 Card = Annotated[str, _text("a card's name from `songbox devices` in quotes, never its number")]
-Hertz = Annotated[float, _number(200, 12_000, "a pitch in Hz")]
+Hertz = Annotated[float, _number(LOWEST_HZ, HIGHEST_HZ, "a pitch in Hz")]
 Lights = Annotated[str, _text('the hours of light in quotes, such as "07:00-21:00"')]
 Hours = Annotated[float, Meta(gt=0, le=10_000, description="a number of hours above 0")]
 KeyFile = Annotated[str, _text("the path of a key file from `songbox keys`, in single quotes")]

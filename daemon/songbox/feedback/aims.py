@@ -29,6 +29,25 @@ class Aim(NamedTuple):
         """A pulse is taken to go to a wire, and any other sound to a loudspeaker."""
         return self.target.play != PULSE if self.target.masks is None else self.target.masks
 
+    @property
+    def output(self) -> tuple[str | None, int | None]:
+        return self.target.output_device, self.target.output_channel
+
+    def describe(self) -> str:
+        """What the bird is in for, with the defaults spelt out."""
+        target, parts = self.target, [self.target.pattern]
+        if target.pitch_window_ms:
+            sides = {"above": target.pitch_above_hz, "below": target.pitch_below_hz}
+            rule = " and ".join(f"{side} {hz:g} Hz" for side, hz in sides.items() if hz) or "measured"
+            parts.append("pitch {} at {:g} to {:g} ms".format(rule, *target.pitch_window_ms))
+        parts.append(f"{100 * target.catch_share:g}% catch trials")
+        if not target.play:
+            return "; ".join([*parts, "plays nothing"])
+        length_ms, peak_dbfs = 1000 * len(self.sound) / SAMPLE_RATE, 20 * np.log10(np.abs(self.sound).max())
+        sound = f"plays {Path(target.play).name}, {length_ms:.0f} ms at {peak_dbfs:.0f} dBFS"
+        output = f"on {target.output_device}, channel {target.output_channel}"
+        return "; ".join([*parts, f"{sound}, {output}, up to {target.max_per_minute} a minute"])
+
 
 def to_samples(ms: float) -> int:
     return round(ms * SAMPLE_RATE / 1000)

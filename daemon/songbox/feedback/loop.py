@@ -14,6 +14,7 @@ from songbox.capture.streams import hurry
 from songbox.capture.worker import Report
 from songbox.events import Outcome
 from songbox.feedback.aims import Aim
+from songbox.feedback.ledger import Ledger
 from songbox.feedback.shared import Cue, Parcel, Vitals
 from songbox.feedback.trials import Trial, Trials
 from songbox.song import SAMPLE_RATE
@@ -56,9 +57,9 @@ class Wiring(NamedTuple):
     vitals: Vitals
 
 
-def close_loop(news: Connection, wiring: Wiring, report: Report) -> None:
+def close_loop(news: Connection, ledgers: Parcel[list[Ledger]], wiring: Wiring, report: Report) -> None:
     """Sends (box, Early or Trial) pairs down `news`, until it is told to stop."""
-    loop, vitals = _Loop(wiring, news), wiring.vitals
+    loop, vitals = _Loop(wiring, ledgers.open(), news), wiring.vitals
     hurry()
     while not vitals.is_stopping:
         vitals.beat = time.monotonic()
@@ -71,7 +72,7 @@ def close_loop(news: Connection, wiring: Wiring, report: Report) -> None:
 
 
 class _Loop:
-    def __init__(self, wiring: Wiring, news: Connection) -> None:
+    def __init__(self, wiring: Wiring, ledgers: list[Ledger], news: Connection) -> None:
         from songbox.recogniser import Recogniser
 
         self._boxes, self._ring, self._wiring, self._news = wiring.boxes.open(), wiring.ring, wiring, news
@@ -79,7 +80,7 @@ class _Loop:
         self._hop = min(box.model.manifest.features.hop_samples for box in self._boxes)
         # A GPU's round trip would take longer than so small a step.
         self._recogniser = Recogniser([box.model for box in self._boxes], "cpu", STEP_MS)
-        self._trials = [Trials(box.aims) for box in self._boxes]
+        self._trials = [Trials(box.aims, ledger=own) for box, own in zip(self._boxes, ledgers, strict=True)]
         self.asked: list[tuple[int, Trial]] = []  # of a speaker, which has yet to answer
         self._decided: list[tuple[int, Trial]] = []
         self._position = self._start = 0

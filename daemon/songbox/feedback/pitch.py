@@ -7,6 +7,7 @@ import numpy as np
 import scipy  # which loads its FFT at first use, so the daemon is not slower to start
 from numpy.typing import NDArray
 
+from songbox.config.tables import MIN_PERIODS
 from songbox.song import SAMPLE_RATE, Audio
 
 FFT_SAMPLES = 4096
@@ -14,7 +15,6 @@ UPSAMPLING = 4  # a period of 8 kHz is only four samples
 BIN_HZ = SAMPLE_RATE / FFT_SAMPLES
 BAND_HZ = (190, 12_500)
 ABOVE_NOISE = 2.2
-MIN_PERIODS = 3
 NEARLY_BEST = 0.85
 MIN_CLARITY = 0.35
 REFINED_WITHIN = 0.03

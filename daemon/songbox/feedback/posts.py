@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from songbox.capture.ring import PROCESSES
 from songbox.capture.source import CARD_TIMEOUT_S, RETRY_S, Source
 from songbox.capture.worker import Worker
+from songbox.feedback.ledger import Ledger
 from songbox.feedback.loop import ANSWER_TIMEOUT_S, Line, Watched, Wiring, close_loop
 from songbox.feedback.shared import Cue, Parcel, Vitals
 from songbox.feedback.speaker import Speaker, Voice, play_cues
@@ -83,14 +84,22 @@ class SpeakerPost(Post):
 
 
 class LoopPost(Post):
-    """`speakers` has the one that each target plays on, by box and target."""
+    """`speakers` has the one that each target plays on, by box and target.
+
+    `ledgers`, by box, are kept up with the loop's own, so that the next process goes on from them.
+    """
 
     def __init__(
-        self, source: Source, boxes: Mapping[str, Watched], speakers: Mapping[tuple[str, int], SpeakerPost]
+        self,
+        source: Source,
+        boxes: Mapping[str, Watched],
+        speakers: Mapping[tuple[str, int], SpeakerPost],
+        ledgers: Mapping[str, Ledger],
     ) -> None:
         super().__init__(f"the targets on {source.name}")
         self.boxes, self.speakers, self._names = boxes, speakers, list(boxes)
         self.pipe: Connection | None = None
+        self._ledgers = [ledgers[name] for name in boxes]
         lines = {(self._names.index(box), aim): post.lines[box, aim] for (box, aim), post in speakers.items()}
         reached = PROCESSES.RawArray(ctypes.c_int64, len(boxes))
         self._wiring = Wiring(Parcel(list(boxes.values())), source.ring, lines, reached, self.vitals)
@@ -104,7 +113,9 @@ class LoopPost(Post):
         try:
             while self.pipe and self.pipe.poll(patience_s):
                 box, item = self.pipe.recv()
-                news.append((self._names[box], item))
+                news.append((name := self._names[box], item))
+                if isinstance(item, Trial):
+                    item.enter(self._ledgers[box], self.boxes[name].aims[item.aim])
         except (EOFError, OSError):
             self.pipe = None
         return news
@@ -118,5 +129,6 @@ class LoopPost(Post):
 
     def _start(self) -> Worker:
         self.pipe, childs_end = PROCESSES.Pipe(duplex=False)
+        self._opening = Parcel(self._ledgers)  # kept, or its memory would be reused before it is read
         with childs_end:  # closed here, so that the pipe ends with the process
-            return Worker(partial(close_loop, childs_end), self._wiring)
+            return Worker(partial(close_loop, childs_end, self._opening), self._wiring)

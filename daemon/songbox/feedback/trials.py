@@ -13,14 +13,12 @@ import numpy as np
 
 from songbox.events import Outcome
 from songbox.feedback.aims import Aim, to_samples
+from songbox.feedback.ledger import Ledger
 from songbox.feedback.masking import Marked, Mask, mark
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
 from songbox.feedback.pitch import measure_pitch
-from songbox.feedback.speaker import MAX_SLIP_MS
 from songbox.song import SAMPLE_RATE, Audio, Early
 
-MINUTE = 60 * SAMPLE_RATE
-MAX_SOUND_A_MINUTE = 15 * SAMPLE_RATE
 AFTER_GAP = 300 * SAMPLE_RATE // 1000
 KEPT_AUDIO = SAMPLE_RATE
 
@@ -32,6 +30,8 @@ class Trial:
     aim: int
     early: Early
     decided_sample: int
+    lot: float
+    """From 0 to 1, and one for all of a syllable's targets, so that they have the same catch trials."""
     pitch_hz: float | None = None
     outcome: Outcome | None = None
     is_escape: bool = False
@@ -44,14 +44,23 @@ class Trial:
         """Whether its sound is to be played now."""
         return not (self.outcome or self.is_escape)
 
+    def enter(self, ledger: Ledger, aim: Aim) -> Mask | None:
+        """Until it is known when its sound began, this allows for the latest start."""
+        if self.is_escape:
+            return None
+        latest_start = self.decided_sample + to_samples(aim.target.max_delay_ms)
+        return ledger.note(
+            aim, self.early, self.decided_sample, latest_start if self.is_due else self.played_sample
+        )
+
 
 class Trials:
     """Whoever is given a trial whose sound is due must play it or not, and then `settle` it."""
 
-    def __init__(self, aims: Sequence[Aim], draw: Callable[[], float] = random.random) -> None:
-        self._aims, self._draw = aims, draw
-        self._ready_at = [0] * len(aims)
-        self._sounds: deque[Trial] = deque()  # of the last minute
+    def __init__(
+        self, aims: Sequence[Aim], draw: Callable[[], float] = random.random, ledger: Ledger | None = None
+    ) -> None:
+        self._aims, self._draw, self._ledger = aims, draw, ledger or Ledger()
         self.restart(0)
 
     def restart(self, sample: int) -> None:
@@ -78,44 +87,40 @@ class Trials:
 
     def settle(self, trial: Trial, outcome: Outcome, played_sample: int | None = None) -> None:
         trial.outcome, trial.played_sample = outcome, played_sample
-        trial.mask = self._mask(trial)
-        if played_sample is None and trial in self._sounds:
-            trial.mask = None
-            self._sounds.remove(trial)
+        trial.mask = trial.enter(self._ledger, self._aims[trial.aim])
 
     def _match(self, early: Early) -> None:
         fitting = [number for number, aim in enumerate(self._aims) if early.label in aim.pattern.labels]
-        past = self._bout_before(early) if fitting else []
+        if not fitting:
+            return
+        past, lot = self._bout_before(early), self._draw()
         for number in fitting:
             target, pattern, _ = self._aims[number]
             if pattern.matches(past, early.label):
                 window_end = early.onset_sample + to_samples((target.pitch_window_ms or (0, 0))[1])
-                trial = Trial(number, early._replace(before=()), max(early.decided_sample, window_end))
+                trial = Trial(number, early._replace(before=()), max(early.decided_sample, window_end), lot)
                 bisect.insort(self._waiting, trial, key=lambda each: each.decided_sample)
 
     def _bout_before(self, early: Early) -> list[str]:
         """The labels that the bout has so far, as its events will have them."""
         is_all = len(early.before) < MAX_LENGTH
         since = self._start if is_all else early.before[0].onset_sample
-        masks = [mask for mask in self._masks() if mask.covers(since, early.onset_sample)]
+        masks = [mask for mask in self._ledger.masks if mask.covers(since, early.onset_sample)]
         sung = [row.syllable for row in mark(map(Marked, early.before), masks)]
         return bout_so_far(sung, early.onset_sample, since)
 
     def _decide_until(self, sample: int, decided: Callable[[Trial], None]) -> None:
         while self._waiting and self._waiting[0].decided_sample <= sample:
             trial = self._waiting.pop(0)
-            onset, now, target = trial.early.onset_sample, trial.decided_sample, self._aims[trial.aim].target
+            onset, now, aim = trial.early.onset_sample, trial.decided_sample, self._aims[trial.aim]
             # Nothing that was heard under a playback counts, so a playback cannot trigger the next.
-            is_masked = any(mask.covers(onset, now) for mask in self._masks())
-            if is_masked or now < self._ready_at[trial.aim]:
+            is_masked = any(mask.covers(onset, now) for mask in self._ledger.masks)
+            if is_masked or self._ledger.is_refractory(aim, now):
                 continue
             self._measure(trial)
             if not trial.is_escape:
-                self._ready_at[trial.aim] = now + to_samples(target.refractory_ms)
                 trial.outcome = self._reason_for_silence(trial)
-                if trial.is_due:
-                    trial.mask = self._mask(trial)
-                    self._sounds.append(trial)
+                trial.mask = trial.enter(self._ledger, aim)
             decided(trial)
 
     def _measure(self, trial: Trial) -> None:
@@ -136,37 +141,11 @@ class Trials:
             trial.is_escape = not (trial.pitch_hz and low < trial.pitch_hz < high)
 
     def _reason_for_silence(self, trial: Trial) -> Outcome | None:
-        aim, now = self._aims[trial.aim], trial.decided_sample
-        if self._draw() < aim.target.catch_share:
+        aim = self._aims[trial.aim]
+        if trial.lot < aim.target.catch_share:
             return "catch"
         if not aim.target.play:
             return "silent"
         if trial.early.onset_sample < self._start + AFTER_GAP:
             return "gap"
-        while self._sounds and self._sounds[0].decided_sample <= now - MINUTE:
-            self._sounds.popleft()
-        earlier = [(each, self._aims[each.aim]) for each in self._sounds]
-        is_capped = (
-            sum(each.aim == trial.aim for each, _ in earlier) >= aim.target.max_per_minute
-            or sum(len(other.sound) for _, other in earlier) + len(aim.sound) > MAX_SOUND_A_MINUTE
-            or any(_output(other) == _output(aim) and now < self._sound_end(each) for each, other in earlier)
-        )
-        return "capped" if is_capped else None
-
-    def _sound_end(self, trial: Trial) -> int:
-        """Until it is known when the sound began, this allows for the latest start."""
-        target, _, sound = self._aims[trial.aim]
-        latest_start = trial.decided_sample + to_samples(target.max_delay_ms)
-        return (trial.played_sample or latest_start) + len(sound) + to_samples(MAX_SLIP_MS)
-
-    def _mask(self, trial: Trial) -> Mask | None:
-        aim = self._aims[trial.aim]
-        end = self._sound_end(trial) + to_samples(aim.target.echo_ms)
-        return Mask(trial.decided_sample, end, trial.early) if aim.masks else None
-
-    def _masks(self) -> list[Mask]:
-        return [trial.mask for trial in self._sounds if trial.mask]
-
-
-def _output(aim: Aim) -> tuple[str | None, int | None]:
-    return aim.target.output_device, aim.target.output_channel
+        return "capped" if self._ledger.is_capped(aim, trial.decided_sample) else None

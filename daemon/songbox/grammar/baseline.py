@@ -72,17 +72,24 @@ class Baseline(Struct, frozen=True, dict=True):
         return sum(n * math.log2(visits / (seen.get(label, 0) + spread)) for label, n in counts.items())
 
 
-def read_baseline(path: Path) -> Baseline:
-    """From the output of `songbox grammar --json`."""
+def read_baseline(path: Path, bird: str | None = None) -> Baseline:
+    """From the output of `songbox grammar --json`. If that names a bird, it must be this one."""
     if not path.is_file():
         raise SongboxError(f"{path}: no such file; give the output of `songbox grammar --json`")
     try:
         document = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
-        return msgspec.json.decode(document.get("baseline", b"null"), type=Baseline)
+        baseline = msgspec.json.decode(document.get("baseline", b"null"), type=Baseline)
+        owner = msgspec.json.decode(document.get("bird", b"null"))
     except msgspec.DecodeError as error:
         raise SongboxError(
             f"{path}: holds no baseline ({error}); give the output of `songbox grammar --json`"
         ) from error
+    if bird and owner and owner != bird:
+        raise SongboxError(
+            f"{path}: is the baseline of {owner}, not {bird}; give each bird its own, "
+            'or change "bird" in the file if that is the same bird'
+        )
+    return baseline
 
 
 def common_labels(counts: Mapping[str, int]) -> list[str]:

@@ -55,9 +55,13 @@ class Recent:
 class Hours:
     """The last day's clock hours, by their start. An hour is open until it has been reported as complete."""
 
-    def __init__(self, hours: dict[int, Counts]) -> None:
+    def __init__(self, hours: dict[int, Counts], left_open: int | None = None) -> None:
         self._hours = hours
-        self._open: set[int] = set()
+        self._open = set() if left_open is None else {left_open}
+
+    @property
+    def oldest(self) -> float:
+        return min(self._hours, default=math.inf)
 
     def add(self, minute: int, counts: Counts) -> None:
         self._open.add(start := hour_start(minute))

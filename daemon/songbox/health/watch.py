@@ -20,7 +20,7 @@ class Health:
             DriftWatch(validation),
             SingerWatch(box.bird, judge),
         )
-        self.model_fault = self.feedback_fault = ""
+        self.model_fault = self.baseline_fault = self.feedback_fault = ""
         self.configure(box)
 
     def configure(self, box: Box) -> None:
@@ -38,6 +38,10 @@ class Health:
         alerts = self.sound.alerts(self._quiet_hours, self.lights(now) != "off") if is_listening else {}
         if self.model_fault:
             alerts["bad_model"] = f"song is not labelled until you mend this and reload: {self.model_fault}"
+        if self.baseline_fault:
+            alerts["bad_baseline"] = (
+                f"`baseline` is not used until you mend this and reload: {self.baseline_fault}"
+            )
         if self.feedback_fault:
             alerts["no_feedback"] = f"the targets do not work: {self.feedback_fault}"
         return alerts | self.singer.alerts | self.drift.alerts

@@ -33,10 +33,11 @@ class Counting:
     def __init__(
         self, subject: Subject, history: History, outlets: Outlets, publish: Callable[..., ChangeEvent]
     ) -> None:
-        self.hours, self._recent = Hours(history.hours), Recent(history.minutes)
+        self.hours, self._recent = Hours(history.hours, history.last_hour), Recent(history.minutes)
         self.baseline, self.last_change, self.change_count = history.baseline, history.last_change, 0
         self._subject, self._outlets, self._store, self._publish = subject, outlets, outlets.store, publish
         self._chosen: Baseline | None = None
+        self._twins: list[str] = []
         self._detector: ChangeDetector | None = None
         self._settling: Future[Settled] | None = None
         self._held: list[Song] = []
@@ -44,8 +45,9 @@ class Counting:
         self._fault = ""
         self._tested_until, self._unsaved_bouts = 0.0, 0
 
-    def choose(self, baseline: Baseline | None) -> None:
-        """The config's baseline, or None for the bird's first days."""
+    def choose(self, baseline: Baseline | None, twins: list[str]) -> None:
+        """The config's baseline, or None for the bird's first days, and its other boxes with this model."""
+        self._twins = twins
         if (baseline and baseline.id) != (self._chosen and self._chosen.id):
             self._chosen, self._settling, self._settled_day = baseline, None, None
         self.follow_baseline()
@@ -64,9 +66,9 @@ class Counting:
         is_due = self._settled_day is None or (not self.baseline and self._settled_day != today)
         if is_due and self._subject.model and not self._settling:
             self._settled_day, self._detector, self._held = today, None, []
-            last = self._store.run, self._outlets.publisher.serial
+            last, oldest = (self._store.run, self._outlets.publisher.serial), self.hours.oldest
             self._settling = self._outlets.settler.submit(
-                settle, self._store, self._subject, self._chosen, self.baseline, last
+                settle, self._store, self._subject, self._twins, self._chosen, self.baseline, oldest, last
             )
 
     def add_bout(self, song: Song, event: BoutEvent) -> None:
@@ -86,8 +88,10 @@ class Counting:
         yield self._fields("recent", start, now, counts, complete=False)
         for start, counts, complete in self.hours.report(counted_until):
             yield self._fields("hour", start, start + HOUR_S, counts, complete)
-            if complete:  # so that an hour that was not heard has a row too
-                self._store.save(Increment(self._subject, start + HOUR_S - 60, Counts(), self.baseline))
+            # An hour that was not heard has a row too. A later row tells the next run that it is complete.
+            if complete:
+                minutes = start + HOUR_S - 60, minute_start(counted_until)
+                self._store.save(*(Increment(self._subject, at, Counts(), self.baseline) for at in minutes))
 
     def _adopt(self, settled: Settled) -> None:
         records: list[Record] = [settled.adoption] if settled.adoption else []
@@ -123,7 +127,7 @@ class Counting:
         self._unsaved_bouts += len(songs)
         if changes or self._unsaved_bouts >= CHECKPOINT_BOUTS:
             self._unsaved_bouts, state = 0, msgspec.json.encode(detector.state)
-            records.append(Checkpoint(bird, model, baseline, self._tested_until, state))
+            records.append(Checkpoint(bird, model, baseline, self._tested_until, state, box))
         return records
 
     def _add(self, minutes: dict[int, Counts]) -> list[Increment]:

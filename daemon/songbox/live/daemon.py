@@ -1,13 +1,19 @@
 """The live loop."""
 
+import ctypes
 import logging
+import math
+import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from songbox.capture.inputs import Inputs
 from songbox.capture.source import Change, Source
 from songbox.config import Config
+from songbox.errors import SongboxError
 from songbox.feedback.crew import Crew
 from songbox.feedback.loop import Watched
 from songbox.feedback.posts import News
@@ -23,6 +29,7 @@ GREETING_INTERVAL_S = 0.2
 STUCK_S = 5.0
 REST_AFTER_S = 2.0
 REST_MS = 48
+TRIM_AFTER_S = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -39,12 +46,21 @@ def make_plan(config: Config, outlets: Outlets) -> Plan:
     prepared = prepare(config)
     for advice in prepared.advice:
         log.warning("%s", advice)
-    with reading(outlets.store.path) as database:
-        histories = {
-            box.name: read_history(database, subject_of(box, prepared.models.get(box.name)), time.time())
-            for box in config.box
-        }
+    histories = {box.name: History.empty() for box in config.box}
+    try:
+        with reading(outlets.store.path) as database:
+            for box in config.box:
+                subject = subject_of(box, prepared.models.get(box.name))
+                histories[box.name] = read_history(database, subject, time.time())
+    except SongboxError as error:
+        log.error("%s; `grammar` events will lack the counts of earlier runs", error)
     return Plan(config, prepared, histories)
+
+
+def _give_back_memory() -> None:
+    """Loading the models leaves holes in the heap, which glibc would keep for good."""
+    with suppress(OSError, AttributeError):  # a system without glibc
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
 class Daemon:
@@ -104,7 +120,9 @@ class Daemon:
         recogniser.take_over(
             self.recogniser, {slots[name]: self._slots[name] for name in slots if name in kept}
         )
-        boxes = {}
+        boxes, alike = {}, defaultdict(list)
+        for subject, _ in wanted:
+            alike[subject[1:]].append(subject.box)
         for box in config.box:
             name, source = box.name, feeds[box.name].source
             boxes[name] = live = kept.get(name) or LiveBox(
@@ -113,9 +131,14 @@ class Daemon:
             if (old := self.boxes.get(name)) and old.subject == live.subject:
                 live.counting = old.counting  # which is newer than the store's
             live.config, live.standing = box, None
-            live.counting.choose(plan.prepared.baselines.get(name))
             live.health.configure(box)
             live.health.model_fault = plan.prepared.bad_models.get(name, "")
+            live.health.baseline_fault = plan.prepared.bad_baselines.get(name, "")
+            # Without its file, the baseline last in use is the nearest thing.
+            chosen = (
+                live.counting.baseline if live.health.baseline_fault else plan.prepared.baselines.get(name)
+            )
+            live.counting.choose(chosen, [other for other in alike[live.subject[1:]] if other != name])
             if name not in kept and source.state != "starting":
                 state = source.state if name in source.rows else "ended"
                 live.changed(Change(name, state, source.position, detail=source.fault))
@@ -124,6 +147,7 @@ class Daemon:
         self.outlets.archive.keep_days = config.keep_song_days
         self.outlets.judge.identifier = plan.prepared.identifier
         self._follow_targets()
+        self._trim_due = time.monotonic() + TRIM_AFTER_S  # by when the plan's models are let go
 
     def close(self) -> None:
         self._take(self.crew.assign({}))
@@ -141,6 +165,8 @@ class Daemon:
         for path, fault in ((store.path, store.fault), (archive.folder, archive.fault)):
             if fault:
                 problems.append(f"cannot write to {path}: {fault}")
+        if store.damage:
+            problems.append(store.damage)
         if time.monotonic() > self._last_tick + STUCK_S:
             problems.append("the recogniser is stuck")
         return problems
@@ -183,6 +209,9 @@ class Daemon:
             self._greeting_due = now + GREETING_INTERVAL_S
             if self.outlets.publisher.has_new_subscriber():  # which needs a status to find the replay channel
                 next(iter(self.boxes.values())).report_status()
+        if now > self._trim_due:
+            self._trim_due = math.inf
+            threading.Thread(target=_give_back_memory, daemon=True).start()
         # Spread out, as all boxes reporting in one tick would delay its syllables.
         self._report_due = max(self._report_due, now - REPORT_INTERVAL_S)
         while self._report_due < now:

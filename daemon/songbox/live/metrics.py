@@ -24,6 +24,7 @@ HELP = {
     "provider_info": "Where the network really runs.",
     "reload_failed": "1 if the latest reload was refused.",
     "disk_failing": "1 while the database or the song cannot be written, or too slowly.",
+    "database_damaged": "1 while a damaged database lies beside the new one.",
     "disk_free_bytes": "Free space in the state folder.",
     "store_backlog": "Records waiting to be written to the database.",
     "store_dropped_total": "Records never stored because the backlog was full.",
@@ -107,6 +108,7 @@ def _readings(daemon: Daemon) -> Iterator[Reading]:
     yield "provider_info", {"provider": daemon.recogniser.provider}, 1
     yield "reload_failed", {}, bool(daemon.reload_fault)
     yield "disk_failing", {}, bool(store.fault or archive.fault)
+    yield "database_damaged", {}, bool(store.damage)
     yield "disk_free_bytes", {}, archive.free_bytes
     yield "store_backlog", {}, len(store.backlog)
     yield "store_dropped_total", {}, store.dropped

@@ -1,4 +1,4 @@
-"""Publishes a box's `early`, `trigger` and `syllable` events, each linked to the ones before it."""
+"""Publishes a box's `early`, `trigger`, `escape` and `syllable` events, each linked to those before it."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from songbox.config import Box, Target
-from songbox.events import EarlyEvent, SyllableEvent, TriggerEvent
+from songbox.events import EarlyEvent, EscapeEvent, SyllableEvent, TriggerEvent
 from songbox.feedback.trials import Trial
 from songbox.live.outlets import Outlets
 from songbox.live.pairing import Joined, Pairing
@@ -32,24 +32,22 @@ class Naming:
             self.early_count += 1
 
     def trial(self, trial: Trial, target: Target) -> None:
+        named = self.pairing.find(trial.early)
+        fields: dict[str, Any] = self._fields(trial.early, trial.decided_sample) | {
+            "target": target.name,
+            "pitch_hz": trial.pitch_hz,
+            "early_seq": named and named.seq,
+            "pattern": target.pattern,
+            "pitch_above_hz": target.pitch_above_hz,
+            "pitch_below_hz": target.pitch_below_hz,
+        }
         if not trial.outcome:
+            self._store.save(self._publish(EscapeEvent, **fields))
             self.escapes[target.name] += 1
             return
-        named = self.pairing.find(trial.early)
-        event: TriggerEvent = self._publish(
-            TriggerEvent,
-            **self._fields(trial.early, trial.decided_sample),
-            target=target.name,
-            pitch_hz=trial.pitch_hz,
-            catch=trial.outcome == "catch",
-            outcome=trial.outcome,
-            played_sample=trial.played_sample,
-            early_seq=named and named.seq,
-            pattern=target.pattern,
-            pitch_above_hz=target.pitch_above_hz,
-            pitch_below_hz=target.pitch_below_hz,
-        )
-        self._store.save(event)
+        is_catch = trial.outcome == "catch"
+        fields |= {"catch": is_catch, "outcome": trial.outcome, "played_sample": trial.played_sample}
+        self._store.save(self._publish(TriggerEvent, **fields))
         self.outcomes[target.name, trial.outcome] += 1
         if trial.played_sample is not None:
             self._delays.playback.observe((trial.played_sample - trial.decided_sample) / SAMPLE_RATE)
@@ -58,7 +56,7 @@ class Naming:
         # With nothing to play, the feedback is taken to be a subscriber's. It outweighs another's catch.
         if named and trial.outcome in ("played", "silent"):
             named.trial = "feedback"
-        elif named and event.catch:
+        elif named and is_catch:
             named.trial = named.trial or "catch"
 
     def syllable(self, joined: Joined) -> SyllableEvent:

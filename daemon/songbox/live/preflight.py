@@ -1,11 +1,12 @@
 """What `songbox check` tries, and `songbox run` before it starts."""
 
 import functools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from songbox.capture.devices import Device, NoSuchDeviceError, Side, find_device, key_prefix, list_devices
 from songbox.config import Box, Config
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from songbox.model import Model
     from songbox.recogniser import Recogniser
 
+Loaded = TypeVar("Loaded")
+
 
 class Prepared(NamedTuple):
     models: dict[str, "Model"]  # by box, in the recogniser's order
@@ -28,13 +31,14 @@ class Prepared(NamedTuple):
     absent_cards: dict[tuple[Side, str], str]  # a message, by the config's name for the card
     advice: list[str]
     baselines: dict[str, Baseline]  # by box, where the config names one
+    bad_baselines: dict[str, str]  # a message, by box
     aims: dict[str, list[Aim]]  # by box, where it has targets
 
 
 def prepare(config: Config) -> Prepared:
     """Load everything that the config names, or say which key is at fault.
 
-    A bad model or an absent card is only noted, as it must not cost any box its recording.
+    A bad model or baseline, or an absent card, is only noted, as it must not cost any box its recording.
     """
     load_keys(config)
     with ThreadPoolExecutor(1) as background:
@@ -44,24 +48,24 @@ def prepare(config: Config) -> Prepared:
             listings["input"] = background.submit(list_devices)
         if any(sockets_of(box, "output") for box in config.box):
             listings["output"] = background.submit(list_devices, "output")
+        from songbox.health.models import ModelFiles
         from songbox.identity import Identifier
         from songbox.providers import unused_gpu_advice
-        from songbox.recogniser import Recogniser
 
-        models, bad_models = _load_models(config.box, try_each=False)
+        models, bad_models = _load_models(config.box)
+        held_hz: dict[str, int] = {}  # the top of the band that each box's sample rate can hold
         for box in config.box:
             if box.file:
                 with _blame(box, "`file`: "):
-                    _try_file(Path(box.file), box.channel)
-        try:
-            recogniser = Recogniser(list(models.values()), config.provider, config.step_ms)
-        except SongboxError:  # perhaps one network reads well but does not run
-            models, bad_models = _load_models(config.box, try_each=True)
-            recogniser = Recogniser(list(models.values()), config.provider, config.step_ms)
+                    held_hz[box.name] = _try_file(Path(box.file), box.channel)
+        recogniser, failing = _open_recogniser(config, models)
         absent_cards: dict[tuple[Side, str], str] = {}
         for side, listing in listings.items():
             try:
-                absent_cards |= _find_cards(config.box, listing.result(), side)
+                found, absent = _find_cards(config.box, listing.result(), side)
+                absent_cards |= absent
+                if side == "input":  # a card that can do a usual rate has one as its default
+                    held_hz |= {box: device.default_rate // 2 for box, device in found.items()}
             except NoSuchDeviceError as error:
                 absent_cards |= {
                     (side, name): str(error) for box in config.box for name, _ in sockets_of(box, side)
@@ -70,12 +74,25 @@ def prepare(config: Config) -> Prepared:
     advice = [f"other computers can read {config.http} with no password"] if config.public_http else []
     if models and recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
         advice.append(unused_gpu)
-    identifier = Identifier({box.bird: models[box.name] for box in config.box if box.name in models})
-    baselines = _load_baselines(config.box, models)
+    advice += _rate_advice(models, held_hz)
+    identifier = Identifier(
+        ModelFiles({box.bird: box.model for box in config.box if box.model and box.name in models})
+    )
+    baselines, bad_baselines = _load_baselines(config.box, models)
     aims = {
         box.name: _load_aims(box, models[box.name]) for box in config.box if box.target and box.name in models
     }
-    return Prepared(models, recogniser, identifier, bad_models, absent_cards, advice, baselines, aims)
+    return Prepared(
+        models,
+        recogniser,
+        identifier,
+        bad_models | failing,
+        absent_cards,
+        advice,
+        baselines,
+        bad_baselines,
+        aims,
+    )
 
 
 def sockets_of(box: Box, side: Side) -> list[tuple[str, int]]:
@@ -93,49 +110,86 @@ def _load_aims(box: Box, model: "Model") -> list[Aim]:
     return aims
 
 
-def _load_models(boxes: list[Box], try_each: bool) -> tuple[dict[str, "Model"], dict[str, str]]:
+def _load_models(boxes: list[Box]) -> tuple[dict[str, "Model"], dict[str, str]]:
     from songbox.model import load_model
-    from songbox.recogniser import Recogniser
 
     load_once = functools.cache(load_model)
-    models, faults = {}, {}
-    for box in boxes:
-        if box.model:
-            try:
-                model = load_once(Path(box.model))
-                if try_each:
-                    Recogniser([model], "cpu")
-                models[box.name] = model
-            except SongboxError as error:
-                faults[box.name] = str(error)
-    return models, faults
+    return _sift({box.name: functools.partial(load_once, Path(box.model)) for box in boxes if box.model})
 
 
-def _load_baselines(boxes: list[Box], models: dict[str, "Model"]) -> dict[str, Baseline]:
-    baselines: dict[str, Baseline] = {}
+def _open_recogniser(config: Config, models: dict[str, "Model"]) -> tuple["Recogniser", dict[str, str]]:
+    """A network can read well and yet not run. Such models are taken out, and returned as faults."""
+    from songbox.recogniser import Recogniser
+
+    def try_alone(model: "Model") -> None:
+        Recogniser([model], "cpu")
+
+    try:
+        return Recogniser(list(models.values()), config.provider, config.step_ms), {}
+    except SongboxError:
+        _, faults = _sift({name: functools.partial(try_alone, model) for name, model in models.items()})
+        if not faults:
+            raise
+    for name in faults:
+        del models[name]
+    return Recogniser(list(models.values()), config.provider, config.step_ms), faults
+
+
+def _load_baselines(
+    boxes: list[Box], models: dict[str, "Model"]
+) -> tuple[dict[str, Baseline], dict[str, str]]:
     birds: dict[str, str] = {}
-    for box in boxes:
-        if box.baseline and box.name in models:
-            with _blame(box, "`baseline`: "):
-                baselines[box.name] = baseline = read_baseline(Path(box.baseline))
-                if foreign := sorted(set(baseline.tree.labels) - set(models[box.name].manifest.classes)):
-                    raise SongboxError(
-                        f"{box.baseline}: has labels that the box's model lacks, such as {foreign[0]!r}; "
-                        "make it from song that this model labelled"
-                    )
-                if (bird := birds.setdefault(baseline.id, box.bird)) != box.bird:
-                    raise SongboxError(f"{box.baseline}: is the baseline of {bird}; give each bird its own")
-    return baselines
+
+    def load(box: Box) -> Baseline:
+        baseline = read_baseline(Path(box.baseline or ""), box.bird)
+        if foreign := sorted(set(baseline.tree.labels) - set(models[box.name].manifest.classes)):
+            raise SongboxError(
+                f"{box.baseline}: has labels that the box's model lacks, such as {foreign[0]!r}; "
+                "make it from song that this model labelled"
+            )
+        if (bird := birds.setdefault(baseline.id, box.bird)) != box.bird:
+            raise SongboxError(f"{box.baseline}: is the baseline of {bird}; give each bird its own")
+        return baseline
+
+    return _sift(
+        {box.name: functools.partial(load, box) for box in boxes if box.baseline and box.name in models}
+    )
 
 
-def _try_file(path: Path, channel: int | None) -> None:
-    from songbox.recordings.audio import read_blocks
+def _sift(tries: dict[str, Callable[[], Loaded]]) -> tuple[dict[str, Loaded], dict[str, str]]:
+    """By box: what has loaded, and why the rest has not."""
+    loaded, faults = {}, {}
+    for name, load in tries.items():
+        try:
+            loaded[name] = load()
+        except (SongboxError, OSError) as error:
+            faults[name] = str(error)
+    return loaded, faults
+
+
+def _rate_advice(models: dict[str, "Model"], held_hz: dict[str, int]) -> Iterator[str]:
+    for name, model in models.items():
+        if held_hz.get(name, math.inf) < (needed_hz := model.manifest.features.high_hz):
+            yield (
+                f"box {name}: its input holds sound up to {held_hz[name]} Hz but the model listens up to "
+                f"{needed_hz} Hz, so more labels may be wrong; raise the sample rate, or train at this one"
+            )
+
+
+def _try_file(path: Path, channel: int | None) -> int:
+    """Returns the highest frequency that it can hold."""
+    from songbox.recordings.audio import highest_hz, read_blocks
 
     if not any(len(block) for block in read_blocks(path, block_samples=1024, channel=channel)):
         raise SongboxError(f"{path} holds no audio; choose another recording")
+    return highest_hz(path)
 
 
-def _find_cards(boxes: list[Box], devices: list[Device], side: Side) -> dict[tuple[Side, str], str]:
+def _find_cards(
+    boxes: list[Box], devices: list[Device], side: Side
+) -> tuple[dict[str, Device], dict[tuple[Side, str], str]]:
+    """A card of each box that has one here, and a message for each card that is absent."""
+    found: dict[str, Device] = {}
     uses = [(box, name, channel) for box in boxes for name, channel in sockets_of(box, side)]
     absent: dict[tuple[Side, str], str] = {}
     names: dict[Device, str] = {}
@@ -143,7 +197,7 @@ def _find_cards(boxes: list[Box], devices: list[Device], side: Side) -> dict[tup
     for box, name, channel in uses:
         with _blame(box):
             try:
-                device = find_device(name, channel, devices, cards, side)
+                found[box.name] = device = find_device(name, channel, devices, cards, side)
             except NoSuchDeviceError as error:
                 absent.setdefault((side, name), f"box {box.name}: {error}")
                 continue
@@ -151,7 +205,7 @@ def _find_cards(boxes: list[Box], devices: list[Device], side: Side) -> dict[tup
                 raise SongboxError(
                     f"`{key_prefix(side)}device` {name!r} is the same card as {first!r}; use one name"
                 )
-    return absent
+    return found, absent
 
 
 @contextmanager

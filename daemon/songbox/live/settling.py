@@ -4,6 +4,7 @@ import itertools
 import math
 import sqlite3
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -33,9 +34,19 @@ class Settled(NamedTuple):
 
 
 def settle(
-    store: Store, subject: Subject, chosen: Baseline | None, in_use: Baseline | None, last: Place
+    store: Store,
+    subject: Subject,
+    twins: Sequence[str],
+    chosen: Baseline | None,
+    in_use: Baseline | None,
+    oldest_hour: float,
+    last: Place,
 ) -> Settled:
-    """Takes in every bout up to `last`, and no later one."""
+    """Takes in every bout up to `last`, and no later one.
+
+    The test for changes follows a bird from box to box, but `twins`, the other boxes that have this bird and
+    model now, each have their own.
+    """
     box, bird, model = subject
     store.wait_until_written()
     with reading(store.path) as database:
@@ -46,15 +57,17 @@ def settle(
         tested_until, changes = math.inf, []
         if (baseline and baseline.id) != (in_use and in_use.id):
             now = time.time()
-            since = now - REMEMBERED_S - LONGEST_BOUT_S
+            since = min(now - REMEMBERED_S, oldest_hour) - LONGEST_BOUT_S
             songs = list(counted_songs(database, bird, model, since, math.inf, box, last))
             recent = [song for song in songs if song.start_time > now - HOUR_S - LONGEST_BOUT_S]
             recount = count_songs(baseline, recent, minute_start), count_songs(baseline, songs, hour_start)
         if baseline:
             adoption = Adoption(bird, model, not chosen, baseline.id, msgspec.json.encode(baseline))
-            tested_until, state = read_checkpoint(database, bird, model, baseline)
+            tested_until, state = read_checkpoint(database, bird, model, baseline, twins)
             detector = ChangeDetector(baseline, state)
-            for song in counted_songs(database, bird, model, tested_until, math.inf, last=last):
+            for song in counted_songs(
+                database, bird, model, tested_until, math.inf, last=last, without=twins
+            ):
                 changes += detector.add(song)
                 tested_until = song.start_time
     return Settled(baseline, adoption, recount, detector, tested_until, changes)

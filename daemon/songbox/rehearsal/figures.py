@@ -16,6 +16,8 @@ from songbox.song import SAMPLE_RATE
 
 PERCENTILES = (5, 10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90, 95)
 BINS = 12
+PITCH_REACH = 1.3
+"""A pitch further from the median than by this factor has jumped. The range between is under an octave."""
 COLUMNS = ("box", "target", "recording", "onset_s", "label", "verdict", "decided_s", "pitch_hz", "outcome")
 
 
@@ -27,6 +29,7 @@ class Pitches(Struct):
     percentiles_hz: dict[int, float]
     edges_hz: list[float]
     counts: list[int]
+    jumps: int
 
 
 class Figures(Struct):
@@ -120,4 +123,5 @@ def _pitches(pitches_hz: Sequence[float], window_ms: tuple[float, float]) -> Pit
     reach = max(2 * (at[75] - at[25]), 1)
     span = max(at[25] - reach, min(pitches_hz)), min(at[75] + reach, max(pitches_hz))
     counts, edges = np.histogram(pitches_hz, BINS, span)
-    return Pitches(window_ms, len(pitches_hz), at, edges.round(1).tolist(), counts.tolist())
+    jumps = sum(not 1 / PITCH_REACH < hz / at[50] < PITCH_REACH for hz in pitches_hz)
+    return Pitches(window_ms, len(pitches_hz), at, edges.round(1).tolist(), counts.tolist(), jumps)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from songbox.rehearsal.figures import Figures, Pitches
+from songbox.config.tables import HIGHEST_HZ, LOWEST_HZ
+from songbox.rehearsal.figures import PITCH_REACH, Figures, Pitches
 
 BAR_WIDTH = 40
 
@@ -40,7 +41,11 @@ def _pitches(pitch: Pitches, renditions: int) -> Iterator[str]:
         bar = "#" * round(BAR_WIDTH * count / max(*pitch.counts, 1))
         yield f"  {low:5.0f}-{high:<5.0f} {count:5} {bar}".rstrip()
     if outliers := pitch.measured - sum(pitch.counts):
-        yield f"  and {outliers} far outside; a narrower pitch range keeps out other harmonics"
+        yield f"  and {outliers} far outside"
+    if pitch.jumps:
+        median_hz = pitch.percentiles_hz[50]
+        low, high = max(median_hz / PITCH_REACH, LOWEST_HZ), min(median_hz * PITCH_REACH, HIGHEST_HZ)
+        yield f"  {pitch.jumps} may be in another octave; try --pitch-range-hz {low:.0f} {high:.0f}"
 
 
 def _share(part: int, whole: int) -> str:

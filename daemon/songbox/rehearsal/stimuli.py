@@ -57,6 +57,8 @@ def write_stimuli(
         raise SongboxError(
             f"{taken[0]}: already exists; choose another --out, or replace it with --overwrite"
         )
+    if out.exists() and not out.is_dir():
+        raise SongboxError(f"{out}: is a file; give --out a folder")
     out.mkdir(parents=True, exist_ok=True)
     for kind, reversals in KINDS.items():
         stimulus, placed = make_stimulus(audio, segments, *reversals)

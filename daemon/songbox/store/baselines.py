@@ -1,6 +1,7 @@
 """Each bird's baselines, and how far the test for changes has come under each."""
 
 import sqlite3
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -27,11 +28,13 @@ class Checkpoint(NamedTuple):
     baseline: str
     song_time: float
     state: bytes
+    box: str
 
 
 def write_baseline(database: sqlite3.Connection, record: Adoption | Checkpoint) -> None:
     table = "baselines" if isinstance(record, Adoption) else "detectors"
-    database.execute(f"INSERT OR REPLACE INTO {table} VALUES (?, ?, ?, ?, CAST(? AS TEXT))", record)
+    cells = ", ".join("CAST(? AS TEXT)" if isinstance(cell, bytes) else "?" for cell in record)
+    database.execute(f"INSERT OR REPLACE INTO {table} VALUES ({cells})", record)
 
 
 def latest_baseline(
@@ -46,11 +49,12 @@ def latest_baseline(
 
 
 def read_checkpoint(
-    database: sqlite3.Connection, bird: str, model: str, baseline: Baseline
+    database: sqlite3.Connection, bird: str, model: str, baseline: Baseline, without: Sequence[str]
 ) -> tuple[float, DetectorState | None]:
-    """The start of the last song that was tested, and the state after it."""
+    """The start of the last song that was tested, and the state after it, in any box but those."""
     row = database.execute(
-        "SELECT song_time, state FROM detectors WHERE (bird, model, baseline) = (?, ?, ?)",
-        (bird, model, baseline.id),
+        "SELECT song_time, state FROM detectors WHERE (bird, model, baseline) = (?, ?, ?) "
+        f"AND box NOT IN ({', '.join('?' * len(without))}) ORDER BY song_time DESC, rowid DESC LIMIT 1",
+        (bird, model, baseline.id, *without),
     ).fetchone()
     return (row[0], msgspec.json.decode(row[1], type=DetectorState)) if row else (baseline.end_time, None)

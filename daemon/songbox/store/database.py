@@ -15,6 +15,7 @@ from songbox.events import (
     VERSION,
     BoutEvent,
     ChangeEvent,
+    EscapeEvent,
     Event,
     Repeats,
     StatusEvent,
@@ -35,6 +36,7 @@ TABLES: dict[type[Event], str] = {
     StatusEvent: "statuses",
     ChangeEvent: "changes",
     TriggerEvent: "triggers",
+    EscapeEvent: "escapes",
 }
 TIME_COLUMNS = {
     "syllables": "onset_time",
@@ -42,6 +44,7 @@ TIME_COLUMNS = {
     "statuses": "time",
     "changes": "time",
     "triggers": "onset_time",
+    "escapes": "onset_time",
     "hours": "start_time",
 }
 JSON_COLUMNS = ("labels", "masked_places", "alerts", "syllables", "transitions", "contexts", "figures")
@@ -77,10 +80,14 @@ Record = Event | Increment | Adoption | Checkpoint
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path, check_same_thread=False)
-    version = version_of(database, path, oldest=0)
-    # With a write-ahead log, a reader never blocks the daemon.
-    database.execute("PRAGMA journal_mode = WAL")
-    upgrade(database, version)
+    try:
+        version = version_of(database, path, oldest=0)
+        # With a write-ahead log, a reader never blocks the daemon.
+        database.execute("PRAGMA journal_mode = WAL")
+        upgrade(database, version)
+    except sqlite3.Error:
+        database.close()
+        raise
     return database
 
 

@@ -12,6 +12,7 @@ from songbox.recordings.labels import text_cell
 from songbox.store.database import TIME_COLUMNS, reading
 
 USERS_TEXT = ("box", "bird", "label", "context", "detail", "sounds_like", "heard_as", "target", "pattern")
+RENDITIONS = "(SELECT * FROM triggers UNION ALL SELECT *, 0, 'escape', NULL FROM escapes)"
 
 
 def export(path: Path, table: str, bird: str | None, since: float, until: float, out: TextIO) -> int:
@@ -22,9 +23,9 @@ def export(path: Path, table: str, bird: str | None, since: float, until: float,
             known = ", ".join(map(repr, birds)) or "none"
             raise SongboxError(f"{path}: has nothing of the bird {bird!r}; its birds are {known}")
         chosen = birds if bird is None else [bird]
-        time = TIME_COLUMNS[table]
+        rows_of, time = (RENDITIONS, "onset_time") if table == "renditions" else (table, TIME_COLUMNS[table])
         cursor = database.execute(
-            f"SELECT * FROM {table} WHERE bird IN ({', '.join('?' * len(chosen))}) "
+            f"SELECT * FROM {rows_of} WHERE bird IN ({', '.join('?' * len(chosen))}) "
             f"AND {time} {'>' if table == 'hours' else '>='} ? AND {time} < ? ORDER BY {time}",
             (*chosen, since - HOUR_S * (table == "hours"), until),
         )

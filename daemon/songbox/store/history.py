@@ -25,6 +25,12 @@ class History(NamedTuple):
     last_song_time: float | None
     baseline: Baseline | None
     last_change: ChangeEvent | None
+    last_hour: int | None
+    """The hour in which the last run ended. It is among `hours`, however long ago that was."""
+
+    @classmethod
+    def empty(cls) -> "History":
+        return cls({}, {}, None, None, None, None)
 
 
 def read_history(database: sqlite3.Connection, subject: Subject, now: float) -> History:
@@ -33,12 +39,19 @@ def read_history(database: sqlite3.Connection, subject: Subject, now: float) -> 
     ).fetchone()
     baseline = latest_baseline(database, subject.bird, subject.model)
     changes = read_events(database, ChangeEvent, "bird = ? ORDER BY rowid DESC LIMIT 1", [subject.bird])
+    (last_hour,) = database.execute(
+        "SELECT max(start_time) FROM hours WHERE (box, bird, model) = (?, ?, ?) AND start_time <= ?",
+        (*subject, now),
+    ).fetchone()
     return History(
         read_counts(database, "minutes", subject, baseline, now - HOUR_S, now),
-        read_counts(database, "hours", subject, baseline, now - REMEMBERED_S, math.inf),
+        read_counts(
+            database, "hours", subject, baseline, min(now - REMEMBERED_S, last_hour or now), math.inf
+        ),
         latest and latest[0],
         baseline,
         next(changes, None),
+        last_hour,
     )
 
 

@@ -17,6 +17,7 @@ def missed_events(store: Store, request: ReplayRequest) -> list[Event]:
     waiting = list(store.backlog)  # taken first, as the writer moves events from here to the database
     with reading(store.path) as database:
         runs = dict(database.execute("SELECT run, latest_time FROM runs ORDER BY number"))
+        runs.setdefault(store.run, 0.0)  # which a full disk has kept out
         (after_run, after), (before_run, before) = request.after or ("", 0), request.before
         names = list(runs)
         first = names.index(after_run) if after_run in runs else 0

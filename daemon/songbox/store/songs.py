@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from songbox.events import Place
 from songbox.grammar.periods import minute_start
@@ -19,17 +19,20 @@ def counted_songs(
     until: float,
     box: str | None = None,
     last: Place = ("", 0),
+    without: Sequence[str] = (),
 ) -> Iterator[Song]:
     """The songs that start in a range, in order, without those that a run published later than `last`.
 
+    `box` takes one box, and `without` leaves some out.
     A song's start is exact. Its other times are right to the minute, which spares reading most syllables.
     """
     bouts = database.execute(
         "SELECT labels, masked_places, onset_time, offset_time, "
         "run, serial, box, onset_sample, offset_sample FROM bouts "
         "WHERE bird = ? AND onset_time > ? AND onset_time <= ? AND model = ? AND box = coalesce(?, box) "
-        "AND NOT (run = ? AND serial > ?) ORDER BY onset_time",
-        (bird, after, until, model, box, *last),
+        f"AND NOT (run = ? AND serial > ?) AND box NOT IN ({', '.join('?' * len(without))}) "
+        "ORDER BY onset_time",
+        (bird, after, until, model, box, *last, *without),
     )
     for text, masked, onset_time, offset_time, *place in bouts:
         labels = json.loads(text)

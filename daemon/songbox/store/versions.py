@@ -8,7 +8,7 @@ from pathlib import Path
 from songbox.errors import SongboxError
 
 STEPS = ("schema.sql", "schema_2.sql")
-"""Step n leads from version n to n + 1. A released step never changes, and a later one only adds."""
+"""Step n leads from version n to n + 1. A released step never changes, and a later one removes nothing."""
 SCHEMA_VERSION = len(STEPS)
 
 
