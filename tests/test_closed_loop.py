@@ -237,6 +237,19 @@ def test_caps_and_refractory_times_outlast_a_reload_and_a_death(tmp_path):
     assert all(b - a >= 60 * 32_000 for a, b in pairwise(played))
 
 
+def test_a_user_without_real_time_priority_is_told(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    soundfile.write(path := tmp_path / "song.wav", SONG, 32_000)
+    target = {"name": "t", "pattern": "e", "play": "pulse", "output_device": CARD, "output_channel": 1}
+    config = load_config(write_config(tmp_path, [box("box1", file=path, target=[target])]))
+    monkeypatch.setattr("songbox.live.preflight.list_devices", lambda side: [])
+    for answer, is_told in ((refuse, True), (lambda *_: None, False)):
+        monkeypatch.setattr("os.sched_setscheduler", answer)
+        assert any("no real-time priority" in line for line in prepare(config).advice) == is_told
+
+
 def test_a_bad_target_is_refused_before_the_start(tmp_path):
     soundfile.write(path := tmp_path / "song.wav", SONG, 32_000)
     config = write_config(tmp_path, [box("box1", file=path, target=[{"name": "t", "pattern": "de"}])])

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -19,9 +20,21 @@ _STREAMS: list[object] = []
 def hurry() -> None:
     """Put this thread, and those that it starts, ahead of ordinary work, if the system allows that."""
     gc.freeze()  # collecting the libraries' objects would take many blocks
+    _go_real_time()
+
+
+def may_hurry() -> bool:
+    """Found out on a thread that ends at once, as the limits alone do not tell."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_go_real_time).result()
+
+
+def _go_real_time() -> bool:
     if sys.platform == "linux":
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+            return True
+    return False
 
 
 def split_alsa_buffer(blocks: int) -> None:

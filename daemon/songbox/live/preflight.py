@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from songbox.capture.devices import Device, NoSuchDeviceError, Side, find_device, key_prefix, list_devices
+from songbox.capture.streams import may_hurry
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
 from songbox.feedback.aims import Aim, make_aim
@@ -74,6 +75,11 @@ def prepare(config: Config) -> Prepared:
     advice = [f"other computers can read {config.http} with no password"] if config.public_http else []
     if models and recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
         advice.append(unused_gpu)
+    if listings and any(box.target for box in config.box) and not may_hurry():
+        advice.append(
+            "this user has no real-time priority, so on a busy computer the targets will lose audio and "
+            "playbacks; run the systemd service, or grant `rtprio` in /etc/security/limits.conf"
+        )
     advice += _rate_advice(models, held_hz)
     identifier = Identifier(
         ModelFiles({box.bird: box.model for box in config.box if box.model and box.name in models})
