@@ -8,7 +8,6 @@ import pytest
 import soundfile
 import soxr
 
-from songbox.cli import discover as command
 from songbox.cli import main
 from songbox.demo import MODEL_PATH, synth
 from songbox.model import load_model
@@ -167,7 +166,7 @@ def test_calls_are_written_unnamed():
 
 
 def test_a_missing_extra_is_named(discover, song, monkeypatch):
-    monkeypatch.setattr(command, "find_spec", lambda name: name != "sklearn")
+    monkeypatch.setattr("songbox.cli.train.find_spec", lambda name: name != "sklearn")
     status, text = discover(song, "--out", song)
     assert status == 1
     assert "pip install '.[train]'" in text
