@@ -3,6 +3,7 @@
 import io
 import json
 import multiprocessing
+import sqlite3
 import threading
 import time
 from contextlib import closing
@@ -19,7 +20,7 @@ from songbox.demo import synth
 from songbox.demo.past import make_up_hours
 from songbox.errors import SongboxError
 from songbox.keeping.archive import Archive
-from songbox.keeping.shelf import recordings_before
+from songbox.keeping.shelf import Shelf
 from songbox.room import allowance, bouts, clerk, hours, syntax
 from songbox.song import SAMPLE_RATE
 from songbox.store.database import FILE_NAME, Subject, reading
@@ -61,6 +62,16 @@ def test_another_model_keeps_the_songs_but_not_the_grammar(state_dir):
     assert {node["name"] for node in drawn["layout"]["nodes"]} == {"start", *"abcde", "fg", "end"}
 
 
+def test_hours_under_an_earlier_baseline_have_no_entropy_to_pass_for_a_change(tmp_path):
+    make_up_hours(tmp_path, SUBJECT, 30, seed=1)
+    since = time.time() - 12 * 3600
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database, database:
+        database.execute("UPDATE hours SET baseline = 'new' WHERE start_time > ?", [since])
+    plotted = json.loads(hours.plots(tmp_path, SUBJECT, 48).body)["hours"]
+    assert {hour["start_time"] > since for hour in plotted if hour["bouts"]} == {False, True}
+    assert {hour["start_time"] > since for hour in plotted if hour["entropy_bits"]} == {True}
+
+
 def test_song_is_played_from_its_own_box_whether_or_not_the_recording_is_finished(tmp_path):
     start = time.mktime(date.today().timetuple()) - 1.25  # its song begins after midnight
     ramp = np.arange(3 * SAMPLE_RATE, dtype=np.int32) // 4
@@ -77,7 +88,7 @@ def test_song_is_played_from_its_own_box_whether_or_not_the_recording_is_finishe
             take.finish([])
     assert bouts.sound(tmp_path, SUBJECT, start + 1, start + 2).body == unfinished
     assert soundfile.info(io.BytesIO(unfinished)).duration == pytest.approx(1 + 2 * bouts.MARGIN_S, abs=0.002)
-    (recording,) = recordings_before(tmp_path, SUBJECT.box, SUBJECT.bird, start + 2, 5)
+    (recording,) = Shelf(tmp_path, SUBJECT.box, SUBJECT.bird).before(start + 2)
     assert recording.read(start + 1, start + 2) * 32768 == pytest.approx(ramp[32_000:64_000], abs=10)
     for stretch in ((start + 2, start + 9), (start - 9, start - 8), (start + 2, start + 1), (0, 1e10)):
         with pytest.raises(SongboxError, match="not among the saved"):

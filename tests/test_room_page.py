@@ -126,6 +126,17 @@ def test_each_kind_of_box_says_what_it_has_and_lacks(page, client):
     expect(page.locator(".bout:enabled").first).to_be_visible()
 
 
+def test_a_box_that_the_daemon_has_stopped_taking_in_is_not_shown_as_listening(page, client):
+    def a_minute_on(route):
+        rows = client.get("rows")
+        route.fulfill(json=rows | {"time": rows["time"] + 60})
+
+    page.route("**/api/rows?*", a_minute_on)
+    page.goto(client.url)
+    expect(row(page, "quiet").locator(".state")).to_have_text("stalled")
+    expect(page.locator("#liveness")).to_have_text("stalled")
+
+
 def test_a_strip_is_the_sound_at_its_samples_with_the_published_labels(rig, client):
     def sung_strip():
         strip = client.get("strip", box=MARKUP)

@@ -1,6 +1,9 @@
 """Finds a box's recordings again, finished or not, by the times in their names."""
 
+import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +13,9 @@ import numpy as np
 from songbox.keeping.archive import DRAFTS_FOLDER, HEADER_BYTES, SONG_FOLDER, safe_name
 from songbox.keeping.tape import FULL_SCALE
 from songbox.song import SAMPLE_RATE, Audio
+
+Listing = list[tuple[float, str]]
+"""The start times and paths of files."""
 
 
 class Recording(NamedTuple):
@@ -26,35 +32,37 @@ class Recording(NamedTuple):
         return np.asarray(np.frombuffer(pcm, "<i2", len(pcm) // 2) / FULL_SCALE, np.float32)
 
 
-def recordings_before(state_dir: Path, box: str, bird: str, until: float, count: int) -> list[Recording]:
-    """The latest that start by `until`, on its date or a neighbouring one, the newest first."""
-    box, bird, day = safe_name(box), safe_name(bird), date.fromtimestamp(until)
-    name = re.compile(
-        rf"(?:\S+ )?{re.escape(bird)}_(\d{{4}}-\d\d-\d\dT\d{{6}}_\d{{3}}[-+]\d{{4}})_{re.escape(box)}"
-        r"(?:\.part|_(?:unlabelled|model-labelled-[0-9a-f]+)\.wav)"
-    )
-    # Drafts first: one that is filed meanwhile is then found in its new place.
-    folders = [state_dir / DRAFTS_FOLDER / bird]
-    folders += [state_dir / SONG_FOLDER / bird / str(day + timedelta(days)) for days in (-1, 0, 1)]
-    named = {
-        match[1]: path
-        for folder in folders
-        for path in folder.glob("*")
-        if (match := name.fullmatch(path.name))
-    }
-    found: list[Recording] = []
-    for start_time, path in sorted(((_time(stamp), path) for stamp, path in named.items()), reverse=True):
-        if 0 < start_time <= until and len(found) < count:
-            try:
-                samples = (path.stat().st_size - HEADER_BYTES) // 2
-            except OSError:
-                continue
-            found.append(Recording(start_time, start_time + samples / SAMPLE_RATE, path))
-    return found
+class Shelf:
+    """One box's recordings as they lie now: each folder is listed only once."""
 
+    def __init__(self, state_dir: Path, box: str, bird: str) -> None:
+        box, bird = safe_name(box), safe_name(bird)
+        self._name = re.compile(
+            rf"(?:[\d-]+ )?{re.escape(bird)}_([\d-]{{10}}T\d{{6}}_\d{{3}}[-+]\d{{4}})_{re.escape(box)}"
+            r"(?:\.part|_(?:unlabelled|model-labelled-[0-9a-f]+)\.wav)"
+        )
+        # Drafts first: one that is filed meanwhile is then found in its new place.
+        self._drafts = self._list(state_dir / DRAFTS_FOLDER / bird)
+        self._folder = state_dir / SONG_FOLDER / bird
+        self._around: dict[date, Listing] = {}
 
-def _time(stamp: str) -> float:
-    try:
-        return datetime.fromisoformat(stamp.replace("_", ".")).timestamp()
-    except ValueError:  # not a file of ours after all
-        return 0.0
+    def before(self, until: float) -> Iterator[Recording]:
+        """Those that start by `until`, on its date or a neighbouring one, the newest first."""
+        if (day := date.fromtimestamp(until)) not in self._around:
+            days = (self._list(self._folder / str(day + timedelta(days))) for days in (-1, 0, 1))
+            self._around[day] = sorted(sum(days, self._drafts), reverse=True)
+        for start_time, name in self._around[day]:
+            if start_time <= until:
+                with suppress(OSError):
+                    samples = ((path := Path(name)).stat().st_size - HEADER_BYTES) // 2
+                    yield Recording(start_time, start_time + samples / SAMPLE_RATE, path)
+
+    def _list(self, folder: Path) -> Listing:
+        found = []
+        with suppress(OSError), os.scandir(folder) as files:
+            for file in files:
+                if match := self._name.fullmatch(file.name):
+                    stamp = match[1].replace("-", "", 2).replace("_", ".")  # ISO 8601's basic form
+                    with suppress(ValueError):  # not a file of ours after all
+                        found.append((datetime.fromisoformat(stamp).timestamp(), file.path))
+        return found

@@ -48,7 +48,7 @@ class Clerk:
     def _exchange(self, message: tuple[object, ...]) -> Response | Exception:
         for _ in range(2):  # the process may have ended since the last question
             if self._is_closed:
-                break
+                return Busy("the daemon is stopping")
             worker, pipe = self._running = self._running or self._start()
             is_slow = False
             with suppress(OSError, EOFError):

@@ -43,10 +43,14 @@ class Plots(Struct):
 
 
 def plots(state_dir: Path, subject: Subject, count: int) -> Response:
-    """The last `count` hours. Songs count under any model; the rest would not compare across models."""
+    """The last `count` hours.
+
+    Songs count under any model. The rest is only from the present model and baseline: another has other
+    contexts, and its entropy would look like a change in the song.
+    """
     starts = [hour_start(time.time() - back * HOUR_S) for back in reversed(range(count))]
     hours = {start: Hour(start, time.localtime(start).tm_gmtoff) for start in starts}
-    counted: dict[int, tuple[str | None, Contexts]] = {}
+    counted: dict[int, Contexts] = {}
     with reading(state_dir / FILE_NAME) as database:
         rows = database.execute(
             "SELECT start_time, model, heard_s, bouts, baseline, contexts, figures FROM hours "
@@ -57,19 +61,19 @@ def plots(state_dir: Path, subject: Subject, count: int) -> Response:
             "SELECT time FROM changes WHERE box = ? AND bird = ? AND time >= ?",
             (subject.box, subject.bird, starts[0]),
         ).fetchall()
+    latest = next(
+        (baseline for _, model, _, _, baseline, *_ in reversed(rows) if model == subject.model), None
+    )
     for start, model, heard_s, bouts, baseline, contexts, stored in rows:
         if hour := hours.get(start):
             hour.heard_s += heard_s
             hour.bouts += bouts
-            if model == subject.model:
-                counted[start] = baseline, msgspec.json.decode(contexts, type=Contexts)
+            if (model, baseline) == (subject.model, latest):
+                counted[start] = msgspec.json.decode(contexts, type=Contexts)
                 own = msgspec.json.decode(stored, type=Figures)
                 if own.syllables >= MIN_PLOTTED_SYLLABLES:
                     hour.entropy_bits, hour.surprise_bits = own.entropy_bits, own.surprise_bits
-    # Each baseline has contexts of its own, so only the hours under the latest can be drawn together.
-    latest = counted[max(counted)][0] if counted else None
-    alike = {start: contexts for start, (baseline, contexts) in counted.items() if baseline == latest}
-    courses = _courses([alike.get(start, {}) for start in hours])
+    courses = _courses([counted.get(start, {}) for start in hours])
     return json_response(Plots(list(hours.values()), courses, [at for (at,) in changes]))
 
 

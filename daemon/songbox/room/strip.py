@@ -15,7 +15,7 @@ from songbox.web.sound import WINDOW_SAMPLES, Contrast, picture, spectrogram
 HOP_SAMPLES = 128
 MAX_SAMPLES = SAMPLE_RATE // 2  # of one strip, which bounds a request's work
 BACKLOG_SAMPLES = 3 * SAMPLE_RATE // 2  # a page that is further behind skips ahead
-_RANGE_DB = 48
+_RANGE_DB = 52
 
 
 class Watched(NamedTuple):

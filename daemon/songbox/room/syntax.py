@@ -9,7 +9,7 @@ from songbox.analysis.automaton import MIN_VISITS, fit_automaton
 from songbox.analysis.layout import Layout, lay_out
 from songbox.grammar.songs import Song
 from songbox.room.bouts import latest_bouts
-from songbox.store.database import FILE_NAME, Subject, reading
+from songbox.store.database import Subject
 from songbox.web.routes import Response, json_response
 
 MIN_BOUTS, MAX_BOUTS, MAX_SYLLABLES = 2 * MIN_VISITS, 300, 20_000
@@ -38,10 +38,8 @@ def diagram(state_dir: Path, subject: Subject) -> Response:
 
 
 def _songs(state_dir: Path, subject: Subject) -> list[Song]:
-    with reading(state_dir / FILE_NAME) as database:
-        bouts = latest_bouts(database, subject, MAX_BOUTS)
     songs, syllables = [], 0
-    for start, end, labels in bouts:
+    for start, end, labels in latest_bouts(state_dir, subject, MAX_BOUTS):
         if (syllables := syllables + len(labels)) <= MAX_SYLLABLES:
             songs.append(Song(labels, [start], [end]))  # the automaton goes by the labels alone
     return songs[::-1]

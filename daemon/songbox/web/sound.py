@@ -4,7 +4,6 @@ import io
 from typing import NamedTuple
 
 import numpy as np
-import soundfile
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
@@ -64,6 +63,8 @@ def picture(levels: Decibels, contrast: Contrast) -> Response:
 
 def snippet(audio: Audio) -> Response:
     """A WAV at a comfortable level, without a click at either end."""
+    import soundfile  # here, as the daemon draws but does not play
+
     places = np.arange(len(audio))
     fade = np.minimum(1, np.minimum(places, places[::-1]) / _FADE_SAMPLES)
     gain = 0.5 / max(float(np.abs(audio).max(initial=0)), 0.5 / _MAX_GAIN)

@@ -47,7 +47,11 @@ function draw({ hours, branch_points, change_times }) {
   const panels = [
     { caption: ["Songs"], series: [songs], hasBars: true },
     {
-      caption: ["Bits per syllable", key("entropy", "accent"), hasBaseline && key("surprise", "warn")],
+      caption: [
+        element("span", { title: "Per syllable, given its context" }, "Bits"),
+        key("entropy", "accent"),
+        hasBaseline && key("surprise", "warn"),
+      ],
       series: bits,
     },
     ...branch_points.map(({ context, branches }) => ({
@@ -67,8 +71,16 @@ function draw({ hours, branch_points, change_times }) {
   const canvases = panels.map(() => element("canvas"));
   const figure = ({ caption }, place) =>
     element("figure", {}, element("figcaption", {}, ...caption), canvases[place]);
+  pane.style.setProperty("--columns", columnsFor(panels.length, hours.length));
   pane.replaceChildren(...panels.map(figure));
   panels.forEach((panel, place) => new Chart(canvases[place], hours, panel).draw(change_times));
+}
+
+/** As many as leave each hour some width, in rows of about equal length. */
+function columnsFor(panels, hours) {
+  const narrowest = Math.max(innerHeight / 5, 135 + hours);
+  const rows = Math.ceil(panels / Math.max(1, Math.floor(pane.clientWidth / narrowest)));
+  return Math.ceil(panels / rows);
 }
 
 new ResizeObserver(() => requestAnimationFrame(() => plots && draw(plots))).observe(pane);

@@ -84,7 +84,7 @@ function showLiveness() {
   const word = state === "listening" ? own : state;
   setText(byId("liveness"), word);
   byId("liveness").className = word === "live" ? "good" : "warn";
-  canvas.style.opacity = ["live", "paused"].includes(word) ? "" : 0.4;
+  canvas.style.opacity = ["live", "paused"].includes(word) ? "" : 0.6;
 }
 
 /** Moves at the speed of time, a little faster or slower to keep its distance, and never past what it has. */
@@ -103,7 +103,7 @@ function draw({ strips, marks, edgeS, originTime }) {
   const at = (sample) => sample / RATE + shiftS;
   const startS = (Math.round(edgeS * PIXELS_PER_S) - canvas.clientWidth) / PIXELS_PER_S + shiftS;
   const song = new SongDrawing(canvas, startS, PIXELS_PER_S);
-  song.shade(startS, startS + song.width / PIXELS_PER_S, themed("page")); // what was not seen is not silence
+  song.shade(startS, startS + song.width / PIXELS_PER_S, themed("raised")); // what was not seen is not silence
   for (const { image, start, stop } of strips)
     if (at(stop) > startS) song.picture(image, at(start), at(stop));
   song.axes((timeS) => (originTime && timeS % 1 === 0 ? clock(Math.floor(originTime) + timeS) : ""));
