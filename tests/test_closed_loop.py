@@ -62,6 +62,7 @@ def test_triggers_are_published_stored_replayed_and_exported_as_rehearsed(tmp_pa
         assert rig.metric("songbox_escapes_total", target="low") == SUNG["de"]
         rig.stop()
     assert_match_schemas(rig.events)
+    assert rig.log.count("an octave off") == 2  # of the targets with a threshold
 
     for name in ("box1", "plain"):
         named, sung = {e["seq"]: e for e in rig.select("early", box=name)}, rig.select("syllable", box=name)

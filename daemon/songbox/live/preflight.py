@@ -80,7 +80,7 @@ def prepare(config: Config) -> Prepared:
             "this user has no real-time priority, so on a busy computer the targets will lose audio and "
             "playbacks; run the systemd service, or grant `rtprio` in /etc/security/limits.conf"
         )
-    advice += _rate_advice(models, held_hz)
+    advice += [*_rate_advice(models, held_hz), *_pitch_advice(config.box)]
     identifier = Identifier(
         ModelFiles({box.bird: box.model for box in config.box if box.model and box.name in models})
     )
@@ -179,6 +179,16 @@ def _rate_advice(models: dict[str, "Model"], held_hz: dict[str, int]) -> Iterato
             yield (
                 f"box {name}: its input holds sound up to {held_hz[name]} Hz but the model listens up to "
                 f"{needed_hz} Hz, so more labels may be wrong; raise the sample rate, or train at this one"
+            )
+
+
+def _pitch_advice(boxes: list[Box]) -> Iterator[str]:
+    for name, target in ((box.name, target) for box in boxes for target in box.target):
+        low_hz, high_hz = target.pitch_range_hz
+        if (target.pitch_above_hz or target.pitch_below_hz) and high_hz >= 2 * low_hz:
+            yield (
+                f"box {name}: target {target.name}: a few renditions may be measured an octave off, and "
+                "so on the wrong side of the threshold; narrow `pitch_range_hz` to less than an octave"
             )
 
 
