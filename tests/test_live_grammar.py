@@ -120,6 +120,7 @@ def test_a_chosen_baseline_takes_over_at_a_reload(tmp_path):
     file = song_file(tmp_path / "a.wav", 2)
     with Rig(tmp_path, [box("box1", file=file, loop=True)]) as rig:
         rig.expect("bout")
+        assert "not reloaded" in rig.reload([box("box1", file=file, loop=True, baseline="absent.json")])
         rig.reload([box("box1", file=file, loop=True, baseline=chosen.name)])
         change = rig.expect("change")[0]
         assert change["time"] < started  # found in the song that was already stored
@@ -128,7 +129,7 @@ def test_a_chosen_baseline_takes_over_at_a_reload(tmp_path):
     assert_live_equals_offline(rig, offline(tmp_path, "--baseline", chosen), started - 1000)
 
     (tmp_path / "other.json").write_text(chosen.read_text().replace('"a"', '"z"'))
-    assert offline(tmp_path, "--bird", BIRD)["bird"] == BIRD
+    assert offline(tmp_path)["bird"] == BIRD
     (tmp_path / "named.json").write_bytes(msgspec.json.encode({"bird": "another", "baseline": baseline}))
     for boxes, message in [
         ([box("box1", file=file, baseline="other.json")], "labels that the box's model lacks"),

@@ -35,6 +35,11 @@ def stored_heard(path: Path, bird: str | None, since: float, until: float) -> di
         return dict(database.execute(query, (_bird(path, database, bird), since, until)))
 
 
+def stored_bird(path: Path, bird: str | None) -> str:
+    with reading(path) as database:
+        return _bird(path, database, bird)
+
+
 def _bird(path: Path, database: sqlite3.Connection, bird: str | None) -> str:
     if bird is not None and database.execute("SELECT 1 FROM syllables WHERE bird = ?", [bird]).fetchone():
         return bird

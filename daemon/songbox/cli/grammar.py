@@ -49,13 +49,14 @@ def grammar(
     import msgspec
 
     from songbox.analysis import analyse, read_songs, write_traces
-    from songbox.analysis.sources import read_heard
+    from songbox.analysis.sources import read_bird, read_heard
     from songbox.grammar.baseline import read_baseline
     from songbox.times import parse_time
 
     show_warnings()
     check_output(out, "<!doctype html>")
     check_output(traces, "song,recording,")
+    bird = read_bird(source, bird)
     usual = read_baseline(baseline, bird) if baseline else baseline_days
     start = None if since is None else parse_time(since)
     end = None if until is None else parse_time(until, end_of_day=True)

@@ -100,6 +100,9 @@ class _Reloader:
         for name, fault in plan.prepared.bad_models.items():
             if name not in running or running[name].health.model_fault != fault:
                 raise SongboxError(f"box {name}: `model`: {fault}")
+        for name, fault in plan.prepared.bad_baselines.items():
+            if name not in running or running[name].health.baseline_fault != fault:
+                raise SongboxError(f"box {name}: `baseline`: {fault}")
         for (side, card), fault in plan.prepared.absent_cards.items():
             is_busy = any(card in dict(sockets_of(box, side)) for box in self._daemon.config.box)
             for box in plan.config.box:
