@@ -62,7 +62,7 @@ def listen(
                 printer.show(event)
 
 
-def demo(seconds: Annotated[float, typer.Option(min=1, max=600, help="How long they sing.")] = 20) -> None:
+def demo(seconds: Annotated[float, typer.Option(min=1, max=600, help="How long they sing.")] = 90) -> None:
     """Watch synthetic finches being labelled live. Needs no microphone."""
     from songbox.demo.show import demo_daemon
 
@@ -71,6 +71,8 @@ def demo(seconds: Annotated[float, typer.Option(min=1, max=600, help="How long t
     with demo_daemon(seconds) as daemon:
         for event in daemon.events():
             printer.show(event)
+            if event["type"] == "bout":  # or the address would scroll away
+                typer.secho(f"Watch them at http://{daemon.config.http}/", bold=True)
             if event["type"] == "grammar" and event["window"] == "recent":
                 grammars[event["box"]] = event
     if daemon.process.returncode:
