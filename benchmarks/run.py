@@ -52,6 +52,8 @@ def daemon(work):
         "8 silent": live.measure(birds, 8, silent=True, card=True, provider="cpu"),
         "8 singing": live.measure(birds, 8, card=True, provider="cpu"),
         "32 singing": live.measure(birds, 32, card=True, provider="cpu"),
+        "32 singing, from files": live.measure(birds, 32, provider="cpu"),
+        "32 singing, from files, ten pages open": live.measure(birds, 32, pages=10, provider="cpu"),
         "128 singing": live.measure(birds, 128, provider="cpu"),
         "128 singing, on cards": live.measure(birds, 128, card=True, provider="cpu"),
     }
