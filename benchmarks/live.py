@@ -52,7 +52,7 @@ def measure(birds, boxes, seconds=20.0, silent=False, card=False, pages=0, **set
     """
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        tables = _write_boxes(folder, birds, boxes, WARM_UP_S + seconds + SPARE_S, silent)
+        tables = write_boxes(folder, birds, boxes, WARM_UP_S + seconds + SPARE_S, silent)
         env, players = _move_to_cards(tables, stack) if card else (None, [])
         config_path = write_config(folder, tables, **settings)
         watched = [tables[page % boxes]["name"] for page in range(pages)]
@@ -86,9 +86,9 @@ def measure(birds, boxes, seconds=20.0, silent=False, card=False, pages=0, **set
         answers = browser.submit(_open_pages, daemon.config.http, watched, WARM_UP_S + seconds)
         time.sleep(WARM_UP_S)
         processes = [main := psutil.Process(daemon.process.pid), *main.children(recursive=True)]
-        start, cpu_before_s = time.time(), _cpu_s(processes)
+        start, cpu_before_s = time.time(), cpu_used_s(processes)
         time.sleep(seconds)
-        end, cpu_s = time.time(), _cpu_s(processes) - cpu_before_s
+        end, cpu_s = time.time(), cpu_used_s(processes) - cpu_before_s
         memory = [process.memory_full_info() for process in processes]
         page_answers = answers.result()
         daemon.process.terminate()
@@ -145,7 +145,7 @@ def _open_pages(address, boxes, seconds):
     return dict(Counter(statuses))
 
 
-def _write_boxes(folder, birds, boxes, seconds, silent):
+def write_boxes(folder, birds, boxes, seconds, silent):
     rng = np.random.default_rng(0)
     models = [load_model(model) for model, _ in birds]
     songs = [np.concatenate([read_audio(path) for path in audio_under(Path(song))]) for _, song in birds]
@@ -188,7 +188,7 @@ def _move_to_cards(tables, stack):
     return env, players
 
 
-def _cpu_s(processes):
+def cpu_used_s(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 

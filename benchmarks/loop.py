@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 from common import ROOT, SONG, label
-from live import _cpu_s, _write_boxes
+from live import cpu_used_s, write_boxes
 
 from songbox.model import load_model
 from songbox.recordings.audio import read_audio
@@ -47,7 +47,7 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, seconds=90.0)
     """Every box has a model file of its own, and a target. `bystanders` are further boxes that play files."""
     with tempfile.TemporaryDirectory() as name, private_env() as env:
         folder = Path(name)
-        tables = _write_boxes(folder, [(model, song)], boxes + bystanders, seconds, silent=False)
+        tables = write_boxes(folder, [(model, song)], boxes + bystanders, seconds, silent=False)
         songs = [read_audio(table.pop("file")) for table in tables[:boxes]]
         for channel, table in enumerate(tables[:boxes], 1):
             target = {"name": "target", "pattern": pattern, "play": "pulse", "duration_ms": PULSE_MS}
@@ -63,9 +63,9 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, seconds=90.0)
             wait_for(lambda: rig.metric("songbox_targets_armed") == boxes, lambda: rig.log)
             time.sleep(1)
             processes = [main := psutil.Process(rig.process.pid), *main.children(recursive=True)]
-            start, cpu_before_s = time.time(), _cpu_s(processes)
+            start, cpu_before_s = time.time(), cpu_used_s(processes)
             heard = sing()
-            cpu_cores = (_cpu_s(processes) - cpu_before_s) / (time.time() - start)
+            cpu_cores = (cpu_used_s(processes) - cpu_before_s) / (time.time() - start)
             rig.stop()
         delays_ms = [
             delay_ms

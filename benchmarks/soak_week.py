@@ -17,6 +17,7 @@ import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -57,6 +58,8 @@ def soak(days=7.0, heard_s=12, every_s=600):
     start, cpu_before_s, published, memory_mb = time.time(), time.process_time(), Counter(), []
     with (
         tempfile.TemporaryDirectory() as folder,
+        # A pipe that is polled would wait for ever on a clock that stands still.
+        mock.patch("multiprocessing.connection.time", SimpleNamespace(monotonic=time.monotonic)),
         mock.patch("time.time", lambda: start + clock["s"]),
         mock.patch("time.monotonic", lambda: 1 + clock["s"]),
         mock.patch("songbox.capture.source.Worker", _NoProcess),

@@ -20,7 +20,8 @@ import pytest
 import soundfile
 from prometheus_client.parser import text_string_to_metric_families
 
-from songbox.demo import MODEL_PATH, launch, synth
+from songbox.demo import MODEL_PATH, synth
+from songbox.demo.launch import PrivateDaemon, write_config
 
 ROOT = Path(__file__).parent.parent
 PATIENCE_S = 90  # only a failing test waits this long
@@ -58,21 +59,6 @@ def http_get(url):
 
 def box(name, **keys):
     return {"name": name, "bird": f"bird of {name}", "model": MODEL_PATH, **keys}
-
-
-def write_config(folder, boxes, **settings):
-    """A box may have `target`, a list of dicts."""
-    path = launch.write_config(folder, [box | {"target": None} for box in boxes], **settings)
-    top, *tables = path.read_text(encoding="utf-8").split("\n[[box]]\n")
-    for index, box in enumerate(boxes):
-        for target in box.get("target", ()):
-            lines = (
-                f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}\n"
-                for key, value in target.items()
-            )
-            tables[index] += "[[box.target]]\n" + "".join(lines)
-    path.write_text("\n[[box]]\n".join([top, *tables]), encoding="utf-8")
-    return path
 
 
 def song_file(path, seconds, seed=5, bird=0):
@@ -129,7 +115,7 @@ class Rig:
     def __init__(self, folder, boxes, env=None, **settings):
         self.folder, self.log_path = folder, folder / "daemon.log"
         with self.log_path.open("w") as log:
-            self.daemon = launch.PrivateDaemon(write_config(folder, boxes, **settings), stderr=log, env=env)
+            self.daemon = PrivateDaemon(write_config(folder, boxes, **settings), stderr=log, env=env)
         self.process, self.config = self.daemon.process, self.daemon.config
         self.events = []
         self._collector = threading.Thread(target=self.events.extend, args=[self.daemon.events()])

@@ -21,7 +21,6 @@ from rig import (
     songbox,
     stored,
     wait_for,
-    write_config,
 )
 from sound_servers import jack_server, private_env
 
@@ -29,6 +28,7 @@ from songbox import subscribe
 from songbox.analysis import read_songs
 from songbox.config import load_config
 from songbox.demo import synth
+from songbox.demo.launch import write_config
 from songbox.errors import SongboxError
 from songbox.grammar.tally import tally
 from songbox.grammar.tree import SuffixTree

@@ -14,7 +14,7 @@ from lab_files import koumura, run, silence, write_cbin, write_notmat
 from rig import songbox
 
 from songbox.analysis.sources import read_songs
-from songbox.capture.files import Playback, _blocks
+from songbox.capture.files import Playback, played_blocks
 from songbox.config import Box
 from songbox.demo import MODEL_PATH, synth
 from songbox.errors import SongboxError
@@ -189,7 +189,7 @@ def test_song_is_filed_under_the_day_on_which_it_began(tmp_path):
 
 
 def test_a_box_plays_a_channel_of_a_cbin(lab, song):
-    played = np.concatenate(list(_blocks(Playback(lab / "bout 1.cbin", 2, False))))
+    played = np.concatenate(list(played_blocks(Playback(lab / "bout 1.cbin", 2, False))))
     assert np.abs(played - song[0]).max() < 1e-4
 
 

@@ -22,7 +22,7 @@ from songbox.grammar.counts import count_songs
 from songbox.grammar.periods import minute_start
 from songbox.grammar.songs import song_of
 from songbox.live.preflight import prepare
-from songbox.live.settling import settle
+from songbox.live.settling import Settler, Unsettled
 from songbox.model import load_model
 from songbox.store.baselines import Checkpoint
 from songbox.store.database import Increment, Subject
@@ -39,7 +39,7 @@ def store_song(folder, starts, chance):
         serial = 0
         for start in starts:
             bout, labels = [], synth.labels(0)
-            for place, index in enumerate(synth._bout(len(labels), dice)):
+            for place, index in enumerate(synth.bout_classes(len(labels), dice)):
                 serial, onset = serial + 1, start + place / 10
                 sample = round((onset - starts[0]) * 32_000)
                 edges = sample, sample + 1600, onset, onset + 0.05
@@ -157,13 +157,24 @@ def test_the_test_for_changes_follows_a_bird_but_is_not_shared_by_two_boxes(tmp_
     store_song(tmp_path, days_ago(4), chance=0.9)
 
     def settled(twins):
-        return settle(store, Subject("box2", BIRD, model), twins, baseline, baseline, 0, ("", 0))
+        question = Unsettled(Subject("box2", BIRD, model), twins, baseline, baseline, 0, ("", 0), time.time())
+        return settler.submit(question).result()
 
     model = load_model(MODEL_PATH).hash
-    with closing(Store(tmp_path / "state")) as store:
+    with closing(Store(tmp_path / "state")) as store, closing(Settler(store)) as settler:
         moved = settled([])
         assert moved.changes and not settled(["box1"]).changes
         state = msgspec.json.encode(moved.detector.state)
         store.save(Checkpoint(BIRD, model, baseline.id, moved.tested_until, state, "box1"))
         assert not settled([]).changes
         assert settled(["box1"]).tested_until == baseline.end_time < moved.tested_until
+
+
+def test_a_baseline_is_fitted_outside_the_daemons_interpreter(tmp_path, monkeypatch):
+    store_song(tmp_path, days_ago(4, 3), chance=0.1)
+    expected = fit_baseline(read_songs(tmp_path / "state"))
+    monkeypatch.setattr("songbox.live.settling.fit_baseline", lambda _: pytest.fail("fitted beside the tick"))
+    subject = Subject("box1", BIRD, load_model(MODEL_PATH).hash)
+    with closing(Store(tmp_path / "state")) as store, closing(Settler(store)) as settler:
+        settled = settler.submit(Unsettled(subject, [], None, None, 0, ("", 0), time.time())).result()
+    assert settled.baseline.tally == expected.tally

@@ -8,11 +8,12 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import soundfile
-from rig import box, write_config
+from rig import box
 from typer.testing import CliRunner
 
 from songbox.cli import app
 from songbox.demo import MODEL_PATH, synth
+from songbox.demo.launch import write_config
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_audio
 from songbox.recordings.labels import read_labels

@@ -22,7 +22,7 @@ class Playback(NamedTuple):
 
 def play_files(playbacks: Sequence[Playback], ring: Ring, report: Callable[[int, str], None]) -> None:
     """Keep the ring filled a little ahead of the present. The reader takes each sample when it is due."""
-    streams = dict(enumerate(map(_blocks, playbacks)))
+    streams = dict(enumerate(map(played_blocks, playbacks)))
     meter = Meter(ring, SAMPLE_RATE)
     while streams:
         block = np.zeros((ring.rows, MAX_BLOCK), np.float32)
@@ -42,7 +42,7 @@ def play_files(playbacks: Sequence[Playback], ring: Ring, report: Callable[[int,
         meter.measure(block)
 
 
-def _blocks(playback: Playback) -> Iterator[Audio]:
+def played_blocks(playback: Playback) -> Iterator[Audio]:
     """Blocks of MAX_BLOCK samples, with no seam where the file repeats, and then one shorter block."""
     # Imported here so that the processes of sound cards do not load it.
     from songbox.recordings.audio import read_blocks

@@ -28,7 +28,7 @@ def make_up_hours(state_dir: Path, subject: Subject, hours: int, seed: int) -> N
         liveliness = 0.55 + 0.45 * math.cos(2 * math.pi * (time.localtime(start).tm_hour - 8) / 24)
         songs = []
         for onset in np.sort(rng.uniform(0, HOUR_S - 60, rng.poisson(BUSIEST_BOUTS * liveliness))).tolist():
-            labels = [names[index] for index in synth._bout(len(names), rng)]
+            labels = [names[index] for index in synth.bout_classes(len(names), rng)]
             begins, length_s, serial = start + onset, SYLLABLE_S * len(labels), len(records) + 1
             span = (0, round(length_s * SAMPLE_RATE), begins, begins + length_s)
             records.append(

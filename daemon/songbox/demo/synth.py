@@ -61,7 +61,7 @@ def sing(bird: int, seconds: float, seed: int) -> tuple[Audio, list[Segment]]:
     segments: list[Segment] = []
     onset = round(0.4 * SAMPLE_RATE)
     while True:
-        for index in _bout(len(names), rng):
+        for index in bout_classes(len(names), rng):
             syllable = _utter(repertoire[index], rng)
             offset = onset + len(syllable)
             if offset > len(audio) - 0.4 * SAMPLE_RATE:
@@ -98,7 +98,7 @@ def _repertoire(bird: int) -> list[Sound]:
     ]
 
 
-def _bout(class_count: int, rng: np.random.Generator) -> Iterator[int]:
+def bout_classes(class_count: int, rng: np.random.Generator) -> Iterator[int]:
     yield from [0] * int(rng.integers(2, 5))
     for _ in range(rng.integers(2, 5)):
         yield from [1, *[2] * int(rng.integers(3, 6)), 3]

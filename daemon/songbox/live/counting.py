@@ -17,7 +17,7 @@ from songbox.grammar.periods import HOUR_S, minute_start
 from songbox.grammar.songs import Song
 from songbox.grammar.windows import Hours, Recent, count_heard
 from songbox.live.outlets import Outlets
-from songbox.live.settling import Settled, settle
+from songbox.live.settling import Settled, Unsettled
 from songbox.store.baselines import Checkpoint
 from songbox.store.database import Increment, Record, Subject
 from songbox.store.history import History
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class Counting:
-    """While a baseline is being settled on another thread, new songs are held to be taken in afterwards."""
+    """While a baseline is being settled in another process, new songs are held to be taken in afterwards."""
 
     def __init__(
         self, subject: Subject, history: History, outlets: Outlets, publish: Callable[..., ChangeEvent]
@@ -62,13 +62,13 @@ class Counting:
                 self._fault, self._settled_day = str(error), None
             else:
                 self._adopt(done.result())
-        today = local_day(time.time())
+        today = local_day(now := time.time())
         is_due = self._settled_day is None or (not self.baseline and self._settled_day != today)
         if is_due and self._subject.model and not self._settling:
             self._settled_day, self._detector, self._held = today, None, []
             last, oldest = (self._store.run, self._outlets.publisher.serial), self.hours.oldest
             self._settling = self._outlets.settler.submit(
-                settle, self._store, self._subject, self._twins, self._chosen, self.baseline, oldest, last
+                Unsettled(self._subject, self._twins, self._chosen, self.baseline, oldest, last, now)
             )
 
     def add_bout(self, song: Song, event: BoutEvent) -> None:

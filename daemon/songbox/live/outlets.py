@@ -1,7 +1,6 @@
 """Everything that a box's song goes to."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from prometheus_client import Histogram
 from songbox.config import Config
 from songbox.health.singer import Judge
 from songbox.keeping.archive import Archive
+from songbox.live.settling import Settler
 from songbox.outputs.http import HttpServer
 from songbox.outputs.publisher import Publisher
 from songbox.outputs.replayer import Replayer
@@ -46,7 +46,7 @@ class Outlets(NamedTuple):
     store: Store
     archive: Archive
     judge: Judge
-    settler: ThreadPoolExecutor
+    settler: Settler
     delays: Delays
 
     @property
@@ -64,6 +64,5 @@ def open_outlets(config: Config) -> Iterator[Outlets]:
         replayer = stack.enter_context(closing(Replayer(sockets, config, partial(missed_events, store))))
         publisher.replay_port = replayer.port
         archive = stack.enter_context(closing(Archive(Path(config.state_dir), config.keep_song_days)))
-        judge, settler = stack.enter_context(closing(Judge())), ThreadPoolExecutor(1, "baselines")
-        stack.callback(settler.shutdown, cancel_futures=True)
+        judge, settler = stack.enter_context(closing(Judge())), stack.enter_context(closing(Settler(store)))
         yield Outlets(publisher, replayer, http, store, archive, judge, settler, Delays())

@@ -5,6 +5,8 @@ import math
 import sqlite3
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -16,10 +18,27 @@ from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, hour_start, minute_start
 from songbox.grammar.songs import Song
 from songbox.grammar.windows import REMEMBERED_S
+from songbox.sideline import Sideline
 from songbox.store.baselines import Adoption, latest_baseline, read_checkpoint
 from songbox.store.database import Subject, reading
 from songbox.store.songs import LONGEST_BOUT_S, counted_songs
 from songbox.store.writer import Store
+
+
+class Unsettled(NamedTuple):
+    """Every bout up to `last` is to be taken in, and no later one.
+
+    The test for changes follows a bird from box to box, but `twins`, the other boxes that have this bird and
+    model now, each have their own.
+    """
+
+    subject: Subject
+    twins: Sequence[str]
+    chosen: Baseline | None
+    in_use: Baseline | None
+    oldest_hour: float
+    last: Place
+    now: float
 
 
 class Settled(NamedTuple):
@@ -33,30 +52,43 @@ class Settled(NamedTuple):
     changes: list[GrammarChange]
 
 
-def settle(
-    store: Store,
-    subject: Subject,
-    twins: Sequence[str],
-    chosen: Baseline | None,
-    in_use: Baseline | None,
-    oldest_hour: float,
-    last: Place,
-) -> Settled:
-    """Takes in every bout up to `last`, and no later one.
+class Settler:
+    """Takes one box at a time. Its thread only waits: for the store, then for the process that works."""
 
-    The test for changes follows a bird from box to box, but `twins`, the other boxes that have this bird and
-    model now, each have their own.
-    """
+    def __init__(self, store: Store) -> None:
+        self._store, self._thread, self._sideline = store, ThreadPoolExecutor(1, "baselines"), Sideline()
+
+    def submit(self, question: Unsettled) -> Future[Settled]:
+        return self._thread.submit(self._settle, question)
+
+    def close(self) -> None:
+        self._sideline.close()
+        self._thread.shutdown(cancel_futures=True)
+
+    def _settle(self, question: Unsettled) -> Settled:
+        self._store.wait_until_written()
+        if question.chosen or question.in_use or _has_earlier_song(self._store.path, question):
+            return self._sideline.call(_settle, self._store.path, question)
+        return Settled(None, None, None, None, math.inf, [])  # a new bird needs no process
+
+
+def _has_earlier_song(path: Path, question: Unsettled) -> bool:
+    subject, now = question.subject, question.now
+    with reading(path) as database:
+        songs = counted_songs(database, subject.bird, subject.model, -math.inf, _midnight(now))
+        return next(songs, None) is not None
+
+
+def _settle(path: Path, question: Unsettled) -> Settled:
+    subject, twins, chosen, in_use, oldest_hour, last, now = question
     box, bird, model = subject
-    store.wait_until_written()
-    with reading(store.path) as database:
+    with reading(path) as database:
         baseline = (
-            chosen or latest_baseline(database, bird, model, only_fitted=True) or _fit(database, subject)
+            chosen or latest_baseline(database, bird, model, only_fitted=True) or _fit(database, subject, now)
         )
         adoption = recount = detector = None
         tested_until, changes = math.inf, []
         if (baseline and baseline.id) != (in_use and in_use.id):
-            now = time.time()
             since = min(now - REMEMBERED_S, oldest_hour) - LONGEST_BOUT_S
             songs = list(counted_songs(database, bird, model, since, math.inf, box, last))
             recent = [song for song in songs if song.start_time > now - HOUR_S - LONGEST_BOUT_S]
@@ -73,13 +105,16 @@ def settle(
     return Settled(baseline, adoption, recount, detector, tested_until, changes)
 
 
-def _fit(database: sqlite3.Connection, subject: Subject) -> Baseline | None:
+def _fit(database: sqlite3.Connection, subject: Subject, now: float) -> Baseline | None:
     """From the first days with song, once they are over. A bird that sings little takes more of them."""
-    midnight = time.mktime((*time.localtime()[:3], 0, 0, 0, 0, 0, -1))
-    stored = counted_songs(database, subject.bird, subject.model, -math.inf, midnight)
+    stored = counted_songs(database, subject.bird, subject.model, -math.inf, _midnight(now))
     songs: list[Song] = []
     for days, (_, own) in enumerate(itertools.groupby(stored, lambda song: local_day(song.start_time)), 1):
         songs += own
         if days >= BASELINE_DAYS and len(songs) >= MIN_SONGS:
             return fit_baseline(songs)
     return None
+
+
+def _midnight(now: float) -> float:
+    return time.mktime((*time.localtime(now)[:3], 0, 0, 0, 0, 0, -1))
