@@ -32,7 +32,7 @@ def discover(
     channel: ChannelOption = None,
     provider: ProviderOption = "auto",
 ) -> None:
-    """Find a new bird's syllable types, and label its recordings with them."""
+    """Find a new bird's syllable types. Its recordings are labelled with them."""
     require_train_extra("torch", "sklearn")
     from songbox.offline.batch import run_batch
     from songbox.offline.dataset import obstacle

@@ -34,7 +34,9 @@ def rehearse(
     day: Annotated[
         str | None, typer.Option(metavar="DATE", help="Of saved song; by default yesterday.")
     ] = None,
-    pattern: Annotated[str | None, typer.Option(help="Try this pattern, such as 'd e'.")] = None,
+    pattern: Annotated[
+        str | None, typer.Option(metavar="LABELS", help="Try this pattern, such as 'd e'.")
+    ] = None,
     pitch_window_ms: Annotated[Span, typer.Option(metavar="START END", help="After the onset.")] = None,
     pitch_range_hz: Annotated[Span, typer.Option(metavar="LOW HIGH", help="Where to seek the pitch.")] = None,
     pitch_above_hz: Annotated[float | None, typer.Option(metavar="HZ", help="Try this threshold.")] = None,
@@ -50,7 +52,7 @@ def rehearse(
         Path | None, typer.Option(metavar="FILE.csv", help="Write a row for each syllable.")
     ] = None,
 ) -> None:
-    """Try targets on recordings: hits, misses, false triggers, timing and pitch. Nothing is played."""
+    """Try targets on recordings, playing nothing. Reports hits, misses, false triggers, timing and pitch."""
     import msgspec
 
     from songbox.rehearsal import run
@@ -91,7 +93,10 @@ def stimuli(
     channel: ChannelOption = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names.")] = False,
 ) -> None:
-    """Write a labelled song forward, with each syllable reversed, in reversed order, and with both."""
+    """Write four playback stimuli from a labelled song.
+
+    They are the song forward, with each syllable reversed, in reversed order, and with both.
+    """
     from songbox.rehearsal.stimuli import write_stimuli
 
     show_warnings()

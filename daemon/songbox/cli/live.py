@@ -41,10 +41,12 @@ def listen(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every event as a line of JSON.")] = False,
     since: Annotated[
-        str | None, typer.Option(help="Start with what is stored from this local time on.")
+        str | None, typer.Option(metavar="TIME", help="Start with what is stored from this local time on.")
     ] = None,
-    secret_key: Annotated[Path | None, typer.Option(help="Your .key_secret, for a daemon with keys.")] = None,
-    server_key: Annotated[Path | None, typer.Option(help="That daemon's .key.")] = None,
+    secret_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your .key_secret, for a daemon with keys.")
+    ] = None,
+    server_key: Annotated[Path | None, typer.Option(metavar="FILE", help="That daemon's .key.")] = None,
 ) -> None:
     """Print the events of one or more daemons."""
     import json
@@ -62,7 +64,9 @@ def listen(
                 printer.show(event)
 
 
-def demo(seconds: Annotated[float, typer.Option(min=1, max=600, help="How long they sing.")] = 90) -> None:
+def demo(
+    seconds: Annotated[float, typer.Option(min=1, max=600, metavar="N", help="How long they sing.")] = 90,
+) -> None:
     """Watch synthetic finches being labelled live. Needs no microphone."""
     from songbox.demo.show import demo_daemon
 

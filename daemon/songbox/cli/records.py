@@ -29,12 +29,16 @@ class Rows(enum.StrEnum):
 def export(
     config: ConfigArgument = DEFAULT_CONFIG,
     what: Annotated[Rows, typer.Option(help="A row for each of these.")] = Rows.syllables,
-    bird: Annotated[str | None, typer.Option(help="By default, every bird.")] = None,
+    bird: Annotated[str | None, typer.Option(metavar="NAME", help="By default, every bird.")] = None,
     since: Annotated[
-        str | None, typer.Option("--since", "--from", help="A local time, such as '2026-03-28 14:30'.")
+        str | None,
+        typer.Option("--since", "--from", metavar="TIME", help="A local time, such as '2026-03-28 14:30'."),
     ] = None,
     until: Annotated[
-        str | None, typer.Option("--until", "--to", help="The end. A date alone includes that whole day.")
+        str | None,
+        typer.Option(
+            "--until", "--to", metavar="TIME", help="The end. A date alone includes that whole day."
+        ),
     ] = None,
 ) -> None:
     """Print stored syllables, bouts, triggers or hours as CSV. Their labels are the model's."""

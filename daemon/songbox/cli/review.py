@@ -20,7 +20,9 @@ def review(
         typer.Option(metavar="DIR", help="Where the recordings are, if DIR holds only labels."),
     ] = None,
     channel: ChannelOption = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The page's port; 0 takes a free one.")] = 0,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="The page's port; 0 takes a free one.")
+    ] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page, when run from a terminal.")] = True,
 ) -> None:
     """Correct labels on a local page. Edits are saved at once, and originals are kept."""

@@ -42,7 +42,7 @@ def init(config: ConfigArgument = DEFAULT_CONFIG) -> None:
 def keys(
     name: Annotated[Path, typer.Argument(metavar="NAME", help="The files' name, such as rig1.")],
 ) -> None:
-    """Make a pair of keys, for a daemon that serves other computers or for one of its subscribers."""
+    """Make a pair of keys. A daemon that serves other computers needs one, as does each subscriber."""
     from songbox.keys import write_keys
 
     public, secret = write_keys(name)
@@ -58,7 +58,7 @@ def check(
     ] = None,
     channel: ChannelOption = None,
 ) -> None:
-    """Try a config without recording, or summarise labelled recordings and their problems."""
+    """Try a config, or summarise labelled recordings. Problems are listed, and nothing is recorded."""
     from songbox.recordings.folders import AUDIO_SUFFIXES
 
     paths = paths or [DEFAULT_CONFIG]

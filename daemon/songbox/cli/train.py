@@ -23,8 +23,10 @@ log = logging.getLogger(__name__)
 DEFAULT_STEPS = 2400
 POOR_ERROR = 0.1
 
-SeedOption = Annotated[int, typer.Option(min=0, max=2**32, help="The same seed gives the same result.")]
-StepsOption = Annotated[int, typer.Option(min=100, max=10**6, help="How long to learn.")]
+SeedOption = Annotated[
+    int, typer.Option(min=0, max=2**32, metavar="N", help="The same seed gives the same result.")
+]
+StepsOption = Annotated[int, typer.Option(min=100, max=10**6, metavar="N", help="How long to learn.")]
 
 
 def train(
