@@ -33,14 +33,6 @@ class Change(NamedTuple):
         assert mark
         return mark
 
-    @property
-    def takes_room(self) -> bool:
-        """Whether the mark may now cover time that it did not."""
-        before, after = self
-        if after is None or after.label == NOISE:
-            return False
-        return before is None or before.label == NOISE or span(before) != span(after)
-
 
 def span(mark: Mark) -> tuple[float, float]:
     return mark.onset_s, mark.offset_s
