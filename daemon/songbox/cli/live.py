@@ -87,7 +87,7 @@ def demo(
             typer.echo(
                 f"  {label} -> " + ", ".join(f"{to} x{count}" for to, count in sorted(following.items()))
             )
-    typer.echo("\nThat song was synthetic. For a real bird, start with `songbox train` and `songbox init`.")
+    typer.echo("\nThat song was synthetic. For a real bird, start with `songbox init` and docs/tutorial.md.")
 
 
 def _armed(status: dict[str, Any]) -> str:
