@@ -1,5 +1,6 @@
 """Made-up hours of song in a store, so that the page has a day to plot."""
 
+import itertools
 import math
 import time
 from contextlib import closing
@@ -23,13 +24,14 @@ def make_up_hours(state_dir: Path, subject: Subject, hours: int, seed: int) -> N
     """Store bouts of synthetic bird 0, without sound, in this many whole hours before the present one."""
     rng, names, run = np.random.default_rng(seed), synth.labels(0), f"made-up-{seed}"
     records: list[Record] = []
+    serials = itertools.count(1)
     for back in range(hours, 0, -1):
         start = hour_start(time.time() - back * HOUR_S)
         liveliness = 0.55 + 0.45 * math.cos(2 * math.pi * (time.localtime(start).tm_hour - 8) / 24)
         songs = []
         for onset in np.sort(rng.uniform(0, HOUR_S - 60, rng.poisson(BUSIEST_BOUTS * liveliness))).tolist():
             labels = [names[index] for index in synth.bout_classes(len(names), rng)]
-            begins, length_s, serial = start + onset, SYLLABLE_S * len(labels), len(records) + 1
+            begins, length_s, serial = start + onset, SYLLABLE_S * len(labels), next(serials)
             span = (0, round(length_s * SAMPLE_RATE), begins, begins + length_s)
             records.append(
                 BoutEvent(VERSION, *subject[:2], run, serial, serial, labels, *span, subject.model)
