@@ -76,7 +76,8 @@ def test_a_new_stream_knows_nothing_of_the_old(whole):
     assert listen(recogniser, AUDIO)[0] == whole[0]
 
 
-def test_a_model_without_an_early_head_gives_syllables_alone(whole):
+def test_without_an_early_head_or_the_wish_for_it_there_are_syllables_alone(whole):
+    assert listen(Recogniser([MODEL], "cpu", early=False), AUDIO) == ([], whole[1])
     plain = replace(MODEL, manifest=msgspec.structs.replace(MODEL.manifest, early_delay_frames=None))
     assert listen(Recogniser([plain], "cpu"), AUDIO) == ([], whole[1])
 

@@ -56,7 +56,7 @@ def run_batch(
     def attempt(path: Path) -> Result | SongboxError:
         # A fault here, such as a missing GPU, is not the file's: it ends the batch.
         if not hasattr(local, "recogniser"):
-            local.recogniser = Recogniser([model], provider=provider, step_ms=OFFLINE_STEP_MS)
+            local.recogniser = Recogniser([model], provider=provider, step_ms=OFFLINE_STEP_MS, early=False)
         try:
             with closing(label_blocks(local.recogniser, blocks(path))) as syllables:
                 return work(path, syllables)

@@ -22,7 +22,7 @@ SPARE_MS = 8
 class Group:
     """A slot is a box's place in the group."""
 
-    def __init__(self, models: Sequence[Model], step_ms: int, provider: Provider) -> None:
+    def __init__(self, models: Sequence[Model], step_ms: int, provider: Provider, early: bool) -> None:
         self._settings, self._delay_frames = models[0].manifest.features, models[0].manifest.delay_frames
         self._hop = self._settings.hop_samples
         self._overlap = self._settings.window_samples - self._hop
@@ -31,7 +31,7 @@ class Group:
         self._filled = np.full(len(models), self._overlap)
         self._next_sample = [0] * len(models)
         self._none_ending = np.zeros(len(models), bool)
-        self.network = StackedNetwork(models, self._frames, provider)
+        self.network = StackedNetwork(models, self._frames, provider, early)
         self.decoder = Decoder(models, self._frames)
         self._step()  # Loads the compiled code now, not under the first syllable.
 

@@ -25,12 +25,12 @@ class Heads(NamedTuple):
 class StackedNetwork:
     """Models of one architecture. Each `run` takes up to `frames` frames for each of them."""
 
-    def __init__(self, models: Sequence[Model], frames: int, provider: Provider) -> None:
+    def __init__(self, models: Sequence[Model], frames: int, provider: Provider, early: bool = True) -> None:
         boxes, first = len(models), models[0].graph
         classes = max(len(model.manifest.classes) for model in models)
         self.features = np.zeros((boxes, frames, models[0].manifest.features.bands), np.float32)
         logits = np.zeros((boxes, frames, 1 + PARTS * classes), np.float32)
-        early_logits = None if models[0].manifest.early_delay_frames is None else logits.copy()
+        early_logits = logits.copy() if early and models[0].manifest.early_delay_frames is not None else None
         self.heads = Heads(logits, early_logits, np.zeros((boxes, frames, 2), np.float32))
 
         inputs: dict[str, NDArray[np.generic]] = {

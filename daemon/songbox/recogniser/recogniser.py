@@ -20,17 +20,19 @@ class Recogniser:
     """Labels the song of several boxes, box i with models[i].
 
     The syllables do not depend on how the audio is cut up, nor on the other boxes. `step_ms` is how much
-    audio a call of `hear` usually brings for each box.
+    audio a call of `hear` usually brings for each box. Without `early` labels it is a little faster.
     """
 
-    def __init__(self, models: Sequence[Model], provider: Provider = "auto", step_ms: int = 16) -> None:
+    def __init__(
+        self, models: Sequence[Model], provider: Provider = "auto", step_ms: int = 16, early: bool = True
+    ) -> None:
         alike = defaultdict(list)
         for box, model in enumerate(models):
             manifest = model.manifest
             delays = manifest.delay_frames, manifest.early_delay_frames
             alike[model.graph.architecture, manifest.features, delays].append(box)
         self._groups = [
-            (_open_group([models[box] for box in boxes], step_ms, provider), boxes)
+            (_open_group([models[box] for box in boxes], step_ms, provider, early), boxes)
             for boxes in alike.values()
         ]
         self._places = {box: (group, slot) for group, boxes in self._groups for slot, box in enumerate(boxes)}
@@ -81,9 +83,9 @@ class Recogniser:
         return settled
 
 
-def _open_group(models: list[Model], step_ms: int, provider: Provider) -> Group:
+def _open_group(models: list[Model], step_ms: int, provider: Provider, early: bool) -> Group:
     try:
-        return Group(models, step_ms, provider)
+        return Group(models, step_ms, provider, early)
     except SongboxError:
         raise
     except Exception as error:  # onnxruntime's errors share no narrower base.
