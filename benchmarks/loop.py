@@ -73,6 +73,7 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, seconds=90.0)
             for delay_ms in _delays_ms(rig, table, audio, heard.loudspeakers[:, column], heard.times, block)
         ]
     gaps = rig.select("status", state="gap", box=tables[0]["name"])
+    gaps = [gap for gap in gaps if heard.times[0] < gap["time"] < heard.times[-1]]
     median_ms, p99_ms, highest_ms = np.percentile(delays_ms, [50, 99, 100]).round(2).tolist()
     return {
         "boxes": boxes,
@@ -86,7 +87,7 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, seconds=90.0)
         "median_ms": median_ms,
         "p99_ms": p99_ms,
         "highest_ms": highest_ms,
-        "gaps": sum(1 for gap in gaps if heard.times[0] < gap["time"] < heard.times[-1]),
+        "gaps": [(gap["detail"], gap["lost_samples"]) for gap in gaps],
         "cpu_cores": round(cpu_cores, 3),
     }
 
