@@ -21,7 +21,10 @@ from songbox.store.database import FILE_NAME, open_for_writing
 FIRST_DAY = datetime(2026, 5, 1)
 FILL = """
 WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < :syllables)
-INSERT INTO syllables SELECT
+INSERT INTO syllables (
+    box, bird, run, seq, serial, label, confidence,
+    onset_sample, offset_sample, onset_time, offset_time, model
+) SELECT
     'box' || (n % 8), 'bird' || (n % 8), '0123456789abcdef', n / 8 + 1, n, char(97 + n % 11),
     1 - n % 997 / 7919.0, n * 400, n * 400 + 1600, :start + n * :apart_s, :start + n * :apart_s + 0.05,
     'fedcba9876543210'
