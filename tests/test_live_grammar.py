@@ -65,7 +65,9 @@ def offline(folder, *options):
 def assert_live_equals_offline(rig, analysis, since):
     expected = {hour["start_time"]: hour["figures"] for hour in analysis["hours"]}
     rows = {row["start_time"]: json.loads(row["figures"]) for row in stored(rig.folder, "hours")}
-    published = {event["start_time"]: event["figures"] for event in rig.select("grammar", window="hour")}
+    # An hour that was completed under an earlier baseline is not published again.
+    events = rig.select("grammar", window="hour", baseline=rig.select("grammar")[-1]["baseline"])
+    published = {event["start_time"]: event["figures"] for event in events}
     for live in (rows, published):
         starts = [start for start, own in live.items() if start > since - 3600 and own["syllables"]]
         assert starts
