@@ -33,7 +33,7 @@ class Identifier:
     def fit(self, bird: str, audio: Audio) -> float:
         """The share of the time that the model hears syllables in which it is sure of their labels."""
         # Made afresh and on the CPU: this is rare, and must not hold memory or the GPU for every bird.
-        recogniser = Recogniser([self._models[bird]], "cpu", STEP_MS)
+        recogniser = Recogniser([self._models[bird]], "cpu", STEP_MS, early=False)
         heard = [syllable for _, syllable in recogniser.hear({0: audio})] + recogniser.finish(0)
         sung = sum(s.offset_sample - s.onset_sample for s in heard)
         named = sum(

@@ -81,7 +81,7 @@ def alter(held_out: list[Clip], labels: list[str], rng: np.random.Generator) -> 
 
 def _recognise(models: list[Model], clips: list[Clip]) -> list[list[list[Syllable]]]:
     """For each model and each clip, its syllables."""
-    recogniser, boxes = Recogniser(models, "cpu", OFFLINE_STEP_MS // 4), range(len(models))
+    recogniser, boxes = Recogniser(models, "cpu", OFFLINE_STEP_MS // 4, early=False), range(len(models))
     heard: list[list[list[Syllable]]] = [[] for _ in models]
     for clip in clips:
         decided = recogniser.hear(dict.fromkeys(boxes, clip.audio))
