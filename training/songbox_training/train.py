@@ -46,8 +46,7 @@ def train(
     manifest = replace_fields(model.manifest, arrangement=arrangement, seed=seed)
     if choice:
         manifest = replace_fields(manifest, decoding=choice.decoding, validation=choice.validation)
-    examples = Counter(label for sequence in corpus.sequences for label in sequence)
-    return Trained(replace(model, manifest=manifest), examples, choice.score if choice else None)
+    return Trained(replace(model, manifest=manifest), corpus.examples, choice.score if choice else None)
 
 
 def _prepare_torch(provider: Provider, seed: int) -> str:

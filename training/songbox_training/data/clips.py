@@ -49,6 +49,10 @@ class Corpus:
     highest_hz: int
     """The top of the band that every recording holds."""
 
+    @property
+    def examples(self) -> Counter[str]:
+        return Counter(label for sequence in self.sequences for label in sequence)
+
 
 def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
     # Every label file is checked before any audio is read, so that a fault shows at once.

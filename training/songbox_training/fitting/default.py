@@ -1,7 +1,6 @@
 """The default arrangement: the streaming CDNN on augmented song, with the HMM."""
 
 import itertools
-from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -9,7 +8,6 @@ from msgspec.structs import replace
 
 from songbox.model import Manifest, Model
 from songbox.model.manifest import Decoding, Features
-from songbox.song import UNKNOWN
 from songbox_training.data.clips import Clip, Corpus, hold_out
 from songbox_training.data.scenes import Composer
 from songbox_training.data.tape import Tape
@@ -76,6 +74,7 @@ def fit_default(
 
 def _unknown_bias(corpus: Corpus) -> float:
     """The fewer examples a class has, the likelier an unfamiliar sound is one of its unheard variants."""
-    examples = Counter(label for sequence in corpus.sequences for label in sequence if label != UNKNOWN)
-    halvings = np.clip(np.log2(ENOUGH_EXAMPLES / np.median(list(examples.values()))), 0, 2)
+    examples = corpus.examples
+    typical = np.median([examples[label] for label in corpus.labels])
+    halvings = np.clip(np.log2(ENOUGH_EXAMPLES / typical), 0, 2)
     return round(float(Decoding().unknown_bias - BIAS_PER_HALVING * halvings), 2)
