@@ -25,7 +25,7 @@ class Labelled:
     entry: str | None = None
     """The recording's name in a label file that it shares with others."""
     channel: int | None = None
-    """The channel that holds the song, for `read_audio`."""
+    """The channel that holds the song, for `read_audio` and for tables with a channel column."""
 
     def __iter__(self) -> Iterator[Path]:
         return iter((self.audio, self.labels))
@@ -104,9 +104,8 @@ def render_segments(songs: Mapping[Labelled, list[Segment]], keep: bool, renamin
         first_rows = {segment.label: row for row, segment in reversed(rows)}
         for label, row in first_rows.items():
             _check(f"{path}, row {row}", kind, label)
-        parts.append(
-            Part(in_order(path, rows, seconds), recording.entry, recording.audio.name, rate, seconds)
-        )
+        ordered, channel = in_order(path, rows, seconds), recording.channel or 1
+        parts.append(Part(ordered, recording.entry, recording.audio.name, rate, seconds, channel))
     data = kind.render(Target(path, parts, keep, renaming))
     if keep and kind in (FORMATS["audacity"], FORMATS["textgrid"]) and b"\r\n" in path.read_bytes():
         return data.replace(b"\n", b"\r\n")

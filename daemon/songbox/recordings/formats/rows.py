@@ -47,6 +47,8 @@ class Part(NamedTuple):
     audio_name: str
     rate: int
     duration_s: float
+    channel: int
+    """The one that the segments were heard on, from 1."""
 
 
 class Target(NamedTuple):

@@ -43,7 +43,7 @@ def render_raven(target: Target) -> bytes:
         return _Table(target).edited()
     [part] = target.parts
     rows = (
-        [str(number), "Spectrogram 1", "1", onset, offset, "0.0", f"{part.rate / 2:.1f}", label]
+        [str(number), "Spectrogram 1", str(part.channel), onset, offset, "0.0", f"{part.rate / 2:.1f}", label]
         for number, (onset, offset, label) in enumerate(map(_cells, part.segments), 1)
     )
     return _join([[*_RAVEN, "Annotation"], *rows], "\t")
@@ -127,7 +127,7 @@ class _Table:
     def _new_line(self, segment: Segment, part: Part, first: dict[str, str]) -> bytes:
         cells = {self._header.recording: part.entry or ""} if self._header.recording else {}
         if self._header.is_raven:
-            cells |= {"view": "Spectrogram 1", "channel": "1"}
+            cells |= {"view": "Spectrogram 1", "channel": str(part.channel)}
             cells |= {"low_freq_hz": "0", "high_freq_hz": f"{part.rate // 2}"}
         cells |= {name: cell for name, cell in first.items() if name in _INHERITED}
         cells |= {"selection": str(next(self._selections)), **self._times(segment, part.rate, first)}
