@@ -1,6 +1,8 @@
 """The .rec file in which EvTAF describes each .cbin, a recording without a header."""
 
 import re
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +12,9 @@ CBIN_SUFFIX = ".cbin"
 _MAX_CHANNELS = 256
 _MAX_RATE_HZ = 10**7
 _HEAD_BYTES = 1 << 16  # the rest is a log of feedback
+_CREATED = re.compile(
+    r"^File created:[ \t]*(?:\w+,[ \t]*)?(\w{3} +\d\d?, \d{4},? \d\d?:\d\d:\d\d)(?: ?([AP]M))?", re.I | re.M
+)
 
 
 class Rec(NamedTuple):
@@ -50,6 +55,16 @@ def read_rec(cbin: Path) -> Rec:
             f"{size // 2} in all; correct `Chans` or `Samples`"
         )
     return rec
+
+
+def created(audio: Path) -> datetime | None:
+    """The local time in the recording's .rec, if it has one that says."""
+    with suppress(OSError, ValueError):
+        if match := _CREATED.search(_head(rec_path(audio))):
+            layout = "%b %d %Y %I:%M:%S%p" if match[2] else "%b %d %Y %H:%M:%S"
+            moment = datetime.strptime(match[1].replace(",", "") + (match[2] or ""), layout)
+            return moment if 1970 < moment.year < 3000 else None
+    return None
 
 
 def is_from_moove(audio: Path) -> bool:
