@@ -4,7 +4,7 @@ import http.client
 import json
 import time
 from contextlib import closing, contextmanager
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from songbox.demo import synth
 from songbox.recordings.folders import find_labelled
@@ -36,12 +36,13 @@ def contents(folder):
 class Client:
     """Asks as the page does."""
 
-    def __init__(self, port):
-        self.port, self.url = port, f"http://127.0.0.1:{port}/"
+    def __init__(self, url):
+        self.url, self.port = url, urlsplit(url).port
 
     def ask(self, path, body=None, headers=None):
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=20)) as connection:
             own = {"Content-Type": "application/json"} if body is not None else {}
+            path += f"{'&' if '?' in path else '?'}{urlsplit(self.url).query}"
             connection.request("GET" if body is None else "POST", path, body, own | (headers or {}))
             response = connection.getresponse()
             return response.status, response.read(), response.headers
@@ -82,4 +83,4 @@ def reviewing(folder, **options):
         while session.hearing.share_done < 1:
             assert time.monotonic() < deadline
             time.sleep(0.01)
-        yield Client(server.server_address[1])
+        yield Client(server.url)

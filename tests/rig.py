@@ -133,6 +133,12 @@ class Rig:
     def log(self):
         return self.log_path.read_text()
 
+    @property
+    def url(self):
+        """The room's address, with its token."""
+        wait_for(lambda: self.daemon.token, lambda: self.log)
+        return self.daemon.url
+
     def select(self, type, **fields):
         wanted = {"type": type, **fields}.items()
         return [event for event in list(self.events) if wanted <= event.items()]
@@ -166,6 +172,7 @@ class Rig:
         return wait_for(lambda: "reloaded" in self.log[before:] and self.log[before:], lambda: self.log)
 
     def get(self, path):
+        """Without the token. `reviewing.Client(rig.url)` asks as the room's page does."""
         return http_get(f"http://{self.config.http}{path}")
 
     def metric(self, name, **labels):

@@ -26,7 +26,7 @@ def command(*arguments):
     ) as process:
         try:
             banner = process.stdout.readline() + process.stdout.readline()
-            yield process, Client(int(re.search(r"http://127\.0\.0\.1:(\d+)/", banner)[1]))
+            yield process, Client(re.search(r"http://\S+", banner)[0])
         finally:
             process.kill()
 

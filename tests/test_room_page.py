@@ -63,7 +63,7 @@ def rig(tmp_path_factory):
 
 @pytest.fixture
 def client(rig):
-    return Client(int(rig.config.http.rpartition(":")[2]))
+    return Client(rig.url)
 
 
 def row(page, name):
@@ -186,7 +186,7 @@ def test_the_page_follows_a_reload_a_hang_a_stop_and_a_restart(page, tmp_path):
 
     with Rig(tmp_path, many[:1], provider="cpu") as rig:
         rig.expect("status", state="listening")
-        page.goto(f"http://{rig.config.http}/")
+        page.goto(rig.url)
         expect(liveness).to_have_text("live")
         expect(outage).to_be_hidden()
 

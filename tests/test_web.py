@@ -23,7 +23,7 @@ def server(tmp_path_factory):
     (folder / "private.csv").write_text("private")
     routes = page_routes(folder) | {
         "/sum": Route(lambda request: json_response(sum(request.json(list[int]))), "POST"),
-        "/metrics": Route(lambda _: json_response(1), any_host=True),
+        "/metrics": Route(lambda _: json_response(1), is_open=True),
         "/broken": Route(lambda _: json_response({}["private"])),
     }
     with closing(WebServer("127.0.0.1", 0, routes)) as server:
@@ -32,7 +32,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def client(server):
-    return Client(server.server_address[1])
+    return Client(server.url)
 
 
 def test_a_page_may_load_only_its_own_files(client):
@@ -93,7 +93,7 @@ def test_beyond_loopback_other_computers_get_the_metrics_but_no_page(server, cli
 
 
 def test_connections_are_bounded_and_open_pages_leave_room_for_a_scraper(monkeypatch):
-    routes = {"/metrics": Route(lambda _: json_response(1))}
+    routes = {"/metrics": Route(lambda _: json_response(1), is_open=True)}
     with closing(WebServer("127.0.0.1", 0, routes)) as server, ExitStack() as stack:
         monkeypatch.setattr(server.RequestHandlerClass, "timeout", 90)
         address, kept = server.server_address, 0
@@ -114,7 +114,7 @@ def test_connections_are_bounded_and_open_pages_leave_room_for_a_scraper(monkeyp
             stack.enter_context(socket.create_connection(address))
         wait_for(is_refused)
         stack.close()
-        wait_for(lambda: http_get(f"{server.url}metrics")[0] == 200)
+        wait_for(lambda: http_get(f"{server.base_url}metrics")[0] == 200)
 
 
 @pytest.mark.parametrize("path", ["/private.csv", "/web/../server.py", "/web/%2e%2e/server.py", "/web/"])

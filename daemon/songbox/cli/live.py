@@ -76,7 +76,7 @@ def demo(
         for event in daemon.events():
             printer.show(event)
             if event["type"] == "bout":  # or the address would scroll away
-                typer.secho(f"Watch them at http://{daemon.config.http}/", bold=True)
+                typer.secho(f"Watch them at {daemon.url}", bold=True)
             if event["type"] == "grammar" and event["window"] == "recent":
                 grammars[event["box"]] = event
     if daemon.process.returncode:

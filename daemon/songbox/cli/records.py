@@ -72,7 +72,8 @@ def status(
 
     from songbox.config import load_config
 
-    address = load_config(config).http.replace("0.0.0.0:", "127.0.0.1:")
+    loaded = load_config(config)
+    address = loaded.http.replace("0.0.0.0:", "127.0.0.1:")
     try:
         with closing(http.client.HTTPConnection(address, timeout=10)) as connection:
             connection.request("GET", "/status")
@@ -94,7 +95,18 @@ def status(
         for box in boxes:
             if change := box["last_change"]:
                 typer.echo(printable(f"box {box['box']}: {_minute(change['time'])}: {change['message']}"))
+        typer.echo(printable(f"The room: {_room_address(address, Path(loaded.state_dir))}"))
     raise typer.Exit(bool(notes))
+
+
+def _room_address(address: str, state_dir: Path) -> str:
+    from songbox.web.tokens import FILE_NAME, is_private, read_token, with_token
+
+    if not (token := read_token(state_dir)):
+        return f"its address needs the token in {state_dir / FILE_NAME}, which this account cannot read"
+    if not is_private(sys.stdout):
+        return "its address is a secret, and other accounts can read this output; ask in a terminal"
+    return with_token(f"http://{address}/", token)
 
 
 def _minute(unix_s: float) -> str:

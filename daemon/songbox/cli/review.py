@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,8 @@ import typer
 from songbox.cli.offline import ChannelOption
 from songbox.cli.terminal import printable, show_warnings
 from songbox.errors import SongboxError
+
+BROWSER_START_S = 60
 
 
 def review(
@@ -26,11 +29,10 @@ def review(
     browser: Annotated[bool, typer.Option(help="Open the page, when run from a terminal.")] = True,
 ) -> None:
     """Correct labels on a local page. Edits are saved at once, and originals are kept."""
-    import webbrowser
-
     from songbox.review.api import routes
     from songbox.review.session import Session
     from songbox.web.server import WebServer
+    from songbox.web.tokens import make_private
 
     show_warnings()
     session = Session(folder, audio, channel)
@@ -45,9 +47,10 @@ def review(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     typer.echo(f"{len(session.marks.by_id):,} syllables in {len(session.recordings):,} recording(s).")
+    make_private(sys.stdout)
     typer.echo(f"Review them at {server.url} and press Ctrl-C here when you are done.")
     if browser and sys.stdout.isatty():
-        threading.Thread(target=webbrowser.open, args=(server.url,), daemon=True).start()
+        _open_browser(server.url, stop)
     while not stop.wait(0.5):
         pass
     server.close()
@@ -61,3 +64,14 @@ def review(
         typer.echo("No file was changed.")
     if session.problems:
         raise SongboxError(f"{len(session.problems)} file(s) could not be reviewed; see above")
+
+
+def _open_browser(url: str, stop: threading.Event) -> None:
+    import webbrowser
+
+    from songbox.web.tokens import redirect_file
+
+    with suppress(OSError), redirect_file(url) as file_url:  # on a full disk the printed address must do
+        threading.Thread(target=webbrowser.open, args=(file_url,), daemon=True).start()
+        for _ in range(2 * BROWSER_START_S):
+            stop.wait(0.5)  # in short waits, as on Windows no signal ends a long one

@@ -11,6 +11,7 @@ from typing import Any
 
 from songbox.client import subscribe
 from songbox.config import load_config
+from songbox.web.tokens import read_token, with_token
 
 POLL_S = 0.2
 STOP_TIMEOUT_S = 30
@@ -49,6 +50,15 @@ class PrivateDaemon:
         self.config = load_config(config_path)
         self._subscription = subscribe(self.config.publish, timeout_s=POLL_S)
         self.process = subprocess.Popen([sys.executable, "-m", "songbox", "run", str(config_path)], **options)
+
+    @property
+    def token(self) -> str:
+        """Empty until the daemon has stored it."""
+        return read_token(Path(self.config.state_dir)) or ""
+
+    @property
+    def url(self) -> str:
+        return with_token(f"http://{self.config.http}/", self.token)
 
     def events(self) -> Iterator[dict[str, Any]]:
         """Every event from here until the daemon has exited."""

@@ -39,6 +39,6 @@ def make_up_hours(state_dir: Path, subject: Subject, hours: int, seed: int) -> N
             songs.append(Song(labels, [begins] * len(labels), [begins] * len(labels)))
         counts = count_songs(None, songs, hour_start).get(start, Counts())
         records.append(Increment(subject, start, counts.add(Counts(heard_s=HOUR_S))))
-    state_dir.mkdir(exist_ok=True)
+    state_dir.mkdir(0o770, exist_ok=True)
     with closing(open_for_writing(state_dir / FILE_NAME)) as database:
         write(database, records)

@@ -13,6 +13,7 @@ from songbox.demo.past import make_up_hours
 from songbox.model import load_model
 from songbox.song import SAMPLE_RATE
 from songbox.store.database import Subject
+from songbox.web.tokens import new_token, write_token
 
 MADE_UP_HOURS = 23
 TARGET = {"name": "d-then-e", "pattern": "d e", "catch_share": 0.2}  # it plays nothing
@@ -31,6 +32,7 @@ def demo_daemon(seconds: float) -> Iterator[PrivateDaemon]:
             make_up_hours(folder / "state", subject, MADE_UP_HOURS, seed=number)
             box = {"name": subject.box, "bird": subject.bird, "model": MODEL_PATH, "file": path}
             boxes.append(box | {"target": [TARGET] if number == 1 else None})
+        write_token(folder / "state", new_token())  # so that the address is known at once
         with closing(PrivateDaemon(write_config(folder, boxes, provider="cpu"))) as daemon:
-            print(f"Watch them at http://{daemon.config.http}/ (the hours before this one are made up).")
+            print(f"Watch them at {daemon.url} (the hours before this one are made up).")
             yield daemon

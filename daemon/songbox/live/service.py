@@ -20,6 +20,7 @@ from songbox.live.overview import overview, watched
 from songbox.live.preflight import sockets_of
 from songbox.outputs.systemd import notify
 from songbox.room.api import Room
+from songbox.web.tokens import is_private, make_private
 
 WATCHDOG_INTERVAL_S = 1.0
 FIXED_KEYS = (
@@ -50,7 +51,10 @@ def serve(config_path: Path) -> None:
         log.info(
             "events: %s; metrics: http://%s/metrics; state: %s", config.publish, config.http, config.state_dir
         )
-        log.info("the room: %s", http.url)
+        make_private(sys.stderr)
+        log.info(
+            "the room: %s", http.url if is_private(sys.stderr) else "`songbox status` prints its address"
+        )
         # Neither a collection of the libraries' objects nor work on another thread may hold up a tick.
         gc.freeze()
         sys.setswitchinterval(0.0005)

@@ -20,9 +20,9 @@ class HttpServer(WebServer):
         self.problems: Callable[[], list[str]] = lambda: ["the daemon is starting"]
         self.overview: Callable[[], dict[str, Any]] = lambda: {"problems": self.problems(), "boxes": []}
         routes = {
-            "/metrics": Route(self._metrics, any_host=True),
-            "/healthz": Route(self._health, any_host=True),
-            "/status": Route(lambda _: json_response(self.overview()), any_host=True),
+            "/metrics": Route(self._metrics, is_open=True),
+            "/healthz": Route(self._health, is_open=True),
+            "/status": Route(lambda _: json_response(self.overview()), is_open=True),
         }
         host, _, port = address.rpartition(":")
         try:

@@ -16,6 +16,7 @@ from songbox.room.allowance import Allowance
 from songbox.room.clerk import Clerk
 from songbox.room.strip import Watched, strip
 from songbox.web.routes import Request, Response, Route, json_response, page_routes
+from songbox.web.tokens import TokenFile
 
 ROWS_FRESH_S = 0.5
 MAX_HOURS = 14 * 24
@@ -47,6 +48,8 @@ class Room:
         self.watched: Callable[[str], Watched | None] = lambda _: None
         self._http, self._clerk, self._allowance = http, Clerk(state_dir), Allowance()
         self._rows_lock, self._rows, self._rows_due = threading.Lock(), json_response(None), -math.inf
+        self._token_file = TokenFile(state_dir)
+        http.token = self._token_file.token
         api: dict[str, Callable[[Request], Response]] = {
             "/api/rows": self._shared_rows,
             "/api/strip": self._strip,
@@ -59,6 +62,7 @@ class Room:
 
     def close(self) -> None:
         self._clerk.close()
+        self._token_file.close()
 
     def _shared_rows(self, _: Request) -> Response:
         """One answer serves every page that asks at about the same time."""

@@ -50,8 +50,8 @@ class Route(NamedTuple):
 
     handle: Callable[[Request], Response]
     method: str = "GET"
-    any_host: bool = False
-    """On a server bound beyond loopback, also answer other computers, by whatever name they know this one."""
+    is_open: bool = False
+    """Needs no token. On a server bound beyond loopback it also answers other computers, by any host name."""
 
 
 def json_response(value: object, status: HTTPStatus = HTTPStatus.OK) -> Response:

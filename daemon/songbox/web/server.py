@@ -1,5 +1,6 @@
 """An HTTP server that answers its own pages and nobody else's."""
 
+import hmac
 import ipaddress
 import logging
 import re
@@ -17,6 +18,7 @@ import msgspec
 
 from songbox.errors import SongboxError
 from songbox.web.routes import Busy, Request, Response, Route, json_response
+from songbox.web.tokens import new_token, with_token
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,7 @@ _HEADERS = {
 class WebServer(socketserver.ThreadingTCPServer):
     """Serves `routes`, by exact path, on threads of its own until it is closed. Port 0 takes a free one.
 
+    All but the open routes need `token`: in the query, or in the cookie that such a query is answered with.
     Not http.server's own, which looks the host up in DNS. Raises OSError if the address cannot be had.
     """
 
@@ -48,14 +51,18 @@ class WebServer(socketserver.ThreadingTCPServer):
     request_queue_size = 64
 
     def __init__(self, host: str, port: int, routes: Mapping[str, Route]) -> None:
-        self.host, self.routes = host, routes
+        self.host, self.routes, self.token = host, routes, new_token()
         self._connections: set[object] = set()
         super().__init__((host, port), _Handler)
         threading.Thread(target=self.serve_forever, args=(0.2,), name="http", daemon=True).start()
 
     @property
     def url(self) -> str:
-        """Where a browser on this computer finds it."""
+        """What opens the page in a browser on this computer. It holds the token."""
+        return with_token(self.base_url, self.token)
+
+    @property
+    def base_url(self) -> str:
         host = "127.0.0.1" if self.server_address[0] == "0.0.0.0" else self.host
         return f"http://{host}:{self.server_address[1]}/"
 
@@ -101,6 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
     timeout = 10
 
     def do_GET(self) -> None:
+        self._cookie: dict[str, str] = {}
         try:
             response = self._answer()
         except _Refusal as refusal:
@@ -114,7 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
             "Cache-Control": "private, max-age=3600" if response.lasting else "no-store",
             "Connection": "close" if self.close_connection else "keep-alive",
         }
-        for name, value in headers.items():
+        for name, value in (headers | self._cookie).items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(response.body)
@@ -124,9 +132,11 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self) -> Response:
         path, _, query = self.path.partition("?")
         route = self.server.routes.get(path)
-        if not (route and route.any_host):
+        fields = dict(parse_qsl(query, keep_blank_values=True))
+        if not (route and route.is_open):
             self._check_peer()
             self._check_host()
+            self._check_token(fields.pop("token", ""))
         elif not self.server.is_public and "Host" in self.headers:  # a bare health check sends none
             self._check_host()
         self._check_origin()
@@ -134,7 +144,7 @@ class _Handler(BaseHTTPRequestHandler):
             raise _Refusal(HTTPStatus.NOT_FOUND, "songbox serves nothing at this address")
         if self.command != route.method:
             raise _Refusal(HTTPStatus.METHOD_NOT_ALLOWED, f"this address takes {route.method}")
-        request = Request(dict(parse_qsl(query, keep_blank_values=True)), self._read_body())
+        request = Request(fields, self._read_body())
         try:
             return route.handle(request)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -160,6 +170,20 @@ class _Handler(BaseHTTPRequestHandler):
         own = (*_LOOPBACK_NAMES, self.server.host.lower(), self.connection.getsockname()[0])
         if not name or name not in own:
             raise _Refusal(HTTPStatus.FORBIDDEN, "foreign Host; open this page by its numeric address")
+
+    def _check_token(self, in_query: str) -> None:
+        """Any account on this computer can connect, so being here is not enough."""
+        # A host's ports share its cookies. The port is the browser's, as tunnels may join equal ones.
+        port = re.search(r":(\d+)$", self.headers["Host"])
+        cookie = f"songbox-{port[1] if port else 80}={self.server.token}"
+        if _is_same(in_query, self.server.token):
+            self._cookie = {"Set-Cookie": f"{cookie}; Path=/; HttpOnly; SameSite=Strict"}
+        elif not any(_is_same(sent.strip(), cookie) for sent in self.headers.get("Cookie", "").split(";")):
+            raise _Refusal(
+                HTTPStatus.FORBIDDEN,
+                "this page needs the whole address, with its ?token=, "
+                "as `songbox status` or `songbox review` prints it",
+            )
 
     def _check_origin(self) -> None:
         own = f"http://{self.headers.get('Host')}"
@@ -187,6 +211,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are not worth a line in the log."""
+
+
+def _is_same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(), secret.encode())
 
 
 def readable(text: str) -> str:
