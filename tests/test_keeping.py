@@ -15,7 +15,8 @@ from songbox.config import Box
 from songbox.demo import synth
 from songbox.errors import SongboxError
 from songbox.keeping import archive, tape
-from songbox.keeping.archive import Archive, safe_name
+from songbox.keeping.archive import Archive
+from songbox.keeping.names import safe_name
 from songbox.keeping.tape import Tape, label_rows
 from songbox.recordings.audio import read_audio
 from songbox.recordings.labels import read_labels
@@ -174,4 +175,4 @@ def test_the_song_folder_can_be_on_another_disk(tmp_path, monkeypatch):
     take.finish(None)
     keeper.close()
     (path,) = tmp_path.glob("*/*/*/*")
-    assert soundfile.info(path).duration == 1 and not take.draft.exists()
+    assert soundfile.info(path).duration == 1 and not take.draft.path.exists()

@@ -1,53 +1,62 @@
 """Writes takes to `song/BIRD/DATE/` on a thread of its own."""
 
-import errno
-import hashlib
 import logging
 import math
-import os
-import re
 import shutil
-import struct
 import time
 from collections import deque
-from contextlib import suppress
-from datetime import date, datetime, timedelta
+from collections.abc import Callable
+from contextlib import closing, suppress
+from datetime import date, timedelta
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from songbox.atomic import atomic_write
 from songbox.background import Chore
 from songbox.config import Box
 from songbox.errors import SongboxError
-from songbox.recordings.labels import write_labels
+from songbox.keeping import removal
+from songbox.keeping.draft import Draft, Pcm
+from songbox.keeping.names import DRAFTS_FOLDER, OUR_FILE, SONG_FOLDER, recording_name, safe_name
+from songbox.recordings.masks import Span
 from songbox.song import SAMPLE_RATE, Syllable
+
+__all__ = ["OUR_FILE", "Archive", "LostSong", "Take", "safe_name"]
 
 WRITE_INTERVAL_S = 0.25
 TIDY_INTERVAL_S = 600
 SLOW_S = 10.0
+NOTICE_S = 3600.0
 MAX_WAITING_SAMPLES = 30 * 60 * SAMPLE_RATE  # 115 MB
 MAX_WAITING_TAKES = 10_000
-MAX_NAME_BYTES = 80
-HEADER_BYTES = 44
-SONG_FOLDER, DRAFTS_FOLDER = "song", "unfinished"
-OUR_FILE = re.compile(r".*\d{4}-\d\d-\d\dT\d{6}_\d{3}[-+]\d{4}_.*_(unlabelled|model-labelled-\w+)\.(wav|csv)")
 
-Pcm = NDArray[np.int16]
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
+
+
+class LostSong(NamedTuple):
+    """A stretch of song that should have been saved, and was not."""
+
+    box: str
+    bird: str
+    start_time: float
+    end_time: float
+    cause: str
 
 
 class Take:
     """One recording. The live loop adds to it, and the archive's thread writes it."""
 
-    def __init__(self, archive: "Archive", draft: Path, model: str) -> None:
+    def __init__(self, archive: "Archive", draft: Draft, box: Box, model: str, start_time: float) -> None:
         self.has_bout = self.is_finished = False
-        self.draft, self.model = draft, model
+        self.draft, self.box, self.model, self.start_time = draft, box, model, start_time
         self.waiting: deque[Pcm] = deque()
-        self.written_samples = 0
+        self.taken_samples = self.dropped_samples = 0
+        self.masks: list[Span] = []  # replaced and never changed, since the other thread reads it
         self.labels: list[Syllable] | None = None
+        self.mislabelled_from = math.inf  # a time
         self._archive, self._is_cut_short = archive, not archive.admit(self)
 
     def add(self, pcm: Pcm) -> None:
@@ -55,29 +64,50 @@ class Take:
         # Once a piece is dropped the rest must go too, or the file would join what was never joined.
         self._is_cut_short |= archive.waiting_samples > MAX_WAITING_SAMPLES
         if self._is_cut_short:
+            self.dropped_samples += len(pcm)
             archive.dropped_samples += len(pcm)
         else:
+            self.taken_samples += len(pcm)
             archive.taken_samples += len(pcm)
             self.waiting.append(pcm)
 
     def finish(self, labels: list[Syllable] | None) -> None:
         self.labels = None if self._is_cut_short else labels
+        self.report_loss(self.taken_samples, self.offered_samples, "the disk could not take it in time")
         self.is_finished = True
+
+    @property
+    def offered_samples(self) -> int:
+        return self.taken_samples + self.dropped_samples
+
+    def time_of(self, sample: int) -> float:
+        return self.start_time + sample / SAMPLE_RATE
+
+    def report_loss(self, start: int, end: int, cause: str) -> None:
+        if start < end:
+            self._archive.losses.append(
+                LostSong(self.box.name, self.box.bird, self.time_of(start), self.time_of(end), cause)
+            )
 
 
 class Archive:
-    """A take grows in `unfinished/`, as a valid WAV file at every moment, and is moved when it is whole."""
+    """A take grows in `unfinished/`, and is moved when it is whole."""
 
     def __init__(self, state_dir: Path, keep_days: int | None) -> None:
         self.folder, self.keep_days = state_dir / SONG_FOLDER, keep_days
         self.saved_takes = self.taken_samples = self.written_samples = self.dropped_samples = 0
         self.free_bytes = shutil.disk_usage(state_dir).free
+        self.losses: deque[LostSong] = deque()  # for the daemon to collect
         self._drafts = state_dir / DRAFTS_FOLDER
         self._takes: deque[Take] = deque()
+        self._left_over = [Draft(path) for path in self._drafts.glob("*/*.part")]  # by a killed daemon
+        self._starts: dict[str, tuple[float, float]] = {}  # the earliest and latest of each box's takes
+        self._mislabelled: deque[removal.Mislabelled] = deque()
+        self._inodes: dict[Path, int] = {}
         self._error, self._last_write, self._last_tidy = "", time.monotonic(), -math.inf
-        for draft in self._drafts.glob("*/*.part"):  # left by a daemon that was killed
-            Take(self, draft, "").finish(None)
-        self.chore = Chore("archive", self._write_takes, WRITE_INTERVAL_S)
+        self._notice, self._last_notice = "", -math.inf
+        self._watch_folders()
+        self.chore = Chore("archive", self._work, WRITE_INTERVAL_S)
 
     @property
     def waiting_samples(self) -> int:
@@ -88,118 +118,143 @@ class Archive:
         is_slow = self.waiting_samples and time.monotonic() > self._last_write + SLOW_S
         return self._error or ("the disk is too slow" if is_slow else "")
 
+    @property
+    def notice(self) -> str:
+        """Says for an hour that files were deleted or moved from under the daemon, and is empty otherwise."""
+        return self._notice if time.monotonic() < self._last_notice + NOTICE_S else ""
+
     def open_take(self, box: Box, model: str, start_time: float, song_time: float) -> Take:
         """The file is named for its first sample, and lies under the date on which its song began."""
-        start, bird = datetime.fromtimestamp(start_time).astimezone(), safe_name(box.bird)
-        name = (
-            f"{bird}_{start:%Y-%m-%dT%H%M%S}_{start.microsecond // 1000:03}{start:%z}_{safe_name(box.name)}"
-        )
-        return Take(self, self._drafts / bird / f"{date.fromtimestamp(song_time)} {name}.part", model)
+        name = f"{date.fromtimestamp(song_time)} {recording_name(box, start_time)}.part"
+        starts = (*self._starts.get(box.name, ()), start_time)
+        self._starts[box.name] = min(starts), max(starts)
+        return Take(self, Draft(self._drafts / safe_name(box.bird) / name), box, model, start_time)
 
     def admit(self, take: Take) -> bool:
         if has_room := len(self._takes) < MAX_WAITING_TAKES:
             self._takes.append(take)
         return has_room
 
+    def remove_labels(self, box: Box, since_time: float) -> None:
+        """The box's recordings so far that go on past this time lose their labels, unless edited."""
+        for take in list(self._takes):
+            if (take.box.name, take.box.bird) == (box.name, box.bird):
+                take.mislabelled_from = min(take.mislabelled_from, since_time)
+        if box.name in self._starts:
+            self._mislabelled.append(removal.Mislabelled(box, since_time, *self._starts[box.name]))
+
     def close(self) -> None:
         self.chore.close()
-        if unsaved := self.waiting_samples + self.dropped_samples:
+        unsaved = self.dropped_samples
+        while self._takes:
+            take, saved = self._takes.popleft(), 0
+            with suppress(OSError):
+                saved = take.draft.samples if take.draft.is_in_place else 0  # the next start files it
+                take.draft.close()
+            end = take.taken_samples if take.is_finished else take.offered_samples
+            take.report_loss(saved, end, f"it was unwritten when the daemon stopped ({self.fault})")
+            unsaved += take.taken_samples - saved
+        if unsaved:
             raise SongboxError(
                 f"{self.folder}: {unsaved / SAMPLE_RATE:.0f} s of song could not be saved; check the disk"
             )
 
-    def _write_takes(self) -> None:
-        error = ""
-        for take in list(self._takes):
-            try:
-                is_finished = take.is_finished  # read first: its last audio is added before this is set
-                self._write_audio(take)
-                if is_finished:
-                    self._file_away(take)
-                    self._takes.remove(take)
-            except OSError as fault:
-                error = fault.strerror or str(fault)
-            self._last_write = time.monotonic()
-        try:
-            self.free_bytes = shutil.disk_usage(self.folder.parent).free
-            if self.keep_days and time.monotonic() > self._last_tidy + TIDY_INTERVAL_S:
-                self._last_tidy = time.monotonic()
-                self._delete_before(date.today() - timedelta(self.keep_days))
-        except OSError as fault:
-            log.warning("cannot tidy %s: %s", self.folder, fault)
+    def _work(self) -> None:
+        self._watch_folders()
+        errors = [self._try(self._file_left_over, draft) for draft in list(self._left_over)]
+        # Listed before the takes are written, so that one that was just being filed is found on the disk.
+        mislabelled = list(self._mislabelled)
+        errors += [self._try(self._write, take) for take in list(self._takes)]
+        errors += [self._try(self._remove_labels, request) for request in mislabelled]
+        self._watch_folders()
+        self._tidy()
+        error = next(filter(None, errors), "")
         if error and not self._error:
             log.error("cannot write to %s: %s; holding the song and trying again", self.folder, error)
         self._error, self._last_write = error, time.monotonic()
 
-    def _write_audio(self, take: Take) -> None:
-        if not (pieces := list(take.waiting)):
-            return
-        if not take.written_samples:
-            take.draft.parent.mkdir(parents=True, exist_ok=True)
-            take.draft.touch()
-        pcm = np.concatenate(pieces)
-        # Written in place, so that a try that fails half-way can be made again.
-        with take.draft.open("r+b") as file:
-            file.seek(HEADER_BYTES + 2 * take.written_samples)
-            file.write(pcm.data)
-            file.seek(0)
-            file.write(_wav_header(take.written_samples + len(pcm)))
-        for _ in pieces:
-            take.waiting.popleft()
-        take.written_samples += len(pcm)
-        self.written_samples += len(pcm)
+    def _try(self, job: Callable[[T], None], subject: T) -> str:
+        try:
+            job(subject)
+        except OSError as fault:
+            return fault.strerror or str(fault)
+        finally:
+            self._last_write = time.monotonic()
+        return ""
 
-    def _file_away(self, take: Take) -> None:
-        samples = (take.draft.stat().st_size - HEADER_BYTES) // 2 if take.draft.exists() else 0
-        if samples <= 0:
-            take.draft.unlink(missing_ok=True)
-            return
-        with take.draft.open("r+b") as file:
-            file.write(_wav_header(samples))
-            file.flush()
-            os.fsync(file.fileno())
-        day, _, name = take.draft.stem.partition(" ")
-        folder = self.folder / take.draft.parent.name / day
-        folder.mkdir(parents=True, exist_ok=True)
-        name += "_unlabelled" if take.labels is None else f"_model-labelled-{take.model[:8]}"
-        if take.labels is not None:  # first, so that whoever sees the audio finds its labels
-            write_labels(folder / f"{name}.csv", take.labels)
-        _move(take.draft, folder / f"{name}.wav")
-        self.saved_takes += 1
+    def _file_left_over(self, draft: Draft) -> None:
+        draft.recover()
+        with closing(draft):
+            self._file(draft, None, "")
+        self._left_over.remove(draft)
 
-    def _delete_before(self, first_kept: date) -> None:
-        for day in self.folder.glob("*/????-??-??"):
-            if day.name < str(first_kept):
-                for file in day.iterdir():
-                    if OUR_FILE.fullmatch(file.name):
-                        file.unlink()
-                with suppress(OSError):  # it holds something of the user's
-                    day.rmdir()
-
-
-def safe_name(text: str) -> str:
-    """A bird's or box's name as one part of a path. Different names stay different."""
-    name = re.sub(r"[^\w-]", lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), text)
-    if len(name.encode()) <= MAX_NAME_BYTES:
-        return name
-    start = name.encode()[: MAX_NAME_BYTES - 13].decode(errors="ignore")
-    return f"{start}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"
-
-
-def _move(draft: Path, path: Path) -> None:
-    try:
-        draft.rename(path)
-    except OSError as error:
-        if error.errno != errno.EXDEV:  # the song's folder may be a link to a larger disk
+    def _write(self, take: Take) -> None:
+        draft, is_finished = take.draft, take.is_finished  # read first: its last audio comes before this
+        if not draft.is_in_place:
+            self._notice_removal(draft.path.parent)
+            if not draft.restore():
+                self._give_up(take)
+                return
+        try:
+            if pieces := list(take.waiting):
+                draft.append(np.concatenate(pieces), take.masks)
+                self.written_samples += sum(len(take.waiting.popleft()) for _ in pieces)
+            if is_finished:
+                draft.masks = take.masks
+                is_right = take.time_of(draft.samples) <= take.mislabelled_from
+                self._file(draft, take.labels if is_right else None, take.model)
+                self._takes.remove(take)
+        except OSError:
+            if is_finished and draft.is_in_place:  # or a long fault would use up the open files
+                draft.close()
             raise
-        with atomic_write(path) as partial, partial.open("wb") as file:
-            file.write(draft.read_bytes())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.unlink()
 
+    def _give_up(self, take: Take) -> None:
+        """A finished take had to wait for the disk, and its file is gone. What is in memory is saved."""
+        lost = take.draft.samples
+        take.report_loss(0, lost, "its file was deleted or moved before it was finished")
+        start_time = take.time_of(lost)
+        day = take.draft.path.name.partition(" ")[0]
+        take.draft = Draft(take.draft.path.with_name(f"{day} {recording_name(take.box, start_time)}.part"))
+        take.masks = [(max(start - lost, 0), end - lost) for start, end in take.masks if end > lost]
+        take.start_time, take.taken_samples, take.labels = start_time, take.taken_samples - lost, None
+        self._write(take)
 
-def _wav_header(samples: int) -> bytes:
-    mono_16_bit = struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16)
-    sizes = (struct.pack("<I", 2 * samples + more) for more in (HEADER_BYTES - 8, 0))
-    return b"RIFF%bWAVEfmt %bdata%b" % (next(sizes), mono_16_bit, next(sizes))
+    def _file(self, draft: Draft, labels: list[Syllable] | None, model: str) -> None:
+        if draft.samples:
+            draft.finish(labels, model)
+            self.saved_takes += 1
+        else:
+            draft.discard()
+
+    def _remove_labels(self, request: removal.Mislabelled) -> None:
+        removal.remove_labels(self.folder, request)
+        self._mislabelled.remove(request)
+
+    def _watch_folders(self) -> None:
+        for folder in (self._drafts, self.folder):
+            known = self._inodes.get(folder)
+            try:
+                self._inodes[folder] = folder.stat().st_ino
+            except FileNotFoundError:
+                self._inodes.pop(folder, None)
+            except OSError:  # writing will tell of it
+                continue
+            if known not in (None, self._inodes.get(folder)):
+                self._notice_removal(folder)
+
+    def _notice_removal(self, folder: Path) -> None:
+        if time.monotonic() > self._last_notice + SLOW_S or folder == self.folder:  # one line for all drafts
+            self._notice = f"files in {folder} were deleted or moved; song is being saved in new files"
+            self._last_notice = time.monotonic()
+            log.warning("%s", self._notice)
+
+    def _tidy(self) -> None:
+        try:
+            with suppress(FileNotFoundError):  # the next song makes the folder anew
+                self.free_bytes = shutil.disk_usage(self.folder.parent).free
+            if self.keep_days and time.monotonic() > self._last_tidy + TIDY_INTERVAL_S:
+                self._last_tidy = time.monotonic()
+                removal.delete_before(self.folder, date.today() - timedelta(self.keep_days))
+        except OSError as fault:
+            log.warning("cannot tidy %s: %s", self.folder, fault)

@@ -1,17 +1,18 @@
 """Finds a box's recordings again, finished or not, by the times in their names."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from songbox.keeping.archive import DRAFTS_FOLDER, HEADER_BYTES, SONG_FOLDER, safe_name
+from songbox.keeping.draft import count_samples
+from songbox.keeping.names import DRAFT, DRAFTS_FOLDER, OUR_FILE, SONG_FOLDER, safe_name, start_time_of
 from songbox.keeping.tape import FULL_SCALE
+from songbox.recordings.masks import HEADER_BYTES
 from songbox.song import SAMPLE_RATE, Audio
 
 Listing = list[tuple[float, str]]
@@ -26,6 +27,7 @@ class Recording(NamedTuple):
     def read(self, start_time: float, end_time: float) -> Audio:
         """As much of this stretch as the recording has. Raises OSError if it has just been moved."""
         first, last = (max(0, round((at - self.start_time) * SAMPLE_RATE)) for at in (start_time, end_time))
+        last = min(last, count_samples(self.path))
         with self.path.open("rb") as file:
             file.seek(HEADER_BYTES + 2 * first)
             pcm = file.read(2 * max(0, last - first))
@@ -36,14 +38,10 @@ class Shelf:
     """One box's recordings as they lie now: each folder is listed only once."""
 
     def __init__(self, state_dir: Path, box: str, bird: str) -> None:
-        box, bird = safe_name(box), safe_name(bird)
-        self._name = re.compile(
-            rf"(?:[\d-]+ )?{re.escape(bird)}_([\d-]{{10}}T\d{{6}}_\d{{3}}[-+]\d{{4}})_{re.escape(box)}"
-            r"(?:\.part|_(?:unlabelled|model-labelled-[0-9a-f]+)\.wav)"
-        )
+        self._box, self._bird = safe_name(box), safe_name(bird)
         # Drafts first: one that is filed meanwhile is then found in its new place.
-        self._drafts = self._list(state_dir / DRAFTS_FOLDER / bird)
-        self._folder = state_dir / SONG_FOLDER / bird
+        self._drafts = self._list(state_dir / DRAFTS_FOLDER / self._bird)
+        self._folder = state_dir / SONG_FOLDER / self._bird
         self._around: dict[date, Listing] = {}
 
     def before(self, until: float) -> Iterator[Recording]:
@@ -54,15 +52,16 @@ class Shelf:
         for start_time, name in self._around[day]:
             if start_time <= until:
                 with suppress(OSError):
-                    samples = ((path := Path(name)).stat().st_size - HEADER_BYTES) // 2
+                    samples = count_samples(path := Path(name))
                     yield Recording(start_time, start_time + samples / SAMPLE_RATE, path)
 
     def _list(self, folder: Path) -> Listing:
         found = []
         with suppress(OSError), os.scandir(folder) as files:
             for file in files:
-                if match := self._name.fullmatch(file.name):
-                    stamp = match[1].replace("-", "", 2).replace("_", ".")  # ISO 8601's basic form
+                name = DRAFT.fullmatch(file.name) or OUR_FILE.fullmatch(file.name)
+                is_audio = not file.name.endswith(".csv")
+                if name and is_audio and (name["box"], name["bird"]) == (self._box, self._bird):
                     with suppress(ValueError):  # not a file of ours after all
-                        found.append((datetime.fromisoformat(stamp).timestamp(), file.path))
+                        found.append((start_time_of(name), file.path))
         return found

@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from songbox.grammar.bouts import SILENCE_SAMPLES
-from songbox.keeping.archive import Pcm, Take
+from songbox.keeping.archive import Take
 from songbox.keeping.detector import FRAME, Detector, Stretch
+from songbox.keeping.draft import Pcm
+from songbox.recordings.masks import LONGEST_HOLE, Span
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Syllable
 
 CHUNK = 64 * FRAME
@@ -29,6 +31,8 @@ class Excerpt(NamedTuple):
     sounds: int
     pcm: Pcm
     syllables: list[Syllable]
+    onset_sample: int = 0
+    """Where the stretch starts in the box's stream."""
 
 
 class Tape:
@@ -51,6 +55,8 @@ class Tape:
         self._chunks: deque[tuple[int, Pcm]] = deque()
         self._syllables: list[Syllable] = []
         self._sounds: list[tuple[int, int]] = []
+        self._masks: list[Span] = []
+        self._was_masked = False
         self._bouts: list[tuple[int, int]] = []
         self._take: Take | None = None
         self._take_start = self._saved_until = self._song_end = 0
@@ -64,6 +70,12 @@ class Tape:
     def label(self, syllable: Syllable, is_masked: bool = False) -> None:
         """What a playback masked is saved as `?`, target and all, so that no model learns it."""
         self._syllables.append(syllable._replace(label=UNKNOWN, confidence=MASKED) if is_masked else syllable)
+        if is_masked:
+            onset, offset = syllable[:2]
+            if self._was_masked and self._masks and onset - self._masks[-1][1] < LONGEST_HOLE:
+                onset = self._masks.pop()[0]
+            self._masks.append((onset, offset))
+        self._was_masked = is_masked
 
     def keep_bout(self, onset: int, offset: int) -> None:
         """The model hears a bout here. This may be said again as the bout grows."""
@@ -89,6 +101,7 @@ class Tape:
             self._chunks.popleft()
         if not self._take:
             self._syllables = [each for each in self._syllables if each.offset_sample > needed]
+            self._masks = [mask for mask in self._masks if mask[1] > needed]
 
     def restart(self, sample: int) -> None:
         """The audio breaks off, and goes on at this sample. No take spans a break."""
@@ -96,7 +109,7 @@ class Tape:
         if self._take:
             self._close_take(min(self._song_end + MARGIN, self.end))
         self._chunks.clear()
-        self._syllables, self._sounds = [], []
+        self._syllables, self._sounds, self._masks = [], [], []
         self.end = self._cut_end = self._saved_until = self._song_end = sample
         self._chunk_due = sample + self._first_chunk
 
@@ -135,7 +148,7 @@ class Tape:
             for each in self._syllables
             if start <= each.onset_sample < stop and each.confidence != MASKED
         ]
-        self.excerpts.append(Excerpt(len(stretch.sounds), self._read(start, stop), inside))
+        self.excerpts.append(Excerpt(len(stretch.sounds), self._read(start, stop), inside, stretch.onset))
 
     def _keep(self, onset: int, offset: int) -> Take:
         pause = onset - self._song_end
@@ -150,6 +163,9 @@ class Tape:
         return self._take
 
     def _save_until(self, sample: int) -> None:
+        if self._take and self._masks:  # first, so that no audio is on the disk without its masks
+            start = self._take_start
+            self._take.masks = [(max(on - start, 0), off - start) for on, off in self._masks if off > start]
         if self._take and sample > self._saved_until:
             pcm = self._read(self._saved_until, sample)
             self._take.add(pcm)
@@ -164,6 +180,7 @@ class Tape:
         self._take = None
         self._syllables = [each for each in self._syllables if each.offset_sample > stop]
         self._sounds = [sound for sound in self._sounds if sound[1] > stop]
+        self._masks = [mask for mask in self._masks if mask[1] > stop]
 
     def _read(self, start: int, stop: int) -> Pcm:
         parts = [pcm[max(start - first, 0) : max(stop - first, 0)] for first, pcm in self._chunks]

@@ -1,0 +1,36 @@
+"""The names of saved song's folders and files."""
+
+import hashlib
+import re
+from datetime import datetime
+
+from songbox.config import Box
+
+MAX_NAME_BYTES = 80
+SONG_FOLDER, DRAFTS_FOLDER = "song", "unfinished"
+UNLABELLED, LABELLED = "_unlabelled", "_model-labelled-"
+NAME = r"(?P<name>(?P<bird>[\w%~-]+)_(?P<start>\d{4}-\d\d-\d\dT\d{6}_\d{3}[-+]\d{4})_(?P<box>[\w%~-]+))"
+OUR_FILE = re.compile(rf"{NAME}(?:{UNLABELLED}|(?P<labelled>{LABELLED}[0-9a-f]{{8}}))\.(?P<suffix>wav|csv)")
+DRAFT = re.compile(rf"[\d-]+ {NAME}\.part")
+
+
+def recording_name(box: Box, start_time: float) -> str:
+    """A recording's name, up to the part that says whether it has labels."""
+    start = datetime.fromtimestamp(start_time).astimezone()
+    stamp = f"{start:%Y-%m-%dT%H%M%S}_{start.microsecond // 1000:03}{start:%z}"
+    return f"{safe_name(box.bird)}_{stamp}_{safe_name(box.name)}"
+
+
+def start_time_of(name: re.Match[str]) -> float:
+    """Raises ValueError if there is no such time."""
+    stamp = name["start"].replace("-", "", 2).replace("_", ".")  # ISO 8601's basic form
+    return datetime.fromisoformat(stamp).timestamp()
+
+
+def safe_name(text: str) -> str:
+    """A bird's or box's name as one part of a path. Different names stay different."""
+    name = re.sub(r"[^\w-]", lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), text)
+    if len(name.encode()) <= MAX_NAME_BYTES:
+        return name
+    start = name.encode()[: MAX_NAME_BYTES - 13].decode(errors="ignore")
+    return f"{start}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"

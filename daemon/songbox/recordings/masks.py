@@ -1,0 +1,100 @@
+"""What a playback masked in saved song, which the daemon notes in a chunk after the WAV file's audio."""
+
+import os
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from songbox.errors import SongboxError
+from songbox.recordings.formats import read_sheet
+from songbox.song import SAMPLE_RATE, UNKNOWN
+
+HEADER_BYTES = 44
+CHUNK_ID = b"sbox"
+MAX_CHUNK_BYTES = 1 << 20
+LONGEST_HOLE = SAMPLE_RATE // 10  # a longer pause under a playback is a masked row of its own
+_DETECTOR_FRAME = 256  # in the recordings that have no chunk
+
+Span = tuple[int, int]
+
+
+class Metadata(msgspec.Struct):
+    """The chunk's content, as JSON."""
+
+    name: str
+    """The start of the name that the daemon gave the file, up to the box."""
+    masks: list[Span]
+    """In samples from the start of the file."""
+    labels_crc32: int | None = None
+    """Of the label file as the daemon wrote it."""
+
+    def as_chunk(self) -> bytes:
+        content = msgspec.json.encode(self)
+        content += b" " * (len(content) % 2)  # RIFF's chunks are of even length
+        return struct.pack("<4sI", CHUNK_ID, len(content)) + content
+
+
+def read_masks(audio_path: Path) -> list[tuple[float, float]]:
+    """The masked spans in seconds, in order, each with its target. Other audio than saved song has none."""
+    metadata = read_metadata(audio_path)
+    spans = metadata.masks if metadata else _masks_from_labels(audio_path)
+    return [(start / SAMPLE_RATE, end / SAMPLE_RATE) for start, end in spans]
+
+
+def read_metadata(path: Path) -> Metadata | None:
+    try:
+        with path.open("rb") as file:
+            header = file.read(HEADER_BYTES)
+            if header[:4] + header[36:40] != b"RIFFdata":
+                return None
+            file.seek(int.from_bytes(header[40:], "little"), os.SEEK_CUR)
+            if file.read(4) != CHUNK_ID:
+                return None
+            content = file.read(min(int.from_bytes(file.read(4), "little"), MAX_CHUNK_BYTES))
+        return msgspec.json.decode(content, type=Metadata)
+    except OSError as error:
+        raise SongboxError(f"{path}: {error.strerror}") from error
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise SongboxError(f"{path}: is damaged at its end, where its masks are noted ({error})") from error
+
+
+def _masks_from_labels(audio_path: Path) -> list[Span]:
+    """Song that was saved without the chunk has its masks as rows of `?` with confidence 0.
+
+    So has the sound that the model passed over. The edges of that sound, where it does not touch a
+    syllable, all lie a whole number of the detector's frames apart. Those of a mask do not.
+    """
+    path = audio_path.with_suffix(".csv")
+    if "_model-labelled-" not in path.name:
+        return []
+    unedited = sorted(
+        each for folder in path.parent.glob(".songbox-originals/*") if (each := folder / path.name).is_file()
+    )
+    if not unedited and not path.is_file():
+        return []
+    sheet = read_sheet(unedited[0] if unedited else path, None, lambda: SAMPLE_RATE)
+    doubts, edges = [], {0}
+    for row, (onset_s, offset_s, label) in sheet.rows:
+        span = round(onset_s * SAMPLE_RATE), round(offset_s * SAMPLE_RATE)
+        if label == UNKNOWN and (sheet.confidences or {}).get(row) == 0:
+            doubts.append(span)
+        else:
+            edges.update(span)
+    return [
+        (run[0][0], run[-1][1])
+        for run in _runs(sorted(doubts), edges)
+        if len({edge % _DETECTOR_FRAME for span in run for edge in span if edge not in edges}) > 1
+    ]
+
+
+def _runs(spans: Iterable[Span], edges: set[int]) -> list[list[Span]]:
+    """The spans, grouped where they lie close together with no syllable's edge between them."""
+    runs: list[list[Span]] = []
+    for start, end in spans:
+        last = runs[-1][-1][1] if runs else -LONGEST_HOLE
+        if start - last >= LONGEST_HOLE or not edges.isdisjoint(range(last, start)):
+            runs.append([])
+        runs[-1].append((start, end))
+    return runs
