@@ -110,6 +110,14 @@ def test_pitch_is_right_to_half_a_percent(spectrum, window_ms, snr_db):
         assert measure_pitch(0.01 * sound.astype(np.float32), 400, 10_000) == pytest.approx(hz, rel=0.005)
 
 
+@pytest.mark.parametrize(("low_hz", "high_hz"), [(1500, 2500), (600, 900), (5000, 8000)])
+def test_a_pitch_never_falls_outside_its_range(low_hz, high_hz):
+    tried_hz = np.outer([low_hz, high_hz], np.linspace(0.95, 1.05, 101)).ravel()
+    whistles = (np.sin(2 * np.pi * hz * np.arange(512) / 32_000).astype(np.float32) for hz in tried_hz)
+    found_hz = [hz for whistle in whistles if (hz := measure_pitch(whistle, low_hz, high_hz))]
+    assert len(found_hz) > 80 and low_hz <= min(found_hz) and max(found_hz) <= high_hz
+
+
 def test_a_whistle_has_a_pitch_and_noise_or_silence_has_none():
     for hz in np.geomspace(450, 9500, 40):
         whistle = np.sin(2 * np.pi * hz * np.arange(512) / 32_000).astype(np.float32)

@@ -49,7 +49,9 @@ def measure_pitch(audio: Audio, low_hz: float, high_hz: float) -> float | None:
     if _likeness(spectrum**2)[lag] / fading[lag] < MIN_CLARITY:
         return None
     before, at, after = likeness[lag - 1 : lag + 2]
-    return _refine(peaks**2, rate / (lag + (before - after) / (2 * (before - 2 * at + after))))
+    pitch_hz = _refine(peaks**2, rate / (lag + (before - after) / (2 * (before - 2 * at + after))))
+    # Whole lags, and the refining, reach a little past the range.
+    return pitch_hz if low_hz <= pitch_hz <= high_hz else None
 
 
 def _likeness(spectrum: Floats) -> Floats:
