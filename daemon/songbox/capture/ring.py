@@ -27,6 +27,7 @@ class _Header(ctypes.Structure):
         ("start", ctypes.c_int64),  # the first sample after the latest loss
         ("end", ctypes.c_int64),  # the sample after the newest
         ("origin", ctypes.c_double),  # time.monotonic() at sample 0
+        ("invalid", ctypes.c_int64),  # how many blocks have had invalid samples
         ("inputs", ctypes.c_int64),  # how many of a card's inputs are open
         ("channels", ctypes.c_int64),  # how many it has
         ("is_quick", ctypes.c_bool),  # whether it was opened with short blocks
@@ -47,6 +48,8 @@ class Ring:
         self.rms = PROCESSES.RawArray(ctypes.c_double, rows)
         self.peak = PROCESSES.RawArray(ctypes.c_double, rows)
         self.clipped = PROCESSES.RawArray(ctypes.c_double, rows)
+        # A running count of the samples that came as NaN or the like, and were replaced by silence.
+        self.invalid = PROCESSES.RawArray(ctypes.c_int64, rows)
 
     def write(self, block: Block) -> None:
         """Append at most MAX_BLOCK samples to the first rows."""

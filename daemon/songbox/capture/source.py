@@ -14,6 +14,7 @@ OPEN_TIMEOUT_S = 15.0
 CARD_TIMEOUT_S = 2.0
 RETRY_S = 1.5
 GAP_WARNING_INTERVAL_S = 10.0
+INVALID_GAP_SAMPLES = SAMPLE_RATE  # an input that stays broken has a gap a second, and not one a step
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ class Source:
         self._worker: Worker | None = None
         self._deadline = 0.0  # for the next audio, or with no worker for the next attempt
         self._gap_warned = -math.inf
+        self._invalid_blocks = self._invalid_due = 0
+        self._invalid = [0] * ring.rows  # of the ring's counts, what is on record
 
     @property
     def is_over(self) -> bool:
@@ -81,7 +84,8 @@ class Source:
 
         self.position = stop
         audio.update(zip(self.rows, block, strict=True))
-        changes = []
+        is_invalid = self.ring.header.invalid > self._invalid_blocks and stop >= self._invalid_due
+        changes = self._invalid_gaps() if is_invalid else []
         if not self.is_card:
             ends = self.ring.ends[:]
             for box in [box for box, row in self.rows.items() if ends[row] <= stop]:
@@ -104,10 +108,29 @@ class Source:
             self.state, self.fault = "listening", ""
             return self._change("listening", lost_samples)
         cause = "the recogniser fell behind" if fell_behind else "the card lost audio"
+        self._warn_of_gap(self.name, lost_samples, cause)
+        return self._change("gap", lost_samples, cause)
+
+    def _invalid_gaps(self) -> list[Change]:
+        """Only for the boxes whose own input had invalid samples, so that the others lose nothing."""
+        self._invalid_blocks = self.ring.header.invalid
+        before, self._invalid = self._invalid, self.ring.invalid[:]
+        gaps = [
+            Change(
+                box, "gap", self.position, lost_samples, "the input had samples that are not valid numbers"
+            )
+            for box, row in self.rows.items()
+            if (lost_samples := self._invalid[row] - before[row])
+        ]
+        if gaps:
+            self._invalid_due = self.position + INVALID_GAP_SAMPLES
+            self._warn_of_gap(f"box {gaps[0].box}", gaps[0].lost_samples, gaps[0].detail)
+        return gaps
+
+    def _warn_of_gap(self, where: str, lost_samples: int, cause: str) -> None:
         if time.monotonic() > self._gap_warned + GAP_WARNING_INTERVAL_S:
             self._gap_warned = time.monotonic()
-            log.warning("%s: %.3f s not heard: %s", self.name, lost_samples / SAMPLE_RATE, cause)
-        return self._change("gap", lost_samples, cause)
+            log.warning("%s: %.3f s not heard: %s", where, lost_samples / SAMPLE_RATE, cause)
 
     def _supervise(self) -> list[Change]:
         """With no audio to read: start the process if that is due, or give it up if it is dead or stuck."""

@@ -14,6 +14,7 @@ MAX_SLIP_S = 0.03
 LATE_WINDOW_S = 0.25
 STEADY_S = 0.005
 MAX_LATE_WINDOWS = 5
+MAX_LEVEL = 1e6  # a sound server's floats can pass full scale, but never by this much
 
 
 class Timekeeper:
@@ -35,7 +36,12 @@ class Timekeeper:
         self._held: list[tuple[Block, float]] = []  # each with its lateness
 
     def write(self, block: Block, arrival: float, overflowed: bool) -> None:
-        """Take a block that came at time.monotonic() == arrival; `overflowed` means a loss just before it."""
+        """Take a block that came at time.monotonic() == arrival; `overflowed` means a loss just before it.
+
+        Samples that are NaN, infinite or absurdly large are set to 0 in `block` itself.
+        """
+        if not np.abs(block).max(initial=0) <= MAX_LEVEL:  # false for NaN too
+            self._silence_invalid(block)
         header = self._ring.header
         duration_s = block.shape[1] / self._rate
         if not header.origin:
@@ -56,6 +62,13 @@ class Timekeeper:
         if arrival >= self._drift_window_end:
             header.origin, self._earliest = self._earliest, math.inf
         self._release()
+
+    def _silence_invalid(self, block: Block) -> None:
+        invalid = ~(np.abs(block) <= MAX_LEVEL)
+        block[invalid] = 0
+        counts = np.ceil(invalid.sum(axis=1) * SAMPLE_RATE / self._rate).astype(np.int64)
+        np.asarray(self._ring.invalid)[: len(block)] += counts
+        self._ring.header.invalid += 1
 
     def _weigh_lateness(self, window: int) -> None:
         if len(self._held) % window or len(self._held) < 2 * window:

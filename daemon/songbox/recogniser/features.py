@@ -13,6 +13,7 @@ from songbox.song import Audio
 Floats = NDArray[np.float32]
 
 POWER_FLOOR = 1e-14
+MAX_LEVEL = np.float32(2**31)  # No recorder writes more, and far more would overflow the power.
 BLOCK_FRAMES = 128  # So few that their windows and spectra stay in the processor's cache.
 
 
@@ -41,7 +42,8 @@ def _cut(audio: Audio, starts: NDArray[np.int64], taper: Floats) -> Floats:
     for frame, start in enumerate(starts):
         samples, window = audio[start : start + len(taper)], windows[frame]
         for i in range(len(taper)):
-            window[i] = samples[i] * taper[i]
+            # False for NaN too, which would stay in the network's caches and the decoder for good.
+            window[i] = samples[i] * taper[i] if abs(samples[i]) <= MAX_LEVEL else np.float32(0)
     return windows
 
 

@@ -1,10 +1,10 @@
 """The one recogniser that the daemon and the offline commands share."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from songbox.errors import SongboxError
 from songbox.model import Model
@@ -41,11 +41,17 @@ class Recogniser:
         self.early: list[tuple[int, Early]] = []
         """The (box, early label) pairs that the latest call of `hear` decided."""
 
-    def hear(self, audio: Mapping[int, Audio]) -> list[tuple[int, Syllable]]:
-        """Take each box's new audio, of any length, and return the (box, syllable) pairs that it decides."""
+    def hear(self, audio: Mapping[int, ArrayLike]) -> list[tuple[int, Syllable]]:
+        """Take each box's new audio, of any length, and return the (box, syllable) pairs that it decides.
+
+        Floats have full scale at 1, and integers at the limits of their type. A sample that is not finite
+        counts as silence.
+        """
+        self._check_boxes(audio.keys())
+        floats = {box: _as_floats(box, samples) for box, samples in audio.items()}
         heard = []
         for group, boxes in self._groups:
-            by_slot = {slot: audio[box] for slot, box in enumerate(boxes) if box in audio}
+            by_slot = {slot: floats[box] for slot, box in enumerate(boxes) if box in floats}
             heard += [(boxes[slot], decided) for slot, decided in group.hear(by_slot)]
         self.early = [(box, decided) for box, decided in heard if isinstance(decided, Early)]
         return [(box, decided) for box, decided in heard if isinstance(decided, Syllable)]
@@ -57,6 +63,7 @@ class Recogniser:
     def finish_together(self, boxes: Iterable[int], next_sample: int = 0) -> list[tuple[int, Syllable]]:
         """`finish` for many boxes, at the cost of one."""
         ending, heard = set(boxes), []
+        self._check_boxes(ending)
         for group, own in self._groups:
             if slots := [slot for slot, box in enumerate(own) if box in ending]:
                 heard += [(own[slot], syllable) for slot, syllable in group.finish(slots, next_sample)]
@@ -81,6 +88,29 @@ class Recogniser:
         for group, boxes in self._groups:
             settled[boxes] = group.decoder.settled_samples()
         return settled
+
+    def _check_boxes(self, boxes: Set[int]) -> None:
+        if not boxes <= self._places.keys():
+            stranger = next(box for box in boxes if box not in self._places)
+            raise SongboxError(
+                f"there is no box {stranger!r}; the recogniser has {len(self._places)}, numbered from 0"
+            )
+
+
+def _as_floats(box: int, samples: ArrayLike) -> Audio:
+    array = np.asarray(samples)
+    if array.ndim != 1:
+        raise SongboxError(
+            f"box {box}: the audio has the shape {array.shape}; give one channel, as a 1-D array"
+        )
+    if array.dtype.kind == "f":
+        return array
+    # No recorder writes 64-bit integers, so their full scale is unknown.
+    if array.dtype.kind not in "iu" or array.itemsize > 4:
+        raise SongboxError(f"box {box}: the audio is {array.dtype}; give floats from -1 to 1, int16 or int32")
+    full_scale = 2.0 ** (8 * array.itemsize - 1)
+    floats: Audio = array.astype(np.float32) / full_scale - (array.dtype.kind == "u")
+    return floats
 
 
 def _open_group(models: list[Model], step_ms: int, provider: Provider, early: bool) -> Group:
