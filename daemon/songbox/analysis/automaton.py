@@ -1,7 +1,9 @@
 """Tokida's readable automaton: a suffix tree's states, pruned, merged and joined into chunks."""
 
+import heapq
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
@@ -72,9 +74,9 @@ def _reduce(table: ContextTable, kept: Flags, cut_off: float, threshold: float) 
     seen = _count_edges(table, kept)
     leaving = _leaving(seen)
     # A way out is judged among the ways out, or a long repeat would cut off the rest of the song.
-    edges = _connected(
-        {(a, b) for (a, b), count in seen.items() if count >= cut_off * (leaving[a] - seen[a, a] * (a != b))}
-    )
+    common = {(a, b) for (a, b), n in seen.items() if n >= cut_off * (leaving[a] - seen[a, a] * (a != b))}
+    if edges := _connected(common):
+        edges = _connected(edges | _way_through(edges, seen))
     label = {state: table.contexts[state][-1] for edge in seen for state in edge if state >= 0}
     same = _equivalent(edges, label)
     edges = {(same[source], same[target]) for source, target in edges}
@@ -134,6 +136,27 @@ def _connected(edges: set[tuple[int, int]]) -> set[tuple[int, int]]:
         if kept == edges:
             return edges
         edges = kept
+
+
+def _way_through(kept: set[tuple[int, int]], seen: Edges) -> set[tuple[int, int]]:
+    """A path from the start to the end: of kept edges if there is one, and else by the busiest rare ones.
+
+    A song of many motifs ends after under a tenth of them, but it does end.
+    """
+    successors, done = _successors(set(seen)), set()
+    # Where every song opens with a `?`, no edge leaves the start.
+    firsts = [START_STATE] if successors[START_STATE] else sorted({source for source, _ in kept})
+    waiting: list[tuple[float, list[int]]] = [(0.0, [state]) for state in firsts]
+    while waiting:
+        cost, path = heapq.heappop(waiting)
+        if (state := path[-1]) == END_STATE:
+            return set(pairwise(path))
+        if state not in done:
+            done.add(state)
+            for target in successors[state]:
+                step = 0 if (state, target) in kept else 1 / seen[state, target]
+                heapq.heappush(waiting, (cost + step, [*path, target]))
+    return set()
 
 
 def _equivalent(edges: set[tuple[int, int]], label: dict[int, str]) -> dict[int, int]:

@@ -1,16 +1,19 @@
-"""Lays out the automaton: states in the order sung, with skips ahead above them and returns below."""
+"""Lays out the automaton: states in the order sung, with skips ahead on one side and returns on the other."""
 
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 from msgspec import Struct
 
 from songbox.analysis.automaton import Automaton
-from songbox.analysis.legible import short
+from songbox.analysis.legible import short_names
 from songbox.analysis.summary import are_letters, chunk_name
 
 MAX_STATES = 60
 GAP, HALF_HEIGHT, LETTER, LANE, MARGIN = 0.62, 0.22, 0.135, 0.3, 0.25
+UPRIGHT_GAP, UPRIGHT_LANE = 0.42, 0.42
+MAX_NAME = 80
 
 Point = tuple[float, float]
 
@@ -20,7 +23,9 @@ class Node(Struct, frozen=True):
 
     name: str
     left: float
+    bottom: float
     width: float
+    height: float
     is_sung: bool
 
 
@@ -29,11 +34,12 @@ class Arrow(Struct, frozen=True):
 
     points: list[Point]
     probability: float
+    text: str
     text_at: Point
 
 
 class Layout(Struct, frozen=True):
-    """In inches, with y upward from the middle of the nodes."""
+    """In inches, with y upward."""
 
     nodes: list[Node]
     arrows: list[Arrow]
@@ -43,11 +49,10 @@ class Layout(Struct, frozen=True):
     top: float
     is_lettered: bool
     """Whether each letter of a name is a label."""
-    half_height: float = HALF_HEIGHT
 
 
-def lay_out(automaton: Automaton, labels: Sequence[str]) -> Layout | None:
-    """None if there are no states, or too many to read."""
+def lay_out(automaton: Automaton, labels: Sequence[str], upright: bool = False) -> Layout | None:
+    """From left to right, or if `upright` from top to bottom. None if there are no states, or too many."""
     if not 0 < len(automaton.states) <= MAX_STATES:
         return None
     end = len(automaton.states) + 1
@@ -55,22 +60,38 @@ def lay_out(automaton: Automaton, labels: Sequence[str]) -> Layout | None:
         (0 if t.source is None else t.source + 1, end if t.target is None else t.target + 1): t.probability
         for t in automaton.transitions
     }
-    names = ["start", *(short(chunk_name(state, labels), 40) for state in automaton.states)]
-    names += ["end"] * any(target == end for _, target in edges)
+    chunks = [chunk_name(state, labels) for state in automaton.states]
+    names = ["start", *short_names(chunks, MAX_NAME), "end"]
     arcs = sorted((edge for edge in edges if edge[1] != edge[0] + 1), key=lambda e: abs(e[1] - e[0]))
     sides = {1: [(a, b) for a, b in arcs if b >= a], -1: [(a, b) for a, b in arcs if b < a]}
     busiest = [
         max(sum(own.count(state) for own in side) for side in sides.values()) for state in range(end + 1)
     ]
-    widths = [max(LETTER * len(name) + 0.36, 0.17 * busiest[n] + 0.17) for n, name in enumerate(names)]
-    lefts = [sum(widths[:place]) + GAP * place for place in range(len(names))]
+
+    # All is placed as for a row, along it and across it. `turned` gives the point on the page.
+    def turned(along: float, across: float) -> Point:
+        return (across, -along) if upright else (along, across)
+
+    texts = [LETTER * len(name) + 0.36 for name in names]
+    half, gap, lane_width = (
+        (max(texts) / 2, UPRIGHT_GAP, UPRIGHT_LANE) if upright else (HALF_HEIGHT, GAP, LANE)
+    )
+    least = [2 * HALF_HEIGHT] * len(names) if upright else texts
+    widths = [max(own, 0.17 * feet + 0.17) for own, feet in zip(least, busiest, strict=True)]
+    lefts = [sum(widths[:place]) + gap * place for place in range(len(names))]
+
+    def arrow(edge: tuple[int, int], points: list[Point], text_at: Point) -> Arrow:
+        text = f"{edges[edge]:.2f}" if edges[edge] >= 0.005 else "<0.01"
+        return Arrow([turned(*point) for point in points], edges[edge], text, turned(*text_at))
 
     nodes, arrows = [], []
     for place, (name, left, width) in enumerate(zip(names, lefts, widths, strict=True)):
-        nodes.append(Node(name, left, width, 0 < place < end))
-        if chance := edges.get((place, place + 1)):
+        box = (-half, -left - width, 2 * half, width) if upright else (left, -half, width, 2 * half)
+        nodes.append(Node(name, *box, 0 < place < end))
+        if (place, place + 1) in edges:
             line = [(left + width, 0.0), (lefts[place + 1], 0.0)]
-            arrows.append(Arrow(line, chance, (left + width + GAP / 2 - 0.03, 0.18)))
+            text_at = (left + width + gap / 2 - 0.03, 0.28 if upright else 0.18)
+            arrows.append(arrow((place, place + 1), line, text_at))
 
     reach = {}
     for side, own in sides.items():
@@ -79,14 +100,19 @@ def lay_out(automaton: Automaton, labels: Sequence[str]) -> Layout | None:
         for edge in own:  # short arcs first, so that long ones pass over them
             start, stop = feet[edge, 0], feet[edge, 1]
             low, high = sorted((start, stop))
-            lane = 1 + max((n for left, right, n in lanes if left < high and low < right), default=0)
+            inner = max((n for left, right, n in lanes if low < left and right < high), default=0)
+            taken = {n for left, right, n in lanes if left < high and low < right}
+            lane, is_loop = next(n for n in count(inner + 1) if n not in taken), edge[0] == edge[1]
             lanes.append((low, high, lane))
-            top = side * (HALF_HEIGHT + 0.08 + lane * LANE)
-            text_at = ((low + high) / 2, top + 0.12 * (edge[0] == edge[1]))
-            arrows.append(Arrow(_arch(start, stop, side * HALF_HEIGHT, top), edges[edge], text_at))
-        reach[side] = HALF_HEIGHT + 0.08 + LANE * max((n for *_, n in lanes), default=0) + MARGIN
-    right = lefts[-1] + widths[-1] + MARGIN
-    return Layout(nodes, arrows, -MARGIN, right, -reach[-1], reach[1], are_letters(labels))
+            if upright and is_loop:  # its text stands beside it
+                lanes.append((low, high, lane + 1))
+            top = side * (half + 0.08 + lane * lane_width)
+            text_at = ((low + high) / 2, top + (0.24 if upright else 0.12) * is_loop)
+            arrows.append(arrow(edge, _arch(start, stop, side * half, top), text_at))
+        reach[side] = half + 0.08 + lane_width * max((n for *_, n in lanes), default=0) + MARGIN
+    corners = turned(-MARGIN, -reach[-1]), turned(lefts[-1] + widths[-1] + MARGIN, reach[1])
+    (left, right), (bottom, top) = (sorted(pair) for pair in zip(*corners, strict=True))
+    return Layout(nodes, arrows, left, right, bottom, top, are_letters(labels))
 
 
 def _feet(

@@ -6,7 +6,12 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from songbox.analysis.legible import MIN_PLOTTED_SYLLABLES, MIN_PLOTTED_VISITS, common_branches, short_context
+from songbox.analysis.legible import (
+    MIN_PLOTTED_SYLLABLES,
+    MIN_PLOTTED_VISITS,
+    common_branches,
+    short_contexts,
+)
 from songbox.events import Branch, BranchPoint, Figures
 from songbox.grammar.figures import branch_point, figures
 from songbox.grammar.periods import HOUR_S, hour_start
@@ -88,10 +93,11 @@ def _courses(hours: list[Contexts]) -> list[Course]:
         counts = [contexts.get(point.context, {}) for contexts in hours]
         branches = {label: [_branch(label, own) for own in counts] for label in sorted(labels)}
         if any(map(any, branches.values())):
-            courses.append(Course(short_context(point.context), branches))
+            courses.append(Course(point.context, branches))
         if len(courses) == MAX_BRANCH_POINTS:
             break
-    return courses
+    names = short_contexts([course.context for course in courses])
+    return [Course(name, course.branches) for name, course in zip(names, courses, strict=True)]
 
 
 def _is_repeat(point: BranchPoint) -> bool:

@@ -16,6 +16,8 @@ from songbox.analysis.report.diagram import syntax_diagram
 from songbox.analysis.whole import Analysis
 from songbox.atomic import atomic_write
 
+MIN_PIXELS_PER_INCH = 72  # text of 11 points stays 11 px high, and on a narrow screen a figure scrolls
+
 
 def write_report(path: Path | str, analysis: Analysis, title: str) -> None:
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
@@ -45,7 +47,8 @@ def write_report(path: Path | str, analysis: Analysis, title: str) -> None:
         partial.write_text(page, encoding="utf-8")
 
 
-def _image(figure: Figure) -> str:
+def _image(figure: Figure) -> dict[str, object]:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return {"source": source, "min_width_px": round(figure.get_figwidth() * MIN_PIXELS_PER_INCH)}

@@ -16,8 +16,8 @@ from songbox.analysis.legible import (
     MIN_PLOTTED_SYLLABLES,
     MIN_PLOTTED_VISITS,
     common_branches,
-    short,
-    short_context,
+    short_contexts,
+    short_names,
 )
 from songbox.analysis.summary import model_scores
 from songbox.analysis.whole import Analysis
@@ -25,6 +25,7 @@ from songbox.events import BranchPoint
 
 BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
 COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's, for colour-blind readers
+MARKERS = "os^Dv*"  # for print in grey
 STYLE: dict[str, Any] = {
     "text.parse_math": False,  # a label may hold a dollar sign
     "svg.fonttype": "none",
@@ -39,6 +40,7 @@ STYLE: dict[str, Any] = {
 }
 WIDTH = 11.0
 MAX_PANELS, MAX_BARS, MAX_LABELS = 9, 20, 30
+BAR_LETTERS, LEGEND_LETTERS = 60, 32  # that fit across a whole bar, and across a panel
 
 
 def branch_points(analysis: Analysis) -> Figure | None:
@@ -46,18 +48,18 @@ def branch_points(analysis: Analysis) -> Figure | None:
     if not points:
         return None
     figure = Figure((WIDTH, 0.8 + 0.34 * len(points)))
-    axes, colour = figure.subplots(), _colours(analysis)
+    axes, usual, name = figure.subplots(), _usual_colours(analysis), _names(analysis, 8)
     for row, point in enumerate(points):
-        left = 0.0
+        left, colour = 0.0, _colours(common_branches(point), usual)
         for branch in sorted(point.branches, key=lambda branch: branch.label):
             share = branch.probability
             axes.barh(row, share, left=left, color=colour.get(branch.label, GREY), ec="white")
-            text = f"{short(branch.label, 8)} {share:.2f}" if share >= 0.1 else short(branch.label, 3)
-            if share >= 0.03:
+            texts = (f"{name[branch.label]} {share:.2f}", name[branch.label])
+            if text := next((text for text in texts if len(text) <= share * BAR_LETTERS), None):
                 axes.text(left + share / 2, row, text, ha="center", va="center", color="white", weight="bold")
             left += share
         axes.text(1.01, row, f"{point.entropy_bits:.2f} bits, n = {point.visits:,}", va="center", color=GREY)
-    axes.set_yticks(range(len(points)), [short_context(point.context) for point in points])
+    axes.set_yticks(range(len(points)), short_contexts([point.context for point in points]))
     axes.set(
         xlim=(0, 1), ylim=(len(points) - 0.5, -0.5), xlabel="Probability of the next syllable", ylabel="After"
     )
@@ -98,30 +100,32 @@ def _probabilities(
     shown = analysis.time_of_day.branch_points[:MAX_PANELS]
     overall = {point.context: point for point in analysis.overall.branch_points}
     figure, panels = _panels(len(shown))
-    colour = _colours(analysis)
+    usual, name = _usual_colours(analysis), _names(analysis, 12)
+    titles = short_contexts([own.context for own in shown], 18)
     for axes in panels[1:]:
         axes.sharex(panels[0])
-    for axes, own in zip(panels, shown, strict=True):
+    for axes, own, title in zip(panels, shown, titles, strict=True):
         points = sorted(
             (x, point) for x, point in draw(axes, own).items() if point.visits >= MIN_PLOTTED_VISITS
         )
         labels, lines = common_branches(overall[own.context])[: len(COLOURS)], []
-        for label in labels:
+        for label, line in _colours(labels, usual).items():
             rows = [
                 (x, b.probability, b.low, b.high) for x, p in points for b in p.branches if b.label == label
             ]
             x, middle, low, high = np.reshape(rows, (-1, 4)).T
-            line = colour.get(label, GREY)
+            style = f"{MARKERS[COLOURS.index(line)]}-"
             axes.vlines(x, low, high, color=line, lw=1.2)
             gaps = np.flatnonzero(np.diff(x) > 1) + 1  # no line across times without song
             lines += axes.plot(
-                np.insert(x, gaps, np.nan), np.insert(middle, gaps, np.nan), "o-", ms=4, color=line
+                np.insert(x, gaps, np.nan), np.insert(middle, gaps, np.nan), style, ms=4, color=line
             )
-        axes.set_title(f"After {short_context(own.context, 18)}", loc="left", weight="bold")
-        axes.set(ylim=(0, 1.17), yticks=[0, 0.25, 0.5, 0.75, 1])
-        names = [short(label, 6) for label in labels]
+        axes.set_title(f"After {title}", loc="left", weight="bold")
+        names = [name[label] for label in labels]
+        columns = max(1, LEGEND_LETTERS // (max(map(len, names), default=0) + 5))
+        axes.set(ylim=(0, 1 + 0.19 * math.ceil(len(names) / columns)), yticks=[0, 0.25, 0.5, 0.75, 1])
         axes.legend(
-            lines, names, ncols=6, loc="upper center", borderaxespad=0, handlelength=1, columnspacing=1
+            lines, names, ncols=columns, loc="upper center", borderaxespad=0, handlelength=1, columnspacing=1
         )
     figure.supylabel("Probability of the next syllable", size=11)
     return figure
@@ -132,11 +136,11 @@ def run_lengths(analysis: Analysis) -> Figure | None:
     shown = sorted(repeated, key=lambda own: -own.mean_length)[:MAX_PANELS]
     if not shown:
         return None
-    figure, panels = _panels(len(shown))
+    (figure, panels), name = _panels(len(shown)), _names(analysis, 10)
     for axes, own in zip(panels, shown, strict=True):
         counts = np.array(list(own.lengths.values()))
         axes.bar(list(own.lengths), counts / counts.sum(), color=BLUE)
-        axes.set_title(short(own.label, 10), loc="left", weight="bold")
+        axes.set_title(name[own.label], loc="left", weight="bold")
         axes.set_title(f"mean {own.mean_length:.2f}, n = {counts.sum():,}", loc="right", color=GREY)
         axes.set(xlabel="Run length", xlim=(0.3, max(4, *own.lengths) + 0.7))
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
@@ -153,7 +157,7 @@ def thirds(analysis: Analysis) -> Figure:
         places, heights = np.arange(len(labels)) + 0.27 * (n - 1), [third.frequencies[x] for x in labels]
         axes.bar(places, heights, 0.27, color=COLOURS[n], label=f"{name}: {third.divergence_bits:.3f} bits")
     crowded = len(labels) * max(map(len, labels)) > 80
-    axes.set_xticks(range(len(labels)), [short(label, 12) for label in labels], rotation=60 * crowded)
+    axes.set_xticks(range(len(labels)), short_names(labels, 12), rotation=60 * crowded)
     axes.set_ylabel("Share of syllables")
     figure.legend(loc="outside upper center", ncols=3)
     return figure
@@ -211,7 +215,19 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def _colours(analysis: Analysis) -> dict[str, str]:
+def _names(analysis: Analysis, length: int) -> dict[str, str]:
+    return dict(zip(analysis.labels, short_names(analysis.labels, length), strict=True))
+
+
+def _colours(labels: list[str], usual: dict[str, str]) -> dict[str, str]:
+    """For the first labels of one plot, a colour each: the label's usual one, unless another has taken it."""
+    colour: dict[str, str] = {}
+    for label in labels[: len(COLOURS)]:
+        colour[label] = next(c for c in (usual[label], *COLOURS) if c not in colour.values())
+    return colour
+
+
+def _usual_colours(analysis: Analysis) -> dict[str, str]:
     """A label has one colour throughout, and as far as possible not that of a label that it competes with."""
     rivals = [common_branches(point) for point in analysis.overall.branch_points]
     colour: dict[str, str] = {}

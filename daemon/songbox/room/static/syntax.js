@@ -6,7 +6,7 @@ import { poll } from "./polling.js";
 import { complainIn, moment, percent, say, setChildren, setText } from "./words.js";
 
 const UNITS = 100; // to an inch of the layout
-const [SMALLEST, LARGEST] = [0.55, 0.7]; // pixels to a unit; a wider diagram scrolls
+const [SMALLEST, LARGEST] = [0.62, 0.7]; // pixels to a unit; a wider diagram scrolls
 const HEAD = 11;
 
 const pane = byId("syntax");
@@ -41,7 +41,7 @@ function shape(tag, attributes, ...children) {
 
 const place = ([x, y]) => [x * UNITS, -y * UNITS];
 
-function diagram({ nodes, arrows, left, right, bottom, top, half_height, is_lettered }) {
+function diagram({ nodes, arrows, left, right, bottom, top, is_lettered }) {
   const [width, height] = [(right - left) * UNITS, (top - bottom) * UNITS];
   const picture = shape(
     "svg",
@@ -51,25 +51,26 @@ function diagram({ nodes, arrows, left, right, bottom, top, half_height, is_lett
       "aria-label": "Syntax diagram",
     },
     ...arrows.map(arrow),
-    ...nodes.map((each) => node(each, half_height * UNITS, is_lettered)),
-    ...arrows.map(({ text_at, probability }) => {
+    ...nodes.map((each) => node(each, is_lettered)),
+    ...arrows.map(({ text_at, text }) => {
       const [x, y] = place(text_at);
-      return shape("text", { class: "chance", x, y }, probability.toFixed(2));
+      return shape("text", { class: "chance", x, y }, text);
     }),
   );
   picture.style.width = `clamp(${width * SMALLEST}px, 100%, ${width * LARGEST}px)`;
   return picture;
 }
 
-function node({ name, left, width, is_sung }, half, isLettered) {
+function node({ name, left, bottom, width, height, is_sung }, isLettered) {
   const outline = {
     x: left * UNITS,
-    y: -half,
+    y: -(bottom + height) * UNITS,
     width: width * UNITS,
-    height: 2 * half,
-    rx: is_sung ? 10 : half,
+    height: height * UNITS,
+    rx: is_sung ? 10 : (height / 2) * UNITS,
   };
-  const text = shape("text", { x: (left + width / 2) * UNITS, y: 0 });
+  const [x, y] = place([left + width / 2, bottom + height / 2]);
+  const text = shape("text", { x, y });
   if (!is_sung) text.append(name);
   else
     for (const part of isLettered ? name : name.split(/( )/))

@@ -1,0 +1,88 @@
+"""The report as a browser shows it."""
+
+import base64
+import random
+import re
+from datetime import timedelta
+
+import pytest
+from browser import chromium, page  # noqa: F401
+from known_grammars import FIRST_DAY, song
+
+from songbox.analysis import analyse, fit_automaton
+from songbox.analysis.layout import lay_out
+from songbox.analysis.report import plots, write_report
+
+# ruff: noqa: F811
+LABELS = [f"{letter}{number}_note" for letter in "abcdef" for number in range(5)]
+
+BROKEN_NUMBERS = r"""() => {
+  const broken = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    for (const number of walker.currentNode.data.matchAll(/[-+]?\d[-\d.,:]*\d/g)) {
+      const range = new Range();
+      range.setStart(walker.currentNode, number.index);
+      range.setEnd(walker.currentNode, number.index + number[0].length);
+      if (range.getClientRects().length > 1) broken.push(number[0]);
+    }
+  }
+  return broken;
+}"""
+
+
+@pytest.fixture(scope="module")
+def analysis():
+    """Thirty classes, in ten chunks of three. Each chunk leads to four others."""
+    dice, songs = random.Random(0), []
+    ways = [[(chunk + 1) % 10, *dice.sample(range(10), 3)] for chunk in range(10)]
+    for number in range(240):
+        labels, chunk = [], 0
+        for _ in range(12):
+            labels += LABELS[3 * chunk :][:3]
+            chunk = dice.choice(ways[chunk])
+        start = FIRST_DAY + timedelta(days=number // 80, hours=7 + number % 80 / 8)
+        songs.append(song(labels, start.timestamp()))
+    return analyse(songs)
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_text_is_large_enough_and_numbers_stay_whole(page, analysis, tmp_path, width):
+    write_report(tmp_path / "report.html", analysis, "thirty classes")
+    page.set_viewport_size({"width": width, "height": 800})
+    page.set_content((tmp_path / "report.html").read_text(encoding="utf-8"))
+    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    assert page.evaluate(BROKEN_NUMBERS) == []
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.get_by_alt_text("Syntax diagram").bounding_box()["width"] <= 1056
+    for image in page.locator("img").all():
+        svg = base64.b64decode(image.get_attribute("src").partition(",")[2]).decode()
+        scale = image.bounding_box()["width"] / float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1])
+        assert scale * min(map(float, re.findall(r"font[^;]*?([\d.]+)px", svg))) >= 10.9
+
+
+def test_the_lines_of_a_plot_differ_in_colour_and_in_name(analysis, monkeypatch):
+    monkeypatch.setattr(plots, "COLOURS", plots.COLOURS[:4])  # too few to go round
+    panels = [axes for draw in (plots.over_the_day, plots.over_the_days) for axes in draw(analysis).axes]
+    assert max(len(axes.lines) for axes in panels) == 4
+    for axes in panels:
+        names = {text.get_text() for text in axes.get_legend().get_texts()}
+        assert len({line.get_color() for line in axes.lines}) == len(names) == len(axes.lines)
+
+
+@pytest.mark.parametrize(
+    "sing",
+    [
+        lambda dice: "i" + "abc" * dice.randint(5, 30),
+        lambda dice: "i" + "abc" * dice.randint(5, 30) + "z",
+        lambda dice: dice.choice("defghijklmnopqrs") + "abc" * dice.randint(5, 30),
+    ],
+    ids=["many motifs", "a last note", "many first notes"],
+)
+def test_a_diagram_leads_from_its_start_to_its_end(sing):
+    dice = random.Random(0)
+    automaton = fit_automaton([song(sing(dice)) for _ in range(200)])
+    reached = {t.target for t in automaton.transitions if t.source is None}
+    for _ in automaton.states:
+        reached |= {t.target for t in automaton.transitions if t.source in reached}
+    assert None in reached and automaton.coverage > 0.95
+    assert lay_out(automaton, "abc").nodes[-1].name == "end"
