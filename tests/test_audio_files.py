@@ -165,3 +165,37 @@ def test_a_bad_rec_is_named(tmp_path, rec, cause):
     write_cbin(tmp_path / "a.cbin", noise(100, 2)).with_suffix(".rec").write_text(rec)
     with pytest.raises(SongboxError, match=rf"a\.(rec|cbin): .*{cause}"):
         read_audio(tmp_path / "a.cbin")
+
+
+def chunk(name, body, padded=True):
+    return name + len(body).to_bytes(4, "little") + body + bytes(padded and len(body) % 2)
+
+
+@pytest.mark.parametrize("level", [0, 1], ids=["silence", "sound"])
+@pytest.mark.parametrize("after", [b"", chunk(b"LIST", b"INFO")], ids=["at the end", "before a chunk"])
+@pytest.mark.parametrize("kind", [{}, {"subtype": "ULAW"}, {"subtype": "PCM_24", "format": "WAVEX"}], ids=str)
+def test_a_little_audio_after_a_stale_header_is_not_taken_for_metadata(tmp_path, level, after, kind):
+    soundfile.write(path := tmp_path / "a.wav", level * noise(SAMPLE_RATE), SAMPLE_RATE, **kind)
+    before, _, rest = path.read_bytes().partition(b"data")
+    half = int.from_bytes(rest[:4], "little") // 2
+    path.write_bytes(before + b"data" + half.to_bytes(4, "little") + rest[4:] + after)
+    with pytest.raises(SongboxError, match=r"a\.wav: the header gives 0\.5 s .* `sox --ignore-length"):
+        read_audio(path)
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        chunk(b"iXML", bytes(400_001)) + chunk(b"LIST", b"INFO"),
+        chunk(b"guan", b"odd", padded=False) + chunk(b"cue ", bytes(28)),
+        b"TAG" + bytes(range(125)),
+        b"ID3\3\0\0\0\0\1\2" + b"\xff" * 130,
+        bytes(400),
+    ],
+    ids=["large", "unpadded", "ID3v1", "ID3v2", "padding"],
+)
+@pytest.mark.parametrize(("depth", "container"), [("PCM_16", "WAV"), ("PCM_U8", "WAV"), ("PCM_16", "RF64")])
+def test_metadata_may_follow_the_audio(tmp_path, after, depth, container):
+    soundfile.write(path := tmp_path / "a.wav", noise(1001), SAMPLE_RATE, depth, format=container)
+    path.write_bytes(path.read_bytes() + after)
+    assert len(read_audio(path)) == 1001

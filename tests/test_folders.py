@@ -170,3 +170,18 @@ def test_several_label_files_must_agree_unless_one_is_a_persons_csv(caplog, name
         with pytest.raises(SongboxError, match=r"more than one label file, .* differ from 0\.300 s"):
             find_labelled(paths("d"))
     assert ("differ from 0.300 s" in caplog.text) == warns
+
+
+def test_audio_in_other_formats_is_named_unless_it_was_converted(caplog):
+    touch("d/a.wav d/a.mp3 d/b.MP3 d/day/c.aif e/f.ogg")
+    assert find_audio(paths("d")) == paths("d/a.wav")
+    assert "2 file(s) of other audio formats: d/b.MP3, d/day/c.aif; convert" in caplog.text
+    with pytest.raises(SongboxError, match=r"only e/f\.ogg; convert"):
+        find_audio(paths("e"))
+
+
+@pytest.mark.parametrize("name", ["d/a.eaf", "d/a.wav.data", "d/a_labels.yaml", "d/a.json", "d/all.xlsx"])
+def test_labels_in_other_formats_are_named_where_a_recording_has_none(caplog, name):
+    touch(f"d/a.wav d/a.rec d/b.wav d/b.csv d/b.yaml d/notes.md {name}")
+    find_labelled(paths("d"))
+    assert [message.split(":")[0] for message in caplog.messages if "not in a format" in message] == [name]

@@ -1,6 +1,7 @@
 """The commands on a lab's own files."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -241,6 +242,36 @@ def test_grammar_reads_any_format_and_counts_a_recording_once(lab, song):
     write_segments(other, song[1][1:])
     with pytest.raises(SongboxError, match="differ from"):
         read_songs(lab)
+
+
+def test_label_then_grammar_knows_when_each_recording_began(capsys, caplog, tmp_path, song):
+    for name in ("b_43362.23322048_9_19_6_28_42", "b_43363.25200000_9_20_7_0_0"):
+        soundfile.write(silence(tmp_path / "song" / f"{name}.wav"), song[0], SAMPLE_RATE)
+    assert run(capsys, "label", MODEL_PATH, tmp_path / "song", "--out", tmp_path / "labels")[0] == 0
+    starts = {datetime.fromtimestamp(own.origin_time) for own in read_songs(tmp_path / "labels")}
+    assert starts == {datetime(2018, 9, 19, 6, 28, 42, 48_000), datetime(2018, 9, 20, 7)}
+    assert json.loads(run(capsys, "grammar", tmp_path / "labels", "--json")[1])["hours"]
+    (tmp_path / "labels/nameless.txt").write_text("1\t2\ta\n")
+    read_songs(tmp_path / "labels")
+    assert "these recordings have none: nameless" in caplog.text
+
+
+def test_a_table_gives_clock_times_by_the_names_of_its_recordings(tmp_path):
+    rows = "".join(f"C:\\b\\b_43363.25200000_9_20_7_0_0.wav,{n / 10},{n / 10 + 0.05},a\n" for n in range(9))
+    (tmp_path / "all.csv").write_text("files,onsets,offsets,labels\n" + rows)
+    assert [own.origin_time for own in read_songs(tmp_path)] == [datetime(2018, 9, 20, 7).timestamp()]
+
+
+@pytest.mark.parametrize("command", ["check", "grammar"])
+def test_a_label_that_the_terminal_cannot_encode_is_escaped(tmp_path, command):
+    silence(tmp_path / "a.wav")
+    rows = "".join(f"zoë/a.wav,{n / 10},{n / 10 + 0.05},zoë\n" for n in range(9))
+    (tmp_path / "all.csv").write_text("file,onset_s,offset_s,label\n" + rows, encoding="utf-8")
+    plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = subprocess.run(
+        [sys.executable, "-m", "songbox", command, tmp_path], env=plain, capture_output=True
+    )
+    assert (result.returncode, b"zo\\xeb" in result.stdout) == (0, True), result.stderr
 
 
 def test_reading_and_labelling_load_no_pandas_and_no_matlab_reader():

@@ -60,7 +60,7 @@ def test_a_header_alone_means_no_syllables(path):
         ("0.5,0.5,a", "row 2: the offset 0.5 s is not after"),
         ("-0.1,0.5,a", "row 2: .* before the recording"),
         ("0.3,0.6,b\n\n0.1,0.4,a", "row 2: .* overlaps row 4"),
-        ("0.1,0.4,a\n0.1,0.4,a", "row 3: .* overlaps row 2"),
+        ("0.1,0.4,a\n0.1,0.4,b", "row 3: .* overlaps row 2"),
         ("100,180,a", "row 2: .* past the end .* milliseconds"),
         ("0.1,0.2,a\n0.3,0.4, ", "row 3: the label is empty"),
         ("0.1", "row 2: offset_s is ''"),
@@ -138,7 +138,10 @@ def test_what_is_written_reads_back_to_the_sample(path, sample, rows):
 
 
 def test_only_formulas_are_marked_as_text(path):
-    plain, formulas = ["@", "-", "+", "=", "-1", "@b"], ["=1+1", "@SUM(A1)", "-2+cmd|x!A0"]
+    plain, formulas = (
+        ["@", "-", "+", "=", "-1"],
+        ["=1+1", "@x", "+a", "-a", "+1", "-1-1", "'@x", "@SUM(A1)", "-2+cmd|x!A0"],
+    )
     write_labels(path, [Syllable(i, i + 1, label, 1) for i, label in enumerate(plain + formulas)])
     rows = list(csv.reader(path.read_text().splitlines()))
     assert rows[0] == ["onset_s", "offset_s", "label", "confidence"]

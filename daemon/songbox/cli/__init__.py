@@ -5,7 +5,7 @@ import sys
 import typer
 
 from songbox.cli import discover, experiment, grammar, live, offline, records, review, rig, train
-from songbox.cli.terminal import printable
+from songbox.cli.terminal import escape_what_cannot_be_encoded, printable
 from songbox.errors import SongboxError
 
 app = typer.Typer(
@@ -38,7 +38,13 @@ for command in (
 
 
 def main() -> None:
+    escape_what_cannot_be_encoded()
     try:
         app()
+        return
     except (SongboxError, OSError) as error:
         sys.exit("\n".join(map(printable, f"songbox: {error}".split("\n"))))
+    except MemoryError:
+        pass  # leaving the handler frees what the command held, so that there is room for the message
+    command = printable(" ".join(sys.argv[1:]))[:200]
+    sys.exit(f"songbox: there is not enough memory for `{command}`; give it less at a time, or more memory")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from songbox.model.manifest import MAX_CLASSES
 from songbox.offline.examine import Examined
 from songbox.recordings.formats import format_of
+from songbox.recordings.formats.slips import describe
 from songbox.recordings.pairing import some
 from songbox.song import UNKNOWN
 
@@ -40,6 +41,7 @@ def overview(found: Sequence[Examined]) -> list[tuple[str, str]]:
         f"{item.recording.audio.suffix.lower()} at {item.header.rate} Hz in {item.header.channels} channel(s)"
         for item in found
     )
+    slips = describe((slip for item in found for slip in item.slips), with_rows=False)
     return [
         ("Recordings", f"{len(found)} with labels, {sum(item.header.duration_s for item in found):.1f} s"),
         ("Audio", _tally(Counter(audio))),
@@ -52,6 +54,7 @@ def overview(found: Sequence[Examined]) -> list[tuple[str, str]]:
             "Unlabelled",
             f"{unlabelled_s:.1f} s, with {unnamed} segment(s); learnt neither as song nor as silence",
         ),
+        *([("Settled", slips)] if slips else []),
     ]
 
 

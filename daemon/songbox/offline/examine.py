@@ -9,7 +9,8 @@ import numpy as np
 
 from songbox.errors import SongboxError
 from songbox.recordings.audio import Header, read_blocks, read_header
-from songbox.recordings.segments import Labelled, read_reference, read_segments
+from songbox.recordings.formats.slips import Slip
+from songbox.recordings.segments import Labelled, read_reference, read_with_slips
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 
 MIN_CONTRAST_DB = 3.0
@@ -27,6 +28,7 @@ class Examined(NamedTuple):
     digest: bytes
     """Of the sound, to tell copies."""
     doubts: list[str]
+    slips: list[Slip]
 
 
 def examine_all(recordings: Iterable[Labelled]) -> Generator[Examined | SongboxError, None, None]:
@@ -70,7 +72,8 @@ def examine(recording: Labelled) -> Examined:
         doubts.append(f"{clipped[1] / frames[1]:.0%} of the song is clipped; lower the recording gain")
     unlabelled_s = sum(s.offset_s - s.onset_s for s in reference if s.label == UNKNOWN)
     doubts = [f"{recording.audio}: {doubt}" for doubt in doubts]
-    return Examined(recording, header, read_segments(recording), unlabelled_s, digest.digest(), doubts)
+    segments, slips = read_with_slips(recording)
+    return Examined(recording, header, segments, unlabelled_s, digest.digest(), doubts, slips)
 
 
 def unreadable(recordings: Iterable[Path], channel: int | None) -> Generator[SongboxError, None, None]:

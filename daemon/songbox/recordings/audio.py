@@ -15,6 +15,7 @@ import soxr
 from songbox.errors import SongboxError
 from songbox.recordings.evtaf import CBIN_SUFFIX, is_cbin, read_rec
 from songbox.recordings.notices import warn_once
+from songbox.recordings.riff import uncounted_bytes
 from songbox.song import SAMPLE_RATE, Audio
 
 AUDIO_SUFFIXES = (".wav", ".flac", CBIN_SUFFIX)
@@ -23,7 +24,7 @@ _RATES_HZ = range(4_000, 1_000_001)
 _PASSBAND = 0.45  # of the sample rate
 _MIN_READ_SAMPLES = SAMPLE_RATE // 4
 _MAX_READ_VALUES = 1 << 22  # bounds a block's memory whatever the rate and the channel count
-_MAX_METADATA_BYTES = 1 << 18
+_MAX_METADATA_BYTES = 1 << 18  # in another container that is named .wav
 _SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _MAX_LEVEL = 2.0**31  # no recorder writes more, and far more would overflow a spectrogram
 _UNKNOWN_LENGTH = 2**63 - 1
@@ -115,16 +116,23 @@ def _check_header(path: Path, file: soundfile.SoundFile) -> None:
             f"{path}: the header gives no length, as when a recorder is stopped abruptly; "
             "convert the file again, for example with `sox IN.flac OUT.flac`"
         )
-    if file.format != "FLAC" and file.subtype in _SAMPLE_BYTES:
-        # libsndfile trusts a header that was never updated, and would skip the rest of the night.
-        frame_bytes = file.channels * _SAMPLE_BYTES[file.subtype]
-        size = path.stat().st_size
-        if size - file.frames * frame_bytes > _MAX_METADATA_BYTES:
-            raise SongboxError(
-                f"{path}: the header gives {file.frames / file.samplerate:.1f} s but the file has room for "
-                f"{size / frame_bytes / file.samplerate:.1f} s, as when a recorder is stopped abruptly; "
-                "repair it, for example with `sox --ignore-length IN.wav OUT.flac`"
-            )
+    # libsndfile trusts a header that was never updated, and would skip the rest of the night.
+    if file.format not in ("FLAC", "RAW") and (extra := _uncounted_bytes(path, file)):
+        frame_bytes = file.channels * _SAMPLE_BYTES.get(file.subtype, 0)
+        room = f"{(file.frames + extra / frame_bytes) / file.samplerate:.1f} s" if frame_bytes else "more"
+        raise SongboxError(
+            f"{path}: the header gives {file.frames / file.samplerate:.1f} s but the file has room for "
+            f"{room} ({extra} more bytes), as when a recorder is stopped abruptly; "
+            "repair it, for example with `sox --ignore-length IN.wav OUT.flac`"
+        )
+
+
+def _uncounted_bytes(path: Path, file: soundfile.SoundFile) -> int:
+    audio_bytes = file.frames * file.channels * _SAMPLE_BYTES.get(file.subtype, 0)
+    if (extra := uncounted_bytes(path, audio_bytes)) is not None:
+        return extra
+    extra = path.stat().st_size - audio_bytes
+    return extra if file.subtype in _SAMPLE_BYTES and extra > _MAX_METADATA_BYTES else 0
 
 
 def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:

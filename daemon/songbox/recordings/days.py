@@ -1,32 +1,45 @@
 """Read labels without their audio: many recordings, each with its name and its local start time."""
 
+import itertools
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from dateutil import parser
 
 from songbox.errors import SongboxError
+from songbox.recordings.clock import start_time
 from songbox.recordings.folders import AUDIO_SUFFIXES, find_label_files
-from songbox.recordings.formats import format_by_name, format_of, in_seconds, named_after, read_sheets, table
+from songbox.recordings.formats import (
+    FORMATS,
+    format_by_name,
+    format_of,
+    in_seconds,
+    named_after,
+    read_sheets,
+    table,
+)
+from songbox.recordings.formats.channels import channels_by_row, lowest_channel, rows_on
 from songbox.recordings.formats.columns import TIMES, require_once
-from songbox.recordings.formats.rows import Row, in_order
+from songbox.recordings.formats.rows import MAX_ROWS, Row, count_rows
+from songbox.recordings.formats.slips import Slip, settled, warn_of
 from songbox.recordings.notices import warn_once
-from songbox.recordings.pairing import first_difference
+from songbox.recordings.pairing import first_difference, some
 from songbox.song import SAMPLE_RATE, Segment
 
 MAX_TABLE_BYTES = 500_000_000
 _YEAR_LAST = re.compile(r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
 _AUDIO_SUFFIX = re.compile(f"({'|'.join(map(re.escape, AUDIO_SUFFIXES))})$", re.IGNORECASE)
+_MAX_START_LENGTH = 100
 _FIX = "write it like 2012-03-22 08:57"
 
 
 class Recording(NamedTuple):
-    """`start_time` is in Unix seconds, or None where the table has no `start` column."""
+    """`start_time` is in Unix seconds, or None where neither a `start` column nor the recording tells it."""
 
     name: str
     start_time: float | None
@@ -38,26 +51,48 @@ def read_recordings(path: Path) -> list[Recording]:
     kind = format_of(path)
     if not kind or kind.read is table.read:
         return _read_table(path)
-    recordings = []
-    for name, sheet in read_sheets(path).items():
-        # Only Koumura's files count in samples, and his program records at our rate.
-        rows = (in_seconds(path, sheet, SAMPLE_RATE) if sheet.in_samples else sheet).rows
-        recordings.append(Recording(name or named_after(path)[-1], None, in_order(path, rows)))
-    return recordings
+    # Only Koumura's files count in samples, and his program records at our rate.
+    sheets: dict[tuple[float | None, str], list[Row]] = {
+        (None, name): (in_seconds(path, sheet, SAMPLE_RATE) if sheet.in_samples else sheet).rows
+        for name, sheet in read_sheets(path).items()
+    }
+    return _recordings(path, named_after(path)[-1], sheets)
 
 
 def read_folder(folder: Path) -> Iterator[Recording]:
     """The recordings in all the label files in and under a folder. One in two formats counts once."""
-    files = find_label_files(folder)
-    seen: dict[tuple[Path, str], tuple[Path, Recording]] = {}
-    for path in sorted(files, key=lambda path: (path.parent, path.suffix.lower() != ".csv")):
+    files = sorted(find_label_files(folder), key=lambda path: (path.parent, path.suffix.lower() != ".csv"))
+    _check_rows(folder, files)
+    untimed, any_timed = [], False
+    for _, together in itertools.groupby(files, lambda path: path.parent):
+        for recording in _each_once(list(together)):
+            if recording.start_time is not None:
+                any_timed = True
+            elif recording.segments:
+                untimed.append(recording.name)
+            yield recording
+    if any_timed and untimed:
+        warn_once(f"{folder}: no clock times are used, as these recordings have none: {some(untimed)}")
+
+
+def _check_rows(folder: Path, files: list[Path]) -> None:
+    """Counting lines takes a hundredth of the time that reading them does."""
+    by_line = (FORMATS["csv"], FORMATS["raven"], FORMATS["audacity"])
+    counts = (count_rows(path, MAX_TABLE_BYTES) for path in files if format_by_name(path) in by_line)
+    if any(total > MAX_ROWS for total in itertools.accumulate(counts)):
+        raise SongboxError(f"{folder}: its label files may hold {MAX_ROWS:,} rows at most; give a part of it")
+
+
+def _each_once(files: list[Path]) -> Iterator[Recording]:
+    seen: dict[str, tuple[Path, Recording]] = {}
+    for path in files:
         for recording in read_recordings(path):
-            place = path.parent, _AUDIO_SUFFIX.sub("", recording.name)
-            first_path, first = seen.setdefault(place, (path, recording))
+            name = _AUDIO_SUFFIX.sub("", recording.name)
+            first_path, first = seen.setdefault(name, (path, recording))
             if format_by_name(first_path) is format_by_name(path):
                 yield recording
             elif (at_s := first_difference(first.segments, recording.segments)) is not None:
-                fault = f"{first_path} and {path.name} label {place[1]}, and differ from {at_s:.3f} s"
+                fault = f"{first_path} and {path.name} label {name}, and differ from {at_s:.3f} s"
                 if first_path.suffix.lower() != ".csv":
                     raise SongboxError(f"{fault}; keep one")
                 warn_once(f"{fault}; taking {first_path.name}")
@@ -74,22 +109,48 @@ def _read_table(path: Path) -> list[Recording]:
     }
     for name in places:
         require_once(f"{path}, row {header.row}", header.names, name)
+    required = [(name, place) for name, place in places.items() if name in ("start", "recording")]
     groups: defaultdict[tuple[str | None, str], list[Row]] = defaultdict(list)
-    stem = named_after(path)[-1] if header.is_raven else path.stem
-    for row, cells, recording, segment, repeat in records:
-        for name, place in places.items():
-            if not cells[place] and name in ("start", "recording"):
+    channel_cells = {}
+    for row, cells, recording, segment, repeat, channel_cell in records:
+        for name, place in required:
+            if not cells[place]:
                 raise SongboxError(f"{path}, row {row}: {name} is empty; fill it in on every row")
+        if channel_cell:
+            channel_cells[row] = channel_cell
         if segment and not repeat:
-            groups[cells[places["start"]] if "start" in places else None, recording or stem].append(
-                (row, segment)
-            )
+            groups[cells[places["start"]] if "start" in places else None, recording].append((row, segment))
 
+    channels = channels_by_row(path, header, channel_cells)
+    channel = lowest_channel(path, channels)
     times = _start_times(path, {start: rows[0][0] for (start, _), rows in groups.items() if start})
     recordings: defaultdict[tuple[float | None, str], list[Row]] = defaultdict(list)
     for (start, name), rows in groups.items():
-        recordings[times[start] if start else None, name] += rows
-    return [Recording(name, start, in_order(path, rows)) for (start, name), rows in recordings.items()]
+        recordings[times[start] if start else None, name] += rows_on(rows, channels, channel)
+    return _recordings(path, named_after(path)[-1] if header.is_raven else path.stem, recordings)
+
+
+def _recordings(
+    path: Path, stem: str, groups: Mapping[tuple[float | None, str], list[Row]]
+) -> list[Recording]:
+    """`groups` has the rows by the start and the name that the file gives them, if it does."""
+    recordings, slips = [], list[Slip]()
+    for (start, name), rows in groups.items():
+        kept, own_slips = settled(path, rows)
+        slips += own_slips
+        time = _clock_time(path, name) if start is None else start
+        recordings.append(Recording(name or stem, time, [segment for _, segment in kept]))
+    warn_of(path, slips)
+    return recordings
+
+
+def _clock_time(path: Path, name: str) -> float | None:
+    """A table may name a recording by its path on another computer."""
+    audio = path.parent / PureWindowsPath(name).name if name else path
+    try:
+        return start_time(audio)
+    except (OSError, ValueError):  # no file can have that name
+        return None
 
 
 def _start_times(path: Path, rows: dict[str, int]) -> dict[str, float]:
@@ -104,12 +165,14 @@ def _start_times(path: Path, rows: dict[str, int]) -> dict[str, float]:
             raise SongboxError(f"{where}, and the table does not show if day or month is first; {_FIX}")
         try:
             times[cell] = _parse(cell, day_first and cell in numbers).timestamp()
-        except (ValueError, OverflowError, OSError, parser.UnknownTimezoneWarning) as error:
+        except (ValueError, ArithmeticError, OSError, parser.UnknownTimezoneWarning) as error:
             raise SongboxError(f"{where}, not a date with a time of day; {_FIX}") from error
     return times
 
 
 def _parse(cell: str, day_first: bool) -> datetime:
+    if len(cell) > _MAX_START_LENGTH:  # the parser would take minutes
+        raise ValueError("too long")
     with warnings.catch_warnings():
         warnings.simplefilter("error", parser.UnknownTimezoneWarning)
         # The parser fills what is missing from a default, so two defaults show whether anything is.

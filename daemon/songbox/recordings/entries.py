@@ -48,10 +48,10 @@ class Shelf:
         if not audios:
             return [], 0
         for exact in (table.parent / written, table.parent / "Wave" / written):
-            if os.access(exact, os.F_OK) and exact.is_file():
+            if os.path.isfile(exact):  # noqa: PTH113 (Path raises for a name that the system cannot hold)
                 real = exact.parent.resolve()
                 return [a for a in audios if self._folders[a.parent] == real], len(written.parts) - 1
-        if written.parent.parts and os.access(table.parent / written.parent, os.F_OK):
+        if written.parent.parts and os.path.exists(table.parent / written.parent):  # noqa: PTH110
             folders = {f for f in folders if self._folders[f] == (table.parent / written.parent).resolve()}
 
         def closeness(audio: Path) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,8 @@ from typing import NamedTuple
 from songbox.errors import SongboxError
 from songbox.recordings.audio import AUDIO_SUFFIXES as AUDIO_SUFFIXES
 from songbox.recordings.formats import format_of, has_label_suffix
-from songbox.recordings.pairing import Report, pair, some
+from songbox.recordings.notices import warn_once
+from songbox.recordings.pairing import UNKNOWN_FORMAT, Report, pair, some
 from songbox.recordings.segments import Labelled as Labelled
 
 log = logging.getLogger(__name__)
@@ -17,6 +19,14 @@ log = logging.getLogger(__name__)
 _KINDS = "WAV, FLAC or .cbin recordings"
 _PAIRING = "name each after its recording, or give it the columns file, onset_s, offset_s and label"
 _COMPANIONS = (".rec", ".tmp")  # EvTAF writes these beside each recording
+_OTHER_AUDIO = (
+    *(".aac", ".aif", ".aifc", ".aiff", ".amr", ".ape", ".au", ".bwf", ".caf", ".m4a", ".mp2", ".mp3"),
+    *(".oga", ".ogg", ".opus", ".rf64", ".snd", ".sph", ".w4v", ".w64", ".wac", ".wave", ".wma", ".wv"),
+)
+_CONVERT = "convert other audio to WAV or FLAC, for example with `ffmpeg -i IN OUT.flac`"
+# Spreadsheets, and the annotations of ELAN, Sonic Visualiser, HTK, AviaNZ and MATLAB or Python programs.
+_OTHER_LABELS = (".xlsx", ".xls", ".ods", ".eaf", ".svl", ".lab", ".data", ".mat", ".npz", ".pkl", ".h5")
+_WORD_END = re.compile(r"[._ -]")
 
 
 class Survey(NamedTuple):
@@ -37,16 +47,22 @@ def find_audio(paths: Iterable[Path]) -> list[Path]:
 def audio_under(path: Path) -> list[Path]:
     """The recordings that one command-line argument stands for, sorted."""
     if path.is_dir():
-        found = sorted(file for file in _walk(path) if file.suffix.lower() in AUDIO_SUFFIXES)
+        files = sorted(_walk(path))
+        found = [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
+        others = _unconverted(files, found)
         if not found:
-            raise SongboxError(f"{path}: holds no {_KINDS}")
+            raise SongboxError(
+                f"{path}: holds no {_KINDS}" + (f", only {some(others)}; {_CONVERT}" if others else "")
+            )
+        if others:
+            warn_once(f"leaving out {len(others)} file(s) of other audio formats: {some(others)}; {_CONVERT}")
         return found
     if not path.exists():
         raise SongboxError(f"{path}: no such file or folder")
     if has_label_suffix(path) or path.suffix.lower() in _COMPANIONS:  # the shell's `folder/*` names these too
         return []
     if path.suffix.lower() not in AUDIO_SUFFIXES:
-        raise SongboxError(f"{path}: is not a .wav, .flac or .cbin recording")
+        raise SongboxError(f"{path}: is not a .wav, .flac or .cbin recording; {_CONVERT}")
     return [path]
 
 
@@ -89,14 +105,19 @@ def survey(paths: Iterable[Path], channel: int | None = None, report: Report | N
         log.warning(
             "leaving out %d label file(s) with no recording: %s; %s", len(orphans), some(orphans), _PAIRING
         )
-    return Survey([found for found in chosen.values() if found], [a for a in recordings if a not in chosen])
+    unlabelled = [audio for audio in recordings if audio not in chosen]
+    if unlabelled and (unread := _maybe_labels(unlabelled, beside)):
+        log.warning("%s: %s%s", some(unread), "each " * (len(unread) > 1), UNKNOWN_FORMAT)
+    return Survey([found for found in chosen.values() if found], unlabelled)
 
 
 def find_label_files(folder: Path) -> list[Path]:
     """Every label file in or under a folder, with or without its recording."""
     found = [file for file in unique(_label_files([folder])) if format_of(file)]
     if not found:
-        raise SongboxError(f"{folder}: holds no label files")
+        unread = sorted(f for f in _walk(folder) if has_label_suffix(f) or f.suffix.lower() in _OTHER_LABELS)
+        cause = f"; {unread[0]} {UNKNOWN_FORMAT}" if unread else ""
+        raise SongboxError(f"{folder}: holds no label files{cause}")
     return found
 
 
@@ -106,6 +127,28 @@ def unique(files: Iterable[Path]) -> list[Path]:
     for file in files:
         first.setdefault(os.path.realpath(file), file)
     return list(first.values())
+
+
+def _unconverted(files: Iterable[Path], recordings: Iterable[Path]) -> list[Path]:
+    """Audio in other formats, unless a recording of its name lies beside it."""
+    others = [file for file in files if file.suffix.lower() in _OTHER_AUDIO]
+    converted = {audio.with_suffix("") for audio in recordings} if others else set()
+    return [file for file in others if file.with_suffix("") not in converted and file not in converted]
+
+
+def _maybe_labels(recordings: Sequence[Path], beside: Iterable[Path]) -> list[Path]:
+    """Files that songbox cannot read and that, by their kind or their name, may label these recordings."""
+    stems = {(audio.parent, audio.stem) for audio in recordings}
+    folders = {folder for folder, _ in stems}
+    no_labels = {*AUDIO_SUFFIXES, *_OTHER_AUDIO, *_COMPANIONS, ".png", ".jpg", ".pdf"}
+
+    def may_label(file: Path) -> bool:
+        if has_label_suffix(file) or file.suffix.lower() in no_labels or file.parent not in folders:
+            return False
+        starts = ((file.parent, file.name[: end.start()]) for end in _WORD_END.finditer(file.name))
+        return (file.suffix.lower() in _OTHER_LABELS or not stems.isdisjoint(starts)) and file.is_file()
+
+    return sorted(filter(may_label, beside))
 
 
 def _besides(known: Iterable[Path], files: Iterable[Path]) -> list[Path]:

@@ -10,8 +10,10 @@ from pathlib import Path
 from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.recordings.formats import read_sheet
+from songbox.recordings.formats.channels import lowest_channel, rows_on
 from songbox.recordings.formats.columns import COLUMNS
-from songbox.recordings.formats.rows import TIME_DECIMALS, format_time, in_order
+from songbox.recordings.formats.rows import TIME_DECIMALS, format_time
+from songbox.recordings.formats.slips import settled, warn_of
 from songbox.recordings.formats.table import text_cell
 from songbox.song import SAMPLE_RATE, Segment, Syllable
 
@@ -27,7 +29,11 @@ def read_labels(path: Path, duration_s: float | None = None) -> list[Segment]:
     def rate() -> int:
         raise SongboxError(f"{path}: is timed in samples, so it can be read only with its recording")
 
-    return in_order(path, read_sheet(path, None, rate).rows, duration_s)
+    sheet = read_sheet(path, None, rate)
+    channels = sheet.channels or {}
+    rows, slips = settled(path, rows_on(sheet.rows, channels, lowest_channel(path, channels)), duration_s)
+    warn_of(path, slips)
+    return [segment for _, segment in rows]
 
 
 def write_labels(path: Path, syllables: Iterable[Syllable]) -> int:

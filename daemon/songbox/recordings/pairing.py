@@ -14,17 +14,23 @@ from songbox.recordings.formats import (
     format_by_name,
     format_of,
     has_confidences,
+    has_file_offsets,
     may_label_many,
     named_after,
     shared_sheets,
 )
 from songbox.recordings.formats.rows import head_lines
+from songbox.recordings.formats.table import needs_file_offset
 from songbox.recordings.segments import Labelled, read_segments
 from songbox.song import Segment
 
 log = logging.getLogger(__name__)
 
 Report = Callable[[SongboxError], None]
+UNKNOWN_FORMAT = (
+    "is not in a format of labels that songbox knows, so it is not read; "
+    "save the labels as CSV with the columns onset_s, offset_s and label"
+)
 _AGREEMENT_S = 1e-3  # converters round to this
 
 
@@ -87,7 +93,7 @@ def pair(
                 chosen[audio] = None
     for file, own in strangers.items():
         if not any(audio in chosen for audio in own):
-            log.warning("%s: is not in a format of labels that songbox knows", file)
+            log.warning("%s: %s", file, UNKNOWN_FORMAT)
     for fault in unreadable:
         # A table matters only if it may hold labels that are missing.
         if len(chosen) < len(recordings):
@@ -129,10 +135,18 @@ def _fits(file: Path, own: list[Path], shelf: Shelf) -> dict[str | None, list[Pa
             return whole  # the fault shows when the recording's labels are read
         raise
     own = own if format_by_name(file) is not FORMATS["koumura"] else []
-    if own and len(sheets.keys() - {""}) < 2:
+    is_raven = format_of(file) is FORMATS["raven"]
+    if own and len(sheets.keys() - {""}) < 2 and not is_raven:
         return whole
     fits: dict[str | None, list[Path]] = dict(shelf.match(file, sheets).items())
-    if own and not any(own[0] in audios for audios in fits.values()):
+    names_own = any(audio in audios for audio in own[:1] for audios in fits.values())
+    if own and not names_own:
+        # Raven names a table after the first file of its series, which may have no selections.
+        if not (is_raven and fits):
+            return whole
+        if not has_file_offsets(file):
+            raise needs_file_offset(str(file))
+    elif own and len(sheets.keys() - {""}) < 2:
         return whole
     if fits and (nameless := sheets.get("")) and nameless.rows:
         raise SongboxError(f"{file}, row {nameless.rows[0][0]}: names no recording; name one on every row")

@@ -10,7 +10,9 @@ from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.recordings.audio import duration_s, read_header
 from songbox.recordings.formats import FORMATS, Format, format_by_name, format_of, notmat, read_sheet
+from songbox.recordings.formats.channels import rows_heard
 from songbox.recordings.formats.rows import CONTROL, Part, Sheet, Span, Target, in_order
+from songbox.recordings.formats.slips import Slip, settled, warn_of
 from songbox.song import UNKNOWN, Segment
 
 _NOT_TEXT = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
@@ -32,17 +34,23 @@ class Labelled:
 
 
 def read_segments(recording: Labelled) -> list[Segment]:
-    """The segments as the file has them, checked and in time order. A placeholder is UNKNOWN.
+    """The segments on the recording's channel, in time order, with slips settled. A placeholder is UNKNOWN.
 
     These are for showing and editing. To train or to score, take `read_reference`.
     """
-    return in_order(recording.labels, _sheet(recording).rows, duration_s(recording.audio))
+    return [segment for _, segment in _sheet(recording).rows]
+
+
+def read_with_slips(recording: Labelled) -> tuple[list[Segment], list[Slip]]:
+    """`read_segments`, and the slips that were settled in them."""
+    sheet, slips = _settled_sheet(recording)
+    return [segment for _, segment in sheet.rows], slips
 
 
 def read_reference(recording: Labelled) -> list[Segment]:
     """The segments, with each of `read_unlabelled` as one UNKNOWN. All the time between is silence."""
     sheet, seconds = _sheet(recording), duration_s(recording.audio)
-    segments = in_order(recording.labels, sheet.rows, seconds)
+    segments = [segment for _, segment in sheet.rows]
     if sheet.labelled is None:
         return segments
     stretches = _unlabelled(sheet, seconds)
@@ -62,9 +70,7 @@ def read_unlabelled(recording: Labelled) -> list[Span]:
 def read_with_confidences(recording: Labelled) -> list[tuple[Segment, float | None]]:
     """Each of `read_segments`, with the number in the table's `confidence` column, if any."""
     sheet = _sheet(recording)
-    confidences = {segment: (sheet.confidences or {}).get(row) for row, segment in sheet.rows}
-    segments = in_order(recording.labels, sheet.rows, duration_s(recording.audio))
-    return [(segment, confidences[segment]) for segment in segments]
+    return [(segment, (sheet.confidences or {}).get(row)) for row, segment in sheet.rows]
 
 
 def write_segments(recording: Labelled, segments: Iterable[Segment], afresh: bool = False) -> int:
@@ -99,13 +105,13 @@ def render_segments(songs: Mapping[Labelled, list[Segment]], keep: bool, renamin
         raise SongboxError(f"{path}: left as it is, because it holds something other than labels")
     parts = []
     for recording, segments in songs.items():
-        rate, _, seconds = read_header(recording.audio)
+        rate, channels, seconds = read_header(recording.audio)
         rows = list(enumerate(segments, 1))
         first_rows = {segment.label: row for row, segment in reversed(rows)}
         for label, row in first_rows.items():
             _check(f"{path}, row {row}", kind, label)
         ordered, channel = in_order(path, rows, seconds), recording.channel or 1
-        parts.append(Part(ordered, recording.entry, recording.audio.name, rate, seconds, channel))
+        parts.append(Part(ordered, recording.entry, recording.audio.name, rate, seconds, channel, channels))
     data = kind.render(Target(path, parts, keep, renaming))
     if keep and kind in (FORMATS["audacity"], FORMATS["textgrid"]) and b"\r\n" in path.read_bytes():
         return data.replace(b"\n", b"\r\n")
@@ -120,7 +126,18 @@ def _check(where: str, kind: Format, label: str) -> None:
 
 
 def _sheet(recording: Labelled) -> Sheet:
-    return read_sheet(recording.labels, recording.entry, lambda: read_header(recording.audio).rate)
+    return _settled_sheet(recording)[0]
+
+
+def _settled_sheet(recording: Labelled) -> tuple[Sheet, list[Slip]]:
+    path = recording.labels
+    sheet = read_sheet(path, recording.entry, lambda: read_header(recording.audio).rate)
+    header, rows = read_header(recording.audio), sheet.rows
+    if sheet.channels:
+        rows = rows_heard(path, rows, sheet.channels, recording.channel or 1, header.channels)
+    rows, slips = settled(path, rows, header.duration_s)
+    warn_of(path, slips)
+    return sheet._replace(rows=rows), slips
 
 
 def _unlabelled(sheet: Sheet, seconds: float) -> list[Span]:

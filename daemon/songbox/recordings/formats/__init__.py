@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats import audacity, koumura, notmat, table, table_edit, textgrid
+from songbox.recordings.formats import audacity, koumura, notmat, table, table_edit, textgrid, whisperseg
 from songbox.recordings.formats.columns import RECORDINGS, column_name, column_names, find_header
 from songbox.recordings.formats.rows import Sheet, Target, head_lines, refuse_tiny
 from songbox.song import Segment
@@ -28,9 +28,10 @@ FORMATS = {
     "textgrid": Format("TextGrid", ".TextGrid", textgrid.read, textgrid.render),
     "audacity": Format("Audacity", ".txt", audacity.read, audacity.render),
     "koumura": Format("Koumura XML", ".xml", koumura.read, koumura.render),
+    "whisperseg": Format("WhisperSeg JSON", ".json", whisperseg.read, whisperseg.render),
 }
-_NO_TABLES = (FORMATS["notmat"], FORMATS["textgrid"], FORMATS["koumura"])
-_SUFFIX = re.compile(r"\.(csv|tsv|txt|not\.mat|textgrid|xml)$", re.IGNORECASE)
+_NO_TABLES = (FORMATS["notmat"], FORMATS["textgrid"], FORMATS["koumura"], FORMATS["whisperseg"])
+_SUFFIX = re.compile(r"\.(csv|tsv|txt|not\.mat|textgrid|xml|json)$", re.IGNORECASE)
 # What Raven, DAS, vak and people put between a recording's name and the suffix.
 _INFIX = re.compile(r"((\.table\.\d+)?\.selections|[._ -](annotations?|annot|labels?|audacity))$", re.I)
 
@@ -53,10 +54,12 @@ def format_by_name(path: Path) -> Format:
 
 
 def format_of(path: Path) -> Format | None:
-    """None for a .txt, .tsv or .xml file that holds something other than labels."""
+    """None for a .txt, .tsv, .xml or .json file that holds something other than labels."""
     kind = format_by_name(path)
     if kind is FORMATS["koumura"]:
         return kind if path.name.lower() == "annotation.xml" or koumura.resembles(head_lines(path)) else None
+    if kind is FORMATS["whisperseg"]:
+        return kind if whisperseg.resembles(head_lines(path)) else None
     if kind is FORMATS["audacity"] or path.suffix.lower() == ".tsv":
         lines = head_lines(path)
         if found := find_header(lines):
@@ -72,6 +75,10 @@ def may_label_many(path: Path) -> bool:
 
 def has_confidences(path: Path) -> bool:
     return "confidence" in _columns(path)
+
+
+def has_file_offsets(path: Path) -> bool:
+    return "file_offset_s" in _columns(path)
 
 
 def read_sheets(path: Path) -> dict[str, Sheet]:

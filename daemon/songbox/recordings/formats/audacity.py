@@ -1,5 +1,6 @@
 """Audacity's label tracks: onset, offset and label on each line, with tabs between and no header."""
 
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,12 +11,12 @@ from songbox.recordings.formats.rows import (
     Row,
     Sheet,
     Target,
-    forebears,
     format_time,
     parse_label,
     parse_time,
     read_lines,
 )
+from songbox.recordings.formats.slips import forebears, is_point
 from songbox.song import Segment
 
 _LINE = re.compile(rf'[\s"]*{NUMBER.pattern}"?[\s,;]+"?{NUMBER.pattern}([\s,;"]|$)')
@@ -34,18 +35,19 @@ def read(path: Path) -> dict[str, Sheet]:
 def render(target: Target) -> bytes:
     [(segments, *_)] = target.parts
     bands = {segment: band for (_, segment), band in _rows(target.path)} if target.keep else {}
-    came_from = forebears(bands, segments)
+    points = {point: point for point in bands if is_point(point)}
+    came_from = forebears(bands, segments) | points
     return "".join(
         f"{format_time(s.onset_s)}\t{format_time(s.offset_s)}\t{s.label}\n"
         + (bands[came_from[s]] if s in came_from else "")
-        for s in segments
+        for s in sorted([*segments, *points])
     ).encode()
 
 
 def _rows(path: Path) -> Iterator[tuple[Row, str]]:
     """Each row, with the line of frequencies that may follow it."""
-    lines = [line.strip() for line in read_lines(path)]
-    for row, (line, following) in enumerate(zip(lines, [*lines[1:], ""], strict=True), 1):
+    lines = itertools.chain(map(str.strip, read_lines(path)), [""])
+    for row, (line, following) in enumerate(itertools.pairwise(lines), 1):
         if line and not line.startswith("\\"):
             where = f"{path}, row {row}"
             cells = line.split(maxsplit=2)

@@ -18,15 +18,19 @@ TIMES = {
     ("onset_ms", "offset_ms"): 1000,
     ("onset_sample", "offset_sample"): None,  # vak, crowsetta
 }
-_LABELS = ("label", "labels", "annotation", "syllable", "name")
+_LABELS = ("label", "labels", "annotation", "syllable", "name", "cluster")
+RAVEN_RECORDINGS = ("begin_path", "begin_file")
 RECORDINGS = (
     *("recording", "notated_path", "audio_path", "audio_file", "files", "file", "filename", "file_name"),
-    *("begin_path", "begin_file"),
+    *RAVEN_RECORDINGS,
 )
 _RAVEN_OWN = (
     *("selection", "view", "channel", "confidence", "end_file", "end_path", *RECORDINGS),
-    *("notes", "comment", "comments", "remarks"),
+    *("notes", "note", "comment", "comments", "remarks", ""),
+    *("score", "rank", "detector", "occupancy", "tags"),
 )
+# Raven's measurements that have no unit, such as `Begin Date`, `Peak Time Relative` and `PFC Num Inf Pts`.
+_RAVEN_UNITLESS = re.compile(r"^(begin|beg|end|pfc)_|(^|_)(date|time|hour|rel|relative)(_|$)")
 _SEPARATORS = ",;\t| "
 
 
@@ -43,6 +47,10 @@ class Header(NamedTuple):
     @property
     def is_raven(self) -> bool:
         return self.times[0] == "begin_time_s"
+
+    @property
+    def is_das(self) -> bool:
+        return self.times[0] == "start_seconds"
 
     @property
     def is_timed_per_file(self) -> bool:
@@ -82,9 +90,10 @@ def read_header(path: Path, row: int, separator: str, cells: list[str]) -> Heade
     label = next((name for name in _LABELS if name in names), None)
     if label == "name" and times[0] != "start_seconds" and times[0] != "begin_time_s":
         raise SongboxError(f"{where}: `name` may be the label or the recording; name one column label")
-    if label is None:
+    if label is None or (label == "cluster" and times[0] == "begin_time_s"):
         # Raven's users name their own column. Its measurements have a unit in brackets.
         own = [n for n, cell in zip(names, cells, strict=True) if "(" not in cell and n not in _RAVEN_OWN]
+        own = [name for name in own if not _RAVEN_UNITLESS.search(name)]
         if len(own) > 1:
             raise SongboxError(f"{where}: any of {', '.join(own)} may hold the labels; name one Annotation")
         if not own:

@@ -11,9 +11,10 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.rows import Part, Row, Sheet, Span, Target, check_size, parse_label
+from songbox.recordings.formats.rows import Part, Row, Sheet, Span, Target, count_bytes, parse_label
 from songbox.song import Segment
 
+MAX_TAGS = 10_000_000  # a note has eight
 _MAX_DEPTH = 20
 
 
@@ -127,7 +128,8 @@ class _PlainTree(ElementTree.TreeBuilder):
 
 
 def _parse(path: Path) -> Element:
-    check_size(path)
+    if count_bytes(path, b"<=") > MAX_TAGS:
+        raise SongboxError(f"{path}: may hold {MAX_TAGS:,} tags and attributes at most; split it")
     try:
         root = ElementTree.parse(path, ElementTree.XMLParser(target=_PlainTree())).getroot()
         if root.tag != "Sequences":

@@ -4,6 +4,8 @@ scipy.io is imported on use, since it would slow the start of every command.
 """
 
 import io
+import itertools
+import math
 import struct
 import zlib
 from collections.abc import Iterator, Mapping
@@ -16,11 +18,13 @@ from numpy.typing import NDArray
 from songbox.errors import SongboxError
 from songbox.recordings.formats.rows import check_size
 
-MAX_ARRAY_BYTES = 8_000_000
+MAX_VALUES = 1_000_000
+MAX_ARRAY_BYTES = 8 * MAX_VALUES
 OUR_TITLE = b"MATLAB 5.0 MAT-file, written by songbox".ljust(116)
 _HEADER_BYTES = 128
 _NAME_BYTES = 512
 _MAX_VARIABLES = 1001
+_MAX_DIMENSIONS = 32  # scipy refuses more
 _COMPRESSED = 15
 _PLAIN_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}  # the codes of numbers and text
 _NAME_TYPES = {1, 16}
@@ -56,7 +60,7 @@ def read_variables(path: Path) -> Variables:
 
 
 def load_array(path: Path, variables: Variables, name: str) -> NDArray[Any]:
-    """The variable's numbers or characters, in one dimension."""
+    """The variable's numbers or characters."""
     from scipy.io.matlab import loadmat
 
     if name not in variables:
@@ -65,7 +69,7 @@ def load_array(path: Path, variables: Variables, name: str) -> NDArray[Any]:
         _check_plain(path, name, variables[name])
         codec = "utf-16-le" if _byte_order(variables[name]) == "<" else "utf-16-be"
         loaded = loadmat(io.BytesIO(variables[name]), chars_as_strings=False, uint16_codec=codec)
-        array: NDArray[Any] = loaded[name].ravel()
+        array: NDArray[Any] = loaded[name]
     return array
 
 
@@ -124,6 +128,13 @@ def _check_plain(path: Path, name: str, data: bytes) -> None:
         )
     if any(code not in _PLAIN_TYPES for code, _ in _elements(tag, body)):
         raise ValueError(f"`{name}` is damaged")
+    # Text without any bytes is filled with as many spaces as its dimensions say.
+    [_, (_, dimensions)] = itertools.islice(_elements(tag, body), 2)
+    sizes = struct.unpack_from(
+        f"{_byte_order(data)}{min(len(dimensions) // 4, _MAX_DIMENSIONS)}I", dimensions
+    )
+    if math.prod(sizes) > MAX_VALUES:
+        raise SongboxError(f"{path}: `{name}` has over {MAX_VALUES:,} values; split the recording")
 
 
 @contextmanager

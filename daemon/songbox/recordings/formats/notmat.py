@@ -6,16 +6,20 @@ from pathlib import Path
 import numpy as np
 
 from songbox.errors import SongboxError
-from songbox.recordings.evtaf import is_from_moove
-from songbox.recordings.formats.matlab import OUR_TITLE, join, load_array, read_variables
-from songbox.recordings.formats.rows import Sheet, Target, forebears, refuse_tiny
+from songbox.recordings.evtaf import is_cbin, is_from_moove
+from songbox.recordings.formats.matlab import OUR_TITLE, Variables, join, load_array, read_variables
+from songbox.recordings.formats.rows import Sheet, Target, refuse_tiny
+from songbox.recordings.formats.slips import forebears
 from songbox.recordings.notices import warn_once
 from songbox.song import UNKNOWN, Segment
 
 PLACEHOLDERS = "-0"
 _LAST_CODE = 0xFFFF  # a character in MATLAB has 16 bits
 # evsonganaly needs these to open a file. They matter only if its user segments the recording again.
-_SEGMENTER = {"min_int": 5.0, "min_dur": 20.0, "threshold": 1500.0, "sm_win": 2.0}
+_SEGMENTER = {"min_int": 5.0, "min_dur": 20.0, "sm_win": 2.0}
+# The threshold is of squared samples. evsonganaly reads a .cbin as 16-bit counts, and a WAV from -1 to 1.
+_CBIN_THRESHOLD = 1500.0
+_WAV_THRESHOLD = _CBIN_THRESHOLD / 32768**2
 
 
 def read(path: Path) -> dict[str, Sheet]:
@@ -67,10 +71,25 @@ def render(target: Target) -> bytes:
             "num_syls": float(len(segments)),
         }
         fields |= {name: value for name, value in derived.items() if name in kept}
+        if _has_row_vectors(target.path, kept):
+            fields = {
+                name: value.T if isinstance(value, np.ndarray) else value for name, value in fields.items()
+            }
     else:
         name = part.audio_name.encode(errors="replace").decode()
-        fields |= {"Fs": float(part.rate), "fname": name, **_SEGMENTER}
+        threshold = _CBIN_THRESHOLD if is_cbin(Path(name)) else _WAV_THRESHOLD
+        fields |= {"Fs": float(part.rate), "fname": name, "threshold": threshold, **_SEGMENTER}
     return join(target.path, kept, fields)
+
+
+def _has_row_vectors(path: Path, variables: Variables) -> bool:
+    """Moove writes rows, and evsonganaly columns. One segment or none may not show which."""
+    rows, columns, *_ = np.atleast_2d(load_array(path, variables, "onsets")).shape
+    return _is_mooves(path) if rows == columns else rows == 1
+
+
+def _is_mooves(path: Path) -> bool:
+    return is_from_moove(path.parent / (path.name[: -len(".not.mat")] or path.name))
 
 
 def _label(mark: str) -> str:
@@ -81,7 +100,9 @@ def _label(mark: str) -> str:
 def _marked(path: Path) -> list[Segment]:
     """The segments, with their placeholders as the file has them."""
     variables = read_variables(path)
-    onsets, offsets, labels = (load_array(path, variables, name) for name in ("onsets", "offsets", "labels"))
+    onsets, offsets, labels = (
+        load_array(path, variables, name).ravel() for name in ("onsets", "offsets", "labels")
+    )
     if "U" in (onsets.dtype.kind, offsets.dtype.kind) and onsets.size:
         raise SongboxError(f"{path}: `onsets` and `offsets` must be numbers, not text")
     marks = labels.tolist()
@@ -105,4 +126,4 @@ def _marked(path: Path) -> list[Segment]:
 
 def _x_is_placeholder(path: Path, marks: list[str]) -> bool:
     """Moove marks a new segment x, which elsewhere is a class like any other."""
-    return set(marks) == {"x"} or is_from_moove(path.with_name(path.name[: -len(".not.mat")]))
+    return set(marks) == {"x"} or _is_mooves(path)

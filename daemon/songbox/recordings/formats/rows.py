@@ -2,25 +2,31 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Sequence
-from operator import attrgetter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 
 MAX_FILE_BYTES = 100_000_000
+MAX_ROWS = 5_000_000
 MAX_HEAD_LINES = 100
 TIME_DECIMALS = 6  # a thirtieth of a sample
+ROUNDING_US = 2  # how far writing a time and reading it back may move it
+END_SLACK_S = 0.01  # labelling programs round the last offset up to a spectrogram frame
 NUMBER = re.compile(r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d{1,2})?")
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _HEAD_BYTES = 1 << 16
-_ROUNDING_US = 2  # how far writing a time and reading it back may move it
+_BLOCK = 1_000_000  # bytes or characters
+_MAX_TIME_S = 1e10
+_MAX_DIGITS = 100  # several hundred would be infinite as a float
 _SECONDS = "the times seem to be in seconds, which is not this file's unit"
 _TELLING_ROWS = 5  # fewer may really be clicks
 _OVERLAP_SLACK_S = 0.5 / SAMPLE_RATE
-_END_SLACK_S = 0.01  # labelling programs round the last offset up to a spectrogram frame
 
 Row = tuple[int, Segment]
 """A segment, with the row that a spreadsheet or its labelling program shows it in."""
@@ -36,6 +42,8 @@ class Sheet(NamedTuple):
     in_samples: bool = False
     confidences: dict[int, float] | None = None
     """By row."""
+    channels: dict[int, int] | None = None
+    """By row, from 1."""
 
 
 class Part(NamedTuple):
@@ -49,6 +57,7 @@ class Part(NamedTuple):
     duration_s: float
     channel: int
     """The one that the segments were heard on, from 1."""
+    recorded_channels: int
 
 
 class Target(NamedTuple):
@@ -67,10 +76,41 @@ def check_size(path: Path, max_bytes: int = MAX_FILE_BYTES) -> None:
         raise SongboxError(f"{path}: a label file may hold {max_bytes // 10**6} MB at most; split it")
 
 
-def read_lines(path: Path, max_bytes: int = MAX_FILE_BYTES) -> list[str]:
-    try:
+def count_bytes(path: Path, wanted: bytes) -> int:
+    """How many of the file's bytes are among `wanted`: a quick measure of what parsing it would build."""
+    check_size(path)
+    with path.open("rb") as file:
+        return sum(block.count(byte) for block in iter(partial(file.read, _BLOCK), b"") for byte in wanted)
+
+
+def count_rows(path: Path, max_bytes: int = MAX_FILE_BYTES) -> int:
+    """The lines after the first. Refuses a file that is past a limit, without parsing or holding it."""
+    rows, open_line, last = -1, 0, "\n"
+    with _text(path) as file:
         check_size(path, max_bytes)
-        return path.read_text(encoding="utf-8-sig").split("\n")
+        while block := file.read(_BLOCK):
+            # Some programs end every line twice.
+            rows += block.count("\n") - block.count("\n\n")
+            if open_line + len(block.partition("\n")[0]) > _BLOCK:
+                raise SongboxError(f"{path}: a line may hold {_BLOCK:,} characters at most")
+            open_line, last = len(block.rpartition("\n")[2]), block[-1]
+            if rows + (last != "\n") > MAX_ROWS:
+                raise SongboxError(f"{path}: a label file may hold {MAX_ROWS:,} rows at most; split it")
+    return max(0, rows + (last != "\n"))
+
+
+def read_lines(path: Path, max_bytes: int = MAX_FILE_BYTES) -> Iterator[str]:
+    count_rows(path, max_bytes)
+    with _text(path) as file:
+        for line in file:
+            yield line.removesuffix("\n")
+
+
+@contextmanager
+def _text(path: Path) -> Iterator[TextIO]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
     except OSError as error:
         raise SongboxError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -88,7 +128,7 @@ def head_lines(path: Path) -> list[str]:
 
 
 def parse_time(where: str, name: str, cell: str) -> float:
-    if not NUMBER.fullmatch(cell):
+    if len(cell) > _MAX_DIGITS or not NUMBER.fullmatch(cell):
         raise SongboxError(f"{where}: {name} is {cell[:40]!r}; it must be a number, like 1234.5")
     return float(cell.replace(",", "."))
 
@@ -114,22 +154,7 @@ def refuse_tiny(path: Path, rows: Sequence[Row], cause: str = _SECONDS) -> None:
 
 
 def same_time(one_s: float, other_s: float) -> bool:
-    return abs(one_s - other_s) <= _ROUNDING_US * 1e-6
-
-
-def forebears(old: Iterable[Segment], new: Sequence[Segment]) -> dict[Segment, Segment]:
-    """The old segment that each new one was edited from: the one that it shares a boundary with."""
-    unclaimed, found = set(old), dict[Segment, Segment]()
-    slips_us = sorted(range(-_ROUNDING_US, _ROUNDING_US + 1), key=abs)
-    for boundary in (attrgetter("onset_s"), attrgetter("offset_s")):
-        at = {round(1e6 * boundary(segment)): segment for segment in unclaimed}
-        for segment in [segment for segment in new if segment not in found]:
-            for slip_us in slips_us:
-                if was := at.pop(round(1e6 * boundary(segment)) + slip_us, None):
-                    found[segment] = was
-                    unclaimed.remove(was)
-                    break
-    return found
+    return abs(one_s - other_s) <= ROUNDING_US * 1e-6
 
 
 def overlaps(earlier: Segment, later: Segment) -> bool:
@@ -138,7 +163,7 @@ def overlaps(earlier: Segment, later: Segment) -> bool:
 
 def in_order(path: Path, rows: Iterable[Row], duration_s: float | None = None) -> list[Segment]:
     """One recording's segments in time order, checked."""
-    rows = sorted(rows, key=lambda row: row[1])
+    rows = sorted(rows, key=itemgetter(1))
     if len(rows) >= _TELLING_ROWS:
         refuse_tiny(path, rows, "the times are in the wrong unit, as if divided by 1000 twice")
     for row, (onset_s, offset_s, _) in rows:
@@ -148,11 +173,14 @@ def in_order(path: Path, rows: Iterable[Row], duration_s: float | None = None) -
             raise SongboxError(
                 f"{path}, row {row}: the offset {offset_s} s is not after the onset {onset_s} s"
             )
-        if duration_s is not None and offset_s > duration_s + _END_SLACK_S:
+        if duration_s is not None and offset_s > duration_s + END_SLACK_S:
             raise SongboxError(
                 f"{path}, row {row}: the offset {offset_s} s is past the end of the recording "
-                f"({duration_s:.3f} s); are the times in the wrong unit, such as milliseconds or samples?"
+                f"({duration_s:.3f} s); are the times in the wrong unit, such as milliseconds or samples, "
+                "or do they run on through several files?"
             )
+        if offset_s > _MAX_TIME_S:
+            raise SongboxError(f"{path}, row {row}: the offset {offset_s} s is no time in a recording")
     for (earlier_row, earlier), (row, later) in itertools.pairwise(rows):
         if overlaps(earlier, later):
             raise SongboxError(

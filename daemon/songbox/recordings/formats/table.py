@@ -1,17 +1,27 @@
 """Read tables with a header: the CSV of songbox, vak, DAS and AVN, and Raven's selection tables."""
 
 import csv
+import itertools
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.columns import COLUMNS, TIMES, Header, find_header, read_header
+from songbox.recordings.formats.channels import channels_by_row
+from songbox.recordings.formats.columns import (
+    COLUMNS,
+    RAVEN_RECORDINGS,
+    TIMES,
+    Header,
+    find_header,
+    read_header,
+)
 from songbox.recordings.formats.rows import (
     MAX_FILE_BYTES,
+    MAX_HEAD_LINES,
     NUMBER,
     Row,
     Sheet,
@@ -22,7 +32,11 @@ from songbox.recordings.formats.rows import (
 )
 from songbox.song import Segment
 
-_FORMULA = re.compile(r"'*(?:=.|[-+@].*[(|!])")
+# A sign by itself and a negative whole number stay as they are in a spreadsheet.
+_FORMULA = re.compile(r"'*\s*(?!-[1-9][0-9]*\Z)[-+=@].", re.DOTALL)
+_MAX_HEADER_LENGTH = 1 << 16
+_SHIFT_SLACK_S = 0.002  # Raven rounds its columns to different places
+_ADD_COLUMN = "in Raven, add that measurement and save the table again"
 
 
 class Record(NamedTuple):
@@ -33,6 +47,7 @@ class Record(NamedTuple):
     """None for a row that only declares a class."""
     repeat: bool
     """Raven lists a selection once for each view."""
+    channel: str
 
 
 def text_cell(text: str) -> str:
@@ -40,37 +55,51 @@ def text_cell(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
+def needs_file_offset(where: str) -> SongboxError:
+    """The files' lengths cannot stand in: a file without selections is not named, and yet moves the times."""
+    return SongboxError(
+        f"{where}: the times run on through a series of files, and without the column `File Offset (s)` the "
+        f"table does not say where each file starts; {_ADD_COLUMN}"
+    )
+
+
 def read(path: Path) -> dict[str, Sheet]:
     header, records = read_table(path)
     groups: defaultdict[str, list[Row]] = defaultdict(list)
-    confidences = {}
+    confidences, channel_cells = {}, {}
     place = header.names.index("confidence") if "confidence" in header.names else None
-    for row, cells, recording, segment, repeat in records:
+    for row, cells, recording, segment, repeat, channel in records:
+        if channel:
+            channel_cells[row] = channel
         if place is not None and NUMBER.fullmatch(cells[place]):
             confidences[row] = float(cells[place].replace(",", "."))
         groups[recording] += [(row, segment)] if segment and not repeat else []
     unit = TIMES[header.times]
     if unit == 1000:
         refuse_tiny(path, [row for rows in groups.values() for row in rows])
-    return {name: Sheet(rows, None, unit is None, confidences) for name, rows in groups.items()}
+    channels = channels_by_row(path, header, channel_cells)
+    return {name: Sheet(rows, None, unit is None, confidences, channels) for name, rows in groups.items()}
 
 
 def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[Header, Iterator[Record]]:
     """Times in the records are seconds, or samples where the header says so."""
     lines = read_lines(path, max_bytes)
-    if not (found := find_header(lines)):
-        first = next((line for line in lines if line.strip()), None)
+    head = list(itertools.islice(lines, MAX_HEAD_LINES))
+    if not (found := find_header([line[:_MAX_HEADER_LENGTH] for line in head])):
+        first = next((line for line in itertools.chain(head, lines) if line.strip()), None)
         cause = "the file is empty" if first is None else f"the file starts with {first[:60]!r}"
         raise SongboxError(f"{path}: needs a header row with the columns {', '.join(COLUMNS)}; {cause}")
-    rows = _split(path, lines, *found)
+    rows = _split(path, itertools.chain(head[found[0] - 1 :], lines), *found)
     header = read_header(path, *found, next(rows)[1])
     return header, _records(path, header, rows)
 
 
-def _split(path: Path, lines: list[str], first_row: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _split(
+    path: Path, lines: Iterable[str], first_row: int, separator: str
+) -> Iterator[tuple[int, list[str]]]:
     """Rows that are not blank, without padding or empty cells at their end."""
     reader = csv.reader(
-        (line.strip(" ") + "\n" for line in lines[first_row - 1 :]),
+        (line.strip(" ") + "\n" for line in lines),
         delimiter=separator,
         skipinitialspace=True,
     )
@@ -78,7 +107,7 @@ def _split(path: Path, lines: list[str], first_row: int, separator: str) -> Iter
     try:
         for record in reader:
             # Quoted text may span lines in CSV, but here that is a stray quote swallowing syllables.
-            if any("\n" in cell for cell in record):
+            if "\n" in "".join(record):
                 raise SongboxError(f"{path}, row {row}: a quotation mark is not closed on its line")
             cells = [cell.strip() for cell in record]
             while cells and not cells[-1]:
@@ -95,11 +124,13 @@ def _records(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) 
     places = [names.index(name) for name in (*header.times, header.label)]
     recording_at = names.index(header.recording) if header.recording else None
     view_at = names.index("view") if header.is_raven and "view" in names else None
+    channel_at = names.index("channel") if "channel" in names else None
     is_raven, per_file, unit = header.is_raven, header.is_timed_per_file, TIMES[header.times] or 1
     marks: set[str] = set()
-    views: dict[tuple[str, Segment], str] = {}
+    views: dict[tuple[str, str, Segment], str] = {}
+    first_recording, file_name = "", str(path)
     for row, cells in rows:
-        where = f"{path}, row {row}"
+        where = f"{file_name}, row {row}"
         if len(cells) > len(names):
             raise SongboxError(
                 f"{where}: has {len(cells)} cells but the header names {len(names)}; name every column, "
@@ -108,14 +139,24 @@ def _records(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) 
         cells += [""] * (len(names) - len(cells))
         onset, offset, label = (cells[place] for place in places)
         recording = "" if recording_at is None else cells[recording_at]
+        channel = "" if channel_at is None else sys.intern(cells[channel_at])
         # DAS keeps a class that a recording lacks as a row without times.
         if onset_name == "start_seconds" and {onset.lower(), offset.lower()} <= {"", "nan"}:
-            yield Record(row, cells, recording, None, False)
+            yield Record(row, cells, recording, None, False, "")
             continue
         start, end = parse_time(where, onset_name, onset), parse_time(where, offset_name, offset)
         if per_file:
             in_file = parse_time(where, "file_offset_s", cells[names.index("file_offset_s")])
+            if recording_at is None and abs(start - in_file) > _SHIFT_SLACK_S:
+                raise SongboxError(
+                    f"{where}: lies in a later file of a series, and without the column `Begin File` the "
+                    f"table does not say which; {_ADD_COLUMN}"
+                )
             start, end = in_file, round(in_file + end - start, 9)
+        elif is_raven and header.recording in RAVEN_RECORDINGS and recording:
+            first_recording = first_recording or recording
+            if recording != first_recording:
+                raise needs_file_offset(where)
         if not (label or is_raven):
             raise SongboxError(f"{where}: the label is empty; give one, or ? for a sound without a label")
         label = parse_label(where, label.removeprefix("'") if _FORMULA.match(label) else label)
@@ -128,5 +169,5 @@ def _records(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) 
             )
         segment = Segment(start / unit, end / unit, sys.intern(label))
         view = None if view_at is None else cells[view_at]
-        repeat = view is not None and views.setdefault((recording, segment), view) != view
-        yield Record(row, cells, recording, segment, repeat)
+        repeat = view is not None and views.setdefault((recording, channel, segment), view) != view
+        yield Record(row, cells, recording, segment, repeat, channel)

@@ -8,16 +8,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Final
 
+from songbox.recordings.formats.channels import channels_by_row, first_number, heard_channel
 from songbox.recordings.formats.columns import COLUMNS, RECORDINGS, TIMES
 from songbox.recordings.formats.rows import (
     NUMBER,
     Part,
     Target,
-    forebears,
     format_time,
     parse_time,
     same_time,
 )
+from songbox.recordings.formats.slips import forebears, is_point
 from songbox.recordings.formats.table import Record, read_table, text_cell
 from songbox.song import Segment
 
@@ -77,7 +78,10 @@ class _Table:
             self._lines[-1] += self._newline.encode()
         self._added: defaultdict[int, list[bytes]] = defaultdict(list)  # after each row
         self._comma = any("," in cell for name in self._header.times for cell in self._column(name))
-        used = (int(cell) for cell in self._column("selection") if cell.isdecimal())
+        used = (int(cell) for cell in self._column("selection") if cell.isdecimal() and len(cell) < 20)
+        channel_cells = {record.row: record.channel for record in self._records if record.channel}
+        self._channels = channels_by_row(target.path, self._header, channel_cells)
+        self._first_channel = first_number(self._header, set(channel_cells.values()))
         self._selections = itertools.count(1 + max(used, default=0))
 
     def edited(self) -> bytes:
@@ -93,19 +97,26 @@ class _Table:
         return self._mark + b"".join(lines)
 
     def _edit(self, part: Part, own: list[Record]) -> None:
-        segments, per_second = part.segments, 1
-        if TIMES[self._header.times] is None:
-            per_second = rate = part.rate
-            segments = [Segment(round(a * rate) / rate, round(b * rate) / rate, c) for a, b, c in segments]
+        named = {self._channels[record.row] for record in own if record.row in self._channels}
+        channel = heard_channel(named, part.channel, part.recorded_channels)
+        heard = [record for record in own if self._channels.get(record.row, channel) == channel]
+        segments, in_samples = part.segments, TIMES[self._header.times] is None
+        per_second = part.rate if in_samples else 1
         old: defaultdict[Segment, list[Record]] = defaultdict(list)  # Raven has a row for each view
-        for record in own:
-            if was := record.segment:
+        for record in heard:
+            if (was := record.segment) and not is_point(was):
                 old[Segment(was.onset_s / per_second, was.offset_s / per_second, was.label)].append(record)
-        first = self._named(own[0]) if own else {}
-        came_from = forebears(old, segments)
+        first = self._named((heard or own)[0]) if own else {}
+        if not heard:
+            first["channel"] = str(channel - 1 + self._first_channel)
+        came_from = forebears(old, segments, part.rate) if in_samples else forebears(old, segments)
         after = own[0].row - 1 if own else len(self._lines)
         for segment in segments:
-            if was := came_from.get(segment):
+            was = came_from.get(segment)
+            if in_samples:
+                onset_s, offset_s = (round(time_s * part.rate) / part.rate for time_s in segment[:2])
+                segment = Segment(onset_s, offset_s, segment.label)
+            if was:
                 for record in old.pop(was):
                     self._change(record, was, segment, part.rate)
                     after = record.row
@@ -127,8 +138,7 @@ class _Table:
     def _new_line(self, segment: Segment, part: Part, first: dict[str, str]) -> bytes:
         cells = {self._header.recording: part.entry or ""} if self._header.recording else {}
         if self._header.is_raven:
-            cells |= {"view": "Spectrogram 1", "channel": str(part.channel)}
-            cells |= {"low_freq_hz": "0", "high_freq_hz": f"{part.rate // 2}"}
+            cells |= {"view": "Spectrogram 1", "low_freq_hz": "0", "high_freq_hz": f"{part.rate // 2}"}
         cells |= {name: cell for name, cell in first.items() if name in _INHERITED}
         cells |= {"selection": str(next(self._selections)), **self._times(segment, part.rate, first)}
         return self._line(segment.label, cells, [""] * len(self._header.names))
@@ -136,7 +146,7 @@ class _Table:
     def _times(self, segment: Segment, rate: int, like: dict[str, str]) -> dict[str, str]:
         """`like` is a row of the same recording, which shows where that starts in Raven's series of files."""
         shift_s = 0.0
-        if self._header.is_timed_per_file and like:
+        if self._header.is_timed_per_file and "file_offset_s" in like:
             shift_s = parse_time("", "", like["begin_time_s"]) - parse_time("", "", like["file_offset_s"])
         cells = _time_cells(segment, rate, shift_s)
         return {name: cell.replace(".", ",") for name, cell in cells.items()} if self._comma else cells

@@ -9,9 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.rows import NUMBER, Sheet, Target, check_size, parse_label, parse_time
+from songbox.recordings.formats.rows import (
+    MAX_ROWS,
+    NUMBER,
+    Sheet,
+    Target,
+    check_size,
+    parse_label,
+    parse_time,
+)
 from songbox.song import Segment
 
+_MAX_TIERS = 1000
 _TIER_NAMES = ("syllables", "syllable", "labels", "label")
 # Both forms are the same series of texts and numbers. All else is comment, as is what follows a `!`.
 _TOKEN = re.compile(r'"(?:[^"]++|"")*+"?|![^\n]*|\[[^][\n]*\]|[^\s"=]+')
@@ -77,11 +86,17 @@ def _read_tiers(path: Path) -> list[Tier]:
     if not tokens.text().startswith("ooTextFile") or tokens.text() != "TextGrid":
         raise SongboxError(f"{path}: is not a TextGrid; in Praat, choose `Save as text file`")
     tokens.times(2)
-    tiers = []
+    tiers: list[Tier] = []
+    room = MAX_ROWS
     for _ in range(int(tokens.number())):
         of_intervals, name = tokens.text() == "IntervalTier", tokens.text()
         start_s, end_s = tokens.times(2)
-        items = [(tokens.times(1 + of_intervals), tokens.text()) for _ in range(int(tokens.number()))]
+        room -= (count := max(0, int(tokens.number())))
+        if room < 0 or len(tiers) == _MAX_TIERS:
+            raise SongboxError(
+                f"{path}: a TextGrid may hold {MAX_ROWS:,} intervals and points in {_MAX_TIERS} tiers at most"
+            )
+        items = [(tokens.times(1 + of_intervals), tokens.text()) for _ in range(count)]
         tiers.append(Tier(name, of_intervals, start_s, end_s, items))
     tokens.finish()
     return tiers

@@ -1,0 +1,70 @@
+"""Tell the chunks that may follow a WAV file's audio from audio that its header does not count."""
+
+import os
+import re
+import struct
+from pathlib import Path
+from typing import BinaryIO
+
+_CHUNK_HEADS = {
+    b"RIFF": struct.Struct("<4sI"),
+    b"RF64": struct.Struct("<4sI"),
+    b"RIFX": struct.Struct(">4sI"),
+}
+_HEAD_BYTES = 8
+_CHUNK_NAME = re.compile(rb"[ -~]{4}")
+_MAX_CHUNKS = 10_000
+_MAX_PADDING_BYTES = 4096  # some recorders fill up the disk's last block
+_SIZE_ELSEWHERE = 0xFFFF_FFFF
+_ID3V1_BYTES = 128
+_ID3V2_HEAD_BYTES = 10
+
+
+def uncounted_bytes(path: Path, audio_bytes: int) -> int | None:
+    """How much follows the audio and is no metadata, or None if this is no RIFF file.
+
+    `audio_bytes` is what the decoder will read, or 0 if that is unknown.
+    """
+    with path.open("rb") as file:
+        size, start = os.fstat(file.fileno()).st_size, file.read(12)
+        if not (head := _CHUNK_HEADS.get(start[:4])):
+            return None
+        riff_end = _HEAD_BYTES + head.unpack_from(start)[1]
+        for _ in range(_MAX_CHUNKS):
+            if len(data := file.read(_HEAD_BYTES)) < _HEAD_BYTES:
+                break
+            name, length = head.unpack(data)
+            if name == b"data":
+                counted = (
+                    audio_bytes if audio_bytes and length == _SIZE_ELSEWHERE else max(length, audio_bytes)
+                )
+                end = file.tell() + counted
+                return 0 if _is_metadata(file, head, end, size, riff_end) else size - end
+            file.seek(length + length % 2, os.SEEK_CUR)
+    return None
+
+
+def _is_metadata(file: BinaryIO, head: struct.Struct, at: int, size: int, riff_end: int) -> bool:
+    """Whether whole chunks and tags lead from `at` to the end of the file."""
+    for _ in range(_MAX_CHUNKS):
+        if size - at < _HEAD_BYTES:
+            return True
+        file.seek(at)
+        data = file.read(_MAX_PADDING_BYTES + 1)
+        if size - at <= _MAX_PADDING_BYTES and not any(data):
+            return True
+        if at % 2 and not data[0]:  # a chunk of odd length should be padded, and not every program does it
+            at += 1
+            continue
+        name, length = head.unpack_from(data)
+        if name.startswith(b"TAG") and size - at == _ID3V1_BYTES:
+            return True
+        if name in (b"ID3\2", b"ID3\3", b"ID3\4"):
+            at += _ID3V2_HEAD_BYTES + sum(byte << 7 * (3 - place) for place, byte in enumerate(data[6:10]))
+        elif _CHUNK_NAME.fullmatch(name):
+            at += _HEAD_BYTES + length
+        else:
+            return False
+        if at > size:
+            return at <= riff_end <= at + 1  # the last chunk was cut short, but the header knows of it
+    return False
