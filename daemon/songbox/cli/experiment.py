@@ -7,7 +7,7 @@ import typer
 
 from songbox.cli.faults import Faults
 from songbox.cli.offline import ChannelOption
-from songbox.cli.overwriting import check_output
+from songbox.cli.overwriting import check_output, is_table
 from songbox.cli.rig import DEFAULT_CONFIG
 from songbox.cli.terminal import printable, show_warnings
 
@@ -61,7 +61,7 @@ def rehearse(
     from songbox.rehearsal.report import describe
 
     show_warnings()
-    check_output(out, ",".join(COLUMNS))
+    check_output(out, is_table(lambda header: header == list(COLUMNS)))
     keys = {
         "pattern": pattern,
         "pitch_window_ms": pitch_window_ms,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from songbox.cli.overwriting import check_output
+from songbox.cli.overwriting import check_output, is_report, is_table
 from songbox.cli.terminal import printable, show_warnings
 from songbox.errors import SongboxError
 
@@ -50,12 +50,15 @@ def grammar(
 
     from songbox.analysis import analyse, read_songs, write_traces
     from songbox.analysis.sources import read_bird, read_heard
+    from songbox.analysis.traces import are_trace_columns
     from songbox.grammar.baseline import read_baseline
     from songbox.times import parse_time
 
     show_warnings()
-    check_output(out, "<!doctype html>")
-    check_output(traces, "song,recording,")
+    check_output(out, is_report)
+    check_output(traces, is_table(are_trace_columns))
+    if out and traces and out.resolve() == traces.resolve():
+        raise SongboxError(f"{out}: is given to both --out and --traces; give each its own file")
     bird = read_bird(source, bird)
     usual = read_baseline(baseline, bird) if baseline else baseline_days
     start = None if since is None else parse_time(since)

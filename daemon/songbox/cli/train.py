@@ -61,6 +61,7 @@ def train(
     from songbox_training import train as training
 
     trained = training.train(recordings, steps, seed, provider, arrangement, Progress())
+    _prepare_out(out)  # again, as a file may have been put there meanwhile
     save_model(trained.model, out)
 
     labels = trained.model.manifest.labels
@@ -104,7 +105,7 @@ def _prepare_out(out: Path) -> None:
     """Finds a fault now, not after the training."""
     from songbox.model import load_model
 
-    if out.exists():
+    if os.path.lexists(out):
         try:
             load_model(out)
         except SongboxError as error:

@@ -1,5 +1,6 @@
 """The four playback stimuli of Koumura's thesis, from a labelled song."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -53,7 +54,9 @@ def write_stimuli(
 
     stem = recording.audio.stem + (f"_song{song}" if song else "")
     files = {kind: Labelled(out / f"{stem}_{kind}.wav", out / f"{stem}_{kind}.csv") for kind in KINDS}
-    if not overwrite and (taken := [file for pair in files.values() for file in pair if file.exists()]):
+    if not overwrite and (
+        taken := [file for pair in files.values() for file in pair if os.path.lexists(file)]
+    ):
         raise SongboxError(
             f"{taken[0]}: already exists; choose another --out, or replace it with --overwrite"
         )

@@ -1,0 +1,61 @@
+"""A command replaces its own earlier output, and nothing of the user's."""
+
+import pytest
+from known_grammars import days_of_song, table_text
+from lab_files import run
+
+from songbox.demo import MODEL_PATH, synth
+
+CASES = "box,target,recording,onset_s,label,verdict,decided_s,pitch_hz,outcome"
+
+
+@pytest.fixture
+def command(capsys, tmp_path):
+    table = tmp_path / "song.csv"
+    table.write_text(table_text(days_of_song(1, songs_a_day=8)))
+    synth.write_recording(tmp_path / "song/a.wav", *synth.sing(0, 4, 7))
+    commands = {
+        "report": ["grammar", table, "--out"],
+        "traces": ["grammar", table, "--traces"],
+        "cases": ["rehearse", MODEL_PATH, tmp_path / "song", "--pattern", "e", "--out"],
+    }
+    return lambda kind, *rest: run(capsys, *commands[kind], *rest)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("report", "<!doctype html>\n<title>My lab's page</title>\n</html>"),
+        ("report", "<!doctype html>\n<title>Song grammar of red12</title>\n<p>My notes</p>\n</html>"),
+        ("traces", "song,recording,notes\n1,a.wav,a good one\n"),
+        ("traces", "song,recording,onset_s,until_s,label\n1,a.wav,0.1,0.2,a\n"),
+        ("traces", "song,recording,onset_s,until_s,label,trace_a,mean_a,spikes\n"),
+        ("cases", f"{CASES},my verdict\n"),
+        ("cases", f"{CASES}\r\nbox1,saved by a spreadsheet\r\n"),
+    ],
+)
+def test_a_file_that_only_starts_alike_is_left(command, tmp_path, kind, text):
+    (own := tmp_path / "own").write_bytes(text.encode())
+    status, _, err = command(kind, own)
+    assert (status, own.read_bytes()) == (1, text.encode())
+    assert "own: holds something else" in err
+
+
+@pytest.mark.parametrize("kind", ["report", "traces", "cases"])
+def test_earlier_output_is_replaced(command, tmp_path, kind):
+    assert [command(kind, tmp_path / "out")[0] for _ in range(2)] == [0, 0]
+
+
+def test_one_file_cannot_be_both_report_and_traces(command, tmp_path):
+    status, _, err = command("report", tmp_path / "out", "--traces", tmp_path / "out")
+    assert status == 1 and "both --out and --traces" in err
+
+
+def test_a_link_to_a_disk_that_is_away_is_left(command, capsys, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    for link in (links := [out / "report.html", out / "a.csv", out / "a_forward.wav"]):
+        link.symlink_to(tmp_path / "away" / link.name)
+    assert command("report", links[0])[0] == 1
+    assert run(capsys, "label", MODEL_PATH, tmp_path / "song", "--out", out)[0] == 1
+    assert run(capsys, "stimuli", tmp_path / "song/a.wav", "--out", out)[0] == 1
+    assert all(link.is_symlink() for link in links)
