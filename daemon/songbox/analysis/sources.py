@@ -35,7 +35,7 @@ def read_songs(
     songs, syllables = [], 0
     for song in stored_songs(database, bird, low, high) if database else _labelled_songs(source):
         if ranged and song.origin_time is None:
-            raise SongboxError(f"{source}: {song.recording} has no `start` column, so no time range applies")
+            raise SongboxError(f"{source}: {song.recording} has no clock time, so no time range applies")
         if low <= song.start_time < high:
             songs.append(song)
             syllables += len(song.labels)

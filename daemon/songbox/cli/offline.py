@@ -44,9 +44,11 @@ def label(
     """Label recordings: one label file for each."""
     from songbox.model import load_model
     from songbox.offline.batch import run_batch
+    from songbox.offline.doubts import Doubts
     from songbox.offline.output import OutputFolder, output_names, rival_files
     from songbox.recordings.folders import audio_under, unique
     from songbox.recordings.pairing import some
+    from songbox.song import Syllable
 
     show_warnings()
     loaded = load_model(model)
@@ -68,10 +70,14 @@ def label(
             "`review` need one label file for each recording, so another --out is better",
             some(rivals, 3),
         )
-    batch = run_batch(
-        loaded, provider, list(names), lambda audio, heard: folder.write(names[audio], audio, heard), channel
-    )
-    counts = list(faults.sift(batch, len(names)))
+    doubts = Doubts(loaded, channel)
+
+    def write(audio: Path, heard: Iterator[Syllable]) -> int:
+        return folder.write_with_rec(names[audio], audio, doubts.counting(audio, heard), channel)
+
+    counts = list(faults.sift(run_batch(loaded, provider, list(names), write, channel), len(names)))
+    for warning in doubts.warnings():
+        log.warning("%s", warning)
     typer.echo(f"Wrote {sum(counts)} syllables from {len(counts)} recording(s) to {printable(str(out))}")
     faults.exit_if_any("not labelled")
 
@@ -88,6 +94,8 @@ def evaluate(
 
     from songbox.model import load_model
     from songbox.offline.batch import run_batch
+    from songbox.offline.doubts import Doubts
+    from songbox.offline.masked import SavedMasks
     from songbox.offline.report import print_score
     from songbox.offline.score import score
     from songbox.recordings.audio import duration_s
@@ -100,14 +108,18 @@ def evaluate(
     loaded = load_model(model)
     faults = Faults()
     labelled = {recording.audio: recording for recording in find_labelled(folders, channel, faults.report)}
+    doubts = Doubts(loaded, channel)
 
     def compare(audio: Path, heard: Iterator[Syllable]) -> tuple[list[Segment], list[Segment], float]:
-        return read_reference(labelled[audio]), list(map(to_segment, heard)), duration_s(audio)
+        reference = SavedMasks(audio).over_segments(read_reference(labelled[audio]))
+        return reference, list(map(to_segment, doubts.counting(audio, heard))), duration_s(audio)
 
     unpaired = faults.count
     result = score(faults.sift(run_batch(loaded, provider, list(labelled), compare, channel), len(labelled)))
     if faults.count - unpaired == len(labelled):
         raise SongboxError("no recording could be scored")
+    for warning in doubts.warnings():
+        log.warning("%s", warning)
     if as_json:
         typer.echo(msgspec.json.encode(result))
     else:

@@ -13,6 +13,7 @@ from typing import TypeVar
 from songbox.errors import SongboxError
 from songbox.model import Model
 from songbox.offline.label import label_blocks
+from songbox.offline.masked import SavedMasks
 from songbox.providers import Provider
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import highest_hz, read_blocks
@@ -32,7 +33,8 @@ def run_batch(
 ) -> Generator[Result | SongboxError, None, None]:
     """Call `work` with each recording and its syllables. Yields its result or its fault, in order.
 
-    A recording is heard only as `work` draws its syllables. Closing the generator stops the batch.
+    A recording is heard only as `work` draws its syllables. What a playback masked in saved song is `?`.
+    Closing the generator stops the batch.
     """
     local = threading.local()
     stopped = threading.Event()
@@ -59,7 +61,7 @@ def run_batch(
             local.recogniser = Recogniser([model], provider=provider, step_ms=OFFLINE_STEP_MS, early=False)
         try:
             with closing(label_blocks(local.recogniser, blocks(path))) as syllables:
-                return work(path, syllables)
+                return work(path, SavedMasks(path).over_syllables(syllables))
         except SongboxError as error:
             # A fresh error, since a traceback would keep the file's audio in memory.
             return SongboxError(str(error))

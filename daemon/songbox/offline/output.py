@@ -2,13 +2,16 @@
 
 import hashlib
 import os
+import shutil
 import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
-from songbox.recordings.evtaf import is_cbin
+from songbox.recordings.clock import recording_of
+from songbox.recordings.evtaf import created, is_cbin, rec_path
 from songbox.recordings.folders import survey
 from songbox.recordings.formats import FORMATS, format_by_name
 from songbox.recordings.labels import to_segment, write_labels
@@ -75,7 +78,9 @@ class OutputFolder:
             raise SongboxError(f"{folder}: cannot be the output folder ({error.strerror})") from error
         self._receipts = set(receipts.split())
 
-    def write(self, name: Path, audio: Path, syllables: Iterable[Syllable]) -> int:
+    def write(
+        self, name: Path, audio: Path, syllables: Iterable[Syllable], channel: int | None = None
+    ) -> int:
         """Write the recording's syllables to `name`, and count them."""
         path = self._folder / name
         try:
@@ -88,14 +93,43 @@ class OutputFolder:
             if format_by_name(path) is FORMATS["csv"]:
                 count = write_labels(path, syllables)
             else:
-                count = write_segments(Labelled(audio, path), map(to_segment, syllables), afresh=True)
+                count = write_segments(
+                    Labelled(audio, path, channel=channel), map(to_segment, syllables), afresh=True
+                )
             self._keep(_receipt(audio, path))
         except OSError as error:
             raise SongboxError(f"{path}: cannot be written ({error.strerror})") from error
         return count
 
+    def write_with_rec(
+        self, name: Path, audio: Path, syllables: Iterable[Syllable], channel: int | None
+    ) -> int:
+        """As `write`, with a copy of the recording's .rec if that has its clock time, which labels lack."""
+        beside, moment = recording_of(self._folder / name), created(audio)
+        if created(beside) == moment:
+            return self.write(name, audio, syllables, channel)
+        copy = rec_path(beside)
+        try:
+            if os.path.lexists(copy) and _receipt(copy, copy) not in self._receipts:
+                raise SongboxError(
+                    f"{copy}: is not the .rec of {audio}, whose labels would have the wrong clock time "
+                    "beside it; choose another --out"
+                )
+            count = self.write(name, audio, syllables, channel)
+            if moment:
+                with atomic_write(copy) as partial:
+                    shutil.copyfile(rec_path(audio), partial)
+                self._keep(_receipt(copy, copy))
+            else:  # it went with the labels that have just been replaced
+                copy.unlink()
+        except OSError as error:
+            raise SongboxError(f"{copy}: cannot be written ({error.strerror})") from error
+        return count
+
     def may_write(self, path: Path, audio: Path) -> bool:
-        return self._overwrite or not path.exists() or _receipt(audio, path) in self._receipts
+        if self._overwrite or not os.path.lexists(path):
+            return True
+        return path.exists() and _receipt(audio, path) in self._receipts
 
     def _keep(self, receipt: bytes) -> None:
         if receipt not in self._receipts:

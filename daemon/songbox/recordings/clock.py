@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from songbox.recordings.audio import AUDIO_SUFFIXES
-from songbox.recordings.evtaf import CBIN_SUFFIX, created
+from songbox.recordings.evtaf import created, is_cbin
 from songbox.recordings.formats import named_after
 from songbox.recordings.notices import warn_once
 
@@ -24,16 +24,16 @@ def start_time(path: Path) -> float | None:
     `path` is the recording or its label file, and need not exist. Only songbox's own names have a time zone;
     the others are taken to be in this computer's.
     """
-    audio = Path(path.parent, named_after(path)[-1])
-    suffix = audio.suffix.lower() if audio.suffix.lower() in AUDIO_SUFFIXES else ""
-    stem = audio.name.removesuffix(audio.suffix) if suffix else audio.name
-    moment = (
-        _songbox_time(stem)
-        or _sap_time(stem)
-        or created(path.parent / (audio.name if suffix else f"{stem}{CBIN_SUFFIX}"))
-        or _evtaf_time(stem, suffix == CBIN_SUFFIX)
-    )
+    audio = recording_of(path)
+    stem = audio.stem
+    moment = _songbox_time(stem) or _sap_time(stem) or created(audio) or _evtaf_time(stem, is_cbin(audio))
     return moment.timestamp() if moment else None
+
+
+def recording_of(path: Path) -> Path:
+    """The recording that a file is named after, as if it lay beside it. Without a suffix it is a WAV."""
+    name = named_after(path)[-1]
+    return path.parent / (name if name.lower().endswith(AUDIO_SUFFIXES) else f"{name}.wav")
 
 
 def _songbox_time(stem: str) -> datetime | None:
@@ -55,12 +55,12 @@ def _sap_time(stem: str) -> datetime | None:
     return midnight + timedelta(seconds=ms / 1000 if ms // 1000 == seconds else seconds)
 
 
-def _evtaf_time(stem: str, is_cbin: bool) -> datetime | None:
+def _evtaf_time(stem: str, is_evtafs: bool) -> datetime | None:
     if not (match := _EVTAF.search(stem)):
         return None
     date, minute, second = match.groups()
     day_first, year_first = (_past(date + minute + (second or "00"), order) for order in ("%d%m%y", "%y%m%d"))
-    if is_cbin or year_first in (None, day_first):
+    if is_evtafs or year_first in (None, day_first):
         return day_first
     if second or not day_first:  # other recorders have such names too, with the year first
         warn_once(

@@ -15,6 +15,7 @@ from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
 from songbox.feedback.trials import Trial, Trials
 from songbox.keeping.archive import OUR_FILE
 from songbox.model import Model
+from songbox.offline.masked import SavedMasks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks
 from songbox.recordings.folders import survey
@@ -84,15 +85,17 @@ def _hear(
     trials: list[Trial] = []
     measured: list[Trial] = []
     heard: list[Syllable] = []
+    masks = SavedMasks(path)
     try:
         for block in read_blocks(path, channel=channel):
             heard += [syllable for _, syllable in recogniser.hear({0: block})]
-            named = [early for _, early in recogniser.early]
+            named = masks.over_early([early for _, early in recogniser.early])
             real.hear(block, named, partial(_play, real, trials))
             measuring.hear(block, named, measured.append)
     finally:
         heard += recogniser.finish(0)
-    return trials, {trial.early.onset_sample: trial.pitch_hz for trial in measured}, heard
+    pitches = {trial.early.onset_sample: trial.pitch_hz for trial in measured}
+    return trials, pitches, list(masks.over_syllables(heard))
 
 
 def _play(trials: Trials, played: list[Trial], trial: Trial) -> None:

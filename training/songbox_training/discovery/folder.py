@@ -8,7 +8,7 @@ from pathlib import Path
 from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.offline.output import OutputFolder, output_names
-from songbox.recordings.evtaf import is_cbin, rec_path
+from songbox.recordings.evtaf import created, is_cbin, rec_path
 from songbox.recordings.folders import audio_under, survey, unique
 from songbox.recordings.pairing import some
 from songbox.song import Syllable
@@ -46,7 +46,7 @@ class DiscoveryFolder(OutputFolder):
 
     def add(self, audio: Path, syllables: Iterable[Syllable]) -> None:
         name = self._names[audio]
-        sources = [audio, rec_path(audio)] if is_cbin(audio) else [audio]
+        sources = [audio, rec_path(audio)] if is_cbin(audio) or created(audio) else [audio]
         links = {self._folder / name.with_name(source.name): source for source in sources}
         try:
             for link, source in links.items():
