@@ -8,10 +8,12 @@ from songbox.analysis.stored import stored_bird, stored_heard, stored_songs
 from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.grammar.bouts import MIN_SYLLABLES
+from songbox.grammar.search import MAX_CLASSES
 from songbox.grammar.songs import Song, split_songs
 from songbox.recordings.days import read_folder, read_recordings
 from songbox.recordings.folders import AUDIO_SUFFIXES
-from songbox.store.database import FILE_NAME
+from songbox.song import UNKNOWN
+from songbox.store.database import FILE_NAME, reading
 
 MAX_SYLLABLES = 5_000_000
 
@@ -32,15 +34,24 @@ def read_songs(
     if bird is not None and not database:
         raise SongboxError(f"{source}: holds labels, not the daemon's state, so there is no bird to choose")
 
-    songs, syllables = [], 0
+    too_many = SongboxError(f"{source}: has over {MAX_SYLLABLES:,} syllables; choose a shorter time range")
+    if database and _count_stored(database, bird, low, high) > MAX_SYLLABLES:
+        raise too_many
+    songs, syllables, labels = [], 0, {UNKNOWN}
     for song in stored_songs(database, bird, low, high) if database else _labelled_songs(source):
         if ranged and song.origin_time is None:
             raise SongboxError(f"{source}: {song.recording} has no clock time, so no time range applies")
         if low <= song.start_time < high:
             songs.append(song)
             syllables += len(song.labels)
+            labels.update(song.labels)
         if syllables > MAX_SYLLABLES:
-            raise SongboxError(f"{source}: has over {MAX_SYLLABLES:,} syllables; choose a shorter time range")
+            raise too_many
+        if len(labels) - 1 > MAX_CLASSES:
+            raise SongboxError(
+                f"{source}: has over {MAX_CLASSES} different labels; a label names a class of syllable, not "
+                "one rendition"
+            )
     if not songs:
         raise SongboxError(
             f"{source}: holds no song{' in that time range' if ranged else ''}; "
@@ -76,6 +87,16 @@ def _database(source: Path) -> Path | None:
     if source.suffix.lower() in AUDIO_SUFFIXES:
         raise SongboxError(f"{source}: is a recording; give the labels that `songbox label` makes of it")
     return source if source.suffix.lower() == Path(FILE_NAME).suffix else None
+
+
+def _count_stored(path: Path, bird: str | None, since: float, until: float) -> int:
+    """Up to just past the limit. Counting is far quicker than reading."""
+    query = (
+        "SELECT count(*) FROM (SELECT 1 FROM syllables WHERE bird = ? AND onset_time BETWEEN ? AND ? LIMIT ?)"
+    )
+    with reading(path) as database:
+        values = stored_bird(path, bird), since, until, MAX_SYLLABLES + 1
+        return int(database.execute(query, values).fetchone()[0])
 
 
 def _labelled_songs(source: Path) -> Iterator[Song]:

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -93,12 +94,29 @@ def _usable(folders: list[Path], channel: int | None, faults: Faults) -> list["L
     from songbox.recordings.folders import find_labelled
 
     labelled = find_labelled(folders, channel, faults.report)
+    _check_size(labelled)
     found = list(faults.sift(examine_all(labelled), len(labelled)))
     for doubt in file_doubts(found):
         log.warning("%s", doubt)
     if not found:
         raise SongboxError("no recording can be trained on")
     return [item.recording for item in found]
+
+
+def _check_size(recordings: list["Labelled"]) -> None:
+    """By the labels alone, before hours of audio are read."""
+    from songbox.offline.dataset import obstacle
+    from songbox.recordings.segments import read_reference
+    from songbox.song import UNKNOWN
+
+    labels, sung_s = set[str](), 0.0
+    for recording in recordings:
+        with suppress(SongboxError):  # reported when the recording is examined
+            named = [segment for segment in read_reference(recording) if segment.label != UNKNOWN]
+            labels.update(segment.label for segment in named)
+            sung_s += sum(segment.offset_s - segment.onset_s for segment in named)
+        if labels and (cause := obstacle(len(labels), sung_s)):
+            raise SongboxError(f"{recordings[0].labels.parent}: {cause}")
 
 
 def _prepare_out(out: Path) -> None:

@@ -16,6 +16,8 @@ from songbox.errors import SongboxError
 from songbox.times import DailySpan
 
 MAX_BYTES = 1_000_000
+# The parser's memory grows with the square of a key's parts, and no real key has over two.
+_DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
 _CARD_NUMBER = re.compile(r"^\s*\d+\s*$|hw:\d", re.IGNORECASE)
 _USE_A_NAME = "has a number, and card numbers change at reboot; give a name from `songbox devices`"
 
@@ -29,7 +31,9 @@ def load_config(path: Path) -> Config:
             f"{path}: is over {MAX_BYTES} bytes, too large for a config; is it the right file?"
         )
     try:
-        config = msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), Config)
+        if _DEEP_KEY.search(text := path.read_text(encoding="utf-8-sig")):
+            raise SongboxError(f"{path}: has a key of over 32 parts; is it the right file?")
+        config = msgspec.convert(tomllib.loads(text), Config)
     except UnicodeDecodeError as error:
         raise SongboxError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
@@ -39,6 +43,10 @@ def load_config(path: Path) -> Config:
         ) from error
     except msgspec.ValidationError as error:
         raise SongboxError(f"{path}: {explain(str(error), Config)}") from error
+    except (RecursionError, ValueError) as error:
+        raise SongboxError(
+            f"{path}: has brackets nested too deeply, or a number of thousands of digits"
+        ) from error
 
     def resolve(name: str) -> str:
         return str(path.absolute().parent / os.path.expanduser(name))  # noqa: PTH111 (Path's can raise)

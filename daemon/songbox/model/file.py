@@ -14,10 +14,13 @@ from google.protobuf.message import DecodeError
 from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.model.graph import Graph, take_apart
-from songbox.model.manifest import FORMAT_VERSION, Hmm, Manifest
+from songbox.model.manifest import FORMAT_VERSION, MAX_CLASSES, MAX_CONTEXTS, Hmm, Manifest
 
 MAX_BYTES = 64 * 2**20
 MEMBERS = ("manifest.json", "hmm.json", "network.onnx")
+MAX_MANIFEST_BYTES = 2**20
+MAX_FILE_BYTES = 2 * (MAX_BYTES + MAX_MANIFEST_BYTES)
+MAX_ENTRIES = 100
 
 
 @dataclass(frozen=True)
@@ -77,14 +80,20 @@ def load_model(path: Path | str) -> Model:
 
 
 def _read(path: Path) -> Model:
-    with zipfile.ZipFile(path) as archive:
-        version = msgspec.json.decode(_member(archive, MEMBERS[0]), type=_Versioned).format_version
+    with _open(path) as archive:
+        manifest = _member(archive, MEMBERS[0], MAX_MANIFEST_BYTES)
+        version = msgspec.json.decode(manifest, type=_Versioned).format_version
         if version != FORMAT_VERSION:
             raise SongboxError(
                 f"{path}: the model has format {version} and this songbox reads format {FORMAT_VERSION}. "
                 "Upgrade songbox."
             )
-        manifest, hmm, network = (_member(archive, name) for name in MEMBERS)
+        hmm, network = (_member(archive, name, MAX_BYTES) for name in MEMBERS[1:])
+    # Counted in the text, which takes twenty times the memory once it is decoded.
+    if hmm.count(b"[") > 2 * MAX_CONTEXTS + 3 or hmm.count(b",") > MAX_CONTEXTS * (2 * MAX_CLASSES + 3):
+        raise ValueError(
+            f"the HMM tables are over the limit of {MAX_CONTEXTS} contexts of {MAX_CLASSES} classes"
+        )
     model = Model(
         msgspec.json.decode(manifest, type=Manifest), msgspec.json.decode(hmm, type=Hmm), network, str(path)
     )
@@ -95,12 +104,22 @@ def _read(path: Path) -> Model:
     return model
 
 
-def _member(archive: zipfile.ZipFile, name: str) -> bytes:
+def _open(path: Path) -> zipfile.ZipFile:
+    if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+    with path.open("rb") as file:
+        # zipfile lists every entry before it can be asked how many there are.
+        if file.read(size).count(b"PK\x01\x02") > MAX_ENTRIES:
+            raise ValueError(f"the archive holds over {MAX_ENTRIES} files")
+    return zipfile.ZipFile(path)
+
+
+def _member(archive: zipfile.ZipFile, name: str, max_bytes: int) -> bytes:
     info = archive.getinfo(name)
     # zipfile unpacks the other methods without a bound, whatever size the archive declares.
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"{name} is packed by a method other than deflate")
-    if info.file_size > MAX_BYTES:
-        raise ValueError(f"{name} is over the limit of {MAX_BYTES >> 20} MiB")
+    if info.file_size > max_bytes:
+        raise ValueError(f"{name} is over the limit of {max_bytes >> 20} MiB")
     with archive.open(name) as member:
-        return member.read(MAX_BYTES)
+        return member.read(max_bytes)

@@ -5,6 +5,7 @@ so stacking the weights of several models gives each box its own network.
 """
 
 import hashlib
+import io
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,9 @@ FRAMES = "frames"
 # Plain arithmetic only: none of these holds a subgraph, loops or names a file.
 OPERATORS = {"Add", "Concat", "GatherND", "MatMul", "Max", "Min", "Relu", "Reshape", "Slice"}
 MAX_PARTS = 5000
+MAX_STRUCTURE_BYTES = 2**20
+# The fields that lead to weights: a model's graph, its initializers, and their floats or bytes.
+_WEIGHT_FIELDS = ((7,), (5,), (4, 9))
 
 
 class Graph(NamedTuple):
@@ -39,6 +43,9 @@ class Graph(NamedTuple):
 
 def take_apart(network: bytes) -> Graph:
     """Check an ONNX model against the contract, raising ValueError, and separate its weights."""
+    # Two bytes of structure can parse to a hundred, so it is measured first.
+    if len(network) - _weight_bytes(network) > MAX_STRUCTURE_BYTES:
+        raise ValueError(f"the network is over the limit of {MAX_STRUCTURE_BYTES >> 20} MiB besides weights")
     model = onnx.load_from_string(network)
     graph = model.graph
     if len(graph.node) + len(graph.initializer) + len(graph.input) > MAX_PARTS:
@@ -70,3 +77,36 @@ def take_apart(network: bytes) -> Graph:
         graph.initializer.remove(tensor)
     skeleton = model.SerializeToString()
     return Graph(skeleton, weights, cache_shapes, hashlib.sha256(skeleton).hexdigest())
+
+
+def _weight_bytes(network: bytes) -> int:
+    """How many of the bytes are weights, by protobuf's wire format, up to a bounded number of fields."""
+    stream, ends, total = io.BytesIO(network), [len(network)], 0
+    for _ in range(20 * MAX_PARTS):
+        while ends and stream.tell() >= ends[-1]:
+            ends.pop()
+        if not ends:
+            break
+        field, wire_type = divmod(_varint(stream), 8)
+        if wire_type == 0:
+            _varint(stream)
+            continue
+        size = _varint(stream) if wire_type == 2 else 8 if wire_type == 1 else 4
+        end = min(stream.tell() + size, ends[-1])
+        if wire_type == 2 and field in _WEIGHT_FIELDS[len(ends) - 1]:
+            if len(ends) < len(_WEIGHT_FIELDS):
+                ends.append(end)
+                continue
+            total += end - stream.tell()
+        stream.seek(end)
+    return total
+
+
+def _varint(stream: io.BytesIO) -> int:
+    value = 0
+    for shift in range(0, 70, 7):
+        byte = int.from_bytes(stream.read(1))
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            break
+    return value
