@@ -2,6 +2,7 @@
 
 import csv
 import json
+from datetime import datetime
 from itertools import pairwise
 
 import numpy as np
@@ -61,6 +62,20 @@ def test_song_that_comes_out_unknown_is_pointed_out(songbox, tmp_path, shared, r
     assert songbox("label", *own, "--out", tmp_path, model=real_models["gy6or6"])[::2] == (0, "")
     for arguments in (["label", "--out", tmp_path], ["evaluate"]):
         assert "of the sounds came out as ?" in songbox(*arguments, *other, model=real_models["gy6or6"])[2]
+
+
+@pytest.mark.parametrize("label_format", ["csv", "notmat", "audacity", "raven", "textgrid"])
+def test_the_time_in_a_rec_reaches_the_grammar(songbox, capsys, tmp_path, label_format):
+    (song := tmp_path / "song").mkdir()
+    for hour in (10, 15):
+        soundfile.write(song / f"take.{hour}.wav", AUDIO, SAMPLE_RATE)
+        (song / f"take.{hour}.rec").write_text(REC.format(hour))
+    for _ in range(2):
+        assert songbox("label", song, "--out", tmp_path / "labels", "--format", label_format)[0] == 0
+    result = json.loads(run(capsys, "grammar", tmp_path / "labels", "--json")[1])
+    assert [datetime.fromtimestamp(hour["start_time"]) for hour in result["hours"]] == [
+        datetime(2012, 3, 22, hour) for hour in (10, 15)
+    ]
 
 
 def test_labels_never_lie_beside_another_recordings_rec(songbox, tmp_path):
