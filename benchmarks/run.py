@@ -18,6 +18,7 @@ import identity
 import live
 import loop
 import rooms
+import saving
 import speed
 import splices
 import summary
@@ -67,6 +68,7 @@ SECTIONS = {
     "calibration": accuracy.calibration,
     "decoder": accuracy.decoder,
     "rooms": in_other_rooms,
+    "saving": saving.measure,
     "splices": in_new_orders,
     "identity": who_sings,
     "speed": speed.speed,

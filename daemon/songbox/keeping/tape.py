@@ -1,15 +1,17 @@
 """Holds a box's last seconds of audio, and hands the song in them to the archive."""
 
 import bisect
+import sys
 from collections import deque
 from collections.abc import Callable
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from songbox.grammar.bouts import SILENCE_SAMPLES
 from songbox.keeping.archive import Take
-from songbox.keeping.detector import FRAME, Detector, Stretch
+from songbox.keeping.detector import BLOCK, FRAME, MIN_SOUND_SAMPLES, LoudnessDetector, Stretch, VoiceDetector
 from songbox.keeping.draft import Pcm
 from songbox.recordings.masks import LONGEST_HOLE, Span
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Syllable
@@ -44,7 +46,7 @@ class Tape:
 
     def __init__(self, open_take: Callable[[int, int], Take], stagger: int) -> None:
         self.end = 0
-        self.detector = Detector()
+        self.detector, self._voice = LoudnessDetector(), VoiceDetector()
         self.excerpts: list[Excerpt] = []  # for the box to collect
         self.trust_labels = True
         self._open_take = open_take
@@ -55,11 +57,12 @@ class Tape:
         self._chunks: deque[tuple[int, Pcm]] = deque()
         self._syllables: list[Syllable] = []
         self._sounds: list[tuple[int, int]] = []
+        self._voiced: list[Span] = []
         self._masks: list[Span] = []
         self._was_masked = False
-        self._bouts: list[tuple[int, int]] = []
+        self._spans: list[tuple[int, int, bool]] = []  # still to be kept, and whether each is a bout
         self._take: Take | None = None
-        self._take_start = self._saved_until = self._song_end = 0
+        self._take_start = self._saved_until = self._song_end = self._voiced_until = 0
 
     def add(self, audio: Audio) -> bool:
         """Returns whether it is time to `wind`."""
@@ -79,7 +82,7 @@ class Tape:
 
     def keep_bout(self, onset: int, offset: int) -> None:
         """The model hears a bout here. This may be said again as the bout grows."""
-        self._bouts.append((onset, offset))
+        self._spans.append((onset, offset, True))
 
     def wind(self, undecided: int) -> None:
         """Deal with the new audio. The model may yet find a bout that starts at `undecided` or later."""
@@ -88,8 +91,9 @@ class Tape:
         if stretch := self.detector.stretch:
             undecided = min(undecided, self._cut_end if stretch.examined else stretch.onset)
         undecided = min(undecided, self._cut_end)
+        self._save_until(min(self._song_end, undecided))
+        undecided = min(undecided, self._undecided_voice)
         if self._take:
-            self._save_until(min(self._song_end, undecided))
             if undecided >= self._song_end + 2 * MARGIN:
                 self._close_take(self._song_end + MARGIN)
             elif self._saved_until - self._take_start >= LONGEST_TAKE:
@@ -109,36 +113,62 @@ class Tape:
         if self._take:
             self._close_take(min(self._song_end + MARGIN, self.end))
         self._chunks.clear()
-        self._syllables, self._sounds, self._masks = [], [], []
-        self.end = self._cut_end = self._saved_until = self._song_end = sample
+        self._syllables, self._sounds, self._voiced, self._masks = [], [], [], []
+        self.end = self._cut_end = self._saved_until = self._song_end = self._voiced_until = sample
         self._chunk_due = sample + self._first_chunk
 
     def _find_song(self, is_last: bool) -> None:
-        ended = self._cut_chunk(is_last) + (self.detector.end() if is_last else [])
+        chunk = self._cut_chunk(is_last)
+        ended = self.detector.hear(*chunk) + (self.detector.end() if is_last else [])
         growing = [self.detector.stretch] if self.detector.stretch else []
-        song = [stretch for stretch in ended + growing if stretch.is_song_like]
+        song = [stretch for stretch in ended + growing if self.detector.is_song_like(stretch)]
         for stretch in song:
             if not stretch.examined and (stretch not in growing or self._cut_end - stretch.onset >= EXCERPT):
                 self._examine(stretch)
             known = self._sounds[-1][1] if self._sounds else -1
             self._sounds += [(max(on, known), off) for on, off in stretch.sounds if off > known]
-        spans = [(*span, True) for span in self._bouts] + [(each.onset, each.offset, False) for each in song]
-        self._bouts = []
+        spans = self._spans + [(each.onset, each.offset, False) for each in song]
+        # A sound's edges lie somewhere in its first and last blocks.
+        spans += [(on + BLOCK // 2, off - BLOCK // 2, False) for on, off in self._find_voice(*chunk, is_last)]
+        self._spans = []
         for onset, offset, is_bout in sorted(spans):
-            take = self._keep(onset, offset)
-            take.has_bout |= is_bout
+            # A take cannot be made to start earlier afterwards, so what follows an undecided call must wait.
+            if is_bout:
+                self._keep(min(onset, self._undecided_voice), offset).has_bout = True
+            elif onset > self._undecided_voice:
+                self._spans.append((onset, offset, is_bout))
+            else:
+                self._keep(onset, offset)
 
-    def _cut_chunk(self, is_last: bool) -> list[Stretch]:
+    def _find_voice(self, start: int, audio: Audio, is_last: bool) -> list[Span]:
+        """The sounds of song-like stretches that are new with this chunk."""
+        voice, sounds = self._voice, []
+        stretches = voice.hear(start, audio) + (voice.end() if is_last else [])
+        for stretch in filter(voice.is_song_like, stretches + ([voice.stretch] if voice.stretch else [])):
+            known = self._voiced_until
+            first = bisect.bisect(stretch.sounds, known, key=lambda sound: sound[1])
+            sounds += [(max(onset, known), offset) for onset, offset in stretch.sounds[first:]]
+            self._voiced_until = stretch.offset
+        self._voiced += sounds
+        return sounds
+
+    @property
+    def _undecided_voice(self) -> int:
+        """The onset of a call that may yet prove to be the start of song, or else a sample yet to come."""
+        stretch = self._voice.stretch
+        return stretch.onset if stretch and not self._voice.is_song_like(stretch) else sys.maxsize
+
+    def _cut_chunk(self, is_last: bool) -> tuple[int, Audio]:
         if not self._fresh:
-            return []
+            return self._cut_end, np.zeros(0, np.float32)
         audio, start = np.concatenate(self._fresh), self._cut_end
-        length = len(audio) if is_last else len(audio) // FRAME * FRAME
+        length = len(audio) if is_last else len(audio) // BLOCK * BLOCK
         audio, self._fresh = audio[:length], [] if is_last else [audio[length:].copy()]
         self._cut_end += length
-        self._chunk_due = self._cut_end + CHUNK
+        self._chunk_due = self.end + CHUNK
         pcm = np.rint(audio * FULL_SCALE).clip(-FULL_SCALE, FULL_SCALE - 1).astype("<i2")
         self._chunks.append((start, pcm))
-        return self.detector.hear(start, audio)
+        return start, audio
 
     def _examine(self, stretch: Stretch) -> None:
         stretch.examined = True
@@ -175,16 +205,34 @@ class Tape:
         self._save_until(sample)
         start, stop = self._take_start, self._saved_until
         if self._take:
-            labels = label_rows(self._syllables, self._sounds, start, stop)
-            self._take.finish(labels if self._take.has_bout and self.trust_labels else None)
+            labels = None
+            if self._take.has_bout and self.trust_labels:
+                sounds = self._sounds + soft_song(self._voiced, self._syllables, self._sounds)
+                labels = label_rows(self._syllables, sounds, start, stop)
+            self._take.finish(labels)
         self._take = None
         self._syllables = [each for each in self._syllables if each.offset_sample > stop]
         self._sounds = [sound for sound in self._sounds if sound[1] > stop]
+        self._voiced = [sound for sound in self._voiced if sound[1] > stop]
         self._masks = [mask for mask in self._masks if mask[1] > stop]
 
     def _read(self, start: int, stop: int) -> Pcm:
         parts = [pcm[max(start - first, 0) : max(stop - first, 0)] for first, pcm in self._chunks]
         return np.concatenate([np.zeros(0, "<i2"), *parts])
+
+
+def soft_song(voiced: list[Span], syllables: list[Syllable], loud: list[Span]) -> list[Span]:
+    """The voiced sounds that lie clear of all syllables and loud sounds, where they are as dense as song."""
+    known = sorted([*loud, *(syllable[:2] for syllable in syllables)])
+    ends = list(accumulate((offset for _, offset in known), max))
+    runs: list[list[Span]] = []
+    for onset, offset in voiced:
+        before = bisect.bisect(known, (offset + BLOCK, 0))
+        if not before or ends[before - 1] + BLOCK <= onset:
+            if not runs or onset - runs[-1][-1][1] >= SILENCE_SAMPLES:
+                runs.append([])
+            runs[-1].append((onset, offset))
+    return [sound for run in runs if sum(off - on for on, off in run) >= MIN_SOUND_SAMPLES for sound in run]
 
 
 def label_rows(

@@ -1,0 +1,137 @@
+"""How much song a box without a model saves, and how much cage noise.
+
+Each recording goes through a recorder of its own, so that no other recording's margin can save its song.
+"""
+
+import time
+
+import numpy as np
+import scipy.ndimage
+import scipy.signal
+from common import SONG
+
+from songbox.grammar.bouts import SILENCE_SAMPLES
+from songbox.keeping.tape import Tape
+from songbox.recordings.audio import read_audio
+from songbox.recordings.labels import read_labels
+from songbox.song import SAMPLE_RATE, UNKNOWN
+
+SOUND = SONG.parent / "sound"
+BLOCK = 512
+
+
+class CountedTake:
+    def __init__(self, start):
+        self.start = self.end = start
+        self.has_bout = False
+
+    def add(self, pcm):
+        self.end += len(pcm)
+
+    def finish(self, labels):
+        pass
+
+
+def saved_spans(audio):
+    takes = []
+    tape = Tape(lambda start, _: takes.append(CountedTake(start)) or takes[-1], stagger=0)
+    for start in range(0, len(audio), BLOCK):
+        if tape.add(audio[start : start + BLOCK]):
+            tape.wind(tape.end)
+    tape.restart(tape.end)
+    return [(take.start, take.end) for take in takes]
+
+
+def saved_s(audio):
+    return sum(end - start for start, end in saved_spans(audio)) / SAMPLE_RATE
+
+
+def load(folder):
+    """Each recording's audio, and its syllables in samples."""
+    recordings = []
+    for path in sorted(folder.glob("*.flac")):
+        audio, labels = read_audio(path), path.with_suffix(".csv")
+        if labels.exists():
+            rows = [row[:2] for row in read_labels(labels) if row.label != UNKNOWN]
+            recordings.append((audio, np.rint(np.array(rows).reshape(-1, 2) * SAMPLE_RATE).astype(int)))
+        else:
+            recordings.append((audio, _segment(audio)))
+    return recordings
+
+
+def _segment(audio):
+    """For song without labels: sounds of 20 ms within 25 dB of the loudest, in runs of five or more."""
+    band = scipy.signal.butter(4, (1000, 10_000), "bandpass", fs=SAMPLE_RATE, output="sos")
+    power = scipy.ndimage.uniform_filter1d(scipy.signal.sosfiltfilt(band, audio) ** 2, 128)
+    faint, loud = np.percentile(power, (2, 99))
+    is_sound = power > max(loud / 10**2.5, min(10 * faint, loud / 10))
+    sounds = np.flatnonzero(np.diff(is_sound, prepend=False, append=False)).reshape(-1, 2)
+    sounds = sounds[sounds[:, 1] - sounds[:, 0] >= SAMPLE_RATE // 50]
+    runs = np.split(sounds, 1 + np.flatnonzero(sounds[1:, 0] - sounds[:-1, 1] >= SILENCE_SAMPLES))
+    return np.concatenate([sounds[:0], *(run for run in runs if len(run) >= 5)])
+
+
+def as_recorded(audio, syllables, rng):
+    return audio
+
+
+def softer(audio, syllables, rng):
+    """The song is 15 dB softer, over steady noise with the level and spectrum of its own background."""
+    frames = audio[: len(audio) // BLOCK * BLOCK].reshape(-1, BLOCK)
+    quietest = frames[np.argsort(np.diff(frames).var(axis=1))[: max(len(frames) // 10, 1)]]
+    hertz, power = scipy.signal.periodogram(quietest, window="hann")
+    taps = scipy.signal.firwin2(BLOCK + 1, 2 * hertz, np.sqrt(power.mean(axis=0) / 2))
+    gain = 10 ** (-15 / 20)
+    noise = scipy.signal.oaconvolve(rng.standard_normal(len(audio)), taps, "same")
+    return gain * audio + np.sqrt(1 - gain**2) * noise
+
+
+def in_noise(audio, syllables, rng):
+    """White noise 10 dB under the syllables' mean power."""
+    level = np.concatenate([audio[onset:offset] for onset, offset in syllables]).std()
+    return audio + rng.normal(0, level * 10 ** (-10 / 20), len(audio))
+
+
+CHANGES = {"as recorded": as_recorded, "15 dB softer": softer, "noise 10 dB under": in_noise}
+
+
+def digitised(audio):
+    return (np.rint(np.clip(audio, -1, 1) * 2**15) / 2**15).astype(np.float32)
+
+
+def count_saved(recordings, change):
+    """The syllables that are saved whole, and all syllables."""
+    rng, saved = np.random.default_rng(0), []
+    for audio, syllables in recordings:
+        if len(syllables):
+            is_saved = np.zeros(len(audio), bool)
+            for start, end in saved_spans(digitised(change(audio, syllables, rng))):
+                is_saved[start:end] = True
+            saved += [is_saved[onset:offset].all() for onset, offset in syllables]
+    return int(sum(saved)), len(saved)
+
+
+def measure(work):
+    folders = [*SONG.glob("*/t*"), *SOUND.glob("unlabelled/*"), *SOUND.glob("boundaries/*")]
+    figures = {}
+    for folder in sorted(folders):
+        recordings = load(folder)
+        figures[f"{folder.parent.name}/{folder.name}, syllables saved of all"] = {
+            name: count_saved(recordings, change) for name, change in CHANGES.items()
+        }
+    for folder in sorted(SOUND.glob("noise/*")):
+        cage = [read_audio(path) for path in sorted(folder.glob("*.flac"))]
+        figures[f"noise/{folder.name}"] = {
+            "seconds": round(sum(map(len, cage)) / SAMPLE_RATE, 1),
+            "saved_s": round(sum(map(saved_s, cage)), 1),
+        }
+    steady = digitised(np.random.default_rng(0).normal(0, 0.003, 1800 * SAMPLE_RATE))
+    song = np.concatenate([audio for audio, _ in load(SONG / "gy6or6" / "test")])
+    for name, audio in (("steady noise", steady), ("song", song)):
+        start, seconds = time.process_time(), len(audio) / SAMPLE_RATE
+        figures[name] = {
+            "seconds": round(seconds),
+            "saved_s": round(saved_s(audio), 1),
+            "cpu_us_per_s": round(1e6 * (time.process_time() - start) / seconds),
+        }
+    return figures
