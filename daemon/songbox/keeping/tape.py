@@ -149,7 +149,9 @@ class Tape:
             first = bisect.bisect(stretch.sounds, known, key=lambda sound: sound[1])
             sounds += [(max(onset, known), offset) for onset, offset in stretch.sounds[first:]]
             self._voiced_until = stretch.offset
-        self._voiced += sounds
+        for onset, offset in sounds:
+            goes_on = self._voiced and self._voiced[-1][1] == onset
+            self._voiced.append((self._voiced.pop()[0] if goes_on else onset, offset))
         return sounds
 
     @property
