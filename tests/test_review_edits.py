@@ -238,6 +238,23 @@ def test_a_tab_that_is_behind_cannot_edit(tmp_path):
         assert "look again" in client.refusal("rename", seen=seen, old="b", label="x")
 
 
+@pytest.mark.parametrize("word", ["Noise", "noise", "UNSURE"])
+def test_the_words_noise_and_unsure_start_no_class(tmp_path, word):
+    (song,) = write_bird(tmp_path, 1)
+    with reviewing(tmp_path) as client:
+        client.edit("rename", old="a", label=word)
+    expected = [s._replace(label="?") if s.label == "a" else s for s in song]
+    assert_same(on_disk(tmp_path), [[s for s in expected if s.label != "?" or word == "UNSURE"]])
+
+
+def test_a_labs_own_class_called_noise_stays_a_class(tmp_path):
+    write_bird(tmp_path, 1)
+    (tmp_path / "0.csv").write_text("onset_s,offset_s,label\n1,1.1,noise\n2,2.1,a\n")
+    with reviewing(tmp_path) as client:
+        client.edit("rename", old="a", label="noise")
+    assert [segment.label for segment in on_disk(tmp_path)[0]] == ["noise", "noise"]
+
+
 def test_two_label_files_are_not_made_to_disagree(tmp_path):
     (segments,) = write_bird(tmp_path, 1)
     (tmp_path / "0.csv").unlink()

@@ -3,6 +3,7 @@
 import pytest
 from browser import chromium, page  # noqa: F401
 from playwright.sync_api import expect
+from review_page import labels, open_class, press, settle, visit
 from reviewing import contents, on_disk, reviewing, write_bird
 
 from songbox.demo import synth
@@ -10,31 +11,6 @@ from songbox.demo import synth
 # ruff: noqa: F811 (pytest finds fixtures by name)
 
 PIXELS_PER_S = 600
-
-
-def settle(page):
-    page.wait_for_selector("body[aria-busy=false]")
-
-
-def visit(page, client):
-    page.goto(client.url)
-    settle(page)
-
-
-def press(page, *keys):
-    """Without waiting between keys, as a quick typist would."""
-    for key in keys:
-        page.keyboard.press(key)
-    settle(page)
-
-
-def labels(folder):
-    return [segment.label for song in on_disk(folder) for segment in song]
-
-
-def open_class(page, label):
-    page.locator(".class", has=page.get_by_title(label, exact=True)).click()
-    settle(page)
 
 
 def test_classes_are_corrected_from_the_keyboard(page, tmp_path):
@@ -58,7 +34,7 @@ def test_classes_are_corrected_from_the_keyboard(page, tmp_path):
 
         press(page, "F2", *"trill", "Enter")
         assert labels(tmp_path) == [{"c": "trill"}.get(label, label) for label in truth]
-        press(page, "a", "a", "Delete", "?", *"new", "Enter")
+        press(page, "a", "a", "Delete", "?", "Enter", *"new", "Enter")
         now = labels(tmp_path)
         assert (now.count("a") - truth.count("a"), now.count("?"), now.count("new")) == (2, 1, 1)
         assert now.count("trill") == truth.count("c") - 5
@@ -74,14 +50,14 @@ def test_classes_are_corrected_from_the_keyboard(page, tmp_path):
         assert labels(tmp_path) == truth
 
 
-@pytest.mark.parametrize(("word", "ends"), [("call", ["Enter"]), ("ba", ["Enter", "Enter"])])
-def test_a_new_label_may_start_with_a_classs_letter(page, tmp_path, word, ends):
+@pytest.mark.parametrize("word", ["call", "ba"])
+def test_a_new_label_may_start_with_a_classs_letter(page, tmp_path, word):
     write_bird(tmp_path, 1)
     truth = labels(tmp_path)
     with reviewing(tmp_path) as client:
         visit(page, client)
         press(page, "Shift+ArrowRight")
-        press(page, *word, *ends)
+        press(page, "Enter", *word, "Enter")
     changed = [(was, now) for was, now in zip(truth, labels(tmp_path), strict=True) if was != now]
     assert changed == [("a", word)] * 2
 
@@ -177,7 +153,9 @@ def test_tabs_follow_each_other_and_the_disk(page, tmp_path):
         expect(page.locator("#message")).to_contain_text("another program has changed it")
         expect(page.locator(".class .chip")).to_have_text(["theirs"])
         assert labels(tmp_path) == ["theirs"]
-        press(page, "Delete")
+        press(page, "Delete")  # meant for a syllable that has gone
+        assert labels(tmp_path) == ["theirs"]
+        press(page, "PageDown", "Delete")
         assert labels(tmp_path) == []
 
 
@@ -191,5 +169,5 @@ def test_a_large_class_has_only_the_tiles_in_sight(page, tmp_path):
         expect(page.locator(".tile[aria-selected=true]")).to_have_attribute("aria-posinset", "5000")
         expect(page.locator(".tile[aria-selected=true]")).to_be_in_viewport()
         assert page.locator(".tile").count() < 100
-        press(page, "Control+a", "x", "Enter")
+        press(page, "Control+a", "Enter", "x", "Enter")
     assert labels(tmp_path) == ["x"] * 5000

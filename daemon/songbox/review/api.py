@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -11,17 +11,16 @@ from msgspec import Meta, Struct
 from songbox.errors import SongboxError
 from songbox.recordings.formats import FORMATS, format_by_name
 from songbox.recordings.segments import read_unlabelled
+from songbox.review import ordering
 from songbox.review.edits import Edit
-from songbox.review.marks import Mark, as_sung
+from songbox.review.marks import NO_CLASS, Mark, as_sung
 from songbox.review.session import Session
 from songbox.review.sound import MAX_STRETCH_S, recording_at
 from songbox.web import sound
 from songbox.web.routes import Request, Response, Route, json_response, page_routes
 from songbox.web.server import readable
 
-_SURE = 0.95  # a model gives most syllables more, the odd ones too
 _SHOWN_PROBLEMS = 200
-_SHOWN_CHANGES = 20
 _PARTLY_LABELLED = (FORMATS["koumura"], FORMATS["notmat"])
 
 Seconds = Annotated[float, Meta(ge=-MAX_STRETCH_S, le=1e7)]
@@ -29,7 +28,7 @@ Seconds = Annotated[float, Meta(ge=-MAX_STRETCH_S, le=1e7)]
 
 class _Class(Struct):
     label: str
-    order: Literal["doubtful", "odd", "short", "long", "sung"] = "doubtful"
+    order: ordering.Order = "doubtful"
 
 
 class _Ids(Struct):
@@ -74,6 +73,7 @@ def routes(session: Session) -> dict[str, Route]:
         "/api/state": data(_state),
         "/api/recordings": data(_recordings),
         "/api/class": data(_class),
+        "/api/doubtful": data(_doubtful),
         "/api/syllables": data(_syllables),
         "/api/song": data(_song),
         "/api/edit": data(_edit, "POST"),
@@ -94,6 +94,7 @@ def _state(session: Session, _: Request) -> object:
         "can_undo": bool(session.done),
         "can_redo": bool(session.undone),
         "problems": list(map(readable, list(session.problems)[:_SHOWN_PROBLEMS])),
+        "no_class": NO_CLASS,
         "classes": [
             {
                 "label": label,
@@ -112,18 +113,17 @@ def _recordings(session: Session, _: Request) -> object:
 
 def _class(session: Session, request: Request) -> object:
     label, order = msgspec.structs.astuple(request.query(_Class))
-    members = session.marks.of_class(label)
-    if order == "sung":
-        members = as_sung(members)
-    durations_s = np.array([mark.offset_s - mark.onset_s for mark in members])
-    keys = {"short": [durations_s], "long": [-durations_s], "sung": [np.arange(len(members))]}.get(order)
-    if keys is None:
-        keys = [-session.likeness.judge(label, members).oddness]
-    if order == "doubtful":  # the last key counts most, so sound decides where confidence does not
-        confidences = [_SURE if mark.confidence is None else mark.confidence for mark in members]
-        keys.append(np.minimum(confidences, _SURE))
+    return _gallery(ordering.of_class(session.marks, session.likeness, label, order))
+
+
+def _doubtful(session: Session, _: Request) -> object:
+    return _gallery(ordering.most_doubtful(session.marks, session.likeness))
+
+
+def _gallery(members: list[Mark]) -> object:
+    durations_s = [mark.offset_s - mark.onset_s for mark in members]
     return {
-        "ids": [members[place].id for place in np.lexsort(keys).tolist()],
+        "ids": [mark.id for mark in members],
         "long_s": float(np.percentile(durations_s, 90)) if members else 0.0,
     }
 
@@ -150,14 +150,15 @@ def _edit(session: Session, request: Request) -> object:
     try:
         if (proposal.run, proposal.revision) != (session.run, session.revision):
             raise SongboxError("The labels have changed since this tab showed them; look again.")
-        summary, changes = session.edit(proposal.edit)
+        summary, changes, whole_class = session.edit(proposal.edit)
     except SongboxError as error:
         raise SongboxError(f"Not done. {error}") from error
-    left = as_sung(change.after for change in changes if change.after)[:_SHOWN_CHANGES]
+    left = as_sung(change.after for change in changes if change.after)
     return {
         "summary": f"{summary}.",
         "saved": bool(changes),
-        "syllables": list(map(Mark._asdict, left)),
+        "first": left[0]._asdict() if left else None,
+        "ids": [] if whole_class else [mark.id for mark in left],
         "state": _state(session, request),
     }
 

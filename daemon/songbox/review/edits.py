@@ -1,18 +1,19 @@
 """What each edit does to the marks."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from songbox.errors import SongboxError
 from songbox.review.likeness import Likeness
-from songbox.review.marks import NOISE, Change, Mark, Marks, as_sung
+from songbox.review.marks import NO_CLASS, NOISE, Change, Mark, Marks, as_sung, is_class
 from songbox.review.sound import Recording, loudest_sound, quietest_moment, recording_at
-from songbox.song import UNKNOWN
 
 MAX_LABEL_LENGTH = 100
 SHORTEST_S = 0.001
+MAX_JOINED_GAP_S = 0.1  # most gaps between whole syllables are shorter still
 _DECIMALS = 6
 
 
@@ -27,6 +28,8 @@ class Bird(NamedTuple):
 class Step(NamedTuple):
     summary: str
     changes: list[Change]
+    whole_class: bool = False
+    """Whether it was asked of a class, and not of chosen syllables."""
 
 
 class _Edit(msgspec.Struct, tag=str.lower, forbid_unknown_fields=True):
@@ -34,19 +37,27 @@ class _Edit(msgspec.Struct, tag=str.lower, forbid_unknown_fields=True):
 
 
 class Relabel(_Edit):
+    """Confirms the syllables instead, if all have this label already."""
+
     ids: list[int]
     label: str
 
     def plan(self, bird: Bird) -> Step:
-        chosen = [bird.marks[id] for id in set(self.ids)]
-        label = _checked(self.label)
-        changes = [
-            Change(mark, mark._replace(label=label, confidence=None))
-            for mark in chosen
-            if mark.label != label
-        ]
-        verb = "Marked" if label in (NOISE, UNKNOWN) else "Relabelled"
+        label = _meant(self.label, bird)
+        chosen = (bird.marks[id] for id in set(self.ids))
+        if not (changes := [_relabelled(mark, label) for mark in chosen if mark.label != label]):
+            return Confirm(self.ids).plan(bird)
+        verb = "Relabelled" if is_class(label) else "Marked"
         return Step(f"{verb} {_counted(changes)} as {_name(label)}", changes)
+
+
+class Confirm(_Edit):
+    ids: list[int]
+
+    def plan(self, bird: Bird) -> Step:
+        chosen = (bird.marks[id] for id in set(self.ids))
+        changes = [Change(mark, mark._replace(confirmed=True)) for mark in chosen if is_class(mark.label)]
+        return Step(f"Confirmed {_counted(changes)}", changes)
 
 
 class Accept(_Edit):
@@ -56,9 +67,7 @@ class Accept(_Edit):
 
     def plan(self, bird: Bird) -> Step:
         hints = bird.likeness.hints([bird.marks[id] for id in set(self.ids)])
-        changes = [
-            Change(mark, mark._replace(label=like, confidence=None)) for mark, like in hints.items() if like
-        ]
+        changes = [_relabelled(mark, like) for mark, like in hints.items() if like]
         return Step(f"Relabelled {_counted(changes)} as hinted", changes)
 
 
@@ -69,10 +78,14 @@ class Rename(_Edit):
     label: str
 
     def plan(self, bird: Bird) -> Step:
-        label = _checked(self.label)
-        wording = "Merged {} into {}" if label in bird.marks.by_label else "Renamed {} to {}"
-        changes = [Change(mark, mark._replace(label=label)) for mark in bird.marks.of_class(self.old)]
-        return Step(wording.format(_name(self.old), _name(label)), changes)
+        label = _meant(self.label, bird)
+        merging = label in bird.marks.by_label or not is_class(label)
+        wording = "Merged {} into {}" if merging else "Renamed {} to {}"
+        changes = [
+            Change(mark, mark._replace(label=label, confirmed=mark.confirmed and is_class(label)))
+            for mark in bird.marks.of_class(self.old)
+        ]
+        return Step(wording.format(_name(self.old), _name(label)), changes, whole_class=True)
 
 
 class Move(_Edit):
@@ -102,7 +115,7 @@ class Add(_Edit):
         onset_s, offset_s = _within(recording, self.onset_s), _within(recording, self.offset_s)
         if self.find:
             onset_s, offset_s = (_within(recording, t) for t in loudest_sound(recording, onset_s, offset_s))
-        mark = Mark(bird.marks.new_id(), self.recording, onset_s, offset_s, _checked(self.label), None)
+        mark = Mark(bird.marks.new_id(), self.recording, onset_s, offset_s, _meant(self.label, bird), None)
         return Step(f"Added a syllable at {onset_s:.3f} s", [Change(None, _long_enough(mark))])
 
 
@@ -115,8 +128,9 @@ class Split(_Edit):
         end_s, start_s = (
             _within(recording, t) for t in quietest_moment(recording, mark.onset_s, mark.offset_s)
         )
-        first = _long_enough(mark._replace(offset_s=end_s, confidence=None))
-        second = _long_enough(mark._replace(id=bird.marks.new_id(), onset_s=start_s, confidence=None))
+        piece = mark._replace(confidence=None, confirmed=False)
+        first = _long_enough(piece._replace(offset_s=end_s))
+        second = _long_enough(piece._replace(id=bird.marks.new_id(), onset_s=start_s))
         return Step(f"Split {mark.label} at {end_s:.3f} s", [Change(mark, first), Change(None, second)])
 
 
@@ -128,7 +142,15 @@ class Join(_Edit):
         if len(chosen) < 2 or chosen[0].recording != chosen[-1].recording:
             raise SongboxError("To join syllables, select neighbours in one song.")
         first, *rest = chosen
-        joined = Change(first, first._replace(offset_s=rest[-1].offset_s, confidence=None))
+        song = bird.marks.of_recording(first.recording)
+        spanned = [mark for mark in song[song.index(first) : song.index(rest[-1]) + 1] if mark.label != NOISE]
+        gap_s = max(later.onset_s - earlier.offset_s for earlier, later in pairwise(spanned))
+        if round(gap_s, _DECIMALS) > MAX_JOINED_GAP_S:
+            raise SongboxError(
+                f"These syllables are {gap_s * 1000:,.0f} ms apart, and parts of one syllable are "
+                f"at most {MAX_JOINED_GAP_S * 1000:g} ms apart."
+            )
+        joined = Change(first, first._replace(offset_s=rest[-1].offset_s, confidence=None, confirmed=False))
         return Step(f"Joined {len(chosen)} syllables", [joined, *(Change(mark, None) for mark in rest)])
 
 
@@ -140,7 +162,7 @@ class Redo(_Edit):
     pass
 
 
-Edit = Relabel | Accept | Rename | Move | Add | Split | Join | Undo | Redo
+Edit = Relabel | Confirm | Accept | Rename | Move | Add | Split | Join | Undo | Redo
 
 
 def _counted(changes: list[Change]) -> str:
@@ -151,12 +173,17 @@ def _name(label: str) -> str:
     return "noise" if label == NOISE else label
 
 
-def _checked(label: str) -> str:
+def _relabelled(mark: Mark, label: str) -> Change:
+    return Change(mark, mark._replace(label=label, confidence=None, confirmed=False))
+
+
+def _meant(label: str, bird: Bird) -> str:
+    """The words Noise and Unsure start no class, though a lab's files may have one of that name."""
     if label != label.strip() or not label.isprintable() or len(label) > MAX_LABEL_LENGTH:
         raise SongboxError(
             f"A label is up to {MAX_LABEL_LENGTH} printable characters, with no space around them."
         )
-    return label
+    return label if label in bird.marks.by_label else NO_CLASS.get(label.lower(), label)
 
 
 def _in_file(mark: Mark) -> Mark:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from songbox.review.marks import NOISE, Mark, Marks
-from songbox.song import SAMPLE_RATE, UNKNOWN, Audio
+from songbox.review.marks import NOISE, Mark, Marks, is_class
+from songbox.song import SAMPLE_RATE, Audio
 from songbox.web.sound import ROWS, spectrogram
 
 Floats = NDArray[np.float32]
@@ -90,10 +90,10 @@ class Likeness:
         }
 
     def hints(self, marks: Sequence[Mark]) -> dict[Mark, str | None]:
-        """`Verdicts.like`, for marks of any classes."""
-        hints: dict[Mark, str | None] = {}
+        """`Verdicts.like`, for marks of any classes. A confirmed label is not questioned."""
+        hints: dict[Mark, str | None] = dict.fromkeys(marks)
         for label in {mark.label for mark in marks}:
-            own = [mark for mark in marks if mark.label == label]
+            own = [mark for mark in marks if mark.label == label and not mark.confirmed]
             hints.update(zip(own, self.judge(label, own).like, strict=True))
         return hints
 
@@ -115,7 +115,7 @@ class Likeness:
                 oddness[block] *= to_own / (to_nearest + 1)
                 # Noise is nearer to some class too, but still far outside it.
                 fits = to_nearest < 2 * np.array([self.profile(rival).spread for rival in rivals])[nearest]
-                clear = fits & ((to_nearest < _CLEARLY * to_own) | (label in (NOISE, UNKNOWN)))
+                clear = fits & ((to_nearest < _CLEARLY * to_own) | (not is_class(label)))
                 like[block] = [rivals[n] if sure else None for n, sure in zip(nearest, clear, strict=True)]
         return Verdicts(oddness, like)
 
@@ -136,7 +136,7 @@ class Likeness:
         centres = {
             label: centre
             for label, members in self._marks.by_label.items()
-            if label not in (NOISE, UNKNOWN, but) and len(members) >= _FEWEST
+            if is_class(label) and label != but and len(members) >= _FEWEST
             if (centre := self.profile(label).centre) is not None
         }
         return list(centres), np.array(list(centres.values()), np.float32)

@@ -6,9 +6,12 @@ from itertools import count
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
+from songbox.song import UNKNOWN, Segment
 
 NOISE = ""
 """The label of a mark that is out of its file. It is remembered so that it can be brought back."""
+NO_CLASS = {"noise": NOISE, "unsure": UNKNOWN}
+"""The labels that name no class, by the page's words for them."""
 
 
 class Mark(NamedTuple):
@@ -21,6 +24,12 @@ class Mark(NamedTuple):
     label: str
     confidence: float | None
     """A model's. It is dropped when a person edits this very mark."""
+    confirmed: bool = False
+    """Whether a person has said that the label is right. Relabelling does not: it may be a slip."""
+
+    @property
+    def segment(self) -> Segment:
+        return Segment(self.onset_s, self.offset_s, self.label)
 
 
 class Change(NamedTuple):
@@ -32,6 +41,14 @@ class Change(NamedTuple):
         mark = self.after or self.before
         assert mark
         return mark
+
+    @property
+    def only_confirms(self) -> bool:
+        return bool(self.before and self.after and self.before.segment == self.after.segment)
+
+
+def is_class(label: str) -> bool:
+    return label not in (NOISE, UNKNOWN)
 
 
 def span(mark: Mark) -> tuple[float, float]:

@@ -9,9 +9,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import repeat
 from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
 
 from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
+from songbox.review import confirmations
+from songbox.review.confirmations import Confirmations
 
 ORIGINALS = ".songbox-originals"  # hidden, so that no command takes the copies for labels
 _WRITERS = 32
@@ -23,14 +28,36 @@ Stamp = tuple[int, int, int] | None
 class LabelFile:
     path: Path
     recordings: list[int] = field(default_factory=list)
-    stamp: Stamp = None
-    """Of the version that the marks stand for."""
+    stamps: dict[Path, Stamp] = field(default_factory=dict)
+    """Of the versions that the marks stand for: this file's, and that of its confirmations."""
+    confirmed: Confirmations | None = None
+    """None until they are read."""
     original: Path | None = None
     """Where the version that we read has been kept."""
 
+    def __post_init__(self) -> None:
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """Call this before reading the file again."""
+        self.stamps = {path: stamp_of(path) for path in (self.path, confirmations.path_for(self.path))}
+        self.confirmed = self.original = None
+
+    def read_confirmed(self) -> Confirmations:
+        if self.confirmed is None:
+            self.confirmed = confirmations.read(self.path)
+        return self.confirmed
+
     @property
     def changed_on_disk(self) -> bool:
-        return stamp_of(self.path) != self.stamp
+        return any(stamp_of(path) != stamp for path, stamp in self.stamps.items())
+
+
+class Update(NamedTuple):
+    labels: bytes | None
+    """The whole label file, if that changes."""
+    confirmed: Confirmations
+    """Of the recordings in which they change."""
 
 
 def stamp_of(path: Path) -> Stamp:
@@ -41,30 +68,42 @@ def stamp_of(path: Path) -> Stamp:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def commit(contents: Mapping[LabelFile, bytes]) -> None:
+def commit(updates: Mapping[LabelFile, Update]) -> None:
     """No file is replaced until all the new ones are on the disk, and their originals are kept."""
+    writes = []
+    for file, (labels, confirmed) in updates.items():
+        if confirmed:
+            data = msgspec.json.encode(file.read_confirmed() | confirmed)
+            writes.append((file, confirmations.path_for(file.path), data))
+        if labels is not None:
+            writes.append((file, file.path, labels))
     when = time.strftime("%Y-%m-%d_%H-%M-%S")
     with ExitStack() as replacements:
         # Through a link, which would otherwise become a file of its own.
-        partials = [replacements.enter_context(atomic_write(file.path.resolve())) for file in contents]
+        partials = [replacements.enter_context(atomic_write(path.resolve())) for _, path, _ in writes]
         # Side by side, since a disk makes many files safe in the time that it takes for one.
         with ThreadPoolExecutor(_WRITERS) as pool:
-            stamps = list(pool.map(_prepare, contents, contents.values(), partials, repeat(when)))
-        for file in contents:
+            stamps = list(pool.map(_prepare, repeat(when), partials, *zip(*writes, strict=True)))
+        for file in updates:
             if file.changed_on_disk:
                 raise SongboxError(f"{file.path}: another program has just changed it.")
-    for file, stamp in zip(contents, stamps, strict=True):
-        file.stamp = stamp
+    for (file, path, _), stamp in zip(writes, stamps, strict=True):
+        file.stamps[path] = stamp
+    for file, update in updates.items():
+        file.read_confirmed().update(update.confirmed)
 
 
-def _prepare(file: LabelFile, data: bytes, partial: Path, when: str) -> Stamp:
+def _prepare(when: str, partial: Path, file: LabelFile, path: Path, data: bytes) -> Stamp:
     try:
-        if not os.access(file.path, os.W_OK):  # replacing it would need only the folder's leave
-            raise SongboxError(f"{file.path}: is read-only.")
-        file.original = file.original or _keep_original(file.path, when)
+        if path != file.path:
+            path.parent.mkdir(exist_ok=True)
+        elif not os.access(path, os.W_OK):  # replacing it would need only the folder's leave
+            raise SongboxError(f"{path}: is read-only.")
+        else:
+            file.original = file.original or _keep_original(path, when)
         _write(partial, data, like=file.path)
     except OSError as error:
-        raise SongboxError(f"{file.path}: cannot be saved ({error.strerror}).") from error
+        raise SongboxError(f"{path}: cannot be saved ({error.strerror}).") from error
     return stamp_of(partial)
 
 

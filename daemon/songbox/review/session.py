@@ -13,11 +13,12 @@ from songbox.errors import SongboxError
 from songbox.recordings.audio import read_header
 from songbox.recordings.segments import read_with_confidences
 from songbox.review import finding, rendering, saving
+from songbox.review.confirmations import includes
 from songbox.review.edits import Bird, Edit, Redo, Step, Undo
 from songbox.review.hearing import Hearing
 from songbox.review.likeness import Likeness
 from songbox.review.marks import Change, Mark, Marks
-from songbox.review.saving import LabelFile
+from songbox.review.saving import LabelFile, Update
 from songbox.review.sound import Recording, fitting_contrast
 
 log = logging.getLogger(__name__)
@@ -31,11 +32,12 @@ class _Past(NamedTuple):
     """A step, and how to get back from it. Whole files, so that undoing restores every byte."""
 
     step: Step
-    packed: dict[LabelFile, bytes]
+    packed: dict[LabelFile, bytes | None]
+    """None where only confirmations changed."""
 
     @property
     def size(self) -> int:
-        return _CHANGE_BYTES * len(self.step.changes) + sum(map(len, self.packed.values()))
+        return _CHANGE_BYTES * len(self.step.changes) + sum(map(len, filter(None, self.packed.values())))
 
 
 class Session:
@@ -96,14 +98,12 @@ class Session:
         self._second_files = finding.second_files(folder, found)
         root = audio or folder
         for source in found:
-            file = self._files.get(source.labels) or LabelFile(
-                source.labels, stamp=saving.stamp_of(source.labels)
-            )
+            file = self._files.get(source.labels) or LabelFile(source.labels)
             name = source.audio.name if source.audio == root else os.path.relpath(source.audio, root)
             try:
                 recording = Recording(source, name, read_header(source.audio).duration_s)
                 recording.audio(0, 0)  # it may lack the channel
-                self._read(len(self.recordings), recording)
+                self._read(len(self.recordings), recording, file)
             except SongboxError as error:
                 self.report(error)
                 continue
@@ -115,19 +115,20 @@ class Session:
         if not self.recordings:
             raise SongboxError(f"{folder}: has no labels that can be reviewed; see above")
 
-    def _read(self, index: int, recording: Recording) -> None:
+    def _read(self, index: int, recording: Recording, file: LabelFile) -> None:
+        confirmed = file.read_confirmed().get(recording.source.entry or "", [])
         self.marks.apply(
-            Change(None, Mark(self.marks.new_id(), index, *segment, confidence))
+            Change(None, Mark(self.marks.new_id(), index, *segment, confidence, includes(confirmed, segment)))
             for segment, confidence in read_with_confidences(recording.source)
         )
 
     def _reload(self, file: LabelFile) -> None:
-        file.stamp, file.original = saving.stamp_of(file.path), None
+        file.start_afresh()
         for index in file.recordings:
             self.marks.apply([Change(mark, None) for mark in self.marks.of_recording(index)])
             self.problems.pop(self._unreadable.pop(index, ""), None)
             try:
-                self._read(index, self.recordings[index])
+                self._read(index, self.recordings[index], file)
             except SongboxError as error:
                 self.report(error)
                 self._unreadable[index] = str(error)
@@ -143,14 +144,12 @@ class Session:
         changes = [change for change in step.changes if change.before != change.after]
         if not changes:
             return Step("Nothing to change", [])
-        by_file: defaultdict[LabelFile, list[Change]] = defaultdict(list)
-        for change in changes:
-            by_file[self._files[self.recordings[change.mark.recording].source.labels]].append(change)
+        by_file = self._by_file(changes)
         self._require_unchanged(list(by_file))
         for index in {change.mark.recording for change in changes}:
             self._require_editable(index)
         contents = {file: rendering.render(self.recordings, self.marks, own) for file, own in by_file.items()}
-        self.done.append(self._save(Step(step.summary, changes), contents))
+        self.done.append(self._save(step._replace(changes=changes), contents))
         self.undone.clear()
         excess = sum(past.size for past in self.done) - _HISTORY_BYTES
         while excess > 0 and len(self.done) > 1:
@@ -160,12 +159,20 @@ class Session:
     def _travel(self, word: str, source: list[_Past], target: list[_Past]) -> Step:
         if not source:
             return Step("No more steps", [])
-        (summary, changes), packed = source[-1]
+        step, packed = source[-1]
         self._require_unchanged(list(packed))
-        back = Step(summary, [Change(after, before) for before, after in changes])
-        target.append(self._save(back, {file: zlib.decompress(data) for file, data in packed.items()}))
+        back = step._replace(changes=[Change(after, before) for before, after in step.changes])
+        target.append(
+            self._save(back, {file: data and zlib.decompress(data) for file, data in packed.items()})
+        )
         source.pop()
-        return back._replace(summary=f"{word}: {summary}")
+        return back._replace(summary=f"{word}: {step.summary}")
+
+    def _by_file(self, changes: list[Change]) -> dict[LabelFile, list[Change]]:
+        by_file: defaultdict[LabelFile, list[Change]] = defaultdict(list)
+        for change in changes:
+            by_file[self._files[self.recordings[change.mark.recording].source.labels]].append(change)
+        return by_file
 
     def _require_unchanged(self, files: list[LabelFile]) -> None:
         if changed := [file for file in files if file.changed_on_disk]:
@@ -184,11 +191,19 @@ class Session:
                 f"them once they differ. Move {second.name} out of the folder."
             )
 
-    def _save(self, step: Step, contents: dict[LabelFile, bytes]) -> _Past:
-        past = _Past(step, {file: zlib.compress(file.path.read_bytes(), 1) for file in contents})
-        saving.commit(contents)
+    def _save(self, step: Step, contents: dict[LabelFile, bytes | None]) -> _Past:
+        packed = {
+            file: None if data is None else zlib.compress(file.path.read_bytes(), 1)
+            for file, data in contents.items()
+        }
+        saving.commit(
+            {
+                file: Update(contents[file], rendering.confirmed(self.recordings, self.marks, own))
+                for file, own in self._by_file(step.changes).items()
+            }
+        )
         self.originals.update(file.original for file in contents if file.original)
         self.marks.apply(step.changes)
         self.hearing.follow(step.changes)
         self.revision += 1
-        return past
+        return _Past(step, packed)

@@ -14,11 +14,26 @@ export const isSyllable = (label) => label !== NOISE && label !== UNKNOWN;
 
 export const classOf = (label) => store.state.classes.find((own) => own.label === label);
 
-/** By name, with `?` and the noise last. */
-export function classes() {
-  const rank = ({ label }) => [UNKNOWN, NOISE].indexOf(label);
-  return store.state.classes.toSorted((a, b) => rank(a) - rank(b) || byName(a.label, b.label));
+/** The label that a typed word stands for: Noise and Unsure start no class. */
+export function labelMeant(word) {
+  const words = new Map(Object.entries(store.state.no_class));
+  return classOf(word) ? word : (words.get(word.toLowerCase()) ?? word);
 }
+
+const byRank = (a, b) => [UNKNOWN, NOISE].indexOf(a) - [UNKNOWN, NOISE].indexOf(b) || byName(a, b);
+
+/** The next class in the list, or the previous, even from one that has just been emptied. */
+export function classBeside(label, by) {
+  const labels = classes().map((own) => own.label);
+  if (by < 0) labels.reverse();
+  const place = labels.indexOf(label);
+  const next =
+    place < 0 ? labels.find((own) => label !== null && by * byRank(own, label) > 0) : labels[place + 1];
+  return next ?? labels[0] ?? null;
+}
+
+/** By name, with `?` and the noise last. */
+export const classes = () => store.state.classes.toSorted((a, b) => byRank(a.label, b.label));
 
 /** A small picture of the syllable alone. */
 export function thumbnail(syllable) {
@@ -43,10 +58,22 @@ function row({ label, count, examples, twin }, open) {
   return element("div", properties, about, ...examples.map(thumbnail));
 }
 
-function note({ label, twin }) {
+function heading() {
+  if (store.label === null) return ["Most doubtful of all classes"];
+  const noun = isSyllable(store.label) ? "syllable" : "sound";
+  return [chip(store.label, className(store.label)), ` ${counted(classOf(store.label)?.count ?? 0, noun)}`];
+}
+
+function note() {
+  const own = classOf(store.label);
+  if (!store.state.classes.length) return ["No syllables yet: drag across one below."];
   if (store.state.measured < 1) return [`Comparing sounds… ${Math.floor(store.state.measured * 100)}%`];
-  if (!isSyllable(label)) return [NOTES[label]];
-  return twin === null ? [] : [element("span", { className: "warn" }, "Sounds much like "), chip(twin)];
+  if (store.label === null) return ["Confirm or relabel each, until they all look right."];
+  if (!own) return ["None left. PageDown opens the next class."];
+  if (!isSyllable(own.label)) return [NOTES[own.label]];
+  return own.twin === null
+    ? []
+    : [element("span", { className: "warn" }, "Sounds much like "), chip(own.twin)];
 }
 
 /** `open` is called with the label of a class that was clicked. */
@@ -54,11 +81,9 @@ export function showClasses(open) {
   let shown = null;
   let shownLabel = null;
   onPaint(() => {
-    const own = classOf(store.label);
-    const noun = isSyllable(store.label) ? "syllable" : "sound";
-    const heading = own ? [chip(own.label, className(own.label)), ` ${counted(own.count, noun)}`] : [];
-    byId("class-name").replaceChildren(...heading);
-    byId("class-note").replaceChildren(...(own ? note(own) : ["No syllables yet: drag across one below."]));
+    byId("class-name").replaceChildren(...heading());
+    byId("class-note").replaceChildren(...note());
+    byId("doubtful").ariaCurrent = byId("order").hidden = store.label === null;
 
     const wanted = JSON.stringify([store.state.classes, store.label, byId("brightness").value]);
     if (wanted === shown) return;

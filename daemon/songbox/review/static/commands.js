@@ -1,71 +1,79 @@
-// Every command, once: its keys, its button and its line in the help. Letters and digits are left for labels.
+// Every command, once: its keys, its button and its line in the help. keyboard.js says when a key runs one.
 
 import { UNKNOWN } from "/web/labels.js";
-import { byId, counted, element } from "/web/page.js";
-import { classes, classOf, isSyllable } from "./classes.js";
+import { byId, counted } from "/web/page.js";
+import { classOf, isSyllable, labelMeant } from "./classes.js";
 import * as edits from "./edits.js";
 import * as moves from "./moves.js";
 import { askLabel } from "./prompt.js";
-import { song } from "./song.js";
-import { className, enqueue, isBusy, NOISE, onPaint, say, select, store } from "./store.js";
+import { className, NOISE, resume, say, select, store } from "./store.js";
 
 const NUDGE_S = 0.002;
-const WORD_GAP_MS = 500;
-const MAX_WORD_START = 4; // a longer run of classes' letters is a song being typed
-const SHOWN = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Delete: "Del", Escape: "Esc" };
+const EFFECTS = {
+  [NOISE]: "Marks as noise, which training learns as not song.",
+  [UNKNOWN]: "Marks as unsure, which training ignores.",
+};
+
+/** Every label since the page opened. Its key stays a label's, even once its class is empty. */
+export const labelsSeen = new Set();
 
 const hasSelection = () => store.selection.size > 0;
 const hasClass = () => Boolean(classOf(store.label));
-const queued = (step) => (event) => enqueue(() => step(event));
+const ask = (prepare) => () => askLabel(prepare, (label) => labelsSeen.add(label));
 
-function askRelabel(text, count = store.selection.size) {
-  askLabel({
-    title: `Relabel ${counted(count, "syllable")} as`,
-    text,
-    explain: (label) => (classOf(label) ? `Moves to the class ${label}.` : `Starts a new class, ${label}.`),
-    accept: (label) => enqueue(() => edits.relabel(label)),
-  });
-}
+/** If an edit fails, the keys typed after it were meant for other syllables. */
+const pausingOnFailure = (edit) => async (argument) => {
+  resume();
+  try {
+    await edit(argument);
+  } catch (error) {
+    store.paused = true;
+    throw error;
+  }
+};
 
-function askRename(merging) {
+const explaining = (ofClass) => (word) => {
+  const label = labelMeant(word);
+  return isSyllable(label) ? ofClass(label) : EFFECTS[label];
+};
+
+const relabelQuestion = () => ({
+  title: hasSelection()
+    ? `Relabel ${counted(store.selection.size, "syllable")} as`
+    : "No syllable is selected",
+  explain: explaining(
+    (label) => `${classOf(label) ? "Moves to the class" : "Starts a new class,"} ${label}.`,
+  ),
+  accept: pausingOnFailure(edits.relabel),
+});
+
+function renameQuestion(merging) {
+  if (!hasClass())
+    return { title: "No class is open", explain: () => "", accept: () => say("Open a class first.") };
   const old = store.label;
   const name = className(old);
-  askLabel({
+  return {
     title: merging ? `Merge ${name} into` : `Rename ${name} to`,
     text: merging ? (classOf(old).twin ?? "") : old,
-    replace: true,
     except: old,
-    explain: (label) => {
+    explain: explaining((label) => {
       if (label === old) return "Type the new name.";
       return classOf(label) ? `Merges ${name} into the class ${label}.` : `Renames ${name} to ${label}.`;
-    },
-    accept: (label) => enqueue(() => edits.rename(old, label)),
+    }),
+    accept: pausingOnFailure((label) => edits.rename(old, label)),
+  };
+}
+
+const editing = (edit) => ({ isEdit: true, run: pausingOnFailure(edit) });
+const onSelection = (edit) => ({ able: hasSelection, ...editing(edit) });
+
+/** What a character does when it is no command's key. */
+export const labelCommand = (key) =>
+  editing(() => {
+    if (!classOf(key))
+      throw new Error(`There is no class ${key}. To type a new or a longer label, press Enter.`);
+    return edits.relabel(key);
   });
-}
-
-// The classes' letters that were just typed in one go. They may yet prove to be the start of a new label.
-let word = null;
-
-/** Takes back what the word's letters did, and asks for it as one label. */
-function askWord({ text, count, back }, rest) {
-  enqueue(async () => (await back)());
-  askRelabel(text + rest, count);
-}
-
-/** A class's own key relabels at once, unless it could be the start of a longer label. */
-function typeLabel({ timeStamp }, key, begun) {
-  const longer = classes().some(({ label }) => isSyllable(label) && label !== key && label.startsWith(key));
-  if (classOf(key) && !longer) {
-    const start = begun ?? {
-      text: "",
-      count: store.selection.size,
-      back: new Promise((resolve) => enqueue(() => resolve(edits.bookmark()))),
-    };
-    word = { ...start, text: start.text + key, timeStamp };
-    enqueue(() => edits.relabel(key));
-  } else if (begun?.count && (store.pane === "gallery" || !longer) && begun.text.length <= MAX_WORD_START) askWord(begun, key);
-  else if (hasSelection()) askRelabel(key);
-}
 
 const sideways = ({ key, shiftKey }) =>
   moves.step({ ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[key], shiftKey);
@@ -74,151 +82,81 @@ const nudge =
   ({ key }) =>
     edits.nudge(edge, "[{".includes(key) ? -NUDGE_S : NUDGE_S);
 
-// `held` commands repeat while their key is down. `able` only greys the button.
-const COMMANDS = {
+// `run` waits for the commands before it, while `open` shows a dialog at once. `repeats` commands go on
+// while their key is down, and take both halves of a double click. `able` only greys the button.
+export const COMMANDS = {
   along: {
     keys: ["ArrowLeft", "ArrowRight"],
     help: "Previous or next syllable; Shift selects",
-    held: true,
-    run: queued(sideways),
+    repeats: true,
+    run: sideways,
   },
   across: {
     keys: ["ArrowUp", "ArrowDown"],
     help: "Gallery: row by row. Song: zoom",
-    held: true,
-    run: queued(({ key, shiftKey }) => moves.stepDown(key === "ArrowUp" ? -1 : 1, shiftKey)),
+    repeats: true,
+    run: ({ key, shiftKey }) => moves.stepDown(key === "ArrowUp" ? -1 : 1, shiftKey),
   },
-  ends: { keys: ["Home", "End"], help: "First or last syllable", run: queued(sideways) },
+  ends: { keys: ["Home", "End"], help: "First or last syllable", run: sideways },
   pages: {
     keys: ["PageUp", "PageDown"],
     help: "Previous or next class, or recording",
-    run: queued(({ key }) => {
-      const by = key === "PageUp" ? -1 : 1;
-      return store.pane === "gallery" ? moves.stepClass(by) : moves.openRecording(song.recording + by);
-    }),
+    run: ({ key }) =>
+      (store.pane === "gallery" ? moves.stepClass : moves.stepRecording)(key === "PageUp" ? -1 : 1),
   },
-  pane: { keys: ["Tab"], help: "Between the gallery and the song", run: queued(moves.switchPane) },
-  all: { keys: ["Ctrl+A"], help: "Select the whole class, or song", run: queued(moves.selectAll) },
-  none: { keys: ["Escape"], help: "Select nothing", run: queued(() => select(null)) },
-  play: { keys: ["Space"], help: "Play the selection, or stop", run: queued(moves.playSelection) },
-  playView: { keys: ["Shift+Space"], help: "Play the song in sight", run: queued(moves.playView) },
+  doubtful: { keys: ["F4"], help: "The most doubtful of all classes", run: () => moves.openClass(null) },
+  pane: { keys: ["Tab"], help: "Between the gallery and the song", run: moves.switchPane },
+  all: { keys: ["Ctrl+A"], help: "Select the whole class, or song", run: moves.selectAll },
+  none: {
+    keys: ["Escape"],
+    help: "End a pause, or select nothing",
+    run: () => (store.paused ? resume() : select(null)),
+  },
+  back: {
+    keys: ["Backspace"],
+    help: "Back to what you just labelled",
+    run: () => (store.paused ? resume() : moves.stepBack()),
+  },
+  play: { keys: ["Space"], help: "Play the selection, or stop", run: moves.playSelection },
+  playView: { keys: ["Shift+Space"], help: "Play the song in sight", run: moves.playView },
   label: {
     keys: ["Enter"],
-    help: "Relabel, with a new label too",
+    help: "Type a new or a longer label",
     able: hasSelection,
-    run: () => hasSelection() && askRelabel(""),
+    open: ask(relabelQuestion),
   },
-  accept: {
-    keys: ["*"],
-    help: "Relabel each as its “like” hint says",
-    able: hasSelection,
-    run: queued(edits.accept),
-  },
+  confirm: { keys: ["."], help: "Confirm that the label is right", ...onSelection(edits.confirm) },
+  accept: { keys: ["*"], help: "Relabel each as its “like” hint says", ...onSelection(edits.accept) },
   noise: {
-    keys: ["Delete", "Backspace"],
+    keys: ["Delete"],
     help: "Delete as noise: learnt as not song",
-    able: hasSelection,
-    run: queued(() => edits.relabel(NOISE)),
+    ...onSelection(() => edits.relabel(NOISE)),
   },
-  unknown: {
-    keys: ["?"],
-    help: "Unsure: training ignores it",
-    able: hasSelection,
-    run: queued(() => edits.relabel(UNKNOWN)),
-  },
-  rename: {
-    keys: ["F2"],
-    help: "Rename the class",
-    able: hasClass,
-    run: () => hasClass() && askRename(false),
-  },
+  unknown: { keys: ["?"], help: "Unsure: training ignores it", ...onSelection(() => edits.relabel(UNKNOWN)) },
+  rename: { keys: ["F2"], help: "Rename the class", able: hasClass, open: ask(() => renameQuestion(false)) },
   merge: {
     keys: ["="],
     help: "Merge the class into another",
     able: hasClass,
-    run: () => hasClass() && askRename(true),
+    open: ask(() => renameQuestion(true)),
   },
-  add: { keys: ["+"], help: "Add the loudest sound of the next gap", run: queued(edits.addNext) },
-  split: { keys: ["/"], help: "Split at the quietest moment", able: hasSelection, run: queued(edits.split) },
-  join: {
-    keys: ["&"],
-    help: "Join the selection, or with the next",
-    able: hasSelection,
-    run: queued(edits.join),
-  },
-  onset: { keys: ["[", "]"], help: "Move the onset by 2 ms", held: true, run: queued(nudge("onset_s")) },
-  offset: { keys: ["{", "}"], help: "Move the offset by 2 ms", held: true, run: queued(nudge("offset_s")) },
-  undo: {
-    keys: ["Ctrl+Z"],
-    help: "Undo",
-    able: () => store.state.can_undo,
-    run: queued(() => edits.travel("undo")),
-  },
+  add: { keys: ["+"], help: "Add the loudest sound of the next gap", ...editing(edits.addNext) },
+  split: { keys: ["/"], help: "Split at the quietest moment", ...onSelection(edits.split) },
+  join: { keys: ["&"], help: "Join the selection, or with the next", ...onSelection(edits.join) },
+  onset: { keys: ["[", "]"], help: "Move the onset by 2 ms", repeats: true, ...editing(nudge("onset_s")) },
+  offset: { keys: ["{", "}"], help: "Move the offset by 2 ms", repeats: true, ...editing(nudge("offset_s")) },
+  undo: { keys: ["Ctrl+Z"], help: "Undo", able: () => store.state.can_undo, run: () => edits.travel("undo") },
   redo: {
     keys: ["Ctrl+Y", "Ctrl+Shift+Z"],
     help: "Redo",
     able: () => store.state.can_redo,
-    run: queued(() => edits.travel("redo")),
+    run: () => edits.travel("redo"),
   },
-  help: { keys: ["F1"], help: "This help", run: () => byId("help").showModal() },
-  save: { keys: ["Ctrl+S"], run: queued(() => say("Every edit is saved as you make it.", "good")) },
-  problems: { run: () => byId("left-out").showModal() },
-  previousRecording: {
-    help: "Previous recording",
-    run: queued(() => moves.openRecording(song.recording - 1)),
-  },
-  nextRecording: { help: "Next recording", run: queued(() => moves.openRecording(song.recording + 1)) },
-  zoomIn: { help: "Zoom in", run: queued(() => moves.zoom(1.5)) },
-  zoomOut: { help: "Zoom out", run: queued(() => moves.zoom(1 / 1.5)) },
+  help: { keys: ["F1"], help: "This help", open: () => byId("help").showModal() },
+  save: { keys: ["Ctrl+S"], run: () => say("Every edit is saved as you make it.", "good") },
+  problems: { open: () => byId("left-out").showModal() },
+  previousRecording: { help: "Previous recording", repeats: true, run: () => moves.stepRecording(-1) },
+  nextRecording: { help: "Next recording", repeats: true, run: () => moves.stepRecording(1) },
+  zoomIn: { help: "Zoom in", repeats: true, run: () => moves.zoom(1.5) },
+  zoomOut: { help: "Zoom out", repeats: true, run: () => moves.zoom(1 / 1.5) },
 };
-
-function keyName(event) {
-  const shift = event.shiftKey ? "Shift+" : "";
-  if (event.key === " ") return `${shift}Space`;
-  // Many keyboards need AltGr for a bracket, which Windows reports as Ctrl with Alt.
-  if (event.getModifierState("AltGraph")) return event.key;
-  if (event.ctrlKey || event.metaKey) return `Ctrl+${shift}${event.key.toUpperCase()}`;
-  if (event.altKey && /^\w+$/.test(event.key)) return `Alt+${event.key}`;
-  return event.key === "Tab" ? `${shift}Tab` : event.key;
-}
-
-function onKey(event) {
-  if (document.querySelector("dialog[open]")) return;
-  // Shift+Tab leads to the controls, which then have the keyboard until Esc.
-  if (event.target.matches(":is(button, input, select):not(dialog *)")) {
-    if (event.key === "Escape") event.target.blur();
-    return;
-  }
-  const name = keyName(event);
-  const command = Object.values(COMMANDS).find(({ keys }) => keys?.includes(name));
-  if (!command && [...name].length > 1) return;
-  event.preventDefault();
-  if (event.repeat && (!command?.held || isBusy())) return;
-  const begun = word && event.timeStamp - word.timeStamp < WORD_GAP_MS ? word : null;
-  word = null;
-  // In the song, `ab` and Enter is more likely two syllables and a question about the third.
-  const wholeWord = name === "Enter" && store.pane === "gallery" && begun?.count && begun.text.length > 1;
-  if (wholeWord) askWord(begun, "");
-  else if (command) command.run(event);
-  else typeLabel(event, name, begun);
-}
-
-const keyCap = (key) => element("kbd", {}, SHOWN[key] ?? key);
-
-export function listenForCommands() {
-  document.addEventListener("keydown", onKey);
-  document.addEventListener("pointerdown", () => (word = null));
-  for (const button of document.querySelectorAll("[data-command]")) {
-    const { keys, help, run, able } = COMMANDS[button.dataset.command];
-    button.addEventListener("click", (event) => {
-      button.blur();
-      run(event);
-    });
-    button.title = [help, keys && `(${keys[0]})`].filter(Boolean).join(" ");
-    if (keys && !button.classList.contains("plain")) button.append(keyCap(keys[0]));
-    if (able) onPaint(() => (button.disabled = !able()));
-  }
-  for (const { keys, help } of Object.values(COMMANDS)) {
-    if (keys && help) byId("keys").append(element("dt", {}, ...keys.map(keyCap)), element("dd", {}, help));
-  }
-}

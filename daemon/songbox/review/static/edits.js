@@ -2,17 +2,17 @@
 
 import { UNKNOWN } from "/web/labels.js";
 import { clamp, get, post } from "/web/page.js";
-import { classes, classOf } from "./classes.js";
+import { labelMeant } from "./classes.js";
 import * as gallery from "./gallery.js";
-import { catchUp, follow, openClass, pickInGallery, pickInSong } from "./moves.js";
-import { durationS, song, spanS } from "./song.js";
-import { NOISE, say, select, store } from "./store.js";
+import { catchUp, fetchSyllable, follow, openClass, pick, pickInSong, showClass } from "./moves.js";
+import * as view from "./song.js";
+import { NOISE, say, store } from "./store.js";
+
+const { durationS, song, spanS } = view;
 
 export const SHORTEST_S = 0.002;
 
-let saves = 0;
-
-/** Gives the syllables that the edit left, in time order; a long list is cut short. */
+/** Gives the `ids` of the chosen syllables that the edit left, and the `first` syllable that it changed. */
 async function send(edit) {
   const { run, revision } = store.state;
   const done = await post("/api/edit", { run, revision, edit }).catch(async (error) => {
@@ -20,48 +20,55 @@ async function send(edit) {
     throw error;
   });
   say(`${done.summary}${done.saved ? " Saved." : ""}`, "good");
-  if (done.saved) saves++;
   await catchUp(done.state);
-  return done.syllables;
+  return done;
 }
 
-function selected() {
-  if (!store.selection.size) throw new Error("Select a syllable first.");
-  return [...store.selection];
+/** The ids that an edit may act on. A selection that was scrolled out of sight is first shown. */
+async function selected() {
+  const ids = [...store.selection];
+  if (!ids.length) throw new Error("Select a syllable first.");
+  if ((store.pane === "gallery" ? gallery : view).visible().some((id) => store.selection.has(id))) return ids;
+  await pick(ids);
+  throw new Error("Not done, because the selection was out of sight. Here it is.");
 }
 
-function current() {
-  selected();
-  return store.current;
-}
-
-/** Opens another class if an edit has emptied this one. */
-async function leaveIfEmpty(label) {
-  if (classOf(store.label)) return;
-  const { pane, current: before } = store;
-  await openClass(classOf(label) && label !== NOISE ? label : (classes()[0]?.label ?? null));
-  store.pane = pane;
-  if (pane === "song") await pickInSong(before);
+/** The only selected syllable, with its song on show. */
+async function selectedOne() {
+  const ids = await selected();
+  if (ids.length > 1) throw new Error("Select one syllable for this.");
+  const syllable = await fetchSyllable(ids[0]);
+  if (!syllable) throw new Error("That syllable is no longer there.");
+  await view.reveal(syllable, false);
+  return syllable;
 }
 
 export const relabel = (label) => sendLabels({ type: "relabel", label });
+export const confirm = () => sendLabels({ type: "confirm" });
 export const accept = () => sendLabels({ type: "accept" });
 
-/** Relabels the selection and goes on to the next syllable, so that a run of them can be typed. */
-async function sendLabels(edit) {
-  const ids = selected();
-  const place = gallery.ids.findIndex((id) => store.selection.has(id));
-  const lastS = song.syllables.findLast(({ id }) => store.selection.has(id))?.onset_s;
-  await send({ ...edit, ids });
-  const stayed = store.selection.has(gallery.ids[place]);
-  if (store.pane === "gallery") await pickInGallery(await gallery.reveal(place + stayed));
-  else await pickInSong(song.syllables.find(({ onset_s }) => onset_s > lastS) ?? null);
-  await leaveIfEmpty(edit.label);
+function idAfterSelection() {
+  const isSelected = (id) => store.selection.has(id);
+  if (store.pane === "gallery") return gallery.ids[gallery.ids.findLastIndex(isSelected) + 1];
+  const picked = [...song.syllables, ...song.noise].filter(({ id }) => isSelected(id));
+  const lastS = picked.reduce((latestS, { onset_s }) => Math.max(latestS, onset_s), 0);
+  return song.syllables.find(({ onset_s }) => onset_s > lastS)?.id;
 }
 
-export async function rename(old, label) {
+/** Labels the selection and selects the next syllable, so that a run can be typed. The run stops at the end. */
+async function sendLabels(edit) {
+  const ids = await selected();
+  const [next, { labelled }] = [idAfterSelection(), store];
+  await send({ ...edit, ids });
+  await gallery.dismiss(ids);
+  await pick(next === undefined ? [] : [next]);
+  store.labelled = [...labelled, ids];
+}
+
+export async function rename(old, word) {
+  const label = labelMeant(word);
   await send({ type: "rename", old, label });
-  await openClass(label);
+  await (label === NOISE ? pick([]) : openClass(label));
 }
 
 /** How far a stretch can grow before it meets a neighbour or the recording's end. */
@@ -76,61 +83,51 @@ export function room({ id, onset_s, offset_s }) {
 
 /** Sends an edit of boundaries, and picks the syllable that it leaves. */
 async function reshape(edit) {
-  const [first] = await send(edit);
-  select(first ?? store.current);
-  await leaveIfEmpty(first?.label);
+  const { first } = await send(edit);
+  await pick([first?.id ?? edit.id]);
 }
 
 export const move = ({ id }, edge, time_s) => reshape({ type: "move", id, edge, time_s });
 
-export function nudge(edge, byS) {
-  const syllable = current();
-  return move(syllable, edge, clamp(syllable[edge] + byS, ...room(syllable)));
+export async function nudge(edge, byS) {
+  const syllable = await selectedOne();
+  await move(syllable, edge, clamp(syllable[edge] + byS, ...room(syllable)));
 }
 
-export async function add(onset_s, offset_s, find = false) {
-  await reshape({ type: "add", recording: song.recording, onset_s, offset_s, label: UNKNOWN, find });
-  store.pane = "song";
+export async function add(recording, onset_s, offset_s, find = false) {
+  const { first } = await send({ type: "add", recording, onset_s, offset_s, label: UNKNOWN, find });
+  await pickInSong(first);
   say("Added a syllable. Saved. Now press its class’s letter, or Enter.", "good");
 }
 
 /** Adds the loudest sound in the gap after the selected syllable, or else in the first gap in sight. */
-export function addNext() {
-  const inSight = store.current?.offset_s > song.startS && store.current.offset_s < song.startS + spanS();
-  const fromS = inSight ? store.current.offset_s : song.startS;
+export async function addNext() {
+  const fromS = store.selection.size ? (await selectedOne()).offset_s : song.startS;
   const [lowS, highS] = room({ onset_s: fromS, offset_s: fromS });
-  return add(Math.max(lowS, fromS), Math.min(highS, song.startS + spanS()), true);
+  await add(song.recording, Math.max(lowS, fromS), Math.min(highS, song.startS + spanS()), true);
 }
 
-export const split = () => reshape({ type: "split", id: current().id });
+export const split = async () => reshape({ type: "split", id: (await selectedOne()).id });
 
 /** Joins the selected syllables, or the one selected and the next. */
-export function join() {
-  const ids = selected();
-  const next = song.syllables.find(({ onset_s }) => onset_s > store.current.onset_s);
-  return reshape({ type: "join", ids: ids.length === 1 && next ? [...ids, next.id] : ids });
+export async function join() {
+  const ids = await selected();
+  if (ids.length === 1) {
+    const own = await selectedOne();
+    const next = song.syllables.find(({ onset_s }) => onset_s > own.onset_s);
+    if (next) ids.push(next.id);
+  }
+  const { first } = await send({ type: "join", ids });
+  await gallery.dismiss(ids.filter((id) => id !== first.id));
+  await pick([first.id]);
 }
 
-/** Gives a step that undoes the edits made from now on, and selects what is selected now. */
-export function bookmark() {
-  const [savedBefore, { selection, current }] = [saves, store];
-  const ids = [...selection];
-  return async () => {
-    for (let left = saves - savedBefore; left > 0; left--) await travel("undo");
-    if (store.pane === "gallery") await pickInGallery(current);
-    else await pickInSong(current);
-    store.selection = new Set(ids);
-    say("");
-  };
-}
-
-/** Undoes or redoes, and shows where. */
+/** Undoes or redoes, and selects the syllables that this changed, unless it was a whole class. */
 export async function travel(type) {
-  const [first] = await send({ type });
-  if (first && store.pane === "song") await pickInSong(first);
-  else if (first) {
-    if (first.label !== store.label && first.label !== NOISE) await openClass(first.label);
-    await pickInGallery(await gallery.reveal(gallery.ids.indexOf(first.id)));
-  } else select(null);
-  await leaveIfEmpty(first?.label);
+  const { saved, first, ids } = await send({ type });
+  if (!saved) return;
+  await gallery.dismiss();
+  const elsewhere = store.pane === "gallery" && first && !gallery.ids.includes(first.id);
+  if (elsewhere && first.label !== NOISE) await showClass(first.label);
+  await pick(ids);
 }

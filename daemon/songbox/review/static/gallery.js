@@ -1,8 +1,8 @@
-// One class as a grid of spectrograms. Only the tiles in sight exist.
+// One class, or the most doubtful of all classes, as a grid of spectrograms. Only the tiles in sight exist.
 
 import { chip } from "/web/labels.js";
 import { byId, clamp, element, get } from "/web/page.js";
-import { complain, onPaint, portrait, store } from "./store.js";
+import { className, complain, onPaint, portrait, store } from "./store.js";
 
 const PIXELS_PER_S = 800;
 const TILE_HEIGHT = 124;
@@ -15,22 +15,55 @@ let windowS = 0.1;
 let ranks = new Map(); // each id's place when the class was opened
 let syllables = new Map(); // those fetched so far, by id
 let tiles = new Map();
+let doubted = new Map(); // the labels of the most doubtful when they were chosen, by id
+const recalled = new Set();
 let pick = () => {};
 
 export let ids = [];
 
-/** Fetches the open class. Unless `afresh`, tiles keep their order, so that an edit does not shuffle them. */
-export async function load(afresh) {
-  const found = await get("/api/class", { label: store.label ?? "", order: byId("order").value });
-  syllables = new Map();
+const lookUp = (wanted) => (wanted.length ? get("/api/syllables", { ids: wanted.join(",") }) : []);
+
+/** The most doubtful are chosen once. Each then stays until it is confirmed or relabelled. */
+async function fetchMembers(afresh) {
+  if (store.label !== null) return get("/api/class", { label: store.label, order: byId("order").value });
   if (afresh) {
+    const found = await get("/api/doubtful");
+    doubted = new Map((await lookUp(found.ids)).map(({ id, label }) => [id, label]));
+    return found;
+  }
+  const left = (await lookUp([...doubted.keys()])).filter(
+    (own) => !own.confirmed && own.label === doubted.get(own.id),
+  );
+  return { ids: left.map(({ id }) => id) };
+}
+
+/** Fetches what is open. Unless `afresh`, tiles keep their order, so that an edit does not shuffle them. */
+export async function load(afresh) {
+  const found = await fetchMembers(afresh);
+  syllables = new Map();
+  // A newcomer goes first, except in the order sung, which no edit shuffles.
+  const isSung = store.label !== null && byId("order").value === "sung";
+  if (afresh || (isSung && found.ids.some((id) => !ranks.has(id))))
     ranks = new Map(found.ids.map((id, rank) => [id, rank]));
+  if (afresh) {
     windowS = clamp(found.long_s * 1.15 + 0.03, 0.11, 0.6);
     scroller.scrollTop = 0;
+    recalled.clear();
   }
-  ids = found.ids.sort((a, b) => (ranks.get(a) ?? -1) - (ranks.get(b) ?? -1));
+  ids = [...new Set([...found.ids, ...recalled])].sort((a, b) => (ranks.get(a) ?? -1) - (ranks.get(b) ?? -1));
   grid.style.height = `${layout().height}px`;
   await fetchSyllables(inSight());
+}
+
+/** Shows again, in their old places, syllables that were labelled out of the gallery. */
+export async function recall(wanted) {
+  for (const id of wanted) recalled.add(id);
+  await load(false);
+}
+
+/** Lets recalled syllables leave again: these, or else all. */
+export async function dismiss(done = [...recalled]) {
+  if (done.filter((id) => recalled.delete(id)).length) await load(false);
 }
 
 export function layout() {
@@ -47,19 +80,25 @@ function rowsInSight() {
 
 const inSight = () => ids.slice(...rowsInSight().map((row) => row * layout().columns));
 
+/** The ids of the tiles whose middles can be seen. */
+export function visible() {
+  const rowAt = (y) => Math.max(0, Math.ceil((y - TILE_HEIGHT / 2) / (TILE_HEIGHT + GAP)));
+  const first = rowAt(scroller.scrollTop);
+  const end = Math.max(first + 1, rowAt(scroller.scrollTop + scroller.clientHeight));
+  return ids.slice(first * layout().columns, end * layout().columns);
+}
+
 async function fetchSyllables(wanted) {
   const known = syllables; // an answer that comes after an edit goes to the map that was dropped
   const missing = wanted.filter((id) => !known.has(id));
-  if (!missing.length) return false;
-  const found = await get("/api/syllables", { ids: missing.join(",") });
+  const found = await lookUp(missing);
   for (const syllable of found) known.set(syllable.id, syllable);
   return found.length > 0;
 }
 
-/** The syllable at a place in the grid, scrolled into sight; null if the class is empty. */
+/** The syllable at a place in the grid, scrolled into sight; null if there is none. */
 export async function reveal(place) {
-  if (!ids.length) return null;
-  place = clamp(place, 0, ids.length - 1);
+  if (ids[place] === undefined) return null;
   const top = Math.floor(place / layout().columns) * (TILE_HEIGHT + GAP);
   scroller.scrollTop = clamp(scroller.scrollTop, top + TILE_HEIGHT + GAP - scroller.clientHeight, top);
   await fetchSyllables([ids[place]]);
@@ -67,26 +106,31 @@ export async function reveal(place) {
 }
 
 function makeTile(syllable, { src, before, after }) {
-  const { onset_s, offset_s, confidence, like } = syllable;
+  const { onset_s, offset_s, label, confidence, confirmed, like } = syllable;
   const outside = (side, width) => element("div", { className: `outside ${side}`, style: { width } });
   const tone = confidence < DOUBTFUL ? "warn" : "faint";
   const caption = element(
     "div",
     { className: "caption faint" },
     element("span", {}, `${Math.round((offset_s - onset_s) * 1000)} ms`),
-    confidence !== null &&
+    confirmed && element("span", { className: "good", title: "Confirmed" }, "✓"),
+    !confirmed &&
+      confidence !== null &&
       element("span", { className: tone, title: "Confidence" }, `${Math.floor(confidence * 100)}%`),
   );
   const hint = like !== null && chip(like, `like ${like}`);
   if (hint) hint.classList.add("like");
+  const own = label !== store.label && chip(label, className(label));
+  if (own) own.classList.add("own");
   const title = `${store.recordings[syllable.recording].name}, ${onset_s.toFixed(3)} s`;
   return element(
     "div",
-    { className: "tile", role: "option", title, onclick: (event) => pick(syllable, event) },
+    { className: "tile", role: "option", title, onclick: (event) => pick(syllable.id, event) },
     element("img", { src, alt: "" }),
     outside("before", before),
     outside("after", after),
     hint,
+    own,
     caption,
   );
 }
@@ -100,7 +144,7 @@ function draw() {
     const syllable = syllables.get(id);
     if (!syllable) return;
     const picture = portrait(syllable, windowS, width);
-    const key = JSON.stringify([syllable, picture.src]);
+    const key = JSON.stringify([syllable, picture.src, store.label]);
     const tile = tiles.get(key) ?? grid.appendChild(makeTile(syllable, picture));
     tile.style.left = `${Math.round((index % columns) * step)}px`;
     tile.style.top = `${Math.floor((first + index) / columns) * (TILE_HEIGHT + GAP)}px`;
@@ -126,7 +170,7 @@ async function refresh() {
   if (fetched) await refresh();
 }
 
-/** `onPick` is called with the syllable and the event when a tile is clicked. */
+/** `onPick` is called with the syllable's id and the event when a tile is clicked. */
 export function showGallery(onPick) {
   pick = onPick;
   onPaint(refresh);

@@ -2,9 +2,9 @@
 
 import { byId, counted, element, get, post, Unreachable } from "/web/page.js";
 import { classes, classOf, isSyllable, showClasses } from "./classes.js";
-import { listenForCommands } from "./commands.js";
 import { showGallery } from "./gallery.js";
-import { follow, openClass, openRecording, pickInGallery, playSelection } from "./moves.js";
+import { listenForCommands } from "./keyboard.js";
+import { follow, openClass, pickInGallery, playSelection, showClass, showRecording } from "./moves.js";
 import { followPointer } from "./pointer.js";
 import { load, showSong } from "./song.js";
 import {
@@ -22,8 +22,8 @@ import {
 
 const POLL_MS = 1000;
 const HINTS = {
-  gallery:
-    "Press a class’s letter to move the selection there · Shift selects several · PageDown: next class",
+  paused: "Keys that edit are paused until Esc",
+  gallery: "A class’s letter relabels · Enter: type a label · Shift selects several · PageDown: next class",
   song: "Drag a boundary to move it, or across a gap to add · Wheel scrolls, with Ctrl zooms · Tab: gallery",
 };
 
@@ -44,7 +44,8 @@ function paintFrame() {
   });
   byId("problem-list").replaceChildren(...problems.map((problem) => element("li", {}, problem)));
   byId("selected").textContent = `${store.selection.size.toLocaleString("en")} selected`;
-  byId("hint").textContent = HINTS[store.pane];
+  byId("hint").textContent = HINTS[store.paused ? "paused" : store.pane];
+  document.body.classList.toggle("paused", store.paused);
   for (const pane of ["gallery", "song"])
     byId(`${pane}-pane`).classList.toggle("active", store.pane === pane);
 }
@@ -82,21 +83,24 @@ enqueue(async () => {
 
   onPaint(paintFrame);
   showClasses((label) => enqueue(() => openClass(label)));
-  showGallery((syllable, event) => enqueue(() => pickInGallery(syllable, howPicked(event))));
+  // The second half of a double click may land on a tile that a dialog has just uncovered.
+  showGallery((id, event) => event.detail > 1 || enqueue(() => pickInGallery(id, howPicked(event))));
   showSong();
   followPointer();
   listenForCommands();
-  onChange("order", () => openClass(store.label));
-  onChange("recording", openRecording);
+  // A list can change as it closes with Esc, so neither of these selects a syllable.
+  onChange("order", () => showClass(store.label));
+  onChange("recording", showRecording);
   onChange("brightness", () => {});
   for (const id of ["tiles", "song"]) byId(id).addEventListener("dblclick", () => enqueue(playSelection));
   // Someone who comes back from another program may have changed a file there.
   window.addEventListener("focus", () => enqueue(async () => follow(await post("/api/refresh", {}))));
   window.addEventListener("beforeunload", (event) => hasBacklog() && event.preventDefault());
 
-  const wanted = new URLSearchParams(location.hash.slice(1)).get("class");
+  const place = new URLSearchParams(location.hash.slice(1));
+  const wanted = classOf(place.get("class")) ?? classes()[0];
   paint();
-  await openClass(classOf(wanted) ? wanted : (classes()[0]?.label ?? null));
+  await openClass(wanted && !place.has("doubtful") ? wanted.label : null);
   say("Every edit is saved at once, and the originals are kept.");
   poll();
 });

@@ -2,10 +2,10 @@
 
 import { address, byId, clamp, get } from "/web/page.js";
 import * as player from "/web/player.js";
-import { classes, classOf } from "./classes.js";
+import { classBeside } from "./classes.js";
 import * as gallery from "./gallery.js";
 import * as view from "./song.js";
-import { complain, select, store } from "./store.js";
+import { complain, enter, say, select, store } from "./store.js";
 
 const { song } = view;
 const LONGEST_SOUND_S = 60;
@@ -13,46 +13,94 @@ const SOUND_MARGIN_S = 0.015;
 
 export const songIds = () => song.syllables.map(({ id }) => id);
 
-export async function pickInGallery(syllable, how) {
-  store.pane = "gallery";
+export async function pickInGallery(id, how) {
+  const syllable = await gallery.reveal(gallery.ids.indexOf(id));
+  enter("gallery");
   select(syllable, how, gallery.ids);
   if (syllable) await view.reveal(syllable, true);
 }
 
 export async function pickInSong(syllable, how) {
   if (syllable) await view.reveal(syllable, false);
+  enter("song");
   select(syllable, how, songIds());
 }
 
-export async function openClass(label) {
+export async function fetchSyllable(id) {
+  const [syllable] = id === undefined ? [] : await get("/api/syllables", { ids: id });
+  return syllable ?? null;
+}
+
+/** Selects those of `ids` that the pane can show, and brings the first into sight. */
+export async function pick(ids) {
+  const wanted = new Set(ids);
+  if (store.pane === "gallery") await pickInGallery(gallery.ids.find((id) => wanted.has(id)));
+  else await pickInSong(await fetchSyllable(ids[0]));
+  const shown = store.pane === "gallery" ? gallery.ids : [...songIds(), ...song.noise.map(({ id }) => id)];
+  store.selection = new Set(shown.filter((id) => wanted.has(id)));
+}
+
+/** Opens a class, or with null the most doubtful of all, and selects nothing. */
+export async function showClass(label) {
   store.label = label;
-  history.replaceState(null, "", `#${new URLSearchParams({ class: label ?? "" })}`); // for a reload
+  const place = label === null ? "doubtful" : new URLSearchParams({ class: label });
+  history.replaceState(null, "", `#${place}`); // for a reload
+  enter("gallery");
+  select(null);
   await gallery.load(true);
-  await pickInGallery(await gallery.reveal(0));
 }
 
-export async function stepClass(by) {
-  const labels = classes().map(({ label }) => label);
-  if (labels.length) await openClass(labels.at((labels.indexOf(store.label) + by) % labels.length));
+export async function openClass(label) {
+  await showClass(label);
+  await pickInGallery(gallery.ids[0]);
 }
 
-export async function openRecording(recording) {
+export const stepClass = (by) => openClass(classBeside(store.label, by));
+
+/** Shows a recording from its first syllable, and selects nothing. */
+export async function showRecording(recording) {
   await view.load(clamp(recording, 0, store.recordings.length - 1));
-  store.pane = "song";
+  await pickInSong(null);
+  view.scrollTo((song.syllables[0]?.onset_s ?? 0) - 0.2);
+}
+
+export async function stepRecording(by) {
+  await showRecording(song.recording + by);
   select(song.syllables[0] ?? null);
-  view.scrollTo((store.current?.onset_s ?? 0) - 0.2);
+}
+
+/** Where a step lands when no tile is current: the first or the last one in sight. */
+const galleryStart = (by) => gallery.ids.indexOf(gallery.visible().at(by > 0 ? 0 : -1));
+
+/** The same in the song, where the current sound may also be one that was marked as noise. */
+function songStart(by) {
+  const [fromS, toS] = [song.startS, song.startS + view.spanS()].map(
+    (edgeS) => store.current?.onset_s ?? edgeS,
+  );
+  if (by < 0) return song.syllables.findLastIndex(({ onset_s }) => onset_s < toS);
+  return song.syllables.findLastIndex(({ onset_s }) => onset_s < fromS) + 1;
 }
 
 /** Moves along the song or the gallery's rows. An infinite step goes to the end. */
 export async function step(by, range) {
-  if (store.pane === "gallery") {
-    const place = gallery.ids.indexOf(store.current?.id);
-    return pickInGallery(await gallery.reveal(place < 0 ? 0 : place + by), { range });
-  }
-  const place = songIds().indexOf(store.current?.id);
-  const fromS = store.current?.onset_s ?? song.startS;
-  const next = place < 0 ? song.syllables.findIndex((own) => own.onset_s >= fromS) : place + by;
-  await pickInSong(song.syllables[clamp(next, 0, song.syllables.length - 1)] ?? null, { range });
+  const inGallery = store.pane === "gallery";
+  const ids = inGallery ? gallery.ids : songIds();
+  const place = ids.indexOf(store.current?.id);
+  const start = inGallery ? galleryStart : songStart;
+  const next = clamp(place < 0 && Number.isFinite(by) ? start(by) : place + by, 0, ids.length - 1);
+  if (inGallery) await pickInGallery(ids[next], { range });
+  else await pickInSong(song.syllables[next] ?? null, { range });
+}
+
+/** Selects again what was labelled last, so that the next key corrects it. It changes nothing. */
+export async function stepBack() {
+  const { labelled } = store;
+  if (!labelled.length) return say("Backspace goes back to what you have just labelled. Delete marks noise.");
+  const ids = labelled.at(-1);
+  if (store.pane === "gallery") await gallery.recall(ids);
+  await pick(ids);
+  store.labelled = labelled.slice(0, -1);
+  say("Back one step. Give the right label, or undo with Ctrl+Z.");
 }
 
 export const stepDown = (by, range) =>
@@ -64,12 +112,16 @@ export function zoom(factor) {
   view.zoom(factor, inSight ? middleS : song.startS + view.spanS() / 2);
 }
 
+/** Only the current syllable stays selected, and only if the other pane has it. */
 export async function switchPane() {
-  if (store.pane === "gallery") store.pane = "song";
-  else await pickInGallery(await gallery.reveal(Math.max(0, gallery.ids.indexOf(store.current?.id))));
+  await gallery.dismiss();
+  const kept = store.selection.has(store.current?.id) ? store.current : null;
+  return store.pane === "gallery" ? pickInSong(kept) : pickInGallery(kept?.id);
 }
 
-export function selectAll() {
+export async function selectAll() {
+  await gallery.dismiss();
+  select(store.current);
   store.selection = new Set(store.pane === "gallery" ? gallery.ids : songIds());
 }
 
@@ -104,23 +156,25 @@ export async function catchUp(state) {
   store.state = state;
   if (state.revision !== before.revision) {
     await Promise.all([gallery.load(false), view.load(song.recording)]);
-    const [current] = store.current ? await get("/api/syllables", { ids: store.current.id }) : [];
-    store.current = current ?? null;
+    store.current = await fetchSyllable(store.current?.id);
   }
 }
 
-/** Catches up with what this tab did not do: another tab's edit, a changed file, the end of measuring. */
+/**
+ * Catches up with what this tab did not do: another tab's edit, a changed file, the end of measuring.
+ * A key may be on its way, so this never selects a syllable that was not selected.
+ */
 export async function follow(state) {
   const before = store.state;
-  const atTop = !byId("gallery").scrollTop;
-  const untouched = store.pane === "gallery" && store.selection.size <= 1 && !before.can_undo;
-  const atStart = atTop && untouched && store.current?.id === gallery.ids[0];
   await catchUp(state);
-  if (state.revision !== before.revision) select(null); // it may no longer be what the user picked
-  if (!classOf(store.label)) {
-    if (state.classes.length) await openClass(classes()[0].label);
-  } else if (before.measured < 1 && state.measured === 1) {
-    if (atStart) await openClass(store.label);
-    else await gallery.load(atTop);
+  if (state.revision !== before.revision) {
+    select(null); // it may no longer be what the user picked
+    await gallery.dismiss();
   }
+  if (before.measured === 1 || state.measured < 1) return;
+  const [first] = gallery.ids;
+  const untouched = !state.can_undo && !byId("gallery").scrollTop && store.pane === "gallery";
+  const atStart = untouched && [...store.selection].every((id) => id === first);
+  await gallery.load(atStart);
+  if (atStart && gallery.ids[0] !== first) select(null);
 }

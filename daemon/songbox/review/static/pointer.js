@@ -3,8 +3,9 @@
 import { UNKNOWN } from "/web/labels.js";
 import { byId, clamp } from "/web/page.js";
 import { add, move, room, SHORTEST_S } from "./edits.js";
+import { songIds } from "./moves.js";
 import { durationS, redraw, scrollTo, song, spanS, zoom } from "./song.js";
-import { enqueue, howPicked, select, store } from "./store.js";
+import { enqueue, enter, howPicked, select } from "./store.js";
 
 const GRIP_PX = 5;
 const CLICK_PX = 3;
@@ -39,7 +40,7 @@ function dragged({ syllable, edge, timeS: fromS }, toS) {
 
 function onDown(event) {
   if (event.button !== 0 || timeAt(event) > durationS()) return;
-  press = { x: event.offsetX, timeS: timeAt(event), ...hit(timeAt(event)) };
+  press = { recording: song.recording, x: event.offsetX, timeS: timeAt(event), ...hit(timeAt(event)) };
   canvas.setPointerCapture(event.pointerId);
 }
 
@@ -58,18 +59,14 @@ function onMove(event) {
 
 function onUp(event) {
   if (!press) return;
-  const [{ syllable, edge }, { draft }] = [press, song];
+  const [{ recording, syllable, edge }, { draft }] = [press, song];
   press = null;
   enqueue(async () => {
-    store.pane = "song";
+    enter("song");
     try {
-      if (!draft)
-        select(
-          syllable ?? null,
-          syllable ? howPicked(event) : {},
-          song.syllables.map(({ id }) => id),
-        );
-      else await (syllable ? move(syllable, edge, draft[edge]) : add(draft.onset_s, draft.offset_s));
+      if (draft && syllable) await move(syllable, edge, draft[edge]);
+      else if (draft) await add(recording, draft.onset_s, draft.offset_s);
+      else select(song.syllables.find(({ id }) => id === syllable?.id) ?? null, howPicked(event), songIds());
     } finally {
       song.draft = null;
     }

@@ -1,38 +1,68 @@
-// Asks for a label, by typing or by clicking a class.
+// Asks for a label, by typing or by clicking a class. Only here do letters spell a word.
 
-import { chip } from "/web/labels.js";
+import { chip, UNKNOWN } from "/web/labels.js";
 import { byId, element } from "/web/page.js";
 import { classes, isSyllable, thumbnail } from "./classes.js";
+import { enqueue, NOISE } from "./store.js";
 
 const dialog = byId("prompt");
 const input = byId("prompt-text");
+let latest = null;
 
-/** `explain` words what a label would do. `accept` gets the label, unless the user cancels. */
-export function askLabel({ title, text = "", replace = false, except = null, explain, accept }) {
+/**
+ * Opens at once, so that the very next key is spelling. `prepare` runs after the keys typed before, and gives
+ * the question: its `title`, a suggested `text`, a class to leave out (`except`), `explain` to word what a
+ * label would do, and `accept`. `answered` gets the label without delay.
+ */
+export function askLabel(prepare, answered) {
+  const own = (latest = { question: null, typed: false });
   const finish = (label) => {
-    if (!label) return;
     dialog.close();
-    accept(label);
+    answered(label);
+    enqueue(() => {
+      const answer = label ?? (own.typed ? null : own.question.text || null);
+      return answer === null ? null : own.question.accept(answer);
+    });
   };
-  const choice = ({ label, examples }) =>
-    element("button", { onclick: () => finish(label) }, thumbnail(examples[0]), chip(label));
-  const offered = classes().filter(({ label }) => isSyllable(label) && label !== except);
-  byId("prompt-title").textContent = title;
-  byId("prompt-classes").replaceChildren(...offered.map(choice));
-  byId("prompt-cancel").onclick = () => dialog.close();
-  byId("prompt-ok").onclick = () => finish(input.value.trim());
-  input.oninput = () => {
+  const finishTyping = () => finish(input.value.trim() || null);
+  const explain = () => {
     const label = input.value.trim();
-    byId("prompt-note").textContent = label ? explain(label) : "Type a label, or click a class.";
+    const note = label ? own.question?.explain(label) : "Type a label, or click a class.";
+    byId("prompt-note").textContent = note ?? "";
+  };
+  const choice = (label, ...shown) =>
+    element("button", { onclick: ({ detail }) => detail > 1 || finish(label) }, ...shown);
+
+  byId("prompt-cancel").onclick = () => dialog.close();
+  byId("prompt-ok").onclick = ({ detail }) => detail > 1 || finishTyping();
+  input.oninput = () => {
+    own.typed = true;
+    explain();
   };
   input.onkeydown = (event) => {
-    if (event.key !== "Enter" || event.isComposing) return;
+    if (event.key !== "Enter" || event.isComposing || !dialog.open) return;
     event.preventDefault();
     event.stopPropagation(); // or the page would take this Enter for its own
-    finish(input.value.trim());
+    if (!event.repeat) finishTyping();
   };
-  input.value = text;
-  input.oninput();
+  input.value = "";
+  for (const part of ["title", "note", "classes"]) byId(`prompt-${part}`).replaceChildren();
   dialog.showModal();
-  input.setSelectionRange(replace ? 0 : text.length, text.length);
+
+  enqueue(() => {
+    const { title, text = "", except } = (own.question = prepare());
+    if (own !== latest) return;
+    const offered = classes().filter(({ label }) => isSyllable(label) && label !== except);
+    byId("prompt-title").textContent = title;
+    byId("prompt-classes").replaceChildren(
+      ...offered.map(({ label, examples }) => choice(label, thumbnail(examples[0]), chip(label))),
+      choice(UNKNOWN, chip(UNKNOWN, "Unsure")),
+      choice(NOISE, chip(NOISE, "Noise")),
+    );
+    if (!own.typed && dialog.open) {
+      input.value = text;
+      input.select();
+    }
+    explain();
+  });
 }

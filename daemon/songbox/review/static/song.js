@@ -35,6 +35,12 @@ export async function load(recording) {
   song.recording = recording;
 }
 
+/** The ids of the syllables in sight, and of the noise. */
+export function visible() {
+  const inSight = ({ onset_s, offset_s }) => offset_s > song.startS && onset_s < song.startS + spanS();
+  return [...song.syllables, ...song.noise].filter(inSight).map(({ id }) => id);
+}
+
 export function scrollTo(startS) {
   song.startS = clamp(startS, 0, Math.max(0, durationS() - spanS()));
   redraw();

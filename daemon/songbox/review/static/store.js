@@ -8,11 +8,13 @@ export const NOISE = "";
 export const store = {
   state: null, // the server's latest summary
   recordings: [],
-  label: null, // the class in the gallery
+  label: null, // the class in the gallery, or null for the most doubtful of all classes
   pane: "gallery", // where the arrow keys move
-  selection: new Set(), // syllables' ids
-  current: null, // the syllable that was picked last
+  selection: new Set(), // ids of syllables in that pane; edits act on these alone
+  current: null, // the syllable that the arrow keys move from, selected or not
   anchor: null, // the id that a range starts from
+  labelled: [], // the selections that were labelled one after another, for Backspace
+  paused: false, // after a key that failed: those typed ahead would land on the wrong syllables
 };
 
 const painters = [];
@@ -57,17 +59,28 @@ export function enqueue(step) {
   });
 }
 
+/** Moves to a pane. What was selected in the other does not come along. */
+export function enter(pane) {
+  if (pane !== store.pane) select(null);
+  store.pane = pane;
+}
+
+export function resume() {
+  if (store.paused) say("");
+  store.paused = false;
+}
+
 /** Picks a syllable. `ids` is the order on show, which a range follows. */
 export function select(syllable, { range = false, toggle = false } = {}, ids = []) {
   const [from, to] = [ids.indexOf(store.anchor), ids.indexOf(syllable?.id)];
   if (syllable && performance.now() - complainedAt > READING_MS) say("");
-  store.current = syllable;
+  Object.assign(store, { current: syllable, labelled: [], paused: false });
   if (range && from >= 0) {
     store.selection = new Set(ids.slice(Math.min(from, to), Math.max(from, to) + 1));
     return;
   }
   store.anchor = syllable?.id;
-  if (!toggle) store.selection = new Set(syllable ? [syllable.id] : []);
+  if (!toggle || !syllable) store.selection = new Set(syllable ? [syllable.id] : []);
   else if (!store.selection.delete(syllable.id)) store.selection.add(syllable.id);
 }
 
