@@ -23,6 +23,22 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} has set a damaged database aside, and begun a new one."
+      - alert: SongboxStateDisplaced
+        expr: songbox_state_displaced == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The files of {{ $labels.instance }} were moved or deleted while in use. Its log says more."
+      - alert: SongboxDataLost
+        expr: songbox_alert{alert="data_lost"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has lost records or song. Export its losses."
+      - alert: SongboxSongNotSaved
+        expr: songbox_alert{alert="song_not_saved"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The song of {{ $labels.box }} ({{ $labels.bird }}) is waiting in memory. Check the disk."
       - alert: SongboxDiskNearlyFull
         expr: songbox_disk_free_bytes < 10e9
         for: 5m

@@ -228,3 +228,39 @@ tests:
           - exp_labels: {instance: rig1, severity: critical}
             exp_annotations:
               summary: rig1 has set a damaged database aside, and begun a new one.
+  - interval: 1m
+    input_series:
+      - series: songbox_state_displaced{instance="rig1"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxStateDisplaced}
+      - eval_time: 20m
+        alertname: SongboxStateDisplaced
+        exp_alerts:
+          - exp_labels: {instance: rig1, severity: critical}
+            exp_annotations:
+              summary: The files of rig1 were moved or deleted while in use. Its log says more.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="data_lost",box="box1",bird="finch"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxDataLost}
+      - eval_time: 20m
+        alertname: SongboxDataLost
+        exp_alerts:
+          - exp_labels: {alert: data_lost, box: box1, bird: finch, severity: critical}
+            exp_annotations:
+              summary: box1 (finch) has lost records or song. Export its losses.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="song_not_saved",box="box1",bird="finch"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxSongNotSaved}
+      - eval_time: 20m
+        alertname: SongboxSongNotSaved
+        exp_alerts:
+          - exp_labels: {alert: song_not_saved, box: box1, bird: finch, severity: critical}
+            exp_annotations:
+              summary: The song of box1 (finch) is waiting in memory. Check the disk.

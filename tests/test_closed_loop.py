@@ -47,6 +47,8 @@ def test_triggers_are_published_stored_replayed_and_exported_as_rehearsed(tmp_pa
         {"name": "low", "pattern": "d e", "pitch_window_ms": [10, 26], "pitch_below_hz": 500},
         {"name": "caught", "pattern": "b c", "catch_share": 1},
     ]
+    # Only feedback that is declared makes a trial.
+    targets = [target | {"external_feedback": True} for target in targets]
     boxes = [
         box("box1", file=path, target=targets),
         box("plain", file=path),
@@ -256,3 +258,20 @@ def test_a_bad_target_is_refused_before_the_start(tmp_path):
     config = write_config(tmp_path, [box("box1", file=path, target=[{"name": "t", "pattern": "de"}])])
     with pytest.raises(SongboxError, match=r"box box1: target t: `pattern`: .* put a space between labels"):
         prepare(load_config(config))
+
+
+def test_a_baseline_has_no_trials_and_each_rendition_has_its_whole_rule(tmp_path):
+    soundfile.write(tmp_path / "song.wav", SONG, 32_000)
+    target = {"name": "e", "pattern": "d e", "pitch_window_ms": [10, 26], "refractory_ms": 70}
+    with Rig(tmp_path, [box("box1", file="song.wav", loop=True, target=[target])]) as rig:
+        rig.expect("trigger", pitch_window_ms=[10, 26])
+        rig.reload([box("box1", file="song.wav", loop=True, target=[target | {"pitch_window_ms": [14, 30]}])])
+        rig.expect("trigger", pitch_window_ms=[14, 30])
+        rig.stop()
+    assert {row["trial"] for row in stored(tmp_path, "syllables")} == {None}
+    result = songbox("export", "--what", "renditions", cwd=tmp_path)
+    first, *_, last = csv.DictReader(result.stdout.splitlines())
+    assert [json.loads(row["pitch_window_ms"]) for row in (first, last)] == [[10, 26], [14, 30]]
+    assert json.loads(first["pitch_range_hz"]) == [400, 10_000]
+    assert json.loads(first["settings"])["refractory_ms"] == 70
+    assert "measured in more than one way" in result.stderr

@@ -116,7 +116,8 @@ def test_one_odd_stretch_asks_nothing_and_a_fitting_one_ends_the_alert():
         watch.hear(excerpt)
     assert not asked
     watch.hear(odd)
-    watch.answer("other")
+    watch.answer("other", odd)
+    watch.take_answers()
     for _ in range(20):
         watch.hear(odd)
     assert (len(asked), list(watch.alerts), watch.sounds_like) == (1, ["wrong_bird"], "other")

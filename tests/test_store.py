@@ -11,7 +11,8 @@ from songbox.grammar.counts import Counts
 from songbox.grammar.periods import hour_start
 from songbox.store import replay, writer
 from songbox.store.database import Increment, Subject, reading
-from songbox.store.history import RECOVERED_SERIAL, read_history
+from songbox.store.history import read_history
+from songbox.store.recovery import RECOVERED_SERIAL
 from songbox.store.writer import Store
 
 NOON = hour_start(1_800_000_000)

@@ -162,7 +162,10 @@ def test_a_damaged_database_and_baseline_at_the_start_cost_no_song(tmp_path):
     ]
     with Rig(tmp_path, boxes) as rig:
         rig.expect("bout")
-        assert rig.alerts("box1") == {"bad_baseline"} and rig.metric("songbox_database_damaged") == 1
+        assert (
+            rig.alerts("box1") == {"bad_baseline", "data_lost"}
+            and rig.metric("songbox_database_damaged") == 1
+        )
         assert "the database was damaged" in rig.get("/healthz")[1]
         rig.stop()
     assert "box slow: its input holds sound up to 7200 Hz" in rig.log and "box1: its input" not in rig.log
@@ -181,6 +184,8 @@ def test_a_stepped_clock_and_summer_time_neither_lose_nor_double_an_hour(tmp_pat
         for unix_s in (spring - 2, autumn - 2, autumn - 600):  # the last is a step back into a finished hour
             steps.append(steps[-1] + clock.set(unix_s))
             rig.expect_more("bout", 2)
+            if unix_s == spring - 2:  # the time heard is counted only when it is reported
+                rig.expect("grammar", window="hour", start_time=spring)
             if unix_s == autumn - 2:
                 rig.expect("grammar", start_time=autumn - 3600, complete=True)
         rig.stop()

@@ -1,4 +1,4 @@
-"""A database of schema version 1, as its release wrote it. `schema_1.sql` must never change."""
+"""Databases as earlier releases wrote them. `schema_1.sql` and `schema_2.sql` must never change."""
 
 import csv
 import io
@@ -27,8 +27,8 @@ CONTEXTS = {"^": {"a": 1}, "a": {"b": 4}, "b": {"a": 3}}
 TABLES = ("runs", "syllables", "bouts", "statuses", "changes", "baselines", "detectors", "hours", "minutes")
 
 
-@pytest.fixture
-def old(tmp_path):
+@pytest.fixture(params=[1, 2])
+def old(tmp_path, request):
     """One bout that was counted, and one that a crash cut off."""
     (tmp_path / "state").mkdir()
     with closing(sqlite3.connect(path := tmp_path / "state/songbox.sqlite")) as database, database:
@@ -53,6 +53,8 @@ def old(tmp_path):
         repeats = [{"label": label, "mean_length": 1, "lengths": {"1": 4}} for label in "ab"]
         counts = 1, "{}", "{}", 1.0, 0.0, None, json.dumps(CONTEXTS), json.dumps({"repeats": repeats})
         insert("hours", "box1", "bird", "m", NOON, NOON + 3600, 60.0, *counts)
+        if request.param == 2:
+            database.executescript((ROOT / "tests/schema_2.sql").read_text() + "PRAGMA user_version = 2;")
     return path
 
 
@@ -70,7 +72,10 @@ def test_readers_see_an_old_database_as_a_new_one_and_leave_it_alone(old, tmp_pa
     assert seen["syllables"][0][: len(columns)] == columns and len(seen["syllables"]) == 17
 
     Store(old.parent).close()
-    assert {table: exported(old, table) for table in seen} == seen
+    upgraded = {table: exported(old, table) for table in seen}
+    added = [row for row in upgraded["statuses"] if row not in seen["statuses"]]
+    assert [row[5] for row in added] == ["gap", "stopped"]  # for the crash
+    assert upgraded | {"statuses": [row for row in upgraded["statuses"] if row not in added]} == seen
     assert read_songs(old) == songs
 
 
@@ -83,8 +88,8 @@ def test_the_daemon_upgrades_it_whole_and_goes_on_counting(old, tmp_path):
     for table in ("syllables", "bouts", "statuses", "changes", "detectors"):
         after = stored(tmp_path, table)
         assert all(row.items() <= new.items() for row, new in zip(before[table], after, strict=False))
-        assert len(after) == len(before[table]) + (table == "bouts")
-    assert len(replayed) == 20 and replayed[1].masked is False and replayed[-1].masked_places == []
+        assert len(after) == len(before[table]) + {"bouts": 1, "statuses": 2}.get(table, 0)
+    assert len(replayed) == 22 and replayed[1].masked is False and replayed[-3].masked_places == []
     with reading(old) as database:
         assert database.execute("PRAGMA user_version").fetchone() == (SCHEMA_VERSION,)
         (hour,) = read_history(database, subject, NOON + 600).hours.values()
@@ -93,8 +98,19 @@ def test_the_daemon_upgrades_it_whole_and_goes_on_counting(old, tmp_path):
 
 def test_an_upgrade_that_fails_changes_nothing(old, tmp_path):
     with closing(sqlite3.connect(old)) as database:
-        database.execute("CREATE TABLE triggers (mine)")
+        database.execute("CREATE TABLE losses (mine)")
     before = stored(tmp_path, "syllables")
     with closing(Store(old.parent)) as store:
-        assert "triggers already exists" in store.fault
+        assert "losses already exists" in store.fault
     assert stored(tmp_path, "syllables") == before
+
+
+def test_an_upgrade_flags_the_song_of_earlier_alerts_and_lists_earlier_gaps(old, tmp_path):
+    with closing(sqlite3.connect(old)) as database, database:
+        database.execute("UPDATE statuses SET sounds_like = 'other', lost_samples = 64000")
+    Store(old.parent).close()
+    assert {row["wrong_bird"] for table in ("syllables", "bouts") for row in stored(tmp_path, table)} == {1}
+    assert [(row["bouts"], row["heard_s"]) for row in stored(tmp_path, "hours")] == [(0, 60)]
+    assert ("box1", "bird", "audio", NOON - 2, NOON, "") in [
+        tuple(row.values()) for row in stored(tmp_path, "losses")
+    ]

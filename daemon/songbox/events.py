@@ -1,6 +1,6 @@
 """What the daemon publishes. The JSON Schemas in schemas/ are generated from these types."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -24,11 +24,14 @@ Alert = Literal[
     "wrong_bird",
     "unfamiliar_song",
     "no_feedback",
+    "song_not_saved",
+    "data_lost",
 ]
 Outcome = Literal["played", "catch", "silent", "late", "gap", "capped", "failed"]
 """What came of a trigger. `silent` is a target that has nothing to play."""
 TrialKind = Literal["catch", "feedback"]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
+WrongBird = Annotated[bool, Meta(description="Whether the song is known to be another bird's.")]
 EarlySeq = Annotated[int, Meta(ge=1, description="The `seq` of the `early` event of the same syllable.")]
 
 
@@ -61,6 +64,7 @@ class SyllableEvent(Event, tag="syllable", frozen=True):
     trial: Annotated[TrialKind, Meta(description="Set if the syllable triggered a target.")] | None = None
     masked: Annotated[bool, Meta(description="Whether a playback covered some of it.")] = False
     heard_as: Annotated[str, Meta(description="The model's label for it in spite of that.")] | None = None
+    wrong_bird: WrongBird = False
 
 
 class EarlyEvent(Event, tag="early", frozen=True):
@@ -76,7 +80,7 @@ class EarlyEvent(Event, tag="early", frozen=True):
     model: ModelHash
 
 
-class Rendition(Event, frozen=True):
+class Rendition(Event, frozen=True, kw_only=True):
     """A syllable that fits a target's pattern, with the rule at the time."""
 
     target: str
@@ -92,9 +96,15 @@ class Rendition(Event, frozen=True):
     pitch_above_hz: float | None
     pitch_below_hz: float | None
     model: ModelHash
+    wrong_bird: WrongBird = False
+    pitch_window_ms: list[float] | None = None
+    pitch_range_hz: list[float] | None = None
+    settings: Annotated[dict[str, Any], Meta(description="The target's other keys in the config.")] | None = (
+        None
+    )
 
 
-class TriggerEvent(Rendition, tag="trigger", frozen=True):
+class TriggerEvent(Rendition, tag="trigger", frozen=True, kw_only=True):
     """A target has been met."""
 
     catch: bool
@@ -116,6 +126,7 @@ class BoutEvent(Event, tag="bout", frozen=True):
     offset_time: Time
     model: ModelHash
     masked_places: Annotated[list[Count], Meta(description="Of masked syllables in `labels`, from 0.")] = []
+    wrong_bird: WrongBird = False
 
 
 class Branch(Struct, frozen=True):
@@ -213,6 +224,7 @@ class StatusEvent(Event, tag="status", frozen=True):
     lights: Literal["on", "off"] | None
     replay_port: Annotated[int, Meta(description="Where stored events are served over TCP.")] | None
     armed: Annotated[bool, Meta(description="Whether the box's targets can trigger and play.")] | None = None
+    wrong_bird_since_time: Annotated[Time, Meta(description="When that bird was first heard.")] | None = None
 
 
 EVENT_TYPES: tuple[type[Event], ...] = (

@@ -13,6 +13,7 @@ from songbox.errors import SongboxError
 from songbox.events import TrialKind
 from songbox.grammar.songs import Song, song_spans
 from songbox.store.database import reading
+from songbox.store.losses import read_losses, summarise
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,17 @@ def stored_heard(path: Path, bird: str | None, since: float, until: float) -> di
         return dict(database.execute(query, (_bird(path, database, bird), since, until)))
 
 
+def stored_notes(path: Path, bird: str | None, since: float, until: float) -> list[str]:
+    """What a reader of the analysis must know about the song that it lacks."""
+    with reading(path) as database:
+        bird = _bird(path, database, bird)
+        losses = read_losses(database, bird, since, until)
+        query = "SELECT count(*) FROM bouts WHERE bird = ? AND onset_time BETWEEN ? AND ? AND wrong_bird"
+        (strangers,) = database.execute(query, (bird, since, until)).fetchone()
+    notes = [summarise(losses)] if losses else []
+    return notes + [f"{strangers:,} bouts are left out, as they sounded like another bird"] * bool(strangers)
+
+
 def stored_bird(path: Path, bird: str | None) -> str:
     with reading(path) as database:
         return _bird(path, database, bird)
@@ -54,13 +66,14 @@ def _bird(path: Path, database: sqlite3.Connection, bird: str | None) -> str:
 
 def _songs(database: sqlite3.Connection, bird: str, since: float, until: float) -> Iterator[Song]:
     breaks = defaultdict(list)
-    statuses = "SELECT run, box, sample FROM statuses WHERE bird = ? ORDER BY sample"
-    for run, box, sample in database.execute(statuses, (bird,)):
-        breaks[run, box].append(sample)
+    statuses = "SELECT run, box, serial FROM statuses WHERE bird = ? ORDER BY serial"
+    for run, box, serial in database.execute(statuses, (bird,)):
+        breaks[run, box].append(serial)
+    # By serial and not by sample, as the samples begin again when a reload gives a box another input.
     rows = database.execute(
-        "SELECT run, box, model, onset_sample, offset_sample, label, onset_time, offset_time, "
+        "SELECT run, box, model, serial, onset_sample, offset_sample, label, onset_time, offset_time, "
         "trial, masked FROM syllables "
-        "WHERE bird = ? AND onset_time BETWEEN ? AND ? ORDER BY run, box, onset_sample",
+        "WHERE bird = ? AND onset_time BETWEEN ? AND ? AND NOT wrong_bird ORDER BY run, box, serial",
         (bird, since, until),
     )
     models = set()
@@ -70,7 +83,7 @@ def _songs(database: sqlite3.Connection, bird: str, since: float, until: float) 
         models.add(model)
         waiting: list[tuple[int, int, str, float, float, TrialKind | None, int]] = []
         while True:  # in batches, as a stretch without a break can last for weeks
-            batch = [row[3:] for row in itertools.islice(unbroken, BATCH)]
+            batch = [row[4:] for row in itertools.islice(unbroken, BATCH)]
             waiting += batch
             spans = list(song_spans([row[2] for row in waiting], (row[:2] for row in waiting)))
             # The last song may go on in the next batch.

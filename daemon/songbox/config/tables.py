@@ -55,6 +55,9 @@ class Target(Struct, forbid_unknown_fields=True, frozen=True):
     catch_share: Annotated[float, _number(0, 1, "the share of catch trials, such as 0.1 for 10%")] = 0.0
     refractory_ms: Annotated[float, _number(0, 3_600_000, "a time in ms")] = 50.0
     play: Annotated[str, _text(f'"{NOISE}", "{PULSE}" or the path of a WAV file')] | None = None
+    external_feedback: Annotated[
+        bool, Meta(description="true if a subscriber gives feedback on this target's triggers, or false")
+    ] = False
     output_device: Card | None = None
     output_channel: (
         Annotated[int, Meta(ge=1, le=MAX_CHANNELS, description="the output's number, from 1")] | None

@@ -42,7 +42,8 @@ class Aim(NamedTuple):
             parts.append("pitch {} at {:g} to {:g} ms".format(rule, *target.pitch_window_ms))
         parts.append(f"{100 * target.catch_share:g}% catch trials")
         if not target.play:
-            return "; ".join([*parts, "plays nothing"])
+            giver = "a subscriber gives the feedback" if target.external_feedback else "gives no feedback"
+            return "; ".join([*parts, f"plays nothing, and {giver}"])
         length_ms, peak_dbfs = 1000 * len(self.sound) / SAMPLE_RATE, 20 * np.log10(np.abs(self.sound).max())
         sound = f"plays {Path(target.play).name}, {length_ms:.0f} ms at {peak_dbfs:.0f} dBFS"
         output = f"on {target.output_device}, channel {target.output_channel}"

@@ -72,6 +72,10 @@ class Hours:
         self._hours = _with_song(self._hours, song)
         return list(self._hours)
 
+    def reopen(self, since: float) -> None:
+        """Have the hours from this time on reported again, as their counts have been corrected."""
+        self._open.update(start for start in self._hours if start + HOUR_S > since)
+
     def report(self, counted_until: float) -> Iterator[tuple[int, Counts, bool]]:
         """Each open hour's start and counts, and whether it is complete."""
         self.add(minute_start(counted_until), Counts())

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import deque
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -50,7 +51,7 @@ class Judge:
             if excerpt := self._questions.pop(watch, None):
                 try:
                     audio = (excerpt.pcm / FULL_SCALE).astype(np.float32)
-                    watch.answer(self.identifier.sounds_like(watch.bird, audio))
+                    watch.answer(self.identifier.sounds_like(watch.bird, audio), excerpt)
                 except SongboxError as error:
                     log.warning("cannot tell who is singing: %s", error)
 
@@ -60,14 +61,24 @@ class SingerWatch:
 
     def __init__(self, bird: str, judge: Judge) -> None:
         self.bird, self._judge = bird, judge
+        self.since_sample = 0
+        """Where the song began that `sounds_like` is about: another bird's, or the own bird's again."""
         self._misfits = 0  # in a row
+        self._first_misfit: int | None = None  # the onset of the first that may yet prove another bird's
         self._answer: str | None = bird
+        self._answers: deque[tuple[str | None, Excerpt]] = deque()
         self._asked_at = -math.inf
+        self._last_fit = -1
 
     @property
     def sounds_like(self) -> str | None:
         """The other bird that is heard, if one is."""
         return self._answer if self._misfits and self._answer != self.bird else None
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether the latest song may still turn out to be another bird's."""
+        return bool(self._misfits) and not self.alerts
 
     @property
     def alerts(self) -> dict[Alert, str]:
@@ -84,17 +95,41 @@ class SingerWatch:
             return
         sure = [each for each in excerpt.syllables if each.label != UNKNOWN and each.confidence >= SURE]
         if len(sure) >= max(MIN_SURE, HEALTHY_SHARE * len(excerpt.syllables)):
-            self._misfits, self._answer = 0, self.bird
+            self._fit(excerpt)
             return
         self._misfits += 1
+        if self._first_misfit is None:
+            self._first_misfit = excerpt.onset_sample
         is_settled = self.sounds_like or self._misfits > 2 * MISFITS_BEFORE_UNFAMILIAR
         is_due = not is_settled or time.monotonic() > self._asked_at + ASK_AGAIN_S
         if self._misfits >= MISFITS_BEFORE_ASKING and is_due:
             self._asked_at = time.monotonic()
             self._judge.ask(self, excerpt)
 
-    def answer(self, bird: str | None) -> None:
-        if bird == self.bird:
-            self._misfits, self._answer = 0, bird
-        elif self._misfits and (bird or not self.sounds_like):  # one noisy bout does not unsay a name
-            self._answer = bird
+    def answer(self, bird: str | None, excerpt: Excerpt) -> None:
+        """Called by the judge's thread."""
+        self._answers.append((bird, excerpt))
+
+    def take_answers(self) -> None:
+        while self._answers:
+            bird, excerpt = self._answers.popleft()
+            if excerpt.onset_sample < self._last_fit:  # the own bird has sung since
+                continue
+            if bird == self.bird:
+                self._fit(excerpt)
+            elif self.sounds_like:  # one noisy bout does not unsay a name
+                self._answer = bird or self._answer
+            elif self._misfits:
+                self._answer = bird
+                if bird:
+                    self.since_sample = (
+                        excerpt.onset_sample if self._first_misfit is None else self._first_misfit
+                    )
+                elif self._misfits > MISFITS_BEFORE_UNFAMILIAR:  # so far it has been no other bird's
+                    self._first_misfit = None
+
+    def _fit(self, excerpt: Excerpt) -> None:
+        if self.sounds_like:
+            self.since_sample = excerpt.onset_sample
+        self._misfits, self._answer, self._first_misfit = 0, self.bird, None
+        self._last_fit = excerpt.onset_sample

@@ -20,7 +20,7 @@ class Health:
             DriftWatch(validation),
             SingerWatch(box.bird, judge),
         )
-        self.model_fault = self.baseline_fault = self.feedback_fault = ""
+        self.model_fault = self.baseline_fault = self.feedback_fault = self.song_fault = self.loss = ""
         self.configure(box)
 
     def configure(self, box: Box) -> None:
@@ -44,4 +44,8 @@ class Health:
             )
         if self.feedback_fault:
             alerts["no_feedback"] = f"the targets do not work: {self.feedback_fault}"
+        if self.song_fault:
+            alerts["song_not_saved"] = f"song is waiting in memory, as it cannot be saved: {self.song_fault}"
+        if self.loss:
+            alerts["data_lost"] = self.loss
         return alerts | self.singer.alerts | self.drift.alerts

@@ -12,7 +12,7 @@ from songbox.capture.source import Change
 from songbox.config import Box
 from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent, SyllableEvent
 from songbox.feedback.crew import Standing
-from songbox.grammar.bouts import Bout, BoutFinder, describe
+from songbox.grammar.bouts import SILENCE_SAMPLES, Bout, BoutFinder, describe
 from songbox.grammar.songs import song_of
 from songbox.health.singer import MIN_SOUNDS
 from songbox.health.watch import Health
@@ -25,6 +25,7 @@ from songbox.live.pairing import Joined
 from songbox.song import SAMPLE_RATE, Audio, Early, Syllable
 from songbox.store.database import Subject
 from songbox.store.history import History
+from songbox.store.losses import Loss
 
 if TYPE_CHECKING:
     from songbox.model import Model
@@ -63,6 +64,8 @@ class LiveBox:
         self.standing: Standing | None = None  # of its targets
         self._outlets, self._time_of = outlets, feed.source.time_of
         self._bouts = BoutFinder()
+        self._wrong_bird_since: float | None = None
+        self._lost_since: tuple[float, str] | None = None  # with the cause
         self._stored_condition = self._condition
         self._tape = Tape(self._open_take, stagger=zlib.crc32(config.name.encode()))
         self._break_sample = self._settled_sample = self._counted_sample = self._watched_sample = 0
@@ -124,6 +127,8 @@ class LiveBox:
         self._count(self._bouts.end())
         self._count_heard()
         self._tape.restart(change.sample)
+        self._follow_singer()
+        self._record_loss(change)
         self._break_sample = self._settled_sample = self._counted_sample = self._watched_sample = (
             change.sample
         )
@@ -138,6 +143,9 @@ class LiveBox:
 
     def report(self) -> None:
         """Publish the state and the grammar, whether or not they have changed."""
+        if self.state != "listening":  # as otherwise the audio brings them up to date
+            self._follow_singer()
+            self._update_alerts()
         self.report_status()
         self._count_heard()
         self.counting.follow_baseline()
@@ -170,19 +178,24 @@ class LiveBox:
 
     def _count(self, bout: Bout | None) -> None:
         if bout:
-            event = self._outlets.publisher.publish(BoutEvent, self.config, **describe(bout))
+            is_wrong = self.naming.is_wrong_bird
+            event = self._outlets.publisher.publish(
+                BoutEvent, self.config, **describe(bout), wrong_bird=is_wrong
+            )
             self.counting.add_bout(song_of(bout), event)
             self._tape.keep_bout(event.onset_sample, event.offset_sample)
             if clear := [syllable for syllable in bout if not syllable.masked]:
                 self.health.drift.add(clear)
             self.health.sound.sang()
             self.bout_count += 1
-            self.last_song_time = event.offset_time
+            if not is_wrong:
+                self.last_song_time = event.offset_time
 
     def _count_heard(self) -> None:
         if samples := self._tape.end - self._counted_sample:
             end = self._time_of(self._tape.end)
-            self.counting.add_heard(end - samples / SAMPLE_RATE, end)
+            if not self.naming.is_wrong_bird:  # or the own bird would seem to have been silent
+                self.counting.add_heard(end - samples / SAMPLE_RATE, end)
             self._counted_sample = self._tape.end
 
     def _watch(self) -> None:
@@ -195,13 +208,7 @@ class LiveBox:
             is_lit=health.lights(now) != "off",
         )
         self._watched_sample = tape.end
-        for excerpt in tape.excerpts:
-            if self.subject.model:
-                health.singer.hear(excerpt)
-            elif excerpt.sounds >= MIN_SOUNDS:
-                health.sound.sang()
-                self.last_song_time = now
-        tape.excerpts.clear()
+        self._follow_singer()
         self._update_alerts()
         # Stored between bouts, so that whoever reads the store can take every status as a break.
         if self._condition != self._stored_condition and not (
@@ -210,12 +217,51 @@ class LiveBox:
             self._stored_condition = self._condition
             self._outlets.store.save(self.report_status())
 
+    def _follow_singer(self) -> None:
+        tape, singer = self._tape, self.health.singer
+        for excerpt in tape.excerpts:
+            if self.subject.model:
+                singer.hear(excerpt)
+            elif excerpt.sounds >= MIN_SOUNDS:
+                self.health.sound.sang()
+                self.last_song_time = time.time()
+        tape.excerpts.clear()
+        singer.take_answers()
+        if (is_wrong := bool(singer.sounds_like)) != self.naming.is_wrong_bird:
+            self._flag_wrong_bird(singer.since_sample, is_wrong)
+        tape.trust_labels = not singer.alerts
+        stretch = tape.detector.stretch
+        if not (singer.is_in_doubt or (stretch and stretch.is_song_like and not stretch.examined)):
+            self.counting.test_for_changes()
+
+    def _flag_wrong_bird(self, since_sample: int, is_wrong: bool) -> None:
+        # The model can put a stretch's first onset a little earlier, and a bout is flagged whole.
+        onsets = [syllable.onset_time for syllable in self._bouts.run[:1]]
+        since = min([self._time_of(since_sample - SILENCE_SAMPLES // 2), *onsets])
+        self._count_heard()
+        self.naming.is_wrong_bird, self._wrong_bird_since = is_wrong, since if is_wrong else None
+        self.counting.flag_wrong_bird(since, is_wrong)
+        if is_wrong:
+            self._outlets.archive.remove_labels(self.config, since)
+
+    def _record_loss(self, change: Change) -> None:
+        now = time.time()
+        start, cause = self._lost_since or (now, change.detail)
+        if change.state == "lost":
+            self._lost_since = start, cause
+        elif self._lost_since or change.lost_samples:
+            end = self._time_of(change.sample) if change.lost_samples else now
+            start = end - change.lost_samples / SAMPLE_RATE if change.lost_samples else start
+            self._outlets.store.save_loss(Loss(*self.subject[:2], "audio", start, end, cause))
+            self._lost_since = None
+
     def _update_alerts(self) -> None:
+        self.health.song_fault = self._outlets.archive.fault
+        self.health.loss = self._outlets.store.notice(self.config.name)
         self.health.feedback_fault = self.standing.fault if self.standing else ""
         before, self.alerts = self.alerts, self.health.alerts(time.time(), self.state == "listening")
         for name in self.alerts.keys() - before.keys():
             log.warning("box %s: %s", self.config.name, self.alerts[name])
-        self._tape.trust_labels = not self.health.singer.alerts
 
     def _open_take(self, start_sample: int, song_sample: int) -> Take:
         times = map(self._time_of, (start_sample, song_sample))
@@ -236,4 +282,5 @@ class LiveBox:
             lights=self.health.lights(now),
             replay_port=self._outlets.publisher.replay_port,
             armed=self.is_armed,
+            wrong_bird_since_time=self._wrong_bird_since,
         )

@@ -1,6 +1,7 @@
 """One box's grammar, on its way to the windows, the store, and `grammar` and `change` events."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -21,10 +22,15 @@ from songbox.live.settling import Settled, Unsettled
 from songbox.store.baselines import Checkpoint
 from songbox.store.database import Increment, Record, Subject
 from songbox.store.history import History
+from songbox.store.wrong_bird import WrongBirdFlag
 
 CHECKPOINT_BOUTS = 100  # the next start tests the later ones again, so this only bounds its work
 
 log = logging.getLogger(__name__)
+
+
+def _id_of(baseline: Baseline | None) -> str | None:
+    return baseline.id if baseline else None
 
 
 class Counting:
@@ -41,6 +47,8 @@ class Counting:
         self._detector: ChangeDetector | None = None
         self._settling: Future[Settled] | None = None
         self._held: list[Song] = []
+        self._untested: list[Song] = []
+        self._flagged_since = math.inf  # of the flags that the windows do not yet show
         self._settled_day: int | None = None
         self._fault = ""
         self._tested_until, self._unsaved_bouts = 0.0, 0
@@ -48,7 +56,7 @@ class Counting:
     def choose(self, baseline: Baseline | None, twins: list[str]) -> None:
         """The config's baseline, or None for the bird's first days, and its other boxes with this model."""
         self._twins = twins
-        if (baseline and baseline.id) != (self._chosen and self._chosen.id):
+        if _id_of(baseline) != _id_of(self._chosen):
             self._chosen, self._settling, self._settled_day = baseline, None, None
         self.follow_baseline()
 
@@ -65,18 +73,44 @@ class Counting:
         today = local_day(now := time.time())
         is_due = self._settled_day is None or (not self.baseline and self._settled_day != today)
         if is_due and self._subject.model and not self._settling:
-            self._settled_day, self._detector, self._held = today, None, []
+            self._settled_day, self._detector, self._held, self._untested = today, None, [], []
             last, oldest = (self._store.run, self._outlets.publisher.serial), self.hours.oldest
             self._settling = self._outlets.settler.submit(
-                Unsettled(self._subject, self._twins, self._chosen, self.baseline, oldest, last, now)
+                Unsettled(
+                    self._subject,
+                    self._twins,
+                    self._chosen,
+                    self.baseline,
+                    oldest,
+                    last,
+                    now,
+                    self._flagged_since < math.inf,
+                )
             )
 
     def add_bout(self, song: Song, event: BoutEvent) -> None:
+        if event.wrong_bird:
+            self._store.save(event)
+            return
         if self._settling:
             self._held.append(song)
+        self._untested.append(song)
         # Stored together, so that a crash leaves neither a bout uncounted nor a count without its bout.
-        counted = self._add(count_songs(self.baseline, [song], minute_start))
-        self._store.save(event, *counted, *self._test([song], []))
+        self._store.save(event, *self._add(count_songs(self.baseline, [song], minute_start)))
+        self.follow_baseline()
+
+    def test_for_changes(self) -> None:
+        """Call it when the songs so far are known to be the bird's own: a change cannot be taken back."""
+        if self._untested and not self._settling:
+            songs, self._untested = self._untested, []
+            if records := self._test(songs, []):
+                self._store.save(*records)
+
+    def flag_wrong_bird(self, since_time: float, is_wrong: bool) -> None:
+        """Correct the stored song from this time on, and count it again."""
+        self._store.save(WrongBirdFlag(*self._subject[:2], self._store.run, since_time, is_wrong))
+        self._flagged_since = min(self._flagged_since, since_time)
+        self._settling, self._settled_day = None, None
         self.follow_baseline()
 
     def add_heard(self, start: float, end: float) -> None:
@@ -96,18 +130,23 @@ class Counting:
     def _adopt(self, settled: Settled) -> None:
         records: list[Record] = [settled.adoption] if settled.adoption else []
         if settled.recount:
-            self.baseline = settled.baseline
+            is_new, self.baseline = _id_of(settled.baseline) != _id_of(self.baseline), settled.baseline
             minutes, hours = settled.recount
             starts = {*self._recent.replace_song(minutes), *self.hours.replace_song(hours)}
             self._add(count_songs(self.baseline, self._held, minute_start))
-            # Adding nothing under the new baseline has the store count those rows again.
-            records += [Increment(self._subject, start, Counts(), self.baseline) for start in sorted(starts)]
-            log.info("box %s: baseline: %s", self._subject.box, self.baseline.id if self.baseline else "none")
+            self.hours.reopen(self._flagged_since)
+            if is_new:  # adding nothing under the new baseline has the store count those rows again
+                records += [
+                    Increment(self._subject, start, Counts(), self.baseline) for start in sorted(starts)
+                ]
+                log.info(
+                    "box %s: baseline: %s", self._subject.box, self.baseline.id if self.baseline else "none"
+                )
         self._detector, self._tested_until = settled.detector, settled.tested_until
         self._unsaved_bouts = CHECKPOINT_BOUTS
-        if records := records + self._test(self._held, settled.changes):
+        if records := records + self._test([], settled.changes):
             self._store.save(*records)
-        self._held, self._fault = [], ""
+        self._held, self._fault, self._flagged_since = [], "", math.inf
 
     def _test(self, songs: list[Song], changes: list[GrammarChange]) -> list[Record]:
         """Publishes changes. Each is stored with the state after it, so none is lost or raised twice."""

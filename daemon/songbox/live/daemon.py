@@ -18,7 +18,7 @@ from songbox.feedback.crew import Crew
 from songbox.feedback.loop import Watched
 from songbox.feedback.posts import News
 from songbox.live.box import LiveBox, subject_of
-from songbox.live.outlets import Outlets
+from songbox.live.outlets import Outlets, record_lost_song
 from songbox.live.preflight import Prepared, prepare
 from songbox.song import Early
 from songbox.store.database import reading
@@ -102,11 +102,15 @@ class Daemon:
             self.boxes[name].heard(samples, settled.get(name))
         if changes:
             self._break_streams(changes)
+        record_lost_song(self.outlets.archive, self.outlets.store)
         self._report_in_turn()
 
     def adopt(self, plan: Plan) -> None:
         """Go over to a config. A box with the same bird, model and input loses no sample."""
         config, (models, recogniser, *_), histories = plan
+        self.outlets.store.models.keep(models.values())
+        if self.boxes:  # whoever reloads has seen them
+            self.outlets.store.clear_notices()
         feeds = self.inputs.connect(config.box)
         cards: dict[Source, dict[str, Watched]] = {}
         for name, aims in plan.prepared.aims.items():
@@ -165,8 +169,7 @@ class Daemon:
         for path, fault in ((store.path, store.fault), (archive.folder, archive.fault)):
             if fault:
                 problems.append(f"cannot write to {path}: {fault}")
-        if store.damage:
-            problems.append(store.damage)
+        problems += filter(None, [store.damage, store.rescue, archive.notice])
         if time.monotonic() > self._last_tick + STUCK_S:
             problems.append("the recogniser is stuck")
         return problems

@@ -25,6 +25,7 @@ HELP = {
     "reload_failed": "1 if the latest reload was refused.",
     "disk_failing": "1 while the database or the song cannot be written, or too slowly.",
     "database_damaged": "1 while a damaged database lies beside the new one.",
+    "state_displaced": "1 for a while after the database or the song's folders were moved or deleted.",
     "disk_free_bytes": "Free space in the state folder.",
     "store_backlog": "Records waiting to be written to the database.",
     "store_dropped_total": "Records never stored because the backlog was full.",
@@ -109,6 +110,7 @@ def _readings(daemon: Daemon) -> Iterator[Reading]:
     yield "reload_failed", {}, bool(daemon.reload_fault)
     yield "disk_failing", {}, bool(store.fault or archive.fault)
     yield "database_damaged", {}, bool(store.damage)
+    yield "state_displaced", {}, bool(store.rescue or archive.notice)
     yield "disk_free_bytes", {}, archive.free_bytes
     yield "store_backlog", {}, len(store.backlog)
     yield "store_dropped_total", {}, store.dropped

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from msgspec.structs import asdict
+
 from songbox.config import Box, Target
 from songbox.events import EarlyEvent, EscapeEvent, SyllableEvent, TriggerEvent
 from songbox.feedback.trials import Trial
@@ -18,6 +20,7 @@ class Naming:
 
     def __init__(self, config: Box, model: str, time_of: Callable[[int], float], outlets: Outlets) -> None:
         self.pairing = Pairing()
+        self.is_wrong_bird = False
         self.early_count = 0
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self.escapes: Counter[str] = Counter()
@@ -40,6 +43,12 @@ class Naming:
             "pattern": target.pattern,
             "pitch_above_hz": target.pitch_above_hz,
             "pitch_below_hz": target.pitch_below_hz,
+            "pitch_window_ms": target.pitch_window_ms and list(target.pitch_window_ms),
+            "pitch_range_hz": list(target.pitch_range_hz),
+            "wrong_bird": self.is_wrong_bird,
+        }
+        fields["settings"] = {
+            key: value for key, value in asdict(target).items() if key not in {*fields, "name"}
         }
         if not trial.outcome:
             self._store.save(self._publish(EscapeEvent, **fields))
@@ -53,11 +62,11 @@ class Naming:
             self._delays.playback.observe((trial.played_sample - trial.decided_sample) / SAMPLE_RATE)
         if trial.mask:
             self.pairing.add_mask(trial.mask)
-        # With nothing to play, the feedback is taken to be a subscriber's. It outweighs another's catch.
-        if named and trial.outcome in ("played", "silent"):
-            named.trial = "feedback"
-        elif named and is_catch:
-            named.trial = named.trial or "catch"
+        if named and (target.play or target.external_feedback):
+            if trial.outcome in ("played", "silent"):  # which outweighs another target's catch
+                named.trial = "feedback"
+            elif is_catch:
+                named.trial = named.trial or "catch"
 
     def syllable(self, joined: Joined) -> SyllableEvent:
         ((onset, offset, label, confidence), masked, heard_as), named = joined
@@ -74,6 +83,7 @@ class Naming:
             trial=named and named.trial,
             masked=masked,
             heard_as=heard_as,
+            wrong_bird=self.is_wrong_bird,
         )
         self._store.save(event)
         return event

@@ -16,6 +16,7 @@ from songbox.outputs.http import HttpServer
 from songbox.outputs.publisher import Publisher
 from songbox.outputs.replayer import Replayer
 from songbox.outputs.sockets import Sockets
+from songbox.store.losses import Loss
 from songbox.store.replay import missed_events
 from songbox.store.writer import Store
 
@@ -54,6 +55,12 @@ class Outlets(NamedTuple):
         return all(each.chore.is_alive() for each in (self.replayer, self.store, self.archive, self.judge))
 
 
+def record_lost_song(archive: Archive, store: Store) -> None:
+    while archive.losses:
+        lost = archive.losses.popleft()
+        store.save_loss(Loss(lost.box, lost.bird, "song", lost.start_time, lost.end_time, lost.cause))
+
+
 @contextmanager
 def open_outlets(config: Config) -> Iterator[Outlets]:
     with ExitStack() as stack:
@@ -63,6 +70,8 @@ def open_outlets(config: Config) -> Iterator[Outlets]:
         http = stack.enter_context(closing(HttpServer(config.http)))
         replayer = stack.enter_context(closing(Replayer(sockets, config, partial(missed_events, store))))
         publisher.replay_port = replayer.port
-        archive = stack.enter_context(closing(Archive(Path(config.state_dir), config.keep_song_days)))
+        archive = Archive(Path(config.state_dir), config.keep_song_days)
+        stack.callback(record_lost_song, archive, store)  # after it has closed
+        stack.callback(archive.close)
         judge, settler = stack.enter_context(closing(Judge())), stack.enter_context(closing(Settler(store)))
         yield Outlets(publisher, replayer, http, store, archive, judge, settler, Delays())

@@ -39,10 +39,11 @@ class Unsettled(NamedTuple):
     oldest_hour: float
     last: Place
     now: float
+    must_recount: bool = False
 
 
 class Settled(NamedTuple):
-    """`recount` has the minutes and the hours, if the baseline is another than the one in use."""
+    """`recount` has the minutes and the hours, if asked for or if the baseline is not the one in use."""
 
     baseline: Baseline | None
     adoption: Adoption | None
@@ -67,7 +68,12 @@ class Settler:
 
     def _settle(self, question: Unsettled) -> Settled:
         self._store.wait_until_written()
-        if question.chosen or question.in_use or _has_earlier_song(self._store.path, question):
+        if (
+            question.chosen
+            or question.in_use
+            or question.must_recount
+            or _has_earlier_song(self._store.path, question)
+        ):
             return self._sideline.call(_settle, self._store.path, question)
         return Settled(None, None, None, None, math.inf, [])  # a new bird needs no process
 
@@ -80,7 +86,7 @@ def _has_earlier_song(path: Path, question: Unsettled) -> bool:
 
 
 def _settle(path: Path, question: Unsettled) -> Settled:
-    subject, twins, chosen, in_use, oldest_hour, last, now = question
+    subject, twins, chosen, in_use, oldest_hour, last, now, must_recount = question
     box, bird, model = subject
     with reading(path) as database:
         baseline = (
@@ -88,7 +94,7 @@ def _settle(path: Path, question: Unsettled) -> Settled:
         )
         adoption = recount = detector = None
         tested_until, changes = math.inf, []
-        if (baseline and baseline.id) != (in_use and in_use.id):
+        if must_recount or (baseline and baseline.id) != (in_use and in_use.id):
             since = min(now - REMEMBERED_S, oldest_hour) - LONGEST_BOUT_S
             songs = list(counted_songs(database, bird, model, since, math.inf, box, last))
             recent = [song for song in songs if song.start_time > now - HOUR_S - LONGEST_BOUT_S]

@@ -1,13 +1,18 @@
 """Each bird's baselines, and how far the test for changes has come under each."""
 
+import logging
 import sqlite3
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from songbox.grammar.baseline import Baseline
 from songbox.grammar.change import DetectorState
+
+Stored = TypeVar("Stored")
+
+log = logging.getLogger(__name__)
 
 
 class Adoption(NamedTuple):
@@ -45,7 +50,12 @@ def latest_baseline(
         "ORDER BY rowid DESC LIMIT 1",
         (bird, model, only_fitted),
     ).fetchone()
-    return msgspec.json.decode(row[0], type=Baseline) if row else None
+    return _decode(row[0], Baseline) if row else None
+
+
+def baseline_by_id(database: sqlite3.Connection, baseline_id: str | None) -> Baseline | None:
+    row = database.execute("SELECT baseline FROM baselines WHERE id = ?", [baseline_id]).fetchone()
+    return _decode(row[0], Baseline) if row else None
 
 
 def read_checkpoint(
@@ -57,4 +67,13 @@ def read_checkpoint(
         f"AND box NOT IN ({', '.join('?' * len(without))}) ORDER BY song_time DESC, rowid DESC LIMIT 1",
         (bird, model, baseline.id, *without),
     ).fetchone()
-    return (row[0], msgspec.json.decode(row[1], type=DetectorState)) if row else (baseline.end_time, None)
+    return (row[0], _decode(row[1], DetectorState)) if row else (baseline.end_time, None)
+
+
+def _decode(cell: str, kind: type[Stored]) -> Stored | None:
+    """A damaged cell counts as absent, since the daemon can work out its content again."""
+    try:
+        return msgspec.json.decode(cell, type=kind)
+    except (msgspec.DecodeError, TypeError) as error:
+        log.error("a stored %s is damaged, and will be worked out again: %s", kind.__name__, error)
+        return None

@@ -6,7 +6,8 @@ from itertools import islice
 from operator import attrgetter
 
 from songbox.events import Event, ReplayRequest
-from songbox.store.database import TABLES, TIME_COLUMNS, read_events, reading
+from songbox.store.database import TABLES, read_events, reading
+from songbox.store.versions import TIME_COLUMNS
 from songbox.store.writer import Store
 
 PAGE = 1000

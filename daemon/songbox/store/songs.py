@@ -1,14 +1,16 @@
 """The bouts that the daemon has counted, read back to be counted under another tree."""
 
-import json
 import sqlite3
 from collections.abc import Iterator, Sequence
+
+import msgspec
 
 from songbox.events import Place
 from songbox.grammar.periods import minute_start
 from songbox.grammar.songs import Song
 
 LONGEST_BOUT_S = 1800
+_LABELS, _PLACES = msgspec.json.Decoder(list[str]), msgspec.json.Decoder(list[int])
 
 
 def counted_songs(
@@ -28,21 +30,27 @@ def counted_songs(
     """
     bouts = database.execute(
         "SELECT labels, masked_places, onset_time, offset_time, "
-        "run, serial, box, onset_sample, offset_sample FROM bouts "
+        "run, box FROM bouts "
         "WHERE bird = ? AND onset_time > ? AND onset_time <= ? AND model = ? AND box = coalesce(?, box) "
         f"AND NOT (run = ? AND serial > ?) AND box NOT IN ({', '.join('?' * len(without))}) "
-        "ORDER BY onset_time",
+        "AND NOT wrong_bird ORDER BY onset_time",
         (bird, after, until, model, box, *last, *without),
     )
     for text, masked, onset_time, offset_time, *place in bouts:
-        labels = json.loads(text)
+        try:
+            labels, places = _LABELS.decode(text), _PLACES.decode(masked)
+        except (msgspec.DecodeError, TypeError):  # a damaged row, which its syllables can stand in for
+            labels, places = [], []
         times = [onset_time] * len(labels)
-        if minute_start(onset_time) != minute_start(offset_time):
+        if not labels or minute_start(onset_time) != minute_start(offset_time):
             rows = database.execute(
-                "SELECT onset_time FROM syllables WHERE run = ? AND serial < ? AND box = ? "
-                "AND onset_sample >= ? AND offset_sample <= ? ORDER BY serial DESC LIMIT ?",
-                (*place, len(labels)),
+                "SELECT onset_time, label, masked FROM syllables "
+                "WHERE bird = ? AND onset_time BETWEEN ? AND ? AND +run = ? AND box = ? ORDER BY serial",
+                (bird, onset_time, offset_time, *place),
             ).fetchall()
+            if not labels:
+                labels, places = [row[1] for row in rows], [at for at, row in enumerate(rows) if row[2]]
             if len(rows) == len(labels):  # a failing disk may have lost some
-                times = [time for (time,) in reversed(rows)]
-        yield Song(labels, times, times, masked=json.loads(masked))
+                times = [row[0] for row in rows]
+        if labels:
+            yield Song(labels, times, times, masked=places)

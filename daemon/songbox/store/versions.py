@@ -2,14 +2,36 @@
 
 import sqlite3
 from contextlib import closing
+from functools import partial
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from songbox.errors import SongboxError
 
-STEPS = ("schema.sql", "schema_2.sql")
+STEPS = ("schema.sql", "schema_2.sql", "schema_3.sql")
 """Step n leads from version n to n + 1. A released step never changes, and a later one removes nothing."""
 SCHEMA_VERSION = len(STEPS)
+TIME_COLUMNS = {
+    "syllables": "onset_time",
+    "bouts": "onset_time",
+    "statuses": "time",
+    "changes": "time",
+    "triggers": "onset_time",
+    "escapes": "onset_time",
+    "hours": "start_time",
+    "losses": "start_time",
+}
+
+
+def connect(uri: str, **options: Any) -> sqlite3.Connection:
+    database: sqlite3.Connection = sqlite3.connect(uri, uri=True, **options)
+    database.text_factory = partial(str, errors="replace")  # one flipped bit must not hide the other rows
+    return database
+
+
+def read_only_uri(path: Path) -> str:
+    return f"{path.absolute().as_uri()}?mode=ro"
 
 
 def version_of(database: sqlite3.Connection, path: Path, oldest: int) -> int:
@@ -24,10 +46,9 @@ def version_of(database: sqlite3.Connection, path: Path, oldest: int) -> int:
 
 
 def upgrade(database: sqlite3.Connection, version: int) -> None:
-    """All of the missing steps, or none."""
+    """Run the missing steps in one transaction, which the caller commits."""
     if steps := [resources.files(__package__).joinpath(name).read_text("utf-8") for name in STEPS[version:]]:
-        with database:
-            database.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {SCHEMA_VERSION};")
+        database.executescript(f"BEGIN; {''.join(steps)} PRAGMA user_version = {SCHEMA_VERSION};")
 
 
 def view_as_upgraded(database: sqlite3.Connection) -> None:

@@ -1,0 +1,50 @@
+"""The record of the times for which the stored data is incomplete."""
+
+import sqlite3
+import time
+from typing import Literal, NamedTuple
+
+Lost = Literal["audio", "records", "song"]
+"""Audio that was never heard, rows of the database, or recordings."""
+UNREADABLE = "the database was damaged, and none of it could be copied"
+
+
+class Loss(NamedTuple):
+    """`box` and `bird` are None if the loss concerns every box."""
+
+    box: str | None
+    bird: str | None
+    what: Lost
+    start_time: float
+    end_time: float
+    cause: str
+
+    @property
+    def is_total(self) -> bool:
+        return self.cause == UNREADABLE
+
+    @property
+    def message(self) -> str:
+        start, end = (time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(at)) for at in self[3:5])
+        span = f"from {start} to {end}" if self.start_time else f"until {end}"
+        return f"{self.what} {span} {'are' if self.what == 'records' else 'is'} missing: {self.cause}"
+
+
+def write_losses(database: sqlite3.Connection, losses: list[Loss]) -> None:
+    database.executemany("INSERT INTO losses VALUES (?, ?, ?, ?, ?, ?)", losses)
+
+
+def read_losses(database: sqlite3.Connection, bird: str | None, since: float, until: float) -> list[Loss]:
+    """The losses that overlap a time range, of one bird or of all."""
+    rows = database.execute(
+        "SELECT * FROM losses WHERE coalesce(bird = ?, 1) AND end_time > ? AND start_time < ? "
+        "ORDER BY start_time",
+        (bird, since, until),
+    )
+    return [Loss(*row) for row in rows]
+
+
+def summarise(losses: list[Loss]) -> str:
+    longest = max(losses, key=lambda loss: loss.end_time - loss.start_time)
+    others = f"; `songbox export --what losses` lists all {len(losses)} losses" if len(losses) > 1 else ""
+    return f"the data is incomplete: {longest.message}{others}"
