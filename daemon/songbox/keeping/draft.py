@@ -49,11 +49,12 @@ class Draft:
             self.samples = max(0, min(size, audio) if whole > audio + HEADER_BYTES - 8 else size) // 2
             with suppress(FileNotFoundError):
                 self.masks = list(_MASK.iter_unpack(self._masks_path.read_bytes()))
-        # A draft that was moved away and later put back is the start of a recording that was finished.
-        if any(self._folder.glob(f"{self._name}{UNLABELLED}.wav")) or any(
-            self._folder.glob(f"{self._name}{LABELLED}*.wav")
-        ):
-            self.samples = 0
+        labelled, unlabelled = self._name + LABELLED, self._name + UNLABELLED
+        if any(self._folder.glob(f"{labelled}*.wav")) or (self._folder / f"{unlabelled}.wav").exists():
+            self.samples = 0  # it was moved away and put back, and the whole recording has been saved
+        else:
+            for labels in self._folder.glob(f"{labelled}*.csv"):  # the kill came just before the move
+                labels.unlink()
 
     @property
     def is_in_place(self) -> bool:
