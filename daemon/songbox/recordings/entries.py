@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
@@ -17,7 +18,7 @@ class Shelf:
         self._folders: dict[Path, Path] = {}
         for audio in recordings:
             for name in (audio.name, audio.stem):
-                self._by_name[name.casefold()].append(audio)
+                self._by_name[_key(name)].append(audio)
             if audio.parent not in self._folders:
                 self._folders[audio.parent] = audio.parent.resolve()
 
@@ -42,9 +43,9 @@ class Shelf:
         """The best recordings, and how many of the entry's folders they share."""
         # vak may name a recording by its spectrogram, and AVN by its evsonganaly file.
         written = PurePosixPath(entry.replace("\\", "/").removesuffix(".spect.npz").removesuffix(".not.mat"))
-        audios = self._by_name.get(written.name.casefold(), [])
+        audios = self._by_name.get(_key(written.name), [])
         if not audios and written.suffix.lower() in AUDIO_SUFFIXES:  # converted since it was labelled
-            audios = self._by_name.get(written.stem.casefold(), [])
+            audios = self._by_name.get(_key(written.stem), [])
         if not audios:
             return [], 0
         for exact in (table.parent / written, table.parent / "Wave" / written):
@@ -64,3 +65,8 @@ class Shelf:
         most = max(map(closeness, audios), default=0)
         audios = [audio for audio in audios if closeness(audio) == most]
         return [audio for audio in audios if audio.parent == table.parent] or audios, most
+
+
+def _key(name: str) -> str:
+    """Systems differ in letter case, and in whether é is one character or two."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -137,7 +138,8 @@ def parse_label(where: str, cell: str) -> str:
     """A segment that was drawn but never named is unknown."""
     if CONTROL.search(cell := cell.replace("\N{NO-BREAK SPACE}", " ").strip()):
         raise SongboxError(f"{where}: the label {cell[:40]!r} holds a control character")
-    return cell or UNKNOWN
+    # A Mac may write é as two characters, which would be a second class that looks the same.
+    return unicodedata.normalize("NFC", cell) or UNKNOWN
 
 
 def format_time(time_s: float) -> str:
