@@ -185,3 +185,10 @@ def test_labels_in_other_formats_are_named_where_a_recording_has_none(caplog, na
     touch(f"d/a.wav d/a.rec d/b.wav d/b.csv d/b.yaml d/notes.md {name}")
     find_labelled(paths("d"))
     assert [message.split(":")[0] for message in caplog.messages if "not in a format" in message] == [name]
+
+
+def test_an_accent_may_be_one_character_or_two():
+    silence(Path("d/zo\u00eb.wav"))
+    rows = "zoe\u0308.wav,0,1,e\u0301\nzoe\u0308.wav,1,2,\u00e9\n"
+    Path("d/all.csv").write_text("file,onset_s,offset_s,label\n" + rows, encoding="utf-8")
+    assert [s.label for s in read_segments(*find_labelled(paths("d")))] == ["\u00e9", "\u00e9"]

@@ -253,7 +253,7 @@ def test_label_then_grammar_knows_when_each_recording_began(capsys, caplog, tmp_
     assert json.loads(run(capsys, "grammar", tmp_path / "labels", "--json")[1])["hours"]
     (tmp_path / "labels/nameless.txt").write_text("1\t2\ta\n")
     read_songs(tmp_path / "labels")
-    assert "these recordings have none: nameless" in caplog.text
+    assert "but these have none: nameless" in caplog.text
 
 
 def test_a_table_gives_clock_times_by_the_names_of_its_recordings(tmp_path):

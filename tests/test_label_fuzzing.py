@@ -23,7 +23,10 @@ from songbox.recordings.segments import read_reference, read_segments, write_seg
 ROUNDS = int(os.environ.get("SONGBOX_FUZZ_ROUNDS", 40))
 PIECES = [
     *(bytes([byte]) for byte in b"019.,;\"'<>-+e \t\n\r\\/\0\xff[]{}:!=&|\x0b\x1c"),
-    *(text.encode() for text in ("é", "\ufeff", "\x85", "\u2028", "٣", "²", "nan", "1e99", "..", "-1", "a.wav")),
+    *(
+        text.encode()
+        for text in ("é", "\ufeff", "\x85", "\u2028", "٣", "²", "nan", "1e99", "..", "-1", "a.wav")
+    ),
     *(b"9" * 400, b"9" * 5000, b"[" * 2000, b"\xff" * 4, bytes(4)),
 ]
 
@@ -40,14 +43,19 @@ SAMPLES = [
     ("a.not.mat", not_mat(do_compression=True)),
     ("a.json", b'{"onset": [0.1, 0.5], "offset": [0.51, 1], "cluster": ["a", 1], "more": [{}]}'),
     ("a.csv", b"name,start_seconds,stop_seconds,channel\na,0.1,0.21,0\nb,0.2,0.3,0\np,1,1,-1\nx,0,1,1\n"),
-    ("days.csv", b"start,recording,onset_s,offset_s,label\n22.03.2012 08:57,a,1,2,b\n2012-03-22T08:57+01,c,1,2,b\n"),
+    (
+        "days.csv",
+        b"start,recording,onset_s,offset_s,label\n22.03.2012 08:57,a,1,2,b\n2012-03-22T08:57+01,c,1,2,b\n",
+    ),
 ]
 
 
 def spoilt(data, rng):
     for _ in range(rng.choice([1, 1, 2, 4])):
         at, other = rng.randrange(len(data) + 1), rng.randrange(len(data) + 1)
-        piece = rng.choice([*rng.sample(PIECES, 3), b"", rng.randbytes(1), data[other : other + rng.randrange(40)]])
+        piece = rng.choice(
+            [*rng.sample(PIECES, 3), b"", rng.randbytes(1), data[other : other + rng.randrange(40)]]
+        )
         end = at + rng.choice([0, 1, len(piece), rng.randrange(12)])
         # A whole value in place of another gets further into a parser than a stray byte does.
         if rng.random() < 0.5 and (values := list(re.finditer(rb"[\w.]+", data))):
@@ -102,3 +110,24 @@ def test_a_spoilt_header(tmp_path, name):
         (tmp_path / name).write_bytes(spoilt(data, rng))
         with suppress(SongboxError):
             assert np.isfinite(read_audio(audio)).all()
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (f"2012-03-22 08:57,a,1,{'9' * 400},b", "offset_s is '999"),
+        ("2012-03-22 08:57,a,1,1e99,b", "is no time in a recording"),
+        (f"22.03.2012 08:{'9' * 50},a,1,2,b", "not a date"),
+    ],
+    ids=["infinite", "huge", "minutes"],
+)
+def test_numbers_that_overflow_are_named(tmp_path, row, message):
+    (tmp_path / "a.csv").write_text(f"start,recording,onset_s,offset_s,label\n{row}\n")
+    with pytest.raises(SongboxError, match=f"row 2: .*{message}"):
+        read_recordings(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("folder", ["so\0ng", "x" * 5000], ids=["zero", "long"])
+def test_a_table_may_name_a_folder_that_cannot_exist(tmp_path, folder):
+    (tmp_path / "all.csv").write_text(f"file,onset_s,offset_s,label\n{folder}/a.wav,1,2,b\n{folder},1,2,c\n")
+    assert check(tmp_path / "all.csv", silence(tmp_path / "a.wav"))

@@ -72,7 +72,7 @@ def read_folder(folder: Path) -> Iterator[Recording]:
                 untimed.append(recording.name)
             yield recording
     if any_timed and untimed:
-        warn_once(f"{folder}: no clock times are used, as these recordings have none: {some(untimed)}")
+        warn_once(f"{folder}: some recordings have a clock time, but these have none: {some(untimed)}")
 
 
 def _check_rows(folder: Path, files: list[Path]) -> None:
