@@ -4,9 +4,11 @@ import subprocess
 
 import numpy as np
 import pytest
+import soundfile
 from rig import Rig, box, label_offline, song_file, wait_for
 from sound_servers import CHANNEL_MAP, private_env, pulse_card
 
+from songbox.capture.files import Playback, played_blocks
 from songbox.capture.ring import Ring
 from songbox.capture.timekeeper import Timekeeper
 from songbox.demo import MODEL_PATH, synth
@@ -73,6 +75,17 @@ def test_no_invalid_sample_reaches_the_resampler_or_the_ring(value, rate, is_qui
         keeper.write(block, 1000 + number / 100, False)
     assert np.abs(ring.read([0, 1], 0, ring.header.end)).max() < 0.5
     assert ring.invalid[:] == [0, 1]
+
+
+@pytest.mark.parametrize("rate", [32_000, 48_000])
+def test_a_boxs_file_is_played_on_past_an_invalid_sample(tmp_path, rate):
+    for name, value in (("broken.wav", np.nan), ("mended.wav", 0)):
+        soundfile.write(tmp_path / name, np.insert(AUDIO, 50_000, value), rate, "FLOAT")
+    broken, mended = (
+        np.concatenate(list(played_blocks(Playback(path, None, False))))
+        for path in sorted(tmp_path.iterdir())
+    )
+    assert np.array_equal(broken, mended)
 
 
 def test_a_cards_invalid_samples_are_a_gap_of_that_box_alone(tmp_path):

@@ -50,7 +50,7 @@ def played_blocks(playback: Playback) -> Iterator[Audio]:
     rest: Audio = np.zeros(0, np.float32)
     while True:
         samples = 0
-        for audio in read_blocks(playback.path, block_samples=MAX_BLOCK, channel=playback.channel):
+        for audio in read_blocks(playback.path, block_samples=MAX_BLOCK, channel=playback.channel, mend=True):
             samples += len(audio)
             rest = np.concatenate([rest, audio])
             while len(rest) >= MAX_BLOCK:

@@ -38,15 +38,16 @@ class Header(NamedTuple):
 
 
 def read_blocks(
-    path: Path, block_samples: int = BLOCK_SAMPLES, channel: int | None = None
+    path: Path, block_samples: int = BLOCK_SAMPLES, channel: int | None = None, mend: bool = False
 ) -> Iterator[Audio]:
     """Yield the recording in blocks of 1 to `block_samples` samples, in bounded memory.
 
-    `channel` counts from 1; None means the first.
+    `channel` counts from 1; None means the first. With `mend`, a NaN or infinite sample is silence, and
+    not an error.
     """
     with _open(path) as file:
         _warn_if_incomplete(path, file)
-        for block in _blocks(path, file, channel, block_samples, range(file.frames)):
+        for block in _blocks(path, file, channel, block_samples, range(file.frames), mend):
             for start in range(0, len(block), block_samples):
                 yield block[start : start + block_samples]
 
@@ -147,17 +148,22 @@ def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
 
 
 def _blocks(
-    path: Path, file: soundfile.SoundFile, channel: int | None, block_samples: int, part: range
+    path: Path,
+    file: soundfile.SoundFile,
+    channel: int | None,
+    block_samples: int,
+    part: range,
+    mend: bool = False,
 ) -> Iterator[Audio]:
     channel = 1 if channel is None else channel
     if not 1 <= channel <= file.channels:
         raise SongboxError(f"{path}: has no channel {channel}; choose from 1 to {file.channels}")
-    blocks = _native_blocks(path, file, channel, block_samples, part)
+    blocks = _native_blocks(path, file, channel, block_samples, part, mend)
     return blocks if file.samplerate == SAMPLE_RATE else _resample(blocks, file.samplerate)
 
 
 def _native_blocks(
-    path: Path, file: soundfile.SoundFile, channel: int, block_samples: int, part: range
+    path: Path, file: soundfile.SoundFile, channel: int, block_samples: int, part: range, mend: bool
 ) -> Iterator[Audio]:
     step = min(
         max(block_samples, _MIN_READ_SAMPLES) * file.samplerate // SAMPLE_RATE,
@@ -176,7 +182,10 @@ def _native_blocks(
             raise SongboxError(damaged)
         block = np.ascontiguousarray(frames[:, channel - 1])
         sound = np.abs(block) <= _MAX_LEVEL  # false for NaN too
-        if not sound.all():
+        if mend and not sound.all():
+            warn_once(f"{path}: has samples that are not valid numbers; taking them for silence")
+            block[~sound] = 0
+        elif not sound.all():
             bad = int(sound.argmin())
             at_s = (start + bad) / file.samplerate
             raise SongboxError(f"{path}: is damaged at {at_s:.3f} s, where a sample is {block[bad]:g}")
