@@ -42,13 +42,13 @@ def state(folder, syllables, breaks=()):
         database.executemany(
             "INSERT INTO syllables (box, bird, run, seq, serial, label, confidence, onset_sample, "
             "offset_sample, onset_time, offset_time, model) "
-            "VALUES ('box', ?1, ?2, ?5, ?5, ?3, 1, round(?4 * 32000), "
+            "VALUES ('box', ?1, ?2, ?5, round(?4 * 1000) + ?5, ?3, 1, round(?4 * 32000), "
             "round(?4 * 32000) + 1600, 1e9 + ?4, 1e9 + ?4 + 0.05, 'm')",
             [(*row, seq) for seq, row in enumerate(syllables)],
         )
         database.executemany(
             "INSERT INTO statuses (box, bird, run, seq, serial, state, detail, time, sample, lost_samples, "
-            "alerts) VALUES ('box', ?1, ?2, 0, -1, 'gap', '', 0, round(?3 * 32000), 1, '{}')",
+            "alerts) VALUES ('box', ?1, ?2, 0, round(?3 * 1000), 'gap', '', 0, round(?3 * 32000), 1, '{}')",
             breaks,
         )
     return folder
@@ -83,7 +83,7 @@ def test_little_song_gives_a_reduced_report(tmp_path, sung):
         rows = "".join(f"{a},{b},{x}\n" for x, a, b in zip(*own[:3], strict=True))
         written(tmp_path / f"{number}.CSV", "onset_s,offset_s,label\n" + rows)
     summary = grammar(tmp_path, "--out", tmp_path / "report.html")
-    assert summary.startswith(f"{len(sung)} songs") and "no `start` column" in summary
+    assert summary.startswith(f"{len(sung)} songs") and "has a clock time" in summary
     assert ("not compared" in summary) == (len(sung) < 4)
     assert figures_of((tmp_path / "report.html").read_text(encoding="utf-8"))
 

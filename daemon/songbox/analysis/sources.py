@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from songbox.analysis.stored import stored_bird, stored_heard, stored_songs
+from songbox.analysis.stored import stored_bird, stored_heard, stored_notes, stored_songs
 from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.grammar.bouts import MIN_SYLLABLES
@@ -66,6 +66,12 @@ def read_heard(
     """The seconds heard in each clock hour that lies wholly in the range. Only the daemon's state knows."""
     database = _database(Path(source))
     return stored_heard(database, bird, since or -math.inf, until or math.inf) if database else {}
+
+
+def read_notes(source: Path, bird: str | None, since: float | None, until: float | None) -> list[str]:
+    """What was lost or left out in the range. Only the daemon's state knows."""
+    database = _database(source)
+    return stored_notes(database, bird, since or -math.inf, until or math.inf) if database else []
 
 
 def read_bird(source: Path, bird: str | None) -> str | None:

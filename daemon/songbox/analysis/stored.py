@@ -43,8 +43,8 @@ def stored_notes(path: Path, bird: str | None, since: float, until: float) -> li
         losses = read_losses(database, bird, since, until)
         query = "SELECT count(*) FROM bouts WHERE bird = ? AND onset_time BETWEEN ? AND ? AND wrong_bird"
         (strangers,) = database.execute(query, (bird, since, until)).fetchone()
-    notes = [summarise(losses)] if losses else []
-    return notes + [f"{strangers:,} bouts are left out, as they sounded like another bird"] * bool(strangers)
+    notes = [f"Note that {summarise(losses)}."] if losses else []
+    return notes + [f"{strangers:,} bouts are left out, as they sounded like another bird."] * bool(strangers)
 
 
 def stored_bird(path: Path, bird: str | None) -> str:

@@ -121,9 +121,7 @@ def analyse(
         result.time_of_day = time_of_day(songs, plain, seed)
         _follow(result, songs, baseline, seed, heard_s or {})
     else:
-        result.notes.append(
-            "No hours, time of day or changes: the labels have no `start` column of clock times."
-        )
+        result.notes.append("No hours, time of day or changes: not every recording has a clock time.")
     return result
 
 

@@ -49,7 +49,7 @@ def grammar(
     import msgspec
 
     from songbox.analysis import analyse, read_songs, write_traces
-    from songbox.analysis.sources import read_bird, read_heard
+    from songbox.analysis.sources import read_bird, read_heard, read_notes
     from songbox.analysis.traces import are_trace_columns
     from songbox.grammar.baseline import read_baseline
     from songbox.times import parse_time
@@ -68,6 +68,7 @@ def grammar(
         analysis = analyse(songs, usual, seed, heard_s)
     except SongboxError as error:
         raise SongboxError(f"{source}: {error}") from error
+    analysis.notes += read_notes(source, bird, start, end)
     if as_json:
         typer.echo(msgspec.json.encode({"bird": bird, **msgspec.structs.asdict(analysis)}))
     else:

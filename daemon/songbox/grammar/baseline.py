@@ -23,6 +23,7 @@ from songbox.grammar.tree import SuffixTree, context_name, spell
 from songbox.song import UNKNOWN
 
 BASELINE_DAYS = 2
+MAX_FILE_BYTES = 100 * 10**6
 MIN_SONGS = 20
 MIN_VISITS = 50
 MIN_SHARE = 0.05
@@ -76,11 +77,13 @@ def read_baseline(path: Path, bird: str | None = None) -> Baseline:
     """From the output of `songbox grammar --json`. If that names a bird, it must be this one."""
     if not path.is_file():
         raise SongboxError(f"{path}: no such file; give the output of `songbox grammar --json`")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise SongboxError(f"{path}: is over {MAX_FILE_BYTES // 10**6} MB, so it is not a baseline")
     try:
         document = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
         baseline = msgspec.json.decode(document.get("baseline", b"null"), type=Baseline)
         owner = msgspec.json.decode(document.get("bird", b"null"))
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise SongboxError(
             f"{path}: holds no baseline ({error}); give the output of `songbox grammar --json`"
         ) from error
