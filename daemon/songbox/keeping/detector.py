@@ -56,13 +56,24 @@ class Stretch:
     def offset(self) -> int:
         return self.sounds[-1][1]
 
+    @property
+    def is_song_like(self) -> bool:
+        """More sound than a call or a knock. A needless recording costs less than a missed one."""
+        return self.sound_samples >= MIN_SOUND_SAMPLES
+
+
+class VoiceStretch(Stretch):
+    @property
+    def is_song_like(self) -> bool:
+        return self.sound_samples >= MIN_VOICE_SAMPLES and self.offset - self.onset > LONGEST_CALL_SAMPLES
+
 
 class Detector:
     """Groups sounds into stretches."""
 
-    def __init__(self, pause_samples: int) -> None:
+    def __init__(self, kind: type[Stretch], pause_samples: int) -> None:
         self.stretch: Stretch | None = None  # the one that may still grow
-        self._pause_samples = pause_samples
+        self._kind, self._pause_samples = kind, pause_samples
 
     def end(self) -> list[Stretch]:
         stretch, self.stretch = self.stretch, None
@@ -79,7 +90,7 @@ class Detector:
         return ended + self._silent_until(start + step * len(is_sound))
 
     def _add(self, onset: int, offset: int) -> None:
-        self.stretch = self.stretch or Stretch()
+        self.stretch = self.stretch or self._kind()
         self.stretch.sound_samples += offset - onset
         sounds = self.stretch.sounds
         sounds.append((sounds.pop()[0] if sounds and sounds[-1][1] == onset else onset, offset))
@@ -96,14 +107,9 @@ class LoudnessDetector(Detector):
     """Its stretches have no more silence in them than a bout has."""
 
     def __init__(self) -> None:
-        super().__init__(SILENCE_SAMPLES)
+        super().__init__(Stretch, SILENCE_SAMPLES)
         self.background = 0.0  # the power between sounds, over the last ten seconds or so
         self._lulls: deque[float] = deque(maxlen=BACKGROUND_CHUNKS)
-
-    @staticmethod
-    def is_song_like(stretch: Stretch) -> bool:
-        """More sound than a call or a knock. A needless recording costs less than a missed one."""
-        return stretch.sound_samples >= MIN_SOUND_SAMPLES
 
     def hear(self, start: int, audio: Audio) -> list[Stretch]:
         """Take a chunk of about half a second, and return the stretches that it ends."""
@@ -124,16 +130,10 @@ class VoiceDetector(Detector):
     """
 
     def __init__(self) -> None:
-        super().__init__(VOICE_PAUSE_SAMPLES)
+        super().__init__(VoiceStretch, VOICE_PAUSE_SAMPLES)
         self._lulls = np.full((BACKGROUND_CHUNKS, len(BAND_EDGES_HZ)), np.inf, np.float32)
         self._chunks = 0
         self._top = np.zeros(RINGING_BLOCKS, np.float32)  # the top band's rise in the latest blocks
-
-    @staticmethod
-    def is_song_like(stretch: Stretch) -> bool:
-        return stretch.sound_samples >= MIN_VOICE_SAMPLES and (
-            stretch.offset - stretch.onset > LONGEST_CALL_SAMPLES
-        )
 
     def hear(self, start: int, audio: Audio) -> list[Stretch]:
         """Take a chunk of about half a second, and return the stretches that it ends."""

@@ -121,7 +121,7 @@ class Tape:
         chunk = self._cut_chunk(is_last)
         ended = self.detector.hear(*chunk) + (self.detector.end() if is_last else [])
         growing = [self.detector.stretch] if self.detector.stretch else []
-        song = [stretch for stretch in ended + growing if self.detector.is_song_like(stretch)]
+        song = [stretch for stretch in ended + growing if stretch.is_song_like]
         for stretch in song:
             if not stretch.examined and (stretch not in growing or self._cut_end - stretch.onset >= EXCERPT):
                 self._examine(stretch)
@@ -144,7 +144,8 @@ class Tape:
         """The sounds of song-like stretches that are new with this chunk."""
         voice, sounds = self._voice, []
         stretches = voice.hear(start, audio) + (voice.end() if is_last else [])
-        for stretch in filter(voice.is_song_like, stretches + ([voice.stretch] if voice.stretch else [])):
+        stretches += [voice.stretch] if voice.stretch else []
+        for stretch in (each for each in stretches if each.is_song_like):
             known = self._voiced_until
             first = bisect.bisect(stretch.sounds, known, key=lambda sound: sound[1])
             sounds += [(max(onset, known), offset) for onset, offset in stretch.sounds[first:]]
@@ -158,7 +159,7 @@ class Tape:
     def _undecided_voice(self) -> int:
         """The onset of a call that may yet prove to be the start of song, or else a sample yet to come."""
         stretch = self._voice.stretch
-        return stretch.onset if stretch and not self._voice.is_song_like(stretch) else sys.maxsize
+        return stretch.onset if stretch and not stretch.is_song_like else sys.maxsize
 
     def _cut_chunk(self, is_last: bool) -> tuple[int, Audio]:
         if not self._fresh:
