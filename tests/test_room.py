@@ -22,11 +22,13 @@ from songbox.errors import SongboxError
 from songbox.keeping.archive import Archive
 from songbox.keeping.shelf import Shelf
 from songbox.room import allowance, bouts, clerk, hours, syntax
+from songbox.room.bird import Bird
 from songbox.song import SAMPLE_RATE
 from songbox.store.database import FILE_NAME, Subject, reading
 from songbox.web.routes import Busy
 
 SUBJECT = Subject("box/1 [a]", "../red_12", "0123abcd")
+BIRD = Bird(*SUBJECT, twins=("other",))
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +40,7 @@ def state_dir(tmp_path_factory):
 
 
 def test_the_hourly_plots_have_the_stored_counts_and_the_known_branch(state_dir):
-    plots = json.loads(hours.plots(state_dir, SUBJECT, 48).body)
+    plots = json.loads(hours.plots(state_dir, BIRD, 48).body)
     with reading(state_dir / FILE_NAME) as database:
         onsets = database.execute("SELECT onset_time FROM bouts WHERE box = ?", [SUBJECT.box]).fetchall()
     edges = [hour["start_time"] for hour in plots["hours"]]
@@ -52,14 +54,55 @@ def test_the_hourly_plots_have_the_stored_counts_and_the_known_branch(state_dir)
 
 
 def test_another_model_keeps_the_songs_but_not_the_grammar(state_dir):
-    retrained = SUBJECT._replace(model="ffff")
+    retrained = BIRD._replace(model="ffff")
     plots = json.loads(hours.plots(state_dir, retrained, 24).body)
     assert any(hour["bouts"] for hour in plots["hours"])
     assert not plots["branch_points"] and not any(hour["entropy_bits"] for hour in plots["hours"])
     assert json.loads(syntax.diagram(state_dir, retrained).body)["layout"] is None
-    drawn = json.loads(syntax.diagram(state_dir, SUBJECT).body)
+    drawn = json.loads(syntax.diagram(state_dir, BIRD).body)
     assert drawn["bouts"] == syntax.MAX_BOUTS
     assert {node["name"] for node in drawn["layout"]["nodes"]} == {"start", *"abcde", "fg", "end"}
+
+
+def shown(state_dir, bird):
+    """The songs of each hour, the latest bouts, and how many bouts the diagram is of."""
+    syntax._kept.clear()
+    plotted = json.loads(hours.plots(state_dir, bird, 48).body)["hours"]
+    drawn = json.loads(syntax.diagram(state_dir, bird).body)["bouts"]
+    return [hour["bouts"] for hour in plotted], json.loads(bouts.recent(state_dir, bird).body), drawn
+
+
+def test_a_bird_takes_its_song_to_a_new_box_and_what_two_boxes_heard_counts_once(tmp_path):
+    make_up_hours(tmp_path, SUBJECT, 5, seed=1)
+    before = shown(tmp_path, BIRD)
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database, database:
+        database.execute("CREATE TEMP TABLE copied AS SELECT * FROM bouts")
+        database.execute("UPDATE copied SET box = 'second microphone', run = 'second'")
+        database.execute("INSERT INTO bouts SELECT * FROM copied")
+    moved = shown(tmp_path, BIRD._replace(box="new"))
+    assert sum(moved[0]) == pytest.approx(sum(before[0]), rel=0.05) and moved[2] == sum(moved[0])
+    assert len(moved[1]) == bouts.SHOWN
+
+
+def test_another_birds_song_is_marked_in_the_list_and_counts_nowhere(tmp_path):
+    make_up_hours(tmp_path, SUBJECT, 5, seed=1)
+    counts, clips, drawn = shown(tmp_path, BIRD)
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database, database:
+        database.execute("UPDATE bouts SET wrong_bird = 1 WHERE onset_time >= ?", [clips[2]["start_time"]])
+    fewer, marked, drawn_now = shown(tmp_path, BIRD)
+    assert (sum(fewer), drawn_now) == (sum(counts) - 3, drawn - 3)
+    assert [clip["wrong_bird"] for clip in marked[:4]] == [True, True, True, False]
+
+
+def test_a_bird_without_a_model_has_its_recordings_of_last_week(tmp_path):
+    make_up_hours(tmp_path, SUBJECT._replace(bird="neighbour"), 1, seed=1)
+    start = time.time() - 9 * 24 * 3600
+    with closing(Archive(tmp_path, None)) as archive:
+        take = archive.open_take(Box(SUBJECT.box, SUBJECT.bird), "", start, start)
+        take.add(np.ones(SAMPLE_RATE, np.int16))
+        take.finish(None)
+    (clip,) = shown(tmp_path, BIRD._replace(model=""))[1]
+    assert clip["end_time"] == pytest.approx(start + 1, abs=0.01)
 
 
 def test_hours_under_an_earlier_baseline_have_no_entropy_to_pass_for_a_change(tmp_path):
@@ -67,7 +110,7 @@ def test_hours_under_an_earlier_baseline_have_no_entropy_to_pass_for_a_change(tm
     since = time.time() - 12 * 3600
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database, database:
         database.execute("UPDATE hours SET baseline = 'new' WHERE start_time > ?", [since])
-    plotted = json.loads(hours.plots(tmp_path, SUBJECT, 48).body)["hours"]
+    plotted = json.loads(hours.plots(tmp_path, BIRD, 48).body)["hours"]
     assert {hour["start_time"] > since for hour in plotted if hour["bouts"]} == {False, True}
     assert {hour["start_time"] > since for hour in plotted if hour["entropy_bits"]} == {True}
 
@@ -83,27 +126,27 @@ def test_song_is_played_from_its_own_box_whether_or_not_the_recording_is_finishe
         takes[0].add(ramp.astype(np.int16))
         takes[1].add(-ramp.astype(np.int16))
         wait_for(lambda: not archive.waiting_samples)
-        unfinished = bouts.sound(tmp_path, SUBJECT, start + 1, start + 2).body
+        unfinished = bouts.sound(tmp_path, BIRD, start + 1, start + 2).body
         for take in takes:
             take.finish([])
-    assert bouts.sound(tmp_path, SUBJECT, start + 1, start + 2).body == unfinished
+    assert bouts.sound(tmp_path, BIRD, start + 1, start + 2).body == unfinished
     assert soundfile.info(io.BytesIO(unfinished)).duration == pytest.approx(1 + 2 * bouts.MARGIN_S, abs=0.002)
     (recording,) = Shelf(tmp_path, SUBJECT.box, SUBJECT.bird).before(start + 2)
     assert recording.read(start + 1, start + 2) * 32768 == pytest.approx(ramp[32_000:64_000], abs=10)
     for stretch in ((start + 2, start + 9), (start - 9, start - 8), (start + 2, start + 1), (0, 1e10)):
         with pytest.raises(SongboxError, match="not among the saved"):
-            bouts.sound(tmp_path, SUBJECT, *stretch)
+            bouts.sound(tmp_path, BIRD, *stretch)
 
 
 def test_the_clerk_comes_when_asked_and_goes_when_idle(state_dir):
     before = set(multiprocessing.active_children())
     with closing(clerk.Clerk(state_dir, idle_s=1)) as own:
         assert set(multiprocessing.active_children()) == before
-        clips = json.loads(own.ask("bouts", SUBJECT).body)
+        clips = json.loads(own.ask("bouts", BIRD).body)
         assert len(clips) == bouts.SHOWN and not any(clip["is_saved"] for clip in clips)
         wait_for(lambda: set(multiprocessing.active_children()) <= before)
         with pytest.raises(SongboxError, match="not among the saved"):
-            own.ask("sound", SUBJECT, 1.0, 2.0)
+            own.ask("sound", BIRD, 1.0, 2.0)
 
 
 def test_a_stuck_clerk_is_replaced_and_has_only_so_many_waiting(state_dir, monkeypatch):
@@ -112,12 +155,12 @@ def test_a_stuck_clerk_is_replaced_and_has_only_so_many_waiting(state_dir, monke
 
     def ask():
         try:
-            outcomes.append(own.ask("bouts", SUBJECT))
+            outcomes.append(own.ask("bouts", BIRD))
         except SongboxError as error:
             outcomes.append(error)
 
     with closing(clerk.Clerk(state_dir)) as own:
-        first = own.ask("bouts", SUBJECT)
+        first = own.ask("bouts", BIRD)
         (process,) = set(multiprocessing.active_children()) - before
         psutil.Process(process.pid).suspend()
         askers = [threading.Thread(target=ask) for _ in range(2)]

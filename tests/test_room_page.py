@@ -4,6 +4,8 @@ import base64
 import io
 import json
 import signal
+import time
+from itertools import combinations
 from urllib.parse import urlencode
 
 import numpy as np
@@ -14,7 +16,7 @@ from browser import chromium, page  # noqa: F401
 from PIL import Image
 from playwright.sync_api import expect
 from reviewing import Client
-from rig import PATIENCE_S, Rig, box, room, song_file, wait_for
+from rig import PATIENCE_S, Rig, box, room, song_file, songbox, wait_for
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.past import make_up_hours
@@ -37,6 +39,13 @@ CanvasRenderingContext2D.prototype.fillText = function (text, ...place) {
   fillText.call(this, text, ...place);
 };
 """
+
+PAINTED = """(chips) => chips.map((chip) => {
+  const pen = new OffscreenCanvas(1, 1).getContext("2d");
+  pen.fillStyle = chip.style.background;
+  pen.fillRect(0, 0, 1, 1);
+  return [...pen.getImageData(0, 0, 1, 1).data];
+})"""
 
 
 def boxes_in(folder):
@@ -106,7 +115,7 @@ def test_each_kind_of_box_says_what_it_has_and_lacks(page, client):
     expect(row(page, "quiet").locator(".level")).to_have_text("\N{MINUS SIGN}54 dB")
     expect(row(page, "quiet").locator(".songs")).to_have_text("0")
     expect(page.locator("#bouts")).to_have_text("No song yet.")
-    expect(page.locator("#hours")).to_have_text("No song in these hours.")
+    expect(page.locator("#hours")).to_have_text("No song was labelled in these hours.")
     expect(page.locator("#syntax")).to_contain_text("needs 10 bouts")
 
     row(page, "unplugged").click()
@@ -135,6 +144,72 @@ def test_a_box_that_the_daemon_has_stopped_taking_in_is_not_shown_as_listening(p
     page.goto(client.url)
     expect(row(page, "quiet").locator(".state")).to_have_text("stalled")
     expect(page.locator("#liveness")).to_have_text("stalled")
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_long_names_are_shown_whole_and_lines_differ_in_colour(page, client, width):
+    rows, plots = client.get("rows"), client.get("hours", box=MARKUP)
+    names = [f"rack-A-chamber-{number:02}" for number in range(1, 25)] + [f"{'north-wing-' * 5}7"]
+    rows["boxes"] = [
+        rows["boxes"][0] | {"box": name, "bird": name[::-1], "bouts_today": 1234} for name in names
+    ]
+    point = plots["branch_points"][0]
+    point["branches"] = dict.fromkeys(["a", "v", "C", "7"], point["branches"]["e"])  # a and v have one hue
+    page.route("**/api/rows?*", lambda route: route.fulfill(json=rows))
+    page.route("**/api/hours?*", lambda route: route.fulfill(json=plots))
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(f"{client.url}#box={names[-1]}")
+    expect(page.locator("a.row")).to_have_count(25)
+    chips = page.locator("#hours figure").nth(2).locator(".chip")
+    expect(chips).to_have_count(4)
+    colours = np.array(chips.evaluate_all(PAINTED))
+    assert min(np.linalg.norm(a - b) for a, b in combinations(colours, 2)) > 90
+    is_cut = (
+        "(all) => all.filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.outerHTML)"
+    )
+    assert page.locator("a.row, a.row > *, #box-name, figcaption, html").evaluate_all(is_cut) == []
+
+
+def test_a_bird_has_sung_after_a_move_a_new_model_or_a_restart_without_one(page, tmp_path):
+    def sung(rig):
+        rows = json.loads(rig.get("/status")[1])["boxes"]
+        return {row["bird"]: (row["bouts_today"], row["last_song_time"]) for row in rows}
+
+    song = {"file": song_file(tmp_path / "song.wav", 4)}
+    soundfile.write(tmp_path / "quiet.wav", room(2), SAMPLE_RATE)
+    quiet = {"file": tmp_path / "quiet.wav", "loop": True}
+    first = [
+        box("a", **song, bird="red"),
+        box("b", **song, bird="blue"),
+        box("c", **song, bird="new", model=None),
+    ]
+    with Rig(tmp_path, first, provider="cpu") as rig:
+        assert rig.wait() == 0
+    bouts = rig.select("bout", bird="red")
+    ended = pytest.approx(bouts[-1]["offset_time"], abs=2)
+
+    second = [box("d", **quiet, bird="red"), box("b", **quiet, bird="blue", model=None), first[2] | quiet]
+    with Rig(tmp_path, second, provider="cpu") as rig:
+        rig.expect("status", 3, state="listening")
+        expected = {"red": (len(bouts), ended), "blue": (len(bouts), ended), "new": (0, ended)}
+        assert sung(rig) == expected
+        lines = songbox("status", cwd=tmp_path).stdout.splitlines()[1:4]
+        assert all(time.strftime("%Y-%m-%d") in line for line in lines)
+        assert all(f" {len(bouts)} " in line for line in lines[:2])
+
+        rig.reload([*second[:2], box("e", **quiet, bird="new")], provider="cpu")
+        assert sung(rig) == expected
+        page.goto(rig.url)
+        for name, count in (("d", len(bouts)), ("b", len(bouts)), ("e", 1)):
+            row(page, name).click()
+            expect(page.locator("#box-name")).to_contain_text(f"{name} · ")
+            expect(page.locator("#facts")).to_contain_text("last song")
+            expect(page.locator(".bout:enabled")).to_have_count(count)
+            expect(page.locator("#hours")).to_contain_text("No song was labelled" if name == "e" else "Songs")
+            with page.expect_response("**/api/sound?*") as played:
+                page.locator(".bout").first.click()
+            assert played.value.status == 200
+        rig.stop()
 
 
 def test_a_strip_is_the_sound_at_its_samples_with_the_published_labels(rig, client):
@@ -186,7 +261,7 @@ def test_the_page_follows_a_reload_a_hang_a_stop_and_a_restart(page, tmp_path):
 
     with Rig(tmp_path, many[:1], provider="cpu") as rig:
         rig.expect("status", state="listening")
-        page.goto(rig.url)
+        page.goto(f"{rig.url}#box=box0")
         expect(liveness).to_have_text("live")
         expect(outage).to_be_hidden()
 
@@ -197,6 +272,9 @@ def test_the_page_follows_a_reload_a_hang_a_stop_and_a_restart(page, tmp_path):
 
         rig.reload(many[1:], provider="cpu")
         expect(page.locator("a.row")).to_have_count(127)
+        expect(page.locator("#no-box")).to_contain_text("no box named “box0”")
+        expect(page.locator("#box")).to_be_hidden()
+        row(page, "box1").click()
         expect(page.locator("#box-name")).to_have_text("box1 · bird of box1")
         page.fill("#search", "BOX12")
         expect(page.locator("a.row:visible")).to_have_count(9)

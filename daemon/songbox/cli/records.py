@@ -129,7 +129,7 @@ def _cells(box: dict[str, Any]) -> list[str]:
         box["bird"],
         ", ".join(state),
         shown("level_dbfs", "{:.0f} dB"),
-        str(box["bouts_today"]) if box["model"] else "-",
+        str(box["bouts_today"]) if box["model"] or box["bouts_today"] else "-",
         last_song or "-",
         shown("confidence", "{:.2f}"),
         shown("unknown_share", "{:.0%}"),

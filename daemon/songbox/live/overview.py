@@ -2,22 +2,22 @@
 
 import time
 from collections import Counter
-from datetime import date
 from typing import Any
 
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
+from songbox.live.earlier import Earlier, EarlierSong, bird_of, midnight
 from songbox.live.metrics import dbfs
 from songbox.room.strip import Watched
 
 ROWS_AT_ONCE = 16
 
 
-def overview(daemon: Daemon) -> dict[str, Any]:
+def overview(daemon: Daemon, earlier_song: EarlierSong) -> dict[str, Any]:
     reload = [f"not reloaded: {daemon.reload_fault}"] if daemon.reload_fault else []
-    rows = []
+    rows, earlier = [], earlier_song.by_box()
     for count, box in enumerate(daemon.boxes.values(), 1):
-        rows.append(_row(box))
+        rows.append(_row(box, earlier.get(box, Earlier())))
         if count % ROWS_AT_ONCE == 0:
             time.sleep(0.001)  # a tick that has begun gets the interpreter to itself
     return {
@@ -32,20 +32,21 @@ def overview(daemon: Daemon) -> dict[str, Any]:
 def watched(daemon: Daemon, name: str) -> Watched | None:
     if not (box := daemon.boxes.get(name)):
         return None
-    return Watched(box.subject, box.feed, box.position, box.background, list(box.latest_syllables))
+    return Watched(bird_of(daemon, box), box.feed, box.position, box.background, list(box.latest_syllables))
 
 
-def _row(box: LiveBox) -> dict[str, Any]:
+def _row(box: LiveBox, earlier: Earlier) -> dict[str, Any]:
     source, row = box.feed
     baseline, change = box.counting.baseline, box.counting.last_change
+    today, song_times = midnight(), (box.last_song_time, earlier.last_recording_time)
     return {
         **box.subject._asdict(),
         "state": box.state,
         "armed": box.is_armed,
         "lights": box.health.lights(time.time()),
         "level_dbfs": dbfs(source.ring.rms[row]) if box.state == "listening" else None,
-        "bouts_today": box.counting.hours.bouts_since(time.mktime(date.today().timetuple())),
-        "last_song_time": box.last_song_time,
+        "bouts_today": box.counting.hours.bouts_since(today) + earlier.bouts * (earlier.midnight == today),
+        "last_song_time": max(filter(None, song_times), default=None),
         "confidence": box.health.drift.confidence,
         "unknown_share": box.health.drift.unknown_share,
         "alerts": box.alerts,

@@ -14,6 +14,7 @@ from songbox.capture.worker import RELOAD_SIGNALS, STOP_SIGNALS
 from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.live.daemon import Daemon, Plan, make_plan
+from songbox.live.earlier import EarlierSong
 from songbox.live.metrics import make_registry
 from songbox.live.outlets import open_outlets
 from songbox.live.overview import overview, watched
@@ -42,10 +43,11 @@ def serve(config_path: Path) -> None:
         closing(Room(outlets.http, Path(config.state_dir))) as room,
         ThreadPoolExecutor(1) as loader,
         closing(Daemon(make_plan(config, outlets), outlets)) as daemon,
+        closing(EarlierSong(daemon)) as earlier,
     ):
         http = outlets.http
         http.registry, http.problems = make_registry(daemon), daemon.problems
-        room.watched, http.overview = partial(watched, daemon), partial(overview, daemon)
+        room.watched, http.overview = partial(watched, daemon), partial(overview, daemon, earlier)
         provider, run = daemon.recogniser.provider, outlets.store.run
         log.info("boxes: %d; provider: %s; run: %s", len(config.box), provider, run)
         log.info(
@@ -59,7 +61,7 @@ def serve(config_path: Path) -> None:
         gc.freeze()
         sys.setswitchinterval(0.0005)
         notify("READY=1")
-        _run(daemon, signals, _Reloader(config_path, daemon, loader))
+        _run(daemon, signals, _Reloader(config_path, daemon, earlier, loader))
         notify("STOPPING=1")
         problems = daemon.problems() if daemon.inputs.are_over else []
     if problems:
@@ -70,8 +72,8 @@ def serve(config_path: Path) -> None:
 class _Reloader:
     """Loads the config again on another thread, and hands it to the daemon only if all of it works."""
 
-    def __init__(self, path: Path, daemon: Daemon, loader: ThreadPoolExecutor) -> None:
-        self._path, self._daemon, self._loader = path, daemon, loader
+    def __init__(self, path: Path, daemon: Daemon, earlier: EarlierSong, loader: ThreadPoolExecutor) -> None:
+        self._path, self._daemon, self._earlier, self._loader = path, daemon, earlier, loader
         self._loading: Future[Plan] | None = None
 
     def step(self, signals: set[int]) -> None:
@@ -84,6 +86,7 @@ class _Reloader:
                 log.error("not reloaded, so the running config stays: %s", error)
             else:
                 self._daemon.adopt(loaded.result())
+                self._earlier.update()
                 log.info("reloaded; boxes: %d", len(self._daemon.boxes))
             self._daemon.reload_fault = str(error or "")
             notify(f"STATUS={' '.join(f'not reloaded: {error}'.split()) if error else ''}")

@@ -79,15 +79,15 @@ class Room:
             return json_response(strip(self._box(query.box), query.after))
 
     def _about_box(self, question: str, request: Request) -> Response:
-        return self._clerk.ask(question, self._box(request.query(_Box).box).subject)
+        return self._clerk.ask(question, self._box(request.query(_Box).box).bird)
 
     def _hours(self, request: Request) -> Response:
         query = request.query(_Hours)
-        return self._clerk.ask("hours", self._box(query.box).subject, query.count)
+        return self._clerk.ask("hours", self._box(query.box).bird, query.count)
 
     def _sound(self, request: Request) -> Response:
         query = request.query(_Sound)
-        return self._clerk.ask("sound", self._box(query.box).subject, query.start_time, query.end_time)
+        return self._clerk.ask("sound", self._box(query.box).bird, query.start_time, query.end_time)
 
     def _box(self, name: str) -> Watched:
         if not (box := self.watched(name)):

@@ -1,7 +1,5 @@
-"""A box's latest bouts, and their sound from the saved song."""
+"""A bird's latest bouts, and their sound from the saved song."""
 
-import json
-import time
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -10,7 +8,8 @@ from msgspec import Struct
 
 from songbox.errors import SongboxError
 from songbox.keeping.shelf import Recording, Shelf
-from songbox.store.database import FILE_NAME, Subject, reading
+from songbox.room.bird import Bird, boxes_of, recordings_without_model, stored_bouts
+from songbox.store.database import FILE_NAME, reading
 from songbox.web.routes import Response, json_response
 from songbox.web.sound import snippet
 
@@ -19,7 +18,6 @@ SHOWN_LABELS = 150
 MAX_PLAYED_S = 60.0
 MARGIN_S = 0.2
 SLACK_S = 0.05  # a card's clock is corrected between a file's start and a bout's
-SEARCHED = 5000  # of a bird's latest bouts, so that one that has moved box costs no long search
 
 
 class Clip(Struct):
@@ -30,43 +28,28 @@ class Clip(Struct):
     labels: list[str]
     syllables: int
     is_saved: bool
+    wrong_bird: bool = False
 
 
-def latest_bouts(
-    state_dir: Path, subject: Subject, count: int, any_model: bool = False
-) -> list[tuple[float, float, list[str]]]:
-    """Each one's start, end and labels, the newest first."""
+def recent(state_dir: Path, bird: Bird) -> Response:
     with reading(state_dir / FILE_NAME) as database:
-        rows = database.execute(
-            "SELECT onset_time, offset_time, labels, box, model FROM bouts "
-            "WHERE bird = ? ORDER BY onset_time DESC LIMIT ?",
-            (subject.bird, SEARCHED),
-        )
-        own = (
-            (start, end, json.loads(labels))
-            for start, end, labels, box, model in rows
-            if box == subject.box and (any_model or model == subject.model)
-        )
-        return list(islice(own, count))
+        bouts = list(islice(stored_bouts(database, bird), SHOWN))
+        recordings = recordings_without_model(database, state_dir, bird, SHOWN)
+    shelves = {box: Shelf(state_dir, box, bird.name) for box in {bout.box for bout in bouts}}
+    clips = [Clip(each.start_time, each.end_time, [], 0, True) for each in recordings]
+    for bout in bouts:
+        span, labels = (bout.start_time, bout.end_time), bout.labels
+        is_saved = bool(_holding(shelves[bout.box], *span))
+        clips.append(Clip(*span, labels[:SHOWN_LABELS], len(labels), is_saved, bool(bout.wrong_bird)))
+    return json_response(sorted(clips, key=lambda clip: -clip.start_time)[:SHOWN])
 
 
-def recent(state_dir: Path, subject: Subject) -> Response:
-    shelf = Shelf(state_dir, subject.box, subject.bird)
-    if not subject.model:
-        takes = islice(shelf.before(time.time()), SHOWN)
-        return json_response([Clip(take.start_time, take.end_time, [], 0, True) for take in takes])
-    return json_response(
-        [
-            Clip(start, end, labels[:SHOWN_LABELS], len(labels), bool(_holding(shelf, start, end)))
-            for start, end, labels in latest_bouts(state_dir, subject, SHOWN, any_model=True)
-        ]
-    )
-
-
-def sound(state_dir: Path, subject: Subject, start_time: float, end_time: float) -> Response:
-    end_time = min(end_time, start_time + MAX_PLAYED_S)
-    for _ in range(2):  # a recording moves once, when it is finished
-        if take := _holding(Shelf(state_dir, subject.box, subject.bird), start_time, end_time):
+def sound(state_dir: Path, bird: Bird, start_time: float, end_time: float) -> Response:
+    end_time, boxes = min(end_time, start_time + MAX_PLAYED_S), [bird.box]
+    with suppress(SongboxError), reading(state_dir / FILE_NAME) as database:
+        boxes = boxes_of(database, bird)
+    for box in 2 * boxes:  # a recording moves once, when it is finished
+        if take := _holding(Shelf(state_dir, box, bird.name), start_time, end_time):
             with suppress(OSError):
                 return snippet(take.read(start_time - MARGIN_S, end_time + MARGIN_S))
     raise SongboxError("that song is not among the saved recordings")

@@ -1,4 +1,4 @@
-"""A box's hourly figures, as the daemon has stored them, ready to plot."""
+"""A bird's hourly figures, as the daemon has stored them, ready to plot."""
 
 import time
 from pathlib import Path
@@ -17,7 +17,8 @@ from songbox.grammar.figures import branch_point, figures
 from songbox.grammar.periods import HOUR_S, hour_start
 from songbox.grammar.tally import Tally
 from songbox.grammar.tree import last_label
-from songbox.store.database import FILE_NAME, Subject, reading
+from songbox.room.bird import Bird, boxes_of, stored_bouts
+from songbox.store.database import FILE_NAME, reading
 from songbox.web.routes import Response, json_response
 
 MAX_BRANCH_POINTS, MAX_BRANCHES = 4, 4
@@ -47,33 +48,35 @@ class Plots(Struct):
     change_times: list[float]
 
 
-def plots(state_dir: Path, subject: Subject, count: int) -> Response:
+def plots(state_dir: Path, bird: Bird, count: int) -> Response:
     """The last `count` hours.
 
-    Songs count under any model. The rest is only from the present model and baseline: another has other
-    contexts, and its entropy would look like a change in the song.
+    Songs count in any box and under any model. The rest is only from the present model and baseline: another
+    has other contexts, and its entropy would look like a change in the song.
     """
     starts = [hour_start(time.time() - back * HOUR_S) for back in reversed(range(count))]
     hours = {start: Hour(start, time.localtime(start).tm_gmtoff) for start in starts}
     counted: dict[int, Contexts] = {}
     with reading(state_dir / FILE_NAME) as database:
+        boxes = boxes_of(database, bird)
+        among = f"bird = ? AND box IN ({', '.join('?' * len(boxes))})"
+        # Of an hour in two boxes, the figures are those of the part with more song.
         rows = database.execute(
-            "SELECT start_time, model, heard_s, bouts, baseline, contexts, figures FROM hours "
-            "WHERE box = ? AND bird = ? AND start_time >= ? AND model != '' ORDER BY start_time",
-            (subject.box, subject.bird, starts[0]),
+            "SELECT start_time, model, heard_s, baseline, contexts, figures FROM hours "
+            f"WHERE {among} AND start_time >= ? AND model != '' ORDER BY start_time, bouts",
+            (bird.name, *boxes, starts[0]),
         ).fetchall()
         changes = database.execute(
-            "SELECT time FROM changes WHERE box = ? AND bird = ? AND time >= ?",
-            (subject.box, subject.bird, starts[0]),
+            f"SELECT time FROM changes WHERE {among} AND time >= ?", (bird.name, *boxes, starts[0])
         ).fetchall()
-    latest = next(
-        (baseline for _, model, _, _, baseline, *_ in reversed(rows) if model == subject.model), None
-    )
-    for start, model, heard_s, bouts, baseline, contexts, stored in rows:
+        for bout in stored_bouts(database, bird, starts[0]):
+            if not bout.wrong_bird and (hour := hours.get(hour_start(bout.start_time))):
+                hour.bouts += 1
+    latest = next((baseline for _, model, _, baseline, *_ in reversed(rows) if model == bird.model), None)
+    for start, model, heard_s, baseline, contexts, stored in rows:
         if hour := hours.get(start):
-            hour.heard_s += heard_s
-            hour.bouts += bouts
-            if (model, baseline) == (subject.model, latest):
+            hour.heard_s = min(hour.heard_s + heard_s, HOUR_S)
+            if (model, baseline) == (bird.model, latest):
                 counted[start] = msgspec.json.decode(contexts, type=Contexts)
                 own = msgspec.json.decode(stored, type=Figures)
                 if own.syllables >= MIN_PLOTTED_SYLLABLES:

@@ -8,8 +8,8 @@ from msgspec import Struct
 
 from songbox.capture.inputs import Feed
 from songbox.events import SyllableEvent, TrialKind
+from songbox.room.bird import Bird
 from songbox.song import SAMPLE_RATE
-from songbox.store.database import Subject
 from songbox.web.sound import WINDOW_SAMPLES, Contrast, picture, spectrogram
 
 HOP_SAMPLES = 128
@@ -21,7 +21,7 @@ _RANGE_DB = 52
 class Watched(NamedTuple):
     """A box at one moment. `position` is how far it has been heard, and `background` is its detector's."""
 
-    subject: Subject
+    bird: Bird
     feed: Feed
     position: int
     background: float

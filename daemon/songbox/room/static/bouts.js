@@ -20,8 +20,7 @@ export function followBouts(box, signal) {
   function show(clips) {
     // The list holds still under the pointer while a bout plays, so that a second click stops it.
     if (pane.matches(":hover") && pane.querySelector("[aria-pressed=true]")) return;
-    if (!clips.length)
-      return void say(pane, box.model ? "No song yet." : "Nothing was recorded today or yesterday.");
+    if (!clips.length) return void say(pane, box.model ? "No song yet." : "No recording yet.");
     const focused = document.activeElement;
     buttons = new Map(
       clips.map((clip) => [clip.start_time, fill(buttons.get(clip.start_time) ?? make(clip), box, clip)]),
@@ -55,7 +54,12 @@ function make(clip) {
     "button",
     { className: "bout" },
     ...cells,
-    element("span", { className: "clipped" }, ...labels),
+    element(
+      "span",
+      { className: "clipped" },
+      element("span", { className: "warn", title: "It is left out of the counts" }, "another bird"),
+      ...(labels.length ? labels : [element("span", { className: "faint" }, "not labelled")]),
+    ),
   );
 }
 
@@ -64,6 +68,7 @@ function fill(button, box, clip) {
   const sung = clip.syllables ? `${counted(clip.syllables, "syllable")}: ${clip.labels.join(" ")}` : "";
   setText(button.children[0], moment(start_time));
   setText(button.children[1], `${(end_time - start_time).toFixed(1)} s`);
+  button.querySelector(".warn").hidden = !clip.wrong_bird;
   button.disabled = !clip.is_saved;
   button.title = clip.is_saved ? sung : `No recording of it is on the disk. ${sung}`;
   button.onclick = async () => {

@@ -6,7 +6,7 @@ import { followHours } from "./hours.js";
 import { isNews, stateOf, total } from "./rows.js";
 import { followSound, setState } from "./spectrogram.js";
 import { followSyntax } from "./syntax.js";
-import { moment, percent, say, sentence, setChildren, setText } from "./words.js";
+import { NO_MODEL, moment, percent, say, sentence, setChildren, setText } from "./words.js";
 
 let following = { key: null, control: new AbortController() };
 
@@ -30,18 +30,11 @@ export function showBox(run, box, isStale) {
 function follow(box, signal) {
   followSound(box, signal);
   followBouts(box, signal);
-  byId("span").hidden = !box.model;
   setText(byId("syntax-note"), "");
-  for (const pane of ["syntax", "hours"]) {
-    say(
-      byId(pane),
-      box.model ? "Reading…" : "This box has no model, so its song is recorded but not labelled.",
-    );
-  }
-  if (box.model) {
-    followSyntax(box, signal);
-    followHours(box, signal);
-  }
+  say(byId("syntax"), box.model ? "Reading…" : NO_MODEL);
+  say(byId("hours"), "Reading…");
+  if (box.model) followSyntax(box, signal);
+  followHours(box, signal);
 }
 
 function facts(box) {

@@ -1,17 +1,22 @@
 // The hourly plots: songs, entropy and surprise, and the busiest branch points.
 
-import { chip, colourOf } from "/web/labels.js";
+import { chip } from "/web/labels.js";
 import { byId, element } from "/web/page.js";
 import { themed } from "/web/song.js";
 import { Chart } from "./chart.js";
 import { poll } from "./polling.js";
-import { complainIn, say } from "./words.js";
+import { NO_MODEL, complainIn, say } from "./words.js";
+
+// Not the labels' own colours, two of which can be alike. Colour-blind readers can tell these apart.
+const LINE_COLOURS = ["#56b4e9", "#f08a3c", "#f4f4f4", "#1fb58a"];
 
 const pane = byId("hours");
 let plots = null;
+let hasModel = false;
 
 export function followHours(box, signal) {
   let control = null;
+  hasModel = Boolean(box.model);
   function start() {
     control?.abort();
     control = new AbortController();
@@ -30,7 +35,8 @@ export function followHours(box, signal) {
 }
 
 function draw({ hours, branch_points, change_times }) {
-  if (!hours.some((hour) => hour.bouts)) return say(pane, "No song in these hours.");
+  if (!hours.some((hour) => hour.bouts))
+    return say(pane, hasModel ? "No song was labelled in these hours." : NO_MODEL);
   const key = (text, colour) => element("span", { style: { color: themed(colour) } }, text);
   const bits = [
     { name: "entropy", colour: themed("accent"), values: hours.map((hour) => hour.entropy_bits) },
@@ -41,7 +47,7 @@ function draw({ hours, branch_points, change_times }) {
   const songs = {
     name: "songs",
     colour: themed("accent"),
-    values: hours.map((hour) => (hour.heard_s ? hour.bouts : null)),
+    values: hours.map((hour) => (hour.heard_s || hour.bouts ? hour.bouts : null)),
   };
 
   const panels = [
@@ -56,13 +62,13 @@ function draw({ hours, branch_points, change_times }) {
     },
     ...branch_points.map(({ context, branches }) => ({
       caption: [
-        element("span", { className: "clipped" }, `After ${context}`),
-        ...Object.keys(branches).map((label) => chip(label)),
+        element("span", {}, `After ${context}`),
+        ...Object.keys(branches).map((label, place) => chip(label, label, LINE_COLOURS[place])),
       ],
       top: 1,
-      series: Object.entries(branches).map(([name, course]) => ({
+      series: Object.entries(branches).map(([name, course], place) => ({
         name,
-        colour: colourOf(name),
+        colour: LINE_COLOURS[place],
         values: course.map((branch) => branch?.probability ?? null),
         intervals: course.map((branch) => branch && [branch.low, branch.high]),
       })),

@@ -37,7 +37,10 @@ function draw() {
     problems.map((problem) => element("p", {}, sentence(problem))),
   );
 
-  const chosen = boxes.find((box) => box.box === chosenName()) ?? boxes[0];
+  const name = chosenName();
+  const chosen = name === null ? boxes[0] : boxes.find((box) => box.box === name);
+  byId("no-box").hidden = Boolean(chosen) || !boxes.length;
+  setText(byId("no-box"), `The daemon has no box named “${name}” now. Choose one from the list.`);
   showRows(boxes, chosen, isStale);
   showBox(room.run, chosen, isStale);
 }

@@ -27,6 +27,8 @@ export function showRows(boxes, chosen, isStale) {
   byId("filters").hidden = boxes.length <= UNFILTERED_BOXES;
   document.body.classList.toggle("few", boxes.length <= ATOP_BOXES);
   byId("rows").parentNode.classList.toggle("has-targets", boxes.some(hasTargets));
+  const longest = Math.max(0, ...boxes.flatMap((box) => [box.box.length, box.bird.length]));
+  byId("rows").parentNode.style.setProperty("--name-length", longest);
   const links = boxes.map((box) => {
     if (!rows.has(box.box)) rows.set(box.box, makeRow(box.box));
     const row = rows.get(box.box);
@@ -60,7 +62,7 @@ function makeRow(name) {
     triggers: span("number triggers"),
     tags: span("tags"),
   };
-  row.names = span("clipped", element("b", {}, element("bdi", {}, name)), row.bird);
+  row.names = span("names", element("b", {}, element("bdi", {}, name)), row.bird);
   const level = span("level", span("meter", row.bar), row.level);
   const cells = [row.names, row.state, level, row.songs, row.triggers, row.tags];
   row.link = element("a", { className: "row", href: `#${new URLSearchParams({ box: name })}` }, ...cells);
@@ -71,12 +73,11 @@ function fill(row, box, isStale) {
   const state = isStale ? "unknown" : stateOf(box);
   const level = state === "listening" ? box.level_dbfs : null;
   setText(row.bird, box.bird);
-  row.names.title = `${box.box}, ${box.bird}`;
   setText(row.state, state);
   row.state.className = `state ${TONES[state] ?? "faint"}`;
   row.bar.style.width = `${100 * clamp(1 - (level ?? FLOOR_DBFS) / FLOOR_DBFS, 0, 1)}%`;
   setText(row.level, level === null ? "" : `${Math.round(level)} dB`.replace("-", "−"));
-  setText(row.songs, box.model ? box.bouts_today.toLocaleString("en") : "–");
+  setText(row.songs, box.model || box.bouts_today ? box.bouts_today.toLocaleString("en") : "–");
   setText(
     row.triggers,
     hasTargets(box) ? total(Object.values(box.triggers).map(total)).toLocaleString("en") : "",

@@ -2,6 +2,8 @@
 
 import { Unreachable, element } from "/web/page.js";
 
+export const NO_MODEL = "This box has no model, so its song is recorded but not labelled.";
+
 export const rig = { time: 0, utcOffsetS: 0 };
 
 /** A Date whose UTC fields are the rig's clock. */

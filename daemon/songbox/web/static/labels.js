@@ -13,8 +13,8 @@ export function colourOf(label) {
   return `oklch(${[0.72, 0.8, 0.88][number % 3]} 0.14 ${(number * GOLDEN_ANGLE) % 360})`;
 }
 
-export const chip = (label, text = label) =>
-  element("span", { className: "chip", title: text, style: { background: colourOf(label) } }, text);
+export const chip = (label, text = label, background = colourOf(label)) =>
+  element("span", { className: "chip", title: text, style: { background } }, text);
 
 /** Orders labels as people do: 2 before 10. */
 export const byName = new Intl.Collator("en", { numeric: true }).compare;

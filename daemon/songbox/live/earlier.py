@@ -1,0 +1,86 @@
+"""What each box's bird had sung before the box started, in another box, under another model or with none."""
+
+import logging
+import sqlite3
+import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+from songbox.errors import SongboxError
+from songbox.live.box import LiveBox
+from songbox.live.daemon import Daemon
+from songbox.room.bird import Bird, recordings_without_model, stored_bouts
+from songbox.store.database import reading
+
+PATIENCE_S = 2.0  # `/status` must answer even if the disk does not
+
+log = logging.getLogger(__name__)
+
+
+class Earlier(NamedTuple):
+    """`bouts` are those since `midnight` that the box's own counts lack."""
+
+    midnight: float = 0.0
+    bouts: int = 0
+    last_recording_time: float | None = None
+
+
+def midnight() -> float:
+    return time.mktime(date.today().timetuple())
+
+
+def bird_of(daemon: Daemon, box: LiveBox) -> Bird:
+    name, bird, model = box.subject
+    others = (other.subject for other in daemon.boxes.values() if other is not box)
+    return Bird(name, bird, model, tuple(other.box for other in others if other.bird == bird))
+
+
+class EarlierSong:
+    """Reads it once for each box that starts, on a thread of its own."""
+
+    def __init__(self, daemon: Daemon) -> None:
+        self._daemon, self._reader = daemon, ThreadPoolExecutor(1, "earlier")
+        self._found: dict[LiveBox, Earlier] = {}
+        self._reading: Future[None]
+        self.update()
+
+    def update(self) -> None:
+        """Call it when the daemon has taken up a config. This never waits."""
+        self._reading = self._reader.submit(self._read)
+
+    def by_box(self) -> dict[LiveBox, Earlier]:
+        wait([self._reading], PATIENCE_S)
+        return self._found
+
+    def close(self) -> None:
+        self._reader.shutdown(cancel_futures=True)
+
+    def _read(self) -> None:
+        store, boxes = self._daemon.outlets.store, list(self._daemon.boxes.values())
+        with suppress(SongboxError):  # the store raises the alert, and what it has written will do
+            store.wait_until_written()
+        try:
+            with reading(store.path) as database:
+                self._found = {
+                    box: self._found.get(box)
+                    or _look_up(database, store.path.parent, bird_of(self._daemon, box))
+                    for box in boxes
+                }
+        except (SongboxError, OSError) as error:
+            log.error("%s; today's songs will lack those from other boxes and models", error)
+
+
+def _look_up(database: sqlite3.Connection, state_dir: Path, bird: Bird) -> Earlier:
+    since = midnight()
+    total, own = database.execute(
+        "SELECT count(*), total(box = ? AND model = ?) FROM bouts "
+        "WHERE bird = ? AND onset_time >= ? AND NOT wrong_bird",
+        (bird.box, bird.model, bird.name, since),
+    ).fetchone()
+    if total > own:  # seldom, so that most boxes need no row read here
+        total = sum(not bout.wrong_bird for bout in stored_bouts(database, bird, since))
+    latest = recordings_without_model(database, state_dir, bird, 1)
+    return Earlier(since, max(0, total - int(own)), latest[0].end_time if latest else None)
