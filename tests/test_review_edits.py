@@ -255,6 +255,29 @@ def test_a_labs_own_class_called_noise_stays_a_class(tmp_path):
     assert [segment.label for segment in on_disk(tmp_path)[0]] == ["noise", "noise"]
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".txt"])
+def test_an_edit_beside_a_files_slips_changes_no_other_syllable(tmp_path, suffix):
+    write_bird(tmp_path, 1)
+    (tmp_path / "0.csv").unlink()
+    rows = "1,1.11,a\n1.1,1.21,b\n1.2,1.3,c\n1.5,1.5,point\n2,2.1,d\n"
+    text = f"onset_s,offset_s,label\n{rows}" if suffix == ".csv" else rows.replace(",", "\t")
+    (tmp_path / f"0{suffix}").write_text(text)
+    with reviewing(tmp_path) as client:
+        a, b, c, d = (syllable["id"] for syllable in client.song(0))
+        client.edit("confirm", ids=[a, c])
+        for type, fields in [
+            ("relabel", {"ids": [d], "label": "x"}),
+            ("relabel", {"ids": [b], "label": "y"}),
+            ("move", {"id": b, "edge": "onset_s", "time_s": 1.15}),
+            ("relabel", {"ids": [b], "label": ""}),
+            ("relabel", {"ids": [b], "label": "b"}),
+        ]:
+            client.edit(type, **fields)
+            assert_same(on_disk(tmp_path), shown(client))
+    with reviewing(tmp_path) as client:
+        assert [syllable["confirmed"] for syllable in client.song(0)] == [True, False, True, False]
+
+
 def test_two_label_files_are_not_made_to_disagree(tmp_path):
     (segments,) = write_bird(tmp_path, 1)
     (tmp_path / "0.csv").unlink()

@@ -73,6 +73,18 @@ def test_keys_typed_ahead_of_a_slow_server_mean_the_same(page, tmp_path, review)
     assert labels(tmp_path) == ["x", "x", "a", "new", "new"]
 
 
+def test_the_end_of_measuring_selects_no_other_syllable(page, tmp_path, review):
+    def early(route, change):
+        route.fulfill(json=change(route.fetch().json()))
+
+    page.route("**/api/refresh*", lambda route: early(route, lambda own: own | {"measured": 0.5}), times=1)
+    page.route("**/api/class?*", lambda route: early(route, lambda own: own | {"ids": [2, 1, 0]}), times=1)
+    review("aaab")
+    expect(page.locator(".tile[aria-posinset='1']")).to_have_attribute("title", "0.wav, 0.100 s")
+    press(page, "b")
+    assert labels(tmp_path) == list("aaab")
+
+
 @pytest.mark.parametrize("dropdown", ["#order", "#recording"])
 def test_a_closed_dropdown_gets_no_letters(page, tmp_path, review, dropdown):
     review("aaalo")

@@ -5,7 +5,7 @@ import random
 import pytest
 from browser import chromium, page  # noqa: F401
 from review_page import labels, press, selected_ids, settle, visit, write_song
-from reviewing import reviewing
+from reviewing import on_disk, reviewing, write_bird
 
 # ruff: noqa: F811 (pytest finds fixtures by name)
 
@@ -173,3 +173,33 @@ def test_random_keys_do_what_the_model_does(page, tmp_path, seed):
     with reviewing(tmp_path) as client:
         kept = [own for own in model.song if own[0] != NOISE]
         assert [(own["label"], own["confirmed"]) for own in client.song(0)] == kept
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_keys_and_clicks_reshape_only_the_selection(page, tmp_path, seed):
+    rng, pressed, edits = random.Random(seed), [], 0
+    write_bird(tmp_path, 2, seconds=3)
+    keys = [*"ab/&[}+*//&&", "Delete", "Backspace", "Escape", "F4", "ArrowDown", "click", "click", *MOVES]
+    with reviewing(tmp_path) as client:
+        visit(page, client)
+        for _ in range(60):
+            before, allowed = [*client.song(0), *client.song(1)], set(selected_ids(page))
+            pressed.append(key := rng.choice(keys))
+            if key != "click":
+                press(page, key)
+            elif tiles := page.locator(".tile").count():
+                page.locator(".tile").nth(rng.randrange(tiles)).click(modifiers=["Control"])
+                settle(page)
+            if key == "&" and len(allowed) == 1:
+                sung = [own["id"] for own in before if own["label"] or own["id"] in allowed]
+                allowed.update(sung[sung.index(*allowed) + 1 :][:1])
+            after, story = [*client.song(0), *client.song(1)], " ".join(pressed)
+            changed = {own["id"] for own in before if own not in after}
+            assert changed <= (allowed if len(key) == 1 or key == "Delete" else set()), story
+            assert len(after) - len(before) <= (key in "/+"), story
+            saved = [time for song in on_disk(tmp_path) for segment in song for time in segment[:2]]
+            times = [own[edge] for own in after if own["label"] for edge in ("onset_s", "offset_s")]
+            assert saved == pytest.approx(times, abs=1e-5), story
+            assert "Cannot read" not in page.inner_text("#message"), story
+            edits += after != before
+    assert edits > 3

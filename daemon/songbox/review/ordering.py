@@ -20,7 +20,7 @@ def of_class(marks: Marks, likeness: Likeness, label: str, order: Order) -> list
         return as_sung(members)
     if order in ("short", "long"):
         return sorted(members, key=lambda mark: mark.offset_s - mark.onset_s, reverse=order == "long")
-    keys: list[ArrayLike] = [[mark.confirmed for mark in members]]
+    keys: list[ArrayLike] = [np.array([mark.confirmed for mark in members], bool)]
     if order == "doubtful":
         keys.append(_confidences(members))
     return _sorted(members, [*keys, -likeness.judge(label, members).oddness])
