@@ -1,9 +1,9 @@
 """In which order the gallery shows syllables."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from songbox.review.likeness import Likeness
 from songbox.review.marks import Mark, Marks, as_sung, is_class
@@ -20,7 +20,7 @@ def of_class(marks: Marks, likeness: Likeness, label: str, order: Order) -> list
         return as_sung(members)
     if order in ("short", "long"):
         return sorted(members, key=lambda mark: mark.offset_s - mark.onset_s, reverse=order == "long")
-    keys: list[ArrayLike] = [np.array([mark.confirmed for mark in members], bool)]
+    keys: list[NDArray[Any]] = [np.array([mark.confirmed for mark in members], bool)]
     if order == "doubtful":
         keys.append(_confidences(members))
     return _sorted(members, [*keys, -likeness.judge(label, members).oddness])
@@ -37,11 +37,11 @@ def most_doubtful(marks: Marks, likeness: Likeness) -> list[Mark]:
     return _sorted(members, [_confidences(members), -np.concatenate(oddness)])[:MOST_DOUBTFUL]
 
 
-def _confidences(members: list[Mark]) -> ArrayLike:
+def _confidences(members: list[Mark]) -> NDArray[Any]:
     """Equal from _SURE up, so that sound decides there."""
     return np.minimum([_SURE if mark.confidence is None else mark.confidence for mark in members], _SURE)
 
 
-def _sorted(members: list[Mark], keys: list[ArrayLike]) -> list[Mark]:
+def _sorted(members: list[Mark], keys: list[NDArray[Any]]) -> list[Mark]:
     """The first key counts most."""
     return [members[place] for place in np.lexsort(keys[::-1]).tolist()]
