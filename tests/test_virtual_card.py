@@ -1,6 +1,7 @@
 """Song goes into a sound card, and labels come out of ZeroMQ."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -88,7 +89,7 @@ def test_two_birds_reach_a_subscriber_and_prometheus(tmp_path, env, model_paths)
     assert_match_schemas(rig.events)
 
 
-def test_real_finches_reach_a_subscriber(tmp_path, env, shared, real_models):
+def test_real_finches_reach_a_subscriber_the_database_and_a_report_alike(tmp_path, env, shared, real_models):
     channels, songs, offline = {"bird0": 3, "gy6or6": 6}, {}, {}
     for bird, channel in channels.items():
         recordings = sorted((shared / "song" / bird / "test").glob("*.flac"))[:4]
@@ -113,6 +114,26 @@ def test_real_finches_reach_a_subscriber(tmp_path, env, shared, real_models):
         assert len(offline[bird]) > 30
         # The card's frames fall elsewhere than the file's, which can tip one doubtful sound.
         assert Levenshtein.distance(labels(rig.select("syllable", box=bird)), offline[bird]) <= 1
+        sung, bouts = (rig.select(kind, box=bird) for kind in ("syllable", "bout"))
+        rows = [row for row in stored(tmp_path, "syllables") if row["box"] == bird]
+        assert len(rows) == len(sung) and all(
+            row.items() <= e.items() for row, e in zip(rows, sung, strict=True)
+        )
+        out = tmp_path / f"{bird}.html"
+        result = songbox(
+            "grammar", "state", "--bird", f"bird of {bird}", "--json", "--out", out, cwd=tmp_path
+        )
+        report, named = (
+            json.loads(result.stdout),
+            sum(label != "?" for bout in bouts for label in bout["labels"]),
+        )
+        assert (report["songs"], report["syllables"]) == (len(bouts), named)
+        assert report["start_time"] == bouts[0]["onset_time"]
+        assert f"{len(bouts)} songs, {named} syllables" in " ".join(
+            re.sub("<.*?>", "", out.read_text()).split()
+        )
+        assert sum(row["bouts"] for row in stored(tmp_path, "hours") if row["box"] == bird) == len(bouts)
+    assert not stored(tmp_path, "losses")
 
 
 def test_two_cards_at_once_and_then_one_dies(tmp_path, env):

@@ -231,9 +231,7 @@ class LiveBox:
             self._flag_wrong_bird(singer.since_sample, is_wrong)
         tape.trust_labels = not singer.alerts
         stretch = tape.detector.stretch
-        if not (
-            singer.is_in_doubt or (stretch and tape.detector.is_song_like(stretch) and not stretch.examined)
-        ):
+        if not (singer.is_in_doubt or (stretch and stretch.is_song_like and not stretch.examined)):
             self.counting.test_for_changes()
 
     def _flag_wrong_bird(self, since_sample: int, is_wrong: bool) -> None:
