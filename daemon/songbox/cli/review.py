@@ -61,7 +61,7 @@ def review(
         more = f" and {len(places) - 1} more such folder(s)" if places[1:] else ""
         typer.echo(f"Every edit is saved. The originals are in {printable(str(places[0]))}{more}.")
     else:
-        typer.echo("No file was changed.")
+        typer.echo("No label file was changed.")
     if session.problems:
         raise SongboxError(f"{len(session.problems)} file(s) could not be reviewed; see above")
 

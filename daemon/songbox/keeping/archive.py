@@ -18,11 +18,9 @@ from songbox.config import Box
 from songbox.errors import SongboxError
 from songbox.keeping import removal
 from songbox.keeping.draft import Draft, Pcm
-from songbox.keeping.names import DRAFTS_FOLDER, OUR_FILE, SONG_FOLDER, recording_name, safe_name
+from songbox.keeping.names import DRAFTS_FOLDER, SONG_FOLDER, recording_name, safe_name
 from songbox.recordings.masks import Span
 from songbox.song import SAMPLE_RATE, Syllable
-
-__all__ = ["OUR_FILE", "Archive", "LostSong", "Take", "safe_name"]
 
 WRITE_INTERVAL_S = 0.25
 TIDY_INTERVAL_S = 600

@@ -75,10 +75,6 @@ class Detector:
         self.stretch: Stretch | None = None  # the one that may still grow
         self._kind, self._pause_samples = kind, pause_samples
 
-    @staticmethod
-    def is_song_like(stretch: Stretch) -> bool:
-        return stretch.is_song_like
-
     def end(self) -> list[Stretch]:
         stretch, self.stretch = self.stretch, None
         return [stretch] if stretch else []

@@ -10,7 +10,7 @@ import msgspec
 from songbox.config import Box, Config, Target, load_config, target_of
 from songbox.errors import SongboxError
 from songbox.feedback.aims import Aim, make_aim
-from songbox.keeping.archive import safe_name
+from songbox.keeping.names import safe_name
 from songbox.model import Model, load_model
 from songbox.times import parse_time
 

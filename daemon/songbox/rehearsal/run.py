@@ -13,7 +13,7 @@ from songbox.feedback.aims import Aim
 from songbox.feedback.masking import is_same
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
 from songbox.feedback.trials import Trial, Trials
-from songbox.keeping.archive import OUR_FILE
+from songbox.keeping.names import OUR_FILE
 from songbox.model import Model
 from songbox.offline.masked import SavedMasks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
