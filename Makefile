@@ -28,7 +28,7 @@ peers:
 	.venv-peers/bin/pip install -r benchmarks/peers/requirements.txt
 
 schemas: $(VENV)/.installed
-	$(BIN)/python -m songbox.schemas schemas
+	$(BIN)/python -m songbox.cli.schemas schemas
 
 demo-model: $(VENV)/.installed-dev
 	song=$$(mktemp -d) && trap 'rm -r "$$song"' EXIT && \

@@ -31,7 +31,7 @@ def measure(work):
             by_stem = json.loads(path.read_text())
             tools["Moove"] = [[by_stem[own.audio.stem] for own in find_labelled([SONG / bird / "test"])]]
         for tool, seeds in tools.items():
-            rows, curves = zip(*(judge(test, found) for found in seeds), strict=True)
+            rows, curves = zip(*(identification(test, found) for found in seeds), strict=True)
             figures[f"{tool} {bird}"] = {
                 k: round(statistics.mean(row[k] for row in rows), 4) for k in rows[0]
             }
@@ -79,7 +79,7 @@ def decisions(model, recordings):
     return found
 
 
-def judge(recordings, found):
+def identification(recordings, found):
     """An event is false if it starts in no syllable, or in one that has had its event."""
     syllables, wrong, false, delays_ms = 0, 0, 0, []
     for (_, truth), own in zip(recordings, found, strict=True):

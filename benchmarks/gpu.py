@@ -13,9 +13,9 @@ from common import SONG, SONGBOX, label, load, run, score_of
 from live import perturbed
 
 from songbox.model import load_model
-from songbox.providers import gpu_name
 from songbox.recogniser import Recogniser
 from songbox.song import SAMPLE_RATE
+from songbox.support.providers import gpu_name
 
 BIRDS = ("bird0", "gy6or6")
 STEP_MS = 16

@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 import scipy.signal
 
-from songbox.identity import Identifier
+from songbox.live.alerts.identifier import BirdIdentifier
 from songbox.model.manifest import Features
 from songbox.recogniser.features import extract
 from songbox.song import SAMPLE_RATE
@@ -24,7 +24,7 @@ def compare(models, training, test):
     """Each argument is keyed by bird. Shares are of bouts, averaged over birds."""
     rng = np.random.default_rng(0)
     learnt, asked = ({bird: list(bouts(own, rng)) for bird, own in side.items()} for side in (training, test))
-    identifier, reservoir = Identifier(models), Reservoir(learnt, rng)
+    identifier, reservoir = BirdIdentifier(models), Reservoir(learnt, rng)
 
     def share(right):
         return round(float(np.mean([np.mean([right(b, audio) for audio in asked[b]]) for b in asked])), 4)
@@ -33,7 +33,7 @@ def compare(models, training, test):
         return np.mean([identifier.sounds_like(box, audio) == bird for box in models if box != bird])
 
     def stranger(bird, audio):
-        others = Identifier({name: model for name, model in models.items() if name != bird})
+        others = BirdIdentifier({name: model for name, model in models.items() if name != bird})
         return np.mean([others.sounds_like(box, audio) is None for box in models if box != bird])
 
     return {

@@ -33,7 +33,7 @@ from songbox.model import load_model, save_model
 from songbox.recordings.audio import read_audio
 from songbox.recordings.folders import audio_under
 from songbox.song import SAMPLE_RATE
-from songbox.store.database import Subject
+from songbox.store.database.counts import CountsKey
 
 WARM_UP_S = 2.0
 SPARE_S = 3.0
@@ -57,7 +57,7 @@ def measure(birds, boxes, seconds=20.0, silent=False, card=False, pages=0, **set
         config_path = write_config(folder, tables, **settings)
         watched = [tables[page % boxes]["name"] for page in range(pages)]
         for seed, table in enumerate(tables[:pages]):
-            subject = Subject(table["name"], table["bird"], load_model(table["model"]).hash)
+            subject = CountsKey(table["name"], table["bird"], load_model(table["model"]).hash)
             make_up_hours(folder / "state", subject, 23, seed)
         # In another process, so that they do not hold up the subscriber that takes the time.
         browser = stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
@@ -174,7 +174,7 @@ def perturbed(model, rng):
 
 def _move_to_cards(tables, stack):
     """Put the boxes on virtual cards. Returns their environment, and a thread to play each card's song."""
-    sys.path.append(str(Path(__file__).parent.parent / "tests"))
+    sys.path.append(str(Path(__file__).parent.parent / "tests/helpers"))
     from sound_servers import play, private_env, pulse_card
 
     env, players = stack.enter_context(private_env()), []

@@ -23,7 +23,7 @@ from songbox.model import load_model
 from songbox.recordings.audio import read_audio
 from songbox.song import SAMPLE_RATE
 
-sys.path.append(str(ROOT / "tests"))
+sys.path.append(str(ROOT / "tests/helpers"))
 from booth import CARD, booth, sound_starts
 from rig import Rig, wait_for
 from sound_servers import jack_server, private_env

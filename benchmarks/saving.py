@@ -11,10 +11,10 @@ import scipy.signal
 from common import SONG
 
 from songbox.grammar.bouts import SILENCE_SAMPLES
-from songbox.keeping.tape import Tape
 from songbox.recordings.audio import read_audio
 from songbox.recordings.labels import read_labels
 from songbox.song import SAMPLE_RATE, UNKNOWN
+from songbox.store.song.recorder import SongRecorder
 
 SOUND = SONG.parent / "sound"
 BLOCK = 512
@@ -34,11 +34,11 @@ class CountedTake:
 
 def saved_spans(audio):
     takes = []
-    tape = Tape(lambda start, _: takes.append(CountedTake(start)) or takes[-1], stagger=0)
+    recorder = SongRecorder(lambda start, _: takes.append(CountedTake(start)) or takes[-1], stagger=0)
     for start in range(0, len(audio), BLOCK):
-        if tape.add(audio[start : start + BLOCK]):
-            tape.wind(tape.end)
-    tape.restart(tape.end)
+        if recorder.add(audio[start : start + BLOCK]):
+            recorder.advance(recorder.end)
+    recorder.restart(recorder.end)
     return [(take.start, take.end) for take in takes]
 
 

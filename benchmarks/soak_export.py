@@ -16,7 +16,7 @@ from pathlib import Path
 from common import SONGBOX, run
 
 from songbox.demo.launch import write_config
-from songbox.store.database import FILE_NAME, open_for_writing
+from songbox.store.database.records import FILE_NAME, open_for_writing
 
 FIRST_DAY = datetime(2026, 5, 1)
 FILL = """

@@ -31,7 +31,7 @@ from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
 from songbox.live.daemon import Daemon, make_plan
 from songbox.live.metrics import make_registry
-from songbox.live.outlets import open_outlets
+from songbox.live.outputs import open_outputs
 from songbox.song import SAMPLE_RATE
 
 BOXES = 8
@@ -69,8 +69,8 @@ def soak(days=7.0, heard_s=12, every_s=600):
         events = songbox.subscribe(config.publish, topics=["syllable/", "bout/", "status/box7/"])
         subscriber = threading.Thread(target=_count, args=(events, published), daemon=True)
         subscriber.start()
-        with open_outlets(config) as outlets, closing(Daemon(make_plan(config, outlets), outlets)) as daemon:
-            while not outlets.publisher.has_new_subscriber():
+        with open_outputs(config) as outputs, closing(Daemon(make_plan(config, outputs), outputs)) as daemon:
+            while not outputs.publisher.has_new_subscriber():
                 time.sleep(0.05)
             registry, ring, played = make_registry(daemon), daemon.inputs.sources[0].ring, 0
             ring.header.origin = 1
@@ -84,13 +84,13 @@ def soak(days=7.0, heard_s=12, every_s=600):
                     clock["s"] = ring.header.end / SAMPLE_RATE + 0.001
                     daemon.tick()
                     # A real bird gives the disk time to keep up.
-                    while outlets.archive.waiting_samples > 60 * SAMPLE_RATE:
+                    while outputs.archive.waiting_samples > 60 * SAMPLE_RATE:
                         time.sleep(0.01)
                 generate_latest(registry)
                 if episode_s >= 3600:
                     memory_mb.append(psutil.Process().memory_info().rss / 1e6)
         subscriber.join(60)
-        with closing(sqlite3.connect(outlets.store.path)) as database:
+        with closing(sqlite3.connect(outputs.store.path)) as database:
             stored = {
                 kind: database.execute(f"SELECT count(*) FROM {kind}s").fetchone()[0]
                 for kind in ("syllable", "bout")
@@ -105,7 +105,7 @@ def soak(days=7.0, heard_s=12, every_s=600):
         "stored": stored,
         "hour_rows": hours,
         "bouts_in_hours": bouts_in_hours,
-        "song_files": outlets.archive.saved_takes,
+        "song_files": outputs.archive.saved_files,
         "memory_after_first_hour_mb": round(memory_mb[0], 1),
         "memory_highest_mb": round(max(memory_mb), 1),
         "memory_last_mb": round(memory_mb[-1], 1),

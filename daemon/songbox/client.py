@@ -14,8 +14,8 @@ import zmq
 
 from songbox.errors import SongboxError
 from songbox.events import DEFAULT_ENDPOINT, Place, ReplayRequest, replay_endpoint, topic
-from songbox.keys import key_pair, public_key
-from songbox.times import parse_time
+from songbox.support.keys import key_pair, public_key
+from songbox.support.times import parse_time
 
 MAX_HELD = 1000
 ASK_AGAIN_S = 60.0

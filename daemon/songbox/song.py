@@ -1,6 +1,6 @@
 """The words that every stage shares."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ UNKNOWN = "?"
 
 Audio = NDArray[np.float32]
 """One channel at SAMPLE_RATE, with full scale at 1."""
+Arrangement = Literal["default", "thresholds", "narrow", "wide"]
+"""The kinds of model. All but the default are published baselines."""
 
 
 class Syllable(NamedTuple):
@@ -21,7 +23,7 @@ class Syllable(NamedTuple):
     confidence: float
 
 
-class Early(NamedTuple):
+class EarlyLabel(NamedTuple):
     """A syllable named while it is still being sung."""
 
     onset_sample: int

@@ -11,12 +11,12 @@ import numpy as np
 import torch
 from msgspec.structs import replace as replace_fields
 
-from songbox.arrangements import Arrangement
 from songbox.errors import SongboxError
 from songbox.model import Model
 from songbox.offline.score import Score
-from songbox.providers import Provider
 from songbox.recordings.folders import Labelled
+from songbox.song import Arrangement
+from songbox.support.providers import Provider
 from songbox_training.data.clips import load_corpus
 from songbox_training.fitting.default import fit_default
 from songbox_training.thesis.fit import fit_thesis

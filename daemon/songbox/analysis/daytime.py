@@ -25,7 +25,7 @@ MIN_GAIN_NATS, MIN_GAIN_ERRORS = 6.0, 2.0
 STRAY_SHARE = 0.002  # an hour with less of the song than this does not count as light
 
 
-class Split(Struct, frozen=True):
+class TimeSplit(Struct, frozen=True):
     """`gain_bits` is per held-out visit, over not splitting."""
 
     by_day: bool
@@ -50,11 +50,11 @@ class DayTime(Struct, frozen=True):
 
     context: str
     visits: int
-    best: Split
-    by_day: Split
-    by_time: Split
-    by_both: Split
-    rhythm: Split
+    best: TimeSplit
+    by_day: TimeSplit
+    by_time: TimeSplit
+    by_both: TimeSplit
+    rhythm: TimeSplit
     hours: dict[int, BranchPoint]
     days: dict[str, BranchPoint]
 
@@ -103,7 +103,7 @@ def time_of_day(songs: Sequence[Song], tree: SuffixTree, seed: int = 0) -> TimeO
         rhythm = _best([visited.rhythm(parts) for parts in PARTS])
         rhythm = replace(rhythm, significant=rhythm.significant and by_time.significant)
         significant = [split for split in (by_day, by_time, by_both) if split.significant]
-        best = _best(significant) if significant else Split(False, 1, 0.0, 0.0, False)
+        best = _best(significant) if significant else TimeSplit(False, 1, 0.0, 0.0, False)
         hours = _grouped(name, labels, counts, hour[which].astype(int))
         days = {str(date.fromordinal(n)): at for n, at in _grouped(name, labels, counts, day[which]).items()}
         results.append(DayTime(name, visits, best, by_day, by_time, by_both, rhythm, hours, days))
@@ -119,12 +119,12 @@ class _Visits:
         others = self._without(np.zeros_like(fold), fold, counts) + 0.5
         self._unsplit = others / others.sum(axis=1, keepdims=True)
 
-    def split(self, by_day: bool, parts: int) -> Split:
+    def split(self, by_day: bool, parts: int) -> TimeSplit:
         cell = self._day * by_day * parts + (self._phase * parts).astype(int)
         seen = self._without(cell, self._fold, self._counts) + PRIOR_VISITS * self._unsplit
         return self._gain(by_day, parts, seen, self._unsplit)
 
-    def rhythm(self, parts: int) -> Split:
+    def rhythm(self, parts: int) -> TimeSplit:
         level = _sums(self._day, self._counts)[self._day] + 0.5
         level /= level.sum(axis=1, keepdims=True)
         part, prior = (self._phase * parts).astype(int), PRIOR_VISITS * self._unsplit
@@ -139,19 +139,19 @@ class _Visits:
         rest: Floats = _sums(cell, values)[cell] - _sums(both, values)[both]
         return rest
 
-    def _gain(self, by_day: bool, parts: int, weights: Floats, before: Floats) -> Split:
+    def _gain(self, by_day: bool, parts: int, weights: Floats, before: Floats) -> TimeSplit:
         nats = (self._counts * np.log(weights / weights.sum(axis=1, keepdims=True) / before)).sum(axis=1)
         gain, error = float(nats.sum()), float(nats.std()) * math.sqrt(len(nats))
         scale = 1 / math.log(2) / float(self._counts.sum())
         significant = gain > max(MIN_GAIN_NATS, MIN_GAIN_ERRORS * error)
-        return Split(by_day, parts, gain * scale, error * scale, significant)
+        return TimeSplit(by_day, parts, gain * scale, error * scale, significant)
 
 
 def _sums(cell: Ints, values: Floats) -> Floats:
     return np.column_stack([np.bincount(cell, column) for column in values.T]).astype(float)
 
 
-def _best(splits: list[Split]) -> Split:
+def _best(splits: list[TimeSplit]) -> TimeSplit:
     return max(splits, key=lambda split: (split.significant, split.gain_bits))
 
 

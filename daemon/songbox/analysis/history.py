@@ -25,7 +25,7 @@ VALIDATION_SHARE, MAX_VALIDATION = 6, 10_000
 SCORED_AT_ONCE = 4096
 
 
-class History(Struct, frozen=True):
+class HistoryFit(Struct, frozen=True):
     """`tau_s` does best on the validation songs of all folds together."""
 
     likelihood: float
@@ -33,7 +33,7 @@ class History(Struct, frozen=True):
     validation_by_tau_s: dict[float, float]
 
 
-def fit_history(songs: Sequence[Song], seed: int = 0) -> History:
+def fit_history(songs: Sequence[Song], seed: int = 0) -> HistoryFit:
     """Cross-validates on the other models' folds. Each fold chooses its own tau and when to stop."""
     corpus, random = Corpus([song.labels for song in songs], seed), np.random.default_rng(seed)
     splits = [_split(corpus, fold, random) for fold in range(FOLDS)]
@@ -53,7 +53,7 @@ def fit_history(songs: Sequence[Song], seed: int = 0) -> History:
             traces = history_traces(songs, corpus.labels, network.tau_s)
             network.train(traces, MAX_ROUNDS)
             nats += network.log_likelihood(traces, np.flatnonzero(corpus.fold == fold))
-    return History(math.exp(nats / len(corpus.codes)), max(TAUS_S, key=validation.__getitem__), validation)
+    return HistoryFit(math.exp(nats / len(corpus.codes)), max(TAUS_S, key=validation.__getitem__), validation)
 
 
 def _split(corpus: Corpus, held_out: int, random: np.random.Generator) -> tuple[Ints, Ints]:

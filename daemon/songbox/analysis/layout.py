@@ -18,7 +18,7 @@ MAX_NAME = 80
 Point = tuple[float, float]
 
 
-class Node(Struct, frozen=True):
+class PlacedState(Struct, frozen=True):
     """A chunk of syllables, or else a song's start or end."""
 
     name: str
@@ -41,7 +41,7 @@ class Arrow(Struct, frozen=True):
 class Layout(Struct, frozen=True):
     """In inches, with y upward."""
 
-    nodes: list[Node]
+    nodes: list[PlacedState]
     arrows: list[Arrow]
     left: float
     right: float
@@ -87,7 +87,7 @@ def lay_out(automaton: Automaton, labels: Sequence[str], upright: bool = False) 
     nodes, arrows = [], []
     for place, (name, left, width) in enumerate(zip(names, lefts, widths, strict=True)):
         box = (-half, -left - width, 2 * half, width) if upright else (left, -half, width, 2 * half)
-        nodes.append(Node(name, *box, 0 < place < end))
+        nodes.append(PlacedState(name, *box, 0 < place < end))
         if (place, place + 1) in edges:
             line = [(left + width, 0.0), (lefts[place + 1], 0.0)]
             text_at = (left + width + gap / 2 - 0.03, 0.28 if upright else 0.18)

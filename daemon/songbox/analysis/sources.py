@@ -13,7 +13,7 @@ from songbox.grammar.songs import Song, split_songs
 from songbox.recordings.days import read_folder, read_recordings
 from songbox.recordings.folders import AUDIO_SUFFIXES
 from songbox.song import UNKNOWN
-from songbox.store.database import FILE_NAME, reading
+from songbox.store.database.records import FILE_NAME, reading
 
 MAX_SYLLABLES = 5_000_000
 

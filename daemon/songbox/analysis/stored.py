@@ -12,8 +12,8 @@ from pathlib import Path
 from songbox.errors import SongboxError
 from songbox.events import TrialKind
 from songbox.grammar.songs import Song, song_spans
-from songbox.store.database import reading
-from songbox.store.losses import read_losses, summarise
+from songbox.store.database.losses import read_losses, summarise
+from songbox.store.database.records import reading
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from songbox.analysis.daytime import Split
+from songbox.analysis.daytime import TimeSplit
 from songbox.analysis.whole import Analysis
 from songbox.events import Branch
 from songbox.grammar.tree import context_name, spell
@@ -143,5 +143,5 @@ def _branches(branches: list[Branch]) -> str:
     )
 
 
-def _gain(split: Split) -> str:
+def _gain(split: TimeSplit) -> str:
     return f"{100 * split.gain_bits:+.2f}{'*' * split.significant}"

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from songbox.atomic import atomic_write
 from songbox.grammar.contexts import Corpus
 from songbox.grammar.songs import Song
 from songbox.recordings.labels import text_cell
 from songbox.song import UNKNOWN
+from songbox.support.atomic import atomic_write
 
 Singles = NDArray[np.float32]
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from songbox.analysis.automaton import Automaton, fit_automaton
 from songbox.analysis.daytime import TimeOfDay, time_of_day
-from songbox.analysis.history import History, fit_history
+from songbox.analysis.history import HistoryFit, fit_history
 from songbox.analysis.models import ModelScore, compare_models
 from songbox.analysis.sources import is_timed
 from songbox.analysis.thirds import Third, song_thirds
@@ -60,7 +60,7 @@ class Analysis(Struct, kw_only=True):
     notes: list[str] = []
     likelihood: Likelihood = Likelihood()
     models: list[ModelScore] = []
-    history_network: History | None = None
+    history_network: HistoryFit | None = None
     suffix_tree: SuffixTree
     growth: Growth
     smoothing: Smoothing

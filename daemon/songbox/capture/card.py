@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from songbox.capture.clock import CardClock
 from songbox.capture.devices import choose_format, reopen_device
-from songbox.capture.ring import Block, Meter, Ring
-from songbox.capture.streams import STOPPED, hurry, split_alsa_buffer, start_stream
-from songbox.capture.timekeeper import Timekeeper
+from songbox.capture.ring import Block, LevelMeter, RingBuffer
+from songbox.capture.streams import STOPPED, split_alsa_buffer, start_stream, use_real_time_priority
 from songbox.errors import SongboxError
 
 BUFFER_S = 0.05
@@ -20,7 +20,7 @@ def record_card(
     others: Sequence[str],
     step_ms: int,
     is_quick: bool,
-    ring: Ring,
+    ring: RingBuffer,
     report: Callable[[int, str], None],
 ) -> None:
     """Fill the ring with the card's inputs until it stops. `others` names the config's other cards.
@@ -30,11 +30,11 @@ def record_card(
     header = ring.header
     device = reopen_device(name, highest_channel, others, "input", header.card)
     rate, width = choose_format(device, highest_channel, "input")
-    timekeeper, meter = Timekeeper(ring, rate, width, is_quick), Meter(ring, rate)
+    timekeeper, meter = CardClock(ring, rate, width, is_quick), LevelMeter(ring, rate)
     size = _quick_block(rate) if is_quick else rate * min(step_ms // 2, LONGEST_BLOCK_MS) // 1000
     if is_quick:
         split_alsa_buffer(round(BUFFER_S * rate / size) + 1)
-        hurry()
+        use_real_time_priority()
 
     def take(frames: Block, _count: int, _times: Any, flags: Any) -> None:
         block = frames.T.copy()

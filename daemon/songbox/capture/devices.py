@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from songbox.capture.ring import PROCESSES
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE
+from songbox.support.processes import PROCESSES
 
 LIST_TIMEOUT_S = 20
 ALSA_CARDS = Path("/proc/asound/cards")

@@ -7,23 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from songbox.capture.ring import MAX_BLOCK, Meter, Ring
+from songbox.capture.ring import MAX_BLOCK, LevelMeter, RingBuffer
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE, Audio
 
 AHEAD = SAMPLE_RATE // 2
 
 
-class Playback(NamedTuple):
+class FileInput(NamedTuple):
     path: Path
     channel: int | None
     loop: bool
 
 
-def play_files(playbacks: Sequence[Playback], ring: Ring, report: Callable[[int, str], None]) -> None:
+def play_files(playbacks: Sequence[FileInput], ring: RingBuffer, report: Callable[[int, str], None]) -> None:
     """Keep the ring filled a little ahead of the present. The reader takes each sample when it is due."""
     streams = dict(enumerate(map(played_blocks, playbacks)))
-    meter = Meter(ring, SAMPLE_RATE)
+    meter = LevelMeter(ring, SAMPLE_RATE)
     while streams:
         block = np.zeros((ring.rows, MAX_BLOCK), np.float32)
         for row, stream in list(streams.items()):
@@ -42,7 +42,7 @@ def play_files(playbacks: Sequence[Playback], ring: Ring, report: Callable[[int,
         meter.measure(block)
 
 
-def played_blocks(playback: Playback) -> Iterator[Audio]:
+def played_blocks(playback: FileInput) -> Iterator[Audio]:
     """Blocks of MAX_BLOCK samples, with no seam where the file repeats, and then one shorter block."""
     # Imported here so that the processes of sound cards do not load it.
     from songbox.recordings.audio import read_blocks

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from songbox.capture.card import record_card
-from songbox.capture.files import Playback, play_files
-from songbox.capture.ring import Ring
-from songbox.capture.source import Change, Source
+from songbox.capture.files import FileInput, play_files
+from songbox.capture.ring import RingBuffer
+from songbox.capture.source import Source, StateChange
 from songbox.config import MAX_CHANNELS, Box
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE, Audio
@@ -17,7 +17,7 @@ from songbox.song import SAMPLE_RATE, Audio
 POLL_S = 0.002
 
 
-class Feed(NamedTuple):
+class BoxInput(NamedTuple):
     """Where a box's audio comes from."""
 
     source: Source
@@ -31,7 +31,7 @@ class Inputs:
         self.sources: list[Source] = []
         self._step_ms = step_ms
         self._cards: dict[str, Source] = {}
-        self._playing: dict[tuple[str, Playback], Feed] = {}
+        self._playing: dict[tuple[str, FileInput], BoxInput] = {}
         self._last_read = 0.0
 
     def check(self, boxes: Sequence[Box]) -> None:
@@ -43,7 +43,7 @@ class Inputs:
                     f"box {box.name}: `channel` is {box.channel}, but the card has only inputs 1-{channels}"
                 )
 
-    def connect(self, boxes: Sequence[Box]) -> dict[str, Feed]:
+    def connect(self, boxes: Sequence[Box]) -> dict[str, BoxInput]:
         """Hear just these boxes from now on. Cards and files that stay in use run on without a break."""
         feeds = self._connect_cards(boxes) | self._connect_files(boxes)
         sources = list(dict.fromkeys(feed.source for feed in feeds.values()))
@@ -52,28 +52,28 @@ class Inputs:
         self.sources = sources
         return feeds
 
-    def _connect_cards(self, boxes: Sequence[Box]) -> dict[str, Feed]:
+    def _connect_cards(self, boxes: Sequence[Box]) -> dict[str, BoxInput]:
         names, cards = list(dict.fromkeys(box.device for box in boxes if box.device)), {}
         for name in names:
             rows = {box.name: box.channel - 1 for box in boxes if box.device == name and box.channel}
             is_quick = any(box.target for box in boxes if box.device == name)
             record = partial(record_card, name, max(rows.values()) + 1, names, self._step_ms, is_quick)
             card = cards[name] = self._cards.get(name) or Source(
-                name, Ring(MAX_CHANNELS), record, is_card=True
+                name, RingBuffer(MAX_CHANNELS), record, is_card=True
             )
             card.fill, card.rows, card.is_quick = record, rows, is_quick
         self._cards = cards
-        return {box: Feed(card, row) for card in cards.values() for box, row in card.rows.items()}
+        return {box: BoxInput(card, row) for card in cards.values() for box, row in card.rows.items()}
 
-    def _connect_files(self, boxes: Sequence[Box]) -> dict[str, Feed]:
-        wanted = [(box.name, Playback(Path(box.file), box.channel, box.loop)) for box in boxes if box.file]
+    def _connect_files(self, boxes: Sequence[Box]) -> dict[str, BoxInput]:
+        wanted = [(box.name, FileInput(Path(box.file), box.channel, box.loop)) for box in boxes if box.file]
         for key in self._playing.keys() - set(wanted):
             self._playing.pop(key).source.rows.pop(key[0], None)
         if new := [key for key in wanted if key not in self._playing]:
             play = partial(play_files, [playback for _, playback in new])
-            player = Source("files", Ring(len(new)), play, is_card=False)
+            player = Source("files", RingBuffer(len(new)), play, is_card=False)
             player.rows = {name: row for row, (name, _) in enumerate(new)}
-            self._playing |= {key: Feed(player, row) for row, key in enumerate(new)}
+            self._playing |= {key: BoxInput(player, row) for row, key in enumerate(new)}
         return {name: feed for (name, _), feed in self._playing.items()}
 
     @property
@@ -91,7 +91,7 @@ class Inputs:
                 return
             sleep(min(wait_s if wait_s > 0 else POLL_S, left_s))
 
-    def read(self) -> tuple[dict[str, Audio], list[Change]]:
+    def read(self) -> tuple[dict[str, Audio], list[StateChange]]:
         """The new audio of each box, and the breaks that follow it."""
         self._last_read = time.monotonic()
         audio: dict[str, Audio] = {}

@@ -9,7 +9,7 @@ import importlib
 from contextlib import suppress
 from pathlib import Path
 
-from songbox.capture.worker import ignore_signals
+from songbox.support.processes import ignore_signals
 
 MODULES = (
     "songbox.capture.inputs",

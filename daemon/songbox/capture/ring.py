@@ -1,7 +1,6 @@
 """The memory that a capture process shares with the daemon. The writer never waits for the reader."""
 
 import ctypes
-import multiprocessing
 import time
 from functools import cached_property
 from multiprocessing.heap import BufferWrapper
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from songbox.song import SAMPLE_RATE
+from songbox.support.processes import PROCESSES
 
 CAPACITY = 3 * SAMPLE_RATE
 MAX_BLOCK = SAMPLE_RATE // 4
@@ -18,8 +18,6 @@ CLIPPED = 0.999
 
 Block = NDArray[np.float32]
 """Audio with a row for each input or file."""
-
-PROCESSES = multiprocessing.get_context("spawn")
 
 
 class _Header(ctypes.Structure):
@@ -35,7 +33,7 @@ class _Header(ctypes.Structure):
     )
 
 
-class Ring:
+class RingBuffer:
     """The last few seconds of a source, addressed by sample number."""
 
     def __init__(self, rows: int) -> None:
@@ -89,10 +87,10 @@ class Ring:
         return [span, self._array[:, :wrapped]] if wrapped > 0 else [span]
 
 
-class Meter:
+class LevelMeter:
     """Puts the levels of each quarter second, and a running count of clipped samples, in the ring."""
 
-    def __init__(self, ring: Ring, rate: int) -> None:
+    def __init__(self, ring: RingBuffer, rate: int) -> None:
         self._ring, self._window = ring, rate // 4
         self._blocks: list[Block] = []
         self._samples = 0

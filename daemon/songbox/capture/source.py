@@ -3,12 +3,13 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
-from songbox.capture.ring import Ring
-from songbox.capture.worker import Fill, Worker
+from songbox.capture.ring import RingBuffer
 from songbox.events import State
 from songbox.song import SAMPLE_RATE, Audio
+from songbox.support.processes import ChildProcess, Report
 
 OPEN_TIMEOUT_S = 15.0
 CARD_TIMEOUT_S = 2.0
@@ -16,10 +17,12 @@ RETRY_S = 1.5
 GAP_WARNING_INTERVAL_S = 10.0
 INVALID_GAP_SAMPLES = SAMPLE_RATE  # an input that stays broken has a gap a second, and not one a step
 
+Fill = Callable[[RingBuffer, Report], None]
+
 log = logging.getLogger(__name__)
 
 
-class Change(NamedTuple):
+class StateChange(NamedTuple):
     """A break in a box's audio. It comes after the audio of the same read."""
 
     box: str
@@ -32,7 +35,7 @@ class Change(NamedTuple):
 class Source:
     """One card, or several files. `rows` has the ring's row for each box that is listening to it."""
 
-    def __init__(self, name: str, ring: Ring, fill: Fill, is_card: bool) -> None:
+    def __init__(self, name: str, ring: RingBuffer, fill: Fill, is_card: bool) -> None:
         self.name, self.ring, self.fill = name, ring, fill
         self.rows: dict[str, int] = {}
         self.state: State = "starting"
@@ -43,7 +46,7 @@ class Source:
         self.is_held = False  # keeps files from starting
         self.is_card = is_card
         self._stretch_start = 0
-        self._worker: Worker | None = None
+        self._worker: ChildProcess | None = None
         self._deadline = 0.0  # for the next audio, or with no worker for the next attempt
         self._gap_warned = -math.inf
         self._invalid_blocks = self._invalid_due = 0
@@ -64,7 +67,7 @@ class Source:
         present = self.ring.present_sample()
         return 0.0 if min(self.ring.header.end, present) >= due else (due - present - 0.5) / SAMPLE_RATE
 
-    def read(self, audio: dict[str, Audio]) -> list[Change]:
+    def read(self, audio: dict[str, Audio]) -> list[StateChange]:
         """Add each box's new samples to `audio`."""
         start, stop = self.position, min(self.ring.header.end, self.ring.present_sample())
         if self.is_over:
@@ -91,7 +94,7 @@ class Source:
             for box in [box for box, row in self.rows.items() if ends[row] <= stop]:
                 end, fault = ends[self.rows[box]], self._worker.fault(self.rows.pop(box))
                 audio[box] = audio[box][: max(0, end - start)]
-                changes.append(Change(box, "lost" if fault else "ended", end, detail=fault))
+                changes.append(StateChange(box, "lost" if fault else "ended", end, detail=fault))
                 if fault:
                     log.error("%s", fault)
         return changes
@@ -100,7 +103,7 @@ class Source:
         if self._worker:
             self._worker.kill()
 
-    def _resume(self, sample: int, fell_behind: bool) -> list[Change]:
+    def _resume(self, sample: int, fell_behind: bool) -> list[StateChange]:
         lost_samples = sample - self.position
         self.position = self._stretch_start = sample
         if self.state != "listening":
@@ -111,12 +114,12 @@ class Source:
         self._warn_of_gap(self.name, lost_samples, cause)
         return self._change("gap", lost_samples, cause)
 
-    def _invalid_gaps(self) -> list[Change]:
+    def _invalid_gaps(self) -> list[StateChange]:
         """Only for the boxes whose own input had invalid samples, so that the others lose nothing."""
         self._invalid_blocks = self.ring.header.invalid
         before, self._invalid = self._invalid, self.ring.invalid[:]
         gaps = [
-            Change(
+            StateChange(
                 box, "gap", self.position, lost_samples, "the input had samples that are not valid numbers"
             )
             for box, row in self.rows.items()
@@ -132,13 +135,13 @@ class Source:
             self._gap_warned = time.monotonic()
             log.warning("%s: %.3f s not heard: %s", where, lost_samples / SAMPLE_RATE, cause)
 
-    def _supervise(self) -> list[Change]:
+    def _supervise(self) -> list[StateChange]:
         """With no audio to read: start the process if that is due, or give it up if it is dead or stuck."""
         now = time.monotonic()
         if self._worker is None:
             if now >= self._deadline and not self.is_held:
                 self.ring.header.inputs = 0
-                self._worker, self._deadline = Worker(self.fill, self.ring), now + OPEN_TIMEOUT_S
+                self._worker, self._deadline = ChildProcess(self.fill, self.ring), now + OPEN_TIMEOUT_S
             return []
         if self.ring.header.inputs:  # open, so audio is due
             self._deadline = min(self._deadline, now + CARD_TIMEOUT_S)
@@ -148,7 +151,7 @@ class Source:
         fault = self._worker.fault() or ("no audio is arriving" if alive else "the capture process died")
         return self._give_up(fault, RETRY_S)
 
-    def _give_up(self, fault: str, retry_s: float) -> list[Change]:
+    def _give_up(self, fault: str, retry_s: float) -> list[StateChange]:
         self.close()
         self._worker, self._deadline = None, time.monotonic() + retry_s
         if fault == self.fault:
@@ -160,8 +163,8 @@ class Source:
             self.rows.clear()
         return changes
 
-    def _change(self, state: State, lost_samples: int = 0, detail: str = "") -> list[Change]:
-        return [Change(box, state, self.position, lost_samples, detail) for box in self.rows]
+    def _change(self, state: State, lost_samples: int = 0, detail: str = "") -> list[StateChange]:
+        return [StateChange(box, state, self.position, lost_samples, detail) for box in self.rows]
 
 
 def _wall_clock_offset() -> float:

@@ -17,13 +17,13 @@ STOPPED = "the card stopped; is it plugged in?"
 _STREAMS: list[object] = []
 
 
-def hurry() -> None:
+def use_real_time_priority() -> None:
     """Put this thread, and those that it starts, ahead of ordinary work, if the system allows that."""
     gc.freeze()  # collecting the libraries' objects would take many blocks
     _go_real_time()
 
 
-def may_hurry() -> bool:
+def has_real_time_priority() -> bool:
     """Found out on a thread that ends at once, as the limits alone do not tell."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(_go_real_time).result()

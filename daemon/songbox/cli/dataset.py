@@ -15,7 +15,7 @@ from songbox.errors import SongboxError
 from songbox.offline.dataset import Example, doubts, examples_of, obstacle, overview
 from songbox.offline.examine import examine_all, unreadable
 from songbox.recordings.folders import survey
-from songbox.recordings.pairing import some
+from songbox.recordings.matching import some
 
 log = logging.getLogger(__name__)
 

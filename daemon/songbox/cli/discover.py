@@ -36,7 +36,7 @@ def discover(
     require_train_extra("torch", "sklearn")
     from songbox.offline.batch import run_batch
     from songbox.offline.dataset import obstacle
-    from songbox.recordings.pairing import some
+    from songbox.recordings.matching import some
     from songbox.song import UNKNOWN, Syllable
     from songbox_training.discovery.folder import DiscoveryFolder, find_recordings
 
@@ -50,7 +50,7 @@ def discover(
 
     from songbox_training.discovery import discover as discovery
     from songbox_training.discovery.draft import NoSongError
-    from songbox_training.discovery.summary import Tally
+    from songbox_training.discovery.summary import TypeSummary
 
     typer.echo(f"Looking for syllable types in {len(recordings)} recording(s)", err=True)
     try:
@@ -58,12 +58,12 @@ def discover(
     except NoSongError as error:
         raise SongboxError(f"{some(paths)}: in channel {channel or 1}, {error}") from error
 
-    def write(audio: Path, heard: Iterator[Syllable]) -> Tally:
-        tally = Tally()
+    def write(audio: Path, heard: Iterator[Syllable]) -> TypeSummary:
+        tally = TypeSummary()
         folder.add(audio, tally.counting(discovery.without_calls(heard)))
         return tally
 
-    total, written = Tally(), 0
+    total, written = TypeSummary(), 0
     for tally in faults.sift(run_batch(model, provider, recordings, write, channel), len(recordings)):
         total.add(tally)
         written += 1

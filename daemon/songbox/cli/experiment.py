@@ -55,10 +55,10 @@ def rehearse(
     """Try targets on recordings, playing nothing. Reports hits, misses, false triggers, timing and pitch."""
     import msgspec
 
-    from songbox.rehearsal import run
-    from songbox.rehearsal.cast import Choice, choose
-    from songbox.rehearsal.figures import COLUMNS, sum_up, write_cases
-    from songbox.rehearsal.report import describe
+    from songbox.offline.rehearsal import run
+    from songbox.offline.rehearsal.options import RehearsalOptions, choose
+    from songbox.offline.rehearsal.report import describe
+    from songbox.offline.rehearsal.summary import COLUMNS, sum_up, write_cases
 
     show_warnings()
     check_output(out, is_table(lambda header: header == list(COLUMNS)))
@@ -72,7 +72,7 @@ def rehearse(
     }
     given = {key: value for key, value in keys.items() if value is not None}
     faults = Faults()
-    casts = choose(source, Choice(paths or [], box, target, day, given), faults.report)
+    casts = choose(source, RehearsalOptions(paths or [], box, target, day, given), faults.report)
     rehearsals = [
         (cast, takes) for cast in casts if (takes := list(run.rehearse(cast, channel, faults.report)))
     ]
@@ -97,7 +97,7 @@ def stimuli(
 
     They are the song forward, with each syllable reversed, in reversed order, and with both.
     """
-    from songbox.rehearsal.stimuli import write_stimuli
+    from songbox.offline.stimuli import write_stimuli
 
     show_warnings()
     for path in write_stimuli(recording, out, song, channel, overwrite):

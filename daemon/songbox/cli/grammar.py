@@ -52,7 +52,7 @@ def grammar(
     from songbox.analysis.sources import read_bird, read_heard, read_notes
     from songbox.analysis.traces import are_trace_columns
     from songbox.grammar.baseline import read_baseline
-    from songbox.times import parse_time
+    from songbox.support.times import parse_time
 
     show_warnings()
     check_output(out, is_report)

@@ -10,7 +10,7 @@ import typer
 from songbox.cli.faults import Faults
 from songbox.cli.terminal import printable, show_warnings
 from songbox.errors import SongboxError
-from songbox.providers import Provider
+from songbox.support.providers import Provider
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def label(
     from songbox.offline.doubts import Doubts
     from songbox.offline.output import OutputFolder, output_names, rival_files
     from songbox.recordings.folders import audio_under, unique
-    from songbox.recordings.pairing import some
+    from songbox.recordings.matching import some
     from songbox.song import Syllable
 
     show_warnings()

@@ -43,10 +43,10 @@ def export(
 ) -> None:
     """Print stored syllables, bouts, triggers or hours as CSV. Their labels are the model's."""
     from songbox.config import load_config
-    from songbox.store import export as csv
-    from songbox.store.damage import damage_notice
-    from songbox.store.database import FILE_NAME
-    from songbox.times import parse_time
+    from songbox.store.database import export as csv
+    from songbox.store.database.damage import damage_notice
+    from songbox.store.database.records import FILE_NAME
+    from songbox.support.times import parse_time
 
     start = -math.inf if since is None else parse_time(since)
     end = math.inf if until is None else parse_time(until, end_of_day=True)

@@ -29,8 +29,8 @@ def review(
     browser: Annotated[bool, typer.Option(help="Open the page, when run from a terminal.")] = True,
 ) -> None:
     """Correct labels on a local page. Edits are saved at once, and originals are kept."""
-    from songbox.review.api import routes
-    from songbox.review.session import Session
+    from songbox.web.review.api import routes
+    from songbox.web.review.session import Session
     from songbox.web.server import WebServer
     from songbox.web.tokens import make_private
 

@@ -33,7 +33,7 @@ def init(config: ConfigArgument = DEFAULT_CONFIG) -> None:
 
     try:
         with config.open("xb") as file:
-            file.write(resources.files("songbox").joinpath("example.toml").read_bytes())
+            file.write(resources.files("songbox.config").joinpath("example.toml").read_bytes())
     except FileExistsError:
         raise SongboxError(f"{config} already exists and was left alone; give another file name") from None
     typer.echo(f"Wrote {config}. Fill in your boxes, then try it with `songbox check`.")
@@ -43,7 +43,7 @@ def keys(
     name: Annotated[Path, typer.Argument(metavar="NAME", help="The files' name, such as rig1.")],
 ) -> None:
     """Make a pair of keys. A daemon that serves other computers needs one, as does each subscriber."""
-    from songbox.keys import write_keys
+    from songbox.support.keys import write_keys
 
     public, secret = write_keys(name)
     typer.echo(f"Wrote {public}, to hand out, and {secret}, to keep to yourself.")

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from songbox.arrangements import Arrangement
 from songbox.cli.faults import Faults
 from songbox.cli.offline import ChannelOption, ProviderOption
 from songbox.cli.terminal import show_warnings
 from songbox.errors import SongboxError
+from songbox.song import Arrangement
 
 if TYPE_CHECKING:
     from songbox.recordings.segments import Labelled

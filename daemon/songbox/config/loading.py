@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from songbox.config.messages import explain
 from songbox.config.tables import MAX_BOXES_WITH_TARGETS, MIN_PERIODS, NOISE, PULSE, Box, Config, Target
 from songbox.errors import SongboxError
-from songbox.times import DailySpan
+from songbox.support.times import DailySpan
 
 MAX_BYTES = 1_000_000
 # The parser's memory grows with the square of a key's parts, and no real key has over two.

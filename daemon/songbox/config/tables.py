@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from songbox.events import DEFAULT_ENDPOINT
-from songbox.providers import Provider
+from songbox.support.providers import Provider
 
 MAX_BOXES = 1024
 MAX_CHANNELS = 256

@@ -14,13 +14,14 @@ from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, hour_start
 from songbox.grammar.songs import Song
 from songbox.song import SAMPLE_RATE
-from songbox.store.database import FILE_NAME, Increment, Record, Subject, open_for_writing, write
+from songbox.store.database.counts import CountsKey, Increment
+from songbox.store.database.records import FILE_NAME, Record, open_for_writing, write
 
 SYLLABLE_S = 0.1
 BUSIEST_BOUTS = 45
 
 
-def make_up_hours(state_dir: Path, subject: Subject, hours: int, seed: int) -> None:
+def make_up_hours(state_dir: Path, subject: CountsKey, hours: int, seed: int) -> None:
     """Store bouts of synthetic bird 0, without sound, in this many whole hours before the present one."""
     rng, names, run = np.random.default_rng(seed), synth.labels(0), f"made-up-{seed}"
     records: list[Record] = []

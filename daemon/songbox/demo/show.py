@@ -12,7 +12,7 @@ from songbox.demo.launch import PrivateDaemon, write_config
 from songbox.demo.past import make_up_hours
 from songbox.model import load_model
 from songbox.song import SAMPLE_RATE
-from songbox.store.database import Subject
+from songbox.store.database.counts import CountsKey
 from songbox.web.tokens import new_token, write_token
 
 MADE_UP_HOURS = 23
@@ -28,7 +28,7 @@ def demo_daemon(seconds: float) -> Iterator[PrivateDaemon]:
         for number in (1, 2):
             path = folder / f"{number}.wav"
             soundfile.write(path, synth.sing(0, seconds, seed=number)[0], SAMPLE_RATE)
-            subject = Subject(f"box{number}", f"synthetic{number}", model)
+            subject = CountsKey(f"box{number}", f"synthetic{number}", model)
             make_up_hours(folder / "state", subject, MADE_UP_HOURS, seed=number)
             box = {"name": subject.box, "bird": subject.bird, "model": MODEL_PATH, "file": path}
             boxes.append(box | {"target": [TARGET] if number == 1 else None})

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from songbox.capture.source import Source
-from songbox.feedback.ledger import Ledger
+from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.loop import Watched
 from songbox.feedback.posts import LoopPost, News, SpeakerPost
 from songbox.feedback.speaker import Voice
@@ -29,7 +29,7 @@ class Crew:
         self._loops: dict[Source, LoopPost] = {}
         self._speakers: dict[str, SpeakerPost] = {}
         # By source, as each counts its own samples, and then by box.
-        self._ledgers: WeakKeyDictionary[Source, defaultdict[str, Ledger]] = WeakKeyDictionary()
+        self._ledgers: WeakKeyDictionary[Source, defaultdict[str, PlaybackLimits]] = WeakKeyDictionary()
 
     def assign(self, cards: Mapping[Source, Mapping[str, Watched]]) -> list[News]:
         """Watch just these boxes from now on. A process whose work is the same runs on.
@@ -54,7 +54,9 @@ class Crew:
             used = {key: post for post in speakers.values() for key in post.voices if key[0] in boxes}
             loop = self._loops.get(source)
             if not (loop and loop.speakers == used and _is_same(loop.boxes, boxes)):
-                loop = LoopPost(source, boxes, used, self._ledgers.setdefault(source, defaultdict(Ledger)))
+                loop = LoopPost(
+                    source, boxes, used, self._ledgers.setdefault(source, defaultdict(PlaybackLimits))
+                )
             loops[source] = loop
 
         news = [each for loop in self._loops.values() if loop not in loops.values() for each in loop.stop()]

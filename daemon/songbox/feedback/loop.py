@@ -9,15 +9,15 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, NamedTuple
 
-from songbox.capture.ring import Ring
-from songbox.capture.streams import hurry
-from songbox.capture.worker import Report
+from songbox.capture.ring import RingBuffer
+from songbox.capture.streams import use_real_time_priority
 from songbox.events import Outcome
-from songbox.feedback.aims import Aim
-from songbox.feedback.ledger import Ledger
+from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.shared import Cue, Parcel, Vitals
-from songbox.feedback.trials import Trial, Trials
+from songbox.feedback.targets import LoadedTarget
+from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.song import SAMPLE_RATE
+from songbox.support.processes import Report
 
 if TYPE_CHECKING:
     from songbox.model import Model
@@ -36,7 +36,7 @@ class Watched(NamedTuple):
 
     row: int
     model: "Model"
-    aims: list[Aim]
+    aims: list[LoadedTarget]
 
 
 class Line(NamedTuple):
@@ -51,16 +51,18 @@ class Wiring(NamedTuple):
     """`lines` is by box and target. `reached` has each box's sample before which all has been sent."""
 
     boxes: Parcel[list[Watched]]
-    ring: Ring
+    ring: RingBuffer
     lines: dict[tuple[int, int], Line]
     reached: "ctypes.Array[ctypes.c_int64]"
     vitals: Vitals
 
 
-def close_loop(news: Connection, ledgers: Parcel[list[Ledger]], wiring: Wiring, report: Report) -> None:
+def close_loop(
+    news: Connection, ledgers: Parcel[list[PlaybackLimits]], wiring: Wiring, report: Report
+) -> None:
     """Sends (box, Early or Trial) pairs down `news`, until it is told to stop."""
     loop, vitals = _Loop(wiring, ledgers.open(), news), wiring.vitals
-    hurry()
+    use_real_time_priority()
     while not vitals.is_stopping:
         vitals.beat = time.monotonic()
         loop.wait()
@@ -72,7 +74,7 @@ def close_loop(news: Connection, ledgers: Parcel[list[Ledger]], wiring: Wiring, 
 
 
 class _Loop:
-    def __init__(self, wiring: Wiring, ledgers: list[Ledger], news: Connection) -> None:
+    def __init__(self, wiring: Wiring, ledgers: list[PlaybackLimits], news: Connection) -> None:
         from songbox.recogniser import Recogniser
 
         self._boxes, self._ring, self._wiring, self._news = wiring.boxes.open(), wiring.ring, wiring, news
@@ -80,7 +82,9 @@ class _Loop:
         self._hop = min(box.model.manifest.features.hop_samples for box in self._boxes)
         # A GPU's round trip would take longer than so small a step.
         self._recogniser = Recogniser([box.model for box in self._boxes], "cpu", STEP_MS)
-        self._trials = [Trials(box.aims, ledger=own) for box, own in zip(self._boxes, ledgers, strict=True)]
+        self._trials = [
+            TargetMatcher(box.aims, ledger=own) for box, own in zip(self._boxes, ledgers, strict=True)
+        ]
         self.asked: list[tuple[int, Trial]] = []  # of a speaker, which has yet to answer
         self._decided: list[tuple[int, Trial]] = []
         self._position = self._start = 0

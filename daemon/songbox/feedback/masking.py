@@ -8,7 +8,7 @@ so no transition is counted across a playback, and none ends a bout.
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from songbox.song import SAMPLE_RATE, UNKNOWN, Early, Syllable
+from songbox.song import SAMPLE_RATE, UNKNOWN, EarlyLabel, Syllable
 
 SAME_ONSET = 20 * SAMPLE_RATE // 1000
 LONGEST_HOLE = 100 * SAMPLE_RATE // 1000
@@ -19,7 +19,7 @@ class Mask(NamedTuple):
 
     start: int
     end: int
-    target: Early
+    target: EarlyLabel
 
     def covers(self, onset: int, offset: int) -> bool:
         """Whether it covers any of these samples."""
@@ -32,7 +32,7 @@ class Marked(NamedTuple):
     heard_as: str | None = None
 
 
-def is_same(early: Early, syllable: Syllable) -> bool:
+def is_same(early: EarlyLabel, syllable: Syllable) -> bool:
     """Whether the syllable covers the audio that the early label came from. Edges differ by a few ms."""
     middle = (early.onset_sample + early.decided_sample) // 2
     return syllable.onset_sample < early.decided_sample and syllable.offset_sample > middle

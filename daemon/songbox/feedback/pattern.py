@@ -19,7 +19,7 @@ _WORD = re.compile(
 )
 
 
-class Step(NamedTuple):
+class Term(NamedTuple):
     """From `least` to `most` syllables in a row, each with one of these labels."""
 
     labels: frozenset[str]
@@ -28,7 +28,7 @@ class Step(NamedTuple):
 
 
 class Pattern(NamedTuple):
-    before: tuple[Step, ...]
+    before: tuple[Term, ...]
     labels: frozenset[str]
     """Of the target itself."""
 
@@ -76,14 +76,14 @@ def parse_pattern(text: str, labels: Collection[str]) -> Pattern:
     return Pattern(tuple(steps[:-1]), steps[-1].labels - {UNKNOWN})
 
 
-def _step(word: str, known: Collection[str]) -> Step:
+def _step(word: str, known: Collection[str]) -> Term:
     if word in known and not re.fullmatch(r'[^\s"|!*+{}^.]+', word):
         quoted = json.dumps(word, ensure_ascii=False)
         raise SongboxError(
             f"{word!r} is a label, but has a sign of the syntax in it; for the label, write {quoted}"
         )
     if word == "^":
-        return Step(frozenset([START]))
+        return Term(frozenset([START]))
     if not (parts := _WORD.fullmatch(word)):
         raise SongboxError(
             f"cannot read {word[:80]!r}; write a label, a|b, !a or a dot, with *, + or {{2,3}} after it for "
@@ -99,7 +99,7 @@ def _step(word: str, known: Collection[str]) -> Step:
         raise SongboxError(
             f"the count in {word!r} is not valid; give the lower first, and at most {MAX_LENGTH}"
         )
-    return Step(every - named if parts["negated"] else named, least, most)
+    return Term(every - named if parts["negated"] else named, least, most)
 
 
 def _label(text: str, known: frozenset[str]) -> str:

@@ -8,22 +8,21 @@ from collections.abc import Mapping
 from functools import partial
 from multiprocessing.connection import Connection
 
-from songbox.capture.ring import PROCESSES
 from songbox.capture.source import CARD_TIMEOUT_S, RETRY_S, Source
-from songbox.capture.worker import Worker
-from songbox.feedback.ledger import Ledger
+from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.loop import ANSWER_TIMEOUT_S, Line, Watched, Wiring, close_loop
 from songbox.feedback.shared import Cue, Parcel, Vitals
 from songbox.feedback.speaker import Speaker, Voice, play_cues
 from songbox.feedback.trials import Trial
-from songbox.song import Early
+from songbox.song import EarlyLabel
+from songbox.support.processes import PROCESSES, ChildProcess
 
 START_TIMEOUT_S = 60.0
 STOP_TIMEOUT_S = 4 * ANSWER_TIMEOUT_S
 
 log = logging.getLogger(__name__)
 
-News = tuple[str, Early | Trial]
+News = tuple[str, EarlyLabel | Trial]
 """With the name of its box."""
 
 
@@ -32,7 +31,7 @@ class Post(ABC):
         self.fault = ""
         self.vitals = PROCESSES.RawValue(Vitals)
         self._name = name
-        self._worker: Worker | None = None
+        self._worker: ChildProcess | None = None
         self._deadline = 0.0  # for its first beat, or with no worker for the next attempt
 
     @property
@@ -62,7 +61,7 @@ class Post(ABC):
         self._worker, self.vitals.beat = None, 0
 
     @abstractmethod
-    def _start(self) -> Worker: ...
+    def _start(self) -> ChildProcess: ...
 
 
 class SpeakerPost(Post):
@@ -79,8 +78,8 @@ class SpeakerPost(Post):
         self.vitals.is_stopping = True
         self.kill(STOP_TIMEOUT_S if self.is_working else 0)
 
-    def _start(self) -> Worker:
-        return Worker(play_cues, self._speaker)
+    def _start(self) -> ChildProcess:
+        return ChildProcess(play_cues, self._speaker)
 
 
 class LoopPost(Post):
@@ -94,7 +93,7 @@ class LoopPost(Post):
         source: Source,
         boxes: Mapping[str, Watched],
         speakers: Mapping[tuple[str, int], SpeakerPost],
-        ledgers: Mapping[str, Ledger],
+        ledgers: Mapping[str, PlaybackLimits],
     ) -> None:
         super().__init__(f"the targets on {source.name}")
         self.boxes, self.speakers, self._names = boxes, speakers, list(boxes)
@@ -127,8 +126,8 @@ class LoopPost(Post):
         self.kill()
         return news
 
-    def _start(self) -> Worker:
+    def _start(self) -> ChildProcess:
         self.pipe, childs_end = PROCESSES.Pipe(duplex=False)
         self._opening = Parcel(self._ledgers)  # kept, or its memory would be reused before it is read
         with childs_end:  # closed here, so that the pipe ends with the process
-            return Worker(partial(close_loop, childs_end, self._opening), self._wiring)
+            return ChildProcess(partial(close_loop, childs_end, self._opening), self._wiring)

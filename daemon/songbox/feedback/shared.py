@@ -4,7 +4,7 @@ import ctypes
 import pickle
 from typing import Generic, TypeVar
 
-from songbox.capture.ring import PROCESSES
+from songbox.support.processes import PROCESSES
 
 Content = TypeVar("Content")
 

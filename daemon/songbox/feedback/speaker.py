@@ -12,11 +12,11 @@ import soxr
 from numpy.typing import NDArray
 
 from songbox.capture.devices import choose_format, leave_portaudio, portaudio, reopen_device
-from songbox.capture.streams import STOPPED, hurry, start_stream
-from songbox.capture.worker import ALL_ROWS, Report
+from songbox.capture.streams import STOPPED, start_stream, use_real_time_priority
 from songbox.errors import SongboxError
 from songbox.feedback.shared import Cue, Parcel, Vitals
 from songbox.song import SAMPLE_RATE, Audio
+from songbox.support.processes import ALL_ROWS, Report
 
 BUFFER_S = 0.004
 MAX_SLIP_MS = 5
@@ -92,7 +92,7 @@ def _play(speaker: Speaker) -> None:
         if vitals.is_stopping:
             raise portaudio().CallbackStop
 
-    hurry()
+    use_real_time_priority()
     # The card chooses the blocks, so that each call comes at its own time and not in a burst.
     stated_s, stopped = start_stream(
         device, "output", samplerate=rate, channels=width, latency=BUFFER_S, callback=give

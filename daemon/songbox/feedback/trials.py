@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from songbox.events import Outcome
-from songbox.feedback.aims import Aim, to_samples
-from songbox.feedback.ledger import Ledger
+from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.masking import Marked, Mask, mark
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
 from songbox.feedback.pitch import measure_pitch
-from songbox.song import SAMPLE_RATE, Audio, Early
+from songbox.feedback.targets import LoadedTarget, to_samples
+from songbox.song import SAMPLE_RATE, Audio, EarlyLabel
 
 AFTER_GAP = 300 * SAMPLE_RATE // 1000
 KEPT_AUDIO = SAMPLE_RATE
@@ -28,7 +28,7 @@ class Trial:
     """A syllable that fits a target's pattern."""
 
     aim: int
-    early: Early
+    early: EarlyLabel
     decided_sample: int
     lot: float
     """From 0 to 1, and one for all of a syllable's targets, so that they have the same catch trials."""
@@ -44,7 +44,7 @@ class Trial:
         """Whether its sound is to be played now."""
         return not (self.outcome or self.is_escape)
 
-    def enter(self, ledger: Ledger, aim: Aim) -> Mask | None:
+    def enter(self, ledger: PlaybackLimits, aim: LoadedTarget) -> Mask | None:
         """Until it is known when its sound began, this allows for the latest start."""
         if self.is_escape:
             return None
@@ -54,13 +54,16 @@ class Trial:
         )
 
 
-class Trials:
+class TargetMatcher:
     """Whoever is given a trial whose sound is due must play it or not, and then `settle` it."""
 
     def __init__(
-        self, aims: Sequence[Aim], draw: Callable[[], float] = random.random, ledger: Ledger | None = None
+        self,
+        aims: Sequence[LoadedTarget],
+        draw: Callable[[], float] = random.random,
+        ledger: PlaybackLimits | None = None,
     ) -> None:
-        self._aims, self._draw, self._ledger = aims, draw, ledger or Ledger()
+        self._aims, self._draw, self._ledger = aims, draw, ledger or PlaybackLimits()
         self.restart(0)
 
     def restart(self, sample: int) -> None:
@@ -74,7 +77,7 @@ class Trials:
         """No syllable that has ended by this sample can still trigger."""
         return min([self._end, *(trial.early.onset_sample for trial in self._waiting)])
 
-    def hear(self, audio: Audio, named: Iterable[Early], decided: Callable[[Trial], None]) -> None:
+    def hear(self, audio: Audio, named: Iterable[EarlyLabel], decided: Callable[[Trial], None]) -> None:
         """Take new audio and the early labels that it gave, and hand on each trial in turn."""
         while self._audio and self._audio[0][0] + len(self._audio[0][1]) < self._end - KEPT_AUDIO:
             self._audio.popleft()
@@ -89,7 +92,7 @@ class Trials:
         trial.outcome, trial.played_sample = outcome, played_sample
         trial.mask = trial.enter(self._ledger, self._aims[trial.aim])
 
-    def _match(self, early: Early) -> None:
+    def _match(self, early: EarlyLabel) -> None:
         fitting = [number for number, aim in enumerate(self._aims) if early.label in aim.pattern.labels]
         if not fitting:
             return
@@ -101,7 +104,7 @@ class Trials:
                 trial = Trial(number, early._replace(before=()), max(early.decided_sample, window_end), lot)
                 bisect.insort(self._waiting, trial, key=lambda each: each.decided_sample)
 
-    def _bout_before(self, early: Early) -> list[str]:
+    def _bout_before(self, early: EarlyLabel) -> list[str]:
         """The labels that the bout has so far, as its events will have them."""
         is_all = len(early.before) < MAX_LENGTH
         since = self._start if is_all else early.before[0].onset_sample

@@ -7,25 +7,25 @@ from collections import deque
 from functools import partial
 from typing import TYPE_CHECKING
 
-from songbox.capture.inputs import Feed
-from songbox.capture.source import Change
+from songbox.capture.inputs import BoxInput
+from songbox.capture.source import StateChange
 from songbox.config import Box
 from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent, SyllableEvent
 from songbox.feedback.crew import Standing
 from songbox.grammar.bouts import SILENCE_SAMPLES, Bout, BoutFinder, describe
 from songbox.grammar.songs import song_of
-from songbox.health.singer import MIN_SOUNDS
-from songbox.health.watch import Health
-from songbox.keeping.archive import Take
-from songbox.keeping.tape import Tape
-from songbox.live.counting import Counting
-from songbox.live.naming import Naming
-from songbox.live.outlets import Outlets
+from songbox.live.alerts.box import BoxAlerts
+from songbox.live.alerts.wrong_bird import MIN_SOUNDS
+from songbox.live.box_events import BoxEvents
+from songbox.live.box_grammar import BoxGrammar
+from songbox.live.outputs import Outputs
 from songbox.live.pairing import Joined
-from songbox.song import SAMPLE_RATE, Audio, Early, Syllable
-from songbox.store.database import Subject
-from songbox.store.history import History
-from songbox.store.losses import Loss
+from songbox.song import SAMPLE_RATE, Audio, EarlyLabel, Syllable
+from songbox.store.database.counts import CountsKey
+from songbox.store.database.losses import Loss
+from songbox.store.database.state import StoredState
+from songbox.store.song.recorder import SongRecorder
+from songbox.store.song.writer import OpenRecording
 
 if TYPE_CHECKING:
     from songbox.model import Model
@@ -35,8 +35,8 @@ SHOWN_SYLLABLES = 64  # more than the ring's seconds can hold
 log = logging.getLogger(__name__)
 
 
-def subject_of(box: Box, model: "Model | None") -> Subject:
-    return Subject(box.name, box.bird, model.hash if model else "")
+def subject_of(box: Box, model: "Model | None") -> CountsKey:
+    return CountsKey(box.name, box.bird, model.hash if model else "")
 
 
 class LiveBox:
@@ -46,7 +46,7 @@ class LiveBox:
     """
 
     def __init__(
-        self, config: Box, model: "Model | None", feed: Feed, history: History, outlets: Outlets
+        self, config: Box, model: "Model | None", feed: BoxInput, history: StoredState, outputs: Outputs
     ) -> None:
         self.config, self.feed, self.subject = config, feed, subject_of(config, model)
         self.state: State = "starting"
@@ -57,44 +57,44 @@ class LiveBox:
         self.last_song_time = history.last_song_time
         self.latest_syllables: deque[SyllableEvent] = deque(maxlen=SHOWN_SYLLABLES)
         self.recent_grammar: GrammarEvent | None = None
-        self.health = Health(config, model.manifest.validation if model else None, outlets.judge)
-        publish_change = partial(outlets.publisher.publish, ChangeEvent, config)
-        self.counting = Counting(self.subject, history, outlets, publish_change)
-        self.naming = Naming(config, self.subject.model, feed.source.time_of, outlets)
+        self.health = BoxAlerts(config, model.manifest.validation if model else None, outputs.identification)
+        publish_change = partial(outputs.publisher.publish, ChangeEvent, config)
+        self.counting = BoxGrammar(self.subject, history, outputs, publish_change)
+        self.naming = BoxEvents(config, self.subject.model, feed.source.time_of, outputs)
         self.standing: Standing | None = None  # of its targets
-        self._outlets, self._time_of = outlets, feed.source.time_of
+        self._outputs, self._time_of = outputs, feed.source.time_of
         self._bouts = BoutFinder()
         self._wrong_bird_since: float | None = None
         self._lost_since: tuple[float, str] | None = None  # with the cause
         self._stored_condition = self._condition
-        self._tape = Tape(self._open_take, stagger=zlib.crc32(config.name.encode()))
+        self._recorder = SongRecorder(self._open_recording, stagger=zlib.crc32(config.name.encode()))
         self._break_sample = self._settled_sample = self._counted_sample = self._watched_sample = 0
 
     @property
     def position(self) -> int:
-        return self._tape.end
+        return self._recorder.end
 
     @property
     def has_heard(self) -> bool:
         """Whether there has been audio since the latest break."""
-        return self._tape.end > self._break_sample
+        return self._recorder.end > self._break_sample
 
     @property
     def background(self) -> float:
-        return self._tape.detector.background
+        return self._recorder.detector.background
 
     @property
     def is_armed(self) -> bool | None:
         return self.standing.is_armed and self.state == "listening" if self.standing else None
 
-    def named(self, early: Early) -> None:
+    def named(self, early: EarlyLabel) -> None:
         """Take an early label from the daemon's recogniser, unless the box's loop gives them sooner."""
         if not self.standing or self.standing.reached_sample is None:
             onset, decided = (
                 self._break_sample + early.onset_sample,
                 self._break_sample + early.decided_sample,
             )
-            self.naming.early(Early(onset, decided, early.label, early.confidence, ()))
+            self.naming.early(EarlyLabel(onset, decided, early.label, early.confidence, ()))
 
     def sang(self, syllable: Syllable) -> None:
         onset, offset = (self._break_sample + sample for sample in syllable[:2])
@@ -107,8 +107,8 @@ class LiveBox:
 
     def heard(self, audio: Audio, settled: int | None) -> None:
         """Take the audio itself. No syllable still to come starts before `settled`."""
-        is_due = self._tape.add(audio)
-        self._settled_sample = self._tape.end if settled is None else self._break_sample + settled
+        is_due = self._recorder.add(audio)
+        self._settled_sample = self._recorder.end if settled is None else self._break_sample + settled
         if self.naming.pairing.is_holding:
             self._settled_sample = int(min(self._settled_sample, self.naming.pairing.held_from))
         if self._bouts.run:
@@ -116,17 +116,17 @@ class LiveBox:
         if is_due:
             run = self._bouts.run
             if is_singing := self._bouts.is_singing:
-                self._tape.keep_bout(run[0].onset_sample, run[-1].offset_sample)
-            self._tape.wind(run[0].onset_sample if run and not is_singing else self._settled_sample)
+                self._recorder.keep_bout(run[0].onset_sample, run[-1].offset_sample)
+            self._recorder.advance(run[0].onset_sample if run and not is_singing else self._settled_sample)
             self._watch()
 
-    def changed(self, change: Change) -> None:
+    def changed(self, change: StateChange) -> None:
         """The audio broke off or came back, so nothing is counted or recorded across this point."""
-        self._publish(self.naming.pairing.flush(self._tape.end))
+        self._publish(self.naming.pairing.flush(self._recorder.end))
         self.naming.pairing.restart(change.sample)
         self._count(self._bouts.end())
         self._count_heard()
-        self._tape.restart(change.sample)
+        self._recorder.restart(change.sample)
         self._follow_singer()
         self._record_loss(change)
         self._break_sample = self._settled_sample = self._counted_sample = self._watched_sample = (
@@ -139,7 +139,7 @@ class LiveBox:
             self.state, self.detail = change.state, change.detail
         self._update_alerts()
         self._stored_condition = self._condition
-        self._outlets.store.save(self._publish_status(change))
+        self._outputs.store.save(self._publish_status(change))
 
     def report(self) -> None:
         """Publish the state and the grammar, whether or not they have changed."""
@@ -153,13 +153,13 @@ class LiveBox:
         waiting = self._bouts.run[0].onset_sample if self._bouts.run else self._settled_sample
         counted_until = self._time_of(waiting) if self.state == "listening" else now
         self.recent_grammar, *_ = [
-            self._outlets.publisher.publish(GrammarEvent, self.config, **fields)
+            self._outputs.publisher.publish(GrammarEvent, self.config, **fields)
             for fields in self.counting.windows(now, counted_until)
         ]
 
     def report_status(self) -> StatusEvent:
         return self._publish_status(
-            Change(self.config.name, self.state, self._settled_sample, 0, self.detail)
+            StateChange(self.config.name, self.state, self._settled_sample, 0, self.detail)
         )
 
     @property
@@ -169,21 +169,21 @@ class LiveBox:
     def _publish(self, syllables: list[Joined]) -> None:
         for joined in syllables:
             event = self.naming.syllable(joined)
-            self._tape.label(joined.marked.syllable, event.masked)
+            self._recorder.label(joined.marked.syllable, event.masked)
             self.syllable_counts[event.label] += 1
             self.latest_syllables.append(event)
             self._count(self._bouts.add(event))
             if not event.masked:
-                self._outlets.delays.syllable.observe(time.time() - event.offset_time)
+                self._outputs.delays.syllable.observe(time.time() - event.offset_time)
 
     def _count(self, bout: Bout | None) -> None:
         if bout:
             is_wrong = self.naming.is_wrong_bird
-            event = self._outlets.publisher.publish(
+            event = self._outputs.publisher.publish(
                 BoutEvent, self.config, **describe(bout), wrong_bird=is_wrong
             )
             self.counting.add_bout(song_of(bout), event)
-            self._tape.keep_bout(event.onset_sample, event.offset_sample)
+            self._recorder.keep_bout(event.onset_sample, event.offset_sample)
             if clear := [syllable for syllable in bout if not syllable.masked]:
                 self.health.drift.add(clear)
             self.health.sound.sang()
@@ -192,22 +192,22 @@ class LiveBox:
                 self.last_song_time = event.offset_time
 
     def _count_heard(self) -> None:
-        if samples := self._tape.end - self._counted_sample:
-            end = self._time_of(self._tape.end)
+        if samples := self._recorder.end - self._counted_sample:
+            end = self._time_of(self._recorder.end)
             if not self.naming.is_wrong_bird:  # or the own bird would seem to have been silent
                 self.counting.add_heard(end - samples / SAMPLE_RATE, end)
-            self._counted_sample = self._tape.end
+            self._counted_sample = self._recorder.end
 
     def _watch(self) -> None:
-        tape, health, now = self._tape, self.health, time.time()
+        recorder, health, now = self._recorder, self.health, time.time()
         health.sound.hear(
-            (tape.end - self._watched_sample) / SAMPLE_RATE,
-            tape.detector.background,
-            is_sounding=tape.detector.stretch is not None,
+            (recorder.end - self._watched_sample) / SAMPLE_RATE,
+            recorder.detector.background,
+            is_sounding=recorder.detector.stretch is not None,
             clipped=self.feed.source.ring.clipped[self.feed.row],
             is_lit=health.lights(now) != "off",
         )
-        self._watched_sample = tape.end
+        self._watched_sample = recorder.end
         self._follow_singer()
         self._update_alerts()
         # Stored between bouts, so that whoever reads the store can take every status as a break.
@@ -215,22 +215,22 @@ class LiveBox:
             self._bouts.run or self.naming.pairing.is_holding
         ):
             self._stored_condition = self._condition
-            self._outlets.store.save(self.report_status())
+            self._outputs.store.save(self.report_status())
 
     def _follow_singer(self) -> None:
-        tape, singer = self._tape, self.health.singer
-        for excerpt in tape.excerpts:
+        recorder, singer = self._recorder, self.health.singer
+        for excerpt in recorder.excerpts:
             if self.subject.model:
                 singer.hear(excerpt)
             elif excerpt.sounds >= MIN_SOUNDS:
                 self.health.sound.sang()
                 self.last_song_time = time.time()
-        tape.excerpts.clear()
+        recorder.excerpts.clear()
         singer.take_answers()
         if (is_wrong := bool(singer.sounds_like)) != self.naming.is_wrong_bird:
             self._flag_wrong_bird(singer.since_sample, is_wrong)
-        tape.trust_labels = not singer.alerts
-        stretch = tape.detector.stretch
+        recorder.trust_labels = not singer.alerts
+        stretch = recorder.detector.stretch
         if not (singer.is_in_doubt or (stretch and stretch.is_song_like and not stretch.examined)):
             self.counting.test_for_changes()
 
@@ -242,9 +242,9 @@ class LiveBox:
         self.naming.is_wrong_bird, self._wrong_bird_since = is_wrong, since if is_wrong else None
         self.counting.flag_wrong_bird(since, is_wrong)
         if is_wrong:
-            self._outlets.archive.remove_labels(self.config, since)
+            self._outputs.archive.remove_labels(self.config, since)
 
-    def _record_loss(self, change: Change) -> None:
+    def _record_loss(self, change: StateChange) -> None:
         now = time.time()
         start, cause = self._lost_since or (now, change.detail)
         if change.state == "lost":
@@ -252,24 +252,24 @@ class LiveBox:
         elif self._lost_since or change.lost_samples:
             end = self._time_of(change.sample) if change.lost_samples else now
             start = end - change.lost_samples / SAMPLE_RATE if change.lost_samples else start
-            self._outlets.store.save_loss(Loss(*self.subject[:2], "audio", start, end, cause))
+            self._outputs.store.save_loss(Loss(*self.subject[:2], "audio", start, end, cause))
             self._lost_since = None
 
     def _update_alerts(self) -> None:
-        self.health.song_fault = self._outlets.archive.fault
-        self.health.loss = self._outlets.store.notice(self.config.name)
+        self.health.song_fault = self._outputs.archive.fault
+        self.health.loss = self._outputs.store.notice(self.config.name)
         self.health.feedback_fault = self.standing.fault if self.standing else ""
         before, self.alerts = self.alerts, self.health.alerts(time.time(), self.state == "listening")
         for name in self.alerts.keys() - before.keys():
             log.warning("box %s: %s", self.config.name, self.alerts[name])
 
-    def _open_take(self, start_sample: int, song_sample: int) -> Take:
+    def _open_recording(self, start_sample: int, song_sample: int) -> OpenRecording:
         times = map(self._time_of, (start_sample, song_sample))
-        return self._outlets.archive.open_take(self.config, self.subject.model, *times)
+        return self._outputs.archive.open_recording(self.config, self.subject.model, *times)
 
-    def _publish_status(self, change: Change) -> StatusEvent:
+    def _publish_status(self, change: StateChange) -> StatusEvent:
         now = time.time()
-        return self._outlets.publisher.publish(
+        return self._outputs.publisher.publish(
             StatusEvent,
             self.config,
             state=change.state,
@@ -280,7 +280,7 @@ class LiveBox:
             alerts=self.alerts,
             sounds_like=self.health.singer.sounds_like if "wrong_bird" in self.alerts else None,
             lights=self.health.lights(now),
-            replay_port=self._outlets.publisher.replay_port,
+            replay_port=self._outputs.publisher.replay_port,
             armed=self.is_armed,
             wrong_bird_since_time=self._wrong_bird_since,
         )

@@ -11,18 +11,18 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from songbox.capture.inputs import Inputs
-from songbox.capture.source import Change, Source
+from songbox.capture.source import Source, StateChange
 from songbox.config import Config
 from songbox.errors import SongboxError
 from songbox.feedback.crew import Crew
 from songbox.feedback.loop import Watched
 from songbox.feedback.posts import News
 from songbox.live.box import LiveBox, subject_of
-from songbox.live.outlets import Outlets, record_lost_song
+from songbox.live.outputs import Outputs, record_lost_song
 from songbox.live.preflight import Prepared, prepare
-from songbox.song import Early
-from songbox.store.database import reading
-from songbox.store.history import History, read_history
+from songbox.song import EarlyLabel
+from songbox.store.database.records import reading
+from songbox.store.database.state import StoredState, read_stored_state
 
 REPORT_INTERVAL_S = 5.0
 GREETING_INTERVAL_S = 0.2
@@ -39,19 +39,19 @@ class Plan(NamedTuple):
 
     config: Config
     prepared: Prepared
-    histories: dict[str, History]
+    histories: dict[str, StoredState]
 
 
-def make_plan(config: Config, outlets: Outlets) -> Plan:
+def make_plan(config: Config, outputs: Outputs) -> Plan:
     prepared = prepare(config)
     for advice in prepared.advice:
         log.warning("%s", advice)
-    histories = {box.name: History.empty() for box in config.box}
+    histories = {box.name: StoredState.empty() for box in config.box}
     try:
-        with reading(outlets.store.path) as database:
+        with reading(outputs.store.path) as database:
             for box in config.box:
                 subject = subject_of(box, prepared.models.get(box.name))
-                histories[box.name] = read_history(database, subject, time.time())
+                histories[box.name] = read_stored_state(database, subject, time.time())
     except SongboxError as error:
         log.error("%s; `grammar` events will lack the counts of earlier runs", error)
     return Plan(config, prepared, histories)
@@ -64,8 +64,8 @@ def _give_back_memory() -> None:
 
 
 class Daemon:
-    def __init__(self, plan: Plan, outlets: Outlets) -> None:
-        self.outlets, self.inputs = outlets, Inputs(plan.config.step_ms)
+    def __init__(self, plan: Plan, outputs: Outputs) -> None:
+        self.outputs, self.inputs = outputs, Inputs(plan.config.step_ms)
         self.recogniser = plan.prepared.recogniser
         self.crew = Crew()
         self.boxes: dict[str, LiveBox] = {}
@@ -102,15 +102,15 @@ class Daemon:
             self.boxes[name].heard(samples, settled.get(name))
         if changes:
             self._break_streams(changes)
-        record_lost_song(self.outlets.archive, self.outlets.store)
+        record_lost_song(self.outputs.archive, self.outputs.store)
         self._report_in_turn()
 
     def adopt(self, plan: Plan) -> None:
         """Go over to a config. A box with the same bird, model and input loses no sample."""
         config, (models, recogniser, *_), histories = plan
-        self.outlets.store.models.keep(models.values())
+        self.outputs.store.models.keep(models.values())
         if self.boxes:  # whoever reloads has seen them
-            self.outlets.store.clear_notices()
+            self.outputs.store.clear_notices()
         feeds = self.inputs.connect(config.box)
         cards: dict[Source, dict[str, Watched]] = {}
         for name, aims in plan.prepared.aims.items():
@@ -130,7 +130,7 @@ class Daemon:
         for box in config.box:
             name, source = box.name, feeds[box.name].source
             boxes[name] = live = kept.get(name) or LiveBox(
-                box, models.get(name), feeds[name], histories[name], self.outlets
+                box, models.get(name), feeds[name], histories[name], self.outputs
             )
             if (old := self.boxes.get(name)) and old.subject == live.subject:
                 live.counting = old.counting  # which is newer than the store's
@@ -145,11 +145,11 @@ class Daemon:
             live.counting.choose(chosen, [other for other in alike[live.subject[1:]] if other != name])
             if name not in kept and source.state != "starting":
                 state = source.state if name in source.rows else "ended"
-                live.changed(Change(name, state, source.position, detail=source.fault))
+                live.changed(StateChange(name, state, source.position, detail=source.fault))
         self.config, self.recogniser, self.boxes, self._slots = config, recogniser, boxes, slots
         self._labelled, self._to_report = [boxes[name] for name in slots], []
-        self.outlets.archive.keep_days = config.keep_song_days
-        self.outlets.judge.identifier = plan.prepared.identifier
+        self.outputs.archive.keep_days = config.keep_song_days
+        self.outputs.identification.identifier = plan.prepared.identifier
         self._follow_targets()
         self._trim_due = time.monotonic() + TRIM_AFTER_S  # by when the plan's models are let go
 
@@ -165,7 +165,7 @@ class Daemon:
             for name, box in self.boxes.items()
             if box.state in ("starting", "lost")
         ]
-        store, archive = self.outlets.store, self.outlets.archive
+        store, archive = self.outputs.store, self.outputs.archive
         for path, fault in ((store.path, store.fault), (archive.folder, archive.fault)):
             if fault:
                 problems.append(f"cannot write to {path}: {fault}")
@@ -187,18 +187,18 @@ class Daemon:
     def _take(self, news: list[News]) -> None:
         for name, item in news:
             box = self.boxes[name]
-            if isinstance(item, Early):
+            if isinstance(item, EarlyLabel):
                 box.naming.early(item)
             else:
                 box.naming.trial(item, box.config.target[item.aim])
 
     def _stop(self, boxes: Sequence[LiveBox]) -> None:
         running = [box for box in boxes if box.state != "ended"]
-        self._break_streams([Change(box.config.name, "stopped", box.position) for box in running])
+        self._break_streams([StateChange(box.config.name, "stopped", box.position) for box in running])
         for box in boxes:
             box.report()
 
-    def _break_streams(self, changes: Sequence[Change]) -> None:
+    def _break_streams(self, changes: Sequence[StateChange]) -> None:
         # A flush takes time. Flushing boxes that have heard nothing could itself cause the next gap.
         ending = [self._slots[box] for box, *_ in changes if box in self._slots and self.boxes[box].has_heard]
         for slot, syllable in self.recogniser.finish_together(ending):
@@ -210,7 +210,7 @@ class Daemon:
         now = self._last_tick = time.monotonic()
         if now > self._greeting_due:
             self._greeting_due = now + GREETING_INTERVAL_S
-            if self.outlets.publisher.has_new_subscriber():  # which needs a status to find the replay channel
+            if self.outputs.publisher.has_new_subscriber():  # which needs a status to find the replay channel
                 next(iter(self.boxes.values())).report_status()
         if now > self._trim_due:
             self._trim_due = math.inf

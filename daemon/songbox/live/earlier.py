@@ -12,8 +12,8 @@ from typing import NamedTuple
 from songbox.errors import SongboxError
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
-from songbox.room.bird import Bird, recordings_without_model, stored_bouts
-from songbox.store.database import reading
+from songbox.store.database.records import reading
+from songbox.web.room.bird import Bird, recordings_without_model, stored_bouts
 
 PATIENCE_S = 2.0  # `/status` must answer even if the disk does not
 
@@ -59,7 +59,7 @@ class EarlierSong:
         self._reader.shutdown(cancel_futures=True)
 
     def _read(self) -> None:
-        store, boxes = self._daemon.outlets.store, list(self._daemon.boxes.values())
+        store, boxes = self._daemon.outputs.store, list(self._daemon.boxes.values())
         with suppress(SongboxError):  # the store raises the alert, and what it has written will do
             store.wait_until_written()
         try:

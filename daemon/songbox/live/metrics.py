@@ -75,8 +75,8 @@ Reading = tuple[str, dict[str, str], float | None]
 def make_registry(daemon: Daemon) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(_Metrics(daemon))
-    registry.register(daemon.outlets.delays.syllable)
-    registry.register(daemon.outlets.delays.playback)
+    registry.register(daemon.outputs.delays.syllable)
+    registry.register(daemon.outputs.delays.playback)
     ProcessCollector(namespace="songbox", registry=registry)
     return registry
 
@@ -105,7 +105,7 @@ class _Metrics(Collector):
 
 
 def _readings(daemon: Daemon) -> Iterator[Reading]:
-    store, archive = daemon.outlets.store, daemon.outlets.archive
+    store, archive = daemon.outputs.store, daemon.outputs.archive
     yield "provider_info", {"provider": daemon.recogniser.provider}, 1
     yield "reload_failed", {}, bool(daemon.reload_fault)
     yield "disk_failing", {}, bool(store.fault or archive.fault)
@@ -114,7 +114,7 @@ def _readings(daemon: Daemon) -> Iterator[Reading]:
     yield "disk_free_bytes", {}, archive.free_bytes
     yield "store_backlog", {}, len(store.backlog)
     yield "store_dropped_total", {}, store.dropped
-    yield "song_files_total", {}, archive.saved_takes
+    yield "song_files_total", {}, archive.saved_files
     yield "song_backlog_seconds", {}, archive.waiting_samples / SAMPLE_RATE
     yield "song_dropped_seconds_total", {}, archive.dropped_samples / SAMPLE_RATE
     for box in daemon.boxes.values():

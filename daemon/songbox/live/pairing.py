@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from songbox.events import TrialKind
 from songbox.feedback.masking import Marked, Mask, is_same, mark
-from songbox.song import SAMPLE_RATE, Early, Syllable
+from songbox.song import SAMPLE_RATE, EarlyLabel, Syllable
 
 REMEMBERED = 256
 SAME_NAMING = 6 * SAMPLE_RATE // 1000  # two recognisers whose hops fall differently agree on an onset to this
@@ -19,7 +19,7 @@ LONGEST_WAIT = SAMPLE_RATE
 class Named:
     """An early label that has been published."""
 
-    early: Early
+    early: EarlyLabel
     seq: int
     trial: TrialKind | None = None
 
@@ -48,17 +48,17 @@ class Pairing:
         onsets = [row.syllable.onset_sample for row in self._held[:1]]
         return min([math.inf, *onsets, *(mask.target.onset_sample for mask in self._masks)])
 
-    def find(self, early: Early) -> Named | None:
+    def find(self, early: EarlyLabel) -> Named | None:
         """The published label of the same syllable. The daemon and a loop can both name it."""
         for named in reversed(self._named):
             if named.early.onset_sample < early.onset_sample + SAME_NAMING:
                 return named if named.early.onset_sample > early.onset_sample - SAME_NAMING else None
         return None
 
-    def is_masked(self, early: Early) -> bool:
+    def is_masked(self, early: EarlyLabel) -> bool:
         return any(mask.covers(early.onset_sample, early.decided_sample) for mask in self._masks)
 
-    def add_early(self, early: Early, seq: int) -> None:
+    def add_early(self, early: EarlyLabel, seq: int) -> None:
         self._named.append(Named(early, seq))
 
     def add_mask(self, mask: Mask) -> None:

@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from songbox.capture.devices import Device, NoSuchDeviceError, Side, find_device, key_prefix, list_devices
-from songbox.capture.streams import may_hurry
+from songbox.capture.streams import has_real_time_priority
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
-from songbox.feedback.aims import Aim, make_aim
+from songbox.feedback.targets import LoadedTarget, load_target
 from songbox.grammar.baseline import Baseline, read_baseline
-from songbox.outputs.sockets import load_keys
+from songbox.live.sockets import load_keys
 
 if TYPE_CHECKING:
-    from songbox.identity import Identifier
+    from songbox.live.alerts.identifier import BirdIdentifier
     from songbox.model import Model
     from songbox.recogniser import Recogniser
 
@@ -27,13 +27,13 @@ Loaded = TypeVar("Loaded")
 class Prepared(NamedTuple):
     models: dict[str, "Model"]  # by box, in the recogniser's order
     recogniser: "Recogniser"
-    identifier: "Identifier"
+    identifier: "BirdIdentifier"
     bad_models: dict[str, str]  # a message, by box
     absent_cards: dict[tuple[Side, str], str]  # a message, by the config's name for the card
     advice: list[str]
     baselines: dict[str, Baseline]  # by box, where the config names one
     bad_baselines: dict[str, str]  # a message, by box
-    aims: dict[str, list[Aim]]  # by box, where it has targets
+    aims: dict[str, list[LoadedTarget]]  # by box, where it has targets
 
 
 def prepare(config: Config) -> Prepared:
@@ -49,9 +49,9 @@ def prepare(config: Config) -> Prepared:
             listings["input"] = background.submit(list_devices)
         if any(sockets_of(box, "output") for box in config.box):
             listings["output"] = background.submit(list_devices, "output")
-        from songbox.health.models import ModelFiles
-        from songbox.identity import Identifier
-        from songbox.providers import unused_gpu_advice
+        from songbox.live.alerts.identifier import BirdIdentifier
+        from songbox.live.alerts.models import ModelFiles
+        from songbox.support.providers import unused_gpu_advice
 
         models, bad_models = _load_models(config.box)
         held_hz: dict[str, int] = {}  # the top of the band that each box's sample rate can hold
@@ -75,13 +75,13 @@ def prepare(config: Config) -> Prepared:
     advice = [f"other computers can read {config.http} with no password"] if config.public_http else []
     if models and recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
         advice.append(unused_gpu)
-    if listings and any(box.target for box in config.box) and not may_hurry():
+    if listings and any(box.target for box in config.box) and not has_real_time_priority():
         advice.append(
             "this user has no real-time priority, so on a busy computer the targets will lose audio and "
             "playbacks; run the systemd service, or grant `rtprio` in /etc/security/limits.conf"
         )
     advice += [*_rate_advice(models, held_hz), *_pitch_advice(config.box)]
-    identifier = Identifier(
+    identifier = BirdIdentifier(
         ModelFiles({box.bird: box.model for box in config.box if box.model and box.name in models})
     )
     baselines, bad_baselines = _load_baselines(config.box, models)
@@ -108,11 +108,11 @@ def sockets_of(box: Box, side: Side) -> list[tuple[str, int]]:
     return [(name, channel) for name, channel in pairs if name and channel]
 
 
-def _load_aims(box: Box, model: "Model") -> list[Aim]:
+def _load_aims(box: Box, model: "Model") -> list[LoadedTarget]:
     aims = []
     for target in box.target:
         with _blame(box, f"target {target.name}: "):
-            aims.append(make_aim(target, model))
+            aims.append(load_target(target, model))
     return aims
 
 

@@ -10,17 +10,17 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from songbox.capture.worker import RELOAD_SIGNALS, STOP_SIGNALS
 from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.live.daemon import Daemon, Plan, make_plan
 from songbox.live.earlier import EarlierSong
 from songbox.live.metrics import make_registry
-from songbox.live.outlets import open_outlets
-from songbox.live.overview import overview, watched
+from songbox.live.outputs import open_outputs
 from songbox.live.preflight import sockets_of
-from songbox.outputs.systemd import notify
-from songbox.room.api import Room
+from songbox.live.status import overview, watched
+from songbox.support.processes import RELOAD_SIGNALS, STOP_SIGNALS
+from songbox.support.systemd import notify
+from songbox.web.room.api import RoomPage
 from songbox.web.tokens import is_private, make_private
 
 WATCHDOG_INTERVAL_S = 1.0
@@ -39,16 +39,16 @@ def serve(config_path: Path) -> None:
     config = load_config(config_path)
     # Opened first: a second daemon fails at once, and waiting subscribers connect while the models load.
     with (
-        open_outlets(config) as outlets,
-        closing(Room(outlets.http, Path(config.state_dir))) as room,
+        open_outputs(config) as outputs,
+        closing(RoomPage(outputs.http, Path(config.state_dir))) as room,
         ThreadPoolExecutor(1) as loader,
-        closing(Daemon(make_plan(config, outlets), outlets)) as daemon,
+        closing(Daemon(make_plan(config, outputs), outputs)) as daemon,
         closing(EarlierSong(daemon)) as earlier,
     ):
-        http = outlets.http
+        http = outputs.http
         http.registry, http.problems = make_registry(daemon), daemon.problems
         room.watched, http.overview = partial(watched, daemon), partial(overview, daemon, earlier)
-        provider, run = daemon.recogniser.provider, outlets.store.run
+        provider, run = daemon.recogniser.provider, outputs.store.run
         log.info("boxes: %d; provider: %s; run: %s", len(config.box), provider, run)
         log.info(
             "events: %s; metrics: http://%s/metrics; state: %s", config.publish, config.http, config.state_dir
@@ -97,7 +97,7 @@ class _Reloader:
             if getattr(config, key) != getattr(self._daemon.config, key):
                 raise SongboxError(f"{self._path}: `{key}` has changed; put it back, or restart the daemon")
         self._daemon.inputs.check(config.box)
-        plan = make_plan(config, self._daemon.outlets)
+        plan = make_plan(config, self._daemon.outputs)
         self._refuse_new_faults(plan)
         return plan
 
@@ -126,7 +126,7 @@ def _run(daemon: Daemon, signals: set[int], reloader: _Reloader) -> None:
         reloader.step(signals)
         # Fed only here, after a whole tick. A missing card or a full disk is nothing that a restart mends.
         if time.monotonic() > watchdog_due:
-            if not daemon.outlets.are_running:
+            if not daemon.outputs.are_running:
                 raise SongboxError("one of the daemon's threads has died; its log is above")
             watchdog_due = time.monotonic() + WATCHDOG_INTERVAL_S
             notify("WATCHDOG=1")

@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 from google.protobuf.message import DecodeError
 
-from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.model.graph import Graph, take_apart
 from songbox.model.manifest import FORMAT_VERSION, MAX_CLASSES, MAX_CONTEXTS, Hmm, Manifest
+from songbox.support.atomic import atomic_write
 
 MAX_BYTES = 64 * 2**20
 MEMBERS = ("manifest.json", "hmm.json", "network.onnx")

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from songbox.arrangements import Arrangement
-from songbox.song import SAMPLE_RATE, UNKNOWN
+from songbox.song import SAMPLE_RATE, UNKNOWN, Arrangement
 
 FORMAT_VERSION = 1
 MAX_CLASSES = 200

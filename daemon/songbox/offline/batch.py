@@ -14,10 +14,10 @@ from songbox.errors import SongboxError
 from songbox.model import Model
 from songbox.offline.label import label_blocks
 from songbox.offline.masked import SavedMasks
-from songbox.providers import Provider
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import highest_hz, read_blocks
 from songbox.song import Audio, Syllable
+from songbox.support.providers import Provider
 
 log = logging.getLogger(__name__)
 

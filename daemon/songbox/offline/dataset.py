@@ -10,7 +10,7 @@ from songbox.model.manifest import MAX_CLASSES
 from songbox.offline.examine import Examined
 from songbox.recordings.formats import format_of
 from songbox.recordings.formats.slips import describe
-from songbox.recordings.pairing import some
+from songbox.recordings.matching import some
 from songbox.song import UNKNOWN
 
 MAX_SUNG_S = 3600

@@ -12,7 +12,7 @@ from songbox.model import Model
 from songbox.offline.label import label_blocks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks, read_header
-from songbox.recordings.pairing import some
+from songbox.recordings.matching import some
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
 
 MIN_SOUNDS = 20  # fewer in one recording may be a few calls

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from songbox.errors import SongboxError
-from songbox.recordings.audio import Header, read_blocks, read_header
+from songbox.recordings.audio import AudioHeader, read_blocks, read_header
 from songbox.recordings.formats.slips import Slip
 from songbox.recordings.segments import Labelled, read_reference, read_with_slips
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
@@ -22,7 +22,7 @@ _FULL_SCALE = 0.999
 
 class Examined(NamedTuple):
     recording: Labelled
-    header: Header
+    header: AudioHeader
     segments: list[Segment]
     unlabelled_s: float
     digest: bytes

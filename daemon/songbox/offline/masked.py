@@ -8,7 +8,7 @@ from pathlib import Path
 from songbox.feedback.masking import SAME_ONSET
 from songbox.recordings.labels import to_segment
 from songbox.recordings.masks import read_masks
-from songbox.song import SAMPLE_RATE, UNKNOWN, Early, Segment, Syllable
+from songbox.song import SAMPLE_RATE, UNKNOWN, EarlyLabel, Segment, Syllable
 
 EDGE_SAMPLES = 4 * SAMPLE_RATE // 1000  # by this much, a boundary differs from one run to another
 
@@ -50,7 +50,7 @@ class SavedMasks:
         )
         return list(map(to_segment, self.over_syllables(syllables)))
 
-    def over_early(self, named: Sequence[Early]) -> Sequence[Early]:
+    def over_early(self, named: Sequence[EarlyLabel]) -> Sequence[EarlyLabel]:
         """Those that the daemon could have acted on: the targets, but nothing under a sound."""
         if not self._spans:
             return named
@@ -62,10 +62,10 @@ class SavedMasks:
         start = self._spans[place][0] if place < len(self._spans) else sys.maxsize
         return self._ends[place - 1] if place else 0, start
 
-    def _hides(self, early: Early) -> bool:
+    def _hides(self, early: EarlyLabel) -> bool:
         return self._free_around(early.onset_sample + EDGE_SAMPLES)[1] + SAME_ONSET < early.onset_sample
 
-    def _before(self, early: Early) -> tuple[Syllable, ...]:
+    def _before(self, early: EarlyLabel) -> tuple[Syllable, ...]:
         since = early.before[0].onset_sample if early.before else 0
         until = early.onset_sample + EDGE_SAMPLES
         rows = self.over_syllables(early.before)

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.recordings.clock import recording_of
 from songbox.recordings.evtaf import created, is_cbin, rec_path
@@ -17,6 +16,7 @@ from songbox.recordings.formats import FORMATS, format_by_name
 from songbox.recordings.labels import to_segment, write_labels
 from songbox.recordings.segments import Labelled, write_segments
 from songbox.song import Syllable
+from songbox.support.atomic import atomic_write
 
 RECEIPTS_NAME = ".songbox-receipts"
 

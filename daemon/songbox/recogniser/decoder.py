@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from songbox.model import Model
 from songbox.model.manifest import PARTS, Decoding
 from songbox.recogniser import viterbi
-from songbox.recogniser.early import Watcher
+from songbox.recogniser.early import EarlyLabeller
 from songbox.recogniser.features import Floats
 from songbox.recogniser.network import Heads
-from songbox.song import Early, Syllable
+from songbox.song import EarlyLabel, Syllable
 
 MAX_BEFORE = 32
 """How many syllables an early label is told of."""
@@ -39,7 +39,7 @@ class Decoder:
         self._records = np.zeros((slots, (wait + 2) * contexts), viterbi.RECORD)
         # A syllable takes PARTS frames, and a peek comes at most every other frame.
         self._rows = np.zeros(slots * (frames + 2) * (wait // PARTS + 3), viterbi.ROW)
-        self._watcher = Watcher(models, frames)
+        self._watcher = EarlyLabeller(models, frames)
         self._origin = np.zeros(slots, np.int64)
         self._latest = [deque[Syllable](maxlen=MAX_BEFORE) for _ in models]
 
@@ -76,7 +76,7 @@ class Decoder:
 
     def decode(
         self, heads: Heads, valid_frames: NDArray[np.int64], ending: NDArray[np.bool_]
-    ) -> list[tuple[int, Syllable | Early]]:
+    ) -> list[tuple[int, Syllable | EarlyLabel]]:
         """What these frames decide, and for which slot. Streams marked in `ending` end with them."""
         logits, early_logits, shifts = heads
         named = iter(() if early_logits is None else self._watcher.watch(early_logits, valid_frames))
@@ -84,7 +84,7 @@ class Decoder:
         state, peeks = (self._tokens, self._records), self._watcher.moments
         count = viterbi.search(*tables, *state, logits, shifts, valid_frames, peeks, ending, self._rows)
 
-        heard: list[tuple[int, Syllable | Early]] = []
+        heard: list[tuple[int, Syllable | EarlyLabel]] = []
         guesses: list[Syllable] = []
         for kind, slot, *row in self._rows[:count].tolist():
             if kind == viterbi.DECIDED:
@@ -115,13 +115,13 @@ class Decoder:
 
     def _early(
         self, slot: int, guesses: list[Syllable], sung: int, onset: float, decided: int, probability: float
-    ) -> Early:
+    ) -> EarlyLabel:
         origin = int(self._origin[slot])
         onset_sample = origin + max(round(onset * self._hop), 0)
         # If the label was slow in coming, the search has reached this very syllable.
         others = (guess for guess in guesses if guess.onset_sample < onset_sample - PARTS * self._hop)
         before = (*self._latest[slot], *others)[-MAX_BEFORE:]
-        return Early(
+        return EarlyLabel(
             onset_sample, origin + decided * self._hop, self._classes[slot][sung], probability, before
         )
 

@@ -31,7 +31,7 @@ WATCH = np.dtype(
 NAMED = np.dtype([("sung", "i8"), ("onset", "f8"), ("decided", "i8"), ("probability", "f8")])
 
 
-class Watcher:
+class EarlyLabeller:
     """Watches one stream for each model, up to `frames` frames at a time."""
 
     def __init__(self, models: Sequence[Model], frames: int) -> None:
@@ -52,7 +52,7 @@ class Watcher:
     def reset(self, slot: int) -> None:
         self._watches[slot] = self._fresh[slot]
 
-    def take_over(self, slot: int, old: "Watcher", old_slot: int) -> None:
+    def take_over(self, slot: int, old: "EarlyLabeller", old_slot: int) -> None:
         self._watches[slot] = old._watches[old_slot]
 
 

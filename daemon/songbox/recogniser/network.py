@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from songbox.model import Model, graph
 from songbox.model.manifest import PARTS
 from songbox.model.workload import check_workload
-from songbox.providers import Provider
 from songbox.recogniser.features import Floats
 from songbox.recogniser.session import open_session, ort
+from songbox.support.providers import Provider
 
 
 class Heads(NamedTuple):

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from songbox.errors import SongboxError
 from songbox.model import Model
-from songbox.providers import Provider
-from songbox.recogniser.group import Group
-from songbox.song import Audio, Early, Syllable
+from songbox.recogniser.batch import ModelBatch
+from songbox.song import Audio, EarlyLabel, Syllable
+from songbox.support.providers import Provider
 
 OFFLINE_STEP_MS = 1000
 """Nobody waits on a file's next syllable, and long steps are cheaper."""
@@ -38,7 +38,7 @@ class Recogniser:
         self._places = {box: (group, slot) for group, boxes in self._groups for slot, box in enumerate(boxes)}
         on_gpu = {group.network.provider for group, _ in self._groups} == {"cuda"}
         self.provider: Provider = "cuda" if on_gpu else "cpu"
-        self.early: list[tuple[int, Early]] = []
+        self.early: list[tuple[int, EarlyLabel]] = []
         """The (box, early label) pairs that the latest call of `hear` decided."""
 
     def hear(self, audio: Mapping[int, ArrayLike]) -> list[tuple[int, Syllable]]:
@@ -53,7 +53,7 @@ class Recogniser:
         for group, boxes in self._groups:
             by_slot = {slot: floats[box] for slot, box in enumerate(boxes) if box in floats}
             heard += [(boxes[slot], decided) for slot, decided in group.hear(by_slot)]
-        self.early = [(box, decided) for box, decided in heard if isinstance(decided, Early)]
+        self.early = [(box, decided) for box, decided in heard if isinstance(decided, EarlyLabel)]
         return [(box, decided) for box, decided in heard if isinstance(decided, Syllable)]
 
     def finish(self, box: int, next_sample: int = 0) -> list[Syllable]:
@@ -71,7 +71,7 @@ class Recogniser:
 
     def take_over(self, old: "Recogniser", old_boxes: Mapping[int, int]) -> None:
         """Let each box go on where a box of `old` with the same model stands, even within a syllable."""
-        moves: defaultdict[tuple[Group, Group], dict[int, int]] = defaultdict(dict)
+        moves: defaultdict[tuple[ModelBatch, ModelBatch], dict[int, int]] = defaultdict(dict)
         for box, old_box in old_boxes.items():
             (group, slot), (old_group, old_slot) = self._places[box], old._places[old_box]
             moves[group, old_group][slot] = old_slot
@@ -113,9 +113,9 @@ def _as_floats(box: int, samples: ArrayLike) -> Audio:
     return floats
 
 
-def _open_group(models: list[Model], step_ms: int, provider: Provider, early: bool) -> Group:
+def _open_group(models: list[Model], step_ms: int, provider: Provider, early: bool) -> ModelBatch:
     try:
-        return Group(models, step_ms, provider, early)
+        return ModelBatch(models, step_ms, provider, early)
     except SongboxError:
         raise
     except Exception as error:  # onnxruntime's errors share no narrower base.

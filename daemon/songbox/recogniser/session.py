@@ -13,7 +13,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime as ort
 
 from songbox.errors import SongboxError
-from songbox.providers import CUDA_ADVICE, Provider
+from songbox.support.providers import CUDA_ADVICE, Provider
 
 __all__ = ["open_session", "ort"]
 

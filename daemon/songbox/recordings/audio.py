@@ -31,7 +31,7 @@ _UNKNOWN_LENGTH = 2**63 - 1
 _SETTLING_SAMPLES = SAMPLE_RATE // 20
 
 
-class Header(NamedTuple):
+class AudioHeader(NamedTuple):
     rate: int
     channels: int
     duration_s: float
@@ -69,9 +69,9 @@ def read_stretch(path: Path, start_s: float, end_s: float, channel: int | None =
         return np.concatenate([np.empty(0, np.float32), *blocks])[first - lead : max(first, last) - lead]
 
 
-def read_header(path: Path) -> Header:
+def read_header(path: Path) -> AudioHeader:
     with _open(path) as file:
-        return Header(file.samplerate, file.channels, file.frames / file.samplerate)
+        return AudioHeader(file.samplerate, file.channels, file.frames / file.samplerate)
 
 
 def duration_s(path: Path) -> float:

@@ -27,8 +27,8 @@ from songbox.recordings.formats.channels import channels_by_row, lowest_channel,
 from songbox.recordings.formats.columns import TIMES, require_once
 from songbox.recordings.formats.rows import MAX_ROWS, Row, count_rows
 from songbox.recordings.formats.slips import Slip, settled, warn_of
+from songbox.recordings.matching import first_difference, some
 from songbox.recordings.notices import warn_once
-from songbox.recordings.pairing import first_difference, some
 from songbox.song import SAMPLE_RATE, Segment
 
 MAX_TABLE_BYTES = 500_000_000
@@ -38,7 +38,7 @@ _MAX_START_LENGTH = 100
 _FIX = "write it like 2012-03-22 08:57"
 
 
-class Recording(NamedTuple):
+class TimedLabels(NamedTuple):
     """`start_time` is in Unix seconds, or None where neither a `start` column nor the recording tells it."""
 
     name: str
@@ -46,7 +46,7 @@ class Recording(NamedTuple):
     segments: list[Segment]
 
 
-def read_recordings(path: Path) -> list[Recording]:
+def read_recordings(path: Path) -> list[TimedLabels]:
     """A label file of any format, read without its audio. Unless it names several, it is one recording."""
     kind = format_of(path)
     if not kind or kind.read is table.read:
@@ -59,7 +59,7 @@ def read_recordings(path: Path) -> list[Recording]:
     return _recordings(path, named_after(path)[-1], sheets)
 
 
-def read_folder(folder: Path) -> Iterator[Recording]:
+def read_folder(folder: Path) -> Iterator[TimedLabels]:
     """The recordings in all the label files in and under a folder. One in two formats counts once."""
     files = sorted(find_label_files(folder), key=lambda path: (path.parent, path.suffix.lower() != ".csv"))
     _check_rows(folder, files)
@@ -83,8 +83,8 @@ def _check_rows(folder: Path, files: list[Path]) -> None:
         raise SongboxError(f"{folder}: its label files may hold {MAX_ROWS:,} rows at most; give a part of it")
 
 
-def _each_once(files: list[Path]) -> Iterator[Recording]:
-    seen: dict[str, tuple[Path, Recording]] = {}
+def _each_once(files: list[Path]) -> Iterator[TimedLabels]:
+    seen: dict[str, tuple[Path, TimedLabels]] = {}
     for path in files:
         for recording in read_recordings(path):
             name = _AUDIO_SUFFIX.sub("", recording.name)
@@ -98,7 +98,7 @@ def _each_once(files: list[Path]) -> Iterator[Recording]:
                 warn_once(f"{fault}; taking {first_path.name}")
 
 
-def _read_table(path: Path) -> list[Recording]:
+def _read_table(path: Path) -> list[TimedLabels]:
     header, records = table.read_table(path, MAX_TABLE_BYTES)
     if TIMES[header.times] is None:
         raise SongboxError(f"{path}: is timed in samples at an unknown rate; it needs onset_s and offset_s")
@@ -132,14 +132,14 @@ def _read_table(path: Path) -> list[Recording]:
 
 def _recordings(
     path: Path, stem: str, groups: Mapping[tuple[float | None, str], list[Row]]
-) -> list[Recording]:
+) -> list[TimedLabels]:
     """`groups` has the rows by the start and the name that the file gives them, if it does."""
     recordings, slips = [], list[Slip]()
     for (start, name), rows in groups.items():
         kept, own_slips = settled(path, rows)
         slips += own_slips
         time = _clock_time(path, name) if start is None else start
-        recordings.append(Recording(name or stem, time, [segment for _, segment in kept]))
+        recordings.append(TimedLabels(name or stem, time, [segment for _, segment in kept]))
     warn_of(path, slips)
     return recordings
 

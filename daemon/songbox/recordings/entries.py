@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from songbox.recordings.audio import AUDIO_SUFFIXES
 
 
-class Shelf:
+class RecordingIndex:
     """Recordings, to be looked up by name."""
 
     def __init__(self, recordings: Iterable[Path]) -> None:

@@ -7,7 +7,6 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.recordings.formats import read_sheet
 from songbox.recordings.formats.channels import lowest_channel, rows_on
@@ -16,6 +15,7 @@ from songbox.recordings.formats.rows import TIME_DECIMALS, format_time
 from songbox.recordings.formats.slips import settled, warn_of
 from songbox.recordings.formats.table import text_cell
 from songbox.song import SAMPLE_RATE, Segment, Syllable
+from songbox.support.atomic import atomic_write
 
 __all__ = ["read_labels", "text_cell", "to_segment", "write_labels"]
 

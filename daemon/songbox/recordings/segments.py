@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.recordings.audio import duration_s, read_header
 from songbox.recordings.formats import FORMATS, Format, format_by_name, format_of, notmat, read_sheet
 from songbox.recordings.formats.channels import rows_heard
-from songbox.recordings.formats.rows import CONTROL, Part, Sheet, Span, Target, in_order
+from songbox.recordings.formats.rows import CONTROL, AudioReference, Part, Sheet, Span, in_order
 from songbox.recordings.formats.slips import Slip, settled, warn_of
 from songbox.song import UNKNOWN, Segment
+from songbox.support.atomic import atomic_write
 
 _NOT_TEXT = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
 
@@ -112,7 +112,7 @@ def render_segments(songs: Mapping[Labelled, list[Segment]], keep: bool, renamin
             _check(f"{path}, row {row}", kind, label)
         ordered, channel = in_order(path, rows, seconds), recording.channel or 1
         parts.append(Part(ordered, recording.entry, recording.audio.name, rate, seconds, channel, channels))
-    data = kind.render(Target(path, parts, keep, renaming))
+    data = kind.render(AudioReference(path, parts, keep, renaming))
     if keep and kind in (FORMATS["audacity"], FORMATS["textgrid"]) and b"\r\n" in path.read_bytes():
         return data.replace(b"\n", b"\r\n")
     return data

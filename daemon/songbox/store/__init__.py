@@ -1,1 +1,1 @@
-"""The SQLite database: `writer` fills it, and `history`, `replay` and `export` read it."""
+"""All that the daemon writes to its state folder: the `database`, the `song` and its `models`."""

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from songbox.atomic import atomic_write
-from songbox.background import Chore
+from songbox.support.atomic import atomic_write
+from songbox.support.threads import PeriodicThread
 
 FILE_NAME = "room.token"
 CHECK_INTERVAL_S = 1.0
@@ -46,10 +46,10 @@ class TokenFile:
     def __init__(self, state_dir: Path) -> None:
         self._state_dir, self.token = state_dir, read_token(state_dir) or new_token()
         self._save()
-        self._chore = Chore("token", self._save, CHECK_INTERVAL_S)
+        self._thread = PeriodicThread("token", self._save, CHECK_INTERVAL_S)
 
     def close(self) -> None:
-        self._chore.close()
+        self._thread.close()
 
     def _save(self) -> None:
         if read_token(self._state_dir) != self.token:

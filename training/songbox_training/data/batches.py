@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from songbox.model.manifest import PARTS, Features
 from songbox.recogniser.features import Floats, extract
 from songbox.recogniser.viterbi import MAX_SHIFT
+from songbox_training.data.clip_bank import UNLABELLED
 from songbox_training.data.scenes import Composer
-from songbox_training.data.tape import UNLABELLED
 
 TEMPO = 0.25
 TILT = 0.5

@@ -39,7 +39,7 @@ class Clip:
 
 
 @dataclass(frozen=True)
-class Corpus:
+class ClipSet:
     labels: list[str]
     sequences: list[list[str]]
     """Each recording's labels, in order."""
@@ -54,7 +54,7 @@ class Corpus:
         return Counter(label for sequence in self.sequences for label in sequence)
 
 
-def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
+def load_corpus(recordings: Sequence[Labelled]) -> ClipSet:
     # Every label file is checked before any audio is read, so that a fault shows at once.
     rows = [read_reference(recording) for recording in recordings]
     sequences = [[segment.label for segment in segments] for segments in rows]
@@ -81,7 +81,7 @@ def load_corpus(recordings: Sequence[Labelled]) -> Corpus:
         )
     quiet.sort(key=lambda kept: kept[1])
     shared_hz = min(highest_hz(recording.audio) for recording in recordings)
-    return Corpus(labels, sequences, song, [clip for *_, clip in quiet], shared_hz)
+    return ClipSet(labels, sequences, song, [clip for *_, clip in quiet], shared_hz)
 
 
 def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:

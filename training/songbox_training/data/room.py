@@ -17,7 +17,7 @@ def decibels(rng: np.random.Generator, low: float, high: float) -> float:
     return float(10 ** (rng.uniform(low, high) / 20))
 
 
-class Room:
+class RoomAugmenter:
     """Levels are relative to the recordings' own. Each method changes audio of up to 4 s in place."""
 
     def __init__(self, song_level: float, background_level: float, rng: np.random.Generator) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from songbox.song import SAMPLE_RATE, Audio
-from songbox_training.data.room import Room, decibels
-from songbox_training.data.tape import UNLABELLED, Tape
+from songbox_training.data.clip_bank import UNLABELLED, ClipBank
+from songbox_training.data.room import RoomAugmenter, decibels
 
 PITCH = 0.06
 SYLLABLE_GAIN_DB = 3.0
@@ -33,9 +33,9 @@ Row = tuple[float, float, int]
 
 
 class Composer:
-    def __init__(self, tape: Tape, rng: np.random.Generator, augments: bool = True) -> None:
+    def __init__(self, tape: ClipBank, rng: np.random.Generator, augments: bool = True) -> None:
         self._tape, self._rng, self.augments = tape, rng, augments
-        self.room = Room(tape.song_level, tape.background_level, rng)
+        self.room = RoomAugmenter(tape.song_level, tape.background_level, rng)
         # Rare classes are drawn more often than they were sung, but not so often as to be learnt by rote.
         weights = np.where(
             tape.classes == UNLABELLED, 0, np.bincount(tape.classes + 1)[tape.classes + 1] ** -0.7

@@ -10,10 +10,10 @@ import soxr
 from threadpoolctl import threadpool_limits
 
 from songbox.model import Model
-from songbox.providers import Provider
 from songbox.recordings.audio import read_header
 from songbox.recordings.segments import Labelled, write_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
+from songbox.support.providers import Provider
 from songbox_training.discovery.draft import CALL, draft_labels
 from songbox_training.discovery.sample import draw_sample
 from songbox_training.train import train

@@ -5,13 +5,13 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from songbox.atomic import atomic_write
 from songbox.errors import SongboxError
 from songbox.offline.output import OutputFolder, output_names
 from songbox.recordings.evtaf import created, is_cbin, rec_path
 from songbox.recordings.folders import audio_under, survey, unique
-from songbox.recordings.pairing import some
+from songbox.recordings.matching import some
 from songbox.song import Syllable
+from songbox.support.atomic import atomic_write
 
 
 def find_recordings(paths: Sequence[Path], out: Path) -> dict[Path, Path]:

@@ -12,7 +12,7 @@ from songbox.song import SAMPLE_RATE, Syllable
 from songbox_training.discovery.draft import NAMES
 
 
-class Tally:
+class TypeSummary:
     """Sums for each label, so that memory does not grow with the song."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ class Tally:
                 self._next[last.label][syllable.label] += 1
             yield (last := syllable)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "TypeSummary") -> None:
         self.counts += other.counts
         self._samples += other._samples
         for label in other.counts:

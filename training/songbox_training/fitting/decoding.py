@@ -14,9 +14,9 @@ from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recogniser.decoder import log_odds
 from songbox.recordings.labels import to_segment
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment, Syllable
+from songbox_training.data.clip_bank import UNLABELLED, ClipBank
 from songbox_training.data.clips import Clip
 from songbox_training.data.scenes import Composer
-from songbox_training.data.tape import UNLABELLED, Tape
 
 ALTERED_SCENES = 32
 SCENE_SAMPLES = 3 * SAMPLE_RATE
@@ -25,14 +25,14 @@ USUAL_LINE = np.array([1.6, -0.2])
 USUAL_SPREAD = np.array([0.3, 0.3])
 
 
-class Choice(NamedTuple):
+class DecoderChoice(NamedTuple):
     candidate: int
     decoding: Decoding
     validation: Validation
     score: Score
 
 
-def choose(candidates: list[Model], held_out: list[Clip], altered: list[Clip]) -> Choice:
+def choose(candidates: list[Model], held_out: list[Clip], altered: list[Clip]) -> DecoderChoice:
     """The first candidate, unless another does clearly better. The scores are of `held_out` alone."""
     clips = held_out + altered
     heard = _recognise(candidates, clips)
@@ -52,7 +52,7 @@ def choose(candidates: list[Model], held_out: list[Clip], altered: list[Clip]) -
         mean_confidence=round(float(np.mean(named)), 4) if named else None,
         unknown_share=round(1 - len(named) / len(syllables), 4) if syllables else None,
     )
-    return Choice(best, decoding, validation, result)
+    return DecoderChoice(best, decoding, validation, result)
 
 
 def with_decoding(model: Model, decoding: Decoding) -> Model:
@@ -61,7 +61,7 @@ def with_decoding(model: Model, decoding: Decoding) -> Model:
 
 def alter(held_out: list[Clip], labels: list[str], rng: np.random.Generator) -> list[Clip]:
     """Clean validation song has too few errors to choose by, and rewards a grammar that forces old orders."""
-    composer, clips = Composer(Tape(held_out, [], labels), rng), []
+    composer, clips = Composer(ClipBank(held_out, [], labels), rng), []
     names = dict(enumerate(labels)) | {UNLABELLED: UNKNOWN}
     for number in range(ALTERED_SCENES):
         if number % 2:

@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from songbox.model import Manifest, Model
 from songbox.model.manifest import Decoding, Features
-from songbox_training.data.clips import Clip, Corpus, hold_out
+from songbox_training.data.clip_bank import ClipBank
+from songbox_training.data.clips import Clip, ClipSet, hold_out
 from songbox_training.data.scenes import Composer
-from songbox_training.data.tape import Tape
-from songbox_training.fitting.decoding import Choice, alter, choose, with_decoding
+from songbox_training.fitting.decoding import DecoderChoice, alter, choose, with_decoding
 from songbox_training.fitting.grammar import fit_hmm, fit_tree_hmm
 from songbox_training.fitting.weights import Learner
 from songbox_training.network import cdnn
@@ -33,8 +33,8 @@ CANDIDATES = [
 
 
 def fit_default(
-    corpus: Corpus, steps: int, device: str, rng: np.random.Generator, progress: Callable[[float], None]
-) -> tuple[Model, Choice | None]:
+    corpus: ClipSet, steps: int, device: str, rng: np.random.Generator, progress: Callable[[float], None]
+) -> tuple[Model, DecoderChoice | None]:
     bias = _unknown_bias(corpus)
     settings = [(grammar, replace(decoding, unknown_bias=bias)) for grammar, decoding in CANDIDATES]
     manifest = Manifest(
@@ -47,7 +47,7 @@ def fit_default(
     )
 
     def composer(song: list[Clip]) -> Composer:
-        return Composer(Tape(song, corpus.quiet, corpus.labels), rng)
+        return Composer(ClipBank(song, corpus.quiet, corpus.labels), rng)
 
     held_out = hold_out(corpus.song, rng)
     song = [clip for clip in corpus.song if clip not in held_out]
@@ -72,7 +72,7 @@ def fit_default(
     return Model(manifest, grammar(corpus.sequences, manifest.classes), learner.network.to_onnx()), choice
 
 
-def _unknown_bias(corpus: Corpus) -> float:
+def _unknown_bias(corpus: ClipSet) -> float:
     """The fewer examples a class has, the likelier an unfamiliar sound is one of its unheard variants."""
     examples = corpus.examples
     typical = np.median([examples[label] for label in corpus.labels])

@@ -8,15 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from songbox.arrangements import Arrangement
 from songbox.errors import SongboxError
 from songbox.model import Manifest, Model, graph
 from songbox.model.manifest import PARTS, Decoding
+from songbox.song import Arrangement
 from songbox_training.data.batches import IGNORED, Batch, make_batch
-from songbox_training.data.clips import Clip, Corpus
+from songbox_training.data.clip_bank import ClipBank
+from songbox_training.data.clips import Clip, ClipSet
 from songbox_training.data.scenes import Composer
-from songbox_training.data.tape import Tape
-from songbox_training.fitting.decoding import Choice, choose
+from songbox_training.fitting.decoding import DecoderChoice, choose
 from songbox_training.fitting.descent import cross_entropy, descend
 from songbox_training.fitting.grammar import fit_hmm
 from songbox_training.network.writer import GraphWriter
@@ -40,12 +40,12 @@ BY_SEGMENTS = Decoding(grammar_weight=4, syllable_cost=40, unknown_bias=-1000, b
 
 def fit_thesis(
     arrangement: Arrangement,
-    corpus: Corpus,
+    corpus: ClipSet,
     steps: int,
     device: str,
     rng: np.random.Generator,
     progress: Callable[[float], None],
-) -> tuple[Model, Choice]:
+) -> tuple[Model, DecoderChoice]:
     """Each network takes at most `steps` steps. The first one's validation fold chooses the decoding."""
     named = [clip for clip in corpus.song if set(clip.sequence) & set(corpus.labels)]
     if len(named) < FOLDS:
@@ -58,7 +58,7 @@ def fit_thesis(
     classes, stages = len(corpus.labels) + 1, 2 if arrangement == "wide" else 1
 
     def batches(song: list[Clip], scenes: int) -> Callable[[], Batch]:
-        composer = Composer(Tape(song, [], corpus.labels), rng, augments=False)
+        composer = Composer(ClipBank(song, [], corpus.labels), rng, augments=False)
         return partial(make_batch, composer, FEATURES, scenes, FRAMES, rng)
 
     examples = batches(corpus.song, 32)()

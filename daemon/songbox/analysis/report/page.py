@@ -14,7 +14,7 @@ from songbox.analysis import summary
 from songbox.analysis.report import plots
 from songbox.analysis.report.diagram import syntax_diagram
 from songbox.analysis.whole import Analysis
-from songbox.atomic import atomic_write
+from songbox.support.atomic import atomic_write
 
 MIN_PIXELS_PER_INCH = 72  # text of 11 points stays 11 px high, and on a narrow screen a figure scrolls
 

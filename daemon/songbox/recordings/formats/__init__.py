@@ -9,7 +9,7 @@ from typing import NamedTuple
 from songbox.errors import SongboxError
 from songbox.recordings.formats import audacity, koumura, notmat, table, table_edit, textgrid, whisperseg
 from songbox.recordings.formats.columns import RECORDINGS, column_name, column_names, find_header
-from songbox.recordings.formats.rows import Sheet, Target, head_lines, refuse_tiny
+from songbox.recordings.formats.rows import AudioReference, Sheet, head_lines, refuse_tiny
 from songbox.song import Segment
 
 
@@ -18,7 +18,7 @@ class Format(NamedTuple):
     suffix: str
     read: Callable[[Path], dict[str, Sheet]]
     """The sheets by the name that the file gives each recording, which is "" if it gives none."""
-    render: Callable[[Target], bytes]
+    render: Callable[[AudioReference], bytes]
 
 
 FORMATS = {

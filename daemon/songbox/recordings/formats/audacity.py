@@ -8,9 +8,9 @@ from pathlib import Path
 from songbox.errors import SongboxError
 from songbox.recordings.formats.rows import (
     NUMBER,
+    AudioReference,
     Row,
     Sheet,
-    Target,
     format_time,
     parse_label,
     parse_time,
@@ -32,7 +32,7 @@ def read(path: Path) -> dict[str, Sheet]:
     return {"": Sheet([row for row, _ in _rows(path)])}
 
 
-def render(target: Target) -> bytes:
+def render(target: AudioReference) -> bytes:
     [(segments, *_)] = target.parts
     bands = {segment: band for (_, segment), band in _rows(target.path)} if target.keep else {}
     points = {point: point for point in bands if is_point(point)}

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.columns import Header
+from songbox.recordings.formats.columns import TableHeader
 from songbox.recordings.formats.rows import Row
 from songbox.recordings.notices import warn_once
 
@@ -13,13 +13,13 @@ _ANY = re.compile(r"|-1([.,]0*)?|nan?|none", re.IGNORECASE)  # -1 is DAS's
 _WHOLE = re.compile(r"([0-9]{1,4})([.,]0*)?")
 
 
-def first_number(header: Header, cells: Collection[str]) -> int:
+def first_number(header: TableHeader, cells: Collection[str]) -> int:
     """What the table calls the first channel. `cells` are the column's."""
     has_zero = any((whole := _WHOLE.fullmatch(cell)) and not int(whole[1]) for cell in cells)
     return 0 if header.is_das or has_zero else 1
 
 
-def channels_by_row(path: Path, header: Header, cells: Mapping[int, str]) -> dict[int, int]:
+def channels_by_row(path: Path, header: TableHeader, cells: Mapping[int, str]) -> dict[int, int]:
     """Each row's channel, from 1. A row that names none belongs to every channel, and is left out."""
     named = {cell for cell in set(cells.values()) if not _ANY.fullmatch(cell)}
     shift = 1 - first_number(header, named)

@@ -34,7 +34,7 @@ _RAVEN_UNITLESS = re.compile(r"^(begin|beg|end|pfc)_|(^|_)(date|time|hour|rel|re
 _SEPARATORS = ",;\t| "
 
 
-class Header(NamedTuple):
+class TableHeader(NamedTuple):
     row: int
     separator: str
     cells: list[str]
@@ -81,7 +81,7 @@ def column_names(lines: list[str]) -> set[str]:
     return set(map(column_name, lines[row - 1].split(separator)))
 
 
-def read_header(path: Path, row: int, separator: str, cells: list[str]) -> Header:
+def read_header(path: Path, row: int, separator: str, cells: list[str]) -> TableHeader:
     where = f"{path}, row {row}"
     names = [column_name(cell) for cell in cells]
     times = next((pair for pair in TIMES if set(names) >= set(pair)), None)
@@ -102,7 +102,7 @@ def read_header(path: Path, row: int, separator: str, cells: list[str]) -> Heade
     for name in (*times, label):
         require_once(where, names, name)
     recording = next((name for name in RECORDINGS if name in names), None)
-    return Header(row, separator, cells, names, times, label, recording)
+    return TableHeader(row, separator, cells, names, times, label, recording)
 
 
 def require_once(where: str, names: list[str], name: str) -> None:

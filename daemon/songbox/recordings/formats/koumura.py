@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.rows import Part, Row, Sheet, Span, Target, count_bytes, parse_label
+from songbox.recordings.formats.rows import AudioReference, Part, Row, Sheet, Span, count_bytes, parse_label
 from songbox.song import Segment
 
 MAX_TAGS = 10_000_000  # a note has eight
@@ -41,7 +41,7 @@ def read(path: Path) -> dict[str, Sheet]:
     return {name: Sheet(rows[name], spans[name], in_samples=True) for name in spans}
 
 
-def render(target: Target) -> bytes:
+def render(target: AudioReference) -> bytes:
     root = _parse(target.path) if target.keep else Element("Sequences")
     spans: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
     for sequence in root.iterfind("Sequence"):

@@ -8,7 +8,7 @@ import numpy as np
 from songbox.errors import SongboxError
 from songbox.recordings.evtaf import is_cbin, is_from_moove
 from songbox.recordings.formats.matlab import OUR_TITLE, Variables, join, load_array, read_variables
-from songbox.recordings.formats.rows import Sheet, Target, refuse_tiny
+from songbox.recordings.formats.rows import AudioReference, Sheet, refuse_tiny
 from songbox.recordings.formats.slips import forebears
 from songbox.recordings.notices import warn_once
 from songbox.song import UNKNOWN, Segment
@@ -50,7 +50,7 @@ def check_label(where: str, label: str) -> None:
         )
 
 
-def render(target: Target) -> bytes:
+def render(target: AudioReference) -> bytes:
     [part] = target.parts
     segments = part.segments
     old = _marked(target.path) if target.keep else []

@@ -61,7 +61,7 @@ class Part(NamedTuple):
     recorded_channels: int
 
 
-class Target(NamedTuple):
+class AudioReference(NamedTuple):
     """What a label file is to hold. Only a table or Koumura's XML has more than one part."""
 
     path: Path

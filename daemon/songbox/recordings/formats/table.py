@@ -15,7 +15,7 @@ from songbox.recordings.formats.columns import (
     COLUMNS,
     RAVEN_RECORDINGS,
     TIMES,
-    Header,
+    TableHeader,
     find_header,
     read_header,
 )
@@ -81,7 +81,7 @@ def read(path: Path) -> dict[str, Sheet]:
     return {name: Sheet(rows, None, unit is None, confidences, channels) for name, rows in groups.items()}
 
 
-def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[Header, Iterator[Record]]:
+def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[TableHeader, Iterator[Record]]:
     """Times in the records are seconds, or samples where the header says so."""
     lines = read_lines(path, max_bytes)
     head = list(itertools.islice(lines, MAX_HEAD_LINES))
@@ -119,7 +119,7 @@ def _split(
         raise SongboxError(f"{path}, row {row}: {error}") from error
 
 
-def _records(path: Path, header: Header, rows: Iterator[tuple[int, list[str]]]) -> Iterator[Record]:
+def _records(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[str]]]) -> Iterator[Record]:
     names, (onset_name, offset_name) = header.names, header.times
     places = [names.index(name) for name in (*header.times, header.label)]
     recording_at = names.index(header.recording) if header.recording else None

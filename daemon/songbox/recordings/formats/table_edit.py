@@ -12,8 +12,8 @@ from songbox.recordings.formats.channels import channels_by_row, first_number, h
 from songbox.recordings.formats.columns import COLUMNS, RECORDINGS, TIMES
 from songbox.recordings.formats.rows import (
     NUMBER,
+    AudioReference,
     Part,
-    Target,
     format_time,
     parse_time,
     same_time,
@@ -31,7 +31,7 @@ _INHERITED = (
 _LENGTHS = ("delta_time_s", "duration_s", "duration", "durations")
 
 
-def render_csv(target: Target) -> bytes:
+def render_csv(target: AudioReference) -> bytes:
     if target.keep:
         return _Table(target).edited()
     [part] = target.parts
@@ -39,7 +39,7 @@ def render_csv(target: Target) -> bytes:
     return _join([COLUMNS, *map(_cells, part.segments)], separator)
 
 
-def render_raven(target: Target) -> bytes:
+def render_raven(target: AudioReference) -> bytes:
     if target.keep:
         return _Table(target).edited()
     [part] = target.parts
@@ -65,7 +65,7 @@ def _join(rows: Iterable[Sequence[str]], separator: str, newline: str = "\n") ->
 class _Table:
     """A file's lines, parsed once however many of its recordings change."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: AudioReference) -> None:
         self._target = target
         self._header, stream = read_table(target.path)
         self._records = [record for record in stream if record.segment]

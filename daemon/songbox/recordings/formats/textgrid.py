@@ -12,8 +12,8 @@ from songbox.errors import SongboxError
 from songbox.recordings.formats.rows import (
     MAX_ROWS,
     NUMBER,
+    AudioReference,
     Sheet,
-    Target,
     check_size,
     parse_label,
     parse_time,
@@ -45,7 +45,7 @@ def read(path: Path) -> dict[str, Sheet]:
     return {"": Sheet(rows)}
 
 
-def render(target: Target) -> bytes:
+def render(target: AudioReference) -> bytes:
     [part] = target.parts
     tiers = _read_tiers(target.path) if target.keep else [Tier(_TIER_NAMES[0], True, 0, 0, [])]
     own = _syllable_tier(target.path, tiers)

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.rows import TIME_DECIMALS, Sheet, Target, count_bytes, parse_label
+from songbox.recordings.formats.rows import TIME_DECIMALS, AudioReference, Sheet, count_bytes, parse_label
 from songbox.song import Segment
 
 MAX_VALUES = 3_000_000
@@ -37,7 +37,7 @@ def read(path: Path) -> dict[str, Sheet]:
     return {"": Sheet(rows)}
 
 
-def render(target: Target) -> bytes:
+def render(target: AudioReference) -> bytes:
     [(segments, *_)] = target.parts
     lists = {
         "onset": [round(float(s.onset_s), TIME_DECIMALS) for s in segments],

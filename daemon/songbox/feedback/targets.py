@@ -1,0 +1,97 @@
+"""A target of the config, made ready for a model: its pattern read, and its sound loaded."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from songbox.config import Target
+from songbox.config.tables import MAX_SOUND_MS, NOISE, PULSE
+from songbox.errors import SongboxError
+from songbox.feedback.pattern import Pattern, parse_pattern
+from songbox.song import SAMPLE_RATE, Audio
+
+if TYPE_CHECKING:
+    from songbox.model import Model
+
+DEFAULT_MS = {NOISE: 50.0, PULSE: 5.0}
+NOISE_FADE_MS = 1
+
+
+class LoadedTarget(NamedTuple):
+    target: Target
+    pattern: Pattern
+    sound: Audio
+    """Empty if there is nothing to play."""
+
+    @property
+    def masks(self) -> bool:
+        """A pulse is taken to go to a wire, and any other sound to a loudspeaker."""
+        return self.target.play != PULSE if self.target.masks is None else self.target.masks
+
+    @property
+    def output(self) -> tuple[str | None, int | None]:
+        return self.target.output_device, self.target.output_channel
+
+    def describe(self) -> str:
+        """What the bird is in for, with the defaults spelt out."""
+        target, parts = self.target, [self.target.pattern]
+        if target.pitch_window_ms:
+            sides = {"above": target.pitch_above_hz, "below": target.pitch_below_hz}
+            rule = " and ".join(f"{side} {hz:g} Hz" for side, hz in sides.items() if hz) or "measured"
+            parts.append("pitch {} at {:g} to {:g} ms".format(rule, *target.pitch_window_ms))
+        parts.append(f"{100 * target.catch_share:g}% catch trials")
+        if not target.play:
+            giver = "a subscriber gives the feedback" if target.external_feedback else "gives no feedback"
+            return "; ".join([*parts, f"plays nothing, and {giver}"])
+        length_ms, peak_dbfs = 1000 * len(self.sound) / SAMPLE_RATE, 20 * np.log10(np.abs(self.sound).max())
+        sound = f"plays {Path(target.play).name}, {length_ms:.0f} ms at {peak_dbfs:.0f} dBFS"
+        output = f"on {target.output_device}, channel {target.output_channel}"
+        return "; ".join([*parts, f"{sound}, {output}, up to {target.max_per_minute} a minute"])
+
+
+def to_samples(ms: float) -> int:
+    return round(ms * SAMPLE_RATE / 1000)
+
+
+def load_target(target: Target, model: "Model") -> LoadedTarget:
+    if model.manifest.early_delay_frames is None:
+        raise SongboxError(
+            f"`model`: {model.name} gives no early labels; train one with the default arrangement"
+        )
+    try:
+        pattern = parse_pattern(target.pattern, model.manifest.labels)
+    except SongboxError as error:
+        raise SongboxError(f"`pattern`: {error}") from error
+    try:
+        return LoadedTarget(target, pattern, _sound(target))
+    except SongboxError as error:
+        raise SongboxError(f"`play`: {error}") from error
+
+
+def _sound(target: Target) -> Audio:
+    if not target.play:
+        return np.zeros(0, np.float32)
+    peak = 10 ** (target.level_dbfs / 20)
+    if target.play not in DEFAULT_MS:
+        sound = _read(Path(target.play))
+        # Only ever turned down, so that a file that was made faint stays faint.
+        return np.asarray(sound * min(1, peak / np.abs(sound).max()), np.float32)
+    length = to_samples(target.duration_ms or DEFAULT_MS[target.play])
+    if target.play == PULSE:
+        return np.full(length, peak, np.float32)
+    ramp = np.arange(1, length + 1) / to_samples(NOISE_FADE_MS)
+    noise = np.random.default_rng(0).uniform(-peak, peak, length)
+    return np.asarray(noise * np.minimum(np.minimum(ramp, ramp[::-1]), 1), np.float32)
+
+
+def _read(path: Path) -> Audio:
+    from songbox.recordings.audio import duration_s, read_audio
+
+    if not path.exists():
+        raise SongboxError(f'{path}: no such file; give "{NOISE}", "{PULSE}" or the path of a WAV file')
+    if (seconds := duration_s(path)) > MAX_SOUND_MS / 1000:
+        raise SongboxError(f"{path}: lasts {seconds:.3g} s; cut it to {MAX_SOUND_MS / 1000:g} s at most")
+    if not (sound := read_audio(path)).any():
+        raise SongboxError(f"{path}: its first channel is silent; choose another file")
+    return sound

@@ -1,0 +1,42 @@
+"""Who is singing: how much of a stretch of song each bird's model can name."""
+
+from collections.abc import Mapping
+
+from songbox.model import Model
+from songbox.recogniser import Recogniser
+from songbox.song import UNKNOWN, Audio
+
+STEP_MS = 250
+SURE = 0.9
+FITS = 0.8
+"""The share of the sung time that a bird's own model names, at the least."""
+CLEARLY_BETTER = 0.2
+
+
+class BirdIdentifier:
+    """For one thread at a time. Models are keyed by bird."""
+
+    def __init__(self, models: Mapping[str, Model]) -> None:
+        self._models = models
+
+    def sounds_like(self, bird: str, audio: Audio) -> str | None:
+        """`bird` if the song fits its model, another bird that it fits clearly better, or None."""
+        if bird not in self._models:  # asked just before a reload removed it
+            return None
+        own = self.fit(bird, audio)
+        if own >= FITS:
+            return bird
+        fits = {other: self.fit(other, audio) for other in self._models if other != bird}
+        best = max(fits, key=fits.__getitem__, default=None)
+        return best if best and fits[best] >= max(FITS, own + CLEARLY_BETTER) else None
+
+    def fit(self, bird: str, audio: Audio) -> float:
+        """The share of the time that the model hears syllables in which it is sure of their labels."""
+        # Made afresh and on the CPU: this is rare, and must not hold memory or the GPU for every bird.
+        recogniser = Recogniser([self._models[bird]], "cpu", STEP_MS, early=False)
+        heard = [syllable for _, syllable in recogniser.hear({0: audio})] + recogniser.finish(0)
+        sung = sum(s.offset_sample - s.onset_sample for s in heard)
+        named = sum(
+            s.offset_sample - s.onset_sample for s in heard if s.label != UNKNOWN and s.confidence >= SURE
+        )
+        return named / sung if sung else 0.0

@@ -1,0 +1,127 @@
+"""Settles which baseline a box is under, and goes over its stored song. Too slow for the live loop."""
+
+import itertools
+import math
+import sqlite3
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from songbox.events import Place
+from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline, local_day
+from songbox.grammar.change import ChangeDetector, GrammarChange
+from songbox.grammar.counts import Counts, count_songs
+from songbox.grammar.periods import HOUR_S, hour_start, minute_start
+from songbox.grammar.songs import Song
+from songbox.grammar.windows import REMEMBERED_S
+from songbox.store.database.baselines import BaselineRecord, latest_baseline, read_checkpoint
+from songbox.store.database.bouts import LONGEST_BOUT_S, counted_songs
+from songbox.store.database.counts import CountsKey
+from songbox.store.database.records import reading
+from songbox.store.database.writer import DatabaseWriter
+from songbox.support.jobs import JobProcess
+
+
+class BaselineRequest(NamedTuple):
+    """Every bout up to `last` is to be taken in, and no later one.
+
+    The test for changes follows a bird from box to box, but `twins`, the other boxes that have this bird and
+    model now, each have their own.
+    """
+
+    subject: CountsKey
+    twins: Sequence[str]
+    chosen: Baseline | None
+    in_use: Baseline | None
+    oldest_hour: float
+    last: Place
+    now: float
+    must_recount: bool = False
+
+
+class BaselineResult(NamedTuple):
+    """`recount` has the minutes and the hours, if asked for or if the baseline is not the one in use."""
+
+    baseline: Baseline | None
+    adoption: BaselineRecord | None
+    recount: tuple[dict[int, Counts], dict[int, Counts]] | None
+    detector: ChangeDetector | None
+    tested_until: float
+    changes: list[GrammarChange]
+
+
+class BaselineFitter:
+    """Takes one box at a time. Its thread only waits: for the store, then for the process that works."""
+
+    def __init__(self, store: DatabaseWriter) -> None:
+        self._store, self._thread, self._process = store, ThreadPoolExecutor(1, "baselines"), JobProcess()
+
+    def submit(self, question: BaselineRequest) -> Future[BaselineResult]:
+        return self._thread.submit(self._settle, question)
+
+    def close(self) -> None:
+        self._process.close()
+        self._thread.shutdown(cancel_futures=True)
+
+    def _settle(self, question: BaselineRequest) -> BaselineResult:
+        self._store.wait_until_written()
+        if (
+            question.chosen
+            or question.in_use
+            or question.must_recount
+            or _has_earlier_song(self._store.path, question)
+        ):
+            return self._process.call(_settle, self._store.path, question)
+        return BaselineResult(None, None, None, None, math.inf, [])  # a new bird needs no process
+
+
+def _has_earlier_song(path: Path, question: BaselineRequest) -> bool:
+    subject, now = question.subject, question.now
+    with reading(path) as database:
+        songs = counted_songs(database, subject.bird, subject.model, -math.inf, _midnight(now))
+        return next(songs, None) is not None
+
+
+def _settle(path: Path, question: BaselineRequest) -> BaselineResult:
+    subject, twins, chosen, in_use, oldest_hour, last, now, must_recount = question
+    box, bird, model = subject
+    with reading(path) as database:
+        baseline = (
+            chosen or latest_baseline(database, bird, model, only_fitted=True) or _fit(database, subject, now)
+        )
+        adoption = recount = detector = None
+        tested_until, changes = math.inf, []
+        if must_recount or (baseline and baseline.id) != (in_use and in_use.id):
+            since = min(now - REMEMBERED_S, oldest_hour) - LONGEST_BOUT_S
+            songs = list(counted_songs(database, bird, model, since, math.inf, box, last))
+            recent = [song for song in songs if song.start_time > now - HOUR_S - LONGEST_BOUT_S]
+            recount = count_songs(baseline, recent, minute_start), count_songs(baseline, songs, hour_start)
+        if baseline:
+            adoption = BaselineRecord(bird, model, not chosen, baseline.id, msgspec.json.encode(baseline))
+            tested_until, state = read_checkpoint(database, bird, model, baseline, twins)
+            detector = ChangeDetector(baseline, state)
+            for song in counted_songs(
+                database, bird, model, tested_until, math.inf, last=last, without=twins
+            ):
+                changes += detector.add(song)
+                tested_until = song.start_time
+    return BaselineResult(baseline, adoption, recount, detector, tested_until, changes)
+
+
+def _fit(database: sqlite3.Connection, subject: CountsKey, now: float) -> Baseline | None:
+    """From the first days with song, once they are over. A bird that sings little takes more of them."""
+    stored = counted_songs(database, subject.bird, subject.model, -math.inf, _midnight(now))
+    songs: list[Song] = []
+    for days, (_, own) in enumerate(itertools.groupby(stored, lambda song: local_day(song.start_time)), 1):
+        songs += own
+        if days >= BASELINE_DAYS and len(songs) >= MIN_SONGS:
+            return fit_baseline(songs)
+    return None
+
+
+def _midnight(now: float) -> float:
+    return time.mktime((*time.localtime(now)[:3], 0, 0, 0, 0, 0, -1))

@@ -1,0 +1,183 @@
+"""One box's grammar, on its way to the windows, the store, and `grammar` and `change` events."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict
+
+from songbox.events import BoutEvent, ChangeEvent
+from songbox.grammar.baseline import Baseline, local_day
+from songbox.grammar.change import ChangeDetector, GrammarChange
+from songbox.grammar.counts import Counts, count_songs
+from songbox.grammar.periods import HOUR_S, minute_start
+from songbox.grammar.songs import Song
+from songbox.grammar.windows import Hours, Recent, count_heard
+from songbox.live.baselines import BaselineRequest, BaselineResult
+from songbox.live.outputs import Outputs
+from songbox.store.database.baselines import Checkpoint
+from songbox.store.database.counts import CountsKey, Increment
+from songbox.store.database.records import Record
+from songbox.store.database.state import StoredState
+from songbox.store.database.wrong_bird import WrongBirdFlag
+
+CHECKPOINT_BOUTS = 100  # the next start tests the later ones again, so this only bounds its work
+
+log = logging.getLogger(__name__)
+
+
+def _id_of(baseline: Baseline | None) -> str | None:
+    return baseline.id if baseline else None
+
+
+class BoxGrammar:
+    """While a baseline is being settled in another process, new songs are held to be taken in afterwards."""
+
+    def __init__(
+        self, subject: CountsKey, history: StoredState, outputs: Outputs, publish: Callable[..., ChangeEvent]
+    ) -> None:
+        self.hours, self._recent = Hours(history.hours, history.last_hour), Recent(history.minutes)
+        self.baseline, self.last_change, self.change_count = history.baseline, history.last_change, 0
+        self._subject, self._outputs, self._store, self._publish = subject, outputs, outputs.store, publish
+        self._chosen: Baseline | None = None
+        self._twins: list[str] = []
+        self._detector: ChangeDetector | None = None
+        self._settling: Future[BaselineResult] | None = None
+        self._held: list[Song] = []
+        self._untested: list[Song] = []
+        self._flagged_since = math.inf  # of the flags that the windows do not yet show
+        self._settled_day: int | None = None
+        self._fault = ""
+        self._tested_until, self._unsaved_bouts = 0.0, 0
+
+    def choose(self, baseline: Baseline | None, twins: list[str]) -> None:
+        """The config's baseline, or None for the bird's first days, and its other boxes with this model."""
+        self._twins = twins
+        if _id_of(baseline) != _id_of(self._chosen):
+            self._chosen, self._settling, self._settled_day = baseline, None, None
+        self.follow_baseline()
+
+    def follow_baseline(self) -> None:
+        """Take up a baseline that is ready, and look for one each day while there is none."""
+        if self._settling and self._settling.done():
+            done, self._settling = self._settling, None
+            if error := done.exception():
+                if str(error) != self._fault:
+                    log.error("box %s: cannot set the baseline: %s; trying again", self._subject.box, error)
+                self._fault, self._settled_day = str(error), None
+            else:
+                self._adopt(done.result())
+        today = local_day(now := time.time())
+        is_due = self._settled_day is None or (not self.baseline and self._settled_day != today)
+        if is_due and self._subject.model and not self._settling:
+            self._settled_day, self._detector, self._held, self._untested = today, None, [], []
+            last, oldest = (self._store.run, self._outputs.publisher.serial), self.hours.oldest
+            self._settling = self._outputs.baseline_fitter.submit(
+                BaselineRequest(
+                    self._subject,
+                    self._twins,
+                    self._chosen,
+                    self.baseline,
+                    oldest,
+                    last,
+                    now,
+                    self._flagged_since < math.inf,
+                )
+            )
+
+    def add_bout(self, song: Song, event: BoutEvent) -> None:
+        if event.wrong_bird:
+            self._store.save(event)
+            return
+        if self._settling:
+            self._held.append(song)
+        self._untested.append(song)
+        # Stored together, so that a crash leaves neither a bout uncounted nor a count without its bout.
+        self._store.save(event, *self._add(count_songs(self.baseline, [song], minute_start)))
+        self.follow_baseline()
+
+    def test_for_changes(self) -> None:
+        """Call it when the songs so far are known to be the bird's own: a change cannot be taken back."""
+        if self._untested and not self._settling:
+            songs, self._untested = self._untested, []
+            if records := self._test(songs, []):
+                self._store.save(*records)
+
+    def flag_wrong_bird(self, since_time: float, is_wrong: bool) -> None:
+        """Correct the stored song from this time on, and count it again."""
+        self._store.save(WrongBirdFlag(*self._subject[:2], self._store.run, since_time, is_wrong))
+        self._flagged_since = min(self._flagged_since, since_time)
+        self._settling, self._settled_day = None, None
+        self.follow_baseline()
+
+    def add_heard(self, start: float, end: float) -> None:
+        self._store.save(*self._add(count_heard(start, end)))
+
+    def windows(self, now: float, counted_until: float) -> Iterator[dict[str, Any]]:
+        """The fields of a `grammar` event for the last 60 minutes, and then for each open hour."""
+        start, counts = self._recent.total(now)
+        yield self._fields("recent", start, now, counts, complete=False)
+        for start, counts, complete in self.hours.report(counted_until):
+            yield self._fields("hour", start, start + HOUR_S, counts, complete)
+            # An hour that was not heard has a row too. A later row tells the next run that it is complete.
+            if complete:
+                minutes = start + HOUR_S - 60, minute_start(counted_until)
+                self._store.save(*(Increment(self._subject, at, Counts(), self.baseline) for at in minutes))
+
+    def _adopt(self, settled: BaselineResult) -> None:
+        records: list[Record] = [settled.adoption] if settled.adoption else []
+        if settled.recount:
+            is_new, self.baseline = _id_of(settled.baseline) != _id_of(self.baseline), settled.baseline
+            minutes, hours = settled.recount
+            starts = {*self._recent.replace_song(minutes), *self.hours.replace_song(hours)}
+            self._add(count_songs(self.baseline, self._held, minute_start))
+            self.hours.reopen(self._flagged_since)
+            if is_new:  # adding nothing under the new baseline has the store count those rows again
+                records += [
+                    Increment(self._subject, start, Counts(), self.baseline) for start in sorted(starts)
+                ]
+                log.info(
+                    "box %s: baseline: %s", self._subject.box, self.baseline.id if self.baseline else "none"
+                )
+        self._detector, self._tested_until = settled.detector, settled.tested_until
+        self._unsaved_bouts = CHECKPOINT_BOUTS
+        if records := records + self._test([], settled.changes):
+            self._store.save(*records)
+        self._held, self._fault, self._flagged_since = [], "", math.inf
+
+    def _test(self, songs: list[Song], changes: list[GrammarChange]) -> list[Record]:
+        """Publishes changes. Each is stored with the state after it, so none is lost or raised twice."""
+        if not (detector := self._detector):
+            return []
+        for song in songs:
+            if song.start_time > detector.baseline.end_time:
+                changes = changes + detector.add(song)
+                self._tested_until = max(self._tested_until, song.start_time)
+        (box, bird, model), baseline = self._subject, detector.baseline.id
+        records: list[Record] = []
+        for change in changes:
+            self.last_change = self._publish(**asdict(change), baseline=baseline, model=model)
+            self.change_count += 1
+            log.warning("box %s: %s", box, self.last_change.message)
+            records.append(self.last_change)
+        self._unsaved_bouts += len(songs)
+        if changes or self._unsaved_bouts >= CHECKPOINT_BOUTS:
+            self._unsaved_bouts, state = 0, msgspec.json.encode(detector.state)
+            records.append(Checkpoint(bird, model, baseline, self._tested_until, state, box))
+        return records
+
+    def _add(self, minutes: dict[int, Counts]) -> list[Increment]:
+        for minute, counts in minutes.items():
+            self._recent.add(minute, counts)
+            self.hours.add(minute, counts)
+        return [Increment(self._subject, minute, counts, self.baseline) for minute, counts in minutes.items()]
+
+    def _fields(
+        self, window: str, start: float, end: float, counts: Counts, complete: bool
+    ) -> dict[str, Any]:
+        span = {"window": window, "start_time": start, "end_time": end, "complete": complete}
+        return span | {"model": self._subject.model} | counts.summary(self.baseline)

@@ -1,0 +1,94 @@
+"""Everything that a box's song goes to."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from prometheus_client import Histogram
+
+from songbox.config import Config
+from songbox.live.alerts.wrong_bird import IdentificationQueue
+from songbox.live.baselines import BaselineFitter
+from songbox.live.publisher import Publisher
+from songbox.live.replay import ReplayServer
+from songbox.live.sockets import Sockets
+from songbox.store.database.losses import Loss
+from songbox.store.database.replay import missed_events
+from songbox.store.database.writer import DatabaseWriter
+from songbox.store.song.writer import SongWriter
+from songbox.web.monitoring import HttpServer
+
+SYLLABLE_BUCKETS_S = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.25, 0.5, 1.0, 2.5)
+PLAYBACK_BUCKETS_S = (0.002, 0.003, 0.004, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.05, 0.1)
+
+
+class LatencyHistograms:
+    def __init__(self) -> None:
+        self.syllable = Histogram(
+            "songbox_latency_seconds",
+            "From the end of a syllable to its publication.",
+            buckets=SYLLABLE_BUCKETS_S,
+            registry=None,
+        )
+        self.playback = Histogram(
+            "songbox_playback_delay_seconds",
+            "From the arrival of a trigger's deciding sample to its sound, by the card's stated latency.",
+            buckets=PLAYBACK_BUCKETS_S,
+            registry=None,
+        )
+
+
+class Outputs(NamedTuple):
+    publisher: Publisher
+    replay_server: ReplayServer
+    http: HttpServer
+    store: DatabaseWriter
+    archive: SongWriter
+    identification: IdentificationQueue
+    baseline_fitter: BaselineFitter
+    delays: LatencyHistograms
+
+    @property
+    def are_running(self) -> bool:
+        return all(
+            each.thread.is_alive()
+            for each in (self.replay_server, self.store, self.archive, self.identification)
+        )
+
+
+def record_lost_song(archive: SongWriter, store: DatabaseWriter) -> None:
+    while archive.losses:
+        lost = archive.losses.popleft()
+        store.save_loss(Loss(lost.box, lost.bird, "song", lost.start_time, lost.end_time, lost.cause))
+
+
+@contextmanager
+def open_outputs(config: Config) -> Iterator[Outputs]:
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(DatabaseWriter(Path(config.state_dir))))
+        sockets = stack.enter_context(closing(Sockets(config)))
+        publisher = Publisher(sockets, config.publish, store.run)
+        http = stack.enter_context(closing(HttpServer(config.http)))
+        replay_server = stack.enter_context(
+            closing(ReplayServer(sockets, config, partial(missed_events, store)))
+        )
+        publisher.replay_port = replay_server.port
+        archive = SongWriter(Path(config.state_dir), config.keep_song_days)
+        stack.callback(record_lost_song, archive, store)  # after it has closed
+        stack.callback(archive.close)
+        identification, baseline_fitter = (
+            stack.enter_context(closing(IdentificationQueue())),
+            stack.enter_context(closing(BaselineFitter(store))),
+        )
+        yield Outputs(
+            publisher,
+            replay_server,
+            http,
+            store,
+            archive,
+            identification,
+            baseline_fitter,
+            LatencyHistograms(),
+        )

@@ -1,0 +1,70 @@
+"""What `/status` serves and `songbox status` and the room's page show. Asked from other threads."""
+
+import time
+from collections import Counter
+from typing import Any
+
+from songbox.live.box import LiveBox
+from songbox.live.daemon import Daemon
+from songbox.live.earlier import Earlier, EarlierSong, bird_of, midnight
+from songbox.live.metrics import dbfs
+from songbox.web.room.strip import BoxSnapshot
+
+ROWS_AT_ONCE = 16
+
+
+def overview(daemon: Daemon, earlier_song: EarlierSong) -> dict[str, Any]:
+    reload = [f"not reloaded: {daemon.reload_fault}"] if daemon.reload_fault else []
+    rows, earlier = [], earlier_song.by_box()
+    for count, box in enumerate(daemon.boxes.values(), 1):
+        rows.append(_row(box, earlier.get(box, Earlier())))
+        if count % ROWS_AT_ONCE == 0:
+            time.sleep(0.001)  # a tick that has begun gets the interpreter to itself
+    return {
+        "run": daemon.outputs.store.run,
+        "provider": daemon.recogniser.provider,
+        "disk_free_bytes": daemon.outputs.archive.free_bytes,
+        "problems": daemon.problems() + reload,
+        "boxes": rows,
+    }
+
+
+def watched(daemon: Daemon, name: str) -> BoxSnapshot | None:
+    if not (box := daemon.boxes.get(name)):
+        return None
+    return BoxSnapshot(
+        bird_of(daemon, box), box.feed, box.position, box.background, list(box.latest_syllables)
+    )
+
+
+def _row(box: LiveBox, earlier: Earlier) -> dict[str, Any]:
+    source, row = box.feed
+    baseline, change = box.counting.baseline, box.counting.last_change
+    today, song_times = midnight(), (box.last_song_time, earlier.last_recording_time)
+    return {
+        **box.subject._asdict(),
+        "state": box.state,
+        "armed": box.is_armed,
+        "lights": box.health.lights(time.time()),
+        "level_dbfs": dbfs(source.ring.rms[row]) if box.state == "listening" else None,
+        "bouts_today": box.counting.hours.bouts_since(today) + earlier.bouts * (earlier.midnight == today),
+        "last_song_time": max(filter(None, song_times), default=None),
+        "confidence": box.health.drift.confidence,
+        "unknown_share": box.health.drift.unknown_share,
+        "alerts": box.alerts,
+        "sounds_like": box.health.singer.sounds_like,
+        "baseline": baseline and baseline.id,
+        "last_change": change and {"time": change.time, "message": change.message},
+        "detail": box.detail,
+        "heard_time": source.time_of(box.position) if box.state == "listening" else None,
+        "triggers": _triggers(box),
+    }
+
+
+def _triggers(box: LiveBox) -> dict[str, Counter[str]]:
+    """For each target, how many have had each outcome since the box started."""
+    counts: dict[str, Counter[str]] = {target.name: Counter() for target in box.config.target}
+    for (target, outcome), count in list(box.naming.outcomes.items()):
+        if target in counts:
+            counts[target][outcome] = count
+    return counts

@@ -1,0 +1,52 @@
+"""A rehearsal's figures in words."""
+
+from collections.abc import Iterator
+
+from songbox.config.tables import HIGHEST_HZ, LOWEST_HZ
+from songbox.offline.rehearsal.summary import PITCH_REACH, Pitches, TargetSummary
+
+BAR_WIDTH = 40
+
+
+def describe(figures: TargetSummary) -> Iterator[str]:
+    yield f"{f'Box {figures.box}, t' if figures.box else 'T'}arget {figures.target}: {figures.pattern}"
+    against = "; ".join(f"{reference} in {n} recording(s)" for reference, n in figures.recordings.items())
+    yield f"Scored against  {against}"
+    yield f"Hits            {_share(figures.hits, figures.occurrences)} occurrences"
+    yield f"Misses          {figures.misses}"
+    yield f"False triggers  {_share(figures.false_triggers, figures.other_syllables)} other syllables"
+    if figures.unlabelled_triggers:
+        yield f"Not scored      {figures.unlabelled_triggers} triggers on sound that is labelled ?"
+    if figures.escapes:
+        yield f"Escapes         {_share(figures.escapes, figures.renditions)} do not meet the pitch rule"
+    if withheld := [
+        f"{n} {outcome}" for outcome, n in figures.outcomes.items() if outcome in ("gap", "capped")
+    ]:
+        yield f"Not played      {', '.join(withheld)}"
+    if figures.jitter_ms is not None:
+        delay = f"{figures.delay_ms:.1f} ms after the onset (median)"
+        yield f"Timing          {delay}, jitter {figures.jitter_ms:.1f} ms (SD)"
+    if figures.pitch:
+        yield from _pitches(figures.pitch, figures.renditions)
+    elif figures.renditions:
+        yield "Pitch           none in that window"
+
+
+def _pitches(pitch: Pitches, renditions: int) -> Iterator[str]:
+    start_ms, end_ms = pitch.window_ms
+    yield f"Pitch           {start_ms:g} to {end_ms:g} ms after onset, in {pitch.measured} of {renditions}"
+    yield "  percentile " + "".join(f"{share:>6}" for share in pitch.percentiles_hz)
+    yield "  Hz         " + "".join(f"{hz:6.0f}" for hz in pitch.percentiles_hz.values())
+    for low, high, count in zip(pitch.edges_hz, pitch.edges_hz[1:], pitch.counts, strict=False):
+        bar = "#" * round(BAR_WIDTH * count / max(*pitch.counts, 1))
+        yield f"  {low:5.0f}-{high:<5.0f} {count:5} {bar}".rstrip()
+    if outliers := pitch.measured - sum(pitch.counts):
+        yield f"  and {outliers} far outside"
+    if pitch.jumps:
+        median_hz = pitch.percentiles_hz[50]
+        low, high = max(median_hz / PITCH_REACH, LOWEST_HZ), min(median_hz * PITCH_REACH, HIGHEST_HZ)
+        yield f"  {pitch.jumps} may be in another octave; try --pitch-range-hz {low:.0f} {high:.0f}"
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part} ({part / whole:.2%}) of {whole}" if whole else f"{part} of 0"

@@ -1,0 +1,89 @@
+"""The four playback stimuli of Koumura's thesis, from a labelled song."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from songbox.errors import SongboxError
+from songbox.grammar.songs import split_songs
+from songbox.recordings.audio import duration_s, read_stretch
+from songbox.recordings.folders import find_labelled
+from songbox.recordings.segments import Labelled, read_segments, write_segments
+from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
+from songbox.support.atomic import atomic_write
+
+FADE_S = 0.003
+MAX_SECONDS = 600
+KINDS = {
+    "forward": (False, False),
+    "syllables-reversed": (True, False),
+    "order-reversed": (False, True),
+    "both-reversed": (True, True),
+}
+"""Whether each syllable is reversed, and whether their order is."""
+
+
+def make_stimulus(
+    audio: Audio, segments: Sequence[Segment], reverse_syllables: bool, reverse_order: bool
+) -> tuple[Audio, list[Segment]]:
+    """The syllables with silence between. In reversed order, a gap stays between the same two syllables."""
+    stimulus, placed = np.zeros_like(audio), []
+    for onset_s, offset_s, label in segments:
+        onset = round(onset_s * SAMPLE_RATE)
+        if len(sound := audio[onset : round(offset_s * SAMPLE_RATE)]):
+            ramp = np.arange(len(sound)) / (FADE_S * SAMPLE_RATE)
+            sound = sound * np.minimum(np.minimum(ramp, ramp[::-1]), 1)
+            onset = len(audio) - onset - len(sound) if reverse_order else onset
+            stimulus[onset : onset + len(sound)] = sound[::-1] if reverse_syllables else sound
+            placed.append(Segment(onset / SAMPLE_RATE, (onset + len(sound)) / SAMPLE_RATE, label))
+    return stimulus, sorted(placed)
+
+
+def write_stimuli(
+    path: Path, out: Path, song: int | None, channel: int | None, overwrite: bool
+) -> list[Path]:
+    """Each as a WAV file with its labels. `song` chooses one bout of the recording, from 1."""
+    recording, *others = find_labelled([path], channel)
+    if others:
+        raise SongboxError(f"{path}: holds {len(others) + 1} labelled recordings; give one of them")
+    audio, segments = _read(recording, song)
+    audio = audio / max(1, np.abs(audio).max())  # a file of floats can pass full scale
+
+    stem = recording.audio.stem + (f"_song{song}" if song else "")
+    files = {kind: Labelled(out / f"{stem}_{kind}.wav", out / f"{stem}_{kind}.csv") for kind in KINDS}
+    if not overwrite and (
+        taken := [file for pair in files.values() for file in pair if os.path.lexists(file)]
+    ):
+        raise SongboxError(
+            f"{taken[0]}: already exists; choose another --out, or replace it with --overwrite"
+        )
+    if out.exists() and not out.is_dir():
+        raise SongboxError(f"{out}: is a file; give --out a folder")
+    out.mkdir(parents=True, exist_ok=True)
+    for kind, reversals in KINDS.items():
+        stimulus, placed = make_stimulus(audio, segments, *reversals)
+        with atomic_write(files[kind].audio) as partial, partial.open("wb") as file:
+            soundfile.write(file, stimulus, SAMPLE_RATE, "PCM_16", format="WAV")
+        write_segments(files[kind], placed, afresh=True)
+    return [pair.audio for pair in files.values()]
+
+
+def _read(recording: Labelled, song: int | None) -> tuple[Audio, list[Segment]]:
+    segments, start_s, end_s = read_segments(recording), 0.0, duration_s(recording.audio)
+    if not (named := [place for place, segment in enumerate(segments) if segment.label != UNKNOWN]):
+        raise SongboxError(f"{recording.labels}: has no labelled syllable; label the song first")
+    segments = segments[named[0] : named[-1] + 1]
+    if song:
+        if song > len(songs := split_songs(segments)):
+            raise SongboxError(f"{recording.labels}: has {len(songs)} song(s), so there is no --song {song}")
+        start_s, end_s = songs[song - 1].onsets_s[0], songs[song - 1].offsets_s[-1]
+    if end_s - start_s > MAX_SECONDS:
+        raise SongboxError(f"{recording.audio}: is over {MAX_SECONDS} s long; choose one bout with --song")
+    inside = [each for each in segments if start_s <= each.onset_s < end_s]
+    audio = read_stretch(recording.audio, start_s, end_s, recording.channel)
+    return audio, [
+        Segment(onset_s - start_s, offset_s - start_s, label) for onset_s, offset_s, label in inside
+    ]

@@ -1,1 +1,0 @@
-"""Where events go: ZeroMQ and HTTP. Neither can stall the recogniser."""

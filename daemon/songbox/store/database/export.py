@@ -1,0 +1,147 @@
+"""Stored events, hours or losses as CSV."""
+
+import csv
+import functools
+import json
+import logging
+import math
+import sqlite3
+import tempfile
+from pathlib import Path
+from typing import Any, TextIO
+
+from songbox.errors import SongboxError
+from songbox.recordings.labels import text_cell
+from songbox.store.database.losses import read_losses, summarise
+from songbox.store.database.records import DamagedDatabaseError, reading
+from songbox.store.database.salvage import salvage
+from songbox.store.database.versions import TIME_COLUMNS
+
+USERS_TEXT = (
+    "box", "bird", "label", "context", "detail", "sounds_like", "heard_as", "target", "pattern", "cause",
+)  # fmt: skip
+INDEXED = {
+    "syllables": ["syllables"],
+    "bouts": ["bouts"],
+    "triggers": ["triggers"],
+    "renditions": ["triggers", "escapes"],
+}
+"""The large kinds of row, with their tables, which have an index by bird and onset."""
+ESCAPE_CELLS = {"catch": "0", "outcome": "'escape'", "played_sample": "NULL"}
+PAGE_ROWS = 20_000
+
+log = logging.getLogger(__name__)
+
+
+def export(path: Path, what: str, bird: str | None, since: float, until: float, out: TextIO) -> int:
+    """Write the rows with an onset from `since` to just before `until`, or the spans that overlap that.
+
+    From a damaged database it writes all that can be read, and then raises an error.
+    """
+    table = _Export(what, bird, since, until, out)
+    try:
+        table.write_from(path)
+    except DamagedDatabaseError as error:
+        with tempfile.TemporaryDirectory() as folder:
+            losses = salvage(path, copy := Path(folder, path.name))
+            if not any(loss.is_total for loss in losses):
+                table.write_from(copy)
+        raise SongboxError(
+            f"{path}: is damaged, so the output has only the rows that can still be read"
+            f"{''.join(f'; {loss.message}' for loss in losses[:3])}. `songbox run` repairs the file"
+        ) from error
+    return table.count
+
+
+class _Export:
+    """Reads a page at a time, and never writes meanwhile: an open read makes the daemon's log grow."""
+
+    def __init__(self, what: str, bird: str | None, since: float, until: float, out: TextIO) -> None:
+        self.count = 0
+        self._what, self._bird, self._since, self._until = what, bird, since, until
+        self._writer = csv.writer(out, lineterminator="\n")
+        self._as_text = functools.cache(lambda cell: cell and text_cell(cell))
+        self._columns: list[str] = []
+        self._wrong_birds = 0
+        self._pitch_rules: set[tuple[Any, ...]] = set()
+
+    def write_from(self, path: Path) -> None:
+        """Goes on from where an earlier call was interrupted."""
+        with reading(path) as database:
+            birds = _birds(database)
+            if self._bird is not None and self._bird not in birds:
+                known = ", ".join(map(repr, birds)) or "none"
+                raise SongboxError(f"{path}: has nothing of the bird {self._bird!r}; its birds are {known}")
+            losses = read_losses(database, self._bird, self._since, self._until)
+            header = database.execute(f"SELECT * FROM {INDEXED.get(self._what, [self._what])[0]} LIMIT 0")
+        if not self._columns:
+            self._columns = [name for name, *_ in header.description]
+            self._writer.writerow(self._columns)
+        chosen = birds if self._bird is None else [self._bird]
+        while self._since < self._until:
+            with reading(path) as database:
+                end = self._page_end(database, chosen)
+                rows = database.execute(self._query(), (json.dumps(chosen), self._since, end)).fetchall()
+            self._write(rows)
+            self._since = end
+        if losses and self._what != "losses":
+            log.warning("%s", summarise(losses))
+        self._point_out_mixtures()
+
+    def _page_end(self, database: sqlite3.Connection, birds: list[str]) -> float:
+        """A time before which no bird has more than its share of a page."""
+        share = max(PAGE_ROWS // max(len(birds), 1), 500)
+        ends = [
+            end
+            for table in INDEXED.get(self._what, [])
+            for bird in birds
+            for (end,) in database.execute(
+                f"SELECT onset_time FROM {table} WHERE bird = ? AND onset_time > ? "
+                "ORDER BY onset_time LIMIT 1 OFFSET ?",
+                (bird, self._since, share),
+            )
+        ]
+        return float(min(*ends, self._until, math.inf))
+
+    def _query(self) -> str:
+        source = self._what
+        if source == "renditions":
+            cells = ", ".join(ESCAPE_CELLS.get(name, name) for name in self._columns)
+            source = f"(SELECT * FROM triggers UNION ALL SELECT {cells} FROM escapes)"
+        time = TIME_COLUMNS[INDEXED.get(self._what, [self._what])[0]]
+        start = "end_time > ?" if "end_time" in self._columns else f"{time} >= ?"
+        birds = "bird IN (SELECT value FROM json_each(?))" + " OR bird IS NULL" * (self._what == "losses")
+        return f"SELECT * FROM {source} WHERE ({birds}) AND {start} AND {time} < ? ORDER BY {time}"
+
+    def _write(self, rows: list[Any]) -> None:
+        if not rows:
+            return
+        cells = dict(zip(self._columns, zip(*rows, strict=True), strict=True))
+        safe = [map(self._as_text, own) if name in USERS_TEXT else own for name, own in cells.items()]
+        self._writer.writerows(zip(*safe, strict=True))
+        self.count += len(rows)
+        self._wrong_birds += cells.get("wrong_bird", ()).count(1)
+        if "pitch_hz" in cells:
+            keys = (cells[name] for name in ("bird", "target", "pitch_window_ms", "pitch_range_hz"))
+            self._pitch_rules.update(rule for rule in zip(*keys, strict=True) if rule[2])
+
+    def _point_out_mixtures(self) -> None:
+        if self._wrong_birds:
+            log.warning(
+                "%d rows are another bird's song; leave out those with `wrong_bird` 1", self._wrong_birds
+            )
+        if len(self._pitch_rules) > len({rule[:2] for rule in self._pitch_rules}):
+            log.warning(
+                "a target's pitch was measured in more than one way; compare only rows with the same "
+                "`pitch_window_ms` and `pitch_range_hz`"
+            )
+
+
+def _birds(database: sqlite3.Connection) -> list[str]:
+    birds = [""]
+    # Hopping from bird to bird along the index: DISTINCT would read all of it.
+    query = "SELECT min(bird) FROM syllables WHERE bird > ?"
+    while bird := database.execute(query, birds[-1:]).fetchone()[0]:
+        birds.append(bird)
+    others = database.execute("SELECT DISTINCT bird FROM statuses UNION SELECT DISTINCT bird FROM hours")
+    return sorted({*birds[1:], *(bird for (bird,) in others)})

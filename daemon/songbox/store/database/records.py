@@ -1,0 +1,135 @@
+"""Opens the database for reading, and turns records into rows and back."""
+
+import json
+import logging
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import asdict
+
+from songbox.errors import SongboxError
+from songbox.events import (
+    VERSION,
+    BoutEvent,
+    ChangeEvent,
+    EscapeEvent,
+    Event,
+    StatusEvent,
+    SyllableEvent,
+    TriggerEvent,
+)
+from songbox.store.database.baselines import BaselineRecord, Checkpoint, write_baseline
+from songbox.store.database.counts import Increment, write_increments
+from songbox.store.database.losses import Loss, write_losses
+from songbox.store.database.rows import JSON_COLUMNS, insert
+from songbox.store.database.salvage import is_damage
+from songbox.store.database.versions import (
+    SCHEMA_VERSION,
+    TIME_COLUMNS,
+    connect,
+    read_only_uri,
+    upgrade,
+    version_of,
+    view_as_upgraded,
+)
+from songbox.store.database.wrong_bird import WrongBirdFlag, flag_earlier_alerts, write_flag
+
+FILE_NAME = "songbox.sqlite"
+MAX_LOG_BYTES = 64 * 2**20  # what the write-ahead log shrinks to, once a long read has let it grow
+TABLES: dict[type[Event], str] = {
+    SyllableEvent: "syllables",
+    BoutEvent: "bouts",
+    StatusEvent: "statuses",
+    ChangeEvent: "changes",
+    TriggerEvent: "triggers",
+    EscapeEvent: "escapes",
+}
+FLAG_COLUMNS = ("masked", "catch", "armed", "wrong_bird")
+
+Record = Event | Increment | BaselineRecord | Checkpoint | Loss | WrongBirdFlag
+
+
+log = logging.getLogger(__name__)
+
+
+class DamagedDatabaseError(SongboxError):
+    pass
+
+
+def open_for_writing(path: Path) -> sqlite3.Connection:
+    database = connect(path.absolute().as_uri(), check_same_thread=False)
+    try:
+        version = version_of(database, path, oldest=0)
+        # With a write-ahead log, a reader never blocks the daemon.
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute(f"PRAGMA journal_size_limit = {MAX_LOG_BYTES}")
+        with database:
+            upgrade(database, version)
+            if 0 < version < 3:
+                flag_earlier_alerts(database)
+    except sqlite3.Error:
+        database.close()
+        raise
+    return database
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[sqlite3.Connection]:
+    """One consistent view of the database, whatever the daemon writes meanwhile."""
+    if not path.is_file():
+        raise SongboxError(f"{path}: nothing is stored yet; check `state_dir`, or start `songbox run`")
+    try:
+        with closing(connect(read_only_uri(path))) as database:
+            database.execute("BEGIN")
+            if version_of(database, path, oldest=1) < SCHEMA_VERSION:
+                view_as_upgraded(database)
+            yield database
+    except sqlite3.Error as error:
+        if is_damage(error):
+            raise DamagedDatabaseError(
+                f"{path}: is damaged: {error}; `songbox run` repairs it, and `songbox export` reads the rest"
+            ) from error
+        raise SongboxError(f"{path}: cannot be read: {error}; check the disk and your permissions") from error
+
+
+def write(database: sqlite3.Connection, records: Sequence[Record]) -> None:
+    """Store all of these, or none."""
+    with database:
+        database.execute("BEGIN IMMEDIATE")
+        for event_type, table in TABLES.items():
+            if rows := [asdict(event) for event in records if isinstance(event, event_type)]:
+                insert(database, table, rows)
+                database.execute(
+                    "UPDATE runs SET latest_time = max(latest_time, ?) WHERE run = ?",
+                    (max(row[TIME_COLUMNS[table]] for row in rows), rows[0]["run"]),
+                )
+        for record in records:
+            if isinstance(record, BaselineRecord | Checkpoint):
+                write_baseline(database, record)
+        write_losses(database, [record for record in records if isinstance(record, Loss)])
+        write_increments(database, [record for record in records if isinstance(record, Increment)])
+        for record in records:  # last, as they change rows that may be in this batch
+            if isinstance(record, WrongBirdFlag):
+                write_flag(database, record)
+
+
+def read_events(
+    database: sqlite3.Connection, event_type: type[Event], where: str, values: Sequence[Any]
+) -> Iterator[Any]:
+    cursor = database.execute(f"SELECT * FROM {TABLES[event_type]} WHERE {where}", values)
+    columns = [name for name, *_ in cursor.description]
+    readers: dict[str, Any] = dict.fromkeys(JSON_COLUMNS, json.loads) | dict.fromkeys(
+        FLAG_COLUMNS, {0: False, 1: True}.get
+    )
+    encoded = readers.keys() & columns
+    for row in cursor:
+        cells = dict(zip(columns, row, strict=True))
+        try:
+            cells |= {key: readers[key](cells[key]) for key in encoded if cells[key] is not None}
+        except json.JSONDecodeError:
+            log.warning("a row of `%s` is damaged, and is left out", TABLES[event_type])
+        else:
+            yield event_type(VERSION, **cells)

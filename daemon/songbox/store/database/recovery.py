@@ -1,0 +1,123 @@
+"""Completes the record of a run that was killed, or that could not store its end."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from itertools import count, takewhile
+from typing import Any
+
+from msgspec.structs import replace
+
+from songbox.events import VERSION, BoutEvent, StatusEvent, SyllableEvent
+from songbox.grammar.bouts import BoutFinder, describe
+from songbox.grammar.counts import count_songs
+from songbox.grammar.periods import minute_start
+from songbox.grammar.songs import song_of
+from songbox.song import SAMPLE_RATE
+from songbox.store.database.baselines import latest_baseline
+from songbox.store.database.bouts import LONGEST_BOUT_S
+from songbox.store.database.counts import CountsKey, Increment
+from songbox.store.database.losses import Loss
+from songbox.store.database.records import TABLES, Record, read_events, write
+
+# Later than all that a killed run published, stored or not, so that a resuming subscriber asks for it.
+RECOVERED_SERIAL = 2**40
+CAUSE = "the daemon was killed, crashed, or was stopped while it could not write to its disk"
+
+
+def recover(database: sqlite3.Connection, own_run: str, unfinished: Mapping[str, float], now: float) -> None:
+    """`unfinished` has the start times of the runs that the state folder knows to be incomplete."""
+    records: list[Record] = []
+    latest_times = dict(database.execute("SELECT run, latest_time FROM runs ORDER BY number"))
+    starts = dict(unfinished)
+    if (run := next(reversed(latest_times), own_run)) != own_run:
+        serials = count(
+            max(RECOVERED_SERIAL, *(_last_serial(database, table, run) for table in TABLES.values())) + 1
+        )
+        for status in _boxes_left_running(database, run):
+            starts.pop(run, None)
+            records += _interrupted_bout(database, status, latest_times[run], serials)
+            records += _gap(
+                database, status, _stored_until(database, status, latest_times[run]), now, serials
+            )
+    for run, start in starts.items():
+        records.append(
+            Loss(None, None, "records", min(max(start, latest_times.get(run, 0)), now), now, CAUSE)
+        )
+    write(database, records)
+
+
+def _last_serial(database: sqlite3.Connection, table: str, run: str) -> int:
+    return database.execute(f"SELECT max(serial) FROM {table} WHERE run = ?", [run]).fetchone()[0] or 0
+
+
+def _boxes_left_running(database: sqlite3.Connection, run: str) -> list[StatusEvent]:
+    """The last status of each."""
+    where = "run = ?1 AND serial IN (SELECT max(serial) FROM statuses WHERE run = ?1 GROUP BY box)"
+    statuses = read_events(database, StatusEvent, where, [run])
+    return [status for status in statuses if status.state not in ("ended", "stopped")]
+
+
+def _interrupted_bout(
+    database: sqlite3.Connection, status: StatusEvent, latest_time: float, serials: Iterator[int]
+) -> list[Record]:
+    """What had been heard of a bout, with its counts."""
+    box, bird, run = status.box, status.bird, status.run
+    # The index by bird finds the last minutes at once; `+run` keeps SQLite off the one by run.
+    # Only what follows the status counts, as a reload may have begun the samples again.
+    where = "bird = ? AND onset_time > ? AND box = ? AND +run = ? AND serial > ?"
+    values: tuple[Any, ...] = (bird, latest_time - LONGEST_BOUT_S, box, run, status.serial)
+    (counted,) = database.execute(f"SELECT max(offset_sample) FROM bouts WHERE {where}", values).fetchone()
+    finder = BoutFinder()
+    where += " AND onset_sample >= ? ORDER BY serial"
+    for syllable in read_events(database, SyllableEvent, where, (*values, counted or 0)):
+        finder.add(syllable)
+    if not (bout := finder.end()):
+        return []
+    query = "SELECT seq FROM bouts WHERE run = ? AND box = ? ORDER BY serial DESC LIMIT 1"
+    (seq,) = database.execute(query, (run, box)).fetchone() or (0,)
+    is_wrong = bout[-1].wrong_bird
+    event = BoutEvent(VERSION, box, bird, run, seq + 1, next(serials), **describe(bout), wrong_bird=is_wrong)
+    subject, baseline = CountsKey(box, bird, event.model), latest_baseline(database, bird, event.model)
+    minutes = count_songs(baseline, [] if is_wrong else [song_of(bout)], minute_start)
+    return [event, *(Increment(subject, minute, counts, baseline) for minute, counts in minutes.items())]
+
+
+def _stored_until(database: sqlite3.Connection, status: StatusEvent, latest_time: float) -> float:
+    """A silent box stores no events, only the seconds that it has heard."""
+    if status.state == "lost":
+        return status.time
+    query = "SELECT max(start_time + heard_s) FROM minutes WHERE (box, bird) = (?, ?) AND heard_s"
+    (heard_until,) = database.execute(query, (status.box, status.bird)).fetchone()
+    return max(latest_time, float(heard_until or 0))
+
+
+def _gap(
+    database: sqlite3.Connection, last: StatusEvent, since: float, now: float, serials: Iterator[int]
+) -> list[Record]:
+    """The box's stream ends with a gap that lasts until now."""
+    since = min(since, now)
+    sample = last.sample + max(0, round((now - last.time) * SAMPLE_RATE))
+    # The run published statuses that it did not store, and a subscriber skips a `seq` that it has seen.
+    gap, stopped = (
+        replace(
+            last,
+            seq=serial,
+            serial=serial,
+            state=state,
+            detail=CAUSE,
+            time=now,
+            sample=sample,
+            lost_samples=lost,
+        )
+        for state, lost, serial in (
+            ("gap", round((now - since) * SAMPLE_RATE), next(serials)),
+            ("stopped", 0, next(serials)),
+        )
+    )
+    records: list[Record] = [gap, stopped, Loss(last.box, last.bird, "records", since, now, CAUSE)]
+    if "song_not_saved" in last.alerts:  # so song was waiting in memory
+        query = "SELECT time, alerts FROM statuses WHERE run = ? AND box = ? ORDER BY serial DESC"
+        statuses = database.execute(query, (last.run, last.box))
+        start = min(time for time, _ in takewhile(lambda row: '"song_not_saved":' in row[1], statuses))
+        records.append(Loss(last.box, last.bird, "song", min(start, since), since, CAUSE))
+    return records

@@ -1,0 +1,51 @@
+"""What a box carries over from earlier runs."""
+
+import math
+import sqlite3
+from typing import NamedTuple
+
+from songbox.events import ChangeEvent
+from songbox.grammar.baseline import Baseline
+from songbox.grammar.counts import Counts
+from songbox.grammar.periods import HOUR_S
+from songbox.grammar.windows import REMEMBERED_S
+from songbox.store.database.baselines import latest_baseline
+from songbox.store.database.counts import CountsKey, read_counts
+from songbox.store.database.records import read_events
+
+
+class StoredState(NamedTuple):
+    minutes: dict[int, Counts]
+    hours: dict[int, Counts]
+    last_song_time: float | None
+    baseline: Baseline | None
+    last_change: ChangeEvent | None
+    last_hour: int | None
+    """The hour in which the last run ended. It is among `hours`, however long ago that was."""
+
+    @classmethod
+    def empty(cls) -> "StoredState":
+        return cls({}, {}, None, None, None, None)
+
+
+def read_stored_state(database: sqlite3.Connection, subject: CountsKey, now: float) -> StoredState:
+    latest = database.execute(
+        "SELECT offset_time FROM bouts WHERE bird = ? AND NOT wrong_bird ORDER BY onset_time DESC LIMIT 1",
+        [subject.bird],
+    ).fetchone()
+    baseline = latest_baseline(database, subject.bird, subject.model)
+    changes = read_events(database, ChangeEvent, "bird = ? ORDER BY rowid DESC LIMIT 1", [subject.bird])
+    (last_hour,) = database.execute(
+        "SELECT max(start_time) FROM hours WHERE (box, bird, model) = (?, ?, ?) AND start_time <= ?",
+        (*subject, now),
+    ).fetchone()
+    return StoredState(
+        read_counts(database, "minutes", subject, baseline, now - HOUR_S, now),
+        read_counts(
+            database, "hours", subject, baseline, min(now - REMEMBERED_S, last_hour or now), math.inf
+        ),
+        latest and latest[0],
+        baseline,
+        next(changes, None),
+        last_hour,
+    )

@@ -1,0 +1,207 @@
+"""Writes the database in batches, on a thread of its own."""
+
+import logging
+import os
+import sqlite3
+import threading
+import time
+import uuid
+from collections import deque
+from pathlib import Path
+
+from songbox.errors import SongboxError
+from songbox.store.database.damage import DamageCheck, damage_notice, repair
+from songbox.store.database.file import DatabaseFile
+from songbox.store.database.losses import Loss, read_losses
+from songbox.store.database.records import FILE_NAME, Record, write
+from songbox.store.database.recovery import recover
+from songbox.store.database.salvage import is_damage
+from songbox.store.folder import StateFolder
+from songbox.store.models import ModelCopies
+from songbox.support.threads import PeriodicThread
+
+WRITE_INTERVAL_S = 0.25
+MAX_BACKLOG = 200_000
+MAX_BATCH = 5_000
+SLOW_S = 5.0
+NOTICE_S = 24 * 3600  # so that a fault at night is seen by day
+
+log = logging.getLogger(__name__)
+
+
+class DatabaseWriter:
+    """Opening it starts a run, and keeps other daemons out of the folder.
+
+    A database that cannot be written, even from the start, is a `fault` and no error: the records wait.
+    """
+
+    def __init__(self, state_dir: Path) -> None:
+        self.path, self.run = state_dir / FILE_NAME, uuid.uuid4().hex[:16]
+        self.backlog: deque[tuple[Record, ...]] = deque()
+        self.dropped = self._written = 0
+        self.models = ModelCopies(state_dir)
+        self._error, self._last_write, self._start_time = "", time.monotonic(), time.time()
+        self._folder, self._check = StateFolder(state_dir, self.run), DamageCheck(self.path)
+        self._file: DatabaseFile | None = None
+        self._unrecorded_drops: Loss | None = None
+        self._drops_lock = threading.Lock()
+        self._notices: dict[str | None, tuple[float, str]] = {}  # by box, with the time that each ends
+        self._rescue = 0.0, ""
+        self._has_written = threading.Event()
+        self._claim()
+        self.damage = damage_notice(self.path)
+        try:
+            self._write()
+        except SongboxError:  # it belongs to a newer songbox
+            self._folder.release(is_stored=True)
+            raise
+        except (OSError, sqlite3.Error) as error:
+            self._error = str(error)
+            log.error("cannot write to %s: %s; holding the records and trying again", self.path, error)
+            self._check.fault = str(error) if is_damage(error) else ""
+        self.thread = PeriodicThread("store", self._write_backlog, WRITE_INTERVAL_S)
+        if self._check.fault:  # a small database is repaired in time to give the boxes their history
+            self._has_written.wait(SLOW_S)
+
+    @property
+    def fault(self) -> str:
+        is_slow = self.backlog and time.monotonic() > self._last_write + SLOW_S
+        return self._error or ("the disk is too slow" if is_slow else "")
+
+    @property
+    def rescue(self) -> str:
+        """Says for a day that the database was moved or deleted."""
+        end, message = self._rescue
+        return message if time.monotonic() < end else ""
+
+    def notice(self, box: str) -> str:
+        """The latest loss of the past day that concerns this box."""
+        end, message = max(self._notices.get(each, (0.0, "")) for each in (box, None))
+        return message if time.monotonic() < end else ""
+
+    def clear_notices(self) -> None:
+        self._notices, self._rescue = {}, (0.0, "")
+
+    def save(self, *records: Record) -> None:
+        """Queue records that are to be stored together. This never waits."""
+        if len(self.backlog) < MAX_BACKLOG:
+            self.backlog.append(records)
+        else:
+            self.dropped += 1
+            with self._drops_lock:
+                now, earlier = time.time(), self._unrecorded_drops
+                start = earlier.start_time if earlier else now - 1
+                self._unrecorded_drops = Loss(None, None, "records", start, now, "the disk did not take them")
+
+    def save_loss(self, loss: Loss) -> None:
+        self.save(loss)
+        self._announce(loss)
+
+    def wait_until_written(self) -> None:
+        """Wait for the records that are queued now. Not for the live loop."""
+        waiting = len(self.backlog)
+        target = self._written + waiting
+        while self._written < target and self.backlog:
+            if self.fault:
+                raise SongboxError(f"cannot write to {self.path}: {self.fault}")
+            time.sleep(WRITE_INTERVAL_S / 5)
+
+    def close(self) -> None:
+        self.thread.close()
+        self._check.close()
+        self._close_file()
+        self._folder.release(is_stored=not (self.backlog or self._unrecorded_drops))
+        if unsaved := len(self.backlog) + self.dropped:
+            raise SongboxError(f"{self.path}: {unsaved} records could not be stored; check the disk")
+
+    def _claim(self) -> None:
+        try:
+            if self.path.exists() and not (self.path.is_file() and os.access(self.path, os.W_OK)):
+                raise PermissionError("it is not a file that you can write to")
+            self._folder.claim()
+        except OSError as error:
+            raise SongboxError(
+                f"`state_dir`: cannot open {self.path}: {error}; choose a folder that you can write to"
+            ) from error
+
+    def _announce(self, loss: Loss) -> None:
+        if loss.what != "audio":  # which has the `gap` and `lost` states
+            self._notices[loss.box] = (
+                time.monotonic() + NOTICE_S - (time.time() - loss.end_time),
+                loss.message,
+            )
+
+    def _write_backlog(self) -> None:
+        try:
+            self._folder.claim()
+            self._write_or_repair()
+            self.models.write()
+        except (OSError, sqlite3.Error, SongboxError) as error:
+            if not self._error:
+                log.error("cannot write to %s: %s; holding the records and trying again", self.path, error)
+            self._error = str(error)
+        else:
+            if self._error:
+                log.info("%s is being written again", self.path)
+            self._error, self._last_write = "", time.monotonic()
+            self._check.start_if_due()
+        if self.damage and not damage_notice(self.path):
+            self.damage = ""
+        self._has_written.set()
+
+    def _write_or_repair(self) -> None:
+        if not self._check.fault:
+            try:
+                return self._write()
+            except sqlite3.Error as error:
+                if not is_damage(error):
+                    raise
+                self._check.fault = str(error)
+        self._check.close()
+        self._close_file()
+        repair(self.path)
+        self.damage = damage_notice(self.path)
+        log.error("%s (%s)", self.damage, self._check.fault)
+        self._check = DamageCheck(self.path)
+        self._write()
+
+    def _write(self) -> None:
+        if self._file and self._file.is_displaced:
+            message, self._file = self._file.rescue(), None
+            log.error("%s", message)
+            self._rescue = time.monotonic() + NOTICE_S, message
+        database = (self._file or self._open()).connection
+        if loss := self._unrecorded_drops:
+            write(database, [loss])
+            self._announce(loss)
+            with self._drops_lock:
+                if self._unrecorded_drops is loss:
+                    self._unrecorded_drops = None
+        waiting = list(self.backlog)
+        for start in range(0, len(waiting), MAX_BATCH):
+            batch = waiting[start : start + MAX_BATCH]
+            write(database, [record for records in batch for record in records])
+            for _ in batch:  # only now, so that a replay finds each event in one place or the other
+                self.backlog.popleft()
+                self._written += 1
+            self._last_write = time.monotonic()
+
+    def _open(self) -> DatabaseFile:
+        file = DatabaseFile(self.path)
+        try:
+            recover(database := file.connection, self.run, self._folder.unfinished_runs(), self._start_time)
+            self._folder.forget_earlier_runs()
+            with database:
+                database.execute("INSERT OR IGNORE INTO runs (run, latest_time) VALUES (?, 0)", [self.run])
+            for loss in read_losses(database, None, time.time() - NOTICE_S, float("inf")):
+                self._announce(loss)
+        except BaseException:
+            file.close()
+            raise
+        self._file = file
+        return file
+
+    def _close_file(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None

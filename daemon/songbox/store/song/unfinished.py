@@ -1,0 +1,179 @@
+"""A recording's file while it grows in `unfinished/`."""
+
+import errno
+import os
+import shutil
+import struct
+import zlib
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from songbox.recordings.labels import write_labels
+from songbox.recordings.masks import HEADER_BYTES, Metadata, Span
+from songbox.song import SAMPLE_RATE, Syllable
+from songbox.store.song.names import LABELLED, SONG_FOLDER, UNLABELLED
+from songbox.support.atomic import atomic_write
+
+STATE_DIR_MODE = 0o770
+_MASK = struct.Struct("<II")
+
+Pcm = NDArray[np.int16]
+
+
+class UnfinishedFile:
+    """A valid WAV file at every moment, at `unfinished/BIRD/DATE NAME.part`.
+
+    It stays open, so that its audio outlasts its name. Its masks lie beside it, in case the daemon is killed.
+    Every method can be tried again after an OSError.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.samples = path, 0
+        self.masks: list[Span] = []
+        self._state_dir, self._masks_path = path.parents[2], path.with_suffix(".masks")
+        self._day, _, self._name = path.stem.partition(" ")
+        self._folder = self._state_dir / SONG_FOLDER / path.parent.name / self._day
+        self._descriptor: int | None = None
+
+    def recover(self) -> None:
+        """Take up what a daemon that was killed had written."""
+        with suppress(FileNotFoundError), self.path.open("rb") as file:
+            header = file.read(HEADER_BYTES)
+            whole, audio = (int.from_bytes(header[at : at + 4], "little") for at in (4, 40))
+            # The header lags behind the audio, until it makes room for the chunk that ends the file.
+            size = file.seek(0, os.SEEK_END) - HEADER_BYTES
+            self.samples = max(0, min(size, audio) if whole > audio + HEADER_BYTES - 8 else size) // 2
+            with suppress(FileNotFoundError):
+                self.masks = list(_MASK.iter_unpack(self._masks_path.read_bytes()))
+        labelled, unlabelled = self._name + LABELLED, self._name + UNLABELLED
+        if any(self._folder.glob(f"{labelled}*.wav")) or (self._folder / f"{unlabelled}.wav").exists():
+            self.samples = 0  # it was moved away and put back, and the whole recording has been saved
+        else:
+            for labels in self._folder.glob(f"{labelled}*.csv"):  # the kill came just before the move
+                labels.unlink()
+
+    @property
+    def is_in_place(self) -> bool:
+        """False once its file has been deleted or moved."""
+        if not self.path.exists():
+            return not self.samples and self._descriptor is None
+        return self._descriptor is None or os.path.samestat(self.path.stat(), os.fstat(self._descriptor))
+
+    def restore(self) -> bool:
+        """Write the file anew in its place. Returns False if it was not open, so that its audio is gone."""
+        if self._descriptor is None:
+            return False
+        self._make_folder(self.path.parent)
+        self._write_masks(self.masks)
+        self._copy_to(self.path)
+        descriptor = _open(self.path)
+        self.close()
+        self._descriptor = descriptor
+        return True
+
+    def append(self, pcm: Pcm, masks: list[Span]) -> None:
+        """`masks` are all of the recording's so far."""
+        with self._file() as file:
+            if masks != self.masks:
+                self._write_masks(masks)
+            file.seek(HEADER_BYTES + 2 * self.samples)
+            file.write(pcm.data)
+            file.seek(0)
+            file.write(_wav_header(self.samples + len(pcm)))
+        self.samples += len(pcm)
+
+    def finish(self, labels: list[Syllable] | None, model: str) -> None:
+        """Move it to `song/BIRD/DATE/`, with a label file if there are labels."""
+        self._make_folder(self._folder)
+        masks = [(start, min(end, self.samples)) for start, end in self.masks if start < self.samples]
+        metadata = Metadata(self._name, masks)
+        labelled = self._folder / f"{self._name}{LABELLED}{model[:8]}.csv"
+        path = self._folder / f"{self._name}{UNLABELLED}.wav"
+        try:
+            if labels is not None:  # first, so that whoever sees the audio finds its labels
+                write_labels(labelled, labels)
+                metadata.labels_crc32, path = zlib.crc32(labelled.read_bytes()), labelled.with_suffix(".wav")
+            self._end_with(metadata.as_chunk())
+            self._move_to(path)
+        except OSError:
+            labelled.unlink(missing_ok=True)
+            raise
+        self.discard()
+
+    def discard(self) -> None:
+        self.close()
+        for path in (self.path, self._masks_path):
+            with suppress(OSError):
+                path.unlink()
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+    def _file(self) -> BinaryIO:
+        if self._descriptor is None:
+            if not self.samples:
+                self._make_folder(self.path.parent)
+                self.path.touch()
+            self._descriptor = _open(self.path)
+        return open(self._descriptor, "r+b", closefd=False)
+
+    def _make_folder(self, folder: Path) -> None:
+        with suppress(FileExistsError):
+            self._state_dir.mkdir(STATE_DIR_MODE, parents=True)
+            self._state_dir.chmod(STATE_DIR_MODE)
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def _write_masks(self, masks: list[Span]) -> None:
+        if masks:
+            with atomic_write(self._masks_path) as partial:
+                partial.write_bytes(b"".join(_MASK.pack(*mask) for mask in masks))
+        self.masks = masks
+
+    def _end_with(self, chunk: bytes) -> None:
+        with self._file() as file:
+            file.seek(0)
+            file.write(_wav_header(self.samples, len(chunk)))
+            file.seek(HEADER_BYTES + 2 * self.samples)
+            file.write(chunk)
+            file.truncate()
+            os.fsync(file.fileno())
+
+    def _move_to(self, path: Path) -> None:
+        if os.name == "nt":  # Windows moves no open file
+            self.close()
+        try:
+            self.path.rename(path)
+        except OSError as error:
+            if error.errno != errno.EXDEV:  # the song's folder may be a link to a larger disk
+                raise
+            self._copy_to(path)
+
+    def _copy_to(self, path: Path) -> None:
+        with self._file() as file, atomic_write(path) as partial, partial.open("wb") as copy:
+            file.seek(0)
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+
+
+def count_samples(path: Path) -> int:
+    """The length of a recording of ours, finished or not."""
+    with path.open("rb") as file:
+        return int.from_bytes(file.read(HEADER_BYTES)[40:], "little") // 2
+
+
+def _open(path: Path) -> int:
+    with path.open("r+b") as file:
+        return os.dup(file.fileno())
+
+
+def _wav_header(samples: int, chunk_bytes: int = 0) -> bytes:
+    mono_16_bit = struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16)
+    sizes = (struct.pack("<I", 2 * samples + more) for more in (HEADER_BYTES - 8 + chunk_bytes, 0))
+    return b"RIFF%bWAVEfmt %bdata%b" % (next(sizes), mono_16_bit, next(sizes))

@@ -1,0 +1,107 @@
+"""A bird's stored song, in whichever box and under whichever model it was heard."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from songbox.grammar.periods import HOUR_S
+from songbox.store.song.index import SongFile, SongFileIndex
+from songbox.store.song.names import SONG_FOLDER, UNLABELLED, safe_name
+
+SEARCHED_DAYS = 7  # of those that have recordings
+
+# Goes from box to box along the primary key, as a year of hours is too many rows to read.
+_BOXES = """
+WITH RECURSIVE boxes(name) AS (
+    SELECT min(box) FROM hours
+    UNION ALL SELECT (SELECT min(box) FROM hours WHERE box > name) FROM boxes WHERE name NOTNULL
+) SELECT name FROM boxes WHERE EXISTS (SELECT 1 FROM hours WHERE box = name AND bird = ?)
+"""
+
+
+class Bird(NamedTuple):
+    """A bird, with its present box and model. The song of `twins`, which also hear it now, is left out."""
+
+    box: str
+    name: str
+    model: str
+    twins: tuple[str, ...] = ()
+
+
+class StoredBout(NamedTuple):
+    start_time: float
+    end_time: float
+    box: str
+    model: str
+    wrong_bird: int
+    labels_json: str
+
+    @property
+    def labels(self) -> list[str]:
+        return list(json.loads(self.labels_json))
+
+
+def boxes_of(database: sqlite3.Connection, bird: Bird) -> list[str]:
+    """Its present box, and then those that it has left."""
+    found = (box for (box,) in database.execute(_BOXES, [bird.name]))
+    return [bird.box, *(box for box in found if box not in (bird.box, *bird.twins))]
+
+
+def stored_bouts(database: sqlite3.Connection, bird: Bird, since: float = 0) -> Iterator[StoredBout]:
+    """The newest first. A bout that two boxes heard at once comes once."""
+    rows = database.execute(
+        "SELECT onset_time, offset_time, box, model, wrong_bird, labels FROM bouts "
+        "WHERE bird = ? AND onset_time >= ? ORDER BY onset_time DESC",
+        (bird.name, since),
+    )
+    later: StoredBout | None = None
+    for bout in map(StoredBout._make, rows):
+        if bout.box in bird.twins:
+            continue
+        if bout.wrong_bird:
+            yield bout
+        elif not (later and later.box != bout.box and later.start_time < bout.end_time):
+            yield (later := bout)
+
+
+def recordings_without_model(
+    database: sqlite3.Connection, state_dir: Path, bird: Bird, count: int
+) -> list[SongFile]:
+    """The latest, newest first. They are all that is kept of the song of a box without a model."""
+    found, now = [], time.time()
+    for box in boxes_of(database, bird):
+        (last_hour,) = database.execute(
+            "SELECT max(start_time) FROM hours WHERE box = ? AND bird = ? AND model = ''", (box, bird.name)
+        ).fetchone()
+        is_ongoing = box == bird.box and not bird.model
+        if not is_ongoing and last_hour is None:
+            continue
+        shelf, until = (
+            SongFileIndex(state_dir, box, bird.name),
+            now if is_ongoing else min(now, last_hour + HOUR_S),
+        )
+        for end in islice(_ends_of_days(state_dir, bird, until), SEARCHED_DAYS):
+            unlabelled = (
+                each
+                for each in shelf.before(end)
+                if each.path.stem.endswith(UNLABELLED) or (is_ongoing and each.path.suffix != ".wav")
+            )
+            if latest := list(islice(unlabelled, count)):
+                found += latest
+                break
+    return sorted(found, reverse=True)[:count]
+
+
+def _ends_of_days(state_dir: Path, bird: Bird, until: float) -> Iterator[float]:
+    """`until`, and then the end of each earlier day that has a folder of the bird's recordings."""
+    yield until
+    for folder in sorted((state_dir / SONG_FOLDER / safe_name(bird.name)).glob("????-??-??"), reverse=True):
+        with suppress(ValueError):
+            if (end := time.mktime(date.fromisoformat(folder.name).timetuple()) + 24 * HOUR_S) < until:
+                yield end

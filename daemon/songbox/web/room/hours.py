@@ -1,0 +1,114 @@
+"""A bird's hourly figures, as the daemon has stored them, ready to plot."""
+
+import time
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from songbox.analysis.legible import (
+    MIN_PLOTTED_SYLLABLES,
+    MIN_PLOTTED_VISITS,
+    common_branches,
+    short_contexts,
+)
+from songbox.events import Branch, BranchPoint, Figures
+from songbox.grammar.figures import branch_point, figures
+from songbox.grammar.periods import HOUR_S, hour_start
+from songbox.grammar.tally import Tally
+from songbox.grammar.tree import last_label
+from songbox.store.database.records import FILE_NAME, reading
+from songbox.web.room.bird import Bird, boxes_of, stored_bouts
+from songbox.web.routes import Response, json_response
+
+MAX_BRANCH_POINTS, MAX_BRANCHES = 4, 4
+
+Contexts = dict[str, dict[str, int]]
+
+
+class PlottedHour(Struct):
+    start_time: int
+    utc_offset_s: int
+    heard_s: float = 0.0
+    bouts: int = 0
+    entropy_bits: float | None = None
+    surprise_bits: float | None = None
+
+
+class Course(Struct):
+    """A branch point: for each of its common next labels, an entry for each hour."""
+
+    context: str
+    branches: dict[str, list[Branch | None]]
+
+
+class Plots(Struct):
+    hours: list[PlottedHour]
+    branch_points: list[Course]
+    change_times: list[float]
+
+
+def plots(state_dir: Path, bird: Bird, count: int) -> Response:
+    """The last `count` hours.
+
+    Songs count in any box and under any model. The rest is only from the present model and baseline: another
+    has other contexts, and its entropy would look like a change in the song.
+    """
+    starts = [hour_start(time.time() - back * HOUR_S) for back in reversed(range(count))]
+    hours = {start: PlottedHour(start, time.localtime(start).tm_gmtoff) for start in starts}
+    counted: dict[int, Contexts] = {}
+    with reading(state_dir / FILE_NAME) as database:
+        boxes = boxes_of(database, bird)
+        among = f"bird = ? AND box IN ({', '.join('?' * len(boxes))})"
+        # Of an hour in two boxes, the figures are those of the part with more song.
+        rows = database.execute(
+            "SELECT start_time, model, heard_s, baseline, contexts, figures FROM hours "
+            f"WHERE {among} AND start_time >= ? AND model != '' ORDER BY start_time, bouts",
+            (bird.name, *boxes, starts[0]),
+        ).fetchall()
+        changes = database.execute(
+            f"SELECT time FROM changes WHERE {among} AND time >= ?", (bird.name, *boxes, starts[0])
+        ).fetchall()
+        for bout in stored_bouts(database, bird, starts[0]):
+            if not bout.wrong_bird and (hour := hours.get(hour_start(bout.start_time))):
+                hour.bouts += 1
+    latest = next((baseline for _, model, _, baseline, *_ in reversed(rows) if model == bird.model), None)
+    for start, model, heard_s, baseline, contexts, stored in rows:
+        if hour := hours.get(start):
+            hour.heard_s = min(hour.heard_s + heard_s, HOUR_S)
+            if (model, baseline) == (bird.model, latest):
+                counted[start] = msgspec.json.decode(contexts, type=Contexts)
+                own = msgspec.json.decode(stored, type=Figures)
+                if own.syllables >= MIN_PLOTTED_SYLLABLES:
+                    hour.entropy_bits, hour.surprise_bits = own.entropy_bits, own.surprise_bits
+    courses = _courses([counted.get(start, {}) for start in hours])
+    return json_response(Plots(list(hours.values()), courses, [at for (at,) in changes]))
+
+
+def _courses(hours: list[Contexts]) -> list[Course]:
+    total = Tally()
+    for contexts in hours:
+        total.add(Tally(following=contexts))
+    courses = []
+    for point in sorted(figures(total).branch_points, key=_is_repeat):
+        common = common_branches(point)
+        labels = [branch.label for branch in point.branches if branch.label in common][:MAX_BRANCHES]
+        counts = [contexts.get(point.context, {}) for contexts in hours]
+        branches = {label: [_branch(label, own) for own in counts] for label in sorted(labels)}
+        if any(map(any, branches.values())):
+            courses.append(Course(point.context, branches))
+        if len(courses) == MAX_BRANCH_POINTS:
+            break
+    names = short_contexts([course.context for course in courses])
+    return [Course(name, course.branches) for name, course in zip(names, courses, strict=True)]
+
+
+def _is_repeat(point: BranchPoint) -> bool:
+    """Such a point has many visits, but a choice between two ways on is the greater news."""
+    return last_label(point.context) in common_branches(point)
+
+
+def _branch(label: str, counts: dict[str, int]) -> Branch | None:
+    if sum(counts.values()) < MIN_PLOTTED_VISITS:
+        return None
+    return next(each for each in branch_point("", {label: 0} | counts).branches if each.label == label)

@@ -1,0 +1,172 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+
+from songbox.cli import main
+from songbox.demo import MODEL_PATH, synth
+from songbox.model import load_model
+from songbox.offline.examine import examine
+from songbox.offline.score import score
+from songbox.recordings.folders import find_labelled
+from songbox.recordings.labels import read_labels
+from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
+from songbox.web.review.session import Session
+from songbox_training.discovery import discover as discovery
+from songbox_training.discovery.draft import CALL
+
+SECONDS = 12
+
+
+@pytest.fixture
+def discover(monkeypatch, capsys):
+    """Runs the command in this process; gives its exit status, and stdout with stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["songbox", "discover", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        text, status = "".join(capsys.readouterr()), stop.value.code
+        return (1, text + status) if isinstance(status, str) else (status, text)
+
+    return run
+
+
+@pytest.fixture
+def song(tmp_path, monkeypatch):
+    """Two recordings. The demo's model stands in for a discovered one, for tests of what is written."""
+    monkeypatch.setattr(discovery, "discover", lambda *_: load_model(MODEL_PATH))
+    (folder := tmp_path / "song").mkdir()
+    for seed in range(2):
+        soundfile.write(folder / f"{seed}.wav", synth.sing(0, 3, seed)[0], SAMPLE_RATE)
+    return folder
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("[!.]*.*")}
+
+
+def test_from_a_labs_folder_to_one_that_train_and_review_take(tmp_path):
+    song, out, truths = tmp_path / "song", tmp_path / "new bird", {}
+    for seed, name in enumerate(["day1/a.wav", "day2/a.wav", "day2/a.flac"]):
+        audio, truths[name] = synth.sing(1, SECONDS, seed)
+        audio = soxr.resample(audio, SAMPLE_RATE, 22_050)
+        (song / name).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(song / name, np.column_stack([0 * audio, audio]), 22_050)
+    (song / "day1" / "a.csv").write_text("onset_s,offset_s,label\n0,5,ignored\n")
+    (song / "bad.wav").write_text("no audio")
+    before = contents(song)
+
+    arguments = ["discover", song, "--out", out, "--channel", 2, "--steps", 300, "--provider", "cpu"]
+    done = subprocess.run(
+        [sys.executable, "-m", "songbox", *map(str, arguments)], capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert "bad.wav: cannot be read" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert f"Found {len(synth.labels(1))} types" in done.stdout
+    assert f"songbox review '{out}' --channel 2" in done.stdout
+    assert contents(song) == before
+
+    labelled = find_labelled([out], channel=2)
+    assert len(labelled) == 3
+    assert not any(examine(recording).doubts for recording in labelled)
+    result = score(
+        (truths[audio.relative_to(out).as_posix()], read_labels(labels), SECONDS)
+        for audio, labels in labelled
+    )
+    commonest = result.confusions[: len(synth.labels(1))]
+    assert len({pair.predicted for pair in commonest}) == len({pair.reference for pair in commonest})
+    assert sum(pair.count for pair in commonest) > 0.97 * sum(pair.count for pair in result.confusions)
+    session = Session(out, None, 2)
+    assert len(session.recordings) == 3
+    session.close()
+
+
+def test_the_same_seed_gives_the_same_model(tmp_path):
+    synth.write_recordings(tmp_path, 0, 20, 0)
+    one, other = (discovery.discover(list(tmp_path.glob("*.wav")), 40, 3, provider="cpu") for _ in range(2))
+    assert one.network == other.network
+    assert one.manifest == other.manifest
+
+
+@pytest.mark.parametrize(("level", "seconds"), [(0, 20), (0.05, 20), (0.05, 0), (0.05, 0.01)])
+def test_recordings_without_song_get_a_message(discover, tmp_path, level, seconds):
+    noise = np.random.default_rng(0).normal(0, level, round(seconds * SAMPLE_RATE))
+    soundfile.write(tmp_path / "room.wav", noise, SAMPLE_RATE)
+    status, text = discover(tmp_path, "--out", tmp_path / "out")
+    assert status == 1
+    assert f"{tmp_path}: in channel 1, found no song" in text
+    assert not contents(tmp_path / "out")
+
+
+@pytest.mark.parametrize("out", [".", "labels", "../labels"])
+def test_a_second_run_gives_the_same_folder(discover, song, out):
+    assert discover(song, "--out", song / out)[0] == 0
+    first = contents(song.parent)
+    assert len(find_labelled([song / out])) == 2
+    assert discover(song, "--out", song / out)[0] == 0
+    assert contents(song.parent) == first
+
+
+def test_a_correction_is_kept_unless_overwriting_is_asked(discover, song):
+    discover(song, "--out", song)
+    written = contents(song)
+    (song / "1.csv").write_text("onset_s,offset_s,label\n0.5,0.6,mine\n")
+    corrected = contents(song)
+    status, text = discover(song, "--out", song)
+    assert (status, contents(song)) == (1, corrected)
+    assert "1.csv" in text
+    assert discover(song, "--out", song, "--overwrite")[0] == 0
+    assert contents(song) == written
+
+
+def test_labels_of_another_kind_are_not_mixed_in(discover, song):
+    (song / "0.txt").write_text("0.5\t0.6\ta\n")
+    before = contents(song)
+    status, text = discover(song, "--out", song, "--overwrite")
+    assert (status, contents(song)) == (1, before)
+    assert "0.txt" in text
+
+
+def test_another_recording_of_the_same_name_is_left_alone(discover, song, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    shutil.copy(song / "1.wav", out / "0.wav")
+    status, text = discover(song, "--out", out, "--overwrite")
+    assert status == 1
+    assert "0.wav: is not" in text
+    assert (out / "0.wav").read_bytes() == (song / "1.wav").read_bytes()
+    assert sorted(contents(out)) == ["0.wav", "1.csv", "1.wav"]
+
+
+def test_recordings_are_copied_to_a_disk_without_links(discover, song, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    for _ in range(2):
+        assert discover(song, "--out", song / "out")[0] == 0
+    assert sorted(contents(song / "out")) == ["0.csv", "0.wav", "1.csv", "1.wav"]
+    assert (song / "out" / "0.wav").read_bytes() == (song / "0.wav").read_bytes()
+
+
+def test_a_cbin_takes_its_rec_along(discover, song, shared, tmp_path):
+    assert discover(shared / "formats" / "evtaf", "--out", tmp_path / "out")[0] == 0
+    assert [examine(recording).header.rate for recording in find_labelled([tmp_path / "out"])] == [32_000] * 3
+
+
+def test_calls_are_written_unnamed():
+    heard = [Syllable(0, 9, "a", 1.0), Syllable(10, 19, CALL, 1.0)]
+    assert [syllable.label for syllable in discovery.without_calls(heard)] == ["a", UNKNOWN]
+
+
+def test_a_missing_extra_is_named(discover, song, monkeypatch):
+    monkeypatch.setattr("songbox.cli.train.find_spec", lambda name: name != "sklearn")
+    status, text = discover(song, "--out", song)
+    assert status == 1
+    assert "pip install '.[train]'" in text

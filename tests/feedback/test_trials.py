@@ -1,0 +1,234 @@
+"""The closed loop's rules, in samples and without a clock."""
+
+import random
+from collections import Counter
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from songbox.analysis import analyse
+from songbox.analysis.summary import tables
+from songbox.config import Target
+from songbox.demo import MODEL_PATH, synth
+from songbox.feedback.masking import Marked, Mask, mark
+from songbox.feedback.shared import Cue
+from songbox.feedback.speaker import Mixer, Voice
+from songbox.feedback.targets import load_target
+from songbox.feedback.trials import TargetMatcher
+from songbox.grammar.baseline import fit_baseline
+from songbox.grammar.change import ChangeDetector
+from songbox.grammar.songs import Song
+from songbox.grammar.tally import tally
+from songbox.live.pairing import Pairing
+from songbox.model import load_model
+from songbox.recogniser import Recogniser
+from songbox.song import EarlyLabel, Syllable
+from songbox.support.processes import PROCESSES
+
+MODEL = load_model(MODEL_PATH)
+NOISE = {"play": "noise", "output_device": "card", "output_channel": 1}
+
+
+def aim(pattern="a", name="t", **keys):
+    return load_target(Target(name, pattern, **keys), MODEL)
+
+
+def sing(trials, onsets_ms, pitches_hz=(), start_ms=0, outcome="played"):
+    """An `a` at each onset, named after 12 ms. Returns the trials."""
+    audio, decided = np.zeros(32 * (onsets_ms[-1] + 100 - start_ms), np.float32), []
+    for onset_ms, hz in zip(onsets_ms, pitches_hz, strict=False):
+        audio[32 * onset_ms :][:1600] = np.sin(2 * np.pi * hz * np.arange(1600) / 32_000)
+
+    def play(trial):
+        if trial.is_due:
+            trials.settle(trial, outcome, trial.decided_sample + 128 if outcome == "played" else None)
+        decided.append(trial)
+
+    trials.hear(audio, [EarlyLabel(32 * ms, 32 * (ms + 12), "a", 1.0, ()) for ms in onsets_ms], play)
+    return decided
+
+
+def outcomes(trials):
+    return [trial.outcome for trial in trials]
+
+
+def test_a_pitch_rule_waits_for_its_window_and_an_escape_starts_no_refractory_time():
+    for side, expected in (("above", [None, "silent"]), ("below", ["silent"])):
+        rule = {"pitch_window_ms": (10, 30), f"pitch_{side}_hz": 2000, "refractory_ms": 150}
+        trials = sing(TargetMatcher([aim(**rule)]), [500, 600, 900], [1980, 2020])
+        assert outcomes(trials) == [*expected, None]  # the last has no pitch at all
+        assert (trials[0].decided_sample, trials[0].pitch_hz) == (32 * 530, pytest.approx(1980, rel=0.002))
+
+
+def test_catch_trials_take_their_share_and_are_refractory_too():
+    target = aim(**NOISE, catch_share=0.2, refractory_ms=700)
+    counts = Counter(
+        outcomes(sing(TargetMatcher([target], random.Random(0).random), range(500, 300_500, 500)))
+    )
+    assert counts.keys() == {"catch", "played"} and counts.total() == 300
+    assert counts["catch"] == pytest.approx(60, abs=15)
+
+
+def test_targets_on_one_syllable_have_the_same_catch_trials():
+    ttl = NOISE | {"play": "pulse", "output_channel": 2}
+    aims = [aim(**NOISE, catch_share=0.3), aim(name="ttl", **ttl, catch_share=0.3)]
+    trials = sing(TargetMatcher(aims), range(500, 50_500, 500))
+    assert outcomes(trials[::2]) == outcomes(trials[1::2]) and set(outcomes(trials)) == {"catch", "played"}
+
+
+def test_the_rate_is_capped_in_sounds_and_in_seconds_of_each_minute():
+    def played_ms(onsets_ms, **keys):
+        trials = sing(TargetMatcher([aim(**NOISE, **keys)]), onsets_ms)
+        assert set(outcomes(trials)) == {"played", "capped"}
+        return [trial.early.onset_sample // 32 for trial in trials if trial.outcome == "played"]
+
+    assert played_ms(range(1000, 63_000, 1000), max_per_minute=2) == [1000, 2000, 61_000, 62_000]
+    assert len(played_ms(range(1000, 60_000, 1100), duration_ms=1000)) == 15
+    assert played_ms([500, 600, 800], duration_ms=200, masks=False) == [500, 800]  # one sound at a time
+
+
+def test_nothing_is_played_just_after_a_gap():
+    trials = TargetMatcher([aim(**NOISE)])
+    trials.restart(32 * 5000)
+    assert outcomes(sing(trials, [5100, 5250, 5400], start_ms=5000)) == ["gap", "gap", "played"]
+
+
+def test_a_sound_cannot_trigger_the_next_but_one_that_was_not_played_masks_nothing():
+    ttl = aim(name="ttl", **NOISE | {"play": "pulse", "output_channel": 2})
+    onsets_ms, aims = [500, 560, 620], [aim(**NOISE), ttl]
+    trials = sing(TargetMatcher(aims), onsets_ms)
+    assert [(trial.aim, trial.early.onset_sample // 32, bool(trial.mask)) for trial in trials] == [
+        (0, 500, True),
+        (1, 500, False),
+        (0, 620, True),
+        (1, 620, False),
+    ]
+    assert outcomes(sing(TargetMatcher(aims[:1]), onsets_ms, outcome="late")) == ["late"] * 3
+
+
+def test_the_speaker_neither_starts_a_sound_late_nor_finishes_it_late():
+    cues, sound = PROCESSES.RawArray(Cue, 1), np.arange(1, 257, dtype=np.float32)
+    mixer = Mixer([Voice(2, sound, 15)], cues, 32_000)
+
+    def blocks(*times):
+        output = np.ones((len(times), 64, 3), np.float32)
+        for block, time in zip(output, times, strict=True):
+            mixer.fill(block, time)
+        assert not output[:, :, [0, 2]].any()
+        return np.trim_zeros(output[:, :, 1].ravel(), "b").tolist()
+
+    assert blocks(0.5) == []
+    for second, times, played in [(1, (0, 2, 4, 6, 8), 256), (2, (16, 18), 0), (3, (0, 2, 30, 32), 128)]:
+        cues[0].deadline, cues[0].asked = second + 0.015, second
+        assert blocks(*(second + ms / 1000 for ms in times)) == sound[:played].tolist()
+        assert (cues[0].answered, cues[0].start) == (second, second if played else 0)
+
+
+@settings(max_examples=200)
+@given(
+    st.sets(st.integers(0, 300), max_size=16),
+    st.lists(st.sampled_from("ab?"), min_size=8),
+    st.integers(1, 200),
+)
+def test_whatever_the_model_makes_of_a_playback_the_target_is_kept_and_nothing_follows_it(edges, labels, ms):
+    edges = [32 * edge for edge in sorted(edges)]
+    heard = [Marked(Syllable(*row, 1.0)) for row in zip(edges[::2], edges[1::2], labels, strict=False)]
+    mask = Mask(32 * 112, 32 * (112 + ms), EarlyLabel(32 * 100, 32 * 112, "e", 0.9, ()))
+    rows = mark(heard, [mask])
+    assert all(
+        a.syllable.onset_sample < a.syllable.offset_sample <= b.syllable.onset_sample
+        for a, b in pairwise(rows)
+    )
+    (place,) = (place for place, row in enumerate(rows) if row.syllable.label == "e")
+    assert rows[place].masked and rows[place + 1].masked and rows[place + 1].syllable.label == "?"
+    assert all(row.masked and row.syllable.label == "?" for row in rows if mask.covers(*row.syllable[:2]))
+    clear = [
+        row for row in heard if row.syllable.offset_sample <= 3200 or row.syllable.onset_sample >= mask.end
+    ]
+    assert set(clear) <= set(rows)
+
+
+def in_a_box_with_a_loudspeaker(song, target, block):
+    """The real recogniser hears the song and the playbacks. Returns the trials and the syllables."""
+    recogniser, trials, pairing = Recogniser([MODEL], "cpu", 4), TargetMatcher([target]), Pairing()
+    air, decided, joined = song.copy(), [], []
+
+    def play(trial):
+        decided.append(trial)
+        if trial.is_due:
+            trials.settle(trial, "played", trial.decided_sample + 128)
+            air[trial.played_sample :][: len(target.sound)] += target.sound
+            pairing.add_mask(trial.mask)
+
+    for start in range(0, len(air), block):
+        audio = air[start : start + block].copy()
+        for _, syllable in recogniser.hear({0: audio}):
+            pairing.add_syllable(syllable)
+        trials.hear(audio, [early for _, early in recogniser.early], play)
+        joined += pairing.release(recogniser.settled_samples()[0], trials.undecided_from)
+    return decided, [each.marked for each in joined + pairing.flush(len(air))]
+
+
+@pytest.mark.parametrize("duration_ms", [30, 350])
+def test_loud_playback_invents_no_transition_and_hides_no_target(duration_ms):
+    song, truth = synth.sing(0, 12, 3)
+    target = aim("d e", **NOISE, level_dbfs=-3, duration_ms=duration_ms)
+    trials, rows = in_a_box_with_a_loudspeaker(np.pad(song, (0, 16_000)), target, 128)
+    sung = Counter(a.label + b.label for a, b in pairwise(truth))
+    heard = Counter(a.syllable.label + b.syllable.label for a, b in pairwise(rows))
+    assert {pair for pair in heard if "?" not in pair} <= sung.keys()
+    assert heard["de"] == heard["e?"] == len(trials) >= 5
+    if duration_ms == 30:  # the longer one can cover the next d
+        assert (heard["de"], heard["df"]) == (sung["de"], sung["df"])
+    for a, b in pairwise(rows):
+        assert not b.masked or b.syllable.onset_sample - a.syllable.offset_sample < 9600
+
+
+def test_trials_do_not_depend_on_how_the_audio_is_cut():
+    song, target = synth.sing(0, 5, 4)[0], aim("b c{2} c", pitch_window_ms=(10, 30))
+    short, long = (in_a_box_with_a_loudspeaker(song, target, block)[0] for block in (100, 50_000))
+    assert len(short) >= 3 and all(trial.pitch_hz for trial in short)
+    assert [(t.decided_sample, t.pitch_hz) for t in short] == [(t.decided_sample, t.pitch_hz) for t in long]
+
+
+def songs(count, start_time, feedback_share, after_feedback=0.5):
+    """Motifs of `d e e f` and then x or y. Feedback on the first e covers the rest of that syllable."""
+    rng = random.Random(start_time)
+    for number in range(count):
+        labels, trials, masked = [], [], []
+        for _ in range(4):
+            is_fed = rng.random() < feedback_share
+            trials.append((len(labels) + 1, "feedback" if is_fed else "catch"))
+            masked += [len(labels) + 1, len(labels) + 2] * is_fed
+            branch = "x" if rng.random() < (after_feedback if is_fed else 0.5) else "y"
+            labels += ["d", "e", *"?" * is_fed, "e", "f", branch]
+        times = start_time + 60.0 * number + 0.1 * np.arange(len(labels))
+        yield Song(labels, times, times + 0.05, trials=trials, masked=masked)
+
+
+def test_feedback_alone_is_no_change_of_grammar():
+    baseline = fit_baseline(list(songs(300, 1_800_000_000, 0)))
+
+    later, detector = list(songs(200, 1_800_100_000, 0.9)), ChangeDetector(baseline)
+    assert not [change for song in later for change in detector.add(song)]
+    # After a playback, an e may be the first or the second. Left unmarked, it makes up a context.
+    assert tally(baseline.tree, later).following.keys() - {"?"} <= baseline.tally.following.keys()
+    unmarked = [song._replace(masked=()) for song in later]
+    assert tally(baseline.tree, unmarked).following.keys() - baseline.tally.following.keys() == {"?", "e"}
+
+
+def test_the_grammar_is_split_by_the_kind_of_trial():
+    analysis = analyse([song._replace(origin_time=None) for song in songs(60, 0, 0.6, after_feedback=0.85)])
+    shares = {}
+    for kind, after in analysis.trials.items():
+        (point,) = (point for point in after.figures.branch_points if point.context == "f")
+        assert point.visits == after.trials
+        shares[kind] = next(branch.probability for branch in point.branches if branch.label == "x")
+    assert shares == {"catch": pytest.approx(0.5, abs=0.1), "feedback": pytest.approx(0.85, abs=0.07)}
+    assert [row[1].split()[1] for row in tables(analysis)["trials"].rows if row[0] == "f"] == [
+        "catch",
+        "feedback",
+    ]

@@ -1,0 +1,26 @@
+"""Records for a database, made without a daemon."""
+
+from songbox.events import SyllableEvent
+from songbox.grammar.counts import Counts
+from songbox.grammar.periods import hour_start
+from songbox.store.database.counts import CountsKey
+from songbox.store.database.records import reading
+from songbox.store.database.state import read_stored_state
+
+NOON = hour_start(1_800_000_000)
+
+BIRD = CountsKey("box1", "bird", "hash")
+
+BOUT = Counts(1, {"^": {"a": 1}, "a": {"a": 7}}, {"a": {8: 1}}, 2.5)
+
+
+def history(store, subject=BIRD, now=NOON + 600):
+    with reading(store.path) as database:
+        return read_stored_state(database, subject, now)
+
+
+def syllable(run, serial):
+    onset, time = 3200 * serial, NOON + serial / 10
+    return SyllableEvent(
+        1, "box1", "bird", run, serial, serial, "a", 1.0, onset, onset + 1600, time, time + 0.05, "hash"
+    )

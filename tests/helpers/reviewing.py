@@ -1,0 +1,86 @@
+"""A small bird, and `songbox review` serving it."""
+
+import http.client
+import json
+import time
+from contextlib import closing, contextmanager
+from urllib.parse import urlencode, urlsplit
+
+from songbox.demo import synth
+from songbox.recordings.folders import find_labelled
+from songbox.recordings.segments import read_segments
+from songbox.web.review.api import routes
+from songbox.web.review.session import Session
+from songbox.web.server import WebServer
+
+
+def write_bird(folder, recordings=2, seconds=4):
+    """Recordings 0.wav, 1.wav and so on, with their labels. Gives the segments of each."""
+    songs = [synth.sing(0, seconds, seed) for seed in range(recordings)]
+    for number, song in enumerate(songs):
+        synth.write_recording(folder / f"{number}.wav", *song)
+    return [segments for _, segments in songs]
+
+
+def on_disk(folder):
+    """The segments of each recording, as `train` finds them."""
+    return [read_segments(recording) for recording in find_labelled([folder])]
+
+
+def contents(folder):
+    """Every file that is not hidden."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: path.read_bytes() for path in files if "/." not in f"/{path.relative_to(folder)}"}
+
+
+class Client:
+    """Asks as the page does."""
+
+    def __init__(self, url):
+        self.url, self.port = url, urlsplit(url).port
+
+    def ask(self, path, body=None, headers=None):
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=20)) as connection:
+            own = {"Content-Type": "application/json"} if body is not None else {}
+            path += f"{'&' if '?' in path else '?'}{urlsplit(self.url).query}"
+            connection.request("GET" if body is None else "POST", path, body, own | (headers or {}))
+            response = connection.getresponse()
+            return response.status, response.read(), response.headers
+
+    def get(self, name, **query):
+        status, body, _ = self.ask(f"/api/{name}?{urlencode(query)}")
+        assert status == 200, body
+        return json.loads(body)
+
+    def song(self, recording):
+        return self.get("song", recording=recording)["syllables"]
+
+    def attempt(self, type, seen=None, **fields):
+        state = seen or self.get("state")
+        proposal = {"run": state["run"], "revision": state["revision"], "edit": {"type": type, **fields}}
+        status, body, _ = self.ask("/api/edit", json.dumps(proposal))
+        return status, json.loads(body)
+
+    def edit(self, type, **fields):
+        status, answer = self.attempt(type, **fields)
+        assert status == 200, answer
+        return answer
+
+    def refusal(self, type, **fields):
+        status, answer = self.attempt(type, **fields)
+        assert status == 409, answer
+        return answer["error"]
+
+
+@contextmanager
+def reviewing(folder, **options):
+    """A client of a review that has heard every syllable."""
+    with (
+        closing(Session(folder, **options)) as session,
+        closing(WebServer("127.0.0.1", 0, routes(session))) as server,
+    ):
+        deadline = time.monotonic() + 60
+        while session.hearing.share_done < 1:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        yield Client(server.url)

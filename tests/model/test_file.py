@@ -1,0 +1,116 @@
+"""Model files open whole, or are refused by name."""
+
+import json
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from model_files import altered
+
+from songbox.demo import MODEL_PATH
+from songbox.errors import SongboxError
+from songbox.model import load_model, save_model
+from songbox.model.file import MAX_BYTES
+from songbox.recogniser import Recogniser
+
+
+def with_fields(**fields):
+    return lambda text: json.dumps(json.loads(text) | fields)
+
+
+def with_graph(change):
+    def apply(network):
+        model = onnx.load_from_string(network)
+        change(model.graph)
+        return model.SerializeToString()
+
+    return apply
+
+
+def test_saving_what_was_loaded_gives_the_same_file(tmp_path):
+    save_model(load_model(MODEL_PATH), tmp_path / "copy")
+    assert (tmp_path / "copy").read_bytes() == MODEL_PATH.read_bytes()
+
+
+def test_the_hash_follows_the_content_and_not_the_packing(tmp_path):
+    assert load_model(altered(tmp_path / "packed", None, None)).hash == load_model(MODEL_PATH).hash
+    other = altered(tmp_path / "other", "manifest.json", with_fields(seed=5))
+    assert load_model(other).hash != load_model(MODEL_PATH).hash
+
+
+@pytest.mark.parametrize(
+    ("member", "change", "cause"),
+    [
+        ("manifest.json", with_fields(format_version=2), "format 2.*Upgrade"),
+        ("manifest.json", with_fields(labels=["a", "a"]), "labels must differ"),
+        ("manifest.json", with_fields(labels=["a"]), "do not fit the labels"),
+        ("manifest.json", lambda _: "[" * 100_000, "damaged"),
+        ("hmm.json", with_fields(newest_class=[0]), "differ in size"),
+        ("network.onnx", lambda _: b"not onnx", "damaged"),
+        ("network.onnx", lambda _: b"", "no weights"),
+        ("network.onnx", lambda _: bytes(MAX_BYTES + 1), "over the limit"),
+        ("network.onnx", with_graph(lambda g: setattr(g.node[0], "op_type", "Loop")), "Loop"),
+        ("network.onnx", with_graph(lambda g: g.node.extend([g.node[0]] * 5000)), "over 5000"),
+        (
+            "network.onnx",
+            with_graph(lambda g: g.initializer[0].external_data.add(key="location")),
+            "another file",
+        ),
+    ],
+)
+def test_a_faulty_model_is_refused_with_its_cause(tmp_path, member, change, cause):
+    with pytest.raises(SongboxError, match=f"bad.songbox.*{cause}"):
+        load_model(altered(tmp_path / "bad.songbox", member, change))
+
+
+@pytest.mark.parametrize("packing", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_packing_that_unpacks_without_a_bound_is_refused(tmp_path, packing):
+    with pytest.raises(SongboxError, match="other than deflate"):
+        load_model(altered(tmp_path / "bad.songbox", None, None, packing))
+
+
+def swell(graph):
+    """Some hundred MB of tensors, from a few hundred bytes."""
+    x = "features"
+    for number in range(16):
+        graph.node.append(onnx.helper.make_node("Concat", [x, x], [x := f"doubled_{number}"], axis=1))
+        graph.value_info.append(onnx.helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, [1, 1, 1]))
+
+
+def lengthen_cache(graph):
+    graph.input[2].type.tensor_type.shape.dim[1].dim_value = 10**6
+
+
+def overflow(graph):
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            tensor.raw_data = np.full(tensor.dims, 1e30, np.float32).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"), [(swell, "too large"), (lengthen_cache, "ShapeInference"), (overflow, "not finite")]
+)
+def test_a_network_that_would_swell_or_overflow_is_refused(tmp_path, change, cause):
+    model = load_model(altered(tmp_path / "bad.songbox", "network.onnx", with_graph(change)))
+    with pytest.raises(SongboxError, match=f"bad.songbox.*{cause}"):
+        Recogniser([model], "cpu")
+
+
+@given(st.floats(0, 1, exclude_max=True), st.booleans())
+def test_a_cut_or_flipped_file_never_loads_as_another_model(tmp_path_factory, where, cut):
+    content, path = bytearray(MODEL_PATH.read_bytes()), tmp_path_factory.mktemp("model") / "bad.songbox"
+    at = int(where * len(content))
+    content[at] ^= 0x41
+    path.write_bytes(content[:at] if cut else content)
+    try:
+        assert load_model(path).hash == load_model(MODEL_PATH).hash
+    except SongboxError as error:
+        assert "bad.songbox" in str(error)
+
+
+def test_a_missing_model_is_named(tmp_path):
+    with pytest.raises(SongboxError, match=r"gone\.songbox: cannot read"):
+        load_model(tmp_path / "gone.songbox")
