@@ -4,13 +4,16 @@ BENCH := build/bench
 BIN := $(VENV)/bin
 TEST_PACKAGES := chromium libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 prometheus systemd
 
-.PHONY: demo test lint system-packages schemas demo-model bench peers
+.PHONY: demo test test-quick lint system-packages schemas demo-model bench peers
 
 demo: $(VENV)/.installed
 	$(BIN)/songbox demo
 
 test: system-packages lint
 	$(BIN)/pytest --numprocesses 4 --dist loadfile
+
+test-quick: $(VENV)/.installed-dev
+	$(BIN)/pytest --numprocesses 2 -m "not slow"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
