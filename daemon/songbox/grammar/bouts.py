@@ -1,6 +1,9 @@
 """Groups a box's syllables into bouts."""
 
-from typing import Any
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
 
 from songbox.events import SyllableEvent
 from songbox.song import SAMPLE_RATE, UNKNOWN
@@ -10,6 +13,15 @@ SILENCE_SAMPLES = 300 * SAMPLE_RATE // 1000
 MAX_SYLLABLES = 5000  # bounds memory when a noise never stops
 
 Bout = list[SyllableEvent]
+
+
+@overload
+def is_bout_gap(offset_sample: int, onset_sample: int) -> bool: ...
+@overload
+def is_bout_gap(offset_sample: NDArray[Any], onset_sample: NDArray[Any]) -> NDArray[np.bool_]: ...
+def is_bout_gap(offset_sample: Any, onset_sample: Any) -> Any:
+    """Whether the silence from one sound's offset to the next one's onset is long enough to end a bout."""
+    return onset_sample - offset_sample >= SILENCE_SAMPLES
 
 
 def describe(bout: Bout) -> dict[str, Any]:
@@ -43,7 +55,7 @@ class BoutFinder:
         return bout
 
     def silent_until(self, sample: int) -> Bout | None:
-        return self.end() if self.run and sample - self.run[-1].offset_sample >= SILENCE_SAMPLES else None
+        return self.end() if self.run and is_bout_gap(self.run[-1].offset_sample, sample) else None
 
     @property
     def is_singing(self) -> bool:
