@@ -16,7 +16,7 @@ from songbox.model import load_model
 from songbox.offline.score import score
 from songbox.recordings.audio import duration_s
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN
 from songbox_training.fitting.decoding import label_under, with_decoding
 
@@ -64,8 +64,8 @@ def peers(work):
             )
             predictions = Path(own.pop("predictions"))
             result = score(
-                (read_labels(labels), read_labels(predictions / labels.name), duration_s(audio))
-                for audio, labels in find_labelled([test])
+                (read_segments(each), read_segments(predictions / each.labels.name), duration_s(each.audio))
+                for each in find_labelled([test])
             )
             figures[f"{peer} {bird}"] = {
                 "syllable_error": result.syllable_error,

@@ -13,7 +13,8 @@ from songbox.offline.score import score
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_audio
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labels import read_labels, to_segment
+from songbox.recordings.labels import to_segment
+from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE
 
 ROOT = Path(__file__).parent.parent
@@ -61,7 +62,7 @@ def training_folder(bird):
 
 def load(folder):
     """Each recording's audio and reference segments."""
-    return [(read_audio(audio), read_labels(labels)) for audio, labels in find_labelled([folder])]
+    return [(read_audio(each.audio), read_segments(each)) for each in find_labelled([folder])]
 
 
 def label(model, recordings, provider="cpu"):

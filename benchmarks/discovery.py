@@ -11,7 +11,7 @@ from songbox.model import load_model
 from songbox.offline.score import score
 from songbox.recordings.audio import duration_s
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 from songbox.song import UNKNOWN
 
 NOTHING = ""
@@ -44,8 +44,8 @@ def compare(folder, out):
     A syllable that was missed or left `?` is paired with NOTHING, and so is a spurious segment.
     """
     result = score(
-        (read_labels(labels), read_labels(out / labels.name), duration_s(audio))
-        for audio, labels in find_labelled([folder])
+        (read_segments(each), read_segments(out / each.labels.name), duration_s(each.audio))
+        for each in find_labelled([folder])
     )
     confusions = Counter()
     for pair in result.confusions:

@@ -12,7 +12,7 @@ from common import SONG
 
 from songbox.grammar.bouts import SILENCE_SAMPLES
 from songbox.recordings.audio import read_audio
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN
 from songbox.store.song.recorder import SongRecorder
 
@@ -52,7 +52,7 @@ def load(folder):
     for path in sorted(folder.glob("*.flac")):
         audio, labels = read_audio(path), path.with_suffix(".csv")
         if labels.exists():
-            rows = [row[:2] for row in read_labels(labels) if row.label != UNKNOWN]
+            rows = [row[:2] for row in read_segments(labels) if row.label != UNKNOWN]
             recordings.append((audio, np.rint(np.array(rows).reshape(-1, 2) * SAMPLE_RATE).astype(int)))
         else:
             recordings.append((audio, _segment(audio)))

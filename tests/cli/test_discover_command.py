@@ -14,7 +14,7 @@ from songbox.model import load_model
 from songbox.offline.examine import examine
 from songbox.offline.score import score
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
 from songbox.web.review.session import Session
 from songbox_training.discovery import discover as discovery
@@ -77,8 +77,7 @@ def test_from_a_labs_folder_to_one_that_train_and_review_take(tmp_path):
     assert len(labelled) == 3
     assert not any(examine(recording).doubts for recording in labelled)
     result = score(
-        (truths[audio.relative_to(out).as_posix()], read_labels(labels), SECONDS)
-        for audio, labels in labelled
+        (truths[each.audio.relative_to(out).as_posix()], read_segments(each), SECONDS) for each in labelled
     )
     commonest = result.confusions[: len(synth.labels(1))]
     assert len({pair.predicted for pair in commonest}) == len({pair.reference for pair in commonest})

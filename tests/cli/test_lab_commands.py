@@ -22,8 +22,7 @@ from songbox.errors import SongboxError
 from songbox.model import load_model
 from songbox.offline.score import score
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labels import read_labels
-from songbox.recordings.segments import Labelled, write_segments
+from songbox.recordings.segments import Labelled, read_segments, write_segments
 from songbox.song import SAMPLE_RATE, Segment
 from songbox.store.song.writer import SongWriter
 from songbox_training.data.clips import load_corpus
@@ -58,7 +57,7 @@ def test_label_writes_the_same_syllables_in_every_format(capsys, lab, tmp_path, 
     for name in FILES:
         arguments = ["label", MODEL_PATH, *lab.iterdir(), "--channel", 2, "--format", name]
         assert run(capsys, *arguments, "--out", tmp_path / "out")[0] == 0
-    first, *others = (read_labels(tmp_path / "out" / name) for name in FILES.values())
+    first, *others = (read_segments(tmp_path / "out" / name) for name in FILES.values())
     assert score([(song[1], first, SECONDS)]).syllable_error < 0.1
     for other in others:
         assert [(round(a, 6), round(b, 6), label) for a, b, label in other] == first
@@ -85,7 +84,7 @@ def test_audio_that_is_empty_or_without_song_gives_no_segments(capsys, tmp_path,
     for seconds in (0, 0.0001, 1):
         silence(tmp_path / f"{seconds}.wav", seconds)
     assert run(capsys, "label", MODEL_PATH, tmp_path, "--out", tmp_path, "--format", name)[0] == 0
-    assert [read_labels(labels) for _, labels in find_labelled([tmp_path])] == [[], [], []]
+    assert [read_segments(each) for each in find_labelled([tmp_path])] == [[], [], []]
 
 
 @pytest.mark.parametrize("command", ["label", "evaluate", "check"])
@@ -162,7 +161,7 @@ def test_times_do_not_drift_at_any_rate(capsys, tmp_path, rate):
     audio, segments = synth.sing(0, 45, 3)
     write_cbin(tmp_path / "a.cbin", soxr.resample(audio, SAMPLE_RATE, rate)[:, None], rate)
     assert run(capsys, "label", MODEL_PATH, tmp_path, "--out", tmp_path, "--format", "notmat")[0] == 0
-    sides = (segments, read_labels(tmp_path / "a.cbin.not.mat"))
+    sides = (segments, read_segments(tmp_path / "a.cbin.not.mat"))
     result = score([(*([s for s in side if s.onset_s > 35] for side in sides), 45)])
     assert result.syllables > 10
     assert result.syllable_error < 0.1
@@ -175,7 +174,7 @@ def test_wing_flaps_are_not_syllables(capsys, tmp_path):
         audio[start : start + 800] *= 1 + 100 * np.hanning(800)
     soundfile.write(tmp_path / "a.wav", audio, SAMPLE_RATE)
     assert run(capsys, "label", MODEL_PATH, tmp_path, "--out", tmp_path)[0] == 0
-    assert {s.label for s in read_labels(tmp_path / "a.csv")} <= {"?"}
+    assert {s.label for s in read_segments(tmp_path / "a.csv")} <= {"?"}
 
 
 def test_song_is_filed_under_the_day_on_which_it_began(tmp_path):

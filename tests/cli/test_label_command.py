@@ -14,8 +14,8 @@ from lab_files import run
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.offline.masked import EDGE_SAMPLES, SavedMasks
-from songbox.recordings.labels import read_labels
 from songbox.recordings.masks import Metadata
+from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, Syllable
 
 AUDIO, TRUTH = synth.sing(0, 20, 7)
@@ -111,7 +111,7 @@ def test_label_evaluate_and_rehearse_honour_the_masks_of_saved_song(songbox, tmp
     audio = saved_song(tmp_path / "a.wav", AUDIO, masks)
 
     assert songbox("label", audio, "--out", tmp_path / "out")[::2] == (0, "")
-    labels = [segment.label for segment in read_labels(tmp_path / "out/a.csv")]
+    labels = [segment.label for segment in read_segments(tmp_path / "out/a.csv")]
     assert (labels.count("?"), [label for label in labels if label != "?"]) == (len(masks), clear)
 
     [targets] = json.loads(songbox("rehearse", audio, "--pattern", "e", "--json")[1])

@@ -17,7 +17,8 @@ from songbox.offline.label import label_blocks
 from songbox.offline.score import score
 from songbox.recogniser import Recogniser
 from songbox.recordings.audio import read_blocks
-from songbox.recordings.labels import read_labels, to_segment, write_labels
+from songbox.recordings.labels import to_segment, write_labels
+from songbox.recordings.segments import Labelled, read_segments
 from songbox.song import SAMPLE_RATE, Syllable
 
 SECONDS = 10
@@ -51,9 +52,9 @@ def test_label_hears_the_song_as_the_live_recogniser_does(songbox, data, tmp_pat
     assert songbox("label", data, "--out", tmp_path / "out")[0] == 0
     live = Recogniser([load_model(MODEL_PATH)])
     for name in "012":
-        predicted = read_labels(tmp_path / f"out/{name}.csv", SECONDS)
+        predicted = read_segments(Labelled(data / f"{name}.flac", tmp_path / f"out/{name}.csv"))
         assert predicted == list(map(to_segment, label_blocks(live, read_blocks(data / f"{name}.flac"))))
-        assert score([(read_labels(data / f"{name}.csv"), predicted, SECONDS)]).syllable_error < 0.1
+        assert score([(read_segments(data / f"{name}.csv"), predicted, SECONDS)]).syllable_error < 0.1
 
 
 @pytest.mark.parametrize(("rate", "warnings"), [(22_050, 1), (SAMPLE_RATE, 0)])
@@ -69,7 +70,7 @@ def test_another_sample_rate_gives_the_same_times(songbox, data, tmp_path):
     audio, _ = soundfile.read(data / "0.flac")
     soundfile.write(data / "other.wav", soxr.resample(audio, SAMPLE_RATE, 44_100), 44_100, "PCM_24")
     assert songbox("label", data / "0.flac", data / "other.wav", "--out", tmp_path)[0] == 0
-    result = score([(read_labels(tmp_path / "0.csv"), read_labels(tmp_path / "other.csv"), SECONDS)])
+    result = score([(read_segments(tmp_path / "0.csv"), read_segments(tmp_path / "other.csv"), SECONDS)])
     assert result.syllables > 0
     assert result.edits == 0
     assert max(result.onset_ms, result.offset_ms) < 0.2
@@ -174,5 +175,5 @@ def test_evaluate_scores_the_rest_after_a_bad_label_file(songbox, data):
     status, out, err = songbox("evaluate", data)
     assert status == 1
     assert "1.csv, row 2" in err
-    assert f"in {len(read_labels(data / '0.csv') + read_labels(data / '2.csv'))} syllables" in out
+    assert f"in {len(read_segments(data / '0.csv') + read_segments(data / '2.csv'))} syllables" in out
     assert songbox("evaluate", data / "1.flac", "--json")[:2] == (1, "")

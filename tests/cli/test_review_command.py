@@ -13,7 +13,8 @@ import soundfile
 from reviewing import Client, on_disk, reviewing, write_bird
 
 from songbox.errors import SongboxError
-from songbox.recordings.labels import read_labels, write_labels
+from songbox.recordings.labels import write_labels
+from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox.web.review.session import Session
 
@@ -76,7 +77,7 @@ def test_a_models_labels_in_a_folder_of_their_own(tmp_path):
         ids = client.get("class", label="a")["ids"]
         assert [client.get("syllables", ids=id)[0]["confidence"] for id in ids] == [0.1, 0.2, 0.8, 0.9]
         client.edit("relabel", ids=ids[:1], label="b")
-    assert [segment.label for segment in read_labels(labels / "day2" / "0.csv")] == ["b", "a"]
+    assert [segment.label for segment in read_segments(labels / "day2" / "0.csv")] == ["b", "a"]
     assert on_disk(audio) == beside
 
 

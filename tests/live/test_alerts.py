@@ -19,7 +19,7 @@ from songbox.model.manifest import Validation
 from songbox.offline.label import label_blocks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_audio
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 from songbox.song import Syllable
 from songbox.store.song.recorder import Excerpt
 
@@ -139,7 +139,7 @@ def test_swapped_real_birds_are_named_within_three_bouts(tmp_path, shared, real_
     for bird in real_models:
         bouts = []
         for path in sorted((shared / "song" / bird / "test").glob("*.flac"))[:3]:
-            start = round(read_labels(path.with_suffix(".csv"))[8].onset_s * 32_000) - 160
+            start = round(read_segments(path.with_suffix(".csv"))[8].onset_s * 32_000) - 160
             bouts.append(np.pad(read_audio(path)[start : start + 64_000], (0, 24_000)))
         song = np.pad(np.concatenate(bouts), (16_000, 64_000))
         songs[bird] = song + np.random.default_rng(0).normal(0, 0.0003, len(song))

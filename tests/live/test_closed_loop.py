@@ -33,7 +33,7 @@ from songbox.errors import SongboxError
 from songbox.grammar.tally import tally
 from songbox.grammar.tree import SuffixTree
 from songbox.live.preflight import prepare
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 
 SONG, TRUTH = synth.sing(0, 4, 3)
 SUNG = Counter(a.label + b.label for a, b in pairwise(TRUTH))
@@ -159,7 +159,7 @@ def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_pat
         == tally(SuffixTree(), read_songs(tmp_path / "state", "bird of fed")).following["d"]["e"]
     )
     tables = [path.with_suffix(".csv") for path in saved_song(tmp_path) if "_fed_model" in path.name]
-    kept = Counter(each.label for table in tables for each in read_labels(table))
+    kept = Counter(each.label for table in tables for each in read_segments(table))
     assert kept["d"] and kept["e"] <= sum(each["label"] == "e" and not each["masked"] for each in fed)
 
 

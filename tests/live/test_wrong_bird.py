@@ -12,7 +12,7 @@ from songbox.events import BoutEvent
 from songbox.grammar.bouts import describe
 from songbox.grammar.counts import Counts
 from songbox.recordings.audio import read_audio
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 from songbox.store.database.counts import Increment
 from songbox.store.database.writer import DatabaseWriter
 from songbox.store.database.wrong_bird import WrongBirdFlag
@@ -38,7 +38,7 @@ def test_a_flag_takes_whole_bouts_out_of_the_counts_and_can_be_taken_back(tmp_pa
 def test_a_visit_by_another_bird_is_flagged_from_its_first_stretch_to_its_last(tmp_path, shared, real_models):
     def bouts(bird, count):
         for path in sorted((shared / "song" / bird / "test").glob("*.flac"))[:count]:
-            start = round(read_labels(path.with_suffix(".csv"))[8].onset_s * 32_000) - 160
+            start = round(read_segments(path.with_suffix(".csv"))[8].onset_s * 32_000) - 160
             bout = read_audio(path)[start : start + 64_000]
             yield np.pad(bout, (0, 96_000 - len(bout)))
 

@@ -16,7 +16,7 @@ from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_audio
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 
 AUDIO, TRUTH = synth.sing(0, 20, 7)
 TARGETS = [
@@ -104,7 +104,7 @@ def test_the_four_stimuli(tmp_path):
     run("stimuli", song, "--out", tmp_path / "out")
     kinds = ("forward", "syllables-reversed", "order-reversed", "both-reversed")
     sounds = [read_audio(tmp_path / f"out/song_{kind}.wav") for kind in kinds]
-    labels = [read_labels(tmp_path / f"out/song_{kind}.csv") for kind in kinds]
+    labels = [read_segments(tmp_path / f"out/song_{kind}.csv") for kind in kinds]
     forward, in_place, reordered, both = (
         [sound[round(32_000 * onset_s) : round(32_000 * offset_s)] for onset_s, offset_s, _ in own]
         for sound, own in zip(sounds, labels, strict=True)

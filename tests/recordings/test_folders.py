@@ -48,7 +48,7 @@ def test_an_argument_without_recordings_is_named(argument, message):
 
 def test_recordings_are_paired_with_their_labels(caplog):
     touch("d/a.1.wav d/a.1.CSV d/a.2.wav d/a.2.wav.csv d/day/a.1.flac d/day/a.1.csv d/._a.1.csv")
-    assert [list(pair) for pair in find_labelled(paths("d"))] == [
+    assert [[pair.audio, pair.labels] for pair in find_labelled(paths("d"))] == [
         paths("d/a.1.wav d/a.1.CSV"),
         paths("d/a.2.wav d/a.2.wav.csv"),
         paths("d/day/a.1.flac d/day/a.1.csv"),
@@ -146,7 +146,7 @@ def test_an_audacity_file_may_say_so_in_its_name():
 
 def test_a_converted_copy_of_a_cbin_is_used_once(caplog):
     touch("d/a.cbin d/a.cbin.not.mat d/a.wav d/a.csv")
-    assert [list(found) for found in find_labelled(paths("d"))] == [paths("d/a.wav d/a.csv")]
+    assert [[found.audio, found.labels] for found in find_labelled(paths("d"))] == [paths("d/a.wav d/a.csv")]
     assert "a.cbin: left out" in caplog.text
 
 

@@ -3,12 +3,13 @@ import csv
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lab_files import silence
 
 from songbox.errors import SongboxError
-from songbox.recordings.audio import duration_s
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.formats.rows import MAX_FILE_BYTES
-from songbox.recordings.labels import read_labels, write_labels
+from songbox.recordings.labels import write_labels
+from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, Segment, Syllable
 
 HEADER = "onset_s,offset_s,label\n"
@@ -22,7 +23,7 @@ def path(tmp_path_factory):
 
 def read(path, text, seconds=None):
     path.write_bytes(text.encode())
-    return read_labels(path, seconds)
+    return read_segments(silence(path.with_suffix(".wav"), seconds) if seconds else path)
 
 
 @pytest.mark.parametrize(
@@ -91,14 +92,14 @@ def test_a_bad_row_is_named(path, rows, message):
 def test_a_bad_file_is_named(path, content, message):
     path.write_bytes(content)
     with pytest.raises(SongboxError, match=rf"a\.csv.*{message}"):
-        read_labels(path)
+        read_segments(path)
 
 
 def test_an_oversized_file_is_refused(tmp_path):
     with (tmp_path / "a.csv").open("wb") as file:
         file.truncate(MAX_FILE_BYTES + 1)
     with pytest.raises(SongboxError, match="100 MB at most"):
-        read_labels(tmp_path / "a.csv")
+        read_segments(tmp_path / "a.csv")
 
 
 @settings(max_examples=300)
@@ -119,7 +120,7 @@ def test_any_text_gives_sound_segments_or_a_message(path, rows):
     st.lists(
         st.tuples(
             st.integers(0, 9999),
-            st.integers(1, 9999),
+            st.integers(33, 9999),  # a file of segments under a millisecond is refused
             st.text("a1 ,;\"'=+-@(|é", min_size=1, max_size=5).filter(lambda label: label == label.strip()),
         ),
         max_size=5,
@@ -133,7 +134,7 @@ def test_what_is_written_reads_back_to_the_sample(path, sample, rows):
     assert write_labels(path, iter(syllables)) == len(syllables)
     assert [
         Syllable(round(onset * SAMPLE_RATE), round(offset * SAMPLE_RATE), label, 0.5)
-        for onset, offset, label in read_labels(path)
+        for onset, offset, label in read_segments(path)
     ] == syllables
 
 
@@ -162,5 +163,5 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
 def test_all_the_real_song_reads(shared):
     recordings = find_labelled([shared / "song"])
     assert len(recordings) == len(list(shared.glob("song/*/*/*.flac"))) > 0
-    for audio, labels in recordings:
-        assert len(read_labels(labels, duration_s(audio))) == len(labels.read_text().splitlines()) - 1
+    for each in recordings:
+        assert len(read_segments(each)) == len(each.labels.read_text().splitlines()) - 1

@@ -9,7 +9,6 @@ import scipy.io
 from lab_files import silence, write_notmat
 
 from songbox.errors import SongboxError
-from songbox.recordings.labels import read_labels
 from songbox.recordings.segments import (
     Labelled,
     read_reference,
@@ -34,17 +33,17 @@ from songbox.song import Segment
     ],
 )
 def test_a_not_mat_has_one_label_for_each_segment(tmp_path, fields, expected):
-    segments = read_labels(write_notmat(tmp_path / "a.wav.not.mat", **fields))
+    segments = read_segments(write_notmat(tmp_path / "a.wav.not.mat", **fields))
     assert segments == list(map(Segment, (0.1, 0.3), (0.2, 0.4), expected))
 
 
 def test_x_is_a_placeholder_in_mooves_files(tmp_path):
     (tmp_path / "a.rec").write_text("Hand Segmented = 1\nHand Classified = 0\n")
-    assert [s.label for s in read_labels(write_notmat(tmp_path / "a.wav.not.mat", "ax"))] == ["a", "?"]
+    assert [s.label for s in read_segments(write_notmat(tmp_path / "a.wav.not.mat", "ax"))] == ["a", "?"]
 
 
 def test_a_zero_among_digits_is_warned_of(tmp_path, caplog):
-    assert [s.label for s in read_labels(write_notmat(tmp_path / "a.not.mat", "01"))] == ["?", "1"]
+    assert [s.label for s in read_segments(write_notmat(tmp_path / "a.not.mat", "01"))] == ["?", "1"]
     assert "a.not.mat: 0 is read as the placeholder" in caplog.text
 
 
@@ -76,14 +75,14 @@ def test_labelling_stopped_where_only_placeholders_follow(tmp_path, labels, refe
 )
 def test_a_bad_not_mat_is_named(tmp_path, fields, message):
     with pytest.raises(SongboxError, match=rf"a\.not\.mat.*{message}"):
-        read_labels(write_notmat(tmp_path / "a.not.mat", **fields), 3)
+        read_segments(Labelled(silence(tmp_path / "a.wav"), write_notmat(tmp_path / "a.not.mat", **fields)))
 
 
 def test_a_not_mat_that_unpacks_too_far_is_refused_unpacked(tmp_path):
     scipy.io.savemat(tmp_path / "a.not.mat", {"onsets": np.zeros(10**7)}, do_compression=True)
     tracemalloc.start()
     with pytest.raises(SongboxError, match="`onsets` takes over 8 MB"):
-        read_labels(tmp_path / "a.not.mat")
+        read_segments(tmp_path / "a.not.mat")
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak_bytes < 8 * 10**7
@@ -94,7 +93,7 @@ def test_no_zeroed_word_of_a_not_mat_crashes_the_reader(tmp_path):
     for at in range(124, len(whole), 4):
         path.write_bytes(whole[:at] + bytes(4) + whole[at + 4 :])
         try:
-            read_labels(path)
+            read_segments(path)
         except SongboxError:
             refused += 1
     assert refused > 20

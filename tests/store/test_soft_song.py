@@ -6,7 +6,7 @@ import scipy.signal
 from rig import room, whistles
 
 from songbox.recordings.audio import read_audio
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 from songbox.song import Syllable
 from songbox.store.song.recorder import SongRecorder
 
@@ -44,7 +44,7 @@ def share_saved(paths, noise_db=None):
     rng, saved = np.random.default_rng(1), []
     for path in paths:
         audio = read_audio(path)
-        rows = [row for row in read_labels(path.with_suffix(".csv")) if row.label != "?"]
+        rows = [row for row in read_segments(path.with_suffix(".csv")) if row.label != "?"]
         syllables = [slice(round(row.onset_s * RATE), round(row.offset_s * RATE)) for row in rows]
         if noise_db is not None:
             level = np.concatenate([audio[each] for each in syllables]).std()

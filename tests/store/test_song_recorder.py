@@ -15,7 +15,7 @@ from songbox.config import Box
 from songbox.demo import synth
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_audio
-from songbox.recordings.labels import read_labels
+from songbox.recordings.segments import read_segments
 from songbox.song import Syllable
 from songbox.store.song import recorder as tape
 from songbox.store.song import writer as archive
@@ -65,7 +65,7 @@ def test_song_is_saved_with_or_without_labels_and_can_be_trained_on(tmp_path):
     start_s, end_s = place_in(sounds["known"], known)
     assert start_s <= bout["onset_sample"] / RATE - 2 and end_s >= 8.95
     named_start = datetime.strptime("_".join(known.name.split("_")[1:3]), "%Y-%m-%dT%H%M%S_%f%z").timestamp()
-    rows = read_labels(known.with_suffix(".csv"), end_s - start_s)
+    rows = read_segments(known)
     assert named_start + rows[0].onset_s == pytest.approx(bout["onset_time"], abs=0.003)
     assert [row.label for row in rows[: len(segments)]] == [segment.label for segment in segments]
     for whistle_s in np.arange(6.075, 7, 0.2) - start_s:  # or training would learn it as silence

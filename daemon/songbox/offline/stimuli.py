@@ -54,9 +54,8 @@ def write_stimuli(
 
     stem = recording.audio.stem + (f"_song{song}" if song else "")
     files = {kind: Labelled(out / f"{stem}_{kind}.wav", out / f"{stem}_{kind}.csv") for kind in KINDS}
-    if not overwrite and (
-        taken := [file for pair in files.values() for file in pair if os.path.lexists(file)]
-    ):
+    paths = [file for pair in files.values() for file in (pair.audio, pair.labels)]
+    if not overwrite and (taken := list(filter(os.path.lexists, paths))):
         raise SongboxError(
             f"{taken[0]}: already exists; choose another --out, or replace it with --overwrite"
         )

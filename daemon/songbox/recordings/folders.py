@@ -10,9 +10,9 @@ from typing import NamedTuple
 from songbox.errors import SongboxError
 from songbox.recordings.audio import AUDIO_SUFFIXES as AUDIO_SUFFIXES
 from songbox.recordings.formats import format_of, has_label_suffix
+from songbox.recordings.labelled import Labelled as Labelled
 from songbox.recordings.matching import UNKNOWN_FORMAT, Report, pair, some
 from songbox.recordings.notices import warn_once
-from songbox.recordings.segments import Labelled as Labelled
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,7 @@ from songbox.recordings.formats import (
 )
 from songbox.recordings.formats.rows import head_lines
 from songbox.recordings.formats.table import needs_file_offset
-from songbox.recordings.segments import Labelled, read_segments
+from songbox.recordings.labelled import Labelled
 from songbox.song import Segment
 
 log = logging.getLogger(__name__)
@@ -165,7 +165,7 @@ def _choose(claims: list[Labelled]) -> Labelled:
     first, *others = sorted(
         claims, key=lambda c: (not _is_own_csv(c), c.entry is not None, order.index(format_by_name(c.labels)))
     )
-    segments = read_segments(first)
+    segments = [segment for _, segment in first.read()[0].rows]
     for other in others:
         if fault := _disagreement(first, segments, other):
             if not outranks(first, other):
@@ -185,7 +185,7 @@ def _is_empty_text(path: Path) -> bool:
 
 def _disagreement(first: Labelled, segments: list[Segment], other: Labelled) -> str | None:
     try:
-        at_s = first_difference(segments, read_segments(other))
+        at_s = first_difference(segments, [segment for _, segment in other.read()[0].rows])
     except SongboxError as error:
         return f"one cannot be read ({error})"
     return None if at_s is None else f"{first.labels.name} and {other.labels.name} differ from {at_s:.3f} s"

@@ -2,48 +2,51 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from songbox.errors import SongboxError
-from songbox.recordings.audio import duration_s, read_header
+from songbox.recordings.audio import AUDIO_SUFFIXES, duration_s, read_header
+from songbox.recordings.folders import find_labelled
 from songbox.recordings.formats import FORMATS, Format, format_by_name, format_of, notmat, read_sheet
-from songbox.recordings.formats.channels import rows_heard
+from songbox.recordings.formats.channels import lowest_channel, rows_on
 from songbox.recordings.formats.rows import CONTROL, AudioReference, Part, Sheet, Span, in_order
 from songbox.recordings.formats.slips import Slip, settled, warn_of
+from songbox.recordings.labelled import Labelled as Labelled
 from songbox.song import UNKNOWN, Segment
 from songbox.support.atomic import atomic_write
 
 _NOT_TEXT = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
 
 
-@dataclass(frozen=True)
-class Labelled:
-    """A recording and its label file. It unpacks as `audio, labels`."""
+def read_segments(source: Labelled | Path | str, channel: int | None = None) -> list[Segment]:
+    """The segments of one recording, in time order. A segment that has no label yet is UNKNOWN.
 
-    audio: Path
-    labels: Path
-    entry: str | None = None
-    """The recording's name in a label file that it shares with others."""
-    channel: int | None = None
-    """The channel that holds the song, for `read_audio` and for tables with a channel column."""
-
-    def __iter__(self) -> Iterator[Path]:
-        return iter((self.audio, self.labels))
-
-
-def read_segments(recording: Labelled) -> list[Segment]:
-    """The segments on the recording's channel, in time order, with slips settled. A placeholder is UNKNOWN.
-
-    These are for showing and editing. To train or to score, take `read_reference`.
+    `source` is a label file in any format, or a recording that has one. `channel` counts from 1, and chooses
+    among the rows of a table that has a channel column. To train or to score, use `read_reference`.
     """
-    return [segment for _, segment in _sheet(recording).rows]
+    if not isinstance(source, Labelled):
+        path = Path(source)
+        if path.suffix.lower() not in AUDIO_SUFFIXES:
+            return _read_alone(path, channel)
+        [source] = find_labelled([path], channel)
+    return [segment for _, segment in _sheet(source).rows]
+
+
+def _read_alone(path: Path, channel: int | None) -> list[Segment]:
+    def rate() -> int:
+        raise SongboxError(f"{path}: is timed in samples, so it can be read only with its recording")
+
+    sheet = read_sheet(path, None, rate)
+    channels = sheet.channels or {}
+    rows, slips = settled(path, rows_on(sheet.rows, channels, channel or lowest_channel(path, channels)))
+    warn_of(path, slips)
+    return [segment for _, segment in rows]
 
 
 def read_with_slips(recording: Labelled) -> tuple[list[Segment], list[Slip]]:
     """`read_segments`, and the slips that were settled in them."""
-    sheet, slips = _settled_sheet(recording)
+    sheet, slips = recording.read()
     return [segment for _, segment in sheet.rows], slips
 
 
@@ -126,18 +129,7 @@ def _check(where: str, kind: Format, label: str) -> None:
 
 
 def _sheet(recording: Labelled) -> Sheet:
-    return _settled_sheet(recording)[0]
-
-
-def _settled_sheet(recording: Labelled) -> tuple[Sheet, list[Slip]]:
-    path = recording.labels
-    sheet = read_sheet(path, recording.entry, lambda: read_header(recording.audio).rate)
-    header, rows = read_header(recording.audio), sheet.rows
-    if sheet.channels:
-        rows = rows_heard(path, rows, sheet.channels, recording.channel or 1, header.channels)
-    rows, slips = settled(path, rows, header.duration_s)
-    warn_of(path, slips)
-    return sheet._replace(rows=rows), slips
+    return recording.read()[0]
 
 
 def _unlabelled(sheet: Sheet, seconds: float) -> list[Span]:

@@ -182,7 +182,7 @@ class Session:
             )
 
     def _require_editable(self, index: int) -> None:
-        audio, labels = self.recordings[index].source
+        audio, labels = self.recordings[index].source.audio, self.recordings[index].source.labels
         if index in self._unreadable:
             raise SongboxError(self._unreadable[index])
         if (second := self._second_files.get(audio)) and second.exists():
