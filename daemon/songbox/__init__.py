@@ -1,17 +1,35 @@
-"""Live birdsong syllable recognition."""
+"""Label birdsong, live or from recordings."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
+
+from songbox.errors import SongboxError as SongboxError
 
 if TYPE_CHECKING:
     from songbox.client import subscribe
+    from songbox.model import load_model
+    from songbox.offline.api import label
+    from songbox.offline.tables import read_labels, read_syllables
+    from songbox.offline.train import train
 
-__all__ = ["subscribe"]
+__all__ = ["SongboxError", "label", "load_model", "read_labels", "read_syllables", "subscribe", "train"]
+
+# Each function is imported at its first use, so that capture processes and `--help` load none of them.
+_MODULES = {
+    "label": "offline.api",
+    "load_model": "model",
+    "read_labels": "offline.tables",
+    "read_syllables": "offline.tables",
+    "subscribe": "client",
+    "train": "offline.train",
+}
 
 
 def __getattr__(name: str) -> object:
-    # Imported on demand, so that capture processes and `--help` do not load ZeroMQ.
-    if name == "subscribe":
-        from songbox.client import subscribe
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"songbox.{_MODULES[name]}"), name)
 
-        return subscribe
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return [*globals(), *_MODULES]

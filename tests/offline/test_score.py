@@ -6,7 +6,7 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from songbox.offline.report import print_score
+from songbox.cli.score import print_score
 from songbox.offline.score import ClassScore, score
 from songbox.song import Segment
 

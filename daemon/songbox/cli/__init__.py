@@ -1,50 +1,77 @@
 """The `songbox` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import io
+import logging
 import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from songbox.cli import discover, experiment, grammar, live, offline, records, review, rig, train
-from songbox.cli.terminal import escape_what_cannot_be_encoded, printable
+from songbox.cli import experiment, grammar, live, offline, records, review, rig, train
+from songbox.cli.terminal import WarningFormatter, echo, printable
 from songbox.errors import SongboxError
 
+COMMANDS: dict[str, list[Any]] = {
+    "Try it": [live.demo],
+    "Make a bird's model": [train.discover, review.review, train.train, offline.evaluate],
+    "Label and analyse recordings": [offline.label, grammar.grammar],
+    "Set up a rig": [rig.devices, rig.init, rig.check, rig.keys],
+    "Run a rig": [live.run, records.status, live.listen, records.export],
+    "Prepare an experiment": [experiment.rehearse, experiment.stimuli],
+}
+
+
+class _GroupedHelp(TyperGroup):
+    """Typer's own help panels need rich, which is slow to import."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, functions in COMMANDS.items():
+            names = [function.__name__ for function in functions]
+            rows = [(f"{name:8}", self.commands[name].get_short_help_str(200)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
-    help="Label birdsong, live or from files.",
+    cls=_GroupedHelp,
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    live.demo,
-    discover.discover,
-    review.review,
-    train.train,
-    offline.label,
-    offline.evaluate,
-    grammar.grammar,
-    rig.devices,
-    rig.init,
-    rig.check,
-    live.run,
-    live.listen,
-    records.status,
-    records.export,
-    experiment.rehearse,
-    experiment.stimuli,
-    rig.keys,
-):
-    app.command()(command)
+for functions in COMMANDS.values():
+    for function in functions:
+        app.command()(function)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        echo(f"songbox {version('songbox')}")
+        raise typer.Exit
+
+
+@app.callback(help="Label birdsong, live or from files.")
+def _show_warnings(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(WarningFormatter())
+    logging.basicConfig(handlers=[handler])
 
 
 def main() -> None:
-    escape_what_cannot_be_encoded()
+    # A terminal or a pipe may lack a label's letters. Python escapes them only on standard error.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
         return
     except (SongboxError, OSError) as error:
         sys.exit("\n".join(map(printable, f"songbox: {error}".split("\n"))))
     except MemoryError:
-        pass  # leaving the handler frees what the command held, so that there is room for the message
+        pass  # Leaving the handler frees what the command held, which makes room for the message.
     command = printable(" ".join(sys.argv[1:]))[:200]
     sys.exit(f"songbox: there is not enough memory for `{command}`; give it less at a time, or more memory")

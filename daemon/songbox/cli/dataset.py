@@ -9,8 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from songbox.cli.faults import Faults
-from songbox.cli.terminal import printable, show_warnings
+from songbox.cli.terminal import PrintedBadInputs, echo, printable
 from songbox.errors import SongboxError
 from songbox.offline.dataset import Example, doubts, examples_of, obstacle, overview
 from songbox.offline.examine import examine_all, unreadable
@@ -23,12 +22,11 @@ _MAX_ROWS = 250
 
 
 def check_recordings(folders: list[Path], channel: int | None) -> None:
-    show_warnings()
-    faults = Faults()
-    labelled, unlabelled = survey(folders, channel, faults.report)
-    found = list(faults.sift(examine_all(labelled), len(labelled)))
+    bad_inputs = PrintedBadInputs()
+    labelled, unlabelled = survey(folders, channel, bad_inputs.report)
+    found = list(bad_inputs.skip(examine_all(labelled), len(labelled)))
     for error in unreadable(unlabelled, channel):
-        faults.report(error)
+        bad_inputs.report(error)
     examples = examples_of(found)
     if found:
         for name, text in overview(found):
@@ -44,11 +42,13 @@ def check_recordings(folders: list[Path], channel: int | None) -> None:
         len(examples), sum(example.length_s for own in examples.values() for example in own)
     ):
         cause = (
-            cause if found or faults.count else "no recording has labels; `songbox discover` can draft them"
+            cause
+            if found or bad_inputs.count
+            else "no recording has labels; `songbox discover` can draft them"
         )
         raise SongboxError(f"{some(folders)}: cannot be trained on: {cause}")
-    faults.exit_if_any("cannot be used")
-    typer.echo(printable(f"{some(folders)}: ready for `songbox train`."))
+    bad_inputs.exit_if_any("cannot be used")
+    echo(f"{some(folders)}: ready for `songbox train`.")
 
 
 def _print_classes(examples: dict[str, list[Example]]) -> None:

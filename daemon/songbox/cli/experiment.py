@@ -4,12 +4,15 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
-from songbox.cli.faults import Faults
-from songbox.cli.offline import ChannelOption
+from songbox.cli.options import (
+    DEFAULT_CONFIG,
+    ChannelOption,
+    JsonOption,
+)
 from songbox.cli.overwriting import check_output, is_table
-from songbox.cli.rig import DEFAULT_CONFIG
-from songbox.cli.terminal import printable, show_warnings
+from songbox.cli.terminal import PrintedBadInputs, echo, printable
 
 Span = tuple[float, float] | None
 
@@ -17,40 +20,24 @@ Span = tuple[float, float] | None
 def rehearse(
     source: Annotated[
         Path,
-        typer.Argument(metavar="[CONFIG|MODEL]", help="A config with targets, or a model with --pattern."),
+        Argument(metavar="[CONFIG|MODEL]", help="A config with targets, or a model with --pattern."),
     ] = DEFAULT_CONFIG,
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(
-            metavar="[PATH...]", help="Recordings or folders; by default the daemon's saved song."
-        ),
+        Argument(metavar="[PATH...]", help="Recordings or folders; by default the daemon's saved song."),
     ] = None,
-    box: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, every box with targets.")
-    ] = None,
-    target: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default, all the box's targets.")
-    ] = None,
-    day: Annotated[
-        str | None, typer.Option(metavar="DATE", help="Of saved song; by default yesterday.")
-    ] = None,
-    pattern: Annotated[
-        str | None, typer.Option(metavar="LABELS", help="Try this pattern, such as 'd e'.")
-    ] = None,
-    pitch_window_ms: Annotated[Span, typer.Option(metavar="START END", help="After the onset.")] = None,
-    pitch_range_hz: Annotated[Span, typer.Option(metavar="LOW HIGH", help="Where to seek the pitch.")] = None,
-    pitch_above_hz: Annotated[float | None, typer.Option(metavar="HZ", help="Try this threshold.")] = None,
-    pitch_below_hz: Annotated[float | None, typer.Option(metavar="HZ", help="Try this threshold.")] = None,
-    refractory_ms: Annotated[
-        float | None, typer.Option(metavar="MS", help="Try this refractory time.")
-    ] = None,
+    box: Annotated[str | None, Option(metavar="NAME", help="By default, every box with targets.")] = None,
+    target: Annotated[str | None, Option(metavar="NAME", help="By default, all the box's targets.")] = None,
+    day: Annotated[str | None, Option(metavar="DATE", help="Of saved song; by default yesterday.")] = None,
+    pattern: Annotated[str | None, Option(metavar="LABELS", help="Try this pattern, such as 'd e'.")] = None,
+    pitch_window_ms: Annotated[Span, Option(metavar="START END", help="After the onset.")] = None,
+    pitch_range_hz: Annotated[Span, Option(metavar="LOW HIGH", help="Where to seek the pitch.")] = None,
+    pitch_above_hz: Annotated[float | None, Option(metavar="HZ", help="Try this threshold.")] = None,
+    pitch_below_hz: Annotated[float | None, Option(metavar="HZ", help="Try this threshold.")] = None,
+    refractory_ms: Annotated[float | None, Option(metavar="MS", help="Try this refractory time.")] = None,
     channel: ChannelOption = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print a JSON list, with an object for each target.")
-    ] = False,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE.csv", help="Write a row for each syllable.")
-    ] = None,
+    as_json: JsonOption = False,
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="Write a row for each syllable.")] = None,
 ) -> None:
     """Try targets on recordings, playing nothing. Reports hits, misses, false triggers, timing and pitch."""
     import msgspec
@@ -60,7 +47,6 @@ def rehearse(
     from songbox.offline.rehearsal.report import describe
     from songbox.offline.rehearsal.summary import COLUMNS, sum_up, write_cases
 
-    show_warnings()
     check_output(out, is_table(lambda header: header == list(COLUMNS)))
     keys = {
         "pattern": pattern,
@@ -71,10 +57,10 @@ def rehearse(
         "refractory_ms": refractory_ms,
     }
     given = {key: value for key, value in keys.items() if value is not None}
-    faults = Faults()
-    casts = choose(source, RehearsalOptions(paths or [], box, target, day, given), faults.report)
+    bad_inputs = PrintedBadInputs()
+    casts = choose(source, RehearsalOptions(paths or [], box, target, day, given), bad_inputs.report)
     rehearsals = [
-        (cast, takes) for cast in casts if (takes := list(run.rehearse(cast, channel, faults.report)))
+        (cast, takes) for cast in casts if (takes := list(run.rehearse(cast, channel, bad_inputs.report)))
     ]
     results = [sum_up(cast, takes, number) for cast, takes in rehearsals for number in range(len(cast.aims))]
     if as_json and results:
@@ -83,15 +69,15 @@ def rehearse(
         typer.echo("\n\n".join("\n".join(map(printable, describe(figures))) for figures in results))
     if out and results:
         write_cases(out, rehearsals)
-    faults.exit_if_any("left out of the rehearsal")
+    bad_inputs.exit_if_any("left out of the rehearsal")
 
 
 def stimuli(
-    recording: Annotated[Path, typer.Argument(metavar="RECORDING", help="With its label file beside it.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the stimuli.")],
-    song: Annotated[int | None, typer.Option(min=1, metavar="N", help="Take only the Nth bout.")] = None,
+    recording: Annotated[Path, Argument(metavar="RECORDING", help="With its label file beside it.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the stimuli.")],
+    song: Annotated[int | None, Option(min=1, metavar="N", help="Take only the Nth bout.")] = None,
     channel: ChannelOption = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files of the same names.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files of the same names.")] = False,
 ) -> None:
     """Write four playback stimuli from a labelled song.
 
@@ -99,6 +85,5 @@ def stimuli(
     """
     from songbox.offline.stimuli import write_stimuli
 
-    show_warnings()
     for path in write_stimuli(recording, out, song, channel, overwrite):
-        typer.echo(printable(f"Wrote {path}"))
+        echo(f"Wrote {path}")

@@ -4,9 +4,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from typer import Argument, Option
 
+from songbox.cli.options import (
+    JsonOption,
+    SinceOption,
+    UntilOption,
+)
 from songbox.cli.overwriting import check_output, is_report, is_table
-from songbox.cli.terminal import printable, show_warnings
+from songbox.cli.terminal import printable
 from songbox.errors import SongboxError
 
 if TYPE_CHECKING:
@@ -18,32 +24,24 @@ MAX_TERMINAL_ROWS = 20
 def grammar(
     source: Annotated[
         Path,
-        typer.Argument(
+        Argument(
             metavar="SOURCE",
             help="A label file, a folder of them, or the daemon's config or state folder.",
         ),
     ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    out: Annotated[
-        Path | None, typer.Option(metavar="REPORT.html", help="Write a report with figures.")
-    ] = None,
-    traces: Annotated[Path | None, typer.Option(metavar="FILE.csv", help="Write the history traces.")] = None,
-    bird: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which bird of the daemon's state.")
-    ] = None,
-    since: Annotated[
-        str | None, typer.Option("--since", "--from", metavar="TIME", help="Such as '2026-03-28 14:30'.")
-    ] = None,
-    until: Annotated[
-        str | None, typer.Option("--until", "--to", metavar="TIME", help="A date alone includes that day.")
-    ] = None,
+    as_json: JsonOption = False,
+    out: Annotated[Path | None, Option(metavar="REPORT.html", help="Write a report with figures.")] = None,
+    traces: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the history traces.")] = None,
+    bird: Annotated[str | None, Option(metavar="NAME", help="Which bird of the daemon's state.")] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     baseline_days: Annotated[
-        int, typer.Option(min=1, metavar="N", help="The baseline is the first N days with song.")
+        int, Option(min=1, metavar="N", help="The baseline is the first N days with song.")
     ] = 2,
     baseline: Annotated[
-        Path | None, typer.Option(metavar="FILE.json", help="Or take it from an earlier --json.")
+        Path | None, Option(metavar="FILE.json", help="Or take it from an earlier --json.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Seeds the folds and the network.")] = 0,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Seeds the folds and the network.")] = 0,
 ) -> None:
     """Analyse the grammar of a bird's song."""
     import msgspec
@@ -54,7 +52,6 @@ def grammar(
     from songbox.grammar.baseline import read_baseline
     from songbox.support.times import parse_time
 
-    show_warnings()
     check_output(out, is_report)
     check_output(traces, is_table(are_trace_columns))
     if out and traces and out.resolve() == traces.resolve():

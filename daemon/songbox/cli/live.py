@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
-from songbox.cli.terminal import printable
+from songbox.cli.terminal import echo
 from songbox.errors import SongboxError
 
 
-def run(config: Annotated[Path, typer.Argument(metavar="CONFIG", help="See `songbox init`.")]) -> None:
+def run(config: Annotated[Path, Argument(metavar="CONFIG", help="See `songbox init`.")]) -> None:
     """Run the daemon: label every box live, until SIGTERM or Ctrl-C. SIGHUP reloads the config."""
     from logging.handlers import QueueHandler, QueueListener
     from queue import SimpleQueue
@@ -37,16 +38,16 @@ def run(config: Annotated[Path, typer.Argument(metavar="CONFIG", help="See `song
 
 def listen(
     endpoints: Annotated[
-        list[str] | None, typer.Argument(metavar="[ENDPOINT...]", help="By default, this computer's daemon.")
+        list[str] | None, Argument(metavar="[ENDPOINT...]", help="By default, this computer's daemon.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print every event as a line of JSON.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print every event as a line of JSON.")] = False,
     since: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Start with what is stored from this local time on.")
+        str | None, Option(metavar="TIME", help="Start with what is stored from this local time on.")
     ] = None,
     secret_key: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Your .key_secret, for a daemon with keys.")
+        Path | None, Option(metavar="FILE", help="Your .key_secret, for a daemon with keys.")
     ] = None,
-    server_key: Annotated[Path | None, typer.Option(metavar="FILE", help="That daemon's .key.")] = None,
+    server_key: Annotated[Path | None, Option(metavar="FILE", help="That daemon's .key.")] = None,
 ) -> None:
     """Print the events of one or more daemons."""
     import json
@@ -65,7 +66,7 @@ def listen(
 
 
 def demo(
-    seconds: Annotated[float, typer.Option(min=1, max=600, metavar="N", help="How long they sing.")] = 90,
+    seconds: Annotated[float, Option(min=1, max=600, metavar="N", help="How long they sing.")] = 90,
 ) -> None:
     """Watch synthetic finches being labelled live. Needs no microphone."""
     from songbox.demo.show import demo_daemon
@@ -128,7 +129,7 @@ class _Printer:
                 return
         clock = time.strftime("%H:%M:%S", time.localtime(when)) + f".{int(when % 1 * 1000):03}"
         line = f"{clock}  {event['box']}  {event['bird']}  {event['type']:<8}  {text}"
-        typer.echo(printable(line))
+        echo(line)
 
     def _is_news(self, status: dict[str, Any]) -> bool:
         box, state = (

@@ -1,69 +1,57 @@
 """`songbox status` and `export`: what the daemon knows."""
 
-import enum
-import math
+import logging
 import sys
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
+from typer import Option
 
-from songbox.cli.rig import DEFAULT_CONFIG, ConfigArgument
-from songbox.cli.terminal import printable
+from songbox.cli.options import (
+    DEFAULT_CONFIG,
+    ConfigArgument,
+    JsonOption,
+    SinceOption,
+    UntilOption,
+)
+from songbox.cli.terminal import echo, printable
 from songbox.errors import SongboxError
+
+log = logging.getLogger(__name__)
 
 HEADINGS = ("box", "bird", "state", "level", "bouts today", "last song", "confidence", "?", "alerts")
 
 
-class Rows(enum.StrEnum):
-    syllables = enum.auto()
-    bouts = enum.auto()
-    hours = enum.auto()
-    statuses = enum.auto()
-    changes = enum.auto()
-    triggers = enum.auto()
-    renditions = enum.auto()
+Rows = Literal["syllables", "bouts", "hours", "statuses", "changes", "triggers", "renditions", "losses"]
 
 
 def export(
     config: ConfigArgument = DEFAULT_CONFIG,
-    what: Annotated[Rows, typer.Option(help="A row for each of these.")] = Rows.syllables,
-    bird: Annotated[str | None, typer.Option(metavar="NAME", help="By default, every bird.")] = None,
-    since: Annotated[
-        str | None,
-        typer.Option("--since", "--from", metavar="TIME", help="A local time, such as '2026-03-28 14:30'."),
-    ] = None,
-    until: Annotated[
-        str | None,
-        typer.Option(
-            "--until", "--to", metavar="TIME", help="The end. A date alone includes that whole day."
-        ),
-    ] = None,
+    what: Annotated[Rows, Option(help="A row for each of these.")] = "syllables",
+    bird: Annotated[str | None, Option(metavar="NAME", help="By default, every bird.")] = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
 ) -> None:
-    """Print stored syllables, bouts, triggers or hours as CSV. Their labels are the model's."""
-    from songbox.config import load_config
+    """Print stored syllables, bouts, triggers or losses as CSV. The labels are the model's."""
+    from songbox.offline.tables import database_path, time_range
     from songbox.store.database import export as csv
     from songbox.store.database.damage import damage_notice
-    from songbox.store.database.records import FILE_NAME
-    from songbox.support.times import parse_time
 
-    start = -math.inf if since is None else parse_time(since)
-    end = math.inf if until is None else parse_time(until, end_of_day=True)
-    if start >= end:
-        raise SongboxError(f"--since {since!r} is not before --until {until!r}; swap them")
-    path = Path(load_config(config).state_dir, FILE_NAME)
+    start, end = time_range(since, until)
+    path = database_path(config)
     with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out:
-        count = csv.export(path, what.value, bird, start, end, out)
+        count = csv.export(path, what, bird, start, end, out)
     if notice := damage_notice(path):
-        typer.echo(printable(f"songbox: warning: {notice}"), err=True)
+        log.warning("%s", notice)
     if not count:
-        typer.echo(f"songbox: warning: no {what.value} in that time", err=True)
+        log.warning("no %s in that time", what)
 
 
 def status(
     config: ConfigArgument = DEFAULT_CONFIG,
-    as_json: Annotated[bool, typer.Option("--json", help="Print it as JSON.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Show how every box of the running daemon is. Exits with 1 if anything needs a person."""
     import http.client
@@ -94,8 +82,8 @@ def status(
         typer.echo("\n" + "\n".join(map(printable, notes or ["All is well."])))
         for box in boxes:
             if change := box["last_change"]:
-                typer.echo(printable(f"box {box['box']}: {_minute(change['time'])}: {change['message']}"))
-        typer.echo(printable(f"The room: {_room_address(address, Path(loaded.state_dir))}"))
+                echo(f"box {box['box']}: {_minute(change['time'])}: {change['message']}")
+        echo(f"The room: {_room_address(address, Path(loaded.state_dir))}")
     raise typer.Exit(bool(notes))
 
 

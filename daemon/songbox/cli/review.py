@@ -8,25 +8,28 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from typer import Argument, Option
 
-from songbox.cli.offline import ChannelOption
-from songbox.cli.terminal import printable, show_warnings
+from songbox.cli.options import (
+    ChannelOption,
+)
+from songbox.cli.terminal import printable
 from songbox.errors import SongboxError
 
 BROWSER_START_S = 60
 
 
 def review(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Labelled recordings, as for `train`.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="Labelled recordings, as for `train`.")],
     audio: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where the recordings are, if DIR holds only labels."),
+        Option(metavar="DIR", help="Where the recordings are, if DIR holds only labels."),
     ] = None,
     channel: ChannelOption = None,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="The page's port; 0 takes a free one.")
+        int, Option(min=0, max=65535, metavar="N", help="The page's port; 0 takes a free one.")
     ] = 0,
-    browser: Annotated[bool, typer.Option(help="Open the page, when run from a terminal.")] = True,
+    browser: Annotated[bool, Option(help="Open the page, when run from a terminal.")] = True,
 ) -> None:
     """Correct labels on a local page. Edits are saved at once, and originals are kept."""
     from songbox.web.review.api import routes
@@ -34,7 +37,6 @@ def review(
     from songbox.web.server import WebServer
     from songbox.web.tokens import make_private
 
-    show_warnings()
     session = Session(folder, audio, channel)
     try:
         server = WebServer("127.0.0.1", port, routes(session))

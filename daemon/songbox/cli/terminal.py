@@ -1,8 +1,14 @@
-"""Keep users' text, such as file names, from acting on the terminal."""
+"""Print to the terminal. Users' text, such as a file name, must never act as a control sequence."""
 
-import io
 import logging
 import sys
+import time
+from collections.abc import Generator, Iterable, Iterator, Sequence
+
+import typer
+
+from songbox.errors import SongboxError
+from songbox.offline.bad_inputs import BadInputs, Result
 
 
 def printable(text: str) -> str:
@@ -10,18 +16,62 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
-def escape_what_cannot_be_encoded() -> None:
-    """A terminal or a pipe may lack a label's letters. Python does this for standard error alone."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+def echo(*lines: str, err: bool = False) -> None:
+    typer.echo("\n".join(map(printable, lines)), err=err)
 
 
-class _WarningFormatter(logging.Formatter):
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: slice = slice(0)) -> None:
+    """The columns in `numbers` are aligned to the right."""
+    from rich.box import SIMPLE_HEAD
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    columns = [Column(name, overflow="fold") for name in header]
+    for column in columns[numbers]:
+        column.justify = "right"
+    table = Table(*columns, box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(printable, row))
+    # Labels such as `[b]` and `:bird:` must come out as they are.
+    Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+class WarningFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return f"songbox: warning: {printable(record.getMessage())}"
 
 
-def show_warnings() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_WarningFormatter())
-    logging.basicConfig(handlers=[handler])
+class PrintedBadInputs(BadInputs):
+    """Prints each error as it turns up, and shows a progress bar on a terminal."""
+
+    def report(self, error: SongboxError) -> None:
+        self.count += 1
+        echo(f"songbox: {error}", err=True)
+
+    def skip(self, outcomes: Generator[Result | SongboxError, None, None], total: int) -> Iterator[Result]:
+        hidden, before = total == 1 or not sys.stderr.isatty(), self.count
+        with typer.progressbar(length=total, file=sys.stderr, hidden=hidden) as bar:
+            for done, result in enumerate(super().skip(outcomes, total), 1):
+                bar.update(done + self.count - before - bar.pos)
+                yield result
+
+    def exit_if_any(self, consequence: str) -> None:
+        if self.count:
+            raise SongboxError(f"{self.count} input(s) {consequence}; see above")
+
+
+class TrainingProgress:
+    """Prints a line for each tenth of the work, which suits a log as well as a terminal."""
+
+    _tenths = -1
+
+    def __call__(self, device: str, done: float) -> None:
+        if int(10 * done) <= self._tenths:
+            return
+        if self._tenths < 0:
+            self._started = time.monotonic()
+            echo(f"Training on the {'GPU (cuda)' if device == 'cuda' else 'CPU'}", err=True)
+        else:
+            left_s = (time.monotonic() - self._started) * (1 - done) / done
+            echo(f"{done:5.0%}, {left_s:.0f} s left", err=True)
+        self._tenths = int(10 * done)

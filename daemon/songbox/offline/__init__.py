@@ -1,1 +1,4 @@
-"""Labelling and scoring recordings that are already on disk."""
+"""Work on recordings that are already on disk: labelling, scoring, training and rehearsing."""
+
+TRAINING_STEPS = 2400
+"""The default. It is defined here so that `--help` can show it without loading the trainer."""

@@ -1,5 +1,6 @@
 """Notices labels that cannot be right: the song is on another channel, or the model is not for it."""
 
+import logging
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks, read_header
 from songbox.recordings.matching import some
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
+
+log = logging.getLogger(__name__)
 
 MIN_SOUNDS = 20  # fewer in one recording may be a few calls
 MAX_PROBED_S = 600  # of other channels in all, which takes about a second
@@ -34,9 +37,9 @@ class Doubts:
 
     def __init__(self, model: Model, channel: int | None) -> None:
         self._model, self._channel = model, channel or 1
-        self._counts: dict[Path, _Counts] = {}
+        self._counts: dict[Path | str, _Counts] = {}
 
-    def counting(self, audio: Path, syllables: Iterable[Syllable]) -> Iterator[Syllable]:
+    def counting(self, audio: Path | str, syllables: Iterable[Syllable]) -> Iterator[Syllable]:
         counts = _Counts()
         for syllable in syllables:
             counts.named += syllable.label != UNKNOWN
@@ -45,7 +48,11 @@ class Doubts:
             yield syllable
         self._counts[audio] = counts
 
-    def warnings(self) -> Iterator[str]:
+    def warn(self) -> None:
+        for warning in self._warnings():
+            log.warning("%s", warning)
+
+    def _warnings(self) -> Iterator[str]:
         elsewhere = dict(self._song_elsewhere())
         for channel in sorted(set(elsewhere.values())):
             recordings = [audio for audio, found in elsewhere.items() if found == channel]
@@ -74,7 +81,8 @@ class Doubts:
     def _song_elsewhere(self) -> Iterator[tuple[Path, int]]:
         """Tries the recordings with the fewest syllables first, until one has the right channel."""
         recogniser, left_s = None, float(MAX_PROBED_S)
-        for audio in sorted(self._counts, key=lambda a: (self._counts[a].has_song, self._counts[a].named, a)):
+        files = [audio for audio in self._counts if isinstance(audio, Path)]
+        for audio in sorted(files, key=lambda a: (self._counts[a].has_song, self._counts[a].named, a)):
             with suppress(SongboxError):  # another channel's damage is no fault of these labels
                 _, channels, seconds = read_header(audio)
                 if not (others := [other for other in range(1, channels + 1) if other != self._channel]):

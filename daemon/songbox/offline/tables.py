@@ -1,0 +1,112 @@
+"""The tables that the Python functions return, and the two functions that read one from disk."""
+
+import logging
+import math
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import date
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from songbox.config import load_config
+from songbox.errors import SongboxError
+from songbox.events import SyllableEvent
+from songbox.recordings.segments import read_segments
+from songbox.store.database.damage import damage_notice
+from songbox.store.database.losses import read_losses, summarise
+from songbox.store.database.records import FILE_NAME, read_events, reading
+from songbox.support.times import parse_time
+
+log = logging.getLogger(__name__)
+
+Time = str | date | float | None
+# Text is stored as objects, because NumPy's own strings have a fixed length.
+LABEL_COLUMNS = {"onset_s": float, "offset_s": float, "label": object}
+STORED_COLUMNS = {
+    **dict.fromkeys(["bird", "box", "label"], object),
+    **dict.fromkeys(["onset_time", "offset_time", "confidence"], float),
+    "masked": bool,
+    **dict.fromkeys(["heard_as", "trial", "model", "run"], object),
+    **dict.fromkeys(["onset_sample", "offset_sample"], int),
+}
+
+
+class Table(np.recarray[Any, Any]):
+    """Rows with named columns: `table[0].label` is a cell, and `table.label` is a column.
+
+    It is a NumPy record array and not a list, so that pandas finds the columns even when there is no row.
+    Like a list, it is false when empty, and `==` compares whole tables.
+    """
+
+    def __bool__(self) -> bool:
+        return self.size > 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | np.recarray) and self.tolist() == list(map(tuple, other))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+
+def to_table(rows: Iterable[tuple[object, ...]], columns: Mapping[str, type]) -> Table:
+    return np.fromiter(rows, list(columns.items())).view(Table)
+
+
+def read_labels(path: Path | str, *, channel: int | None = None) -> Table:
+    """Read a label file in any format, or the labels of the recording at `path`.
+
+    Each row has `onset_s`, `offset_s` and `label`. `channel` counts from 1.
+    """
+    return to_table(read_segments(path, channel), LABEL_COLUMNS)
+
+
+def read_syllables(
+    source: Path | str, *, bird: str | None = None, since: Time = None, until: Time = None
+) -> Table:
+    """Read the syllables that a daemon stored, in time order, without those that were another bird's song.
+
+    `source` is the daemon's config or its state folder. A time is text such as "yesterday" or
+    "2026-03-28 14:30", a `date` or `datetime`, or Unix seconds. A date alone as `until` includes that day.
+    """
+    path, (start, end) = database_path(Path(source)), time_range(since, until)
+    with reading(path) as database:
+        query = "SELECT DISTINCT bird FROM syllables UNION SELECT DISTINCT bird FROM statuses"
+        known = [name for (name,) in database.execute(query)]
+        if bird is not None and bird not in known:
+            raise SongboxError(f"{path}: has nothing of the bird {bird!r}; its birds are {known}")
+        birds = known if bird is None else [bird]
+        where = (
+            f"bird IN ({', '.join('?' * len(birds))}) AND onset_time >= ? AND onset_time < ? "
+            "AND NOT wrong_bird ORDER BY onset_time"
+        )
+        rows = map(
+            attrgetter(*STORED_COLUMNS), read_events(database, SyllableEvent, where, [*birds, start, end])
+        )
+        # Sharing equal strings takes two thirds off the memory.
+        shared = (tuple([sys.intern(cell) if type(cell) is str else cell for cell in row]) for row in rows)
+        table = to_table(shared, STORED_COLUMNS)
+        losses = read_losses(database, bird, start, end)
+    for warning in filter(None, [losses and summarise(losses), damage_notice(path)]):
+        log.warning("%s", warning)
+    return table
+
+
+def database_path(source: Path) -> Path:
+    """The database of a config or of a state folder."""
+    return Path(source if source.is_dir() else load_config(source).state_dir, FILE_NAME)
+
+
+def time_range(since: Time, until: Time) -> tuple[float, float]:
+    """The range in Unix seconds. An end that is not given is infinite."""
+
+    def seconds(time: str | date | float, end_of_day: bool) -> float:
+        return time if isinstance(time, int | float) else parse_time(str(time), end_of_day)
+
+    start = -math.inf if since is None else seconds(since, end_of_day=False)
+    end = math.inf if until is None else seconds(until, end_of_day=True)
+    if not start < end:
+        raise SongboxError(f"since {since!r} is not before until {until!r}; swap them")
+    return start, end

@@ -1,0 +1,121 @@
+"""`songbox.train`: check the recordings and the output file, train, and save the model."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from songbox.errors import SongboxError
+from songbox.model import Model, load_model, save_model
+from songbox.offline import TRAINING_STEPS
+from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.dataset import file_doubts, obstacle
+from songbox.offline.examine import examine_all
+from songbox.recordings.folders import find_labelled
+from songbox.recordings.segments import Labelled, read_reference
+from songbox.song import UNKNOWN, Arrangement
+from songbox.support.providers import Provider
+
+if TYPE_CHECKING:
+    from songbox_training.train import Trained
+
+log = logging.getLogger(__name__)
+
+POOR_ERROR = 0.1
+
+
+def train(
+    folders: Path | str | Iterable[Path | str],
+    out: Path | str,
+    *,
+    seed: int = 0,
+    steps: int = TRAINING_STEPS,
+    channel: int | None = None,
+    provider: Provider = "auto",
+    arrangement: Arrangement = "default",
+) -> Model:
+    """Train a model on one bird's labelled recordings, save it as `out`, and return it.
+
+    The options are those of `songbox train`. A recording that cannot be used is an error.
+    """
+    if steps < 100 or seed < 0 or arrangement not in get_args(Arrangement):
+        raise SongboxError(
+            f"`steps` must be 100 or more, `seed` 0 or more, and `arrangement` one of {get_args(Arrangement)}"
+        )
+    paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
+    train_and_save(paths, Path(out), seed, steps, channel, provider, arrangement, BadInputs())
+    return load_model(out)
+
+
+def train_and_save(
+    folders: list[Path],
+    out: Path,
+    seed: int,
+    steps: int,
+    channel: int | None,
+    provider: Provider,
+    arrangement: Arrangement,
+    bad_inputs: BadInputs,
+    progress: Callable[[str, float], None] = lambda device, done: None,
+) -> "Trained":
+    require_train_extra("torch")
+    labelled = find_labelled(folders, channel, bad_inputs.report)
+    _check_size(labelled)
+    usable = list(bad_inputs.skip(examine_all(labelled), len(labelled)))
+    for warning in file_doubts(usable):
+        log.warning("%s", warning)
+    if not usable:
+        raise SongboxError("no recording can be trained on")
+    _prepare_out(out)
+    if bad_inputs.count and out.exists():
+        raise SongboxError(
+            f"{out}: not replaced by a model that lacks the input(s) above; mend or remove them"
+        )
+    if bad_inputs.count:
+        log.warning("training on the other %d recording(s), without the input(s) above", len(usable))
+
+    from songbox_training import train as training
+
+    trained = training.train(
+        [each.recording for each in usable], steps, seed, provider, arrangement, progress
+    )
+    _prepare_out(out)  # A file may have been put there during the training.
+    save_model(trained.model, out)
+    if trained.validation and (trained.validation.syllable_error or 0) > POOR_ERROR:
+        log.warning(
+            "this model errs far more than is usual; check the labels of the classes that it confuses, "
+            "and label more song or raise --steps"
+        )
+    return trained
+
+
+def require_train_extra(*modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise SongboxError("training needs the `train` extra: run `pip install '.[train]'` in the checkout")
+
+
+def _check_size(recordings: list[Labelled]) -> None:
+    """Refuse too much song by the labels alone, before hours of audio are read."""
+    labels, syllables_s = set[str](), 0.0
+    for recording in recordings:
+        with suppress(SongboxError):  # The error is reported when the recording is examined.
+            syllables = [segment for segment in read_reference(recording) if segment.label != UNKNOWN]
+            labels.update(segment.label for segment in syllables)
+            syllables_s += sum(segment.offset_s - segment.onset_s for segment in syllables)
+        if labels and (cause := obstacle(len(labels), syllables_s)):
+            raise SongboxError(f"{recordings[0].labels.parent}: {cause}")
+
+
+def _prepare_out(out: Path) -> None:
+    """Make sure that the model can be written, and that it would replace nothing but a model."""
+    if os.path.lexists(out):
+        try:
+            load_model(out)
+        except SongboxError as error:
+            raise SongboxError(f"{out}: exists and is not a model; give --out another file name") from error
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise SongboxError(f"{out.parent}: no permission to write the model here")
