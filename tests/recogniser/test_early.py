@@ -65,7 +65,7 @@ def test_any_chunking_gives_the_same_early_labels(whole, sizes):
 def test_a_new_recogniser_takes_them_over(whole, cut):
     old, new = Recogniser([MODEL], "cpu"), Recogniser([MODEL], "cpu")
     first, _ = listen(old, AUDIO[:cut])
-    new.take_over(old, {0: 0})
+    new.set_states(old.get_states())
     assert first + listen(new, AUDIO[cut:])[0] == whole[0]
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -120,7 +121,7 @@ def test_boxes_finished_together_end_as_they_do_alone(models):
     together, alone = (Recogniser([*models, models[0]], "cpu") for _ in range(2))
     assert together.hear(cut) == alone.hear(cut)
     last = [(box, syllable) for box in (0, 2) for syllable in alone.finish(box)]
-    assert last and sorted(together.finish_together([2, 0])) == last
+    assert last and sorted(together.finish_together({2: 0, 0: 0})) == last
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -128,7 +129,7 @@ def test_boxes_finished_together_end_as_they_do_alone(models):
 def test_a_new_recogniser_takes_over_streams_at_any_sample(models, expected, provider, cut):
     old, new = Recogniser(models[:1], provider), Recogniser([models[1], models[0]], provider)
     first = [syllable for _, syllable in old.hear({0: SONGS[0][0][:cut]})]
-    new.take_over(old, {1: 0})
+    new.set_states({1: pickle.loads(pickle.dumps(old.get_states()[0]))})
     newcomer, rest = hear(new, [SONGS[1][0], SONGS[0][0][cut:]])
     assert_same(first + rest, expected[0])
     assert_same(newcomer, expected[1])

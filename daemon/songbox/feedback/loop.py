@@ -171,7 +171,7 @@ class _Loop:
 
     def _restart(self, sample: int) -> None:
         self._position = self._start = sample
-        self._recogniser.finish_together(range(len(self._boxes)), sample)
+        self._recogniser.finish_together(dict.fromkeys(range(len(self._boxes)), sample))
         for trials in self._trials:
             trials.restart(sample)
 

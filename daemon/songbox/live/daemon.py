@@ -121,9 +121,8 @@ class Daemon:
         self._stop([box for name, box in self.boxes.items() if name not in kept])
 
         slots = {name: slot for slot, name in enumerate(models)}
-        recogniser.take_over(
-            self.recogniser, {slots[name]: self._slots[name] for name in slots if name in kept}
-        )
+        states = self.recogniser.get_states()
+        recogniser.set_states({slots[name]: states[self._slots[name]] for name in slots if name in kept})
         boxes, alike = {}, defaultdict(list)
         for subject, _ in wanted:
             alike[subject[1:]].append(subject.box)
@@ -201,7 +200,7 @@ class Daemon:
     def _break_streams(self, changes: Sequence[StateChange]) -> None:
         # A flush takes time. Flushing boxes that have heard nothing could itself cause the next gap.
         ending = [self._slots[box] for box, *_ in changes if box in self._slots and self.boxes[box].has_heard]
-        for slot, syllable in self.recogniser.finish_together(ending):
+        for slot, syllable in self.recogniser.finish_together(dict.fromkeys(ending, 0)):
             self._labelled[slot].sang(syllable)
         for change in changes:
             self.boxes[change.box].changed(change)

@@ -1,13 +1,14 @@
 """Boxes whose models share an architecture, advanced together: audio, features, network, decoder."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from songbox.model import Model
-from songbox.recogniser.decoder import Decoder
+from songbox.recogniser.decoder import Decoder, DecoderState
 from songbox.recogniser.features import Floats, extract
 from songbox.recogniser.network import StackedNetwork
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel, Syllable
@@ -17,6 +18,15 @@ Counts = NDArray[np.int64]
 
 # Room for a late tick's extra audio, which would otherwise cost every box a second step.
 SPARE_MS = 8
+
+
+class StreamState(NamedTuple):
+    """All that a recogniser remembers of one box's stream."""
+
+    audio: Audio
+    next_sample: int
+    caches: dict[str, Floats]
+    decoder: DecoderState
 
 
 class ModelBatch:
@@ -49,32 +59,47 @@ class ModelBatch:
                 heard += self._step()
         return heard
 
-    def finish(self, slots: list[int], next_sample: int) -> list[tuple[int, Syllable]]:
+    def finish(self, next_samples: Mapping[int, int]) -> list[tuple[int, Syllable]]:
+        # Flushing takes time. Spent on streams that have had no audio, it could itself cause the next gap.
+        slots = [slot for slot in next_samples if self._next_sample[slot] > self.decoder.first_samples[slot]]
+        last = self._flush(slots) if slots else []
+        for slot, sample in next_samples.items():
+            self._next_sample[slot] = sample
+            self.decoder.reset(slot, sample)
+        return last
+
+    def get_states(self) -> list[StreamState]:
+        return [
+            StreamState(
+                self._audio[slot, :filled].copy(),
+                self._next_sample[slot],
+                caches,
+                self.decoder.get_state(slot),
+            )
+            for slot, (filled, caches) in enumerate(zip(self._filled, self.network.get_caches(), strict=True))
+        ]
+
+    def set_states(self, states: Mapping[int, StreamState]) -> None:
+        self.network.set_caches({slot: state.caches for slot, state in states.items()})
+        for slot, (audio, next_sample, _, decoder) in states.items():
+            self._audio[slot, : len(audio)], self._filled[slot] = audio, len(audio)
+            self._next_sample[slot] = next_sample
+            self.decoder.set_state(slot, decoder)
+
+    def _flush(self, slots: list[int]) -> list[tuple[int, Syllable]]:
         # Silence pushes the last real frames through the network's look-ahead.
         ends = self._next_sample.copy()
         padding = self._delay_frames * self._hop + (self._overlap - self._filled) % self._hop
         heard = self.hear({slot: np.zeros(padding[slot], np.float32) for slot in slots})
         ending = np.isin(np.arange(len(ends)), slots)
         heard += self.decoder.decode(self.network.heads, 0 * self._filled, ending)
-
         self._audio[slots], self._filled[slots] = 0, self._overlap
         self.network.reset(slots)
-        for slot in slots:
-            self._next_sample[slot] = next_sample
-            self.decoder.reset(slot, next_sample)
         return [
             (slot, syllable._replace(offset_sample=min(syllable.offset_sample, ends[slot])))
             for slot, syllable in heard
             if isinstance(syllable, Syllable) and syllable.onset_sample < ends[slot]
         ]
-
-    def take_over(self, old: "ModelBatch", old_slots: dict[int, int]) -> None:
-        self.network.take_over(list(old_slots), old.network, list(old_slots.values()))
-        for slot, old_slot in old_slots.items():
-            filled = self._filled[slot] = old._filled[old_slot]
-            self._audio[slot, :filled] = old._audio[old_slot, :filled]
-            self._next_sample[slot] = old._next_sample[old_slot]
-            self.decoder.take_over(slot, old.decoder, old_slot)
 
     def _step(self) -> list[tuple[int, Syllable | EarlyLabel]]:
         valid_frames = (self._filled - self._overlap) // self._hop

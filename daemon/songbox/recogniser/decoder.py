@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,15 @@ from songbox.song import EarlyLabel, Syllable
 
 MAX_BEFORE = 32
 """How many syllables an early label is told of."""
+
+
+class DecoderState(NamedTuple):
+    stream: np.void
+    tokens: viterbi.Table
+    records: viterbi.Table
+    first_sample: int
+    latest: deque[Syllable]
+    early: np.void
 
 
 class Decoder:
@@ -40,7 +50,7 @@ class Decoder:
         # A syllable takes PARTS frames, and a peek comes at most every other frame.
         self._rows = np.zeros(slots * (frames + 2) * (wait // PARTS + 3), viterbi.ROW)
         self._watcher = EarlyLabeller(models, frames)
-        self._origin = np.zeros(slots, np.int64)
+        self.first_samples = np.zeros(slots, np.int64)
         self._latest = [deque[Syllable](maxlen=MAX_BEFORE) for _ in models]
 
         for slot, model in enumerate(models):
@@ -61,18 +71,24 @@ class Decoder:
         stream["decided"] = tokens["record"] = viterbi.NONE
         tokens["score"] = viterbi.DEAD
         tokens["score"][0, viterbi.SILENCE] = 0
-        self._origin[slot] = first_sample
+        self.first_samples[slot] = first_sample
         self._latest[slot].clear()
         self._watcher.reset(slot)
 
-    def take_over(self, slot: int, old: "Decoder", old_slot: int) -> None:
-        """Go on with another decoder's stream, which has the same model."""
-        stream = self._streams[slot] = old._streams[old_slot]
-        contexts, records = stream["contexts"], stream["records"]
-        self._tokens[slot, :contexts] = old._tokens[old_slot, :contexts]
-        self._records[slot, :records] = old._records[old_slot, :records]
-        self._origin[slot], self._latest[slot] = old._origin[old_slot], old._latest[old_slot].copy()
-        self._watcher.take_over(slot, old._watcher, old_slot)
+    def get_state(self, slot: int) -> DecoderState:
+        stream = self._streams[slot].copy()
+        tokens, records = self._tokens[slot, : stream["contexts"]], self._records[slot, : stream["records"]]
+        first_sample, early = int(self.first_samples[slot]), self._watcher.get_state(slot)
+        return DecoderState(
+            stream, tokens.copy(), records.copy(), first_sample, self._latest[slot].copy(), early
+        )
+
+    def set_state(self, slot: int, state: DecoderState) -> None:
+        self._streams[slot] = state.stream
+        self._tokens[slot, : len(state.tokens)] = state.tokens
+        self._records[slot, : len(state.records)] = state.records
+        self.first_samples[slot], self._latest[slot] = state.first_sample, state.latest
+        self._watcher.set_state(slot, state.early)
 
     def decode(
         self, heads: Heads, valid_frames: NDArray[np.int64], ending: NDArray[np.bool_]
@@ -103,10 +119,10 @@ class Decoder:
 
     def settled_samples(self) -> NDArray[np.int64]:
         settled: NDArray[np.int64] = (self._streams["settled"] * self._hop).astype(np.int64)
-        return self._origin + np.maximum(settled, 0)
+        return self.first_samples + np.maximum(settled, 0)
 
     def _syllable(self, slot: int, sung: int, onset: float, offset: float, evidence: float) -> Syllable:
-        origin, latest = int(self._origin[slot]), self._latest[slot]
+        origin, latest = int(self.first_samples[slot]), self._latest[slot]
         # The network moves each boundary on its own, so two could cross.
         onset_sample = max(origin + round(onset * self._hop), latest[-1].offset_sample if latest else origin)
         offset_sample = max(origin + round(offset * self._hop), onset_sample + 1)
@@ -116,7 +132,7 @@ class Decoder:
     def _early(
         self, slot: int, guesses: list[Syllable], sung: int, onset: float, decided: int, probability: float
     ) -> EarlyLabel:
-        origin = int(self._origin[slot])
+        origin = int(self.first_samples[slot])
         onset_sample = origin + max(round(onset * self._hop), 0)
         # If the label was slow in coming, the search has reached this very syllable.
         others = (guess for guess in guesses if guess.onset_sample < onset_sample - PARTS * self._hop)

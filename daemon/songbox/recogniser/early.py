@@ -52,8 +52,12 @@ class EarlyLabeller:
     def reset(self, slot: int) -> None:
         self._watches[slot] = self._fresh[slot]
 
-    def take_over(self, slot: int, old: "EarlyLabeller", old_slot: int) -> None:
-        self._watches[slot] = old._watches[old_slot]
+    def get_state(self, slot: int) -> np.void:
+        state: np.void = self._watches[slot].copy()
+        return state
+
+    def set_state(self, slot: int, state: np.void) -> None:
+        self._watches[slot] = state
 
 
 @njit(cache=True, nogil=True)

@@ -1,6 +1,6 @@
 """Runs the networks of many boxes as one graph, with weights and state kept on the device."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -68,9 +68,15 @@ class StackedNetwork:
         for cache in self._caches[0].values():
             _overwrite(cache, slots, 0)
 
-    def take_over(self, slots: list[int], old: "StackedNetwork", old_slots: list[int]) -> None:
-        for name, cache in self._caches[0].items():
-            _overwrite(cache, slots, old._caches[0][name].numpy()[old_slots])
+    def get_caches(self) -> list[dict[str, Floats]]:
+        """A copy of each slot's caches."""
+        caches = {name: cache.numpy().copy() for name, cache in self._caches[0].items()}
+        return [{name: rows[slot] for name, rows in caches.items()} for slot in range(len(self.features))]
+
+    def set_caches(self, by_slot: Mapping[int, dict[str, Floats]]) -> None:
+        if by_slot:
+            for name, cache in self._caches[0].items():
+                _overwrite(cache, list(by_slot), np.stack([own[name] for own in by_slot.values()]))
 
     def _on_device(self, values: NDArray[np.generic]) -> ort.OrtValue:
         return ort.OrtValue.ortvalue_from_numpy(values, self.provider, 0)

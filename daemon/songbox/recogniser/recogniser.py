@@ -1,16 +1,19 @@
 """The one recogniser that the daemon and the offline commands share."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from songbox.errors import SongboxError
 from songbox.model import Model
-from songbox.recogniser.batch import ModelBatch
+from songbox.recogniser.batch import ModelBatch, StreamState
 from songbox.song import Audio, EarlyLabel, Syllable
 from songbox.support.providers import Provider
+
+Value = TypeVar("Value")
 
 OFFLINE_STEP_MS = 1000
 """Nobody waits on a file's next syllable, and long steps are cheaper."""
@@ -51,32 +54,34 @@ class Recogniser:
         floats = {box: _as_floats(box, samples) for box, samples in audio.items()}
         heard = []
         for group, boxes in self._groups:
-            by_slot = {slot: floats[box] for slot, box in enumerate(boxes) if box in floats}
-            heard += [(boxes[slot], decided) for slot, decided in group.hear(by_slot)]
+            heard += [(boxes[slot], decided) for slot, decided in group.hear(_by_slot(floats, boxes))]
         self.early = [(box, decided) for box, decided in heard if isinstance(decided, EarlyLabel)]
         return [(box, decided) for box, decided in heard if isinstance(decided, Syllable)]
 
     def finish(self, box: int, next_sample: int = 0) -> list[Syllable]:
         """End a box's stream and return its last syllables. What it hears next starts at `next_sample`."""
-        return [syllable for _, syllable in self.finish_together([box], next_sample)]
+        return [syllable for _, syllable in self.finish_together({box: next_sample})]
 
-    def finish_together(self, boxes: Iterable[int], next_sample: int = 0) -> list[tuple[int, Syllable]]:
+    def finish_together(self, next_samples: Mapping[int, int]) -> list[tuple[int, Syllable]]:
         """`finish` for many boxes, at the cost of one."""
-        ending, heard = set(boxes), []
-        self._check_boxes(ending)
-        for group, own in self._groups:
-            if slots := [slot for slot, box in enumerate(own) if box in ending]:
-                heard += [(own[slot], syllable) for slot, syllable in group.finish(slots, next_sample)]
-        return heard
+        self._check_boxes(next_samples.keys())
+        return [
+            (boxes[slot], syllable)
+            for group, boxes in self._groups
+            for slot, syllable in group.finish(_by_slot(next_samples, boxes))
+        ]
 
-    def take_over(self, old: "Recogniser", old_boxes: Mapping[int, int]) -> None:
-        """Let each box go on where a box of `old` with the same model stands, even within a syllable."""
-        moves: defaultdict[tuple[ModelBatch, ModelBatch], dict[int, int]] = defaultdict(dict)
-        for box, old_box in old_boxes.items():
-            (group, slot), (old_group, old_slot) = self._places[box], old._places[old_box]
-            moves[group, old_group][slot] = old_slot
-        for (group, old_group), old_slots in moves.items():
-            group.take_over(old_group, old_slots)
+    def get_states(self) -> dict[int, StreamState]:
+        """Where each box's stream stands. Another recogniser with that model can go on from there."""
+        return {
+            box: state
+            for group, boxes in self._groups
+            for box, state in zip(boxes, group.get_states(), strict=True)
+        }
+
+    def set_states(self, states: Mapping[int, StreamState]) -> None:
+        for group, boxes in self._groups:
+            group.set_states(_by_slot(states, boxes))
 
     def is_quiet(self) -> bool:
         """Whether no box has a syllable under way."""
@@ -95,6 +100,10 @@ class Recogniser:
             raise SongboxError(
                 f"there is no box {stranger!r}; the recogniser has {len(self._places)}, numbered from 0"
             )
+
+
+def _by_slot(by_box: Mapping[int, Value], boxes: list[int]) -> dict[int, Value]:
+    return {slot: by_box[box] for slot, box in enumerate(boxes) if box in by_box}
 
 
 def _as_floats(box: int, samples: ArrayLike) -> Audio:
