@@ -1,12 +1,12 @@
 """The grammar of stored or labelled song. docs/grammar.md describes each analysis."""
 
 from songbox.analysis.automaton import fit_automaton
+from songbox.analysis.comparison import compare_models
 from songbox.analysis.daytime import time_of_day
+from songbox.analysis.grammar import Analysis, analyse
 from songbox.analysis.history import fit_history
-from songbox.analysis.models import compare_models
 from songbox.analysis.sources import read_songs
 from songbox.analysis.traces import history_traces, write_traces
-from songbox.analysis.whole import Analysis, analyse
 from songbox.grammar.baseline import Baseline, fit_baseline
 from songbox.grammar.change import ChangeDetector
 from songbox.grammar.figures import figures

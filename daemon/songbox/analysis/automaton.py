@@ -17,13 +17,13 @@ COVERAGE = 0.975
 THRESHOLDS = (float("inf"), *np.geomspace(0.2, 0.0005, 24).tolist())
 MIN_VISITS = 5
 START_STATE, END_STATE = -1, -2
-_END_LABEL = "\n"  # no label holds a control character
+_END_LABEL = "\n"  # No label holds a control character.
 
-Edges = Counter[tuple[int, int]]
+Edge = tuple[int, int]
 
 
 class Transition(Struct, frozen=True):
-    """Between places in `Automaton.states`. A source of None is a song's start, and such a target its end.
+    """Its ends index `Automaton.states`. A source of None is a song's start, and a target of None its end.
 
     The probability is among all that followed the source, dropped transitions too.
     """
@@ -48,7 +48,7 @@ class Automaton(Struct, frozen=True):
 
 
 def fit_automaton(songs: Sequence[Song], cut_off: float = CUT_OFF, coverage: float = COVERAGE) -> Automaton:
-    """The fewest states that have this coverage or, failing that, nearly the best coverage."""
+    """Finds the fewest states that have this coverage or, failing that, nearly the best coverage."""
     corpus = Corpus([(*song.labels, _END_LABEL) for song in songs])
     table = ContextTable(corpus, max(MIN_VISITS, MIN_FREQUENCY * len(corpus.codes)))
     gain = table.evidence(table.counts.sum(axis=0)) / len(corpus.codes)
@@ -57,33 +57,31 @@ def fit_automaton(songs: Sequence[Song], cut_off: float = CUT_OFF, coverage: flo
     candidates, sizes = [], set()
     for threshold in THRESHOLDS:
         kept = table.with_suffixes(gain >= threshold)
-        for level in table.levels[:1:-1]:  # a state must remember enough to arrive at the next
+        for level in table.levels[:1:-1]:  # A state must remember enough to arrive at the next.
             kept[prefix[level][kept[level]]] = True
         if kept.sum() not in sizes:
             sizes.add(kept.sum())
             candidates.append(_reduce(table, kept, cut_off, threshold))
     best = max(candidate.coverage for candidate in candidates)
     enough = coverage if best >= coverage else best - (1 - coverage) / 2
-    return min(
-        (candidate for candidate in candidates if candidate.coverage >= enough),
-        key=lambda candidate: (len(candidate.states), len(candidate.transitions)),
-    )
+    good = (candidate for candidate in candidates if candidate.coverage >= enough)
+    return min(good, key=lambda candidate: (len(candidate.states), len(candidate.transitions)))
 
 
 def _reduce(table: ContextTable, kept: Flags, cut_off: float, threshold: float) -> Automaton:
     seen = _count_edges(table, kept)
-    leaving = _leaving(seen)
+    leaving = _out_counts(seen)
     # A way out is judged among the ways out, or a long repeat would cut off the rest of the song.
     common = {(a, b) for (a, b), n in seen.items() if n >= cut_off * (leaving[a] - seen[a, a] * (a != b))}
     if edges := _connected(common):
-        edges = _connected(edges | _way_through(edges, seen))
+        edges = _connected(edges | _path_to_end(edges, seen))
     label = {state: table.contexts[state][-1] for edge in seen for state in edge if state >= 0}
     same = _equivalent(edges, label)
     edges = {(same[source], same[target]) for source, target in edges}
-    merged: Edges = Counter()
+    merged: Counter[Edge] = Counter()
     for (source, target), count in seen.items():
         merged[same.get(source, source), same.get(target, target)] += count
-    leaving = _leaving(merged)
+    leaving = _out_counts(merged)
 
     chains = _chains(edges, merged)
     head = {chain[0]: place for place, chain in enumerate(chains)}
@@ -99,35 +97,35 @@ def _reduce(table: ContextTable, kept: Flags, cut_off: float, threshold: float) 
     return Automaton(states, transitions, covered, threshold if np.isfinite(threshold) else None)
 
 
-def _count_edges(table: ContextTable, kept: Flags) -> Edges:
+def _count_edges(table: ContextTable, kept: Flags) -> Counter[Edge]:
     """A state is a node of the table: the context that stands after a syllable."""
     corpus, nodes = table.corpus, len(table.parent)
     before = table.longest(kept)
     ends = corpus.codes == corpus.labels.index(_END_LABEL)
     after = np.where(ends, END_STATE, np.roll(before, -1))
     source = np.where(corpus.stream[corpus.places - 1] == corpus.start_code, START_STATE, before)
-    known = (source != 0) & (after != 0)  # the empty context stands after a `?`
+    known = (source != 0) & (after != 0)  # The empty context stands after a `?`.
     keys, counts = np.unique((source[known] + 2) * (nodes + 2) + after[known] + 2, return_counts=True)
     sources, targets = (part - 2 for part in np.divmod(keys, nodes + 2))
     edges = zip(sources.tolist(), targets.tolist(), strict=True)
     return Counter(dict(zip(edges, counts.tolist(), strict=True)))
 
 
-def _leaving(edges: Edges) -> Counter[int]:
+def _out_counts(edges: Counter[Edge]) -> Counter[int]:
     total: Counter[int] = Counter()
     for (source, _), count in edges.items():
         total[source] += count
     return total
 
 
-def _successors(edges: set[tuple[int, int]]) -> defaultdict[int, list[int]]:
+def _successors(edges: set[Edge]) -> defaultdict[int, list[int]]:
     successors = defaultdict(list)
     for source, target in sorted(edges):
         successors[source].append(target)
     return successors
 
 
-def _connected(edges: set[tuple[int, int]]) -> set[tuple[int, int]]:
+def _connected(edges: set[Edge]) -> set[Edge]:
     """Drops states without a way in or a way out, until there are none. A loop on itself is neither."""
     while True:
         entered = {START_STATE} | {target for source, target in edges if source != target}
@@ -138,7 +136,7 @@ def _connected(edges: set[tuple[int, int]]) -> set[tuple[int, int]]:
         edges = kept
 
 
-def _way_through(kept: set[tuple[int, int]], seen: Edges) -> set[tuple[int, int]]:
+def _path_to_end(kept: set[Edge], seen: Counter[Edge]) -> set[Edge]:
     """A path from the start to the end: of kept edges if there is one, and else by the busiest rare ones.
 
     A song of many motifs ends after under a tenth of them, but it does end.
@@ -159,23 +157,23 @@ def _way_through(kept: set[tuple[int, int]], seen: Edges) -> set[tuple[int, int]
     return set()
 
 
-def _equivalent(edges: set[tuple[int, int]], label: dict[int, str]) -> dict[int, int]:
+def _equivalent(edges: set[Edge], label: dict[int, str]) -> dict[int, int]:
     """Maps each state to the first of those with an equal label and equal successors."""
     successors = _successors(edges)
     states = sorted({state for edge in edges for state in edge})
-    marks: dict[int, object] = {state: label.get(state, state) for state in states}
+    signatures: dict[int, object] = {state: label.get(state, state) for state in states}
     same: dict[int, int] = {}
     while True:
         first: dict[object, int] = {}
-        finer = {state: first.setdefault(marks[state], state) for state in states}
+        finer = {state: first.setdefault(signatures[state], state) for state in states}
         if finer == same:
             return same
         same = finer
-        marks = {state: (same[state], frozenset(same[t] for t in successors[state])) for state in states}
+        signatures = {s: (same[s], frozenset(same[t] for t in successors[s])) for s in states}
 
 
-def _chains(edges: set[tuple[int, int]], counts: Edges) -> list[list[int]]:
-    """States joined where one is the only way into the next and the next its only way out, as first sung."""
+def _chains(edges: set[Edge], counts: Counter[Edge]) -> list[list[int]]:
+    """Joins states that can only follow one another. The chains come in the order of the song."""
     successors, ways_in = _successors(edges), Counter(target for _, target in edges)
     joined = {
         source: targets[0]

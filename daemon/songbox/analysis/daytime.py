@@ -19,10 +19,10 @@ from songbox.grammar.tally import Tally, tally
 from songbox.grammar.tree import SuffixTree
 
 PARTS = range(2, 29)
-PRIOR_VISITS = 10  # a part with few visits is predicted much as the whole is
+PRIOR_VISITS = 10  # A part with few visits is predicted much as the whole is.
 # The best of 56 splits often gains a little by luck. A split counts when its gain passes both of these.
 MIN_GAIN_NATS, MIN_GAIN_ERRORS = 6.0, 2.0
-STRAY_SHARE = 0.002  # an hour with less of the song than this does not count as light
+STRAY_SHARE = 0.002  # An hour with less of the song than this does not count as light.
 
 
 class TimeSplit(Struct, frozen=True):
@@ -40,12 +40,11 @@ class TimeSplit(Struct, frozen=True):
         return parts if self.parts > 1 else "by day" if self.by_day else "none"
 
 
-class DayTime(Struct, frozen=True):
+class BranchOverTime(Struct, frozen=True):
     """One branch point. `best` is its best significant split, or no split.
 
     `rhythm` predicts each day's pattern from the other days', after allowing for each day's own level. It is
-    significant only if `by_time` is too.
-    `hours` is by hour of the clock, pooled across days, and `days` by date.
+    significant only if `by_time` is too. `hours` is by hour of the clock across days, and `days` by date.
     """
 
     context: str
@@ -64,14 +63,14 @@ class TimeOfDay(Struct, frozen=True):
 
     first_hour: int
     light_hours: int
-    branch_points: list[DayTime]
+    branch_points: list[BranchOverTime]
 
 
 def time_of_day(songs: Sequence[Song], tree: SuffixTree, seed: int = 0) -> TimeOfDay:
     """Cross-validates each split of each branch point over songs. A song counts where it starts."""
     clocks = [time.localtime(song.start_time) for song in songs]
     hour = np.array([clock.tm_hour + clock.tm_min / 60 + clock.tm_sec / 3600 for clock in clocks])
-    first_hour, light_hours = _light(hour.astype(int))
+    first_hour, light_hours = _light_hours(hour.astype(int))
     dark = 24 - light_hours
     phase = np.clip(((hour - first_hour + dark / 2) % 24 - dark / 2) / light_hours, 0, 1 - 1e-9)
     # Where the light period spans midnight, it is still one day.
@@ -80,20 +79,20 @@ def time_of_day(songs: Sequence[Song], tree: SuffixTree, seed: int = 0) -> TimeO
     fold = song_folds(len(songs), seed)
 
     total = Tally()
-    sung: defaultdict[str, dict[int, dict[str, int]]] = defaultdict(dict)
+    by_song: defaultdict[str, dict[int, dict[str, int]]] = defaultdict(dict)
     for number, song in enumerate(songs):
         own = tally(tree, [song])
         total.add(own)
         for name, following in own.following.items():
-            sung[name][number] = following
+            by_song[name][number] = following
 
     results = []
     for name, following in total.following.items():
         visits = sum(following.values())
         if visits < MIN_VISITS or not is_branch(name, following):
             continue
-        labels, which = sorted(following), np.array(list(sung[name]))
-        counts = np.array([[own.get(label, 0) for label in labels] for own in sung[name].values()], float)
+        labels, which = sorted(following), np.array(list(by_song[name]))
+        counts = np.array([[own.get(label, 0) for label in labels] for own in by_song[name].values()], float)
         common = np.isin(labels, common_labels(following))
         lumped = np.column_stack([counts[:, common], counts[:, ~common].sum(axis=1)])
         visited = _Visits(lumped[:, lumped.any(axis=0)], day[which], phase[which], fold[which])
@@ -106,7 +105,7 @@ def time_of_day(songs: Sequence[Song], tree: SuffixTree, seed: int = 0) -> TimeO
         best = _best(significant) if significant else TimeSplit(False, 1, 0.0, 0.0, False)
         hours = _grouped(name, labels, counts, hour[which].astype(int))
         days = {str(date.fromordinal(n)): at for n, at in _grouped(name, labels, counts, day[which]).items()}
-        results.append(DayTime(name, visits, best, by_day, by_time, by_both, rhythm, hours, days))
+        results.append(BranchOverTime(name, visits, best, by_day, by_time, by_both, rhythm, hours, days))
     return TimeOfDay(first_hour, light_hours, sorted(results, key=lambda result: -result.visits))
 
 
@@ -163,7 +162,7 @@ def _grouped(name: str, labels: list[str], counts: Floats, group: Ints) -> dict[
     }
 
 
-def _light(hours: Ints) -> tuple[int, int]:
+def _light_hours(hours: Ints) -> tuple[int, int]:
     """The first hour and the number of hours that are left by the longest quiet stretch of the clock."""
     singing = np.flatnonzero(np.bincount(hours) > STRAY_SHARE * len(hours))
     steps = np.diff(singing, prepend=singing[-1] - 24)

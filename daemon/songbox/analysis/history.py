@@ -8,21 +8,24 @@ from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
+from numpy.random import Generator
 from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 
-from songbox.analysis.traces import Singles, history_traces
+from songbox.analysis.traces import Float32s, history_traces
 from songbox.grammar.contexts import FOLDS, Corpus, Ints
 from songbox.grammar.songs import Song
 
 TAUS_S = (0.05, 0.1, 0.2, 0.3)
 HIDDEN = 128
 BATCH = 256
-RATE = 0.01
-ROUND_STEPS = 200  # at most, between looks at the validation songs
+LEARNING_RATE = 0.01
+MAX_ROUND_STEPS = 200  # The validation songs are scored after each round.
 TRIAL_ROUNDS, MAX_ROUNDS, HALVINGS = 3, 30, 5
 VALIDATION_SHARE, MAX_VALIDATION = 6, 10_000
 SCORED_AT_ONCE = 4096
+
+Split = tuple[Ints, Ints]
 
 
 class HistoryFit(Struct, frozen=True):
@@ -39,10 +42,10 @@ def fit_history(songs: Sequence[Song], seed: int = 0) -> HistoryFit:
     splits = [_split(corpus, fold, random) for fold in range(FOLDS)]
     best: dict[int, _Network] = {}
     validation = {}
-    with threadpool_limits(1):  # threads only slow products this small
+    with threadpool_limits(1):  # More threads would only slow products this small.
         for tau_s in TAUS_S:
             traces = history_traces(songs, corpus.labels, tau_s)
-            trials = [_Network(tau_s, traces, corpus.codes, *split, random) for split in splits]
+            trials = [_Network(tau_s, traces, corpus.codes, split, random) for split in splits]
             for fold, network in enumerate(trials):
                 network.train(traces, TRIAL_ROUNDS)
                 if fold not in best or network.best_nats > best[fold].best_nats:
@@ -56,43 +59,34 @@ def fit_history(songs: Sequence[Song], seed: int = 0) -> HistoryFit:
     return HistoryFit(math.exp(nats / len(corpus.codes)), max(TAUS_S, key=validation.__getitem__), validation)
 
 
-def _split(corpus: Corpus, held_out: int, random: np.random.Generator) -> tuple[Ints, Ints]:
+def _split(corpus: Corpus, held_out: int, random: Generator) -> Split:
     """The syllables outside a fold, divided by song into training and validation."""
     outside = corpus.fold != held_out
     songs = random.permutation(np.unique(corpus.song[outside]))
     validating = np.isin(corpus.song, songs[::VALIDATION_SHARE])
-    return np.flatnonzero(outside & ~validating), random.permutation(np.flatnonzero(validating))[
-        :MAX_VALIDATION
-    ]
+    validation = random.permutation(np.flatnonzero(validating))[:MAX_VALIDATION]
+    return np.flatnonzero(outside & ~validating), validation
 
 
 class _Network:
-    def __init__(
-        self,
-        tau_s: float,
-        traces: Singles,
-        codes: Ints,
-        training: Ints,
-        validation: Ints,
-        random: np.random.Generator,
-    ) -> None:
+    def __init__(self, tau_s: float, traces: Float32s, codes: Ints, split: Split, random: Generator) -> None:
         self.tau_s, self.best_nats = tau_s, -math.inf
-        self._codes, self._training, self._validation, self._random = codes, training, validation, random
-        sample = traces[random.choice(training, MAX_VALIDATION)]
+        self._codes, (self._training, self._validation), self._random = codes, split, random
+        sample = traces[random.choice(self._training, MAX_VALIDATION)]
         self._mean, self._scale = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(0.01))
         classes = traces.shape[1]
         # All weights are views of one array, so that Adam takes one step for them all.
-        self._weights, self._gradient, self._first, self._second = np.zeros(
-            (4, 2 * classes * HIDDEN + HIDDEN + classes), np.float32
-        )
-        self._layers, self._slopes = _views(self._weights, classes), _views(self._gradient, classes)
+        size = 2 * classes * HIDDEN + HIDDEN + classes
+        self._weights, self._mean_gradient, self._mean_square = np.zeros((3, size), np.float32)
+        into, hidden_bias, out, out_bias = np.split(self._weights, np.cumsum([classes, 1, classes]) * HIDDEN)
+        self._layers = into.reshape(classes, HIDDEN), hidden_bias, out.reshape(HIDDEN, classes), out_bias
         self._layers[0][:] = random.normal(0, math.sqrt(2 / classes), (classes, HIDDEN))
         self._best = self._weights.copy()
         self._steps = self._halvings = 0
 
-    def train(self, traces: Singles, rounds: int) -> None:
+    def train(self, traces: Float32s, rounds: int) -> None:
         """Whenever validation stalls, goes back to the best weights and halves the rate."""
-        steps = min(ROUND_STEPS, max(10, 2 * len(self._training) // BATCH))
+        steps = min(MAX_ROUND_STEPS, max(10, 2 * len(self._training) // BATCH))
         for _ in range(rounds):
             for batch in self._random.choice(self._training, (steps, BATCH)):
                 self._step(traces[batch], self._codes[batch])
@@ -104,39 +98,30 @@ class _Network:
             if self._halvings > HALVINGS:
                 return
 
-    def log_likelihood(self, traces: Singles, syllables: Ints) -> float:
+    def log_likelihood(self, traces: Float32s, syllables: Ints) -> float:
         nats = 0.0
         for part in np.array_split(syllables, len(syllables) // SCORED_AT_ONCE + 1):
             logs = log_softmax(self._forward(traces[part])[2], axis=1)
             nats += float(logs[np.arange(len(part)), self._codes[part]].sum(dtype=float))
         return nats
 
-    def _forward(self, traces: Singles) -> tuple[Singles, Singles, Singles]:
+    def _forward(self, traces: Float32s) -> tuple[Float32s, Float32s, Float32s]:
         into, hidden_bias, out, out_bias = self._layers
         inputs = (traces - self._mean) * self._scale
         hidden = np.maximum(inputs @ into + hidden_bias, 0)
         return inputs, hidden, hidden @ out + out_bias
 
-    def _step(self, traces: Singles, codes: Ints) -> None:
+    def _step(self, traces: Float32s, codes: Ints) -> None:
         inputs, hidden, scores = self._forward(traces)
         # The floor keeps out denormal numbers, which are slow.
         error = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
         error /= error.sum(axis=1, keepdims=True)
         error[np.arange(BATCH), codes] -= 1
         back = (error @ self._layers[2].T) * (hidden > 0)
-        for slope, value in zip(
-            self._slopes,
-            (inputs.T @ back, back.sum(axis=0), hidden.T @ error, error.sum(axis=0)),
-            strict=True,
-        ):
-            slope[:] = value
+        by_layer = inputs.T @ back, back.sum(axis=0), hidden.T @ error, error.sum(axis=0)
+        gradient = np.concatenate(by_layer, axis=None)
         self._steps += 1
-        self._first += 0.1 * (self._gradient + 1e-12 - self._first)
-        self._second += 0.001 * (self._gradient**2 + 1e-12 - self._second)
-        rate = RATE / 2**self._halvings * math.sqrt(1 - 0.999**self._steps) / (1 - 0.9**self._steps)
-        self._weights -= rate * self._first / np.sqrt(self._second)
-
-
-def _views(flat: Singles, classes: int) -> list[Singles]:
-    into, hidden_bias, out, out_bias = np.split(flat, np.cumsum([classes * HIDDEN, HIDDEN, classes * HIDDEN]))
-    return [into.reshape(classes, HIDDEN), hidden_bias, out.reshape(HIDDEN, classes), out_bias]
+        self._mean_gradient += 0.1 * (gradient + 1e-12 - self._mean_gradient)
+        self._mean_square += 0.001 * (gradient**2 + 1e-12 - self._mean_square)
+        rate = LEARNING_RATE / 2**self._halvings * math.sqrt(1 - 0.999**self._steps) / (1 - 0.9**self._steps)
+        self._weights -= rate * self._mean_gradient / np.sqrt(self._mean_square)

@@ -6,9 +6,8 @@ from itertools import count
 import numpy as np
 from msgspec import Struct
 
-from songbox.analysis.automaton import Automaton
-from songbox.analysis.legible import short_names
-from songbox.analysis.summary import are_letters, chunk_name
+from songbox.analysis.automaton import Automaton, Edge
+from songbox.analysis.legible import are_letters, chunk_name, short_names
 
 MAX_STATES = 60
 GAP, HALF_HEIGHT, LETTER, LANE, MARGIN = 0.62, 0.22, 0.135, 0.3, 0.25
@@ -39,7 +38,7 @@ class Arrow(Struct, frozen=True):
 
 
 class Layout(Struct, frozen=True):
-    """In inches, with y upward."""
+    """Lengths are in inches, and y points upward."""
 
     nodes: list[PlacedState]
     arrows: list[Arrow]
@@ -52,7 +51,7 @@ class Layout(Struct, frozen=True):
 
 
 def lay_out(automaton: Automaton, labels: Sequence[str], upright: bool = False) -> Layout | None:
-    """From left to right, or if `upright` from top to bottom. None if there are no states, or too many."""
+    """Goes from left to right, or if `upright` downward. Returns None for no states, or too many."""
     if not 0 < len(automaton.states) <= MAX_STATES:
         return None
     end = len(automaton.states) + 1
@@ -64,25 +63,22 @@ def lay_out(automaton: Automaton, labels: Sequence[str], upright: bool = False) 
     names = ["start", *short_names(chunks, MAX_NAME), "end"]
     arcs = sorted((edge for edge in edges if edge[1] != edge[0] + 1), key=lambda e: abs(e[1] - e[0]))
     sides = {1: [(a, b) for a, b in arcs if b >= a], -1: [(a, b) for a, b in arcs if b < a]}
-    busiest = [
-        max(sum(own.count(state) for own in side) for side in sides.values()) for state in range(end + 1)
-    ]
+    busiest = [max(sum(own.count(n) for own in side) for side in sides.values()) for n in range(end + 1)]
 
-    # All is placed as for a row, along it and across it. `turned` gives the point on the page.
-    def turned(along: float, across: float) -> Point:
+    # Everything is placed as for a row, along it and across it. `on_page` turns it upright if need be.
+    def on_page(along: float, across: float) -> Point:
         return (across, -along) if upright else (along, across)
 
     texts = [LETTER * len(name) + 0.36 for name in names]
-    half, gap, lane_width = (
-        (max(texts) / 2, UPRIGHT_GAP, UPRIGHT_LANE) if upright else (HALF_HEIGHT, GAP, LANE)
-    )
+    half = max(texts) / 2 if upright else HALF_HEIGHT
+    gap, lane_width = (UPRIGHT_GAP, UPRIGHT_LANE) if upright else (GAP, LANE)
     least = [2 * HALF_HEIGHT] * len(names) if upright else texts
-    widths = [max(own, 0.17 * feet + 0.17) for own, feet in zip(least, busiest, strict=True)]
+    widths = [max(own, 0.17 * anchors + 0.17) for own, anchors in zip(least, busiest, strict=True)]
     lefts = [sum(widths[:place]) + gap * place for place in range(len(names))]
 
-    def arrow(edge: tuple[int, int], points: list[Point], text_at: Point) -> Arrow:
+    def arrow(edge: Edge, points: list[Point], text_at: Point) -> Arrow:
         text = f"{edges[edge]:.2f}" if edges[edge] >= 0.005 else "<0.01"
-        return Arrow([turned(*point) for point in points], edges[edge], text, turned(*text_at))
+        return Arrow([on_page(*point) for point in points], edges[edge], text, on_page(*text_at))
 
     nodes, arrows = [], []
     for place, (name, left, width) in enumerate(zip(names, lefts, widths, strict=True)):
@@ -95,31 +91,29 @@ def lay_out(automaton: Automaton, labels: Sequence[str], upright: bool = False) 
 
     reach = {}
     for side, own in sides.items():
-        feet = _feet(own, lefts, widths)
+        anchors = _anchors(own, lefts, widths)
         lanes: list[tuple[float, float, int]] = []
-        for edge in own:  # short arcs first, so that long ones pass over them
-            start, stop = feet[edge, 0], feet[edge, 1]
+        for edge in own:  # Short arcs come first, so that long ones pass over them.
+            start, stop = anchors[edge, 0], anchors[edge, 1]
             low, high = sorted((start, stop))
             inner = max((n for left, right, n in lanes if low < left and right < high), default=0)
             taken = {n for left, right, n in lanes if left < high and low < right}
             lane, is_loop = next(n for n in count(inner + 1) if n not in taken), edge[0] == edge[1]
             lanes.append((low, high, lane))
-            if upright and is_loop:  # its text stands beside it
+            if upright and is_loop:  # Its text stands beside it.
                 lanes.append((low, high, lane + 1))
             top = side * (half + 0.08 + lane * lane_width)
             text_at = ((low + high) / 2, top + (0.24 if upright else 0.12) * is_loop)
             arrows.append(arrow(edge, _arch(start, stop, side * half, top), text_at))
         reach[side] = half + 0.08 + lane_width * max((n for *_, n in lanes), default=0) + MARGIN
-    corners = turned(-MARGIN, -reach[-1]), turned(lefts[-1] + widths[-1] + MARGIN, reach[1])
+    corners = on_page(-MARGIN, -reach[-1]), on_page(lefts[-1] + widths[-1] + MARGIN, reach[1])
     (left, right), (bottom, top) = (sorted(pair) for pair in zip(*corners, strict=True))
     return Layout(nodes, arrows, left, right, bottom, top, are_letters(labels))
 
 
-def _feet(
-    arcs: list[tuple[int, int]], lefts: list[float], widths: list[float]
-) -> dict[tuple[tuple[int, int], int], float]:
+def _anchors(arcs: list[Edge], lefts: list[float], widths: list[float]) -> dict[tuple[Edge, int], float]:
     """Where each end of each arc meets its box, ordered so that arcs from one box do not cross."""
-    feet = {}
+    anchors = {}
     for state, (left, width) in enumerate(zip(lefts, widths, strict=True)):
         ends = sorted(
             (np.sign(edge[1 - end] - state), -edge[1 - end], end, edge)
@@ -128,12 +122,12 @@ def _feet(
             if edge[end] == state
         )
         for rank, (_, _, end, edge) in enumerate(ends, 1):
-            feet[edge, end] = left + width * rank / (len(ends) + 1)
-    return feet
+            anchors[edge, end] = left + width * rank / (len(ends) + 1)
+    return anchors
 
 
-def _arch(start: float, stop: float, foot: float, top: float) -> list[Point]:
+def _arch(start: float, stop: float, base: float, top: float) -> list[Point]:
     run = min(max((stop - start) / 2, -0.2), 0.2)
-    shoulder = top - 0.17 if top > 0 else top + 0.17
-    rise = [(start, foot), (start, shoulder), (start, top), (start + run, top)]
-    return [*rise, (stop - run, top), (stop, top), (stop, shoulder), (stop, foot)]
+    bend = top - 0.17 if top > 0 else top + 0.17
+    rise = [(start, base), (start, bend), (start, top), (start + run, top)]
+    return [*rise, (stop - run, top), (stop, top), (stop, bend), (stop, base)]

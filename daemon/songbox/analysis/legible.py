@@ -5,17 +5,18 @@ from collections.abc import Sequence
 
 from songbox.events import BranchPoint
 from songbox.grammar.baseline import common_labels
+from songbox.grammar.tree import join_labels
 
 MIN_PLOTTED_VISITS, MIN_PLOTTED_SYLLABLES = 10, 100
 
 
-def _short(text: str, length: int = 24) -> str:
+def _short(text: str, length: int) -> str:
     """The end of a long text, which in a context is its newest labels."""
     return text if len(text) <= length else "…" + text[1 - length :]
 
 
 def short_names(names: Sequence[str], length: int = 24) -> list[str]:
-    """Cut to this length, or as much longer as keeps different names different."""
+    """Cuts names to this length, or as much longer as keeps different names different."""
     while len({_short(name, length) for name in names}) < len(set(names)):
         length += 1
     return [_short(name, length) for name in names]
@@ -29,6 +30,15 @@ def short_contexts(names: Sequence[str], length: int = 24) -> list[str]:
         return f"{run[1]}\N{MULTIPLICATION SIGN}{len(run[0].split())}"
 
     return short_names([repeats.sub(counted, name) for name in names], length)
+
+
+def are_letters(labels: Sequence[str]) -> bool:
+    return all(len(label) == 1 for label in labels)
+
+
+def chunk_name(chunk: Sequence[str], labels: Sequence[str]) -> str:
+    """Gives `abc` where every label is one letter, as the field writes it."""
+    return "".join(chunk) if are_letters(labels) else join_labels(chunk)
 
 
 def common_branches(point: BranchPoint) -> list[str]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from songbox.grammar.contexts import Corpus
 from songbox.grammar.songs import Song
 
-PRIOR_COUNT = 0.5  # a label that a third lacks would make its divergence infinite
+PRIOR_COUNT = 0.5  # A label that a third lacks would make its divergence infinite.
 
 
 class Third(Struct, frozen=True):

@@ -13,10 +13,10 @@ from songbox.recordings.labels import text_cell
 from songbox.song import UNKNOWN
 from songbox.support.atomic import atomic_write
 
-Singles = NDArray[np.float32]
+Float32s = NDArray[np.float32]
 
 
-def history_traces(songs: Sequence[Song], labels: Sequence[str], tau_s: float) -> Singles:
+def history_traces(songs: Sequence[Song], labels: Sequence[str], tau_s: float) -> Float32s:
     """A row for each recognised syllable, at its onset, and a column for each label.
 
     Traces start from 0 at each song and after each `?`.
@@ -27,7 +27,7 @@ def history_traces(songs: Sequence[Song], labels: Sequence[str], tau_s: float) -
     traces = np.zeros((len(codes), len(labels)), np.float32)
     known = codes >= 0
     places = np.flatnonzero(known[1:] & ~known[:-1]) + 1
-    while len(places := places[known[places + 1]]):  # all songs take each step together
+    while len(places := places[known[places + 1]]):  # All songs take each step together.
         traces[places + 1] = traces[places]
         traces[places + 1, codes[places]] += 1
         traces[places + 1] *= np.exp((onsets_s[places] - onsets_s[places + 1]) / tau_s)[:, None]
@@ -46,7 +46,7 @@ def are_trace_columns(header: list[str]) -> bool:
 
 
 def write_traces(path: Path | str, songs: Sequence[Song], tau_s: float) -> None:
-    """A CSV row for each recognised syllable: each trace at its onset, then its mean until the next onset."""
+    """Writes a CSV row for each recognised syllable, with each trace at its onset, then its mean."""
     labels = Corpus([song.labels for song in songs]).labels
     with atomic_write(Path(path)) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
@@ -54,18 +54,11 @@ def write_traces(path: Path | str, songs: Sequence[Song], tau_s: float) -> None:
         for number, song in enumerate(songs, 1):
             spans = zip(song.labels, song.onsets_s, [*song.onsets_s[1:], song.offsets_s[-1]], strict=True)
             known = (span for span in spans if span[0] != UNKNOWN)
-            for (label, onset_s, until_s), trace in zip(
-                known, history_traces([song], labels, tau_s), strict=True
-            ):
+            recording, traces = text_cell(song.recording), history_traces([song], labels, tau_s)
+            for (label, onset_s, until_s), trace in zip(known, traces, strict=True):
                 taus = max(until_s - onset_s, 1e-9) / tau_s
                 mean = trace.copy()
                 mean[labels.index(label)] += 1
                 mean *= -np.expm1(-taus) / taus
-                cells = [
-                    number,
-                    text_cell(song.recording),
-                    f"{onset_s:.6f}",
-                    f"{until_s:.6f}",
-                    text_cell(label),
-                ]
-                writer.writerow(cells + [f"{value:.6g}" for value in trace.tolist() + mean.tolist()])
+                cells = number, recording, f"{onset_s:.6f}", f"{until_s:.6f}", text_cell(label)
+                writer.writerow([*cells, *(f"{value:.6g}" for value in trace.tolist() + mean.tolist())])

@@ -1,8 +1,7 @@
-"""A bird's usual grammar: its tree, its probabilities, and how far they wander of their own accord."""
+"""A bird's usual grammar: its tree, its probabilities, and how much they normally vary."""
 
 import hashlib
 import math
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import date
@@ -19,7 +18,7 @@ from songbox.grammar.periods import hour_start
 from songbox.grammar.search import fit_plain_tree
 from songbox.grammar.songs import Song
 from songbox.grammar.tally import Tally, add_counts, tally
-from songbox.grammar.tree import SuffixTree, context_name, spell
+from songbox.grammar.tree import SuffixTree, context_name, join_labels
 from songbox.song import UNKNOWN
 
 BASELINE_DAYS = 2
@@ -29,11 +28,11 @@ MIN_VISITS = 50
 MIN_SHARE = 0.05
 MIN_BRANCH_COUNT = 3
 # Two days give one difference between days, which can be anything. So each variance is drawn toward that
-# of a probability of a half that wanders by 0.03, with the weight of four hours or days.
+# of a probability of a half that varies by 0.03, with the weight of four hours or days.
 PRIOR_SD, PRIOR_WEIGHT = 0.03, 4
 
 
-class Usual(Struct, frozen=True):
+class TransitionStats(Struct, frozen=True):
     """One transition in the baseline. The `sd`s are standard deviations of its probability.
 
     `bout_dispersion` is how many times more its count varies between bouts than independent draws would.
@@ -48,13 +47,13 @@ class Usual(Struct, frozen=True):
 
 
 class Baseline(Struct, frozen=True, dict=True):
-    """Plain JSON through msgspec. `usual` is by context name, then next label."""
+    """`usual` is by context name, then next label. The `id` is a hash of the JSON, which must not change."""
 
     start_time: float
     end_time: float
     tree: SuffixTree
     tally: Tally
-    usual: dict[str, dict[str, Usual]]
+    usual: dict[str, dict[str, TransitionStats]]
 
     @cached_property
     def id(self) -> str:
@@ -67,16 +66,17 @@ class Baseline(Struct, frozen=True, dict=True):
         return {name: common_labels(counts) for name, counts in following.items() if is_branch(name, counts)}
 
     def surprise_bits(self, name: str, counts: Mapping[str, int]) -> float:
-        """The total for these syllables after a context. One visit is spread over all labels, seen or not."""
+        """Sums over these syllables after a context. One visit is spread over all labels, seen or not."""
         seen = self.tally.following.get(name, {})
         visits, spread = sum(seen.values()) + 1, 1 / (len(self.tree.labels) + 1)
         return sum(n * math.log2(visits / (seen.get(label, 0) + spread)) for label, n in counts.items())
 
 
 def read_baseline(path: Path, bird: str | None = None) -> Baseline:
-    """From the output of `songbox grammar --json`. If that names a bird, it must be this one."""
+    """Reads the output of `songbox grammar --json`. If that names a bird, it must be this one."""
+    advice = "give the output of `songbox grammar --json`"
     if not path.is_file():
-        raise SongboxError(f"{path}: no such file; give the output of `songbox grammar --json`")
+        raise SongboxError(f"{path}: no such file; {advice}")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise SongboxError(f"{path}: is over {MAX_FILE_BYTES // 10**6} MB, so it is not a baseline")
     try:
@@ -84,9 +84,7 @@ def read_baseline(path: Path, bird: str | None = None) -> Baseline:
         baseline = msgspec.json.decode(document.get("baseline", b"null"), type=Baseline)
         owner = msgspec.json.decode(document.get("bird", b"null"))
     except (msgspec.DecodeError, RecursionError) as error:
-        raise SongboxError(
-            f"{path}: holds no baseline ({error}); give the output of `songbox grammar --json`"
-        ) from error
+        raise SongboxError(f"{path}: holds no baseline ({error}); {advice}") from error
     if bird and owner and owner != bird:
         raise SongboxError(
             f"{path}: is the baseline of {owner}, not {bird}; give each bird its own, "
@@ -105,16 +103,16 @@ def is_branch(name: str, counts: Mapping[str, int]) -> bool:
 
 
 def local_day(unix_s: float) -> int:
-    return date(*time.localtime(unix_s)[:3]).toordinal()
+    return date.fromtimestamp(unix_s).toordinal()
 
 
 def pooled_names(tree: SuffixTree, total: Tally) -> dict[str, str]:
-    """For branch points that end in the same label, the name of them all together, such as `* f`."""
+    """Maps branch points that end in the same label to one name for them all, such as `* f`."""
     groups = defaultdict(list)
     for node in tree.nodes:
         name = context_name(node.context)
         if is_branch(name, total.following.get(name, {})):
-            groups[f"* {spell(node.context[-1:])}"].append(name)
+            groups[f"* {join_labels(node.context[-1:])}"].append(name)
     return {name: pooled for pooled, names in groups.items() if len(names) > 1 for name in names}
 
 
@@ -139,25 +137,21 @@ def fit_baseline(songs: Sequence[Song], seed: int = 0) -> Baseline:
         for name, counts in with_pooled(own.following, pooled).items():
             bouts[name].append((*when, counts))
 
-    usual = {}
+    usual: dict[str, dict[str, TransitionStats]] = {}
     for name, counts in sorted(with_pooled(total.following, pooled).items()):
         if name != UNKNOWN and sum(counts.values()) >= MIN_VISITS:
-            hours, days, sung = zip(*bouts[name], strict=True)
-            visits = np.array([sum(bout.values()) for bout in sung], float)
-            usual[name] = {
-                label: _usual(
-                    np.array([bout.get(label, 0) for bout in sung], float),
-                    visits,
-                    np.unique(hours, return_inverse=True)[1],
-                    np.unique(days, return_inverse=True)[1],
-                )
-                for label in common_labels(counts)
-            }
+            hours, days, by_bout = zip(*bouts[name], strict=True)
+            visits = np.array([sum(bout.values()) for bout in by_bout], float)
+            hour, day = (np.unique(each, return_inverse=True)[1] for each in (hours, days))
+            usual[name] = {}
+            for label in common_labels(counts):
+                hits = np.array([bout.get(label, 0) for bout in by_bout], float)
+                usual[name][label] = _fit_transition(hits, visits, hour, day)
     times = [song.start_time for song in songs]
     return Baseline(min(times), max(times), tree, total, usual)
 
 
-def _usual(counts: Floats, visits: Floats, hour: Ints, day: Ints) -> Usual:
+def _fit_transition(counts: Floats, visits: Floats, hour: Ints, day: Ints) -> TransitionStats:
     """A nested analysis of variance by the method of moments: bouts within hours within days."""
     total = float(visits.sum())
     probability = float(counts.sum()) / total
@@ -169,17 +163,18 @@ def _usual(counts: Floats, visits: Floats, hour: Ints, day: Ints) -> Usual:
     per_hour, per_day = float(hour_visits @ hour_visits) / total, float(day_visits @ day_visits) / total
     hours_in_days = float(visits @ (hour_visits[hour] / day_visits[day]))
 
-    def beyond(differences: Floats, expected: float, weight: float) -> float:
+    def excess(differences: Floats, expected: float, weight: float) -> float:
         return max(0.0, (float(visits @ differences**2) - expected) / weight) if weight >= 1 else 0.0
 
-    def steadied(variance: float, visits_each: float) -> float:
-        weight = total / visits_each - 1  # an hour or day with little song counts for little
+    def shrunk(variance: float, visits_each: float) -> float:
+        weight = total / visits_each - 1  # An hour or day with little song counts for little.
         return (weight * variance + PRIOR_WEIGHT * 4 * binomial * PRIOR_SD**2) / (weight + PRIOR_WEIGHT)
 
-    noise = binomial + beyond(counts / visits - by_hour, binomial * (bouts - hours), bouts - hours)
-    hourly = steadied(beyond(by_hour - by_day, noise * (hours - days), total - hours_in_days), per_hour)
+    noise = binomial + excess(counts / visits - by_hour, binomial * (bouts - hours), bouts - hours)
+    hourly = shrunk(excess(by_hour - by_day, noise * (hours - days), total - hours_in_days), per_hour)
     expected = noise * (days - 1) + hourly * (hours_in_days - per_hour)
-    daily = steadied(beyond(by_day - probability, expected, total - per_day), per_day)
+    daily = shrunk(excess(by_day - probability, expected, total - per_day), per_day)
     estimate = (noise + hourly * per_hour + daily * per_day) / total
     hour_sd, day_sd, estimate_sd = map(math.sqrt, (hourly, daily, estimate))
-    return Usual(probability, noise / binomial if binomial else 1.0, hour_sd, day_sd, estimate_sd, per_hour)
+    dispersion = noise / binomial if binomial else 1.0
+    return TransitionStats(probability, dispersion, hour_sd, day_sd, estimate_sd, per_hour)

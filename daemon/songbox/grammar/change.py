@@ -7,21 +7,21 @@ bird's usual range, not against its mean, so ordinary hours and days add up to n
 import math
 from collections.abc import Iterator
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
-from songbox.grammar.baseline import Baseline, Usual, common_labels, pooled_names, with_pooled
+from songbox.grammar.baseline import Baseline, TransitionStats, common_labels, pooled_names, with_pooled
 from songbox.grammar.songs import Song
 from songbox.grammar.tally import add_counts, tally
 
 ALARM_NATS = 8.0
-MAX_BOUT_NATS = ALARM_NATS / 4  # one odd or misheard bout is not a change
+MAX_BOUT_NATS = ALARM_NATS / 4  # One odd or mislabelled bout is not a change.
 MIN_MARGIN = 0.04
 MOVES = ((1.0, 0.18), (2.5, 0.08))
-"""A quick test and a patient one: the usual range in standard deviations, and the move beyond its edge."""
+"""A fast and a slow test each have a usual range in standard deviations, and a move beyond its edge."""
 HOUR_CAUTION = 1.25
-SETTLING_VISITS = 500
-CERTAIN = 0.995
+NEW_LEVEL_VISITS = 500
+MAX_PROBABILITY = 0.995
 
 
 class GrammarChange(Struct, frozen=True):
@@ -39,7 +39,7 @@ class GrammarChange(Struct, frozen=True):
     visits: int
 
 
-class _Test(Struct):
+class _CusumTest(Struct):
     label: str
     old: float
     hit_nats: float
@@ -51,10 +51,10 @@ class _Test(Struct):
 
 
 class DetectorState(Struct):
-    """All that a detector remembers, by context name. Plain JSON through msgspec."""
+    """All that a detector remembers, by context name. The database holds it as JSON."""
 
-    tests: dict[str, list[_Test]]
-    settling: dict[str, dict[str, int]] = {}
+    tests: dict[str, list[_CusumTest]]
+    after_alarm: dict[str, dict[str, int]] = field(default_factory=dict, name="settling")
 
 
 class ChangeDetector:
@@ -71,13 +71,13 @@ class ChangeDetector:
         # A playback hides some of a pool's contexts and not others, which would look like a change.
         pooled = {} if song.masked else self._pooled
         for name, counts in with_pooled(tally(self.baseline.tree, [song]).following, pooled).items():
-            if name in self.state.settling:
-                self._settle(name, counts)
+            if name in self.state.after_alarm:
+                self._learn_new_level(name, counts)
             elif change := self._test(name, counts, song.start_time):
                 changes.append(change)
-                self.state.settling[name] = {}
-                if self._pooled.get(name) in self.state.tests:  # its sum would report the same change
-                    self.state.settling[self._pooled[name]] = {}
+                self.state.after_alarm[name] = {}
+                if self._pooled.get(name) in self.state.tests:  # Their sum would report the same change.
+                    self.state.after_alarm[self._pooled[name]] = {}
         return changes
 
     def _test(self, name: str, counts: dict[str, int], time: float) -> GrammarChange | None:
@@ -100,11 +100,11 @@ class ChangeDetector:
         new = alarm.hits / alarm.visits
         return GrammarChange(time, alarm.since_time, name, alarm.label, alarm.old, new, alarm.visits)
 
-    def _settle(self, name: str, counts: dict[str, int]) -> None:
-        seen = self.state.settling[name]
+    def _learn_new_level(self, name: str, counts: dict[str, int]) -> None:
+        seen = self.state.after_alarm[name]
         add_counts(seen, counts)
         visits = sum(seen.values())
-        if visits < SETTLING_VISITS:
+        if visits < NEW_LEVEL_VISITS:
             return
         before = self.baseline.usual[name]
         widest = max(before.values(), key=_sd)
@@ -112,31 +112,31 @@ class ChangeDetector:
         for label in common_labels(seen):
             usual, share = before.get(label, widest), seen[label] / visits
             sampling_sd = math.sqrt(usual.bout_dispersion * share * (1 - share) / visits)
-            # These visits lie in a few hours of one day, so they carry that time's luck too.
+            # These visits lie in a few hours of one day, so they share that time's variation.
             estimate_sd = _sd(replace(usual, estimate_sd=sampling_sd))
             now[label] = replace(usual, probability=share, estimate_sd=estimate_sd)
         self.state.tests[name] = list(_tests(now))
-        del self.state.settling[name]
+        del self.state.after_alarm[name]
 
 
-def _sd(usual: Usual, visits: float = SETTLING_VISITS) -> float:
+def _sd(usual: TransitionStats, visits: float = NEW_LEVEL_VISITS) -> float:
     """How far the true probability strays from the estimate, on average over this many visits."""
     hours = max(1.0, visits / usual.visits_per_hour)
     return math.hypot(usual.hour_sd / math.sqrt(hours), usual.day_sd, usual.estimate_sd)
 
 
-def _dispersion(usual: Usual, margin_in_moves: float) -> float:
+def _dispersion(usual: TransitionStats, margin_in_moves: float) -> float:
     """How many visits are worth one independent draw.
 
-    An hour's visits share that hour's luck. A margin already makes false alarms rarer, as if the threshold
-    were 1 + 2 * margin / move times higher, so only the rest of that luck need slow the test.
+    An hour's visits share that hour's variation. A margin already makes false alarms rarer, as if the
+    threshold were 1 + 2 * margin / move times higher, so only the rest of the variation need slow the test.
     """
-    binomial = max(usual.probability * (1 - usual.probability), 1 - CERTAIN)
+    binomial = max(usual.probability * (1 - usual.probability), 1 - MAX_PROBABILITY)
     hourly = usual.bout_dispersion + usual.visits_per_hour * usual.hour_sd**2 / binomial
     return max(usual.bout_dispersion, HOUR_CAUTION * hourly / (1 + 2 * margin_in_moves))
 
 
-def _tests(transitions: dict[str, Usual]) -> Iterator[_Test]:
+def _tests(transitions: dict[str, TransitionStats]) -> Iterator[_CusumTest]:
     for label, usual in transitions.items():
         for deviations, move in MOVES:
             needed_visits = ALARM_NATS / (2 * move**2)
@@ -144,7 +144,7 @@ def _tests(transitions: dict[str, Usual]) -> Iterator[_Test]:
             dispersion = _dispersion(usual, margin / move)
             for side in (-1, 1):
                 edge = usual.probability + side * margin
-                if 1 - CERTAIN < edge < CERTAIN and 0 <= usual.probability + side * move <= 1:
-                    moved = min(max(edge + side * move, 1 - CERTAIN), CERTAIN)
+                if 1 - MAX_PROBABILITY < edge < MAX_PROBABILITY and 0 <= usual.probability + side * move <= 1:
+                    moved = min(max(edge + side * move, 1 - MAX_PROBABILITY), MAX_PROBABILITY)
                     hit, miss = math.log(moved / edge), math.log((1 - moved) / (1 - edge))
-                    yield _Test(label, usual.probability, hit / dispersion, miss / dispersion)
+                    yield _CusumTest(label, usual.probability, hit / dispersion, miss / dispersion)

@@ -23,7 +23,7 @@ def song_folds(songs: int, seed: int = 0) -> Ints:
 
 
 class Corpus:
-    """Songs in one array of codes, with a start mark before each. `places` are the recognised syllables."""
+    """Many songs' labels in one array, with a start code before each. `places` index the known labels."""
 
     def __init__(self, songs: Sequence[Sequence[str]], seed: int = 0) -> None:
         self.labels = sorted({label for song in songs for label in song} - {UNKNOWN})
@@ -79,7 +79,7 @@ class ContextTable:
         self.pair_node, self.pair_code = np.divmod(keys, classes)
         self.pair_parent = np.searchsorted(keys, self.parent[self.pair_node] * classes + self.pair_code)
         self.counts: Floats = np.concatenate([counts for _, counts in pairs]).T.astype(float)
-        """By fold and pair."""
+        """Its axes are the fold and the pair."""
 
     def _count_pairs(self, syllables: Ints, level: slice) -> tuple[Ints, Ints]:
         classes = len(self.corpus.labels)

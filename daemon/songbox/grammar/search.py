@@ -11,14 +11,14 @@ from songbox.grammar.contexts import FOLDS, MAX_DEPTH, ContextTable, Corpus, Fla
 from songbox.grammar.tree import Node, SuffixTree
 
 MAX_CLASSES = 200
-MIN_FREQUENCY = 2e-4  # bounds the number of contexts where there are many classes
-MAX_RAREST = 1e-3  # with few classes, the thesis's range would hold only very common contexts
+MIN_FREQUENCY = 2e-4  # This bounds the number of contexts where there are many classes.
+MAX_RAREST = 1e-3  # With few classes, the thesis's range would hold only very common contexts.
 RATIOS = (1.2, 1.5, 2.0)
 DEPTHS = (1, 2, 4, 8, 12, MAX_DEPTH)
 # The thesis's rule also keeps contexts that differ by chance. The first of each of these is the thesis's.
 EVIDENCE_NATS = (0.0, 3.0, 6.0, 12.0)
 PARENT_COUNTS = (0.0, 2.0, 10.0)
-TIE_NATS = 4.0  # of trees that predict this nearly alike, the smallest is taken
+TIE_NATS = 4.0  # Of the trees whose scores lie this close, the smallest is chosen.
 
 
 class Growth(Struct, frozen=True):
@@ -79,14 +79,14 @@ class TreeSearch:
             total += gains[smoothing, self._kept(counts)[:, growth]].sum()
         return total
 
-    def fit(self, spell_out: bool = False) -> tuple[SuffixTree, Growth, Smoothing]:
-        """`spell_out` adds the contexts that only put a clearer name to the same visits."""
+    def fit(self, add_clearer: bool = False) -> tuple[SuffixTree, Growth, Smoothing]:
+        """`add_clearer` adds the contexts that only put a clearer name to the same visits."""
         table, labels = self.table, self.table.corpus.labels
         growth, index = self._choose(list(range(FOLDS)))
         smoothing, counts = self._smoothings[index], table.counts.sum(axis=0)
         visits, scale = table.by_node(counts), 1 + self._classes * smoothing.gamma
         kept = self._kept(counts)[:, growth]
-        if spell_out:
+        if add_clearer:
             # Beside `i i i`, the context `i i` may be left with just the songs that open so: `^ i i`.
             left = np.bincount(table.longest(kept), minlength=len(kept))[table.parent]
             kept |= (left > 0) & (left < visits[table.parent]) & (visits >= 0.9 * left)
@@ -118,7 +118,7 @@ class TreeSearch:
         return growth, int(scores[:, growth].argmax())
 
     def _kept(self, counts: Floats) -> Flags:
-        """By node and growth."""
+        """Says whether each node is kept under each growth."""
         table = self.table
         frequencies, probabilities, ratios, depths, evidence = self._axes
         visits, share = table.by_node(counts), table.shares(counts)
@@ -144,7 +144,7 @@ class TreeSearch:
         edges = np.searchsorted(table.pair_node, [level.stop for level in table.levels])
         chances = {}
         for parent_count in PARENT_COUNTS:
-            borrowed = max(parent_count, 1e-9)  # a context that training never saw predicts as its parent
+            borrowed = max(parent_count, 1e-9)  # A context that training never saw predicts as its parent.
             chance = chances[parent_count] = table.shares(counts)
             for level in itertools.starmap(slice, itertools.pairwise(edges)):
                 above = chance[table.pair_parent[level]]
@@ -163,7 +163,7 @@ def fit_tree(songs: Sequence[Sequence[str]], start_apart: bool = True, seed: int
 
 
 def fit_plain_tree(songs: Sequence[Sequence[str]], seed: int = 0) -> SuffixTree:
-    """A tree of only the contexts that plainly matter, so that each branch point has visits to measure."""
+    """A tree of only the contexts with strong evidence, so that each branch point has visits to measure."""
     corpus = Corpus(songs, seed)
     evidence_nats = max(EVIDENCE_NATS[-1], len(corpus.codes) / 1000)
-    return TreeSearch(corpus, evidence_nats=[evidence_nats]).fit(spell_out=True)[0]
+    return TreeSearch(corpus, evidence_nats=[evidence_nats]).fit(add_clearer=True)[0]

@@ -70,7 +70,7 @@ class SuffixTree(Struct, frozen=True, dict=True):
 @lru_cache(maxsize=65_536)
 def context_name(context: Context) -> str:
     """`^ i i` is a song that opens with two i, and `?` is an unknown past. No two contexts share a name."""
-    return spell(context) or UNKNOWN
+    return join_labels(context) or UNKNOWN
 
 
 @lru_cache(maxsize=65_536)
@@ -82,7 +82,7 @@ def last_label(name: str) -> str | None:
     return str(json.loads(word)) if word.startswith('"') else word
 
 
-def spell(labels: Iterable[str]) -> str:
+def join_labels(labels: Iterable[str]) -> str:
     """Labels with spaces between. One that could be misread there is put in quotes."""
     return " ".join(
         json.dumps(label, ensure_ascii=False) if re.search(r'[\s"]|^[*^]$', label) else label or "^"

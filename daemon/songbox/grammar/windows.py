@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import HOUR_S, hour_start, minute_start
 
-REMEMBERED_S = 26 * HOUR_S  # a clock that is set back by a time zone finds its hours again
-GRACE_S = 1  # so that a small correction of a card's clock cannot reopen an hour
+REMEMBERED_S = 26 * HOUR_S  # A clock that is set back by a time zone finds its hours again.
+GRACE_S = 1  # A small correction of a card's clock must not reopen an hour.
 
 
 def count_heard(start: float, end: float) -> dict[int, Counts]:
-    """A stretch of hearing, by minute."""
+    """Divides a time of listening among its minutes."""
     minutes = range(minute_start(start), math.ceil(end), 60)
     return {minute: Counts(heard_s=min(end, minute + 60) - max(start, minute)) for minute in minutes}
 
@@ -29,7 +29,7 @@ class Recent:
 
     def __init__(self, minutes: dict[int, Counts]) -> None:
         self._minutes = minutes
-        self._start, self._total = 0, Counts()  # added up anew only when the window moves
+        self._start, self._total = 0, Counts()  # The total is summed again only when the window moves.
 
     def add(self, minute: int, counts: Counts) -> None:
         self._minutes.setdefault(minute, Counts()).add(counts)
@@ -37,7 +37,7 @@ class Recent:
             self._total.add(counts)
 
     def replace_song(self, song: dict[int, Counts]) -> list[int]:
-        """Go over to counts under another tree. Returns the minutes that are kept."""
+        """Switches to counts under another tree. Returns the minutes that are kept."""
         self._minutes, self._start = _with_song(self._minutes, song), 0
         return list(self._minutes)
 
@@ -68,12 +68,12 @@ class Hours:
         self._hours.setdefault(start, Counts()).add(counts)
 
     def replace_song(self, song: dict[int, Counts]) -> list[int]:
-        """Go over to counts under another tree. Returns the hours that are kept."""
+        """Switches to counts under another tree. Returns the hours that are kept."""
         self._hours = _with_song(self._hours, song)
         return list(self._hours)
 
     def reopen(self, since: float) -> None:
-        """Have the hours from this time on reported again, as their counts have been corrected."""
+        """Has the hours from this time on reported again, as their counts have been corrected."""
         self._open.update(start for start in self._hours if start + HOUR_S > since)
 
     def report(self, counted_until: float) -> Iterator[tuple[int, Counts, bool]]:
@@ -89,5 +89,5 @@ class Hours:
         }
 
     def bouts_since(self, unix_s: float) -> int:
-        hours = list(self._hours.items())  # asked from another thread
+        hours = list(self._hours.items())  # Another thread calls this.
         return sum(counts.bouts for start, counts in hours if start >= unix_s)

@@ -1,4 +1,4 @@
-"""The state folder: keeps other daemons out, and remembers the runs that have not been stored whole."""
+"""Keeps other daemons out of the state folder, and remembers the runs that were not stored whole."""
 
 import time
 from contextlib import suppress
@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 
 from songbox.errors import SongboxError
 
-FOLDER_MODE = 0o770  # a microphone also hears people
+FOLDER_MODE = 0o770  # A microphone also records people.
 
 
 def file_id(path: Path) -> tuple[int, int] | None:
@@ -21,7 +21,7 @@ def file_id(path: Path) -> tuple[int, int] | None:
 
 
 class StateFolder:
-    """A run leaves a marker until all of it is stored. The marker is empty, so that a full disk takes it."""
+    """A run leaves a marker until all of it is stored. The marker is empty, so it fits on a full disk."""
 
     def __init__(self, path: Path, run: str) -> None:
         self.path = path
@@ -31,7 +31,7 @@ class StateFolder:
         self._lock_id: tuple[int, int] | None = None
 
     def claim(self) -> None:
-        """Take the folder, or take it again if it has been moved or deleted."""
+        """Locks the folder, or locks it again if it has been moved or deleted."""
         if not self._lock_id or file_id(self._lock_path) != self._lock_id:
             self.path.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
             self._lock.release()
@@ -44,7 +44,7 @@ class StateFolder:
                 ) from None
             self._lock_id = file_id(self._lock_path)
         if not self._marker.exists():
-            with suppress(OSError):  # tried again at the next write
+            with suppress(OSError):  # The next write tries again.
                 self._marker.touch()
 
     def unfinished_runs(self) -> dict[str, float]:

@@ -32,7 +32,7 @@ class ModelCopies:
         if self._originals and not self._waiting and not self._folder.is_dir():
             self._load_again()
         for name, model in list(self._waiting.items()):
-            from songbox.model import save_model
+            from songbox.model import save_model  # A daemon without models does not load it.
 
             if not (path := self._folder / f"{name}.songbox").exists():
                 self._folder.mkdir(exist_ok=True)

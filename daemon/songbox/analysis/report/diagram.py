@@ -4,11 +4,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 from matplotlib.path import Path
 
+from songbox.analysis.grammar import Analysis
 from songbox.analysis.layout import lay_out
 from songbox.analysis.report.plots import BLUE, GREY
-from songbox.analysis.whole import Analysis
 
-MAX_WIDTH = 14.0  # inches that fit the page at the smallest scale
+MAX_WIDTH = 14.0  # This many inches fit the page at the smallest scale.
 _ARCH = [Path.MOVETO, *[Path.LINETO, Path.CURVE3, Path.CURVE3] * 2, Path.LINETO]
 
 

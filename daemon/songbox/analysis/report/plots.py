@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from songbox.analysis.daytime import DayTime
+from songbox.analysis.daytime import BranchOverTime
+from songbox.analysis.grammar import Analysis
 from songbox.analysis.legible import (
     MIN_PLOTTED_SYLLABLES,
     MIN_PLOTTED_VISITS,
@@ -20,16 +21,16 @@ from songbox.analysis.legible import (
     short_names,
 )
 from songbox.analysis.summary import model_scores
-from songbox.analysis.whole import Analysis
 from songbox.events import BranchPoint
 
 BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
-COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's, for colour-blind readers
-MARKERS = "os^Dv*"  # for print in grey
+COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's suit colour-blind eyes.
+MARKERS = "os^Dv*"  # These tell the lines apart when printed in grey.
 STYLE: dict[str, Any] = {
-    "text.parse_math": False,  # a label may hold a dollar sign
+    "text.parse_math": False,  # A label may hold a dollar sign.
     "svg.fonttype": "none",
     "svg.hashsalt": "songbox",
+    "date.converter": "concise",
     "font.size": 11,
     "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
     "axes.titlesize": 11,
@@ -39,8 +40,9 @@ STYLE: dict[str, Any] = {
     "figure.constrained_layout.use": True,
 }
 WIDTH = 11.0
+PROBABILITY_AXIS = "Probability of the next syllable"
 MAX_PANELS, MAX_BARS, MAX_LABELS = 9, 20, 30
-BAR_LETTERS, LEGEND_LETTERS = 60, 32  # that fit across a whole bar, and across a panel
+BAR_LETTERS, LEGEND_LETTERS = 60, 32  # This many fit across a whole bar, and across a panel.
 
 
 def branch_points(analysis: Analysis) -> Figure | None:
@@ -60,9 +62,7 @@ def branch_points(analysis: Analysis) -> Figure | None:
             left += share
         axes.text(1.01, row, f"{point.entropy_bits:.2f} bits, n = {point.visits:,}", va="center", color=GREY)
     axes.set_yticks(range(len(points)), short_contexts([point.context for point in points]))
-    axes.set(
-        xlim=(0, 1), ylim=(len(points) - 0.5, -0.5), xlabel="Probability of the next syllable", ylabel="After"
-    )
+    axes.set(xlim=(0, 1), ylim=(len(points) - 0.5, -0.5), xlabel=PROBABILITY_AXIS, ylabel="After")
     return figure
 
 
@@ -70,7 +70,7 @@ def over_the_day(analysis: Analysis) -> Figure | None:
     first = analysis.time_of_day.first_hour if analysis.time_of_day else 0
     wraps = analysis.time_of_day is not None and first + analysis.time_of_day.light_hours > 24
 
-    def draw(axes: Axes, own: DayTime) -> dict[float, BranchPoint]:
+    def draw(axes: Axes, own: BranchOverTime) -> dict[float, BranchPoint]:
         axes.set_xlabel("Hour of the day")
         axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 3, 6]))
         axes.xaxis.set_major_formatter(lambda hour, _: f"{hour % 24:g}")
@@ -81,7 +81,7 @@ def over_the_day(analysis: Analysis) -> Figure | None:
 
 
 def over_the_days(analysis: Analysis) -> Figure | None:
-    def draw(axes: Axes, own: DayTime) -> dict[float, BranchPoint]:
+    def draw(axes: Axes, own: BranchOverTime) -> dict[float, BranchPoint]:
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         axes.xaxis.set_major_formatter(lambda day, _: f"{date.fromordinal(round(day)):%d %b}")
         axes.set_title("days differ" * own.by_day.significant, loc="right", color=RED)
@@ -92,7 +92,7 @@ def over_the_days(analysis: Analysis) -> Figure | None:
 
 
 def _probabilities(
-    analysis: Analysis, draw: Callable[[Axes, DayTime], dict[float, BranchPoint]]
+    analysis: Analysis, draw: Callable[[Axes, BranchOverTime], dict[float, BranchPoint]]
 ) -> Figure | None:
     """A panel for each branch point, the most visited first. `draw` sets up its time axis."""
     if not analysis.time_of_day or not analysis.time_of_day.branch_points:
@@ -105,30 +105,27 @@ def _probabilities(
     for axes in panels[1:]:
         axes.sharex(panels[0])
     for axes, own, title in zip(panels, shown, titles, strict=True):
-        points = sorted(
-            (x, point) for x, point in draw(axes, own).items() if point.visits >= MIN_PLOTTED_VISITS
-        )
-        labels, lines = common_branches(overall[own.context])[: len(COLOURS)], []
-        for label, line in _colours(labels, usual).items():
-            rows = [
-                (x, b.probability, b.low, b.high) for x, p in points for b in p.branches if b.label == label
-            ]
-            x, middle, low, high = np.reshape(rows, (-1, 4)).T
-            style = f"{MARKERS[COLOURS.index(line)]}-"
-            axes.vlines(x, low, high, color=line, lw=1.2)
-            gaps = np.flatnonzero(np.diff(x) > 1) + 1  # no line across times without song
-            lines += axes.plot(
-                np.insert(x, gaps, np.nan), np.insert(middle, gaps, np.nan), style, ms=4, color=line
-            )
+        points = {x: point for x, point in draw(axes, own).items() if point.visits >= MIN_PLOTTED_VISITS}
+        colours = _colours(common_branches(overall[own.context]), usual)
+        lines = [_plot_branch(axes, points, label, colour) for label, colour in colours.items()]
         axes.set_title(f"After {title}", loc="left", weight="bold")
-        names = [name[label] for label in labels]
+        names = [name[label] for label in colours]
         columns = max(1, LEGEND_LETTERS // (max(map(len, names), default=0) + 5))
         axes.set(ylim=(0, 1 + 0.19 * math.ceil(len(names) / columns)), yticks=[0, 0.25, 0.5, 0.75, 1])
         axes.legend(
             lines, names, ncols=columns, loc="upper center", borderaxespad=0, handlelength=1, columnspacing=1
         )
-    figure.supylabel("Probability of the next syllable", size=11)
+    figure.supylabel(PROBABILITY_AXIS, size=11)
     return figure
+
+
+def _plot_branch(axes: Axes, points: dict[float, BranchPoint], label: str, colour: str) -> Line2D:
+    branches = ((x, branch) for x in sorted(points) for branch in points[x].branches if branch.label == label)
+    x, middle, low, high = np.reshape([(x, b.probability, b.low, b.high) for x, b in branches], (-1, 4)).T
+    axes.vlines(x, low, high, color=colour, lw=1.2)
+    gaps = np.flatnonzero(np.diff(x) > 1) + 1  # No line crosses a time without song.
+    x, middle = np.insert(x, gaps, np.nan), np.insert(middle, gaps, np.nan)
+    return axes.plot(x, middle, f"{MARKERS[COLOURS.index(colour)]}-", ms=4, color=colour)[0]
 
 
 def run_lengths(analysis: Analysis) -> Figure | None:
@@ -168,44 +165,37 @@ def models(analysis: Analysis) -> Figure | None:
         return None
     figure = Figure((WIDTH, 3.4))
     axes = figure.subplots()
-    for row, ((_, likelihood), colour) in enumerate(
-        zip(scores, [GREY] * 4 + [BLUE] * 4 + [RED], strict=True)
-    ):
-        axes.plot(likelihood, row, "o", ms=9, color=colour)
+    colours = [GREY] * 4 + [BLUE] * 4 + [RED]
+    for row, (_, likelihood) in enumerate(scores):
+        axes.plot(likelihood, row, "o", ms=9, color=colours[row])
         axes.annotate(f"{likelihood:.3f}", (likelihood, row), (9, 0), textcoords="offset points", va="center")
     axes.set_yticks(range(len(scores)), [name for name, _ in scores])
     axes.set(xlabel="Held-out likelihood per syllable", ylim=(len(scores) - 0.5, -0.5), xmargin=0.15)
     return figure
 
 
-def course(analysis: Analysis) -> Figure | None:
+def hour_by_hour(analysis: Analysis) -> Figure | None:
     if len(analysis.hours) < 2:
         return None
     figure = Figure((WIDTH, 4.6))
     rate, bits = figure.subplots(2, sharex=True)
-    days = np.array([_days(hour.start_time + 1800) for hour in analysis.hours])
-    rate.vlines(days, 0, [hour.figures.bouts for hour in analysis.hours], color=GREY, lw=2)
+    local, margin = datetime.fromtimestamp, timedelta(days=0.1)
+    times = np.array([local(hour.start_time + 1800) for hour in analysis.hours])
+    hours = [hour.figures for hour in analysis.hours]
+    rate.vlines(times, 0, [hour.bouts for hour in hours], color=GREY, lw=2)
     rate.set(ylabel="Songs per hour", ylim=(0, None))
-    full = np.array([hour.figures.syllables >= MIN_PLOTTED_SYLLABLES for hour in analysis.hours])
-    values = np.array(
-        [(hour.figures.entropy_bits, hour.figures.surprise_bits) for hour in analysis.hours], float
-    )
-    bits.plot(days[full], values[full, 0], "o", ms=3.5, color=BLUE, label="Entropy")
+    full = np.array([hour.syllables >= MIN_PLOTTED_SYLLABLES for hour in hours])
+    entropy, surprise = np.array([(hour.entropy_bits, hour.surprise_bits) for hour in hours], float)[full].T
+    bits.plot(times[full], entropy, "o", ms=3.5, color=BLUE, label="Entropy")
     if baseline := analysis.baseline:
-        bits.plot(days[full], values[full, 1], "o", ms=3.5, color=COLOURS[4], label="Surprise")
+        bits.plot(times[full], surprise, "o", ms=3.5, color=COLOURS[4], label="Surprise")
         for axes in (rate, bits):
-            axes.axvspan(_days(baseline.start_time), _days(baseline.end_time), color="#eeeeee", zorder=0)
+            axes.axvspan(local(baseline.start_time), local(baseline.end_time), color="#eeeeee", zorder=0)
     for change in analysis.changes or []:
-        bits.axvline(_days(change.time), color=RED, lw=1)
-    bits.set(ylabel="Bits per syllable", xlim=(days[0] - 0.1, days[-1] + 0.1))
+        bits.axvline(local(change.time), color=RED, lw=1)
+    bits.set(ylabel="Bits per syllable", xlim=(times[0] - margin, times[-1] + margin))
     bits.legend(loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2)
-    locator = AutoDateLocator()  # type: ignore[no-untyped-call]
-    bits.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     return figure
-
-
-def _days(unix_s: float) -> float:
-    return float(date2num(datetime.fromtimestamp(unix_s)))  # type: ignore[no-untyped-call]
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
@@ -220,7 +210,7 @@ def _names(analysis: Analysis, length: int) -> dict[str, str]:
 
 
 def _colours(labels: list[str], usual: dict[str, str]) -> dict[str, str]:
-    """For the first labels of one plot, a colour each: the label's usual one, unless another has taken it."""
+    """Gives each of a plot's first labels its usual colour, unless another label has taken that."""
     colour: dict[str, str] = {}
     for label in labels[: len(COLOURS)]:
         colour[label] = next(c for c in (usual[label], *COLOURS) if c not in colour.values())

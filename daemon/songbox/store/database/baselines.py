@@ -45,23 +45,23 @@ def write_baseline(database: sqlite3.Connection, record: BaselineRecord | Checkp
 def latest_baseline(
     database: sqlite3.Connection, bird: str, model: str, only_fitted: bool = False
 ) -> Baseline | None:
-    row = database.execute(
-        "SELECT baseline FROM baselines WHERE (bird, model) = (?, ?) AND is_fitted >= ? "
-        "ORDER BY rowid DESC LIMIT 1",
-        (bird, model, only_fitted),
-    ).fetchone()
-    return _decode(row[0], Baseline) if row else None
+    return _read_baseline(database, "(bird, model) = (?, ?) AND is_fitted >= ?", bird, model, only_fitted)
 
 
 def baseline_by_id(database: sqlite3.Connection, baseline_id: str | None) -> Baseline | None:
-    row = database.execute("SELECT baseline FROM baselines WHERE id = ?", [baseline_id]).fetchone()
+    return _read_baseline(database, "id = ?", baseline_id)
+
+
+def _read_baseline(database: sqlite3.Connection, where: str, *values: object) -> Baseline | None:
+    query = f"SELECT baseline FROM baselines WHERE {where} ORDER BY rowid DESC LIMIT 1"
+    row = database.execute(query, values).fetchone()
     return _decode(row[0], Baseline) if row else None
 
 
 def read_checkpoint(
     database: sqlite3.Connection, bird: str, model: str, baseline: Baseline, without: Sequence[str]
 ) -> tuple[float, DetectorState | None]:
-    """The start of the last song that was tested, and the state after it, in any box but those."""
+    """Returns the start of the last song tested, and the state after it. Boxes in `without` are ignored."""
     row = database.execute(
         "SELECT song_time, state FROM detectors WHERE (bird, model, baseline) = (?, ?, ?) "
         f"AND box NOT IN ({', '.join('?' * len(without))}) ORDER BY song_time DESC, rowid DESC LIMIT 1",

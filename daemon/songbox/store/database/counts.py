@@ -2,7 +2,8 @@
 
 import logging
 import sqlite3
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -13,16 +14,16 @@ from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, hour_start, minute_start
 from songbox.store.database.baselines import baseline_by_id
 from songbox.store.database.bouts import LONGEST_BOUT_S, counted_songs
-from songbox.store.database.rows import insert
+from songbox.store.database.schema import insert
 
-DAMAGED = "damaged"  # in place of a row's baseline. It matches none, so the row is counted again.
+DAMAGED = "damaged"  # This stands for a row's baseline. It matches none, so the row is counted again.
 PERIODS = {"hours": (HOUR_S, hour_start), "minutes": (60, minute_start)}
 
 log = logging.getLogger(__name__)
 
 
 class CountsKey(NamedTuple):
-    """Whose counts these are. Counts under different birds or models are never added up."""
+    """Counts of different birds or models are never added up."""
 
     box: str
     bird: str
@@ -30,109 +31,99 @@ class CountsKey(NamedTuple):
 
 
 class Increment(NamedTuple):
-    """Counts to add to a minute and to its hour. Only ever adding means that no restart overwrites one."""
+    """Counts to add to a minute and to its hour. Rows are only added to, so no restart overwrites one."""
 
-    subject: CountsKey
+    key: CountsKey
     minute: int
     counts: Counts
     baseline: Baseline | None = None
 
 
-class _Runs(msgspec.Struct):
-    """The part of the stored figures that is a count."""
+class _StoredRepeats(msgspec.Struct):
+    """The only part of the stored figures that is a count."""
 
     repeats: list[Repeats]
 
 
 def write_increments(database: sqlite3.Connection, increments: Sequence[Increment]) -> None:
-    for table in PERIODS:
-        _add_up(database, table, increments)
+    for name, (_, period_of) in PERIODS.items():
+        by_row = defaultdict(list)
+        for each in increments:
+            by_row[each.key, period_of(each.minute)].append(each)
+        for (key, start), own in by_row.items():
+            CountsTable(database, name, key).add(start, own)
     database.executemany(
         "DELETE FROM minutes WHERE (box, bird, model) = (?, ?, ?) AND start_time < ?",
-        {(*each.subject, each.minute - HOUR_S) for each in increments},
+        {(*each.key, each.minute - HOUR_S) for each in increments},
     )
 
 
 def recount_since(database: sqlite3.Connection, box: str, bird: str, since: float, until: float) -> None:
-    """Count a box's rows in a time range again, from its stored bouts."""
-    for table in PERIODS:
+    """Counts a box's rows in a time range again, from its stored bouts."""
+    for name in PERIODS:
         rows = database.execute(
-            f"SELECT model, start_time, baseline, heard_s FROM {table} "
+            f"SELECT model, start_time, baseline, heard_s FROM {name} "
             "WHERE (box, bird) = (?, ?) AND end_time > ? AND start_time < ?",
             (box, bird, since, until),
         ).fetchall()
-        for model, start, baseline, heard_s in rows:
-            under = baseline_by_id(database, baseline)
-            row = Increment(CountsKey(box, bird, model), start, Counts(heard_s=heard_s), under)
-            _write_row(database, table, row._replace(counts=_recount(database, table, row)))
+        for model, start, baseline_id, heard_s in rows:
+            table = CountsTable(database, name, CountsKey(box, bird, model))
+            baseline = baseline_by_id(database, baseline_id)
+            table.write(start, table.recount(start, heard_s, baseline), baseline)
 
 
-def read_counts(
-    database: sqlite3.Connection,
-    table: str,
-    subject: CountsKey,
-    baseline: Baseline | None,
-    first: float,
-    last: float,
-) -> dict[int, Counts]:
-    """The hours or minutes that start in this range, by their start, under this baseline."""
-    rows = _read_rows(database, table, subject, first, last)
-    return {
-        start: counts
-        if under == (baseline and baseline.id)
-        else _recount(database, table, Increment(subject, start, counts, baseline))
-        for start, (under, counts) in rows.items()
-    }
+class CountsTable:
+    """One key's rows in `hours` or `minutes`, by their start time."""
 
+    def __init__(self, database: sqlite3.Connection, name: str, key: CountsKey) -> None:
+        self._database, self._name, self._key = database, name, key
+        self._length_s, self._period_of = PERIODS[name]
 
-def _read_rows(
-    database: sqlite3.Connection, table: str, subject: CountsKey, first: float, last: float
-) -> dict[int, tuple[str | None, Counts]]:
-    """Each row's counts, with the baseline that they are under."""
-    rows = database.execute(
-        f"SELECT start_time, baseline, bouts, contexts, figures, heard_s FROM {table} "
-        "WHERE (box, bird, model) = (?, ?, ?) AND start_time BETWEEN ? AND ?",
-        (*subject, first, last),
-    )
-    found = {}
-    for start, baseline, bouts, contexts, figures, heard_s in rows:
-        try:
-            runs = {each.label: each.lengths for each in msgspec.json.decode(figures, type=_Runs).repeats}
-            following = msgspec.json.decode(contexts, type=dict[str, dict[str, int]])
-            found[start] = baseline, Counts(bouts, following, runs, heard_s)
-        except (msgspec.DecodeError, TypeError):
-            log.warning("a row of `%s` for %s is damaged, so its song is counted again", table, subject.bird)
-            found[start] = DAMAGED, Counts(heard_s=heard_s)
-    return found
+    def read(self, first: float, last: float, baseline: Baseline | None) -> dict[int, Counts]:
+        """Returns the rows that start in this range, counted under this baseline."""
+        wanted_id = baseline and baseline.id
+        return {
+            start: counts if stored_id == wanted_id else self.recount(start, counts.heard_s, baseline)
+            for start, stored_id, counts in self._rows(first, last)
+        }
 
-
-def _recount(database: sqlite3.Connection, table: str, row: Increment) -> Counts:
-    """The row's song counted again from the stored bouts, under its baseline."""
-    (length_s, period_of), ((box, bird, model), start, counts, baseline) = PERIODS[table], row
-    songs = counted_songs(database, bird, model, start - LONGEST_BOUT_S, start + length_s, box)
-    own = (song for song in songs if song.onsets_s[-1] >= start)
-    return count_songs(baseline, own, period_of).get(start, Counts()).add(Counts(heard_s=counts.heard_s))
-
-
-def _add_up(database: sqlite3.Connection, table: str, increments: Sequence[Increment]) -> None:
-    _, period_of = PERIODS[table]
-    by_row: dict[tuple[CountsKey, int], list[Increment]] = {}
-    for each in increments:
-        by_row.setdefault((each.subject, period_of(each.minute)), []).append(each)
-    for (subject, start), own in by_row.items():
-        trees, baseline = {each.baseline and each.baseline.id for each in own}, own[-1].baseline
-        total = Counts()
-        for under, stored in _read_rows(database, table, subject, start, start).values():
-            trees.add(under)
+    def add(self, start: int, increments: Sequence[Increment]) -> None:
+        total, baseline = Counts(), increments[-1].baseline
+        baseline_ids = {each.baseline and each.baseline.id for each in increments}
+        for _, stored_id, stored in self._rows(start, start):
+            baseline_ids.add(stored_id)
             total = stored
-        for each in own:
+        for each in increments:
             total.add(each.counts)
-        if len(trees) > 1:  # counts under different trees do not add up
-            total = _recount(database, table, Increment(subject, start, total, baseline))
-        _write_row(database, table, Increment(subject, start, total, baseline))
+        if len(baseline_ids) > 1:  # Counts under different trees do not add up.
+            total = self.recount(start, total.heard_s, baseline)
+        self.write(start, total, baseline)
 
+    def recount(self, start: int, heard_s: float, baseline: Baseline | None) -> Counts:
+        """Counts a row's song again from the stored bouts."""
+        box, bird, model = self._key
+        end = start + self._length_s
+        songs = counted_songs(self._database, bird, model, start - LONGEST_BOUT_S, end, box)
+        own = (song for song in songs if song.onsets_s[-1] >= start)
+        return count_songs(baseline, own, self._period_of).get(start, Counts()).add(Counts(heard_s=heard_s))
 
-def _write_row(database: sqlite3.Connection, table: str, row: Increment) -> None:
-    subject, start, counts, baseline = row
-    span = {"start_time": start, "end_time": start + PERIODS[table][0]}
-    insert(database, table, [subject._asdict() | span | counts.summary(baseline)])
+    def write(self, start: int, counts: Counts, baseline: Baseline | None) -> None:
+        span = {"start_time": start, "end_time": start + self._length_s}
+        insert(self._database, self._name, [self._key._asdict() | span | counts.summary(baseline)])
+
+    def _rows(self, first: float, last: float) -> Iterator[tuple[int, str | None, Counts]]:
+        rows = self._database.execute(
+            f"SELECT start_time, baseline, bouts, contexts, figures, heard_s FROM {self._name} "
+            "WHERE (box, bird, model) = (?, ?, ?) AND start_time BETWEEN ? AND ?",
+            (*self._key, first, last),
+        )
+        for start, baseline_id, bouts, contexts, figures, heard_s in rows.fetchall():
+            try:
+                repeats = msgspec.json.decode(figures, type=_StoredRepeats).repeats
+                following = msgspec.json.decode(contexts, type=dict[str, dict[str, int]])
+            except (msgspec.DecodeError, TypeError):
+                log.warning("a damaged row of `%s` for %s is counted again", self._name, self._key.bird)
+                yield start, DAMAGED, Counts(heard_s=heard_s)
+            else:
+                runs = {each.label: each.lengths for each in repeats}
+                yield start, baseline_id, Counts(bouts, following, runs, heard_s)

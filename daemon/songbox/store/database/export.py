@@ -1,10 +1,9 @@
-"""Stored events, hours or losses as CSV."""
+"""Exports stored events, hours or losses as CSV."""
 
 import csv
 import functools
 import json
 import logging
-import math
 import sqlite3
 import tempfile
 from pathlib import Path
@@ -12,21 +11,14 @@ from typing import Any, TextIO
 
 from songbox.errors import SongboxError
 from songbox.recordings.labels import text_cell
+from songbox.store.database.damage import salvage
 from songbox.store.database.losses import read_losses, summarise
 from songbox.store.database.records import DamagedDatabaseError, reading
-from songbox.store.database.salvage import salvage
-from songbox.store.database.versions import TIME_COLUMNS
+from songbox.store.database.schema import SONG_TABLES, TIME_COLUMNS
 
 USERS_TEXT = (
     "box", "bird", "label", "context", "detail", "sounds_like", "heard_as", "target", "pattern", "cause",
 )  # fmt: skip
-INDEXED = {
-    "syllables": ["syllables"],
-    "bouts": ["bouts"],
-    "triggers": ["triggers"],
-    "renditions": ["triggers", "escapes"],
-}
-"""The large kinds of row, with their tables, which have an index by bird and onset."""
 ESCAPE_CELLS = {"catch": "0", "outcome": "'escape'", "played_sample": "NULL"}
 PAGE_ROWS = 20_000
 
@@ -34,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def export(path: Path, what: str, bird: str | None, since: float, until: float, out: TextIO) -> int:
-    """Write the rows with an onset from `since` to just before `until`, or the spans that overlap that.
+    """Writes the rows with an onset from `since` to just before `until`, or the spans that overlap that.
 
     From a damaged database it writes all that can be read, and then raises an error.
     """
@@ -54,11 +46,12 @@ def export(path: Path, what: str, bird: str | None, since: float, until: float, 
 
 
 class _Export:
-    """Reads a page at a time, and never writes meanwhile: an open read makes the daemon's log grow."""
+    """Reads a page of rows before it writes them, because an open read makes the daemon's log grow."""
 
     def __init__(self, what: str, bird: str | None, since: float, until: float, out: TextIO) -> None:
         self.count = 0
         self._what, self._bird, self._since, self._until = what, bird, since, until
+        self._tables = ["triggers", "escapes"] if what == "renditions" else [what]
         self._writer = csv.writer(out, lineterminator="\n")
         self._as_text = functools.cache(lambda cell: cell and text_cell(cell))
         self._columns: list[str] = []
@@ -73,7 +66,7 @@ class _Export:
                 known = ", ".join(map(repr, birds)) or "none"
                 raise SongboxError(f"{path}: has nothing of the bird {self._bird!r}; its birds are {known}")
             losses = read_losses(database, self._bird, self._since, self._until)
-            header = database.execute(f"SELECT * FROM {INDEXED.get(self._what, [self._what])[0]} LIMIT 0")
+            header = database.execute(f"SELECT * FROM {self._tables[0]} LIMIT 0")
         if not self._columns:
             self._columns = [name for name, *_ in header.description]
             self._writer.writerow(self._columns)
@@ -86,14 +79,15 @@ class _Export:
             self._since = end
         if losses and self._what != "losses":
             log.warning("%s", summarise(losses))
-        self._point_out_mixtures()
+        self._warn_of_mixed_rows()
 
     def _page_end(self, database: sqlite3.Connection, birds: list[str]) -> float:
-        """A time before which no bird has more than its share of a page."""
+        """Returns a time before which no bird has more than its share of a page."""
         share = max(PAGE_ROWS // max(len(birds), 1), 500)
         ends = [
             end
-            for table in INDEXED.get(self._what, [])
+            for table in self._tables
+            if table in SONG_TABLES
             for bird in birds
             for (end,) in database.execute(
                 f"SELECT onset_time FROM {table} WHERE bird = ? AND onset_time > ? "
@@ -101,14 +95,14 @@ class _Export:
                 (bird, self._since, share),
             )
         ]
-        return float(min(*ends, self._until, math.inf))
+        return float(min([*ends, self._until]))
 
     def _query(self) -> str:
         source = self._what
         if source == "renditions":
             cells = ", ".join(ESCAPE_CELLS.get(name, name) for name in self._columns)
             source = f"(SELECT * FROM triggers UNION ALL SELECT {cells} FROM escapes)"
-        time = TIME_COLUMNS[INDEXED.get(self._what, [self._what])[0]]
+        time = TIME_COLUMNS[self._tables[0]]
         start = "end_time > ?" if "end_time" in self._columns else f"{time} >= ?"
         birds = "bird IN (SELECT value FROM json_each(?))" + " OR bird IS NULL" * (self._what == "losses")
         return f"SELECT * FROM {source} WHERE ({birds}) AND {start} AND {time} < ? ORDER BY {time}"
@@ -125,7 +119,7 @@ class _Export:
             keys = (cells[name] for name in ("bird", "target", "pitch_window_ms", "pitch_range_hz"))
             self._pitch_rules.update(rule for rule in zip(*keys, strict=True) if rule[2])
 
-    def _point_out_mixtures(self) -> None:
+    def _warn_of_mixed_rows(self) -> None:
         if self._wrong_birds:
             log.warning(
                 "%d rows are another bird's song; leave out those with `wrong_bird` 1", self._wrong_birds
@@ -139,7 +133,7 @@ class _Export:
 
 def _birds(database: sqlite3.Connection) -> list[str]:
     birds = [""]
-    # Hopping from bird to bird along the index: DISTINCT would read all of it.
+    # This steps from bird to bird along the index. DISTINCT would read all of it.
     query = "SELECT min(bird) FROM syllables WHERE bird > ?"
     while bird := database.execute(query, birds[-1:]).fetchone()[0]:
         birds.append(bird)

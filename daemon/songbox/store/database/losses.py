@@ -4,17 +4,15 @@ import sqlite3
 import time
 from typing import Literal, NamedTuple
 
-Lost = Literal["audio", "records", "song"]
-"""Audio that was never heard, rows of the database, or recordings."""
 UNREADABLE = "the database was damaged, and none of it could be copied"
 
 
 class Loss(NamedTuple):
-    """`box` and `bird` are None if the loss concerns every box."""
+    """Input, database rows or recordings were lost. `box` and `bird` are None if that concerns every box."""
 
     box: str | None
     bird: str | None
-    what: Lost
+    what: Literal["audio", "records", "song"]
     start_time: float
     end_time: float
     cause: str
@@ -36,12 +34,8 @@ def write_losses(database: sqlite3.Connection, losses: list[Loss]) -> None:
 
 def read_losses(database: sqlite3.Connection, bird: str | None, since: float, until: float) -> list[Loss]:
     """The losses that overlap a time range, of one bird or of all."""
-    rows = database.execute(
-        "SELECT * FROM losses WHERE coalesce(bird = ?, 1) AND end_time > ? AND start_time < ? "
-        "ORDER BY start_time",
-        (bird, since, until),
-    )
-    return [Loss(*row) for row in rows]
+    query = "SELECT * FROM losses WHERE coalesce(bird = ?, 1) AND end_time > ? AND start_time < ?"
+    return [Loss(*row) for row in database.execute(f"{query} ORDER BY start_time", (bird, since, until))]
 
 
 def summarise(losses: list[Loss]) -> str:

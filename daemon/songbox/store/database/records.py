@@ -1,4 +1,4 @@
-"""Opens the database for reading, and turns records into rows and back."""
+"""Opens the database, and turns records into rows and back."""
 
 import json
 import logging
@@ -10,47 +10,30 @@ from typing import Any
 
 from msgspec.structs import asdict
 
+from songbox import events
 from songbox.errors import SongboxError
-from songbox.events import (
-    VERSION,
-    BoutEvent,
-    ChangeEvent,
-    EscapeEvent,
-    Event,
-    StatusEvent,
-    SyllableEvent,
-    TriggerEvent,
-)
+from songbox.events import Event
+from songbox.store.database import schema
 from songbox.store.database.baselines import BaselineRecord, Checkpoint, write_baseline
 from songbox.store.database.counts import Increment, write_increments
+from songbox.store.database.damage import is_damage
 from songbox.store.database.losses import Loss, write_losses
-from songbox.store.database.rows import JSON_COLUMNS, insert
-from songbox.store.database.salvage import is_damage
-from songbox.store.database.versions import (
-    SCHEMA_VERSION,
-    TIME_COLUMNS,
-    connect,
-    read_only_uri,
-    upgrade,
-    version_of,
-    view_as_upgraded,
-)
 from songbox.store.database.wrong_bird import WrongBirdFlag, flag_earlier_alerts, write_flag
 
 FILE_NAME = "songbox.sqlite"
-MAX_LOG_BYTES = 64 * 2**20  # what the write-ahead log shrinks to, once a long read has let it grow
+MAX_LOG_BYTES = 64 * 2**20  # The write-ahead log shrinks to this after a long read has let it grow.
 TABLES: dict[type[Event], str] = {
-    SyllableEvent: "syllables",
-    BoutEvent: "bouts",
-    StatusEvent: "statuses",
-    ChangeEvent: "changes",
-    TriggerEvent: "triggers",
-    EscapeEvent: "escapes",
+    events.SyllableEvent: "syllables",
+    events.BoutEvent: "bouts",
+    events.StatusEvent: "statuses",
+    events.ChangeEvent: "changes",
+    events.TriggerEvent: "triggers",
+    events.EscapeEvent: "escapes",
 }
-FLAG_COLUMNS = ("masked", "catch", "armed", "wrong_bird")
+_DECODERS: dict[str, Any] = dict.fromkeys(schema.JSON_COLUMNS, json.loads)
+_DECODERS |= dict.fromkeys(("masked", "catch", "armed", "wrong_bird"), {0: False, 1: True}.get)
 
 Record = Event | Increment | BaselineRecord | Checkpoint | Loss | WrongBirdFlag
-
 
 log = logging.getLogger(__name__)
 
@@ -60,17 +43,17 @@ class DamagedDatabaseError(SongboxError):
 
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
-    database = connect(path.absolute().as_uri(), check_same_thread=False)
+    database = schema.connect(path, check_same_thread=False)
     try:
-        version = version_of(database, path, oldest=0)
+        version = schema.version_of(database, path, oldest=0)
         # With a write-ahead log, a reader never blocks the daemon.
         database.execute("PRAGMA journal_mode = WAL")
         database.execute(f"PRAGMA journal_size_limit = {MAX_LOG_BYTES}")
         with database:
-            upgrade(database, version)
+            schema.upgrade(database, version)
             if 0 < version < 3:
                 flag_earlier_alerts(database)
-    except sqlite3.Error:
+    except (sqlite3.Error, SongboxError):
         database.close()
         raise
     return database
@@ -78,14 +61,14 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
 
 @contextmanager
 def reading(path: Path) -> Iterator[sqlite3.Connection]:
-    """One consistent view of the database, whatever the daemon writes meanwhile."""
+    """Gives one consistent view of the database, whatever the daemon writes meanwhile."""
     if not path.is_file():
         raise SongboxError(f"{path}: nothing is stored yet; check `state_dir`, or start `songbox run`")
     try:
-        with closing(connect(read_only_uri(path))) as database:
+        with closing(schema.connect(path, "ro")) as database:
             database.execute("BEGIN")
-            if version_of(database, path, oldest=1) < SCHEMA_VERSION:
-                view_as_upgraded(database)
+            if schema.version_of(database, path, oldest=1) < schema.SCHEMA_VERSION:
+                schema.view_as_upgraded(database)
             yield database
     except sqlite3.Error as error:
         if is_damage(error):
@@ -96,22 +79,22 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 def write(database: sqlite3.Connection, records: Sequence[Record]) -> None:
-    """Store all of these, or none."""
+    """Stores all of these records, or none."""
     with database:
         database.execute("BEGIN IMMEDIATE")
         for event_type, table in TABLES.items():
             if rows := [asdict(event) for event in records if isinstance(event, event_type)]:
-                insert(database, table, rows)
+                schema.insert(database, table, rows)
                 database.execute(
                     "UPDATE runs SET latest_time = max(latest_time, ?) WHERE run = ?",
-                    (max(row[TIME_COLUMNS[table]] for row in rows), rows[0]["run"]),
+                    (max(row[schema.TIME_COLUMNS[table]] for row in rows), rows[0]["run"]),
                 )
         for record in records:
             if isinstance(record, BaselineRecord | Checkpoint):
                 write_baseline(database, record)
         write_losses(database, [record for record in records if isinstance(record, Loss)])
         write_increments(database, [record for record in records if isinstance(record, Increment)])
-        for record in records:  # last, as they change rows that may be in this batch
+        for record in records:  # Flags go last, as they change rows that may be in this batch.
             if isinstance(record, WrongBirdFlag):
                 write_flag(database, record)
 
@@ -121,15 +104,12 @@ def read_events(
 ) -> Iterator[Any]:
     cursor = database.execute(f"SELECT * FROM {TABLES[event_type]} WHERE {where}", values)
     columns = [name for name, *_ in cursor.description]
-    readers: dict[str, Any] = dict.fromkeys(JSON_COLUMNS, json.loads) | dict.fromkeys(
-        FLAG_COLUMNS, {0: False, 1: True}.get
-    )
-    encoded = readers.keys() & columns
+    encoded = _DECODERS.keys() & columns
     for row in cursor:
         cells = dict(zip(columns, row, strict=True))
         try:
-            cells |= {key: readers[key](cells[key]) for key in encoded if cells[key] is not None}
+            cells |= {key: _DECODERS[key](cells[key]) for key in encoded if cells[key] is not None}
         except json.JSONDecodeError:
             log.warning("a row of `%s` is damaged, and is left out", TABLES[event_type])
         else:
-            yield event_type(VERSION, **cells)
+            yield event_type(events.VERSION, **cells)

@@ -19,7 +19,7 @@ from songbox.store.database.counts import CountsKey, Increment
 from songbox.store.database.losses import Loss
 from songbox.store.database.records import TABLES, Record, read_events, write
 
-# Later than all that a killed run published, stored or not, so that a resuming subscriber asks for it.
+# This is later than all that a killed run published, so that a resuming subscriber asks for it.
 RECOVERED_SERIAL = 2**40
 CAUSE = "the daemon was killed, crashed, or was stopped while it could not write to its disk"
 
@@ -30,19 +30,16 @@ def recover(database: sqlite3.Connection, own_run: str, unfinished: Mapping[str,
     latest_times = dict(database.execute("SELECT run, latest_time FROM runs ORDER BY number"))
     starts = dict(unfinished)
     if (run := next(reversed(latest_times), own_run)) != own_run:
-        serials = count(
-            max(RECOVERED_SERIAL, *(_last_serial(database, table, run) for table in TABLES.values())) + 1
-        )
+        stored_serials = (_last_serial(database, table, run) for table in TABLES.values())
+        serials = count(max(RECOVERED_SERIAL, *stored_serials) + 1)
         for status in _boxes_left_running(database, run):
             starts.pop(run, None)
+            since = min(_stored_until(database, status, latest_times[run]), now)
             records += _interrupted_bout(database, status, latest_times[run], serials)
-            records += _gap(
-                database, status, _stored_until(database, status, latest_times[run]), now, serials
-            )
+            records += _gap(database, status, since, now, serials)
     for run, start in starts.items():
-        records.append(
-            Loss(None, None, "records", min(max(start, latest_times.get(run, 0)), now), now, CAUSE)
-        )
+        since = min(max(start, latest_times.get(run, 0)), now)
+        records.append(Loss(None, None, "records", since, now, CAUSE))
     write(database, records)
 
 
@@ -51,7 +48,7 @@ def _last_serial(database: sqlite3.Connection, table: str, run: str) -> int:
 
 
 def _boxes_left_running(database: sqlite3.Connection, run: str) -> list[StatusEvent]:
-    """The last status of each."""
+    """Returns the last status of each box that was running."""
     where = "run = ?1 AND serial IN (SELECT max(serial) FROM statuses WHERE run = ?1 GROUP BY box)"
     statuses = read_events(database, StatusEvent, where, [run])
     return [status for status in statuses if status.state not in ("ended", "stopped")]
@@ -60,7 +57,7 @@ def _boxes_left_running(database: sqlite3.Connection, run: str) -> list[StatusEv
 def _interrupted_bout(
     database: sqlite3.Connection, status: StatusEvent, latest_time: float, serials: Iterator[int]
 ) -> list[Record]:
-    """What had been heard of a bout, with its counts."""
+    """Returns the stored part of the bout that was in progress, with its counts."""
     box, bird, run = status.box, status.bird, status.run
     # The index by bird finds the last minutes at once; `+run` keeps SQLite off the one by run.
     # Only what follows the status counts, as a reload may have begun the samples again.
@@ -77,13 +74,13 @@ def _interrupted_bout(
     (seq,) = database.execute(query, (run, box)).fetchone() or (0,)
     is_wrong = bout[-1].wrong_bird
     event = BoutEvent(VERSION, box, bird, run, seq + 1, next(serials), **describe(bout), wrong_bird=is_wrong)
-    subject, baseline = CountsKey(box, bird, event.model), latest_baseline(database, bird, event.model)
+    key, baseline = CountsKey(box, bird, event.model), latest_baseline(database, bird, event.model)
     minutes = count_songs(baseline, [] if is_wrong else [song_of(bout)], minute_start)
-    return [event, *(Increment(subject, minute, counts, baseline) for minute, counts in minutes.items())]
+    return [event, *(Increment(key, minute, counts, baseline) for minute, counts in minutes.items())]
 
 
 def _stored_until(database: sqlite3.Connection, status: StatusEvent, latest_time: float) -> float:
-    """A silent box stores no events, only the seconds that it has heard."""
+    """A silent box stores no events, only its `heard_s`."""
     if status.state == "lost":
         return status.time
     query = "SELECT max(start_time + heard_s) FROM minutes WHERE (box, bird) = (?, ?) AND heard_s"
@@ -95,27 +92,17 @@ def _gap(
     database: sqlite3.Connection, last: StatusEvent, since: float, now: float, serials: Iterator[int]
 ) -> list[Record]:
     """The box's stream ends with a gap that lasts until now."""
-    since = min(since, now)
     sample = last.sample + max(0, round((now - last.time) * SAMPLE_RATE))
-    # The run published statuses that it did not store, and a subscriber skips a `seq` that it has seen.
-    gap, stopped = (
-        replace(
-            last,
-            seq=serial,
-            serial=serial,
-            state=state,
-            detail=CAUSE,
-            time=now,
-            sample=sample,
-            lost_samples=lost,
-        )
-        for state, lost, serial in (
-            ("gap", round((now - since) * SAMPLE_RATE), next(serials)),
-            ("stopped", 0, next(serials)),
-        )
-    )
+
+    def status(state: str, lost_samples: int) -> StatusEvent:
+        # The run published statuses that it did not store, and a subscriber skips a `seq` that it has seen.
+        serial = next(serials)
+        event = replace(last, seq=serial, serial=serial, time=now, sample=sample)
+        return replace(event, state=state, detail=CAUSE, lost_samples=lost_samples)
+
+    gap, stopped = status("gap", round((now - since) * SAMPLE_RATE)), status("stopped", 0)
     records: list[Record] = [gap, stopped, Loss(last.box, last.bird, "records", since, now, CAUSE)]
-    if "song_not_saved" in last.alerts:  # so song was waiting in memory
+    if "song_not_saved" in last.alerts:  # Song was waiting in memory.
         query = "SELECT time, alerts FROM statuses WHERE run = ? AND box = ? ORDER BY serial DESC"
         statuses = database.execute(query, (last.run, last.box))
         start = min(time for time, _ in takewhile(lambda row: '"song_not_saved":' in row[1], statuses))

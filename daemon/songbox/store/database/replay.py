@@ -7,18 +7,18 @@ from operator import attrgetter
 
 from songbox.events import Event, ReplayRequest
 from songbox.store.database.records import TABLES, read_events, reading
-from songbox.store.database.versions import TIME_COLUMNS
+from songbox.store.database.schema import TIME_COLUMNS
 from songbox.store.database.writer import DatabaseWriter
 
 PAGE = 1000
 
 
 def missed_events(store: DatabaseWriter, request: ReplayRequest) -> list[Event]:
-    """The first of the events asked for, in the order of publication. An empty list ends a replay."""
-    waiting = list(store.backlog)  # taken first, as the writer moves events from here to the database
+    """Returns the first of the events asked for, in the order of publication. An empty list ends a replay."""
+    waiting = list(store.backlog)  # This is copied first, as the writer moves it to the database.
     with reading(store.path) as database:
         runs = dict(database.execute("SELECT run, latest_time FROM runs ORDER BY number"))
-        runs.setdefault(store.run, 0.0)  # which a full disk has kept out
+        runs.setdefault(store.run, 0.0)  # A full disk may have kept this run out.
         (after_run, after), (before_run, before) = request.after or ("", 0), request.before
         names = list(runs)
         first = names.index(after_run) if after_run in runs else 0
@@ -37,9 +37,8 @@ def missed_events(store: DatabaseWriter, request: ReplayRequest) -> list[Event]:
                 found = {event.serial: event for event in islice(in_order, PAGE)}
             if run == store.run and len(found) < PAGE:
                 events = (record for records in waiting for record in records if isinstance(record, Event))
-                unstored = (
-                    each for each in events if low < each.serial < high and _time(each) >= request.since
-                )
+                in_range = (event for event in events if low < event.serial < high)
+                unstored = (event for event in in_range if _time(event) >= request.since)
                 found |= {event.serial: event for event in islice(unstored, PAGE)}
             if found:
                 return [found[serial] for serial in sorted(found)[:PAGE]]

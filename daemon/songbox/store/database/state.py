@@ -10,7 +10,7 @@ from songbox.grammar.counts import Counts
 from songbox.grammar.periods import HOUR_S
 from songbox.grammar.windows import REMEMBERED_S
 from songbox.store.database.baselines import latest_baseline
-from songbox.store.database.counts import CountsKey, read_counts
+from songbox.store.database.counts import CountsKey, CountsTable
 from songbox.store.database.records import read_events
 
 
@@ -28,24 +28,18 @@ class StoredState(NamedTuple):
         return cls({}, {}, None, None, None, None)
 
 
-def read_stored_state(database: sqlite3.Connection, subject: CountsKey, now: float) -> StoredState:
+def read_stored_state(database: sqlite3.Connection, key: CountsKey, now: float) -> StoredState:
     latest = database.execute(
         "SELECT offset_time FROM bouts WHERE bird = ? AND NOT wrong_bird ORDER BY onset_time DESC LIMIT 1",
-        [subject.bird],
+        [key.bird],
     ).fetchone()
-    baseline = latest_baseline(database, subject.bird, subject.model)
-    changes = read_events(database, ChangeEvent, "bird = ? ORDER BY rowid DESC LIMIT 1", [subject.bird])
+    baseline = latest_baseline(database, key.bird, key.model)
+    changes = read_events(database, ChangeEvent, "bird = ? ORDER BY rowid DESC LIMIT 1", [key.bird])
     (last_hour,) = database.execute(
         "SELECT max(start_time) FROM hours WHERE (box, bird, model) = (?, ?, ?) AND start_time <= ?",
-        (*subject, now),
+        (*key, now),
     ).fetchone()
-    return StoredState(
-        read_counts(database, "minutes", subject, baseline, now - HOUR_S, now),
-        read_counts(
-            database, "hours", subject, baseline, min(now - REMEMBERED_S, last_hour or now), math.inf
-        ),
-        latest and latest[0],
-        baseline,
-        next(changes, None),
-        last_hour,
-    )
+    first_hour = min(now - REMEMBERED_S, last_hour or now)
+    minutes = CountsTable(database, "minutes", key).read(now - HOUR_S, now, baseline)
+    hours = CountsTable(database, "hours", key).read(first_hour, math.inf, baseline)
+    return StoredState(minutes, hours, latest and latest[0], baseline, next(changes, None), last_hour)

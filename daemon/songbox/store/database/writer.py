@@ -10,12 +10,11 @@ from collections import deque
 from pathlib import Path
 
 from songbox.errors import SongboxError
-from songbox.store.database.damage import DamageCheck, damage_notice, repair
+from songbox.store.database.damage import DamageCheck, damage_notice, is_damage, repair
 from songbox.store.database.file import DatabaseFile
 from songbox.store.database.losses import Loss, read_losses
 from songbox.store.database.records import FILE_NAME, Record, write
 from songbox.store.database.recovery import recover
-from songbox.store.database.salvage import is_damage
 from songbox.store.folder import StateFolder
 from songbox.store.models import ModelCopies
 from songbox.support.threads import PeriodicThread
@@ -24,7 +23,7 @@ WRITE_INTERVAL_S = 0.25
 MAX_BACKLOG = 200_000
 MAX_BATCH = 5_000
 SLOW_S = 5.0
-NOTICE_S = 24 * 3600  # so that a fault at night is seen by day
+NOTICE_S = 24 * 3600  # A fault at night must still be seen by day.
 
 log = logging.getLogger(__name__)
 
@@ -43,24 +42,23 @@ class DatabaseWriter:
         self._error, self._last_write, self._start_time = "", time.monotonic(), time.time()
         self._folder, self._check = StateFolder(state_dir, self.run), DamageCheck(self.path)
         self._file: DatabaseFile | None = None
-        self._unrecorded_drops: Loss | None = None
-        self._drops_lock = threading.Lock()
-        self._notices: dict[str | None, tuple[float, str]] = {}  # by box, with the time that each ends
+        self._latest_drop: Loss | None = None
+        self._recorded_drop: Loss | None = None
+        self._notices: dict[str | None, tuple[float, str]] = {}  # Each box has an end time and a message.
         self._rescue = 0.0, ""
         self._has_written = threading.Event()
         self._claim()
         self.damage = damage_notice(self.path)
         try:
             self._write()
-        except SongboxError:  # it belongs to a newer songbox
+        except SongboxError:  # The database belongs to a newer songbox.
             self._folder.release(is_stored=True)
             raise
         except (OSError, sqlite3.Error) as error:
-            self._error = str(error)
-            log.error("cannot write to %s: %s; holding the records and trying again", self.path, error)
+            self._report(error)
             self._check.fault = str(error) if is_damage(error) else ""
-        self.thread = PeriodicThread("store", self._write_backlog, WRITE_INTERVAL_S)
-        if self._check.fault:  # a small database is repaired in time to give the boxes their history
+        self.thread = PeriodicThread("database writer", self._write_backlog, WRITE_INTERVAL_S)
+        if self._check.fault:  # A small database is repaired in time to give the boxes their history.
             self._has_written.wait(SLOW_S)
 
     @property
@@ -83,22 +81,21 @@ class DatabaseWriter:
         self._notices, self._rescue = {}, (0.0, "")
 
     def save(self, *records: Record) -> None:
-        """Queue records that are to be stored together. This never waits."""
+        """Queues records that are to be stored together. This never waits."""
         if len(self.backlog) < MAX_BACKLOG:
             self.backlog.append(records)
         else:
             self.dropped += 1
-            with self._drops_lock:
-                now, earlier = time.time(), self._unrecorded_drops
-                start = earlier.start_time if earlier else now - 1
-                self._unrecorded_drops = Loss(None, None, "records", start, now, "the disk did not take them")
+            now, earlier = time.time(), self._latest_drop
+            start = earlier.start_time if earlier and earlier is not self._recorded_drop else now - 1
+            self._latest_drop = Loss(None, None, "records", start, now, "the disk did not take them")
 
     def save_loss(self, loss: Loss) -> None:
         self.save(loss)
         self._announce(loss)
 
     def wait_until_written(self) -> None:
-        """Wait for the records that are queued now. Not for the live loop."""
+        """Waits for the records that are queued now. The live loop must not call this."""
         waiting = len(self.backlog)
         target = self._written + waiting
         while self._written < target and self.backlog:
@@ -110,7 +107,7 @@ class DatabaseWriter:
         self.thread.close()
         self._check.close()
         self._close_file()
-        self._folder.release(is_stored=not (self.backlog or self._unrecorded_drops))
+        self._folder.release(is_stored=not self.backlog and self._latest_drop is self._recorded_drop)
         if unsaved := len(self.backlog) + self.dropped:
             raise SongboxError(f"{self.path}: {unsaved} records could not be stored; check the disk")
 
@@ -125,11 +122,14 @@ class DatabaseWriter:
             ) from error
 
     def _announce(self, loss: Loss) -> None:
-        if loss.what != "audio":  # which has the `gap` and `lost` states
-            self._notices[loss.box] = (
-                time.monotonic() + NOTICE_S - (time.time() - loss.end_time),
-                loss.message,
-            )
+        if loss.what != "audio":  # Lost audio has the `gap` and `lost` states.
+            age_s = time.time() - loss.end_time
+            self._notices[loss.box] = time.monotonic() + NOTICE_S - age_s, loss.message
+
+    def _report(self, error: Exception) -> None:
+        if not self._error:
+            log.error("cannot write to %s: %s; holding the records and trying again", self.path, error)
+        self._error = str(error)
 
     def _write_backlog(self) -> None:
         try:
@@ -137,9 +137,7 @@ class DatabaseWriter:
             self._write_or_repair()
             self.models.write()
         except (OSError, sqlite3.Error, SongboxError) as error:
-            if not self._error:
-                log.error("cannot write to %s: %s; holding the records and trying again", self.path, error)
-            self._error = str(error)
+            self._report(error)
         else:
             if self._error:
                 log.info("%s is being written again", self.path)
@@ -171,17 +169,15 @@ class DatabaseWriter:
             log.error("%s", message)
             self._rescue = time.monotonic() + NOTICE_S, message
         database = (self._file or self._open()).connection
-        if loss := self._unrecorded_drops:
+        if (loss := self._latest_drop) and loss is not self._recorded_drop:
             write(database, [loss])
             self._announce(loss)
-            with self._drops_lock:
-                if self._unrecorded_drops is loss:
-                    self._unrecorded_drops = None
+            self._recorded_drop = loss
         waiting = list(self.backlog)
         for start in range(0, len(waiting), MAX_BATCH):
             batch = waiting[start : start + MAX_BATCH]
             write(database, [record for records in batch for record in records])
-            for _ in batch:  # only now, so that a replay finds each event in one place or the other
+            for _ in batch:  # This comes after the write, so that a replay finds each event somewhere.
                 self.backlog.popleft()
                 self._written += 1
             self._last_write = time.monotonic()

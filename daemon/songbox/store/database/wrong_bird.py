@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from songbox.store.database.bouts import LONGEST_BOUT_S
 from songbox.store.database.counts import recount_since
-
-FLAGGED_TABLES = ("syllables", "bouts", "triggers", "escapes")
+from songbox.store.database.schema import SONG_TABLES
 
 
 class WrongBirdFlag(NamedTuple):
@@ -28,11 +27,10 @@ def write_flag(database: sqlite3.Connection, flag: WrongBirdFlag) -> None:
     where = "bird = ? AND box = ? AND +run = ? AND onset_time >= ? AND onset_time < ?"
     query = f"SELECT min(onset_time) FROM bouts WHERE {where} AND offset_time > ?"
     (onset,) = database.execute(query, (bird, box, run, since - LONGEST_BOUT_S, since, since)).fetchone()
-    since = onset or since  # a bout is flagged whole
-    for table in FLAGGED_TABLES:
-        database.execute(
-            f"UPDATE {table} SET wrong_bird = ? WHERE {where}", (is_wrong, bird, box, run, since, until)
-        )
+    since = onset or since  # A bout is flagged whole.
+    values = is_wrong, bird, box, run, since, until
+    for table in SONG_TABLES:
+        database.execute(f"UPDATE {table} SET wrong_bird = ? WHERE {where}", values)
     recount_since(database, box, bird, since, until)
 
 

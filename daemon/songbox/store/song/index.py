@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,12 +12,9 @@ import numpy as np
 
 from songbox.recordings.masks import HEADER_BYTES
 from songbox.song import SAMPLE_RATE, Audio
-from songbox.store.song.names import DRAFT, DRAFTS_FOLDER, OUR_FILE, SONG_FOLDER, safe_name, start_time_of
+from songbox.store.song import names
 from songbox.store.song.recorder import FULL_SCALE
 from songbox.store.song.unfinished import count_samples
-
-Listing = list[tuple[float, str]]
-"""The start times and paths of files."""
 
 
 class SongFile(NamedTuple):
@@ -25,43 +23,40 @@ class SongFile(NamedTuple):
     path: Path
 
     def read(self, start_time: float, end_time: float) -> Audio:
-        """As much of this stretch as the recording has. Raises OSError if it has just been moved."""
+        """Reads the part of this time range that the file holds. Raises OSError if it has just moved."""
         first, last = (max(0, round((at - self.start_time) * SAMPLE_RATE)) for at in (start_time, end_time))
-        last = min(last, count_samples(self.path))
-        with self.path.open("rb") as file:
-            file.seek(HEADER_BYTES + 2 * first)
-            pcm = file.read(2 * max(0, last - first))
-        return np.asarray(np.frombuffer(pcm, "<i2", len(pcm) // 2) / FULL_SCALE, np.float32)
+        count = max(0, min(last, count_samples(self.path)) - first)
+        pcm = np.fromfile(self.path, "<i2", count, offset=HEADER_BYTES + 2 * first)
+        return np.asarray(pcm / FULL_SCALE, np.float32)
 
 
 class SongFileIndex:
-    """One box's recordings as they lie now: each folder is listed only once."""
+    """One box's recordings at this moment. Each folder is listed only once."""
 
     def __init__(self, state_dir: Path, box: str, bird: str) -> None:
-        self._box, self._bird = safe_name(box), safe_name(bird)
-        # Drafts first: one that is filed meanwhile is then found in its new place.
-        self._drafts = self._list(state_dir / DRAFTS_FOLDER / self._bird)
-        self._folder = state_dir / SONG_FOLDER / self._bird
-        self._around: dict[date, Listing] = {}
+        self._box, self._bird = names.safe_name(box), names.safe_name(bird)
+        # These are listed first, so that one that is finished meanwhile is found in its new place.
+        self._unfinished = list(self._list(state_dir / names.UNFINISHED_FOLDER / self._bird))
+        self._folder = state_dir / names.SONG_FOLDER / self._bird
+        self._around: dict[date, list[tuple[float, str]]] = {}
 
     def before(self, until: float) -> Iterator[SongFile]:
-        """Those that start by `until`, on its date or a neighbouring one, the newest first."""
+        """The recordings that start by `until`, on its date or a neighbouring one, the newest first."""
         if (day := date.fromtimestamp(until)) not in self._around:
             days = (self._list(self._folder / str(day + timedelta(days))) for days in (-1, 0, 1))
-            self._around[day] = sorted(sum(days, self._drafts), reverse=True)
+            self._around[day] = sorted(chain(self._unfinished, *days), reverse=True)
         for start_time, name in self._around[day]:
             if start_time <= until:
                 with suppress(OSError):
                     samples = count_samples(path := Path(name))
                     yield SongFile(start_time, start_time + samples / SAMPLE_RATE, path)
 
-    def _list(self, folder: Path) -> Listing:
-        found = []
+    def _list(self, folder: Path) -> Iterator[tuple[float, str]]:
+        """Yields each recording's start time and path."""
         with suppress(OSError), os.scandir(folder) as files:
             for file in files:
-                name = DRAFT.fullmatch(file.name) or OUR_FILE.fullmatch(file.name)
+                name = names.UNFINISHED_NAME.fullmatch(file.name) or names.OUR_FILE.fullmatch(file.name)
                 is_audio = not file.name.endswith(".csv")
                 if name and is_audio and (name["box"], name["bird"]) == (self._box, self._bird):
-                    with suppress(ValueError):  # not a file of ours after all
-                        found.append((start_time_of(name), file.path))
-        return found
+                    with suppress(ValueError):  # The daemon did not give it this name.
+                        yield names.start_time_of(name), file.path

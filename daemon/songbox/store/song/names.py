@@ -1,4 +1,4 @@
-"""The names of saved song's folders and files."""
+"""The names of the folders and files that hold saved song."""
 
 import hashlib
 import re
@@ -7,11 +7,11 @@ from datetime import datetime
 from songbox.config import Box
 
 MAX_NAME_BYTES = 80
-SONG_FOLDER, DRAFTS_FOLDER = "song", "unfinished"
+SONG_FOLDER, UNFINISHED_FOLDER = "song", "unfinished"
 UNLABELLED, LABELLED = "_unlabelled", "_model-labelled-"
 NAME = r"(?P<name>(?P<bird>[\w%~-]+)_(?P<start>\d{4}-\d\d-\d\dT\d{6}_\d{3}[-+]\d{4})_(?P<box>[\w%~-]+))"
 OUR_FILE = re.compile(rf"{NAME}(?:{UNLABELLED}|(?P<labelled>{LABELLED}[0-9a-f]{{8}}))\.(?P<suffix>wav|csv)")
-DRAFT = re.compile(rf"[\d-]+ {NAME}\.part")
+UNFINISHED_NAME = re.compile(rf"[\d-]+ {NAME}\.part")
 
 
 def recording_name(box: Box, start_time: float) -> str:
@@ -23,7 +23,7 @@ def recording_name(box: Box, start_time: float) -> str:
 
 def start_time_of(name: re.Match[str]) -> float:
     """Raises ValueError if there is no such time."""
-    stamp = name["start"].replace("-", "", 2).replace("_", ".")  # ISO 8601's basic form
+    stamp = name["start"].replace("-", "", 2).replace("_", ".")  # This is ISO 8601's basic form.
     return datetime.fromisoformat(stamp).timestamp()
 
 

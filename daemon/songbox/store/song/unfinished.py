@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from songbox.recordings.labels import write_labels
 from songbox.recordings.masks import HEADER_BYTES, Metadata, Span
 from songbox.song import SAMPLE_RATE, Syllable
+from songbox.store.folder import FOLDER_MODE
 from songbox.store.song.names import LABELLED, SONG_FOLDER, UNLABELLED
 from songbox.support.atomic import atomic_write
 
-STATE_DIR_MODE = 0o770
 _MASK = struct.Struct("<II")
 
 Pcm = NDArray[np.int16]
@@ -27,20 +27,20 @@ Pcm = NDArray[np.int16]
 class UnfinishedFile:
     """A valid WAV file at every moment, at `unfinished/BIRD/DATE NAME.part`.
 
-    It stays open, so that its audio outlasts its name. Its masks lie beside it, in case the daemon is killed.
-    Every method can be tried again after an OSError.
+    It stays open, so that deleting or moving it loses no audio. Its masks lie in a file beside it, in case
+    the daemon is killed. Every method can be tried again after an OSError.
     """
 
     def __init__(self, path: Path) -> None:
         self.path, self.samples = path, 0
         self.masks: list[Span] = []
         self._state_dir, self._masks_path = path.parents[2], path.with_suffix(".masks")
-        self._day, _, self._name = path.stem.partition(" ")
-        self._folder = self._state_dir / SONG_FOLDER / path.parent.name / self._day
+        day, _, self._name = path.stem.partition(" ")
+        self._folder = self._state_dir / SONG_FOLDER / path.parent.name / day
         self._descriptor: int | None = None
 
     def recover(self) -> None:
-        """Take up what a daemon that was killed had written."""
+        """Reads what a daemon had written before it was killed."""
         with suppress(FileNotFoundError), self.path.open("rb") as file:
             header = file.read(HEADER_BYTES)
             whole, audio = (int.from_bytes(header[at : at + 4], "little") for at in (4, 40))
@@ -51,9 +51,9 @@ class UnfinishedFile:
                 self.masks = list(_MASK.iter_unpack(self._masks_path.read_bytes()))
         labelled, unlabelled = self._name + LABELLED, self._name + UNLABELLED
         if any(self._folder.glob(f"{labelled}*.wav")) or (self._folder / f"{unlabelled}.wav").exists():
-            self.samples = 0  # it was moved away and put back, and the whole recording has been saved
+            self.samples = 0  # It was moved away and put back, and the whole recording has been saved.
         else:
-            for labels in self._folder.glob(f"{labelled}*.csv"):  # the kill came just before the move
+            for labels in self._folder.glob(f"{labelled}*.csv"):  # The kill came just before the move.
                 labels.unlink()
 
     @property
@@ -64,7 +64,7 @@ class UnfinishedFile:
         return self._descriptor is None or os.path.samestat(self.path.stat(), os.fstat(self._descriptor))
 
     def restore(self) -> bool:
-        """Write the file anew in its place. Returns False if it was not open, so that its audio is gone."""
+        """Writes the file again in its place. Returns False if it was closed, so that its audio is gone."""
         if self._descriptor is None:
             return False
         self._make_folder(self.path.parent)
@@ -86,15 +86,29 @@ class UnfinishedFile:
             file.write(_wav_header(self.samples + len(pcm)))
         self.samples += len(pcm)
 
-    def finish(self, labels: list[Syllable] | None, model: str) -> None:
-        """Move it to `song/BIRD/DATE/`, with a label file if there are labels."""
+    def finish(self, labels: list[Syllable] | None, model: str) -> bool:
+        """Moves the file to `song/BIRD/DATE/`, with any labels. An empty one is deleted, and gives False."""
+        if self.samples:
+            self._save(labels, model)
+        self.close()
+        for path in (self.path, self._masks_path):
+            with suppress(OSError):
+                path.unlink()
+        return self.samples > 0
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        if descriptor is not None:
+            os.close(descriptor)
+
+    def _save(self, labels: list[Syllable] | None, model: str) -> None:
         self._make_folder(self._folder)
         masks = [(start, min(end, self.samples)) for start, end in self.masks if start < self.samples]
         metadata = Metadata(self._name, masks)
         labelled = self._folder / f"{self._name}{LABELLED}{model[:8]}.csv"
         path = self._folder / f"{self._name}{UNLABELLED}.wav"
         try:
-            if labels is not None:  # first, so that whoever sees the audio finds its labels
+            if labels is not None:  # These go first, so that whoever sees the audio finds its labels.
                 write_labels(labelled, labels)
                 metadata.labels_crc32, path = zlib.crc32(labelled.read_bytes()), labelled.with_suffix(".wav")
             self._end_with(metadata.as_chunk())
@@ -102,18 +116,6 @@ class UnfinishedFile:
         except OSError:
             labelled.unlink(missing_ok=True)
             raise
-        self.discard()
-
-    def discard(self) -> None:
-        self.close()
-        for path in (self.path, self._masks_path):
-            with suppress(OSError):
-                path.unlink()
-
-    def close(self) -> None:
-        descriptor, self._descriptor = self._descriptor, None
-        if descriptor is not None:
-            os.close(descriptor)
 
     def _file(self) -> BinaryIO:
         if self._descriptor is None:
@@ -124,9 +126,7 @@ class UnfinishedFile:
         return open(self._descriptor, "r+b", closefd=False)
 
     def _make_folder(self, folder: Path) -> None:
-        with suppress(FileExistsError):
-            self._state_dir.mkdir(STATE_DIR_MODE, parents=True)
-            self._state_dir.chmod(STATE_DIR_MODE)
+        self._state_dir.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
 
     def _write_masks(self, masks: list[Span]) -> None:
@@ -145,12 +145,12 @@ class UnfinishedFile:
             os.fsync(file.fileno())
 
     def _move_to(self, path: Path) -> None:
-        if os.name == "nt":  # Windows moves no open file
+        if os.name == "nt":  # Windows cannot move an open file.
             self.close()
         try:
             self.path.rename(path)
         except OSError as error:
-            if error.errno != errno.EXDEV:  # the song's folder may be a link to a larger disk
+            if error.errno != errno.EXDEV:  # The song's folder may be a link to a larger disk.
                 raise
             self._copy_to(path)
 
@@ -162,8 +162,13 @@ class UnfinishedFile:
             os.fsync(copy.fileno())
 
 
+def shift_masks(masks: list[Span], start: int) -> list[Span]:
+    """The masks of a recording that begins at this sample."""
+    return [(max(onset - start, 0), offset - start) for onset, offset in masks if offset > start]
+
+
 def count_samples(path: Path) -> int:
-    """The length of a recording of ours, finished or not."""
+    """The length of one of the daemon's recordings, finished or not."""
     with path.open("rb") as file:
         return int.from_bytes(file.read(HEADER_BYTES)[40:], "little") // 2
 

@@ -1,4 +1,4 @@
-"""Writes takes to `song/BIRD/DATE/` on a thread of its own."""
+"""Writes recordings to `song/BIRD/DATE/` on a thread of its own."""
 
 import logging
 import math
@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import date, timedelta
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,103 +17,97 @@ from songbox.config import Box
 from songbox.errors import SongboxError
 from songbox.recordings.masks import Span
 from songbox.song import SAMPLE_RATE, Syllable
+from songbox.store.database.losses import Loss
+from songbox.store.folder import file_id
 from songbox.store.song import retention
-from songbox.store.song.names import DRAFTS_FOLDER, SONG_FOLDER, recording_name, safe_name
-from songbox.store.song.unfinished import Pcm, UnfinishedFile
+from songbox.store.song.names import SONG_FOLDER, UNFINISHED_FOLDER, recording_name, safe_name
+from songbox.store.song.unfinished import Pcm, UnfinishedFile, shift_masks
 from songbox.support.threads import PeriodicThread
 
 WRITE_INTERVAL_S = 0.25
-TIDY_INTERVAL_S = 600
+CLEANUP_INTERVAL_S = 600
 SLOW_S = 10.0
 NOTICE_S = 3600.0
 MAX_WAITING_SAMPLES = 30 * 60 * SAMPLE_RATE  # 115 MB
-MAX_WAITING_TAKES = 10_000
+MAX_WAITING_RECORDINGS = 10_000
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
 
-class LostSong(NamedTuple):
-    """A stretch of song that should have been saved, and was not."""
-
-    box: str
-    bird: str
-    start_time: float
-    end_time: float
-    cause: str
-
-
 class OpenRecording:
-    """One recording. The live loop adds to it, and the archive's thread writes it."""
+    """The live loop adds to a recording, and the writer's thread writes it."""
 
-    def __init__(
-        self, archive: "SongWriter", draft: UnfinishedFile, box: Box, model: str, start_time: float
-    ) -> None:
-        self.has_bout = self.is_finished = False
-        self.draft, self.box, self.model, self.start_time = draft, box, model, start_time
+    def __init__(self, writer: "SongWriter", box: Box, model: str, start_time: float, day: date) -> None:
+        self.has_bout = self.is_finished = self.is_cut_short = False
+        self._writer, self.box, self.model, self.start_time, self._day = writer, box, model, start_time, day
+        self.file = self._new_file()
         self.waiting: deque[Pcm] = deque()
-        self.taken_samples = self.dropped_samples = 0
-        self.masks: list[Span] = []  # replaced and never changed, since the other thread reads it
+        self.queued_samples = self.dropped_samples = 0
+        self.masks: list[Span] = []  # The list is replaced and never changed, as the other thread reads it.
         self.labels: list[Syllable] | None = None
-        self.mislabelled_from = math.inf  # a time
-        self._archive, self._is_cut_short = archive, not archive.admit(self)
+        self.mislabelled_time = math.inf
 
     def add(self, pcm: Pcm) -> None:
-        archive = self._archive
-        # Once a piece is dropped the rest must go too, or the file would join what was never joined.
-        self._is_cut_short |= archive.waiting_samples > MAX_WAITING_SAMPLES
-        if self._is_cut_short:
+        # Once a piece is dropped the rest must go too, or the file would hide a gap.
+        self.is_cut_short |= self._writer.waiting_samples > MAX_WAITING_SAMPLES
+        if self.is_cut_short:
             self.dropped_samples += len(pcm)
-            archive.dropped_samples += len(pcm)
+            self._writer.dropped_samples += len(pcm)
         else:
-            self.taken_samples += len(pcm)
-            archive.taken_samples += len(pcm)
+            self.queued_samples += len(pcm)
+            self._writer.queued_samples += len(pcm)
             self.waiting.append(pcm)
 
     def finish(self, labels: list[Syllable] | None) -> None:
-        self.labels = None if self._is_cut_short else labels
-        self.report_loss(self.taken_samples, self.offered_samples, "the disk could not take it in time")
+        self.labels = None if self.is_cut_short else labels
+        end = self.queued_samples + self.dropped_samples
+        self.report_loss(self.queued_samples, end, "the disk could not take it in time")
         self.is_finished = True
-
-    @property
-    def offered_samples(self) -> int:
-        return self.taken_samples + self.dropped_samples
 
     def time_of(self, sample: int) -> float:
         return self.start_time + sample / SAMPLE_RATE
 
     def report_loss(self, start: int, end: int, cause: str) -> None:
         if start < end:
-            self._archive.losses.append(
-                LostSong(self.box.name, self.box.bird, self.time_of(start), self.time_of(end), cause)
-            )
+            loss = Loss(self.box.name, self.box.bird, "song", self.time_of(start), self.time_of(end), cause)
+            self._writer.losses.append(loss)
+
+    def replace_file(self) -> None:
+        """The file was removed while it waited for the disk. What is still in memory gets a new one."""
+        lost = self.file.samples
+        self.report_loss(0, lost, "its file was deleted or moved before it was finished")
+        self.start_time, self.queued_samples = self.time_of(lost), self.queued_samples - lost
+        self.file, self.masks, self.labels = self._new_file(), shift_masks(self.masks, lost), None
+
+    def _new_file(self) -> UnfinishedFile:
+        name = f"{self._day} {recording_name(self.box, self.start_time)}.part"
+        return UnfinishedFile(self._writer.unfinished_folder / safe_name(self.box.bird) / name)
 
 
 class SongWriter:
-    """A take grows in `unfinished/`, and is moved when it is whole."""
+    """A recording grows in `unfinished/`, and is moved when it is whole."""
 
     def __init__(self, state_dir: Path, keep_days: int | None) -> None:
         self.folder, self.keep_days = state_dir / SONG_FOLDER, keep_days
-        self.saved_files = self.taken_samples = self.written_samples = self.dropped_samples = 0
+        self.saved_files = self.queued_samples = self.written_samples = self.dropped_samples = 0
         self.free_bytes = shutil.disk_usage(state_dir).free
-        self.losses: deque[LostSong] = deque()  # for the daemon to collect
-        self._drafts = state_dir / DRAFTS_FOLDER
-        self._takes: deque[OpenRecording] = deque()
-        self._left_over = [
-            UnfinishedFile(path) for path in self._drafts.glob("*/*.part")
-        ]  # by a killed daemon
-        self._starts: dict[str, tuple[float, float]] = {}  # the earliest and latest of each box's takes
-        self._mislabelled: deque[retention.Mislabelled] = deque()
-        self._inodes: dict[Path, int] = {}
-        self._error, self._last_write, self._last_tidy = "", time.monotonic(), -math.inf
+        self.losses: deque[Loss] = deque()  # The daemon collects these.
+        self.unfinished_folder = state_dir / UNFINISHED_FOLDER
+        self._recordings: deque[OpenRecording] = deque()
+        self._left_by_kill = [UnfinishedFile(path) for path in self.unfinished_folder.glob("*/*.part")]
+        self._start_times: dict[str, tuple[float, float]] = {}  # Each box has its earliest and latest.
+        self._mislabelled: deque[tuple[Box, float, float, float]] = deque()
+        self._folder_ids: dict[Path, tuple[int, int] | None] = {}
+        self._error, self._last_write, self._last_cleanup = "", time.monotonic(), -math.inf
         self._notice, self._last_notice = "", -math.inf
         self._watch_folders()
-        self.thread = PeriodicThread("archive", self._work, WRITE_INTERVAL_S)
+        self.thread = PeriodicThread("song writer", self._write_all, WRITE_INTERVAL_S)
 
     @property
     def waiting_samples(self) -> int:
-        return self.taken_samples - self.written_samples
+        return self.queued_samples - self.written_samples
 
     @property
     def fault(self) -> str:
@@ -122,145 +116,118 @@ class SongWriter:
 
     @property
     def notice(self) -> str:
-        """Says for an hour that files were deleted or moved from under the daemon, and is empty otherwise."""
+        """Says for an hour that files in use were deleted or moved, and is empty otherwise."""
         return self._notice if time.monotonic() < self._last_notice + NOTICE_S else ""
 
     def open_recording(self, box: Box, model: str, start_time: float, song_time: float) -> OpenRecording:
         """The file is named for its first sample, and lies under the date on which its song began."""
-        name = f"{date.fromtimestamp(song_time)} {recording_name(box, start_time)}.part"
-        starts = (*self._starts.get(box.name, ()), start_time)
-        self._starts[box.name] = min(starts), max(starts)
-        return OpenRecording(
-            self, UnfinishedFile(self._drafts / safe_name(box.bird) / name), box, model, start_time
-        )
-
-    def admit(self, take: OpenRecording) -> bool:
-        if has_room := len(self._takes) < MAX_WAITING_TAKES:
-            self._takes.append(take)
-        return has_room
+        starts = (*self._start_times.get(box.name, ()), start_time)
+        self._start_times[box.name] = min(starts), max(starts)
+        recording = OpenRecording(self, box, model, start_time, date.fromtimestamp(song_time))
+        recording.is_cut_short = len(self._recordings) >= MAX_WAITING_RECORDINGS
+        if not recording.is_cut_short:
+            self._recordings.append(recording)
+        return recording
 
     def remove_labels(self, box: Box, since_time: float) -> None:
         """The box's recordings so far that go on past this time lose their labels, unless edited."""
-        for take in list(self._takes):
-            if (take.box.name, take.box.bird) == (box.name, box.bird):
-                take.mislabelled_from = min(take.mislabelled_from, since_time)
-        if box.name in self._starts:
-            self._mislabelled.append(retention.Mislabelled(box, since_time, *self._starts[box.name]))
+        for recording in list(self._recordings):
+            if (recording.box.name, recording.box.bird) == (box.name, box.bird):
+                recording.mislabelled_time = min(recording.mislabelled_time, since_time)
+        if box.name in self._start_times:
+            self._mislabelled.append((box, since_time, *self._start_times[box.name]))
 
     def close(self) -> None:
         self.thread.close()
         unsaved = self.dropped_samples
-        while self._takes:
-            take, saved = self._takes.popleft(), 0
-            with suppress(OSError):
-                saved = take.draft.samples if take.draft.is_in_place else 0  # the next start files it
-                take.draft.close()
-            end = take.taken_samples if take.is_finished else take.offered_samples
-            take.report_loss(saved, end, f"it was unwritten when the daemon stopped ({self.fault})")
-            unsaved += take.taken_samples - saved
+        while self._recordings:
+            recording, saved = self._recordings.popleft(), 0
+            with suppress(OSError):  # The next start finishes what is on the disk.
+                saved = recording.file.samples if recording.file.is_in_place else 0
+                recording.file.close()
+            end = recording.queued_samples + (0 if recording.is_finished else recording.dropped_samples)
+            recording.report_loss(saved, end, f"it was unwritten when the daemon stopped ({self.fault})")
+            unsaved += recording.queued_samples - saved
         if unsaved:
             raise SongboxError(
                 f"{self.folder}: {unsaved / SAMPLE_RATE:.0f} s of song could not be saved; check the disk"
             )
 
-    def _work(self) -> None:
+    def _write_all(self) -> None:
         self._watch_folders()
-        errors = [self._try(self._file_left_over, draft) for draft in list(self._left_over)]
-        # Listed before the takes are written, so that one that was just being filed is found on the disk.
+        errors = [self._try(self._recover, file) for file in list(self._left_by_kill)]
+        # These are listed before the writing, so that a recording that was just finishing is on the disk.
         mislabelled = list(self._mislabelled)
-        errors += [self._try(self._write, take) for take in list(self._takes)]
+        errors += [self._try(self._write, recording) for recording in list(self._recordings)]
         errors += [self._try(self._remove_labels, request) for request in mislabelled]
         self._watch_folders()
-        self._tidy()
+        self._clean_up()
         error = next(filter(None, errors), "")
         if error and not self._error:
             log.error("cannot write to %s: %s; holding the song and trying again", self.folder, error)
         self._error, self._last_write = error, time.monotonic()
 
-    def _try(self, job: Callable[[T], None], subject: T) -> str:
+    def _try(self, job: Callable[[T], None], argument: T) -> str:
         try:
-            job(subject)
-        except OSError as fault:
-            return fault.strerror or str(fault)
+            job(argument)
+        except OSError as error:
+            return error.strerror or str(error)
         finally:
             self._last_write = time.monotonic()
         return ""
 
-    def _file_left_over(self, draft: UnfinishedFile) -> None:
-        draft.recover()
-        with closing(draft):
-            self._file(draft, None, "")
-        self._left_over.remove(draft)
+    def _recover(self, file: UnfinishedFile) -> None:
+        file.recover()
+        with closing(file):
+            self.saved_files += file.finish(None, "")
+        self._left_by_kill.remove(file)
 
-    def _write(self, take: OpenRecording) -> None:
-        draft, is_finished = take.draft, take.is_finished  # read first: its last audio comes before this
-        if not draft.is_in_place:
-            self._notice_removal(draft.path.parent)
-            if not draft.restore():
-                self._give_up(take)
-                return
+    def _write(self, recording: OpenRecording) -> None:
+        is_finished = recording.is_finished  # This is read first, as the last audio comes before it.
+        if not recording.file.is_in_place:
+            self._report_removal(recording.file.path.parent)
+            if not recording.file.restore():
+                recording.replace_file()
+        file = recording.file
         try:
-            if pieces := list(take.waiting):
-                draft.append(np.concatenate(pieces), take.masks)
-                self.written_samples += sum(len(take.waiting.popleft()) for _ in pieces)
+            if pieces := list(recording.waiting):
+                file.append(np.concatenate(pieces), recording.masks)
+                self.written_samples += sum(len(recording.waiting.popleft()) for _ in pieces)
             if is_finished:
-                draft.masks = take.masks
-                is_right = take.time_of(draft.samples) <= take.mislabelled_from
-                self._file(draft, take.labels if is_right else None, take.model)
-                self._takes.remove(take)
+                file.masks = recording.masks
+                is_right = recording.time_of(file.samples) <= recording.mislabelled_time
+                self.saved_files += file.finish(recording.labels if is_right else None, recording.model)
+                self._recordings.remove(recording)
         except OSError:
-            if is_finished and draft.is_in_place:  # or a long fault would use up the open files
-                draft.close()
+            if is_finished and file.is_in_place:  # Otherwise a long fault would use up the open files.
+                file.close()
             raise
 
-    def _give_up(self, take: OpenRecording) -> None:
-        """A finished take had to wait for the disk, and its file is gone. What is in memory is saved."""
-        lost = take.draft.samples
-        take.report_loss(0, lost, "its file was deleted or moved before it was finished")
-        start_time = take.time_of(lost)
-        day = take.draft.path.name.partition(" ")[0]
-        take.draft = UnfinishedFile(
-            take.draft.path.with_name(f"{day} {recording_name(take.box, start_time)}.part")
-        )
-        take.masks = [(max(start - lost, 0), end - lost) for start, end in take.masks if end > lost]
-        take.start_time, take.taken_samples, take.labels = start_time, take.taken_samples - lost, None
-        self._write(take)
-
-    def _file(self, draft: UnfinishedFile, labels: list[Syllable] | None, model: str) -> None:
-        if draft.samples:
-            draft.finish(labels, model)
-            self.saved_files += 1
-        else:
-            draft.discard()
-
-    def _remove_labels(self, request: retention.Mislabelled) -> None:
-        retention.remove_labels(self.folder, request)
+    def _remove_labels(self, request: tuple[Box, float, float, float]) -> None:
+        retention.remove_labels(self.folder, *request)
         self._mislabelled.remove(request)
 
     def _watch_folders(self) -> None:
-        for folder in (self._drafts, self.folder):
-            known = self._inodes.get(folder)
-            try:
-                self._inodes[folder] = folder.stat().st_ino
-            except FileNotFoundError:
-                self._inodes.pop(folder, None)
-            except OSError:  # writing will tell of it
-                continue
-            if known not in (None, self._inodes.get(folder)):
-                self._notice_removal(folder)
+        for folder in (self.unfinished_folder, self.folder):
+            known = self._folder_ids.get(folder)
+            with suppress(OSError):  # The next write reports it.
+                self._folder_ids[folder] = file_id(folder)
+            if known not in (None, self._folder_ids.get(folder)):
+                self._report_removal(folder)
 
-    def _notice_removal(self, folder: Path) -> None:
-        if time.monotonic() > self._last_notice + SLOW_S or folder == self.folder:  # one line for all drafts
+    def _report_removal(self, folder: Path) -> None:
+        # The unfinished files of all boxes share one line of the log.
+        if time.monotonic() > self._last_notice + SLOW_S or folder == self.folder:
             self._notice = f"files in {folder} were deleted or moved; song is being saved in new files"
             self._last_notice = time.monotonic()
             log.warning("%s", self._notice)
 
-    def _tidy(self) -> None:
+    def _clean_up(self) -> None:
         try:
-            with suppress(FileNotFoundError):  # the next song makes the folder anew
+            with suppress(FileNotFoundError):  # The next song makes the folder again.
                 self.free_bytes = shutil.disk_usage(self.folder.parent).free
-            if self.keep_days and time.monotonic() > self._last_tidy + TIDY_INTERVAL_S:
-                self._last_tidy = time.monotonic()
+            if self.keep_days and time.monotonic() > self._last_cleanup + CLEANUP_INTERVAL_S:
+                self._last_cleanup = time.monotonic()
                 retention.delete_before(self.folder, date.today() - timedelta(self.keep_days))
-        except OSError as fault:
-            log.warning("cannot tidy %s: %s", self.folder, fault)
+        except OSError as error:
+            log.warning("cannot tidy %s: %s", self.folder, error)

@@ -1,4 +1,4 @@
-"""Runs every analysis that the songs allow."""
+"""Runs every analysis of grammar that the songs allow."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,9 +7,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from songbox.analysis.automaton import Automaton, fit_automaton
+from songbox.analysis.comparison import ModelScore, compare_models
 from songbox.analysis.daytime import TimeOfDay, time_of_day
 from songbox.analysis.history import HistoryFit, fit_history
-from songbox.analysis.models import ModelScore, compare_models
 from songbox.analysis.sources import is_timed
 from songbox.analysis.thirds import Third, song_thirds
 from songbox.errors import SongboxError
@@ -17,11 +17,12 @@ from songbox.events import Figures, TrialKind
 from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline, local_day
 from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.contexts import FOLDS, Corpus
+from songbox.grammar.counts import count_songs
 from songbox.grammar.figures import branch_point, figures
 from songbox.grammar.periods import hour_start
 from songbox.grammar.search import Growth, Smoothing, TreeSearch, fit_plain_tree
 from songbox.grammar.songs import Song
-from songbox.grammar.tally import tally, tally_periods, tally_trials
+from songbox.grammar.tally import tally, tally_trials
 from songbox.grammar.tree import SuffixTree
 
 
@@ -86,10 +87,10 @@ def analyse(
     """
     if not songs:
         raise SongboxError("there is no song to analyse")
-    sung = [song.labels for song in songs]
-    corpus = Corpus(sung, seed)
+    sequences = [song.labels for song in songs]
+    corpus = Corpus(sequences, seed)
     tree, growth, smoothing = TreeSearch(corpus).fit()
-    plain = fit_plain_tree(sung, seed)
+    plain = fit_plain_tree(sequences, seed)
     result = Analysis(
         songs=len(songs),
         syllables=len(corpus.codes),
@@ -119,13 +120,13 @@ def analyse(
         songs = sorted(songs, key=lambda song: song.start_time)
         result.start_time, result.end_time = songs[0].start_time, songs[-1].start_time
         result.time_of_day = time_of_day(songs, plain, seed)
-        _follow(result, songs, baseline, seed, heard_s or {})
+        _add_hours_and_changes(result, songs, baseline, seed, heard_s or {})
     else:
         result.notes.append("No hours, time of day or changes: not every recording has a clock time.")
     return result
 
 
-def _follow(
+def _add_hours_and_changes(
     result: Analysis, songs: Sequence[Song], usual: Baseline | int, seed: int, heard_s: Mapping[int, float]
 ) -> None:
     """Adds what the daemon would have said: each hour's figures, and the changes."""
@@ -140,10 +141,8 @@ def _follow(
                 f"No surprise or changes: a baseline needs {MIN_SONGS} songs in the first {usual} day(s)."
             )
     baseline = result.baseline
-    hours = tally_periods(baseline.tree if baseline else SuffixTree(), songs, hour_start)
-    result.hours = [
-        Hour(start, figures(hours[start], heard_s.get(start), baseline)) for start in sorted(hours)
-    ]
+    hours = count_songs(baseline, songs, hour_start)
+    result.hours = [Hour(at, figures(hours[at], heard_s.get(at), baseline)) for at in sorted(hours)]
     if baseline and (later := [song for song in songs if song.start_time > baseline.end_time]):
         detector = ChangeDetector(baseline)
         result.changes = [change for song in later for change in detector.add(song)]

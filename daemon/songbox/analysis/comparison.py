@@ -67,8 +67,6 @@ def _cross_validate_runs(collapsed: Corpus, lengths: Ints, start_apart: bool) ->
     nats = 0.0
     for held_out in range(FOLDS):
         others = {*range(FOLDS)} - {held_out}
-        inner = [
-            sum(score([*others - {fold}], fold, *smooth) for fold in others) for smooth in RUN_SMOOTHINGS
-        ]
-        nats += score([*others], held_out, *RUN_SMOOTHINGS[int(np.argmax(inner))])
+        best = max(RUN_SMOOTHINGS, key=lambda s: sum(score([*others - {fold}], fold, *s) for fold in others))
+        nats += score([*others], held_out, *best)
     return nats
