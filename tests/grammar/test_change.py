@@ -3,26 +3,15 @@ import random
 import msgspec
 import numpy as np
 import pytest
-from known_grammars import days_of_song, song
+from known_grammars import days_of_song, song, wandering
 
-from songbox.errors import SongboxError
 from songbox.grammar.baseline import Baseline, fit_baseline
 from songbox.grammar.change import ChangeDetector, DetectorState
-from songbox.grammar.figures import figures
-from songbox.grammar.tally import tally
 
 
 def changes(songs, baseline_songs=200):
     detector = ChangeDetector(fit_baseline(songs[:baseline_songs]))
     return [change for own in songs[baseline_songs:] for change in detector.add(own)]
-
-
-def wandering(hour_sd, day_sd):
-    def chance(day, hour):
-        own_hour, own_day = random.Random(f"{day} {int(hour)}"), random.Random(day)
-        return 0.5 + own_hour.gauss(0, hour_sd) + own_day.gauss(0, day_sd)
-
-    return chance
 
 
 def test_a_moved_branch_is_named_soon_and_seldom_twice():
@@ -57,23 +46,16 @@ def test_a_fixed_transition_that_breaks_down_is_a_change_but_one_odd_bout_is_not
     assert found and all(c.context.endswith("b") and (c.label, c.old) == ("x", 1) for c in found)
 
 
+@pytest.mark.slow
 def test_a_stationary_month_raises_no_alarm():
     assert changes(days_of_song(32, songs_a_day=300), 600) == []
 
 
+@pytest.mark.slow
 def test_a_bird_that_wanders_raises_far_fewer_alarms_for_its_baseline_showing_that():
     songs = days_of_song(16, wandering(0.12, 0.03), songs_a_day=300)
     steady_baseline = days_of_song(4, songs_a_day=300) + songs[1200:]
     assert 5 * max(1, len(changes(songs, 1200))) <= len(changes(steady_baseline, 1200))
-
-
-def test_the_baseline_measures_how_hours_and_days_differ():
-    usual = fit_baseline(days_of_song(30, wandering(0.1, 0.06))).usual["f"]["a"]
-    assert (usual.hour_sd, usual.day_sd) == pytest.approx((0.1, 0.06), abs=0.02)
-    assert usual.bout_dispersion == pytest.approx(1, abs=0.1)
-    dice = random.Random(0)
-    moody = days_of_song(4, lambda *_: dice.choice([0.2, 0.8]))
-    assert max(u.bout_dispersion for own in fit_baseline(moody).usual.values() for u in own.values()) > 1.2
 
 
 def test_a_detector_goes_on_from_json_as_if_it_had_never_stopped():
@@ -85,19 +67,3 @@ def test_a_detector_goes_on_from_json_as_if_it_had_never_stopped():
         state = msgspec.json.decode(msgspec.json.encode(detector.state), type=DetectorState)
         detector = ChangeDetector(baseline, state)
     assert len(found) > 1 and found == changes(songs)
-
-
-def test_surprise_rises_with_the_distance_from_the_baseline():
-    baseline = fit_baseline(days_of_song(2))
-    same, moved = (
-        figures(tally(baseline.tree, days_of_song(1, lambda *_, p=p: p, seed=1)), baseline=baseline)
-        for p in (0.5, 1)
-    )
-    assert same.surprise_bits == pytest.approx(6 / 31, abs=0.01) and same.divergence_bits < 0.01
-    assert moved.divergence_bits == pytest.approx(6 / 31, abs=0.03)
-    assert [(b.label, b.probability) for b in moved.branch_points[0].branches] == [("a", 1), ("d", 0)]
-
-
-def test_a_baseline_needs_song():
-    with pytest.raises(SongboxError, match="at least 20 songs"):
-        fit_baseline(days_of_song(1, songs_a_day=19))

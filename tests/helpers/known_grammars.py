@@ -3,6 +3,7 @@
 import random
 from datetime import datetime, timedelta
 
+from songbox.events import SyllableEvent
 from songbox.grammar.songs import Song
 
 FIRST_DAY = datetime(2024, 5, 1)
@@ -36,3 +37,28 @@ def table_text(songs):
         for label, onset, offset in zip(own.labels, own.onsets_s, own.offsets_s, strict=True)
     ]
     return "start,recording,onset_s,offset_s,label\n" + "".join(rows)
+
+
+def events_of(labels, start_s=0.0, gaps_ms=None):
+    """Syllables of 50 ms, by default 50 ms apart."""
+    syllables, onset = [], 0
+    for label, gap_ms in zip(labels, gaps_ms or [50] * len(labels), strict=True):
+        times = [start_s + sample / 32_000 for sample in (onset, onset + 1600)]
+        syllables.append(
+            SyllableEvent(1, "box", "bird", "run", 1, 1, label, 1.0, onset, onset + 1600, *times, "m")
+        )
+        onset += 1600 + 32 * gap_ms
+    return syllables
+
+
+def finches(count, seed=0):
+    dice = random.Random(seed)
+    return [finch(dice, 0.3) for _ in range(count)]
+
+
+def wandering(hour_sd, day_sd):
+    def chance(day, hour):
+        own_hour, own_day = random.Random(f"{day} {int(hour)}"), random.Random(day)
+        return 0.5 + own_hour.gauss(0, hour_sd) + own_day.gauss(0, day_sd)
+
+    return chance

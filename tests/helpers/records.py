@@ -1,9 +1,18 @@
-"""Records for a database, made without a daemon."""
+"""Records for a database, made and read without a daemon."""
+
+import csv
+import io
+import math
+import sqlite3
+from contextlib import closing
+
+from rig import wait_for
 
 from songbox.events import SyllableEvent
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import hour_start
 from songbox.store.database.counts import CountsKey
+from songbox.store.database.export import export
 from songbox.store.database.records import reading
 from songbox.store.database.state import read_stored_state
 
@@ -24,3 +33,19 @@ def syllable(run, serial):
     return SyllableEvent(
         1, "box1", "bird", run, serial, serial, "a", 1.0, onset, onset + 1600, time, time + 0.05, "hash"
     )
+
+
+def fill(store, numbers):
+    store.save(*(syllable(store.run, serial) for serial in numbers))
+    wait_for(lambda: not store.backlog, lambda: store.fault)
+
+
+def serials(path):
+    with closing(sqlite3.connect(path)) as database:
+        return [serial for (serial,) in database.execute("SELECT serial FROM syllables ORDER BY rowid")]
+
+
+def exported(path, what, out=None):
+    out = out or io.StringIO()
+    export(path, what, None, -math.inf, math.inf, out)
+    return list(csv.DictReader(out.getvalue().splitlines()))

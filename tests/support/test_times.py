@@ -1,14 +1,9 @@
-"""`songbox export`, and the dates that it takes."""
-
-import csv
-import json
 import time
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rig import Rig, box, song_file, songbox, stored, wait_for
 
 from songbox.errors import SongboxError
 from songbox.support.times import DailySpan, parse_time
@@ -25,43 +20,6 @@ def berlin():
 
 def utc(*parts):
     return datetime(*parts, tzinfo=UTC).timestamp()
-
-
-def test_a_running_daemon_exports_its_events(tmp_path):
-    def export(*options):
-        result = songbox("export", *options, cwd=tmp_path)
-        assert result.returncode == 0, result.stderr
-        return list(csv.DictReader(result.stdout.splitlines()))
-
-    path, formula = song_file(tmp_path / "a.wav", 2), '=1+1,"鳥'
-    with Rig(
-        tmp_path, [box("box1", bird="finch", file=path, loop=True), box("box2", bird=formula, file=path)]
-    ) as rig:
-        bout = rig.expect("bout", box="box1")[0]
-        wait_for(lambda: len(stored(tmp_path, "bouts")) >= 2)
-        sung = rig.select("syllable", box="box1")
-        span = ["--since", sung[2]["onset_time"], "--until", sung[7]["onset_time"]]
-        assert export("--bird", "finch", *span) == [
-            {
-                key: {None: "", False: "0"}.get(value, str(value))
-                for key, value in event.items()
-                if key not in ("type", "version")
-            }
-            for event in sung[2:7]
-        ]
-        day = date.fromtimestamp(bout["onset_time"])
-        bouts = export("--what", "bouts", "--from", day, "--to", day)
-        assert {row["bird"] for row in bouts} == {"finch", f"'{formula}"}
-        assert json.loads(bouts[0]["labels"]) == bout["labels"]
-        hours = export("--what", "hours", "--bird", formula, "--since", bout["onset_time"] - 0.5)
-        assert sum(float(row["heard_s"]) for row in hours) == pytest.approx(2)
-        assert hours[0].keys() <= rig.select("grammar")[0].keys()
-        for options, message in [
-            (["--bird", "Finch"], "its birds are"),
-            (["--since", "1/2/2027"], "year first"),
-        ]:
-            result = songbox("export", *options, cwd=tmp_path)
-            assert (result.returncode, result.stdout, message in result.stderr) == (1, "", True)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import time
 import wave
 from contextlib import closing
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,11 +21,12 @@ from songbox.recordings.audio import read_audio
 from songbox.recordings.labels import write_labels
 from songbox.recordings.masks import read_masks
 from songbox.song import Syllable
-from songbox.store.song import unfinished as draft
-from songbox.store.song import writer as archive
+from songbox.store.database.losses import Loss
+from songbox.store.song import writer as writer_module
 from songbox.store.song.index import SongFileIndex
 from songbox.store.song.recorder import SongRecorder, label_rows
-from songbox.store.song.writer import LostSong, SongWriter
+from songbox.store.song.unfinished import UnfinishedFile
+from songbox.store.song.writer import SongWriter
 
 RATE = 32_000
 BOX, MODEL = Box("box1", "bird"), "0123456789abcdef"
@@ -32,17 +34,12 @@ RAMP = np.arange(RATE, dtype=np.int16)
 START = 1.7e9
 
 
-@pytest.fixture(autouse=True)
-def quick_archive(monkeypatch):
-    monkeypatch.setattr(archive, "WRITE_INTERVAL_S", 0.02)
-
-
-def record(keeper, start_time, box=BOX, labels=(), finish=True):
-    take = keeper.open_recording(box, MODEL, start_time, start_time)
-    take.add(RAMP)
+def record(writer, start_time, box=BOX, labels=(), finish=True):
+    recording = writer.open_recording(box, MODEL, start_time, start_time)
+    recording.add(RAMP)
     if finish:
-        take.finish(labels if labels is None else list(labels))
-    return take
+        recording.finish(labels if labels is None else list(labels))
+    return recording
 
 
 def recordings(state_dir):
@@ -53,88 +50,152 @@ def fill_disk(*_):
     raise OSError(errno.ENOSPC, "No space left on device")
 
 
+def play(writer, seconds, has_bout):
+    """Song from 3 s on, with a playback on the syllable at 3.4 s and another at 4.4 s."""
+    audio = room(seconds, (3, whistles(2)))
+    recorder = SongRecorder(
+        lambda *samples: writer.open_recording(BOX, MODEL, *(START + at / RATE for at in samples)), 0
+    )
+    masked = {2, 3, 7}
+    for number in range(10):
+        onset = 3 * RATE + 6400 * number
+        recorder.label(Syllable(onset, onset + 4800, "a", 1.0), number in masked)
+    if has_bout:
+        recorder.keep_bout(3 * RATE, 5 * RATE)
+    for start in range(0, len(audio), 512):
+        if recorder.add(audio[start : start + 512]):
+            recorder.advance(recorder.end)
+    return recorder
+
+
+@pytest.mark.parametrize("keep_days", [None, 3])
+def test_nothing_is_deleted_but_old_song_under_a_retention(tmp_path, keep_days):
+    writer = SongWriter(tmp_path, None)
+    for days in (0, 3, 4):
+        when = (datetime.now() - timedelta(days)).timestamp()
+        recording = writer.open_recording(Box("box1", "bird"), "0123456789", when, when)
+        recording.add(np.ones(100, np.int16))
+        recording.finish([])
+    writer.close()
+    files = sorted(tmp_path.glob("song/*/*/*"))
+    (notes := files[0].with_name("my notes.csv")).touch()
+    SongWriter(tmp_path, keep_days).close()
+    assert len(files) == 6
+    assert set(tmp_path.glob("song/*/*/*")) == {notes, *files[2 if keep_days else 0 :]}
+
+
+def test_song_that_cannot_be_written_is_held_only_up_to_a_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(writer_module, "MAX_WAITING_SAMPLES", RATE)
+    (tmp_path / "unfinished").touch()
+    writer = SongWriter(tmp_path, None)
+    recording = writer.open_recording(Box("box1", "bird"), "", 1e9, 1e9)
+    for _ in range(10):
+        recording.add(np.ones(RATE, np.int16))
+    recording.finish([])
+    assert (writer.waiting_samples, writer.dropped_samples) == (2 * RATE, 8 * RATE)
+    (tmp_path / "unfinished").unlink()
+    with pytest.raises(SongboxError, match="8 s of song could not be saved"):
+        writer.close()
+    (path,) = tmp_path.glob("song/*/*/*")
+    assert (soundfile.info(path).duration, "unlabelled" in path.name) == (2, True)
+
+
+def test_the_song_folder_can_be_on_another_disk(tmp_path, monkeypatch):
+    def rename_across_disks(*_):
+        raise OSError(errno.EXDEV, "Invalid cross-device link")
+
+    monkeypatch.setattr(Path, "rename", rename_across_disks)
+    writer = SongWriter(tmp_path, None)
+    recording = writer.open_recording(Box("box1", "bird"), "", 1e9, 1e9)
+    recording.add(np.ones(RATE, np.int16))
+    recording.finish(None)
+    writer.close()
+    (path,) = tmp_path.glob("*/*/*/*")
+    assert soundfile.info(path).duration == 1 and not recording.file.path.exists()
+
+
 @pytest.mark.parametrize("is_moved", [False, True])
 @pytest.mark.parametrize("folder", ["unfinished", "unfinished/bird", "song", ""])
-def test_song_in_progress_outlasts_the_removal_of_its_folder(tmp_path, folder, is_moved, caplog):
+def test_song_in_progress_outlasts_the_removal_of_its_folder(tmp_path, folder, is_moved, caplog, group_umask):
     (state_dir := tmp_path / "state").mkdir()
-    with closing(SongWriter(state_dir, None)) as keeper:
-        record(keeper, START)
-        take = record(keeper, START + 10, finish=False)
-        take.masks = [(100, 200)]
-        wait_for(lambda: keeper.saved_files and not keeper.waiting_samples)
+    with closing(SongWriter(state_dir, None)) as writer:
+        record(writer, START)
+        recording = record(writer, START + 10, finish=False)
+        recording.masks = [(100, 200)]
+        wait_for(lambda: writer.saved_files and not writer.waiting_samples)
         time.sleep(0.1)
-        assert not keeper.notice
+        assert not writer.notice
         (state_dir / folder).rename(tmp_path / "moved")
         if not is_moved:
             shutil.rmtree(tmp_path / "moved")
-        wait_for(lambda: keeper.notice)
-        take.add(-RAMP)
-        take.finish([])
-        record(keeper, START + 20)
+        wait_for(lambda: writer.notice)
+        recording.add(-RAMP)
+        recording.finish([])
+        record(writer, START + 20)
     *_, whole, later = recordings(state_dir)
     assert np.array_equal(soundfile.read(whole, dtype="int16")[0], [*RAMP, *-RAMP])
     assert read_masks(whole) == [(100 / RATE, 200 / RATE)] and whole.with_suffix(".csv").exists()
-    assert soundfile.info(later).duration == 1 and not keeper.losses and not keeper.fault
+    assert soundfile.info(later).duration == 1 and not writer.losses and not writer.fault
     assert "deleted or moved" in caplog.text and not list(state_dir.glob("unfinished/*/*"))
     assert folder or stat.S_IMODE(state_dir.stat().st_mode) == 0o770
 
 
-def test_a_draft_that_is_put_back_does_not_replace_its_finished_recording(tmp_path):
-    with closing(SongWriter(tmp_path, None)) as keeper:
-        take = record(keeper, START, finish=False)
-        wait_for(lambda: not keeper.waiting_samples)
+def test_an_unfinished_file_that_is_put_back_does_not_replace_its_finished_recording(tmp_path):
+    with closing(SongWriter(tmp_path, None)) as writer:
+        recording = record(writer, START, finish=False)
+        wait_for(lambda: not writer.waiting_samples)
         (tmp_path / "unfinished").rename(tmp_path / "moved")
-        take.add(RAMP)
-        take.finish(None)
+        recording.add(RAMP)
+        recording.finish(None)
     shutil.copytree(tmp_path / "moved", tmp_path / "unfinished", dirs_exist_ok=True)
     SongWriter(tmp_path, None).close()
     assert [soundfile.info(path).duration for path in recordings(tmp_path)] == [2]
 
 
 def test_each_stretch_of_lost_song_is_reported_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "MAX_WAITING_SAMPLES", RATE)
-    keeper = SongWriter(tmp_path, None)
-    take = record(keeper, START, finish=False)
-    wait_for(lambda: not keeper.waiting_samples)
-    monkeypatch.setattr(draft.Draft, "append", fill_disk)
+    monkeypatch.setattr(writer_module, "MAX_WAITING_SAMPLES", RATE)
+    writer = SongWriter(tmp_path, None)
+    recording = record(writer, START, finish=False)
+    wait_for(lambda: not writer.waiting_samples)
+    monkeypatch.setattr(UnfinishedFile, "append", fill_disk)
     for _ in range(5):
-        take.add(RAMP)
-    take.finish([])
+        recording.add(RAMP)
+    recording.finish([])
     with pytest.raises(SongboxError, match="5 s of song"):
-        keeper.close()
-    assert [loss[:4] for loss in keeper.losses] == [
-        ("box1", "bird", START + 3, START + 6),
-        ("box1", "bird", START + 1, START + 3),
+        writer.close()
+    assert [loss[:5] for loss in writer.losses] == [
+        ("box1", "bird", "song", START + 3, START + 6),
+        ("box1", "bird", "song", START + 1, START + 3),
     ]
-    assert "No space left" in keeper.losses[1].cause
+    assert "No space left" in writer.losses[1].cause
 
 
-def test_a_draft_that_is_deleted_while_it_waits_for_the_disk_is_reported_lost(tmp_path):
+def test_an_unfinished_file_that_is_deleted_while_it_waits_for_the_disk_is_reported_lost(tmp_path):
     (tmp_path / "song").touch()
-    with closing(SongWriter(tmp_path, None)) as keeper:
-        record(keeper, START)
-        wait_for(lambda: keeper.fault)
+    with closing(SongWriter(tmp_path, None)) as writer:
+        record(writer, START)
+        wait_for(lambda: writer.fault)
         shutil.rmtree(tmp_path / "unfinished")
-        wait_for(lambda: keeper.losses)
+        wait_for(lambda: writer.losses)
     cause = "its file was deleted or moved before it was finished"
-    assert list(keeper.losses) == [LostSong("box1", "bird", START, START + 1, cause)]
+    assert list(writer.losses) == [Loss("box1", "bird", "song", START, START + 1, cause)]
 
 
 def test_labels_are_removed_from_a_time_on_unless_they_are_edited(tmp_path):
     with closing(SongWriter(tmp_path, None)) as earlier_run:
         record(earlier_run, START + 55)
-    with closing(SongWriter(tmp_path, None)) as keeper:
+    with closing(SongWriter(tmp_path, None)) as writer:
         for later_s in (100, 110, 120, 130, 140):
-            record(keeper, START + later_s)
-        record(keeper, START + 145, Box("box1_2", "bird"))
-        wait_for(lambda: keeper.saved_files == 6)
+            record(writer, START + later_s)
+        record(writer, START + 145, Box("box1_2", "bird"))
+        wait_for(lambda: writer.saved_files == 6)
         edited, annotated = recordings(tmp_path)[4:6]
         write_labels(edited.with_suffix(".csv"), [Syllable(0, 100, "a", 1.0)])
         annotated.with_suffix(".TextGrid").touch()
-        unfinished = record(keeper, START + 150, finish=False)
-        keeper.remove_labels(BOX, START + 110.5)
+        unfinished = record(writer, START + 150, finish=False)
+        writer.remove_labels(BOX, START + 110.5)
         unfinished.finish([])
-        record(keeper, START + 160)
+        record(writer, START + 160)
     is_labelled = ["model-labelled" in path.name for path in recordings(tmp_path)]
     assert is_labelled == [True, True, False, False, True, True, True, False, True]
     assert [path.with_suffix(".csv").exists() for path in recordings(tmp_path)] == is_labelled
@@ -145,10 +206,10 @@ def test_labels_are_removed_from_a_time_on_unless_they_are_edited(tmp_path):
 def test_retention_deletes_only_the_names_that_the_daemon_gave_and_logs_each(tmp_path, caplog, has_chunk):
     renamings = ["KEEP_{}", "{} copy", "{}_KEEP", "{}2", "Copy of {}"]
     old = (datetime.now() - timedelta(5)).replace(hour=12).timestamp()
-    with closing(SongWriter(tmp_path, None)) as keeper:
+    with closing(SongWriter(tmp_path, None)) as writer:
         for number in range(2 * len(renamings) + 2):
-            record(keeper, old + number)
-        record(keeper, old + 30, labels=None)
+            record(writer, old + number)
+        record(writer, old + 30, labels=None)
     *renamed, inside, labelled, unlabelled = recordings(tmp_path)
     if not has_chunk:
         for path in recordings(tmp_path):
@@ -166,30 +227,12 @@ def test_retention_deletes_only_the_names_that_the_daemon_gave_and_logs_each(tmp
     assert all(f"deleted {path}" in caplog.text for path in deleted)
 
 
-def play(keeper, seconds, has_bout):
-    """Song from 3 s on, with a playback on the syllable at 3.4 s and another at 4.4 s."""
-    audio = room(seconds, (3, whistles(2)))
-    tape = SongRecorder(
-        lambda *samples: keeper.open_recording(BOX, MODEL, *(START + at / RATE for at in samples)), 0
-    )
-    masked = {2, 3, 7}
-    for number in range(10):
-        onset = 3 * RATE + 6400 * number
-        tape.label(Syllable(onset, onset + 4800, "a", 1.0), number in masked)
-    if has_bout:
-        tape.keep_bout(3 * RATE, 5 * RATE)
-    for start in range(0, len(audio), 512):
-        if tape.add(audio[start : start + 512]):
-            tape.advance(tape.end)
-    return tape
-
-
 @pytest.mark.parametrize("ending", ["labelled", "unlabelled", "killed", "killed while filing"])
 def test_masks_stay_with_the_audio(tmp_path, ending, monkeypatch):
     if ending == "killed while filing":
-        monkeypatch.setattr(draft.Draft, "_move_to", fill_disk)
-    with closing(SongWriter(tmp_path, None)) as keeper:
-        tape = play(keeper, 6 if ending == "killed" else 11, has_bout=ending != "unlabelled")
+        monkeypatch.setattr(UnfinishedFile, "_move_to", fill_disk)
+    with closing(SongWriter(tmp_path, None)) as writer:
+        recorder = play(writer, 6 if ending == "killed" else 11, has_bout=ending != "unlabelled")
     monkeypatch.undo()
     SongWriter(tmp_path, None).close()
     (path,) = recordings(tmp_path)
@@ -199,10 +242,10 @@ def test_masks_stay_with_the_audio(tmp_path, ending, monkeypatch):
     masks = np.array(read_masks(copy)) + saved.start_time - START
     assert masks == pytest.approx(np.array([(3.4, 3.75), (4.4, 4.55)]), abs=0.0011)
     with wave.open(str(copy)) as file:
-        assert file.getnframes() == len(read_audio(copy)) == keeper.written_samples
-    assert len(saved.read(START, START + 99)) == keeper.written_samples
+        assert file.getnframes() == len(read_audio(copy)) == writer.written_samples
+    assert len(saved.read(START, START + 99)) == writer.written_samples
     assert not list(tmp_path.glob("unfinished/*/*"))
-    assert [excerpt.onset_sample for excerpt in tape.excerpts] == pytest.approx([3 * RATE], abs=256)
+    assert [excerpt.onset_sample for excerpt in recorder.excerpts] == pytest.approx([3 * RATE], abs=256)
 
 
 def test_masks_are_told_from_passed_over_sound_in_song_without_the_chunk(tmp_path):

@@ -1,8 +1,6 @@
 """Song is saved as audio, whatever the model makes of it."""
 
-import errno
-from datetime import date, datetime, timedelta
-from pathlib import Path
+from datetime import date, datetime
 
 import numpy as np
 import pytest
@@ -11,17 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rig import Rig, box, room, saved_song, songbox, whistles
 
-from songbox.config import Box
 from songbox.demo import synth
-from songbox.errors import SongboxError
 from songbox.recordings.audio import read_audio
 from songbox.recordings.segments import read_segments
 from songbox.song import Syllable
-from songbox.store.song import recorder as tape
-from songbox.store.song import writer as archive
-from songbox.store.song.names import safe_name
+from songbox.store.song import recorder as recorder_module
 from songbox.store.song.recorder import SongRecorder, label_rows
-from songbox.store.song.writer import SongWriter
 
 RATE = 32_000
 
@@ -34,6 +27,25 @@ def place_in(whole, path):
     return start / RATE, (start + len(part)) / RATE
 
 
+class HeldRecording:
+    def __init__(self, start):
+        self.start, self.pieces, self.has_bout, self.is_finished = start, [], False, False
+        self.add = self.pieces.append
+
+    def finish(self, labels):
+        self.is_finished = True
+
+
+def spans(edges):
+    edges = [300 * edge for edge in sorted(edges)]
+    return list(zip(edges[::2], edges[1::2], strict=False))
+
+
+def recordings(state_dir):
+    return sorted(state_dir.glob("song/*/*/*.wav"))
+
+
+@pytest.mark.slow
 def test_song_is_saved_with_or_without_labels_and_can_be_trained_on(tmp_path):
     song, segments = synth.sing(0, 2.4, seed=5)
     sounds = {
@@ -74,44 +86,33 @@ def test_song_is_saved_with_or_without_labels_and_can_be_trained_on(tmp_path):
     assert trained.returncode == 0, trained.stderr
 
 
-class HeldTake:
-    def __init__(self, start):
-        self.start, self.pieces, self.has_bout, self.is_finished = start, [], False, False
-        self.add = self.pieces.append
-
-    def finish(self, labels):
-        self.is_finished = True
-
-
 @given(
     st.lists(st.tuples(st.floats(0.4, 6), st.floats(0.5, 9)), min_size=1, max_size=5), st.integers(300, 8000)
 )
+@pytest.mark.slow
 def test_all_song_and_its_margins_are_saved_exactly_once(bouts, block):
     songs, now_s = [], 1.0
     for pause_s, length_s in bouts:
         songs.append((now_s + pause_s, whistles(length_s)))
         now_s += pause_s + length_s
-    audio, takes = room(now_s + 8, *songs), []
-    reel = SongRecorder(lambda start, _: takes.append(HeldTake(start)) or takes[-1], stagger=block)
+    audio, recordings = room(now_s + 8, *songs), []
+    recorder = SongRecorder(
+        lambda start, _: recordings.append(HeldRecording(start)) or recordings[-1], stagger=block
+    )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tape, "LONG_TAKE", 4 * RATE)
-        patch.setattr(tape, "LONGEST_TAKE", 7 * RATE)
+        patch.setattr(recorder_module, "LONG_RECORDING", 4 * RATE)
+        patch.setattr(recorder_module, "LONGEST_RECORDING", 7 * RATE)
         for start in range(0, len(audio), block):
-            if reel.add(audio[start : start + block]):
-                reel.advance(reel.end)
+            if recorder.add(audio[start : start + block]):
+                recorder.advance(recorder.end)
     copies = np.zeros(len(audio), int)
-    for take in takes:
-        pcm = np.concatenate([np.zeros(0), *take.pieces])
-        assert take.is_finished and np.array_equal(pcm / 32768, audio[take.start :][: len(pcm)])
-        copies[take.start :][: len(pcm)] += 1
+    for recording in recordings:
+        pcm = np.concatenate([np.zeros(0), *recording.pieces])
+        assert recording.is_finished and np.array_equal(pcm / 32768, audio[recording.start :][: len(pcm)])
+        copies[recording.start :][: len(pcm)] += 1
     assert copies.max() == 1 and not copies[-5 * RATE :].any()
     for start_s, song in songs:
         assert copies[max(0, round((start_s - 2) * RATE)) : round((start_s + 1.9) * RATE) + len(song)].all()
-
-
-def spans(edges):
-    edges = [300 * edge for edge in sorted(edges)]
-    return list(zip(edges[::2], edges[1::2], strict=False))
 
 
 @given(st.sets(st.integers(0, 200)), st.sets(st.integers(0, 200)))
@@ -124,56 +125,3 @@ def test_labels_never_overlap_and_leave_no_sound_out(syllable_edges, sound_edges
         labelled[row.onset_sample : row.offset_sample] += 1
     assert labelled.max() <= 1
     assert all(labelled[on - 1000 : off - 1000].any() for on, off in sounds if on >= 1000 and off <= 51_000)
-
-
-@given(st.text(min_size=1, max_size=64), st.text(min_size=1, max_size=64))
-def test_a_name_stays_one_visible_part_of_a_path(text, other):
-    name = safe_name(text)
-    assert Path(name).parts == (name,) and not name.startswith(".") and len(name.encode()) <= 80
-    assert (name == safe_name(other)) == (text == other)
-
-
-@pytest.mark.parametrize("keep_days", [None, 3])
-def test_nothing_is_deleted_but_old_song_under_a_retention(tmp_path, keep_days):
-    keeper = SongWriter(tmp_path, None)
-    for days in (0, 3, 4):
-        when = (datetime.now() - timedelta(days)).timestamp()
-        take = keeper.open_recording(Box("box1", "bird"), "0123456789", when, when)
-        take.add(np.ones(100, np.int16))
-        take.finish([])
-    keeper.close()
-    files = sorted(tmp_path.glob("song/*/*/*"))
-    (notes := files[0].with_name("my notes.csv")).touch()
-    SongWriter(tmp_path, keep_days).close()
-    assert len(files) == 6
-    assert set(tmp_path.glob("song/*/*/*")) == {notes, *files[2 if keep_days else 0 :]}
-
-
-def test_song_that_cannot_be_written_is_held_only_up_to_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "MAX_WAITING_SAMPLES", RATE)
-    (tmp_path / "unfinished").touch()
-    keeper = SongWriter(tmp_path, None)
-    take = keeper.open_recording(Box("box1", "bird"), "", 1e9, 1e9)
-    for _ in range(10):
-        take.add(np.ones(RATE, np.int16))
-    take.finish([])
-    assert (keeper.waiting_samples, keeper.dropped_samples) == (2 * RATE, 8 * RATE)
-    (tmp_path / "unfinished").unlink()
-    with pytest.raises(SongboxError, match="8 s of song could not be saved"):
-        keeper.close()
-    (path,) = tmp_path.glob("song/*/*/*")
-    assert (soundfile.info(path).duration, "unlabelled" in path.name) == (2, True)
-
-
-def test_the_song_folder_can_be_on_another_disk(tmp_path, monkeypatch):
-    def rename_across_disks(*_):
-        raise OSError(errno.EXDEV, "Invalid cross-device link")
-
-    monkeypatch.setattr(Path, "rename", rename_across_disks)
-    keeper = SongWriter(tmp_path, None)
-    take = keeper.open_recording(Box("box1", "bird"), "", 1e9, 1e9)
-    take.add(np.ones(RATE, np.int16))
-    take.finish(None)
-    keeper.close()
-    (path,) = tmp_path.glob("*/*/*/*")
-    assert soundfile.info(path).duration == 1 and not take.draft.path.exists()

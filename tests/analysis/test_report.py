@@ -9,11 +9,12 @@ import pytest
 from browser import chromium, page  # noqa: F401
 from known_grammars import FIRST_DAY, song
 
-from songbox.analysis import analyse, fit_automaton
-from songbox.analysis.layout import lay_out
+from songbox.analysis import analyse, compare_models, fit_history, grammar
 from songbox.analysis.report import plots, write_report
 
 # ruff: noqa: F811
+pytestmark = pytest.mark.slow
+
 LABELS = [f"{letter}{number}_note" for letter in "abcdef" for number in range(5)]
 
 BROKEN_NUMBERS = r"""() => {
@@ -42,14 +43,22 @@ def analysis():
             chunk = dice.choice(ways[chunk])
         start = FIRST_DAY + timedelta(days=number // 80, hours=7 + number % 80 / 8)
         songs.append(song(labels, start.timestamp()))
-    return analyse(songs)
+    with pytest.MonkeyPatch.context() as patch:  # The page needs the models' scores, but not good ones.
+        patch.setattr(grammar, "compare_models", lambda *_: compare_models([song("ab" * 4)] * 4))
+        patch.setattr(grammar, "fit_history", lambda *_: fit_history([song("ab" * 4)] * 4))
+        return analyse(songs)
+
+
+@pytest.fixture(scope="module")
+def report(analysis, tmp_path_factory):
+    write_report(path := tmp_path_factory.mktemp("report") / "report.html", analysis, "thirty classes")
+    return path.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("width", [1280, 360])
-def test_text_is_large_enough_and_numbers_stay_whole(page, analysis, tmp_path, width):
-    write_report(tmp_path / "report.html", analysis, "thirty classes")
+def test_text_is_large_enough_and_numbers_stay_whole(page, report, width):
     page.set_viewport_size({"width": width, "height": 800})
-    page.set_content((tmp_path / "report.html").read_text(encoding="utf-8"))
+    page.set_content(report)
     page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
     assert page.evaluate(BROKEN_NUMBERS) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -67,22 +76,3 @@ def test_the_lines_of_a_plot_differ_in_colour_and_in_name(analysis, monkeypatch)
     for axes in panels:
         names = {text.get_text() for text in axes.get_legend().get_texts()}
         assert len({line.get_color() for line in axes.lines}) == len(names) == len(axes.lines)
-
-
-@pytest.mark.parametrize(
-    "sing",
-    [
-        lambda dice: "i" + "abc" * dice.randint(5, 30),
-        lambda dice: "i" + "abc" * dice.randint(5, 30) + "z",
-        lambda dice: dice.choice("defghijklmnopqrs") + "abc" * dice.randint(5, 30),
-    ],
-    ids=["many motifs", "a last note", "many first notes"],
-)
-def test_a_diagram_leads_from_its_start_to_its_end(sing):
-    dice = random.Random(0)
-    automaton = fit_automaton([song(sing(dice)) for _ in range(200)])
-    reached = {t.target for t in automaton.transitions if t.source is None}
-    for _ in automaton.states:
-        reached |= {t.target for t in automaton.transitions if t.source in reached}
-    assert None in reached and automaton.coverage > 0.95
-    assert lay_out(automaton, "abc").nodes[-1].name == "end"

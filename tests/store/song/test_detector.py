@@ -13,7 +13,7 @@ from songbox.store.song.recorder import SongRecorder
 RATE = 32_000
 
 
-class Take:
+class CountedRecording:
     def __init__(self, start):
         self.start, self.end, self.has_bout, self.labels = start, start, False, None
 
@@ -25,19 +25,21 @@ class Take:
 
 
 def record(audio, bout=()):
-    """The takes, and whether each sample is in one."""
-    takes, is_saved = [], np.zeros(len(audio), bool)
-    tape = SongRecorder(lambda start, _: takes.append(Take(start)) or takes[-1], stagger=0)
+    """Returns the recordings, and whether each sample is in one."""
+    recordings, is_saved = [], np.zeros(len(audio), bool)
+    recorder = SongRecorder(
+        lambda start, _: recordings.append(CountedRecording(start)) or recordings[-1], stagger=0
+    )
     for syllable in bout:
-        tape.label(syllable)
-        tape.keep_bout(*syllable[:2])
+        recorder.label(syllable)
+        recorder.keep_bout(*syllable[:2])
     for start in range(0, len(audio), 512):
-        if tape.add(audio[start : start + 512].astype(np.float32)):
-            tape.advance(tape.end)
-    tape.restart(tape.end)
-    for take in takes:
-        is_saved[take.start : take.end] = True
-    return takes, is_saved
+        if recorder.add(audio[start : start + 512].astype(np.float32)):
+            recorder.advance(recorder.end)
+    recorder.restart(recorder.end)
+    for recording in recordings:
+        is_saved[recording.start : recording.end] = True
+    return recordings, is_saved
 
 
 def share_saved(paths, noise_db=None):
@@ -76,6 +78,7 @@ def test_little_more_cage_noise_is_saved_than_loudness_alone_would_save(shared, 
     assert saved <= 1.1 * sum(record(audio)[1].sum() for audio in cages)
 
 
+@pytest.mark.slow
 def test_steady_noise_and_soft_rustling_are_not_saved():
     white, time_s = np.random.default_rng(0).normal(0, 0.002, 60 * RATE), np.arange(60 * RATE) / RATE
     for audio in (
@@ -99,7 +102,7 @@ def test_a_soft_note_long_before_a_loud_noise_is_saved_if_song_grows_from_it():
 def test_soft_song_that_the_model_passed_over_is_not_labelled_as_silence():
     audio = room(12, (3, whistles(0.15)))
     audio[4 * RATE : 6 * RATE] += soft_notes(2)
-    (take,), _ = record(audio, [Syllable(3 * RATE, round(3.15 * RATE), "a", 1.0)])
-    assert [row.label for row in take.labels] == ["a", *10 * "?"]
-    middles = [(take.start + (row[0] + row[1]) / 2) / RATE for row in take.labels[1:]]
+    (recording,), _ = record(audio, [Syllable(3 * RATE, round(3.15 * RATE), "a", 1.0)])
+    assert [row.label for row in recording.labels] == ["a", *10 * "?"]
+    middles = [(recording.start + (row[0] + row[1]) / 2) / RATE for row in recording.labels[1:]]
     assert middles == pytest.approx(np.arange(4.05, 6, 0.2), abs=0.03)

@@ -18,8 +18,8 @@ from songbox.store.database.counts import CountsKey, Increment
 from songbox.store.database.export import export
 from songbox.store.database.records import reading
 from songbox.store.database.replay import missed_events
+from songbox.store.database.schema import SCHEMA_VERSION
 from songbox.store.database.state import read_stored_state
-from songbox.store.database.versions import SCHEMA_VERSION
 from songbox.store.database.writer import DatabaseWriter
 
 NOON = hour_start(1_800_000_000)
@@ -33,7 +33,9 @@ def old(tmp_path, request):
     """One bout that was counted, and one that a crash cut off."""
     (tmp_path / "state").mkdir()
     with closing(sqlite3.connect(path := tmp_path / "state/songbox.sqlite")) as database, database:
-        database.executescript((ROOT / "tests/store/schema_1.sql").read_text() + "PRAGMA user_version = 1;")
+        database.executescript(
+            (ROOT / "tests/store/database/schema_1.sql").read_text() + "PRAGMA user_version = 1;"
+        )
         database.execute("PRAGMA journal_mode = WAL")
 
         def insert(table, *row):
@@ -56,7 +58,7 @@ def old(tmp_path, request):
         insert("hours", "box1", "bird", "m", NOON, NOON + 3600, 60.0, *counts)
         if request.param == 2:
             database.executescript(
-                (ROOT / "tests/store/schema_2.sql").read_text() + "PRAGMA user_version = 2;"
+                (ROOT / "tests/store/database/schema_2.sql").read_text() + "PRAGMA user_version = 2;"
             )
     return path
 

@@ -1,0 +1,13 @@
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from songbox.store.song.names import safe_name
+
+
+@given(st.text(min_size=1, max_size=64), st.text(min_size=1, max_size=64))
+def test_a_name_stays_one_visible_part_of_a_path(text, other):
+    name = safe_name(text)
+    assert Path(name).parts == (name,) and not name.startswith(".") and len(name.encode()) <= 80
+    assert (name == safe_name(other)) == (text == other)
