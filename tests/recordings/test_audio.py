@@ -17,18 +17,18 @@ def noise(*shape):
 def chirp(seconds, rate):
     """A sweep, so that a shift by any time at all changes the samples."""
     time_s = np.arange(round(seconds * rate)) / rate
-    return 0.5 * np.sin(2 * np.pi * (1000 * time_s + 50 * time_s**2))
+    return 0.5 * np.sin(2 * np.pi * (1000 * time_s + 100 * time_s**2))
 
 
 @pytest.mark.parametrize("rate", [16_000, 22_050, 32_000, 44_100, 44_101, 48_000, 192_000])
 def test_resampling_neither_shifts_nor_drifts(tmp_path, rate):
-    soundfile.write(tmp_path / "a.wav", chirp(20, rate), rate, "FLOAT")
+    soundfile.write(tmp_path / "a.wav", chirp(10, rate), rate, "FLOAT")
     audio = read_audio(tmp_path / "a.wav")
     assert audio.dtype == np.float32
-    assert len(audio) == 20 * SAMPLE_RATE
-    assert duration_s(tmp_path / "a.wav") == 20
+    assert len(audio) == 10 * SAMPLE_RATE
+    assert duration_s(tmp_path / "a.wav") == 10
     # A shift by a tenth of a sample would be off by 0.01 or more.
-    assert np.abs(audio - chirp(20, SAMPLE_RATE))[1000:-1000].max() < 0.005
+    assert np.abs(audio - chirp(10, SAMPLE_RATE))[1000:-1000].max() < 0.005
 
 
 @pytest.mark.parametrize(

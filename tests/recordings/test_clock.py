@@ -35,7 +35,7 @@ def test_names_give_the_time(tmp_path, stem, suffix, expected):
     )
 
 
-@pytest.mark.parametrize("stem", ["take", "take.106", "gy6or6_baseline_220312_0901.106"])
+@pytest.mark.parametrize("stem", ["song", "song.106", "gy6or6_baseline_220312_0901.106"])
 @pytest.mark.parametrize("suffix", [".cbin", ".wav", ".cbin.not.mat", ".csv"])
 def test_a_rec_file_gives_the_time_to_the_second(tmp_path, stem, suffix):
     (tmp_path / f"{stem}.rec").write_text(REC)
@@ -44,8 +44,8 @@ def test_a_rec_file_gives_the_time_to_the_second(tmp_path, stem, suffix):
 
 @pytest.mark.parametrize("line", ["Hallo 123", "Thu, Mar 42, 2012, 09:01:49", "03/04/2012 09:01:49"])
 def test_a_rec_file_without_a_clear_date_gives_none(tmp_path, line):
-    (tmp_path / "take.rec").write_text(f"File created: {line}\n")
-    assert start_time(tmp_path / "take.wav") is None
+    (tmp_path / "song.rec").write_text(f"File created: {line}\n")
+    assert start_time(tmp_path / "song.wav") is None
 
 
 def test_a_date_that_may_have_the_year_first_is_not_guessed(tmp_path, caplog):

@@ -14,7 +14,7 @@ import soxr
 
 from songbox.errors import SongboxError
 from songbox.recordings.evtaf import CBIN_SUFFIX, is_cbin, read_rec
-from songbox.recordings.notices import warn_once
+from songbox.recordings.notices import file_errors, warn_once
 from songbox.recordings.riff import uncounted_bytes
 from songbox.song import SAMPLE_RATE, Audio
 
@@ -28,7 +28,7 @@ _MAX_METADATA_BYTES = 1 << 18  # in another container that is named .wav
 _SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _MAX_LEVEL = 2.0**31  # no recorder writes more, and far more would overflow a spectrogram
 _UNKNOWN_LENGTH = 2**63 - 1
-_SETTLING_SAMPLES = SAMPLE_RATE // 20
+_WARM_UP_SAMPLES = SAMPLE_RATE // 20
 
 
 class AudioHeader(NamedTuple):
@@ -47,26 +47,28 @@ def read_blocks(
     """
     with _open(path) as file:
         _warn_if_incomplete(path, file)
-        for block in _blocks(path, file, channel, block_samples, range(file.frames), mend):
+        blocks = _read(path, file, channel, block_samples, range(file.frames), mend)
+        for block in _resample(blocks, file.samplerate):
             for start in range(0, len(block), block_samples):
                 yield block[start : start + block_samples]
 
 
 def read_audio(path: Path, channel: int | None = None) -> Audio:
-    """The whole recording, in memory."""
+    """Read the whole recording into memory."""
     return np.concatenate([np.empty(0, np.float32), *read_blocks(path, channel=channel)])
 
 
 def read_stretch(path: Path, start_s: float, end_s: float, channel: int | None = None) -> Audio:
-    """That part of `read_audio`, found by seeking. It is cut off at the recording's ends."""
+    """Read one part of what `read_audio` gives, by seeking. The part is cut off at the recording's ends."""
     first, last = (max(0, round(time_s * SAMPLE_RATE)) for time_s in (start_s, end_s))
     with _open(path) as file:
-        # Start where a sample of the file falls on one of ours, and early enough for the filter to settle.
+        # Start where a sample of the file falls on one of ours, and early enough to warm up the filter.
         period = SAMPLE_RATE // math.gcd(SAMPLE_RATE, file.samplerate)
-        lead = max(0, first - _SETTLING_SAMPLES) // period * period
-        start, stop = (sample * file.samplerate // SAMPLE_RATE for sample in (lead, last + _SETTLING_SAMPLES))
-        blocks = _blocks(path, file, channel, BLOCK_SAMPLES, range(start, min(stop, file.frames)))
-        return np.concatenate([np.empty(0, np.float32), *blocks])[first - lead : max(first, last) - lead]
+        lead = max(0, first - _WARM_UP_SAMPLES) // period * period
+        start, stop = (sample * file.samplerate // SAMPLE_RATE for sample in (lead, last + _WARM_UP_SAMPLES))
+        blocks = _read(path, file, channel, BLOCK_SAMPLES, range(start, min(stop, file.frames)), mend=False)
+        audio = np.concatenate([np.empty(0, np.float32), *_resample(blocks, file.samplerate)])
+        return audio[first - lead : max(first, last) - lead]
 
 
 def read_header(path: Path) -> AudioHeader:
@@ -87,12 +89,10 @@ def highest_hz(path: Path) -> int:
 @contextmanager
 def _open(path: Path) -> Iterator[soundfile.SoundFile]:
     try:
-        # Python opens it: libsndfile says only "System error" of a missing or forbidden file.
-        with path.open("rb") as raw:
+        # Python opens the file, as libsndfile says only "System error" of a missing or forbidden file.
+        with file_errors(path), path.open("rb") as raw:
             layout = _cbin_layout(path) if is_cbin(path) else {}
             file = soundfile.SoundFile(os.dup(raw.fileno()), **layout)
-    except OSError as error:
-        raise SongboxError(f"{path}: {error.strerror}") from error
     except soundfile.LibsndfileError as error:
         cause = error.error_string.rstrip(".") if path.stat().st_size else "the file is empty"
         raise SongboxError(f"{path}: cannot be read as WAV or FLAC ({cause})") from error
@@ -147,24 +147,13 @@ def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
         warn_once(f"{path}: is shorter than its header says; reading the {seconds:.1f} s that are there")
 
 
-def _blocks(
-    path: Path,
-    file: soundfile.SoundFile,
-    channel: int | None,
-    block_samples: int,
-    part: range,
-    mend: bool = False,
+def _read(
+    path: Path, file: soundfile.SoundFile, channel: int | None, block_samples: int, part: range, mend: bool
 ) -> Iterator[Audio]:
+    """Yield the frames in `part` of one channel, at the file's own sample rate."""
     channel = 1 if channel is None else channel
     if not 1 <= channel <= file.channels:
         raise SongboxError(f"{path}: has no channel {channel}; choose from 1 to {file.channels}")
-    blocks = _native_blocks(path, file, channel, block_samples, part, mend)
-    return blocks if file.samplerate == SAMPLE_RATE else _resample(blocks, file.samplerate)
-
-
-def _native_blocks(
-    path: Path, file: soundfile.SoundFile, channel: int, block_samples: int, part: range, mend: bool
-) -> Iterator[Audio]:
     step = min(
         max(block_samples, _MIN_READ_SAMPLES) * file.samplerate // SAMPLE_RATE,
         _MAX_READ_VALUES // file.channels,
@@ -181,18 +170,21 @@ def _native_blocks(
         if len(frames) < wanted:
             raise SongboxError(damaged)
         block = np.ascontiguousarray(frames[:, channel - 1])
-        sound = np.abs(block) <= _MAX_LEVEL  # false for NaN too
-        if mend and not sound.all():
+        valid = np.abs(block) <= _MAX_LEVEL  # false for NaN too
+        if mend and not valid.all():
             warn_once(f"{path}: has samples that are not valid numbers; taking them for silence")
-            block[~sound] = 0
-        elif not sound.all():
-            bad = int(sound.argmin())
+            block[~valid] = 0
+        elif not valid.all():
+            bad = int(valid.argmin())
             at_s = (start + bad) / file.samplerate
             raise SongboxError(f"{path}: is damaged at {at_s:.3f} s, where a sample is {block[bad]:g}")
         yield block
 
 
 def _resample(blocks: Iterator[Audio], rate: int) -> Iterator[Audio]:
+    if rate == SAMPLE_RATE:
+        yield from blocks
+        return
     # The stream takes out its filter's delay, so sample n lies at n / SAMPLE_RATE in the file.
     stream = soxr.ResampleStream(rate, SAMPLE_RATE, 1, dtype="float32")
     for block in blocks:

@@ -1,4 +1,4 @@
-"""When a recording began, from its name or from the .rec file beside it."""
+"""Find when a recording began, from its name or from the .rec file beside it."""
 
 import re
 from contextlib import suppress
@@ -19,7 +19,7 @@ _EVTAF = re.compile(r"_(\d{6})_(\d{4})(\d\d)?[._]-?\d+$")
 
 
 def start_time(path: Path) -> float | None:
-    """Unix seconds of a recording's first sample, or None if nothing tells.
+    """Unix seconds of a recording's first sample, or None if neither gives them.
 
     `path` is the recording or its label file, and need not exist. Only songbox's own names have a time zone;
     the others are taken to be in this computer's.
@@ -55,12 +55,14 @@ def _sap_time(stem: str) -> datetime | None:
     return midnight + timedelta(seconds=ms / 1000 if ms // 1000 == seconds else seconds)
 
 
-def _evtaf_time(stem: str, is_evtafs: bool) -> datetime | None:
+def _evtaf_time(stem: str, from_evtaf: bool) -> datetime | None:
     if not (match := _EVTAF.search(stem)):
         return None
     date, minute, second = match.groups()
-    day_first, year_first = (_past(date + minute + (second or "00"), order) for order in ("%d%m%y", "%y%m%d"))
-    if is_evtafs or year_first in (None, day_first):
+    day_first, year_first = (
+        _past_time(date + minute + (second or "00"), order) for order in ("%d%m%y", "%y%m%d")
+    )
+    if from_evtaf or year_first in (None, day_first):
         return day_first
     if second or not day_first:  # other recorders have such names too, with the year first
         warn_once(
@@ -72,7 +74,7 @@ def _evtaf_time(stem: str, is_evtafs: bool) -> datetime | None:
     return day_first
 
 
-def _past(digits: str, date_order: str) -> datetime | None:
+def _past_time(digits: str, date_order: str) -> datetime | None:
     with suppress(ValueError):
         moment = datetime.strptime(digits, f"{date_order}%H%M%S")
         if datetime(1990, 1, 1) < moment < datetime.now() + timedelta(1):

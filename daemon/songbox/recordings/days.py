@@ -2,39 +2,26 @@
 
 import itertools
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from dateutil import parser
-
 from songbox.errors import SongboxError
+from songbox.recordings import formats
 from songbox.recordings.clock import start_time
 from songbox.recordings.folders import AUDIO_SUFFIXES, find_label_files
-from songbox.recordings.formats import (
-    FORMATS,
-    format_by_name,
-    format_of,
-    in_seconds,
-    named_after,
-    read_sheets,
-    table,
-)
-from songbox.recordings.formats.channels import channels_by_row, lowest_channel, rows_on
+from songbox.recordings.formats import format_by_name, named_after, slips, table
+from songbox.recordings.formats.channels import channels_by_row, rows_on_channel
 from songbox.recordings.formats.columns import TIMES, require_once
 from songbox.recordings.formats.rows import MAX_ROWS, Row, count_rows
-from songbox.recordings.formats.slips import Slip, settled, warn_of
 from songbox.recordings.matching import first_difference, some
 from songbox.recordings.notices import warn_once
 from songbox.song import SAMPLE_RATE, Segment
+from songbox.support.times import AmbiguousDateError, day_comes_first, parse_datetime
 
 MAX_TABLE_BYTES = 500_000_000
-_YEAR_LAST = re.compile(r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
 _AUDIO_SUFFIX = re.compile(f"({'|'.join(map(re.escape, AUDIO_SUFFIXES))})$", re.IGNORECASE)
-_MAX_START_LENGTH = 100
 _FIX = "write it like 2012-03-22 08:57"
 
 
@@ -47,20 +34,20 @@ class TimedLabels(NamedTuple):
 
 
 def read_recordings(path: Path) -> list[TimedLabels]:
-    """A label file of any format, read without its audio. Unless it names several, it is one recording."""
-    kind = format_of(path)
+    """Read a label file of any format. It is one recording, unless it names several."""
+    kind = formats.format_of(path)
     if not kind or kind.read is table.read:
         return _read_table(path)
     # Only Koumura's files count in samples, and his program records at our rate.
-    sheets: dict[tuple[float | None, str], list[Row]] = {
-        (None, name): (in_seconds(path, sheet, SAMPLE_RATE) if sheet.in_samples else sheet).rows
-        for name, sheet in read_sheets(path).items()
+    groups: dict[tuple[float | None, str], list[Row]] = {
+        (None, name): formats.in_seconds(path, annotation, SAMPLE_RATE).rows
+        for name, annotation in formats.read_annotations(path).items()
     }
-    return _recordings(path, named_after(path)[-1], sheets)
+    return _recordings(path, named_after(path)[-1], groups)
 
 
 def read_folder(folder: Path) -> Iterator[TimedLabels]:
-    """The recordings in all the label files in and under a folder. One in two formats counts once."""
+    """Read all the label files in and under a folder. A recording labelled in two formats counts once."""
     files = sorted(find_label_files(folder), key=lambda path: (path.parent, path.suffix.lower() != ".csv"))
     _check_rows(folder, files)
     untimed, any_timed = [], False
@@ -77,8 +64,9 @@ def read_folder(folder: Path) -> Iterator[TimedLabels]:
 
 def _check_rows(folder: Path, files: list[Path]) -> None:
     """Counting lines takes a hundredth of the time that reading them does."""
-    by_line = (FORMATS["csv"], FORMATS["raven"], FORMATS["audacity"])
-    counts = (count_rows(path, MAX_TABLE_BYTES) for path in files if format_by_name(path) in by_line)
+    counts = (
+        count_rows(path, MAX_TABLE_BYTES) for path in files if format_by_name(path) in formats.LINE_FORMATS
+    )
     if any(total > MAX_ROWS for total in itertools.accumulate(counts)):
         raise SongboxError(f"{folder}: its label files may hold {MAX_ROWS:,} rows at most; give a part of it")
 
@@ -99,34 +87,30 @@ def _each_once(files: list[Path]) -> Iterator[TimedLabels]:
 
 
 def _read_table(path: Path) -> list[TimedLabels]:
-    header, records = table.read_table(path, MAX_TABLE_BYTES)
+    header, table_rows = table.read_table(path, MAX_TABLE_BYTES)
     if TIMES[header.times] is None:
         raise SongboxError(f"{path}: is timed in samples at an unknown rate; it needs onset_s and offset_s")
-    places = {
-        name: header.names.index(name)
-        for name in ("start", header.recording)
-        if name and name in header.names
-    }
-    for name in places:
+    for name in {"start", header.recording or "start"}.intersection(header.names):
         require_once(f"{path}, row {header.row}", header.names, name)
-    required = [(name, place) for name, place in places.items() if name in ("start", "recording")]
+    required = [(name, header.names.index(name)) for name in ("start", "recording") if name in header.names]
+    start_at = header.place("start")
     groups: defaultdict[tuple[str | None, str], list[Row]] = defaultdict(list)
     channel_cells = {}
-    for row, cells, recording, segment, repeat, channel_cell in records:
+    for row, cells, recording, segment, repeat, channel_cell in table_rows:
         for name, place in required:
             if not cells[place]:
                 raise SongboxError(f"{path}, row {row}: {name} is empty; fill it in on every row")
         if channel_cell:
             channel_cells[row] = channel_cell
         if segment and not repeat:
-            groups[cells[places["start"]] if "start" in places else None, recording].append((row, segment))
+            groups[None if start_at is None else cells[start_at], recording].append((row, segment))
 
     channels = channels_by_row(path, header, channel_cells)
-    channel = lowest_channel(path, channels)
+    channel = min(channels.values(), default=1)
     times = _start_times(path, {start: rows[0][0] for (start, _), rows in groups.items() if start})
     recordings: defaultdict[tuple[float | None, str], list[Row]] = defaultdict(list)
     for (start, name), rows in groups.items():
-        recordings[times[start] if start else None, name] += rows_on(rows, channels, channel)
+        recordings[times[start] if start else None, name] += rows_on_channel(path, rows, channels, channel)
     return _recordings(path, named_after(path)[-1] if header.is_raven else path.stem, recordings)
 
 
@@ -134,13 +118,13 @@ def _recordings(
     path: Path, stem: str, groups: Mapping[tuple[float | None, str], list[Row]]
 ) -> list[TimedLabels]:
     """`groups` has the rows by the start and the name that the file gives them, if it does."""
-    recordings, slips = [], list[Slip]()
+    recordings, all_slips = [], []
     for (start, name), rows in groups.items():
-        kept, own_slips = settled(path, rows)
-        slips += own_slips
+        kept, found = slips.correct(path, rows)
+        all_slips += found
         time = _clock_time(path, name) if start is None else start
         recordings.append(TimedLabels(name or stem, time, [segment for _, segment in kept]))
-    warn_of(path, slips)
+    slips.warn_of(path, all_slips)
     return recordings
 
 
@@ -155,31 +139,15 @@ def _clock_time(path: Path, name: str) -> float | None:
 
 def _start_times(path: Path, rows: dict[str, int]) -> dict[str, float]:
     """A date such as 03/04/2012 is read in the order that the table's other dates show."""
-    numbers = {cell: (int(m[1]), int(m[2])) for cell in rows if (m := _YEAR_LAST.search(cell))}
-    day_first = any(first > 12 for first, _ in numbers.values())
-    month_first = any(second > 12 for _, second in numbers.values())
-    times = {}
+    day_first, times = day_comes_first(rows), {}
     for cell, row in rows.items():
         where = f"{path}, row {row}: start is {cell[:40]!r}"
-        if day_first == month_first and len(set(numbers.get(cell, ()))) > 1:
-            raise SongboxError(f"{where}, and the table does not show if day or month is first; {_FIX}")
         try:
-            times[cell] = _parse(cell, day_first and cell in numbers).timestamp()
-        except (ValueError, ArithmeticError, OSError, parser.UnknownTimezoneWarning) as error:
+            times[cell] = parse_datetime(cell, day_first).timestamp()
+        except AmbiguousDateError as error:
+            raise SongboxError(
+                f"{where}, and the table does not show if day or month is first; {_FIX}"
+            ) from error
+        except (ValueError, OverflowError, OSError) as error:
             raise SongboxError(f"{where}, not a date with a time of day; {_FIX}") from error
     return times
-
-
-def _parse(cell: str, day_first: bool) -> datetime:
-    if len(cell) > _MAX_START_LENGTH:  # the parser would take minutes
-        raise ValueError("too long")
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", parser.UnknownTimezoneWarning)
-        # The parser fills what is missing from a default, so two defaults show whether anything is.
-        one, other = (
-            parser.parse(cell, default=datetime(2000 + n, n, n, n), dayfirst=day_first) for n in (1, 3)
-        )
-    if one != other:
-        raise ValueError("incomplete")
-    moment: datetime = one
-    return moment

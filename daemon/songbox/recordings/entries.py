@@ -11,7 +11,7 @@ from songbox.recordings.audio import AUDIO_SUFFIXES
 
 
 class RecordingIndex:
-    """Recordings, to be looked up by name."""
+    """Looks up recordings by name."""
 
     def __init__(self, recordings: Iterable[Path]) -> None:
         self._by_name: defaultdict[str, list[Path]] = defaultdict(list)
@@ -24,18 +24,18 @@ class RecordingIndex:
 
     def match(self, table: Path, entries: Iterable[str]) -> dict[str, list[Path]]:
         """The recordings that fit each entry best. Entries that fit none are left out."""
-        home = table.parent.resolve()
-        # Every bird has a 001.wav, so a table among recordings does not reach for those elsewhere.
+        table_folder = table.parent.resolve()
+        # Every bird has a 001.wav, so a table among recordings is not matched with those elsewhere.
         folders = {
             folder
             for folder, real in self._folders.items()
-            if real.is_relative_to(home) or folder.absolute().is_relative_to(table.parent.absolute())
+            if real.is_relative_to(table_folder) or folder.absolute().is_relative_to(table.parent.absolute())
         } or set(self._folders)
         fits = {entry: self._fits(table, entry, folders) for entry in entries}
         best: dict[Path, int] = {}
-        for audios, closeness in fits.values():
-            best |= {audio: max(closeness, best.get(audio, 0)) for audio in audios}
-        # day2/a.wav is not also the day1/a.wav that is missing.
+        for audios, shared_folders in fits.values():
+            best |= {audio: max(shared_folders, best.get(audio, 0)) for audio in audios}
+        # If day1/a.wav is missing, its entry must not be matched with day2/a.wav.
         found = {entry: [a for a in audios if best[a] == n] for entry, (audios, n) in fits.items()}
         return {entry: audios for entry, audios in found.items() if audios}
 
@@ -55,15 +55,15 @@ class RecordingIndex:
         if written.parent.parts and os.path.exists(table.parent / written.parent):  # noqa: PTH110
             folders = {f for f in folders if self._folders[f] == (table.parent / written.parent).resolve()}
 
-        def closeness(audio: Path) -> int:
+        def shared_folders(audio: Path) -> int:
             pairs = zip(
                 reversed(self._folders[audio.parent].parts), reversed(written.parent.parts), strict=False
             )
             return len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
         audios = [audio for audio in audios if audio.parent in folders]
-        most = max(map(closeness, audios), default=0)
-        audios = [audio for audio in audios if closeness(audio) == most]
+        most = max(map(shared_folders, audios), default=0)
+        audios = [audio for audio in audios if shared_folders(audio) == most]
         return [audio for audio in audios if audio.parent == table.parent] or audios, most
 
 

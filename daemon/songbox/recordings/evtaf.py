@@ -1,4 +1,4 @@
-"""The .rec file in which EvTAF describes each .cbin, a recording without a header."""
+"""Read the .rec file in which EvTAF describes each .cbin, a recording without a header."""
 
 import re
 from contextlib import suppress
@@ -7,28 +7,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
+from songbox.support.times import parse_datetime
 
 CBIN_SUFFIX = ".cbin"
 _MAX_CHANNELS = 256
 _MAX_RATE_HZ = 10**7
 _HEAD_BYTES = 1 << 16  # the rest is a log of feedback
-_CREATED = re.compile(
-    r"^File created:[ \t]*(?:\w+,[ \t]*)?(\w{3} +\d\d?, \d{4},? \d\d?:\d\d:\d\d)(?: ?([AP]M))?", re.I | re.M
-)
+_CREATED = re.compile(r"^File created:(?: *\w+,)?(.{0,60}?\d:\d\d:\d\d(?: ?[AP]M)?)", re.I | re.M)
 
 
-class Rec(NamedTuple):
+class CbinHeader(NamedTuple):
     rate: int
     channels: int
     frames: int
-    """0 where the file does not say."""
+    """This is 0 if the file does not say."""
 
 
 def is_cbin(path: Path) -> bool:
     return path.suffix.lower() == CBIN_SUFFIX
 
 
-def read_rec(cbin: Path) -> Rec:
+def read_rec(cbin: Path) -> CbinHeader:
     path = rec_path(cbin)
     try:
         text = _head(path)
@@ -44,11 +43,11 @@ def read_rec(cbin: Path) -> Rec:
         value = float(match[1].replace(",", ".")) if match else 0
         return round(value) if value <= most else 0
 
-    rec = Rec(field("ADFREQ", _MAX_RATE_HZ), field("Chans", _MAX_CHANNELS), field("Samples", 2**53))
+    rec = CbinHeader(field("ADFREQ", _MAX_RATE_HZ), field("Chans", _MAX_CHANNELS), field("Samples", 2**53))
     if not (rec.rate and rec.channels):
         missing = "`Chans = 2`, for the channels" if rec.rate else "`ADFREQ = 32000`, for the sample rate"
         raise SongboxError(f"{path}: needs a line like {missing} of {cbin.name}")
-    # With the wrong count the channels would be woven into one, at the wrong speed.
+    # With the wrong count the channels would be read as one, at the wrong speed.
     if rec.frames and (size := cbin.stat().st_size) >= 2 * rec.frames * (rec.channels + 1):
         raise SongboxError(
             f"{path}: gives {rec.frames} samples in {rec.channels} channel(s), but {cbin.name} holds "
@@ -58,12 +57,11 @@ def read_rec(cbin: Path) -> Rec:
 
 
 def created(audio: Path) -> datetime | None:
-    """The local time in the recording's .rec, if it has one that says."""
+    """The local time at which the recording began, if a .rec file beside it gives one."""
     with suppress(OSError, ValueError):
-        if match := _CREATED.search(_head(rec_path(audio))):
-            layout = "%b %d %Y %I:%M:%S%p" if match[2] else "%b %d %Y %H:%M:%S"
-            moment = datetime.strptime(match[1].replace(",", "") + (match[2] or ""), layout)
-            return moment if 1970 < moment.year < 3000 else None
+        match = _CREATED.search(_head(rec_path(audio)))
+        if match and 1970 < (moment := parse_datetime(match[1])).year < 3000:
+            return moment
     return None
 
 

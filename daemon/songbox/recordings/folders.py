@@ -16,9 +16,9 @@ from songbox.recordings.notices import warn_once
 
 log = logging.getLogger(__name__)
 
-_KINDS = "WAV, FLAC or .cbin recordings"
+_RECORDING_KINDS = "WAV, FLAC or .cbin recordings"
 _PAIRING = "name each after its recording, or give it the columns file, onset_s, offset_s and label"
-_COMPANIONS = (".rec", ".tmp")  # EvTAF writes these beside each recording
+_EVTAF_SUFFIXES = (".rec", ".tmp")  # EvTAF writes these beside each recording
 _OTHER_AUDIO = (
     *(".aac", ".aif", ".aifc", ".aiff", ".amr", ".ape", ".au", ".bwf", ".caf", ".m4a", ".mp2", ".mp3"),
     *(".oga", ".ogg", ".opus", ".rf64", ".snd", ".sph", ".w4v", ".w64", ".wac", ".wave", ".wma", ".wv"),
@@ -36,11 +36,11 @@ class Survey(NamedTuple):
 
 
 def find_audio(paths: Iterable[Path]) -> list[Path]:
-    """Every recording that is named, or lies in or under a named folder: sorted, each once."""
+    """List the given recordings and those in or under the given folders, sorted and each once."""
     paths = list(paths)
     found = unique(sorted(audio for path in paths for audio in audio_under(path)))
     if not found:
-        raise SongboxError(f"no {_KINDS} in {some(paths)}")
+        raise SongboxError(f"no {_RECORDING_KINDS} in {some(paths)}")
     return found
 
 
@@ -52,14 +52,17 @@ def audio_under(path: Path) -> list[Path]:
         others = _unconverted(files, found)
         if not found:
             raise SongboxError(
-                f"{path}: holds no {_KINDS}" + (f", only {some(others)}; {_CONVERT}" if others else "")
+                f"{path}: holds no {_RECORDING_KINDS}"
+                + (f", only {some(others)}; {_CONVERT}" if others else "")
             )
         if others:
             warn_once(f"leaving out {len(others)} file(s) of other audio formats: {some(others)}; {_CONVERT}")
         return found
     if not path.exists():
         raise SongboxError(f"{path}: no such file or folder")
-    if has_label_suffix(path) or path.suffix.lower() in _COMPANIONS:  # the shell's `folder/*` names these too
+    if (
+        has_label_suffix(path) or path.suffix.lower() in _EVTAF_SUFFIXES
+    ):  # the shell's `folder/*` names these too
         return []
     if path.suffix.lower() not in AUDIO_SUFFIXES:
         raise SongboxError(f"{path}: is not a .wav, .flac or .cbin recording; {_CONVERT}")
@@ -69,7 +72,7 @@ def audio_under(path: Path) -> list[Path]:
 def find_labelled(
     paths: Iterable[Path], channel: int | None = None, report: Report | None = None
 ) -> list[Labelled]:
-    """The recordings that have labels, in any format. Warns of what has no partner.
+    """Find the recordings that have labels in any format, and warn of files without a partner.
 
     A recording whose label files are in doubt is left out and its fault given to `report`, or else raised.
     """
@@ -90,23 +93,23 @@ def find_labelled(
 
 
 def survey(paths: Iterable[Path], channel: int | None = None, report: Report | None = None) -> Survey:
-    """Every recording, with its labels if it has any. As `find_labelled`, but none need have them."""
+    """Find every recording, as `find_labelled` does, but with or without labels."""
     paths = list(paths)
     recordings = find_audio(paths)
     given = _label_files(paths)
     nearby = {audio.parent for audio in recordings}
     # Koumura's annotation lies beside the folder Wave.
     above = [folder / ".." / "Annotation.xml" for folder in nearby if folder.resolve().name == "Wave"]
-    beside = [file for folder in nearby for file in folder.iterdir() if not _hidden(file.name)]
+    beside = [file for folder in nearby for file in folder.iterdir() if not _is_hidden(file.name)]
     files = sorted({*given, *filter(_is_label_file, beside)})
-    files += _besides(files, filter(Path.exists, sorted(above)))
+    files += _excluding(files, filter(Path.exists, sorted(above)))
     chosen, used = pair(recordings, files, channel, report or _raise)
-    if orphans := [file for file in _besides(used, given) if format_of(file)]:
+    if orphans := [file for file in _excluding(used, given) if format_of(file)]:
         log.warning(
             "leaving out %d label file(s) with no recording: %s; %s", len(orphans), some(orphans), _PAIRING
         )
     unlabelled = [audio for audio in recordings if audio not in chosen]
-    if unlabelled and (unread := _maybe_labels(unlabelled, beside)):
+    if unlabelled and (unread := _unreadable_labels(unlabelled, beside)):
         log.warning("%s: %s%s", some(unread), "each " * (len(unread) > 1), UNKNOWN_FORMAT)
     return Survey([found for found in chosen.values() if found], unlabelled)
 
@@ -130,17 +133,17 @@ def unique(files: Iterable[Path]) -> list[Path]:
 
 
 def _unconverted(files: Iterable[Path], recordings: Iterable[Path]) -> list[Path]:
-    """Audio in other formats, unless a recording of its name lies beside it."""
+    """Find audio in other formats that has no recording of its name beside it."""
     others = [file for file in files if file.suffix.lower() in _OTHER_AUDIO]
     converted = {audio.with_suffix("") for audio in recordings} if others else set()
     return [file for file in others if file.with_suffix("") not in converted and file not in converted]
 
 
-def _maybe_labels(recordings: Sequence[Path], beside: Iterable[Path]) -> list[Path]:
-    """Files that songbox cannot read and that, by their kind or their name, may label these recordings."""
+def _unreadable_labels(recordings: Sequence[Path], beside: Iterable[Path]) -> list[Path]:
+    """Find files that songbox cannot read, but whose kind or name suggests labels of these recordings."""
     stems = {(audio.parent, audio.stem) for audio in recordings}
     folders = {folder for folder, _ in stems}
-    no_labels = {*AUDIO_SUFFIXES, *_OTHER_AUDIO, *_COMPANIONS, ".png", ".jpg", ".pdf"}
+    no_labels = {*AUDIO_SUFFIXES, *_OTHER_AUDIO, *_EVTAF_SUFFIXES, ".png", ".jpg", ".pdf"}
 
     def may_label(file: Path) -> bool:
         if has_label_suffix(file) or file.suffix.lower() in no_labels or file.parent not in folders:
@@ -151,8 +154,8 @@ def _maybe_labels(recordings: Sequence[Path], beside: Iterable[Path]) -> list[Pa
     return sorted(filter(may_label, beside))
 
 
-def _besides(known: Iterable[Path], files: Iterable[Path]) -> list[Path]:
-    """Those of the files that are not known under any name."""
+def _excluding(known: Iterable[Path], files: Iterable[Path]) -> list[Path]:
+    """Leave out the known files, under whichever name they appear."""
     known = unique(known)
     return unique([*known, *files])[len(known) :]
 
@@ -171,7 +174,7 @@ def _label_files(paths: Sequence[Path]) -> list[Path]:
 
 
 def _walk(root: Path) -> Iterator[Path]:
-    """Files in and under a folder, but for hidden ones. Links are followed, and loops are not."""
+    """Yield the files in and under a folder, except hidden ones. Links are followed, and loops are not."""
 
     def refuse(error: OSError) -> None:
         raise SongboxError(f"{error.filename}: {error.strerror}") from error
@@ -183,10 +186,10 @@ def _walk(root: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not _hidden(name))
-        yield from (Path(folder, name) for name in files if not _hidden(name))
+        folders[:] = sorted(name for name in folders if not _is_hidden(name))
+        yield from (Path(folder, name) for name in files if not _is_hidden(name))
 
 
-def _hidden(name: str) -> bool:
+def _is_hidden(name: str) -> bool:
     # The top of a disk also has the system's own folders, which are unreadable or hold deleted files.
     return name.startswith(".") or name in ("lost+found", "$RECYCLE.BIN", "System Volume Information")

@@ -1,4 +1,4 @@
-"""What a playback masked in saved song, which the daemon notes in a chunk after the WAV file's audio."""
+"""Read what a playback masked in saved song. The daemon notes it in a chunk after the WAV file's audio."""
 
 import os
 import struct
@@ -8,7 +8,8 @@ from pathlib import Path
 import msgspec
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats import read_sheet
+from songbox.recordings.formats import in_seconds, merged, read_annotations
+from songbox.recordings.notices import file_errors
 from songbox.song import SAMPLE_RATE, UNKNOWN
 
 HEADER_BYTES = 44
@@ -26,9 +27,9 @@ class Metadata(msgspec.Struct):
     name: str
     """The start of the name that the daemon gave the file, up to the box."""
     masks: list[Span]
-    """In samples from the start of the file."""
+    """The masked spans, in samples from the start of the file."""
     labels_crc32: int | None = None
-    """Of the label file as the daemon wrote it."""
+    """The checksum of the label file as the daemon wrote it."""
 
     def as_chunk(self) -> bytes:
         content = msgspec.json.encode(self)
@@ -45,7 +46,7 @@ def read_masks(audio_path: Path) -> list[tuple[float, float]]:
 
 def read_metadata(path: Path) -> Metadata | None:
     try:
-        with path.open("rb") as file:
+        with file_errors(path), path.open("rb") as file:
             header = file.read(HEADER_BYTES)
             if header[:4] + header[36:40] != b"RIFFdata":
                 return None
@@ -54,8 +55,6 @@ def read_metadata(path: Path) -> Metadata | None:
                 return None
             content = file.read(min(int.from_bytes(file.read(4), "little"), MAX_CHUNK_BYTES))
         return msgspec.json.decode(content, type=Metadata)
-    except OSError as error:
-        raise SongboxError(f"{path}: {error.strerror}") from error
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise SongboxError(f"{path}: is damaged at its end, where its masks are noted ({error})") from error
 
@@ -63,8 +62,8 @@ def read_metadata(path: Path) -> Metadata | None:
 def _masks_from_labels(audio_path: Path) -> list[Span]:
     """Song that was saved without the chunk has its masks as rows of `?` with confidence 0.
 
-    So has the sound that the model passed over. The edges of that sound, where it does not touch a
-    syllable, all lie a whole number of the detector's frames apart. Those of a mask do not.
+    Sound that the model passed over has such rows too. Its edges, where it does not touch a syllable,
+    all lie a whole number of the detector's frames apart. Those of a mask do not.
     """
     path = audio_path.with_suffix(".csv")
     if "_model-labelled-" not in path.name:
@@ -74,22 +73,22 @@ def _masks_from_labels(audio_path: Path) -> list[Span]:
     )
     if not unedited and not path.is_file():
         return []
-    sheet = read_sheet(unedited[0] if unedited else path, None, lambda: SAMPLE_RATE)
-    doubts, edges = [], {0}
-    for row, (onset_s, offset_s, label) in sheet.rows:
+    annotation = in_seconds(path, merged(read_annotations(unedited[0] if unedited else path)), SAMPLE_RATE)
+    candidates, edges = [], {0}
+    for row, (onset_s, offset_s, label) in annotation.rows:
         span = round(onset_s * SAMPLE_RATE), round(offset_s * SAMPLE_RATE)
-        if label == UNKNOWN and (sheet.confidences or {}).get(row) == 0:
-            doubts.append(span)
+        if label == UNKNOWN and annotation.confidences.get(row) == 0:
+            candidates.append(span)
         else:
             edges.update(span)
     return [
         (run[0][0], run[-1][1])
-        for run in _runs(sorted(doubts), edges)
+        for run in _group(sorted(candidates), edges)
         if len({edge % _DETECTOR_FRAME for span in run for edge in span if edge not in edges}) > 1
     ]
 
 
-def _runs(spans: Iterable[Span], edges: set[int]) -> list[list[Span]]:
+def _group(spans: Iterable[Span], edges: set[int]) -> list[list[Span]]:
     """The spans, grouped where they lie close together with no syllable's edge between them."""
     runs: list[list[Span]] = []
     for start, end in spans:

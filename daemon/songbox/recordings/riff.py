@@ -21,7 +21,7 @@ _ID3V2_HEAD_BYTES = 10
 
 
 def uncounted_bytes(path: Path, audio_bytes: int) -> int | None:
-    """How much follows the audio and is no metadata, or None if this is no RIFF file.
+    """Count the bytes after the audio that are not metadata. The count is None if this is no RIFF file.
 
     `audio_bytes` is what the decoder will read, or 0 if that is unknown.
     """

@@ -1,6 +1,8 @@
-"""Dates and times as people type them. Without an offset they are local."""
+"""Parse dates and times as people type them. A time without an offset from UTC is local."""
 
 import re
+import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import NamedTuple, Self
@@ -8,27 +10,56 @@ from typing import NamedTuple, Self
 from songbox.errors import SongboxError
 
 _CLOCK = r"(\d{1,2})(?:[:.h](\d\d))?(?::(\d\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?"
-_DATE = r"(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})"
-_DAYS_AGO = {"today": 0, "yesterday": 1}
+_YEAR_FIRST = r"\d{4}(?:[-/.]\d\d?[-/.]\d\d?|\d{4})"
+_YEAR_LAST = re.compile(r"(?<![\d:./-])(\d{1,2})[./-](\d{1,2})[./-](?:\d{4}|\d{2})\b")
+_MAX_DATE_LENGTH = 100  # dateutil would take minutes over a very long text
+
+
+class AmbiguousDateError(ValueError):
+    """The day or the month may come first, as in 03/04/2012."""
+
+
+def day_comes_first(texts: Iterable[str]) -> bool | None:
+    """Whether dates with the year last start with the day. It is None if the texts do not show one order."""
+    matches = list(filter(None, map(_YEAR_LAST.search, texts)))
+    day_first, month_first = (any(int(match[place]) > 12 for match in matches) for place in (1, 2))
+    return None if day_first == month_first else day_first
+
+
+def parse_datetime(text: str, day_first: bool | None = None) -> datetime:
+    """Parse a date with a time of day in any usual spelling, or raise ValueError."""
+    from dateutil import parser  # Most programs that import this module parse no date.
+
+    year_last = _YEAR_LAST.search(text)
+    if year_last and day_first is None and int(year_last[1]) != int(year_last[2]):
+        raise AmbiguousDateError(text)
+    if len(text) > _MAX_DATE_LENGTH:
+        raise ValueError("the date is too long")
+    text = re.sub(r"(UTC|GMT) ?(?=[-+])", "", text)  # dateutil would read UTC+1 as an hour behind UTC.
+    with warnings.catch_warnings(), suppress(ArithmeticError, parser.UnknownTimezoneWarning):
+        warnings.simplefilter("error", parser.UnknownTimezoneWarning)
+        # dateutil fills in what is missing from a default, so two defaults show whether anything is.
+        moments: set[datetime] = {
+            parser.parse(text, default=datetime(2000 + n, n, n, n), dayfirst=bool(year_last and day_first))
+            for n in (1, 3)
+        }
+        if len(moments) == 1:
+            return moments.pop()
+    raise ValueError("this is no whole date and time")
 
 
 def parse_time(text: str, end_of_day: bool = False) -> float:
-    """Unix seconds. A date alone is the start of that day, or with `end_of_day` the start of the next."""
+    """Parse a time to Unix seconds. A date alone is the day's start, or with `end_of_day` its end."""
     words = text.strip().lower()
     if re.fullmatch(r"\d{9,10}(\.\d*)?", words):
         return float(words)
-    for word, days in _DAYS_AGO.items():
-        words = words.replace(word, str(date.today() - timedelta(days)))
-    words = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", words)
-    if parts := re.fullmatch(rf"{_DATE}(?:(?:t|,?\s+){_CLOCK}\s*(z|utc|[-+]\d\d:?\d\d)?)?", words):
+    words = words.replace("today", str(date.today())).replace("yesterday", str(date.today() - timedelta(1)))
+    if parts := re.fullmatch(rf"({_YEAR_FIRST})(?:(?:t|,?\s+){_CLOCK}\s*(z|utc|[-+]\d\d:?\d\d)?)?", words):
         with suppress(ValueError, OverflowError):
-            day = datetime(int(parts[1]), int(parts[2]), int(parts[3]))
-            if not parts[4]:
-                return (day + timedelta(days=end_of_day)).timestamp()
-            moment = day + timedelta(seconds=_seconds_into_day(*parts.group(4, 5, 6, 7)))
-            if zone := parts[8]:
-                offset = datetime.strptime("Z" if zone in ("z", "utc") else zone, "%z").tzinfo
-                return moment.replace(tzinfo=offset).timestamp()
+            midnight = parse_datetime(f"{parts[1]} 00:00 {parts[6] or ''}".upper())
+            if not parts[2]:
+                return (midnight + timedelta(days=end_of_day)).timestamp()
+            moment = midnight + timedelta(seconds=_seconds_into_day(*parts.group(2, 3, 4, 5)))
             if moment.timestamp() != moment.replace(fold=1).timestamp():
                 raise SongboxError(
                     f"{text!r} came twice or not at all, as the clocks changed; add the offset from UTC, "

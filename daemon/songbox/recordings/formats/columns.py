@@ -8,7 +8,7 @@ from songbox.errors import SongboxError
 from songbox.recordings.formats.rows import MAX_HEAD_LINES
 
 COLUMNS = ("onset_s", "offset_s", "label")
-# In each list the first that is there counts. A unit of None is the recording's samples.
+# The first names that a table has count. The values are ticks per second, where None means samples.
 TIMES = {
     ("onset_s", "offset_s"): 1,  # songbox, vak, crowsetta
     ("start_seconds", "stop_seconds"): 1,  # DAS
@@ -19,12 +19,11 @@ TIMES = {
     ("onset_sample", "offset_sample"): None,  # vak, crowsetta
 }
 _LABELS = ("label", "labels", "annotation", "syllable", "name", "cluster")
-RAVEN_RECORDINGS = ("begin_path", "begin_file")
 RECORDINGS = (
     *("recording", "notated_path", "audio_path", "audio_file", "files", "file", "filename", "file_name"),
-    *RAVEN_RECORDINGS,
+    *("begin_path", "begin_file"),  # Raven
 )
-_RAVEN_OWN = (
+_RAVEN_COLUMNS = (
     *("selection", "view", "channel", "confidence", "end_file", "end_path", *RECORDINGS),
     *("notes", "note", "comment", "comments", "remarks", ""),
     *("score", "rank", "detector", "occupancy", "tags"),
@@ -52,10 +51,8 @@ class TableHeader(NamedTuple):
     def is_das(self) -> bool:
         return self.times[0] == "start_seconds"
 
-    @property
-    def is_timed_per_file(self) -> bool:
-        """Raven's times run on through a series of files, and another column gives the time in each."""
-        return self.is_raven and "file_offset_s" in self.names
+    def place(self, name: str | None) -> int | None:
+        return self.names.index(name) if name in self.names else None
 
 
 def column_name(cell: str) -> str:
@@ -64,7 +61,7 @@ def column_name(cell: str) -> str:
 
 
 def find_header(lines: list[str]) -> tuple[int, str] | None:
-    """The header's row and separator. A title may stand above it."""
+    """Find the header's row and separator. A title may stand above the header."""
     for row, line in enumerate(lines[:MAX_HEAD_LINES], 1):
         for separator in _SEPARATORS if re.search("onset|start|begin", line, re.IGNORECASE) else "":
             names = set(map(column_name, line.split(separator)))
@@ -74,31 +71,33 @@ def find_header(lines: list[str]) -> tuple[int, str] | None:
 
 
 def column_names(lines: list[str]) -> set[str]:
-    """Of the table that these lines start, if they start one."""
+    """The columns of the table that these lines start. There are none if the lines are no table."""
     if not (found := find_header(lines)):
         return set()
     row, separator = found
     return set(map(column_name, lines[row - 1].split(separator)))
 
 
-def read_header(path: Path, row: int, separator: str, cells: list[str]) -> TableHeader:
+def parse_header(path: Path, row: int, separator: str, cells: list[str]) -> TableHeader:
     where = f"{path}, row {row}"
     names = [column_name(cell) for cell in cells]
     times = next((pair for pair in TIMES if set(names) >= set(pair)), None)
     if times is None:
         raise SongboxError(f"{where}: needs the columns {', '.join(COLUMNS)}; check the quotation marks")
     label = next((name for name in _LABELS if name in names), None)
-    if label == "name" and times[0] != "start_seconds" and times[0] != "begin_time_s":
+    if label == "name" and times[0] not in ("start_seconds", "begin_time_s"):
         raise SongboxError(f"{where}: `name` may be the label or the recording; name one column label")
     if label is None or (label == "cluster" and times[0] == "begin_time_s"):
         # Raven's users name their own column. Its measurements have a unit in brackets.
-        own = [n for n, cell in zip(names, cells, strict=True) if "(" not in cell and n not in _RAVEN_OWN]
-        own = [name for name in own if not _RAVEN_UNITLESS.search(name)]
-        if len(own) > 1:
-            raise SongboxError(f"{where}: any of {', '.join(own)} may hold the labels; name one Annotation")
-        if not own:
+        added = [
+            n for n, cell in zip(names, cells, strict=True) if "(" not in cell and n not in _RAVEN_COLUMNS
+        ]
+        added = [name for name in added if not _RAVEN_UNITLESS.search(name)]
+        if len(added) > 1:
+            raise SongboxError(f"{where}: any of {', '.join(added)} may hold the labels; name one Annotation")
+        if not added:
             cells, names = [*cells, "Annotation"], [*names, "annotation"]
-        label = own[0] if own else "annotation"
+        label = added[0] if added else "annotation"
     for name in (*times, label):
         require_once(where, names, name)
     recording = next((name for name in RECORDINGS if name in names), None)

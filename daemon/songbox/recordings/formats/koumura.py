@@ -4,14 +4,21 @@ A note's position counts from its sequence. Nobody labelled the audio outside th
 """
 
 import re
-from bisect import bisect_right
 from collections import defaultdict
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.rows import AudioReference, Part, Row, Sheet, Span, count_bytes, parse_label
+from songbox.recordings.formats.rows import (
+    Annotation,
+    FileEdit,
+    RecordingEdit,
+    Row,
+    Span,
+    count_bytes,
+    parse_label,
+)
 from songbox.song import Segment
 
 MAX_TAGS = 10_000_000  # a note has eight
@@ -22,13 +29,13 @@ def resembles(lines: list[str]) -> bool:
     return any(re.search(r"<Sequences[\s>/]", line) for line in lines)
 
 
-def read(path: Path) -> dict[str, Sheet]:
+def read(path: Path) -> dict[str, Annotation]:
     rows: defaultdict[str, list[Row]] = defaultdict(list)
     spans: defaultdict[str, list[Span]] = defaultdict(list)
     row = 0
     for number, sequence in enumerate(_parse(path).iterfind("Sequence"), 1):
         where = f"{path}, sequence {number}"
-        if not (name := _wave(sequence)):
+        if not (name := _wave_name(sequence)):
             raise SongboxError(f"{where}: has no WaveFileName")
         start, end = _span(where, sequence)
         spans[name].append((start, end))
@@ -38,19 +45,19 @@ def read(path: Path) -> dict[str, Sheet]:
             onset, offset = _span(where, note)
             label = parse_label(where, note.findtext("Label", ""))
             rows[name].append((row, Segment(start + onset, start + offset, label)))
-    return {name: Sheet(rows[name], spans[name], in_samples=True) for name in spans}
+    return {name: Annotation(rows[name], spans[name], in_samples=True) for name in spans}
 
 
-def render(target: AudioReference) -> bytes:
-    root = _parse(target.path) if target.keep else Element("Sequences")
+def render(edit: FileEdit) -> bytes:
+    root = _parse(edit.path) if edit.keep else Element("Sequences")
     spans: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
     for sequence in root.iterfind("Sequence"):
-        spans[_wave(sequence)].append(_span(str(target.path), sequence))
-    named = {part.entry or part.audio_name: part for part in target.parts}
-    new = {name: _sequences(name, part, spans[name]) for name, part in named.items()}
+        spans[_wave_name(sequence)].append(_span(str(edit.path), sequence))
+    by_name = {recording.entry or recording.audio_name: recording for recording in edit.recordings}
+    new = {name: _sequences(name, recording, spans[name]) for name, recording in by_name.items()}
     children = []
     for child in root:  # a recording's sequences go where its first one was
-        children += new.pop(_wave(child), []) if _wave(child) in named else [child]
+        children += new.pop(_wave_name(child), []) if _wave_name(child) in by_name else [child]
     root[:] = [*children, *(sequence for rest in new.values() for sequence in rest)]
     if (count := root.find("NumSequence")) is None:
         root.insert(0, count := Element("NumSequence"))
@@ -59,42 +66,38 @@ def render(target: AudioReference) -> bytes:
     return data
 
 
-def _sequences(name: str, part: Part, spans: list[tuple[int, int]]) -> list[Element]:
+def _sequences(name: str, recording: RecordingEdit, spans: list[tuple[int, int]]) -> list[Element]:
     """The recording keeps its sequences. They grow, or gain new ones, to hold notes outside them."""
-    notes = [(round(s.onset_s * part.rate), round(s.offset_s * part.rate), s.label) for s in part.segments]
-    notes = [(onset, max(offset, onset + 1), label) for onset, offset, label in notes]
-    spans = spans or [(0, round(part.duration_s * part.rate))]
-    merged: list[list[int]] = []
-    for start, end in sorted([*spans, *(note[:2] for note in notes)]):
-        if merged and start < merged[-1][1]:
-            merged[-1][1] = max(merged[-1][1], end)
-        else:
-            merged.append([start, end])
-
-    starts = [start for start, _ in merged]
-    held: list[list[Element]] = [[] for _ in merged]
-    for onset, offset, label in notes:
-        index = bisect_right(starts, onset) - 1
-        held[index].append(
-            _element("Note", Position=onset - starts[index], Length=offset - onset, Label=label)
+    rate = recording.audio.rate
+    notes = []
+    for onset_s, offset_s, label in recording.segments:
+        onset = round(onset_s * rate)
+        notes.append((onset, max(round(offset_s * rate), onset + 1), label))
+    spans = spans or [(0, round(recording.audio.duration_s * rate))]
+    merged: list[tuple[int, int, list[Element]]] = []
+    # An old sequence takes part as a note without a label.
+    for onset, offset, label in sorted([*notes, *((*span, "") for span in spans)]):
+        start, end, inside = merged.pop() if merged and onset < merged[-1][1] else (onset, offset, [])
+        if label:
+            inside.append(_element("Note", Position=onset - start, Length=offset - onset, Label=label))
+        merged.append((start, max(end, offset), inside))
+    return [
+        _element(
+            "Sequence", *inside, WaveFileName=name, Position=start, Length=end - start, NumNote=len(inside)
         )
-    sequences = []
-    for (start, end), inside in zip(merged, held, strict=True):
-        sequences.append(
-            _element("Sequence", WaveFileName=name, Position=start, Length=end - start, NumNote=len(inside))
-        )
-        sequences[-1].extend(inside)
-    return sequences
+        for start, end, inside in merged
+    ]
 
 
-def _element(tag: str, **children: object) -> Element:
+def _element(tag: str, *children: Element, **fields: object) -> Element:
     element = Element(tag)
-    for name, value in children.items():
+    for name, value in fields.items():
         SubElement(element, name).text = str(value)
+    element.extend(children)
     return element
 
 
-def _wave(sequence: Element) -> str:
+def _wave_name(sequence: Element) -> str:
     return sequence.findtext("WaveFileName", "").strip()
 
 
@@ -108,7 +111,7 @@ def _span(where: str, element: Element) -> tuple[int, int]:
     return values[0], sum(values)
 
 
-class _PlainTree(ElementTree.TreeBuilder):
+class _LimitedTreeBuilder(ElementTree.TreeBuilder):
     """Refuses what no annotation has, and what could take all the memory: entities and deep nesting."""
 
     _depth = 0
@@ -131,7 +134,7 @@ def _parse(path: Path) -> Element:
     if count_bytes(path, b"<=") > MAX_TAGS:
         raise SongboxError(f"{path}: may hold {MAX_TAGS:,} tags and attributes at most; split it")
     try:
-        root = ElementTree.parse(path, ElementTree.XMLParser(target=_PlainTree())).getroot()
+        root = ElementTree.parse(path, ElementTree.XMLParser(target=_LimitedTreeBuilder())).getroot()
         if root.tag != "Sequences":
             raise ValueError("it does not start with <Sequences>")
     except (ElementTree.ParseError, ValueError, LookupError) as error:

@@ -36,12 +36,12 @@ Variables = dict[str, bytes]
 
 
 def read_variables(path: Path) -> Variables:
-    """Nothing but their names is unpacked."""
+    """Split the file into its variables, unpacking nothing but their names."""
     from scipy.io.matlab import matfile_version
 
     check_size(path)
     data, variables = path.read_bytes(), Variables()
-    with _faults(path):
+    with _matlab_errors(path):
         if (major := matfile_version(io.BytesIO(data))[0]) != 1:
             raise ValueError("it has MATLAB's format 7.3" if major else "it has no MATLAB header")
         tag, at = _tag(data), _HEADER_BYTES
@@ -65,7 +65,7 @@ def load_array(path: Path, variables: Variables, name: str) -> NDArray[Any]:
 
     if name not in variables:
         raise SongboxError(f"{path}: has no variable `{name}`")
-    with _faults(path):
+    with _matlab_errors(path):
         _check_plain(path, name, variables[name])
         codec = "utf-16-le" if _byte_order(variables[name]) == "<" else "utf-16-be"
         loaded = loadmat(io.BytesIO(variables[name]), chars_as_strings=False, uint16_codec=codec)
@@ -73,7 +73,7 @@ def load_array(path: Path, variables: Variables, name: str) -> NDArray[Any]:
     return array
 
 
-def join(path: Path, kept: Variables, changed: Mapping[str, object]) -> bytes:
+def write_variables(path: Path, kept: Variables, changed: Mapping[str, object]) -> bytes:
     from scipy.io.matlab import savemat
 
     savemat(saved := io.BytesIO(), changed)
@@ -138,7 +138,7 @@ def _check_plain(path: Path, name: str, data: bytes) -> None:
 
 
 @contextmanager
-def _faults(path: Path) -> Iterator[None]:
+def _matlab_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except SongboxError:

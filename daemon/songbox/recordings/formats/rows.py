@@ -1,16 +1,16 @@
-"""What the label formats share: rows, their text, and the checks on their times."""
+"""The types, text reading and checks that all label formats share."""
 
 import itertools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import NamedTuple
 
 from songbox.errors import SongboxError
+from songbox.recordings.audio import AudioHeader
+from songbox.recordings.notices import file_errors
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 
 MAX_FILE_BYTES = 100_000_000
@@ -25,8 +25,8 @@ _HEAD_BYTES = 1 << 16
 _BLOCK = 1_000_000  # bytes or characters
 _MAX_TIME_S = 1e10
 _MAX_DIGITS = 100  # several hundred would be infinite as a float
-_SECONDS = "the times seem to be in seconds, which is not this file's unit"
-_TELLING_ROWS = 5  # fewer may really be clicks
+_IN_SECONDS = "the times seem to be in seconds, which is not this file's unit"
+_MIN_ROWS_FOR_UNIT = 5  # fewer may really be clicks
 _OVERLAP_SLACK_S = 0.5 / SAMPLE_RATE
 
 Row = tuple[int, Segment]
@@ -34,40 +34,41 @@ Row = tuple[int, Segment]
 Span = tuple[float, float]
 
 
-class Sheet(NamedTuple):
-    """One recording's part of a label file, not yet checked."""
+class Annotation(NamedTuple):
+    """One recording's part of a label file."""
 
     rows: list[Row]
     labelled: list[Span] | None = None
-    """Where somebody looked, if the file shows that it was not everywhere."""
+    """The stretches that somebody labelled, if the file shows that they are not the whole recording."""
     in_samples: bool = False
-    confidences: dict[int, float] | None = None
-    """By row."""
-    channels: dict[int, int] | None = None
-    """By row, from 1."""
+    confidences: Mapping[int, float] = {}
+    """The confidence of each row that has one."""
+    channels: Mapping[int, int] = {}
+    """The channel of each row that names one, counted from 1."""
+    slips: Sequence[tuple[int, str]] = ()
+
+    @property
+    def segments(self) -> list[Segment]:
+        return [segment for _, segment in self.rows]
 
 
-class Part(NamedTuple):
-    """One recording's segments, checked and in time order, to be written."""
+class RecordingEdit(NamedTuple):
+    """The segments to write for one recording, checked and in time order. The rest is as in `Labelled`."""
 
     segments: list[Segment]
     entry: str | None
-    """The recording's name in a file that labels many."""
-    audio_name: str
-    rate: int
-    duration_s: float
     channel: int
-    """The one that the segments were heard on, from 1."""
-    recorded_channels: int
+    audio_name: str
+    audio: AudioHeader
 
 
-class AudioReference(NamedTuple):
-    """What a label file is to hold. Only a table or Koumura's XML has more than one part."""
+class FileEdit(NamedTuple):
+    """What to write to a label file. Only a table or Koumura's XML can hold several recordings."""
 
     path: Path
-    parts: list[Part]
+    recordings: list[RecordingEdit]
     keep: bool
-    """Whether the file exists, and what else it holds is to be kept."""
+    """Whether the file exists, and must keep all else that it holds."""
     renaming: bool
     """Whether classes change their names, so that a segment with a new label keeps its confidence."""
 
@@ -78,64 +79,53 @@ def check_size(path: Path, max_bytes: int = MAX_FILE_BYTES) -> None:
 
 
 def count_bytes(path: Path, wanted: bytes) -> int:
-    """How many of the file's bytes are among `wanted`: a quick measure of what parsing it would build."""
+    """Count the bytes that are among `wanted`, as a quick measure of what parsing the file would build."""
     check_size(path)
     with path.open("rb") as file:
         return sum(block.count(byte) for block in iter(partial(file.read, _BLOCK), b"") for byte in wanted)
 
 
 def count_rows(path: Path, max_bytes: int = MAX_FILE_BYTES) -> int:
-    """The lines after the first. Refuses a file that is past a limit, without parsing or holding it."""
+    """Count the lines after the first. Refuse a file that is past a limit, without parsing or holding it."""
     rows, open_line, last = -1, 0, "\n"
-    with _text(path) as file:
-        check_size(path, max_bytes)
-        while block := file.read(_BLOCK):
-            # Some programs end every line twice.
-            rows += block.count("\n") - block.count("\n\n")
-            if open_line + len(block.partition("\n")[0]) > _BLOCK:
-                raise SongboxError(f"{path}: a line may hold {_BLOCK:,} characters at most")
-            open_line, last = len(block.rpartition("\n")[2]), block[-1]
-            if rows + (last != "\n") > MAX_ROWS:
-                raise SongboxError(f"{path}: a label file may hold {MAX_ROWS:,} rows at most; split it")
+    try:
+        with file_errors(path), path.open(encoding="utf-8-sig") as file:
+            check_size(path, max_bytes)
+            while block := file.read(_BLOCK):
+                # Some programs end every line twice.
+                rows += block.count("\n") - block.count("\n\n")
+                if open_line + len(block.partition("\n")[0]) > _BLOCK:
+                    raise SongboxError(f"{path}: a line may hold {_BLOCK:,} characters at most")
+                open_line, last = len(block.rpartition("\n")[2]), block[-1]
+                if rows + (last != "\n") > MAX_ROWS:
+                    raise SongboxError(f"{path}: a label file may hold {MAX_ROWS:,} rows at most; split it")
+    except UnicodeDecodeError as error:
+        raise SongboxError(f'{path}: is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)') from error
     return max(0, rows + (last != "\n"))
 
 
 def read_lines(path: Path, max_bytes: int = MAX_FILE_BYTES) -> Iterator[str]:
-    count_rows(path, max_bytes)
-    with _text(path) as file:
+    count_rows(path, max_bytes)  # This checks the limits and the encoding.
+    with file_errors(path), path.open(encoding="utf-8-sig", errors="replace") as file:
         for line in file:
             yield line.removesuffix("\n")
 
 
-@contextmanager
-def _text(path: Path) -> Iterator[TextIO]:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield file
-    except OSError as error:
-        raise SongboxError(f"{path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise SongboxError(f'{path}: is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)') from error
-
-
 def head_lines(path: Path) -> list[str]:
-    """Enough of any file to tell what it is."""
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            # Without its zeros UTF-16 is recognised too, and then refused for its encoding.
-            return file.read(_HEAD_BYTES).replace("\0", "").lstrip("\ufffd").split("\n")[:MAX_HEAD_LINES]
-    except OSError as error:
-        raise SongboxError(f"{path}: {error.strerror}") from error
+    """Read enough of any file to tell its format."""
+    with file_errors(path), path.open(encoding="utf-8-sig", errors="replace") as file:
+        # Without its zeros UTF-16 is recognised too, and then refused for its encoding.
+        return file.read(_HEAD_BYTES).replace("\0", "").lstrip("\ufffd").split("\n")[:MAX_HEAD_LINES]
 
 
-def parse_time(where: str, name: str, cell: str) -> float:
+def parse_number(where: str, name: str, cell: str) -> float:
     if len(cell) > _MAX_DIGITS or not NUMBER.fullmatch(cell):
         raise SongboxError(f"{where}: {name} is {cell[:40]!r}; it must be a number, like 1234.5")
     return float(cell.replace(",", "."))
 
 
 def parse_label(where: str, cell: str) -> str:
-    """A segment that was drawn but never named is unknown."""
+    """Check and normalise a label. An empty one is UNKNOWN."""
     if CONTROL.search(cell := cell.replace("\N{NO-BREAK SPACE}", " ").strip()):
         raise SongboxError(f"{where}: the label {cell[:40]!r} holds a control character")
     # A Mac may write é as two characters, which would be a second class that looks the same.
@@ -146,7 +136,7 @@ def format_time(time_s: float) -> str:
     return f"{time_s:.{TIME_DECIMALS}f}"
 
 
-def refuse_tiny(path: Path, rows: Sequence[Row], cause: str = _SECONDS) -> None:
+def refuse_tiny(path: Path, rows: Sequence[Row], cause: str = _IN_SECONDS) -> None:
     """Times that are a thousand times too small leave most segments under a millisecond."""
     tiny = [(row, s) for row, s in rows if 0 < s.offset_s - s.onset_s < 1e-3]
     if 2 * len(tiny) > len(rows):
@@ -155,18 +145,13 @@ def refuse_tiny(path: Path, rows: Sequence[Row], cause: str = _SECONDS) -> None:
         raise SongboxError(f"{path}, row {row}: lasts {length}, and most rows are as short; {cause}")
 
 
-def same_time(one_s: float, other_s: float) -> bool:
-    return abs(one_s - other_s) <= ROUNDING_US * 1e-6
-
-
 def overlaps(earlier: Segment, later: Segment) -> bool:
     return later.onset_s < earlier.offset_s - _OVERLAP_SLACK_S
 
 
-def in_order(path: Path, rows: Iterable[Row], duration_s: float | None = None) -> list[Segment]:
-    """One recording's segments in time order, checked."""
-    rows = sorted(rows, key=itemgetter(1))
-    if len(rows) >= _TELLING_ROWS:
+def check_times(path: Path, rows: Sequence[Row], duration_s: float | None = None) -> None:
+    """Refuse impossible times in one recording's rows, which must be in time order."""
+    if len(rows) >= _MIN_ROWS_FOR_UNIT:
         refuse_tiny(path, rows, "the times are in the wrong unit, as if divided by 1000 twice")
     for row, (onset_s, offset_s, _) in rows:
         if onset_s < 0:
@@ -189,4 +174,3 @@ def in_order(path: Path, rows: Iterable[Row], duration_s: float | None = None) -
                 f"{path}, row {row}: starts at {later.onset_s} s and so overlaps row {earlier_row}, "
                 f"which ends at {earlier.offset_s} s"
             )
-    return [segment for _, segment in rows]

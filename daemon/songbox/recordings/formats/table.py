@@ -11,22 +11,15 @@ from typing import NamedTuple
 
 from songbox.errors import SongboxError
 from songbox.recordings.formats.channels import channels_by_row
-from songbox.recordings.formats.columns import (
-    COLUMNS,
-    RAVEN_RECORDINGS,
-    TIMES,
-    TableHeader,
-    find_header,
-    read_header,
-)
+from songbox.recordings.formats.columns import COLUMNS, TIMES, TableHeader, find_header, parse_header
 from songbox.recordings.formats.rows import (
     MAX_FILE_BYTES,
     MAX_HEAD_LINES,
     NUMBER,
+    Annotation,
     Row,
-    Sheet,
     parse_label,
-    parse_time,
+    parse_number,
     read_lines,
     refuse_tiny,
 )
@@ -39,12 +32,12 @@ _SHIFT_SLACK_S = 0.002  # Raven rounds its columns to different places
 _ADD_COLUMN = "in Raven, add that measurement and save the table again"
 
 
-class Record(NamedTuple):
+class TableRow(NamedTuple):
     row: int
     cells: list[str]
     recording: str
     segment: Segment | None
-    """None for a row that only declares a class."""
+    """This is None if the row only declares a class."""
     repeat: bool
     """Raven lists a selection once for each view."""
     channel: str
@@ -56,19 +49,19 @@ def text_cell(text: str) -> str:
 
 
 def needs_file_offset(where: str) -> SongboxError:
-    """The files' lengths cannot stand in: a file without selections is not named, and yet moves the times."""
+    """The files' lengths do not help, as a file without selections is not listed but shifts the times."""
     return SongboxError(
         f"{where}: the times run on through a series of files, and without the column `File Offset (s)` the "
         f"table does not say where each file starts; {_ADD_COLUMN}"
     )
 
 
-def read(path: Path) -> dict[str, Sheet]:
-    header, records = read_table(path)
+def read(path: Path) -> dict[str, Annotation]:
+    header, table_rows = read_table(path)
     groups: defaultdict[str, list[Row]] = defaultdict(list)
     confidences, channel_cells = {}, {}
-    place = header.names.index("confidence") if "confidence" in header.names else None
-    for row, cells, recording, segment, repeat, channel in records:
+    place = header.place("confidence")
+    for row, cells, recording, segment, repeat, channel in table_rows:
         if channel:
             channel_cells[row] = channel
         if place is not None and NUMBER.fullmatch(cells[place]):
@@ -78,11 +71,13 @@ def read(path: Path) -> dict[str, Sheet]:
     if unit == 1000:
         refuse_tiny(path, [row for rows in groups.values() for row in rows])
     channels = channels_by_row(path, header, channel_cells)
-    return {name: Sheet(rows, None, unit is None, confidences, channels) for name, rows in groups.items()}
+    return {
+        name: Annotation(rows, None, unit is None, confidences, channels) for name, rows in groups.items()
+    }
 
 
-def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[TableHeader, Iterator[Record]]:
-    """Times in the records are seconds, or samples where the header says so."""
+def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[TableHeader, Iterator[TableRow]]:
+    """Read the header, and the rows one by one. Times are seconds, or samples if the header says so."""
     lines = read_lines(path, max_bytes)
     head = list(itertools.islice(lines, MAX_HEAD_LINES))
     if not (found := find_header([line[:_MAX_HEADER_LENGTH] for line in head])):
@@ -90,23 +85,21 @@ def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[TableHeader
         cause = "the file is empty" if first is None else f"the file starts with {first[:60]!r}"
         raise SongboxError(f"{path}: needs a header row with the columns {', '.join(COLUMNS)}; {cause}")
     rows = _split(path, itertools.chain(head[found[0] - 1 :], lines), *found)
-    header = read_header(path, *found, next(rows)[1])
-    return header, _records(path, header, rows)
+    header = parse_header(path, *found, next(rows)[1])
+    return header, _parse_rows(path, header, rows)
 
 
 def _split(
     path: Path, lines: Iterable[str], first_row: int, separator: str
 ) -> Iterator[tuple[int, list[str]]]:
-    """Rows that are not blank, without padding or empty cells at their end."""
+    """Split the lines that are not blank into cells, without padding or empty cells at the end."""
     reader = csv.reader(
-        (line.strip(" ") + "\n" for line in lines),
-        delimiter=separator,
-        skipinitialspace=True,
+        (line.strip(" ") + "\n" for line in lines), delimiter=separator, skipinitialspace=True
     )
     row = first_row
     try:
         for record in reader:
-            # Quoted text may span lines in CSV, but here that is a stray quote swallowing syllables.
+            # Quoted text may span lines in CSV, but here it means a stray quote that would hide rows.
             if "\n" in "".join(record):
                 raise SongboxError(f"{path}, row {row}: a quotation mark is not closed on its line")
             cells = [cell.strip() for cell in record]
@@ -119,14 +112,14 @@ def _split(
         raise SongboxError(f"{path}, row {row}: {error}") from error
 
 
-def _records(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[str]]]) -> Iterator[Record]:
+def _parse_rows(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[str]]]) -> Iterator[TableRow]:
     names, (onset_name, offset_name) = header.names, header.times
     places = [names.index(name) for name in (*header.times, header.label)]
-    recording_at = names.index(header.recording) if header.recording else None
-    view_at = names.index("view") if header.is_raven and "view" in names else None
-    channel_at = names.index("channel") if "channel" in names else None
-    is_raven, per_file, unit = header.is_raven, header.is_timed_per_file, TIMES[header.times] or 1
-    marks: set[str] = set()
+    recording_at, channel_at = header.place(header.recording), header.place("channel")
+    is_raven, unit = header.is_raven, TIMES[header.times] or 1
+    # Raven's times run on through a series of files, and `File Offset` gives the time in each file.
+    view_at, file_offset_at = (header.place(name) if is_raven else None for name in ("view", "file_offset_s"))
+    decimal_marks: set[str] = set()
     views: dict[tuple[str, str, Segment], str] = {}
     first_recording, file_name = "", str(path)
     for row, cells in rows:
@@ -142,18 +135,18 @@ def _records(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[str
         channel = "" if channel_at is None else sys.intern(cells[channel_at])
         # DAS keeps a class that a recording lacks as a row without times.
         if onset_name == "start_seconds" and {onset.lower(), offset.lower()} <= {"", "nan"}:
-            yield Record(row, cells, recording, None, False, "")
+            yield TableRow(row, cells, recording, None, False, "")
             continue
-        start, end = parse_time(where, onset_name, onset), parse_time(where, offset_name, offset)
-        if per_file:
-            in_file = parse_time(where, "file_offset_s", cells[names.index("file_offset_s")])
+        start, end = parse_number(where, onset_name, onset), parse_number(where, offset_name, offset)
+        if file_offset_at is not None:
+            in_file = parse_number(where, "file_offset_s", cells[file_offset_at])
             if recording_at is None and abs(start - in_file) > _SHIFT_SLACK_S:
                 raise SongboxError(
                     f"{where}: lies in a later file of a series, and without the column `Begin File` the "
                     f"table does not say which; {_ADD_COLUMN}"
                 )
             start, end = in_file, round(in_file + end - start, 9)
-        elif is_raven and header.recording in RAVEN_RECORDINGS and recording:
+        elif is_raven and header.recording in ("begin_path", "begin_file") and recording:
             first_recording = first_recording or recording
             if recording != first_recording:
                 raise needs_file_offset(where)
@@ -161,8 +154,8 @@ def _records(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[str
             raise SongboxError(f"{where}: the label is empty; give one, or ? for a sound without a label")
         label = parse_label(where, label.removeprefix("'") if _FORMULA.match(label) else label)
         # With both marks in one file, one of them may group thousands.
-        marks.update(mark for mark in ".," if mark in onset + offset)
-        if len(marks) > 1:
+        decimal_marks.update(mark for mark in ".," if mark in onset + offset)
+        if len(decimal_marks) > 1:
             raise SongboxError(
                 f"{where}: the times {onset!r} and {offset!r} make this file mix decimal points and "
                 "commas; use one decimal mark and no thousands separator"
@@ -170,4 +163,4 @@ def _records(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[str
         segment = Segment(start / unit, end / unit, sys.intern(label))
         view = None if view_at is None else cells[view_at]
         repeat = view is not None and views.setdefault((recording, channel, segment), view) != view
-        yield Record(row, cells, recording, segment, repeat, channel)
+        yield TableRow(row, cells, recording, segment, repeat, channel)

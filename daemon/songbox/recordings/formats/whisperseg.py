@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.rows import TIME_DECIMALS, AudioReference, Sheet, count_bytes, parse_label
+from songbox.recordings.formats.rows import TIME_DECIMALS, Annotation, FileEdit, count_bytes, parse_label
 from songbox.song import Segment
 
 MAX_VALUES = 3_000_000
@@ -22,7 +22,7 @@ def resembles(lines: list[str]) -> bool:
     return bool(re.search(r'"(onset|offset|cluster)"\s*:\s*\[', "".join(lines)))
 
 
-def read(path: Path) -> dict[str, Sheet]:
+def read(path: Path) -> dict[str, Annotation]:
     lists, _ = _parse(path)
     onsets, offsets, labels = lists.onset, lists.offset, lists.cluster
     if not len(onsets) == len(offsets) == len(labels):
@@ -34,17 +34,17 @@ def read(path: Path) -> dict[str, Sheet]:
         (row, Segment(onset_s, offset_s, parse_label(f"{path}, row {row}", str(label))))
         for row, (onset_s, offset_s, label) in enumerate(zip(onsets, offsets, labels, strict=True), 1)
     ]
-    return {"": Sheet(rows)}
+    return {"": Annotation(rows)}
 
 
-def render(target: AudioReference) -> bytes:
-    [(segments, *_)] = target.parts
+def render(edit: FileEdit) -> bytes:
+    [(segments, *_)] = edit.recordings
     lists = {
         "onset": [round(float(s.onset_s), TIME_DECIMALS) for s in segments],
         "offset": [round(float(s.offset_s), TIME_DECIMALS) for s in segments],
         "cluster": [s.label for s in segments],
     }
-    return msgspec.json.encode({**(_parse(target.path)[1] if target.keep else {}), **lists}) + b"\n"
+    return msgspec.json.encode({**(_parse(edit.path)[1] if edit.keep else {}), **lists}) + b"\n"
 
 
 def _parse(path: Path) -> tuple[_Lists, dict[str, msgspec.Raw]]:

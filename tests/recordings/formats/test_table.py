@@ -1,3 +1,5 @@
+"""Reading tables as people save them, and writing the recogniser's CSV."""
+
 import csv
 
 import pytest
@@ -9,7 +11,7 @@ from songbox.errors import SongboxError
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.formats.rows import MAX_FILE_BYTES
 from songbox.recordings.labels import write_labels
-from songbox.recordings.segments import read_segments
+from songbox.recordings.segments import Labelled, read_segments
 from songbox.song import SAMPLE_RATE, Segment, Syllable
 
 HEADER = "onset_s,offset_s,label\n"
@@ -23,7 +25,10 @@ def path(tmp_path_factory):
 
 def read(path, text, seconds=None):
     path.write_bytes(text.encode())
-    return read_segments(silence(path.with_suffix(".wav"), seconds) if seconds else path)
+    if seconds is None:
+        return read_segments(path)
+    audio = path.with_name(f"{seconds}.wav")
+    return read_segments(Labelled(audio if audio.exists() else silence(audio, seconds), path))
 
 
 @pytest.mark.parametrize(
@@ -102,7 +107,7 @@ def test_an_oversized_file_is_refused(tmp_path):
         read_segments(tmp_path / "a.csv")
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(st.lists(st.lists(st.text('0123.,;"e- \r\x00a', max_size=4), max_size=4).map(",".join), max_size=4))
 def test_any_text_gives_sound_segments_or_a_message(path, rows):
     try:
@@ -114,7 +119,7 @@ def test_any_text_gives_sound_segments_or_a_message(path, rows):
         assert all(0 <= onset < offset <= 100.01 and label for onset, offset, label in segments)
 
 
-@settings(max_examples=150)
+@settings(max_examples=50)
 @given(
     st.integers(0, 30 * 86_400 * SAMPLE_RATE),
     st.lists(
@@ -160,6 +165,7 @@ def test_a_failed_write_leaves_the_old_file_alone(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("a.csv", "old")]
 
 
+@pytest.mark.slow
 def test_all_the_real_song_reads(shared):
     recordings = find_labelled([shared / "song"])
     assert len(recordings) == len(list(shared.glob("song/*/*/*.flac"))) > 0

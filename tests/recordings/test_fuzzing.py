@@ -106,10 +106,13 @@ def test_a_spoilt_header(tmp_path, name):
         soundfile.write(audio, np.zeros(8), 32_000)
         audio.write_bytes(audio.read_bytes() + b"LIST\5\0\0\0INFO.\0ID3\3\0\0\0\0\0\1.")
     data, rng = (tmp_path / name).read_bytes(), random.Random(name)
+    read = 0
     for _ in range(5 * ROUNDS):
         (tmp_path / name).write_bytes(spoilt(data, rng))
         with suppress(SongboxError):
             assert np.isfinite(read_audio(audio)).all()
+            read += 1
+    assert 0 < read < 5 * ROUNDS
 
 
 @pytest.mark.parametrize(

@@ -72,14 +72,14 @@ def in_ms(segments):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_small_slips_are_settled_and_counted(audio, caplog, name):
+def test_small_slips_are_corrected_and_counted(audio, caplog, name):
     rows = [(100, 220, "a"), (200, 303, "b"), (300, 400, "c"), (350, 350, "p"), (500, 600, "d")]
     segments = read_segments(written(audio, name, [*rows, rows[-1], (2900, 3015, "e")]))
     assert in_ms(segments) == [
         *((100, 210, "a"), (210, 301.5, "b"), (301.5, 400, "c")),
         *((500, 600, "d"), (2900, 3000, "e")),
     ]
-    assert f"{name}: settled 5 slip(s): 2 overlap(s) split in the middle (from row" in caplog.text
+    assert f"{name}: corrected 5 slip(s): 2 overlap(s) split in the middle (from row" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_what_is_more_than_a_slip_is_refused(audio, rows, message):
 @pytest.mark.parametrize("name", NAMES)
 @settings(max_examples=20)
 @given(st.lists(st.tuples(st.integers(-20, 5), st.integers(45, 99)), min_size=2, max_size=5), st.data())
-def test_an_edit_of_a_settled_file_reads_back_as_it_was_made(audio, name, layout, data):
+def test_an_edit_of_a_corrected_file_reads_back_as_it_was_made(audio, name, layout, data):
     edges = (50 + np.cumsum(layout)).reshape(-1, 2).tolist()
     rows = [(onset, offset, "abcde"[place]) for place, (onset, offset) in enumerate(edges)]
     recording = written(audio, name, [*rows, rows[0], (70, 70, "p")])
@@ -115,7 +115,7 @@ def test_an_edit_of_a_settled_file_reads_back_as_it_was_made(audio, name, layout
     assert not [kind for _, kind in slips if "overlap" in kind]
 
 
-def test_an_edit_keeps_point_labels_and_the_cells_of_settled_rows(audio):
+def test_an_edit_keeps_point_labels_and_the_cells_of_corrected_rows(audio):
     (path := audio.with_name("notes.csv")).write_text(
         "onset_s,offset_s,label,note,confidence\n"
         "-0.002,0.21,a,one,0.1\n0.2,0.31,b,two,0.2\n0.25,0.25,light,three,\n0.3,0.4,c,four,0.4\n"
@@ -134,6 +134,7 @@ def test_an_edit_keeps_point_labels_and_the_cells_of_settled_rows(audio):
     assert track.labels.read_text() == "0.100000\t0.200000\tb\n0.250000\t0.250000\tlight\n"
 
 
+@pytest.mark.slow
 def test_check_counts_the_slips_of_all_files(capsys, tmp_path):
     for name in "ab":
         silence(tmp_path / f"{name}.wav").with_suffix(".txt").write_text("0\t1.01\ta\n1\t2\tb\n2\t2\tp\n")
@@ -156,7 +157,7 @@ def test_check_counts_the_slips_of_all_files(capsys, tmp_path):
     ],
     ids=["das", "from 0", "from 1", "raven"],
 )
-def test_only_the_heard_channels_rows_are_read_and_edited(stereo, name, text):
+def test_only_the_song_channels_rows_are_read_and_edited(stereo, name, text):
     (path := stereo.with_name(name)).write_text(text)
     [first], [second] = (find_labelled([stereo], channel) for channel in (None, 2))
     assert [s.label for s in read_segments(first)] == ["a", "both"]
@@ -177,7 +178,7 @@ def test_labels_of_another_channel_never_pass_for_silence(stereo):
         read_segments(*find_labelled([stereo]))
 
 
-def test_a_raven_table_names_the_channel_that_was_heard(stereo):
+def test_a_raven_table_names_the_channel_that_was_labelled(stereo):
     recording = Labelled(stereo, stereo.with_suffix(".selections.txt"), channel=2)
     for segments in ([Segment(1, 2, "a")], [], [Segment(0, 1, "b")]):
         write_segments(recording, segments)

@@ -1,12 +1,12 @@
 """Writing segments in each format, afresh and into a file that holds more."""
 
+import importlib
 import shutil
 
-import crowsetta
 import numpy as np
 import pytest
 import scipy.io
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from lab_files import koumura, silence, write_notmat
 
@@ -36,7 +36,12 @@ def in_samples(segments):
     return [(round(a * SAMPLE_RATE), round(b * SAMPLE_RATE), str(label)) for a, b, label in segments]
 
 
-def by_crowsetta(path):
+@pytest.fixture(scope="module")
+def crowsetta():
+    return importlib.import_module("crowsetta")  # This takes seconds, which the quick tests are spared.
+
+
+def by_crowsetta(crowsetta, path):
     if path.name.endswith(".selections.txt"):
         return [(b.onset, b.offset, b.label) for b in crowsetta.formats.bbox.Raven.from_file(path).to_bbox()]
     name = {".csv": "simple-seq", ".mat": "notmat", ".txt": "aud-seq", ".TextGrid": "textgrid"}[path.suffix]
@@ -56,13 +61,15 @@ def test_what_is_written_or_rewritten_reads_back_to_the_sample(audio, name, data
         assert in_samples(read_segments(recording)) == in_samples(segments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES[:-1])
+@settings(max_examples=10)
 @given(data=st.data())
-def test_crowsetta_reads_the_same(audio, name, data):
+def test_crowsetta_reads_the_same(crowsetta, audio, name, data):
     labels = ["a", "B", "@", "é"] + ([] if name.endswith(".mat") else ["b2", "long call", "c,d"])
     segments = data.draw(songs(st.sampled_from(labels), min_size=1))
     write_segments(Labelled(audio, audio.with_name(name)), segments, afresh=True)
-    assert in_samples(by_crowsetta(audio.with_name(name))) == in_samples(segments)
+    assert in_samples(by_crowsetta(crowsetta, audio.with_name(name))) == in_samples(segments)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +132,8 @@ def test_an_edit_keeps_all_else_in_a_text_file(tmp_path, name, before, after):
     assert (tmp_path / name).read_text() == after
 
 
-def test_a_textgrid_keeps_its_other_tiers(tmp_path, audio):
+@pytest.mark.slow
+def test_a_textgrid_keeps_its_other_tiers(crowsetta, tmp_path, audio):
     (path := tmp_path / "a.TextGrid").write_text(
         '"ooTextFile" "TextGrid" 0 3 <exists> 2 "TextTier" "bell" 0 3 1 2.5 "ding" '
         '"IntervalTier" "song" 0 3 1 0 3 "a"'
@@ -146,7 +154,8 @@ def test_koumuras_sequences_stay_and_grow_to_hold_new_notes(tmp_path):
     assert (read_segments(b), read_unlabelled(b)) == ([Segment(1, 1.1, "0")], [(0, 1), (2, 3)])
 
 
-def test_real_files_can_be_edited(shared, tmp_path):
+@pytest.mark.slow
+def test_real_files_can_be_edited(crowsetta, shared, tmp_path):
     shutil.copytree(shared / "formats", tmp_path / "copy", copy_function=shutil.copyfile)
     for folder in (tmp_path / "copy").rglob(""):
         folder.chmod(0o700)

@@ -79,13 +79,13 @@ def test_a_bad_not_mat_is_named(tmp_path, fields, message):
 
 
 def test_a_not_mat_that_unpacks_too_far_is_refused_unpacked(tmp_path):
-    scipy.io.savemat(tmp_path / "a.not.mat", {"onsets": np.zeros(10**7)}, do_compression=True)
+    scipy.io.savemat(tmp_path / "a.not.mat", {"onsets": np.zeros(4 * 10**6)}, do_compression=True)
     tracemalloc.start()
     with pytest.raises(SongboxError, match="`onsets` takes over 8 MB"):
         read_segments(tmp_path / "a.not.mat")
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak_bytes < 8 * 10**7
+    assert peak_bytes < 2 * 10**7
 
 
 def test_no_zeroed_word_of_a_not_mat_crashes_the_reader(tmp_path):

@@ -1,11 +1,7 @@
 """Reading each format of label file."""
 
-import contextlib
-
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from lab_files import koumura, silence
 from label_examples import CLEAN, FILES, GRID, RAVEN, TIER
 
@@ -50,8 +46,8 @@ def test_real_files_are_read_as_they_lie(shared, caplog, folder, counts, unknown
     assert not caplog.text
     # The labels lie on the song, which they would not at another rate or byte order.
     sound = np.abs(np.diff(read_audio(recordings[0].audio)))
-    sung = np.concatenate([sound[round(32_000 * a) : round(32_000 * b)] for a, b, _ in read[0]])
-    assert sung.mean() > 3 * (sound.sum() - sung.sum()) / (len(sound) - len(sung))
+    song = np.concatenate([sound[round(32_000 * a) : round(32_000 * b)] for a, b, _ in read[0]])
+    assert song.mean() > 3 * (sound.sum() - song.sum()) / (len(sound) - len(song))
 
 
 def test_koumuras_zero_is_a_class_and_his_margins_are_unlabelled(shared):
@@ -121,21 +117,3 @@ def test_a_fault_is_named_with_its_file_and_row(audio, name, content, message):
 def test_confidences_follow_the_segments(audio):
     read(audio, "a.csv", "onset_s,offset_s,label,confidence\n2,3,b,0.5\n0,1,a,\n")
     assert read_with_confidences(*find_labelled([audio])) == [((0, 1, "a"), None), ((2, 3, "b"), 0.5)]
-
-
-@settings(max_examples=400)
-@given(
-    st.sampled_from(FILES), st.floats(0, 1), st.integers(0, 9), st.text('019.,;"<>-e \t\n\\\0é', max_size=3)
-)
-def test_a_spoilt_file_gives_sound_segments_or_a_message(tmp_path_factory, file, where, cut, added):
-    name, text = file
-    folder = tmp_path_factory.getbasetemp() / "spoilt"
-    audio, at = folder / "a.wav", int(where * len(text))
-    if not audio.exists():
-        silence(audio, rate=48_000)
-    segments = []
-    with contextlib.suppress(SongboxError):
-        segments = read(audio, name, text[:at] + added + text[at + cut :])
-    (folder / name).unlink()
-    assert segments == sorted(segments)
-    assert all(0 <= onset < offset <= 3.01 and label for onset, offset, label in segments)

@@ -12,6 +12,7 @@ from lab_files import run
 from songbox.errors import SongboxError
 from songbox.recordings import days
 from songbox.recordings.days import read_folder, read_recordings
+from songbox.recordings.formats import slips
 from songbox.recordings.formats.rows import MAX_ROWS, count_rows
 
 HEADER = b"onset_s,offset_s,label\n"
@@ -82,7 +83,7 @@ def test_a_not_mat_past_the_limit_by_its_values_or_by_its_dimensions_alone(tmp_p
 
 
 def test_a_lack_of_memory_is_a_message(capsys, tmp_path, monkeypatch):
-    monkeypatch.setattr(days, "settled", lambda *_: bytearray(2**62))
+    monkeypatch.setattr(slips, "correct", lambda *_: bytearray(2**62))
     (tmp_path / "a.csv").write_bytes(HEADER + b"0,1,a\n")
     status, _, err = run(capsys, "grammar", tmp_path / "a.csv")
     assert (status, "not enough memory for `grammar" in err) == (1, True)
