@@ -1,9 +1,12 @@
 """Real Chromium for the tests of the pages. Import `chromium` and `page` into a test module."""
 
 import shutil
+from contextlib import closing, contextmanager
 
 import pytest
 from playwright.sync_api import sync_playwright
+
+VIEWPORT = {"width": 1280, "height": 800}
 
 
 @pytest.fixture(scope="module")
@@ -11,21 +14,24 @@ def chromium():
     if not (program := shutil.which("chromium")):
         pytest.skip("needs `chromium` on the PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=program, args=["--disable-gpu", "--disable-quic"]
-        )
-        yield browser
-        browser.close()
+        arguments = ["--disable-gpu", "--disable-quic"]
+        with closing(playwright.chromium.launch(executable_path=program, args=arguments)) as browser:
+            yield browser
+
+
+@contextmanager
+def open_tab(chromium):
+    """Yields a tab, and a list of its script errors, breaches of the content policy and foreign requests."""
+    context, faults = chromium.new_context(viewport=VIEWPORT), []
+    context.on("weberror", lambda fault: faults.append(fault.error.stack))
+    context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+    context.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+    with closing(context):
+        yield context.new_page(), faults
 
 
 @pytest.fixture
 def page(chromium):
-    """A tab. The test fails if a script in any tab throws, breaks the content policy, or leaves loopback."""
-    context = chromium.new_context(viewport={"width": 1280, "height": 800})
-    faults = []
-    context.on("weberror", lambda fault: faults.append(fault.error.stack))
-    context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    context.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
-    yield context.new_page()
-    context.close()
+    with open_tab(chromium) as (page, faults):
+        yield page
     assert not faults

@@ -1,8 +1,16 @@
-"""Working the review page in Chromium."""
+"""Operates the review page in Chromium."""
 
 from reviewing import on_disk, write_bird
 
 ONSET_S, STEP_S, LENGTH_S = 0.1, 0.12, 0.08
+
+# Playwright's own waits poll, with pauses of up to half a second.
+_UNTIL_IDLE = """() => new Promise((resolve, reject) => {
+  const check = () => document.body.ariaBusy === "false" && resolve();
+  new MutationObserver(check).observe(document.body, { attributeFilter: ["aria-busy"] });
+  setTimeout(() => reject(new Error("the page is still busy")), 30_000);
+  check();
+})"""
 
 
 def write_song(folder, labels, confidences=None):
@@ -11,30 +19,30 @@ def write_song(folder, labels, confidences=None):
     rows = ["onset_s,offset_s,label,confidence"]
     for place, label in enumerate(labels):
         onset_s = ONSET_S + place * STEP_S
-        confidence = confidences[place] if confidences else 0.5 + place / 1000  # so the first comes first
+        confidence = confidences[place] if confidences else 0.5 + place / 1000  # The first then comes first.
         rows.append(f"{onset_s:.3f},{onset_s + LENGTH_S:.3f},{label},{confidence:.3f}")
     (folder / "0.csv").write_text("\n".join(rows) + "\n")
 
 
-def settle(page):
-    page.wait_for_selector("body[aria-busy=false]")
+def wait_until_idle(page):
+    page.evaluate(_UNTIL_IDLE)
 
 
 def visit(page, client):
     page.goto(client.url)
-    settle(page)
+    wait_until_idle(page)
 
 
 def press(page, *keys):
-    """Without waiting between keys, as a quick typist would."""
+    """Presses without waiting between keys, as a quick typist would."""
     for key in keys:
         page.keyboard.press(key)
-    settle(page)
+    wait_until_idle(page)
 
 
 def open_class(page, label):
     page.locator(".class", has=page.get_by_title(label, exact=True)).click()
-    settle(page)
+    wait_until_idle(page)
 
 
 def labels(folder):
@@ -42,5 +50,5 @@ def labels(folder):
 
 
 def selected_ids(page):
-    """When a folder is opened, its syllables are numbered from 0 as they were sung."""
+    """When a folder is opened, its syllables are numbered from 0 in time order."""
     return page.evaluate("async () => [...(await import('/store.js')).store.selection].sort((a, b) => a - b)")

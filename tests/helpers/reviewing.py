@@ -2,24 +2,42 @@
 
 import http.client
 import json
+import shutil
 import time
 from contextlib import closing, contextmanager
+from functools import cache
 from urllib.parse import urlencode, urlsplit
 
 from songbox.demo import synth
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.segments import read_segments
+from songbox.recordings.segments import Labelled, read_segments, write_segments
 from songbox.web.review.api import routes
 from songbox.web.review.session import Session
 from songbox.web.server import WebServer
 
+SUFFIXES = [".csv", ".wav.not.mat", ".txt", ".Table.1.selections.txt", ".TextGrid"]
+
+_sing = cache(synth.sing)
+
 
 def write_bird(folder, recordings=2, seconds=4):
-    """Recordings 0.wav, 1.wav and so on, with their labels. Gives the segments of each."""
-    songs = [synth.sing(0, seconds, seed) for seed in range(recordings)]
+    """Writes 0.wav, 1.wav and so on, with their labels. Returns the segments of each."""
+    songs = [_sing(0, seconds, seed) for seed in range(recordings)]
     for number, song in enumerate(songs):
         synth.write_recording(folder / f"{number}.wav", *song)
-    return [segments for _, segments in songs]
+    return [list(segments) for _, segments in songs]
+
+
+def write_bird_as(folder, suffix):
+    for number, segments in enumerate(write_bird(folder)):
+        (folder / f"{number}.csv").unlink()
+        write_segments(Labelled(folder / f"{number}.wav", folder / f"{number}{suffix}"), segments)
+
+
+def writable_copy(source, folder):
+    shutil.copytree(source, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    for path in [folder, *filter(lambda path: path.is_dir(), folder.iterdir())]:
+        path.chmod(0o755)
 
 
 def on_disk(folder):
@@ -34,7 +52,7 @@ def contents(folder):
 
 
 class Client:
-    """Asks as the page does."""
+    """Sends requests as the page does."""
 
     def __init__(self, url):
         self.url, self.port = url, urlsplit(url).port
@@ -73,14 +91,20 @@ class Client:
 
 
 @contextmanager
+def measured_session(folder, **options):
+    with closing(Session(folder, **options)) as session:
+        deadline = time.monotonic() + 60
+        while session.share_measured < 1:
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+        yield session
+
+
+@contextmanager
 def reviewing(folder, **options):
-    """A client of a review that has heard every syllable."""
+    """Yields a client of a review that has measured every syllable."""
     with (
-        closing(Session(folder, **options)) as session,
+        measured_session(folder, **options) as session,
         closing(WebServer("127.0.0.1", 0, routes(session))) as server,
     ):
-        deadline = time.monotonic() + 60
-        while session.hearing.share_done < 1:
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
         yield Client(server.url)

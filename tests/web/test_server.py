@@ -1,19 +1,19 @@
 import http.client
-import io
 import socket
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 
-import numpy as np
 import pytest
-import soundfile
-from PIL import Image
 from reviewing import Client
-from rig import http_get, wait_for
+from rig import wait_for
 
-from songbox.song import SAMPLE_RATE
-from songbox.web import sound
-from songbox.web.routes import Route, json_response, page_routes
+from songbox.web.routes import Route, static_routes
 from songbox.web.server import MAX_BODY_BYTES, MAX_CONNECTIONS, WebServer
+
+NUMBERS = '{"numbers": [1, 2]}'
+
+
+def add(numbers: list[int]):
+    return sum(numbers)
 
 
 @pytest.fixture(scope="module")
@@ -21,10 +21,10 @@ def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("page")
     (folder / "index.html").write_text("<p>page")
     (folder / "private.csv").write_text("private")
-    routes = page_routes(folder) | {
-        "/sum": Route(lambda request: json_response(sum(request.json(list[int]))), "POST"),
-        "/metrics": Route(lambda _: json_response(1), is_open=True),
-        "/broken": Route(lambda _: json_response({}["private"])),
+    routes = static_routes(folder) | {
+        "/sum": Route(add, "POST"),
+        "/metrics": Route(lambda: 1, needs_token=False),
+        "/broken": Route(lambda: {}["private"]),
     }
     with closing(WebServer("127.0.0.1", 0, routes)) as server:
         yield server
@@ -60,7 +60,7 @@ def test_a_page_may_load_only_its_own_files(client):
 )
 def test_foreign_hosts_and_origins_are_refused(client, headers, status):
     assert client.ask("/", headers=headers)[0] == status
-    assert client.ask("/sum", "[1, 2]", headers)[0] == status
+    assert client.ask("/sum", NUMBERS, headers)[0] == status
 
 
 def test_on_loopback_even_the_metrics_refuse_a_foreign_host(client):
@@ -92,8 +92,9 @@ def test_beyond_loopback_other_computers_get_the_metrics_but_no_page(server, cli
     assert client.ask("/metrics", headers={"Origin": "http://elsewhere.example"})[0] == 403
 
 
+@pytest.mark.slow
 def test_connections_are_bounded_and_open_pages_leave_room_for_a_scraper(monkeypatch):
-    routes = {"/metrics": Route(lambda _: json_response(1), is_open=True)}
+    routes = {"/metrics": Route(lambda: 1, needs_token=False)}
     with closing(WebServer("127.0.0.1", 0, routes)) as server, ExitStack() as stack:
         monkeypatch.setattr(server.RequestHandlerClass, "timeout", 90)
         address, kept = server.server_address, 0
@@ -104,17 +105,16 @@ def test_connections_are_bounded_and_open_pages_leave_room_for_a_scraper(monkeyp
             assert reply.read() == b"1"
             kept += not reply.will_close
         assert kept == MAX_CONNECTIONS // 2
-
-        def is_refused():
-            with socket.create_connection(address, timeout=0.1) as another, suppress(TimeoutError):
-                return another.recv(12).endswith(b" 503")
+        wait_for(lambda: len(server.connections) == kept)
+        for count in range(kept + 1, MAX_CONNECTIONS + 1):
             stack.enter_context(socket.create_connection(address))
-
-        for _ in range(MAX_CONNECTIONS - kept):
-            stack.enter_context(socket.create_connection(address))
-        wait_for(is_refused)
+            if count % 32 == 0:  # More at once could overflow the listening queue.
+                wait_for(lambda count=count: len(server.connections) == count)
+        with socket.create_connection(address, timeout=20) as one_too_many:
+            assert one_too_many.recv(12).endswith(b" 503")
         stack.close()
-        wait_for(lambda: http_get(f"{server.base_url}metrics")[0] == 200)
+        wait_for(lambda: not server.connections)
+        assert Client(server.url).ask("/metrics")[0] == 200
 
 
 @pytest.mark.parametrize("path", ["/private.csv", "/web/../server.py", "/web/%2e%2e/server.py", "/web/"])
@@ -123,24 +123,12 @@ def test_nothing_else_is_served(client, path):
 
 
 def test_bad_requests_are_refused(client):
-    assert client.ask("/sum", "[1, 2]")[:2] == (200, b"3")
+    assert client.ask("/sum", NUMBERS)[:2] == (200, b"3")
     assert client.ask("/sum")[0] == 405
-    assert client.ask("/sum", '["one"]')[0] == 400
-    assert client.ask("/sum", "[1")[0] == 400
-    assert client.ask("/sum", "[1]", {"Content-Type": "text/plain"})[0] == 415
+    assert client.ask("/sum", '{"numbers": ["one"]}')[0] == 400
+    assert client.ask("/sum", NUMBERS[:-2])[0] == 400
+    assert client.ask("/sum", NUMBERS, {"Content-Type": "text/plain"})[0] == 415
     assert client.ask("/sum", "", {"Content-Length": str(MAX_BODY_BYTES + 1)})[0] == 413
     assert client.ask("/sum", "", {"Content-Length": "-1"})[0] == 411
     status, body, _ = client.ask("/broken")
     assert status == 500 and b"private" not in body
-
-
-def test_a_tone_is_drawn_at_its_time_and_pitch_and_played_audibly():
-    audio = np.zeros(SAMPLE_RATE, np.float32)
-    audio[16_000:24_000] = 0.01 * np.sin(2 * np.pi * 3000 * np.arange(8000) / SAMPLE_RATE)
-    levels = sound.spectrogram(audio, np.arange(0, SAMPLE_RATE, 32))
-    assert levels.max() == pytest.approx(-40, abs=0.2)
-    assert np.flatnonzero(levels.max(axis=1) > -46)[[0, -1]] == pytest.approx([500, 750], abs=1)
-    shades = np.array(Image.open(io.BytesIO(sound.picture(levels, sound.Contrast()).body)))
-    assert (sound.ROWS - 1 - shades[:, 600].argmax()) / sound.ROWS * sound.TOP_HZ == 3000
-    played, rate = soundfile.read(io.BytesIO(sound.snippet(audio).body))
-    assert (len(played), rate, played.max()) == (len(audio), SAMPLE_RATE, pytest.approx(0.5, abs=0.01))

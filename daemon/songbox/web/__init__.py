@@ -1,1 +1,1 @@
-"""What songbox's pages share: a guarded server, pictures and snippets of sound, styles and scripts."""
+"""The HTTP server, and what the room's page and the review page share."""

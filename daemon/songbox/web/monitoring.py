@@ -1,28 +1,26 @@
 """The daemon's HTTP server, with /metrics, /healthz and /status."""
 
-from collections.abc import Callable, Mapping
-from http import HTTPStatus
+from collections.abc import Callable
 from typing import Any
 
-import msgspec
 from prometheus_client import CollectorRegistry, generate_latest
 
 from songbox.errors import SongboxError
-from songbox.web.routes import Request, Response, Route, json_response
+from songbox.web.routes import Response, Route, as_response
 from songbox.web.server import WebServer
 
 
 class HttpServer(WebServer):
-    """`problems` says why the daemon is unhealthy."""
+    """The daemon sets `registry`, `problems` and `overview` once it has started."""
 
     def __init__(self, address: str) -> None:
         self.registry = CollectorRegistry()
         self.problems: Callable[[], list[str]] = lambda: ["the daemon is starting"]
         self.overview: Callable[[], dict[str, Any]] = lambda: {"problems": self.problems(), "boxes": []}
         routes = {
-            "/metrics": Route(self._metrics, is_open=True),
-            "/healthz": Route(self._health, is_open=True),
-            "/status": Route(lambda _: json_response(self.overview()), is_open=True),
+            "/metrics": Route(self._metrics, needs_token=False),
+            "/healthz": Route(self._health, needs_token=False),
+            "/status": Route(lambda: self.overview(), needs_token=False),
         }
         host, _, port = address.rpartition(":")
         try:
@@ -33,14 +31,10 @@ class HttpServer(WebServer):
                 "stop the other daemon, or choose another port of this computer"
             ) from error
 
-    def add(self, routes: Mapping[str, Route]) -> None:
-        self.routes = {**self.routes, **routes}
-
-    def _metrics(self, _: Request) -> Response:
+    def _metrics(self) -> Response:
         return Response(generate_latest(self.registry), "text/plain; version=0.0.4; charset=utf-8")
 
-    def _health(self, _: Request) -> Response:
+    def _health(self) -> Response:
         problems = self.problems()
-        body = msgspec.json.encode({"healthy": not problems, "problems": problems}) + b"\n"
-        status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
-        return Response(body, "application/json", status)
+        response = as_response({"healthy": not problems, "problems": problems}, 503 if problems else 200)
+        return response._replace(body=response.body + b"\n")

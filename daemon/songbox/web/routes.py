@@ -1,17 +1,17 @@
-"""What a page's handlers take and give."""
+"""Turns a Python function into an address that a page can request."""
 
+import inspect
+import logging
 from collections.abc import Callable
-from http import HTTPStatus
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
 from songbox.errors import SongboxError
 
-Shape = TypeVar("Shape")
+log = logging.getLogger(__name__)
 
-_SHARED_FILES = Path(__file__).with_name("static")
 _CONTENT_TYPES = {
     ".css": "text/css; charset=utf-8",
     ".html": "text/html; charset=utf-8",
@@ -20,53 +20,71 @@ _CONTENT_TYPES = {
 }
 
 
-class Busy(SongboxError):
-    """Too much is being asked. The same request may work later."""
-
-
-class Request(NamedTuple):
-    """A query or a body that does not fit the shape asked of it is answered with status 400."""
-
-    fields: dict[str, str]
-    body: bytes
-
-    def query(self, shape: type[Shape]) -> Shape:
-        return msgspec.convert(self.fields, shape, strict=False)
-
-    def json(self, shape: type[Shape]) -> Shape:
-        return msgspec.json.decode(self.body, type=shape)
-
-
 class Response(NamedTuple):
     body: bytes
     content_type: str
-    status: HTTPStatus = HTTPStatus.OK
-    lasting: bool = False
-    """Whether this address will always give the same answer, so that a browser may keep it."""
+    status: int = 200
+    is_cacheable: bool = False
 
 
-class Route(NamedTuple):
-    """A handler that raises SongboxError is answered with status 409, or 503 if Busy, and {"error": why}."""
-
-    handle: Callable[[Request], Response]
-    method: str = "GET"
-    is_open: bool = False
-    """Needs no token. On a server bound beyond loopback it also answers other computers, by any host name."""
+class HttpError(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        self.response = as_response({"error": encodable(message)}, status)
 
 
-def json_response(value: object, status: HTTPStatus = HTTPStatus.OK) -> Response:
+class Route:
+    """Calls `handler` with the fields of a GET's query or a POST's JSON, checked against its annotations.
+
+    The handler returns a Response, or a value to send as JSON. A route that needs no token also answers
+    other computers, if the server is bound beyond loopback.
+    """
+
+    def __init__(self, handler: Callable[..., object], method: str = "GET", needs_token: bool = True) -> None:
+        self._handler, self.method, self.needs_token = handler, method, needs_token
+        fields = [
+            (name, each.annotation, msgspec.NODEFAULT if each.default is each.empty else each.default)
+            for name, each in inspect.signature(handler).parameters.items()
+        ]
+        self._arguments = msgspec.defstruct("Arguments", fields)
+
+    def answer(self, query: dict[str, str], body: bytes) -> Response:
+        try:
+            if self.method == "POST":
+                arguments = msgspec.json.decode(body, type=self._arguments)
+            else:
+                arguments = msgspec.convert(query, self._arguments, strict=False)
+            return as_response(self._handler(*msgspec.structs.astuple(arguments)))
+        except HttpError as error:
+            return error.response
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return HttpError(400, f"bad request: {error}").response
+        except SongboxError as error:
+            return HttpError(409, str(error)).response
+        except Exception:
+            log.exception("a request failed")
+            return HttpError(500, "songbox failed; see its log").response
+
+
+def as_response(value: object, status: int = 200) -> Response:
+    if isinstance(value, Response):
+        return value
     return Response(msgspec.json.encode(value), "application/json", status)
 
 
-def page_routes(folder: Path) -> dict[str, Route]:
-    """The folder's files at the top, with index.html as `/`, and the shared ones under /web/.
+def encodable(text: str) -> str:
+    """Replaces what JSON cannot carry, such as the bytes of a file name that is not UTF-8."""
+    return text.encode(errors="replace").decode()
 
-    They are read here, once, so no request ever names a path on the disk.
+
+def static_routes(folder: Path) -> dict[str, Route]:
+    """Serves a page's files, and the shared ones under /web/.
+
+    The files are read once, here, so no request ever names a path on the disk.
     """
     routes = {
         prefix + file.name: _file_route(file)
-        for prefix, place in (("/", folder), ("/web/", _SHARED_FILES))
-        for file in place.iterdir()
+        for prefix, parent in (("/", folder), ("/web/", Path(__file__).with_name("static")))
+        for file in parent.iterdir()
         if file.suffix in _CONTENT_TYPES
     }
     routes["/"] = routes.pop("/index.html")
@@ -75,4 +93,4 @@ def page_routes(folder: Path) -> dict[str, Route]:
 
 def _file_route(file: Path) -> Route:
     response = Response(file.read_bytes(), _CONTENT_TYPES[file.suffix])
-    return Route(lambda _: response)
+    return Route(lambda: response)

@@ -1,4 +1,4 @@
-"""The secret in a page's address: where it is kept, and how it reaches only those who may have it."""
+"""Stores the secret token in a page's address, and keeps it from other accounts."""
 
 import html
 import os
@@ -27,7 +27,7 @@ def with_token(url: str, token: str) -> str:
 
 
 def read_token(state_dir: Path) -> str | None:
-    """None if the file is absent or damaged, or is not for this account to read."""
+    """Returns None if the file is absent, damaged or unreadable."""
     with suppress(OSError), (state_dir / FILE_NAME).open("rb") as file:
         if re.fullmatch(rb"[0-9a-f]{48}", token := file.read(64).strip()):
             return token.decode()
@@ -36,7 +36,7 @@ def read_token(state_dir: Path) -> str | None:
 
 def write_token(state_dir: Path, token: str) -> None:
     with atomic_write(state_dir / FILE_NAME) as partial:
-        partial.touch(0o640)  # an old `state_dir` may be open to every account
+        partial.touch(0o640)  # An old `state_dir` may be open to every account.
         partial.write_text(f"{token}\n", encoding="ascii")
 
 
@@ -53,19 +53,19 @@ class TokenFile:
 
     def _save(self) -> None:
         if read_token(self._state_dir) != self.token:
-            with suppress(OSError):  # the store raises the alert
+            with suppress(OSError):  # The store raises the alert.
                 write_token(self._state_dir, self.token)
 
 
 def is_private(stream: TextIO) -> bool:
-    """False for systemd's journal, and for a file that every account may read."""
+    """systemd's journal is not private, and neither is a file that every account may read."""
     if "JOURNAL_STREAM" in os.environ and not stream.isatty():
         return False
     return _public_mode(stream) is None
 
 
 def make_private(stream: TextIO) -> None:
-    """If the stream is a file, let only its owner and group read it."""
+    """If the stream is a file, lets only its owner and group read it."""
     if mode := _public_mode(stream):
         with suppress(OSError):
             os.fchmod(stream.fileno(), mode & ~stat.S_IRWXO)
@@ -81,7 +81,7 @@ def _public_mode(stream: TextIO) -> int | None:
 
 @contextmanager
 def redirect_file(url: str) -> Iterator[str]:
-    """The address of a private file that leads to `url`. Every account can see a browser's command line."""
+    """Yields a private file that redirects to `url`, as every account can see a browser's command line."""
     # A browser that is a snap, as Ubuntu's is, can read the home folder but not /tmp.
     folder = Path.home() if os.access(Path.home(), os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="songbox-page-", dir=folder) as name:

@@ -1,15 +1,14 @@
 """What edits do to the files, through the server."""
 
 import os
-import shutil
 
 import pytest
-from reviewing import contents, on_disk, reviewing, write_bird
+from reviewing import SUFFIXES, contents, on_disk, reviewing, writable_copy, write_bird, write_bird_as
 
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import Labelled, read_reference, write_segments
 from songbox.song import SAMPLE_RATE, Segment
-from songbox.web.review.saving import ORIGINALS
+from songbox.web.review.label_files import ORIGINALS
 
 
 def shown(client):
@@ -70,19 +69,17 @@ def edit_in_every_way(folder):
     assert kept == {path: data for path, data in before.items() if data != after[path]}
 
 
-@pytest.mark.parametrize("suffix", [".csv", ".wav.not.mat", ".txt", ".Table.1.selections.txt", ".TextGrid"])
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", SUFFIXES)
 def test_every_edit_is_saved_in_the_files_own_format_and_can_be_undone(tmp_path, suffix):
-    for number, segments in enumerate(write_bird(tmp_path)):
-        (tmp_path / f"{number}.csv").unlink()
-        write_segments(Labelled(tmp_path / f"{number}.wav", tmp_path / f"{number}{suffix}"), segments)
+    write_bird_as(tmp_path, suffix)
     edit_in_every_way(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lab", ["evtaf", "evsonganaly-wav", "koumura", "moove", "one-table"])
 def test_a_labs_own_files(shared, tmp_path, lab):
-    folder = shutil.copytree(shared / "formats" / lab, tmp_path / lab, copy_function=shutil.copyfile)
-    for path in [folder, *filter(lambda path: path.is_dir(), folder.iterdir())]:
-        path.chmod(0o755)
+    writable_copy(shared / "formats" / lab, folder := tmp_path / lab)
     edit_in_every_way(folder)
 
 

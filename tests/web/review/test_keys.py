@@ -1,27 +1,11 @@
 """No key or click changes a syllable that the user did not mean, or undoes saved work unasked."""
 
-from contextlib import ExitStack
-
 import pytest
-from browser import chromium, page  # noqa: F401
 from playwright.sync_api import expect
-from review_page import labels, open_class, press, selected_ids, settle, visit, write_song
-from reviewing import contents, on_disk, reviewing
+from review_page import labels, open_class, press, selected_ids, wait_until_idle, write_song
+from reviewing import contents, on_disk
 
-# ruff: noqa: F811 (pytest finds fixtures by name)
-
-
-@pytest.fixture
-def review(page, tmp_path):
-    """Opens the page on a song with these labels, or else on what the folder holds."""
-    with ExitStack() as stack:
-
-        def start(song=None):
-            if song:
-                write_song(tmp_path, song)
-            visit(page, stack.enter_context(reviewing(tmp_path)))
-
-        yield start
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize(
@@ -69,7 +53,7 @@ def test_keys_typed_ahead_of_a_slow_server_mean_the_same(page, tmp_path, review)
             page.keyboard.press(key)
     page.wait_for_function("() => document.body.classList.contains('busy')")
     held[0].continue_()
-    settle(page)
+    wait_until_idle(page)
     assert labels(tmp_path) == ["x", "x", "a", "new", "new"]
 
 
@@ -135,7 +119,7 @@ def test_a_selection_out_of_sight_is_shown_and_not_changed(page, tmp_path, revie
 def test_a_double_click_is_one_click(page, tmp_path, review, song, expected):
     review(song)
     page.dblclick("[data-command=noise]", delay=80)
-    settle(page)
+    wait_until_idle(page)
     assert labels(tmp_path) == list(expected)
 
 
@@ -165,5 +149,5 @@ def test_a_command_whose_key_names_a_class_keeps_its_button(page, tmp_path, revi
     open_class(page, "a")
     expect(page.locator("[data-command=split] kbd")).to_be_hidden()
     page.click("[data-command=split]")
-    settle(page)
+    wait_until_idle(page)
     assert labels(tmp_path) == list("aa/")

@@ -3,11 +3,10 @@
 import random
 
 import pytest
-from browser import chromium, page  # noqa: F401
-from review_page import labels, press, selected_ids, settle, visit, write_song
+from review_page import labels, press, selected_ids, wait_until_idle, write_song
 from reviewing import on_disk, reviewing, write_bird
 
-# ruff: noqa: F811 (pytest finds fixtures by name)
+pytestmark = pytest.mark.slow
 
 NOISE = ""
 SONG = ["a", "b", "a", "i", "a", "intro", "b", "a", "=", "b", "a"]  # few enough to be all in sight
@@ -18,7 +17,7 @@ KEYS = [*"abi=r.?", "Delete", "Backspace", "Backspace", "Escape", "Control+z", "
 
 
 class Model:
-    """The page, for one recording whose gallery is in the order sung. A syllable is its place in SONG."""
+    """The page, for one recording whose gallery is in time order. A syllable is its place in SONG."""
 
     def __init__(self):
         self.song = [(label, False) for label in SONG]  # and whether it is confirmed
@@ -52,9 +51,9 @@ class Model:
         elif key == "Backspace":
             self.go_back()
         elif key == "Control+z":
-            self.travel(self.done, self.undone)
+            self.undo_or_redo(self.done, self.undone)
         elif key == "Control+y":
-            self.travel(self.undone, self.done)
+            self.undo_or_redo(self.undone, self.done)
         else:
             self.move(key)
 
@@ -96,7 +95,7 @@ class Model:
             self.select(last)
             self.labelled = earlier
 
-    def travel(self, source, target):
+    def undo_or_redo(self, source, target):
         if not source:
             return
         target.append(self.song)
@@ -150,25 +149,24 @@ def burst(rng):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_random_keys_do_what_the_model_does(page, tmp_path, seed):
+def test_random_keys_do_what_the_model_does(page, tmp_path, review, seed):
     rng, model, pressed = random.Random(seed), Model(), []
     write_song(tmp_path, SONG)
     page.set_viewport_size({"width": 1500, "height": 800})
-    with reviewing(tmp_path) as client:
-        visit(page, client)
-        page.select_option("#order", "sung")
-        settle(page)
-        press(page, "Home")
-        for _ in range(50):
-            keys = burst(rng)
-            pressed += keys
-            press(page, *keys)
-            for key in keys:
-                model.press(key)
-            story = " ".join(pressed)
-            assert labels(tmp_path) == [label for label, _ in model.song if label != NOISE], story
-            assert [(own["label"], own["confirmed"]) for own in client.song(0)] == model.song, story
-            assert selected_ids(page) == model.selection, story
+    client = review()
+    page.select_option("#order", "sung")
+    wait_until_idle(page)
+    press(page, "Home")
+    for _ in range(50):
+        keys = burst(rng)
+        pressed += keys
+        press(page, *keys)
+        for key in keys:
+            model.press(key)
+        story = " ".join(pressed)
+        assert labels(tmp_path) == [label for label, _ in model.song if label != NOISE], story
+        assert [(own["label"], own["confirmed"]) for own in client.song(0)] == model.song, story
+        assert selected_ids(page) == model.selection, story
     assert len(model.done) > 3
     with reviewing(tmp_path) as client:
         kept = [own for own in model.song if own[0] != NOISE]
@@ -176,30 +174,29 @@ def test_random_keys_do_what_the_model_does(page, tmp_path, seed):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_random_keys_and_clicks_reshape_only_the_selection(page, tmp_path, seed):
+def test_random_keys_and_clicks_reshape_only_the_selection(page, tmp_path, review, seed):
     rng, pressed, edits = random.Random(seed), [], 0
     write_bird(tmp_path, 2, seconds=3)
     keys = [*"ab/&[}+*//&&", "Delete", "Backspace", "Escape", "F4", "ArrowDown", "click", "click", *MOVES]
-    with reviewing(tmp_path) as client:
-        visit(page, client)
-        for _ in range(60):
-            before, allowed = [*client.song(0), *client.song(1)], set(selected_ids(page))
-            pressed.append(key := rng.choice(keys))
-            if key != "click":
-                press(page, key)
-            elif tiles := page.locator(".tile").count():
-                page.locator(".tile").nth(rng.randrange(tiles)).click(modifiers=["Control"])
-                settle(page)
-            if key == "&" and len(allowed) == 1:
-                sung = [own["id"] for own in before if own["label"] or own["id"] in allowed]
-                allowed.update(sung[sung.index(*allowed) + 1 :][:1])
-            after, story = [*client.song(0), *client.song(1)], " ".join(pressed)
-            changed = {own["id"] for own in before if own not in after}
-            assert changed <= (allowed if len(key) == 1 or key == "Delete" else set()), story
-            assert len(after) - len(before) <= (key in "/+"), story
-            saved = [time for song in on_disk(tmp_path) for segment in song for time in segment[:2]]
-            times = [own[edge] for own in after if own["label"] for edge in ("onset_s", "offset_s")]
-            assert saved == pytest.approx(times, abs=1e-5), story
-            assert "Cannot read" not in page.inner_text("#message"), story
-            edits += after != before
+    client = review()
+    for _ in range(60):
+        before, allowed = [*client.song(0), *client.song(1)], set(selected_ids(page))
+        pressed.append(key := rng.choice(keys))
+        if key != "click":
+            press(page, key)
+        elif tiles := page.locator(".tile").count():
+            page.locator(".tile").nth(rng.randrange(tiles)).click(modifiers=["Control"])
+            wait_until_idle(page)
+        if key == "&" and len(allowed) == 1:
+            in_order = [own["id"] for own in before if own["label"] or own["id"] in allowed]
+            allowed.update(in_order[in_order.index(*allowed) + 1 :][:1])
+        after, story = [*client.song(0), *client.song(1)], " ".join(pressed)
+        changed = {own["id"] for own in before if own not in after}
+        assert changed <= (allowed if len(key) == 1 or key == "Delete" else set()), story
+        assert len(after) - len(before) <= (key in "/+"), story
+        saved = [time for song in on_disk(tmp_path) for segment in song for time in segment[:2]]
+        times = [own[edge] for own in after if own["label"] for edge in ("onset_s", "offset_s")]
+        assert saved == pytest.approx(times, abs=1e-5), story
+        assert "Cannot read" not in page.inner_text("#message"), story
+        edits += after != before
     assert edits > 3

@@ -3,8 +3,11 @@
 import base64
 import io
 import json
+import os
 import signal
+import stat
 import time
+from contextlib import chdir, redirect_stdout, suppress
 from itertools import combinations
 from urllib.parse import urlencode
 
@@ -16,17 +19,21 @@ from browser import chromium, page  # noqa: F401
 from PIL import Image
 from playwright.sync_api import expect
 from reviewing import Client
-from rig import PATIENCE_S, Rig, box, room, song_file, songbox, wait_for
+from rig import PATIENCE_S, Rig, box, room, song_file, wait_for
 
+from songbox.cli import app
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.past import make_up_hours
 from songbox.model import load_model
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.counts import CountsKey
-from songbox.web import sound
+from songbox.web import media
 from songbox.web.room.strip import HOP_SAMPLES, MAX_SAMPLES
+from songbox.web.tokens import FILE_NAME
 
 # ruff: noqa: F811
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x> & "#?=%'
 SONG_S = 8
 expect.set_options(timeout=PATIENCE_S * 1000)
@@ -64,6 +71,7 @@ def rig(tmp_path_factory):
     folder = tmp_path_factory.mktemp("room")
     song_file(folder / "song.wav", SONG_S)
     soundfile.write(folder / "quiet.wav", room(2), SAMPLE_RATE)
+    (folder / "state").mkdir(0o755)
     make_up_hours(folder / "state", CountsKey(MARKUP, f"bird of {MARKUP}", load_model(MODEL_PATH).hash), 6, 0)
     with Rig(folder, boxes_in(folder), provider="cpu") as running:
         running.expect("status", box="quiet", state="listening")
@@ -73,6 +81,15 @@ def rig(tmp_path_factory):
 @pytest.fixture
 def client(rig):
     return Client(rig.url)
+
+
+def status_of(rig, mode=0o600):
+    """Returns what `songbox status` prints into a file with these permissions."""
+    path = rig.folder / "status.txt"
+    with path.open("w") as file, chdir(rig.folder), redirect_stdout(file), suppress(SystemExit):
+        path.chmod(mode)
+        app(["status"])
+    return path.read_text()
 
 
 def row(page, name):
@@ -85,7 +102,7 @@ def test_a_singing_box_has_live_labels_its_syntax_its_hours_and_bouts_that_play(
     expect(page.locator("#box-name")).to_have_text(f"{MARKUP} · bird of {MARKUP}")
     expect(page.locator("#liveness")).to_have_text("live")
     wait_for(lambda: set("abcd") <= set(page.evaluate("[...written]")))
-    expect(page.locator("#syntax .sung")).to_contain_text(list("abcde"))
+    expect(page.locator("#syntax .chunk")).to_contain_text(list("abcde"))
     expect(page.locator("#hours figcaption")).to_contain_text(["Songs", "entropy", "After d"])
     expect(page.locator("#targets")).to_contain_text("silent")
     expect(page.locator("#targets b")).to_have_text("<b>d</b>")
@@ -96,10 +113,10 @@ def test_a_singing_box_has_live_labels_its_syntax_its_hours_and_bouts_that_play(
     playing = page.locator(".bout[aria-pressed=true]")
     asked = dict(pair.split("=") for pair in played.value.url.partition("?")[2].split("&"))
     (bout,) = rig.select("bout", box=MARKUP, onset_time=float(asked["start_time"]))
-    heard = soundfile.read(io.BytesIO(played.value.body()))[0]
-    sung = np.roll(synth.sing(0, SONG_S, 5)[0], -bout["onset_sample"])[:4000]
-    assert np.correlate(heard[:14_000], sung).argmax() / SAMPLE_RATE == pytest.approx(0.2, abs=0.01)
-    assert len(heard) >= bout["offset_sample"] - bout["onset_sample"]
+    clip = soundfile.read(io.BytesIO(played.value.body()))[0]
+    source = np.roll(synth.sing(0, SONG_S, 5)[0], -bout["onset_sample"])[:4000]
+    assert np.correlate(clip[:14_000], source).argmax() / SAMPLE_RATE == pytest.approx(0.2, abs=0.01)
+    assert len(clip) >= bout["offset_sample"] - bout["onset_sample"]
     expect(page.locator("#play-fault")).to_be_empty()
 
     page.click("#pause")
@@ -107,6 +124,23 @@ def test_a_singing_box_has_live_labels_its_syntax_its_hours_and_bouts_that_play(
     row(page, "quiet").click()
     expect(playing).to_have_count(0)
     expect(page.locator("#liveness")).to_have_text("live")
+
+
+def test_the_room_needs_its_token_which_other_accounts_cannot_read(rig):
+    for path in ("/", "/main.js", "/web/page.js", "/api/rows", "/api/strip?box=new", "/nothing"):
+        assert rig.get(path)[0] == 403
+    url, token = rig.url, rig.daemon.token
+    for wrong in ("", token[:-1], f"{token}0", "%C3%A9%FF"):
+        assert rig.get(f"/?token={wrong}")[0] == 403
+    for path, expected in (("/metrics", 200), ("/status", 200), ("/healthz", 503)):  # A box is unplugged.
+        status, body, headers = Client(url.partition("?")[0]).ask(path)
+        assert status == expected and token not in f"{body}{headers}"
+    assert rig.get(f"/?token={token}")[0] == 200
+    assert url in rig.log and url in status_of(rig)
+    for path in (rig.log_path, rig.folder / "state" / FILE_NAME):
+        assert not path.stat().st_mode & stat.S_IRWXO
+    public = status_of(rig, 0o644)
+    assert "listening" in public and token not in public
 
 
 def test_each_kind_of_box_says_what_it_has_and_lacks(page, client):
@@ -154,7 +188,7 @@ def test_long_names_are_shown_whole_and_lines_differ_in_colour(page, client, wid
         rows["boxes"][0] | {"box": name, "bird": name[::-1], "bouts_today": 1234} for name in names
     ]
     point = plots["branch_points"][0]
-    point["branches"] = dict.fromkeys(["a", "v", "C", "7"], point["branches"]["e"])  # a and v have one hue
+    point[1] = dict.fromkeys(["a", "v", "C", "7"], point[1]["e"])  # a and v have one hue
     page.route("**/api/rows?*", lambda route: route.fulfill(json=rows))
     page.route("**/api/hours?*", lambda route: route.fulfill(json=plots))
     page.set_viewport_size({"width": width, "height": 800})
@@ -170,8 +204,8 @@ def test_long_names_are_shown_whole_and_lines_differ_in_colour(page, client, wid
     assert page.locator("a.row, a.row > *, #box-name, figcaption, html").evaluate_all(is_cut) == []
 
 
-def test_a_bird_has_sung_after_a_move_a_new_model_or_a_restart_without_one(page, tmp_path):
-    def sung(rig):
+def test_a_birds_songs_are_shown_after_a_move_a_new_model_or_a_restart_without_one(page, tmp_path):
+    def songs(rig):
         rows = json.loads(rig.get("/status")[1])["boxes"]
         return {row["bird"]: (row["bouts_today"], row["last_song_time"]) for row in rows}
 
@@ -192,13 +226,13 @@ def test_a_bird_has_sung_after_a_move_a_new_model_or_a_restart_without_one(page,
     with Rig(tmp_path, second, provider="cpu") as rig:
         rig.expect("status", 3, state="listening")
         expected = {"red": (len(bouts), ended), "blue": (len(bouts), ended), "new": (0, ended)}
-        assert sung(rig) == expected
-        lines = songbox("status", cwd=tmp_path).stdout.splitlines()[1:4]
+        assert songs(rig) == expected
+        lines = status_of(rig).splitlines()[1:4]
         assert all(time.strftime("%Y-%m-%d") in line for line in lines)
         assert all(f" {len(bouts)} " in line for line in lines[:2])
 
         rig.reload([*second[:2], box("e", **quiet, bird="new")], provider="cpu")
-        assert sung(rig) == expected
+        assert songs(rig) == expected
         page.goto(rig.url)
         for name, count in (("d", len(bouts)), ("b", len(bouts)), ("e", 1)):
             row(page, name).click()
@@ -213,20 +247,22 @@ def test_a_bird_has_sung_after_a_move_a_new_model_or_a_restart_without_one(page,
 
 
 def test_a_strip_is_the_sound_at_its_samples_with_the_published_labels(rig, client):
-    def sung_strip():
+    def strip_with_song():
         strip = client.get("strip", box=MARKUP)
-        is_inside = any(strip["start"] < mark["onset_sample"] < strip["stop"] for mark in strip["syllables"])
+        is_inside = any(
+            strip["start"] < syllable["onset_sample"] < strip["stop"] for syllable in strip["syllables"]
+        )
         return strip["picture"] and is_inside and strip
 
-    strip = wait_for(sung_strip)
+    strip = wait_for(strip_with_song)
     assert strip["stop"] - strip["start"] <= MAX_SAMPLES
     shades = np.array(Image.open(io.BytesIO(base64.b64decode(strip["picture"]))))[::-1].T
     centres = np.arange(strip["start"] + HOP_SAMPLES // 2, strip["stop"], HOP_SAMPLES)
-    levels = sound.spectrogram(synth.sing(0, SONG_S, 5)[0], centres % (SONG_S * SAMPLE_RATE))
+    levels = media.spectrogram(synth.sing(0, SONG_S, 5)[0], centres % (SONG_S * SAMPLE_RATE))
     drawn = (shades > 0) & (shades < 255)
     assert np.corrcoef(shades[drawn], levels[drawn])[0, 1] > 0.99
-    for mark in strip["syllables"]:
-        rig.expect("syllable", box=MARKUP, **mark)
+    for syllable in strip["syllables"]:
+        rig.expect(**syllable)
 
 
 def test_bad_questions_get_clear_answers_and_the_daemon_loads_no_plotting(rig, client):
@@ -281,8 +317,13 @@ def test_the_page_follows_a_reload_a_hang_a_stop_and_a_restart(page, tmp_path):
         rig.stop()
         expect_not_live()
 
-    with Rig(tmp_path, [many[1] | {"bird": "next"}], http=rig.config.http, provider="cpu"):
+    # The open page shows that the token outlives a restart. It must stay out of systemd's journal.
+    token, service = rig.daemon.token, os.environ | {"JOURNAL_STREAM": "8:1"}
+    with Rig(
+        tmp_path, [many[1] | {"bird": "next"}], env=service, http=rig.config.http, provider="cpu"
+    ) as rig:
         expect(page.locator("#box-name")).to_have_text("box1 · next")
         expect(liveness).to_have_text("live")
         expect(outage).to_be_hidden()
         expect(page.locator("a.row:visible")).to_have_count(1)
+        assert "`songbox status` prints" in rig.log and token not in rig.log

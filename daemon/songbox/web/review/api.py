@@ -1,180 +1,163 @@
-"""What the page may ask. Recordings and syllables go by number, so no request names a file."""
+"""The requests of the review page. Recordings and syllables have numbers, so no request names a file."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial, wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-import msgspec
 import numpy as np
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from songbox.errors import SongboxError
 from songbox.recordings.formats import FORMATS, format_by_name
 from songbox.recordings.segments import read_unlabelled
-from songbox.web import sound
-from songbox.web.review import ordering
+from songbox.web.media import MAX_CLIP_S, to_png, to_wav
 from songbox.web.review.edits import Edit
-from songbox.web.review.marks import NO_CLASS, Mark, as_sung
 from songbox.web.review.session import Session
-from songbox.web.review.sound import MAX_STRETCH_S, recording_at
-from songbox.web.routes import Request, Response, Route, json_response, page_routes
-from songbox.web.server import readable
+from songbox.web.review.syllables import RESERVED_LABELS, Annotation, in_time_order, is_class
+from songbox.web.routes import HttpError, Response, Route, encodable, static_routes
 
-_SHOWN_PROBLEMS = 200
+MAX_DOUBTFUL = 500
+_MAX_PROBLEMS = 200
 _PARTLY_LABELLED = (FORMATS["koumura"], FORMATS["notmat"])
 
-Seconds = Annotated[float, Meta(ge=-MAX_STRETCH_S, le=1e7)]
-
-
-class _Class(Struct):
-    label: str
-    order: ordering.Order = "doubtful"
-
-
-class _Ids(Struct):
-    ids: Annotated[str, Meta(pattern=r"^[0-9]{1,12}(,[0-9]{1,12})*$")]
-
-
-class _Song(Struct):
-    recording: int
-
-
-class _Stretch(_Song):
-    start_s: Seconds
-    end_s: Seconds
-
-    def __post_init__(self) -> None:
-        if not 0 < self.end_s - self.start_s <= MAX_STRETCH_S + 1e-6:
-            raise ValueError(f"a stretch lasts up to {MAX_STRETCH_S:g} s")
-
-
-class _Picture(_Stretch):
-    columns: Annotated[int, Meta(ge=1, le=2048)]
-    gain_db: Annotated[float, Meta(ge=-100, le=100)] = 0.0
-
-
-class _Proposal(Struct):
-    """An edit, and the state of affairs that its author saw."""
-
-    run: str
-    revision: int
-    edit: Edit
+Order = Literal["doubtful", "odd", "short", "long", "sung"]
+Seconds = Annotated[float, Meta(ge=-MAX_CLIP_S, le=1e7)]
 
 
 def routes(session: Session) -> dict[str, Route]:
-    def data(answer: Callable[[Session, Request], object], method: str = "GET") -> Route:
-        def handle(request: Request) -> Response:
+    def locked(handler: Callable[..., object], method: str = "GET") -> Route:
+        @wraps(handler)
+        def with_lock(*arguments: object) -> object:
             with session.lock:
-                return json_response(answer(session, request))
+                return handler(*arguments)
 
-        return Route(handle, method)
+        return Route(partial(with_lock, session), method)
 
-    return page_routes(Path(__file__).with_name("static")) | {
-        "/api/state": data(_state),
-        "/api/recordings": data(_recordings),
-        "/api/class": data(_class),
-        "/api/doubtful": data(_doubtful),
-        "/api/syllables": data(_syllables),
-        "/api/song": data(_song),
-        "/api/edit": data(_edit, "POST"),
-        "/api/refresh": data(_refresh, "POST"),
-        # The page puts the run into these addresses, so a browser cannot mistake one folder for another.
-        "/api/picture": Route(lambda request: _picture(session, request)._replace(lasting=True)),
-        "/api/sound": Route(lambda request: _sound(session, request)),
+    return static_routes(Path(__file__).with_name("static")) | {
+        "/api/state": locked(_state),
+        "/api/recordings": locked(_recordings),
+        "/api/class": locked(_class),
+        "/api/doubtful": locked(_doubtful),
+        "/api/syllables": locked(_syllables),
+        "/api/song": locked(_song),
+        "/api/edit": locked(_edit, "POST"),
+        "/api/refresh": locked(_refresh, "POST"),
+        "/api/picture": Route(partial(_picture, session)),
+        "/api/sound": Route(partial(_sound, session)),
     }
 
 
-def _state(session: Session, _: Request) -> object:
-    twins = session.likeness.twins()
+def _state(session: Session) -> object:
+    similar = session.similarity.similar_classes()
     return {
-        "name": readable(session.name),
+        "name": encodable(session.name),
         "run": session.run,
         "revision": session.revision,
-        "measured": session.hearing.share_done,
-        "can_undo": bool(session.done),
-        "can_redo": bool(session.undone),
-        "problems": list(map(readable, list(session.problems)[:_SHOWN_PROBLEMS])),
-        "no_class": NO_CLASS,
+        "measured": session.share_measured,
+        "can_undo": bool(session.undo_stack),
+        "can_redo": bool(session.redo_stack),
+        "problems": list(map(encodable, list(session.problems)[:_MAX_PROBLEMS])),
+        "reserved_labels": RESERVED_LABELS,
         "classes": [
             {
                 "label": label,
                 "count": len(members),
-                "examples": [mark._asdict() for mark in session.likeness.profile(label).examples],
-                "twin": twins.get(label),
+                "examples": [each._asdict() for each in session.similarity.profile(label).examples],
+                "twin": similar.get(label),
             }
             for label, members in sorted(session.marks.by_label.items())
         ],
     }
 
 
-def _recordings(session: Session, _: Request) -> object:
-    return [{"name": readable(own.name), "duration_s": own.duration_s} for own in session.recordings]
+def _recordings(session: Session) -> object:
+    return [{"name": encodable(each.name), "duration_s": each.duration_s} for each in session.recordings]
 
 
-def _class(session: Session, request: Request) -> object:
-    label, order = msgspec.structs.astuple(request.query(_Class))
-    return _gallery(ordering.of_class(session.marks, session.likeness, label, order))
+def _class(session: Session, label: str, order: Order = "doubtful") -> object:
+    members = session.marks.of_class(label)
+    if order == "sung":
+        return _gallery(in_time_order(members))
+    if order in ("short", "long"):
+        return _gallery(sorted(members, key=_duration_s, reverse=order == "long"))
+    return _gallery(session.similarity.rank([members], by_confidence=order == "doubtful"))
 
 
-def _doubtful(session: Session, _: Request) -> object:
-    return _gallery(ordering.most_doubtful(session.marks, session.likeness))
+def _doubtful(session: Session) -> object:
+    labels = filter(is_class, session.marks.by_label)
+    classes = [[each for each in session.marks.of_class(label) if not each.confirmed] for label in labels]
+    return _gallery(session.similarity.rank(classes, by_confidence=True)[:MAX_DOUBTFUL])
 
 
-def _gallery(members: list[Mark]) -> object:
-    durations_s = [mark.offset_s - mark.onset_s for mark in members]
-    return {
-        "ids": [mark.id for mark in members],
-        "long_s": float(np.percentile(durations_s, 90)) if members else 0.0,
-    }
+def _gallery(syllables: list[Annotation]) -> object:
+    long_s = np.percentile(list(map(_duration_s, syllables)) or [0], 90)
+    return {"ids": [each.id for each in syllables], "long_s": float(long_s)}
 
 
-def _syllables(session: Session, request: Request) -> object:
-    """Those that still exist."""
-    ids = map(int, request.query(_Ids).ids.split(","))
-    marks = [mark for id in ids if (mark := session.marks.by_id.get(id))]
-    return [mark._asdict() | {"like": like} for mark, like in session.likeness.hints(marks).items()]
+def _duration_s(syllable: Annotation) -> float:
+    return syllable.offset_s - syllable.onset_s
 
 
-def _song(session: Session, request: Request) -> object:
-    index = request.query(_Song).recording
-    source = recording_at(session.recordings, index).source
+def _syllables(
+    session: Session, ids: Annotated[str, Meta(pattern=r"^[0-9]{1,12}(,[0-9]{1,12})*$")]
+) -> object:
+    existing = [each for id in ids.split(",") if (each := session.marks.by_id.get(int(id)))]
+    return [each._asdict() | {"hint": hint} for each, hint in session.similarity.hints(existing).items()]
+
+
+def _song(session: Session, recording: int) -> object:
+    source, unlabelled = session.recording(recording).source, []
+    with suppress(SongboxError):  # Another program has changed the file. The next refresh reports that.
+        if format_by_name(source.labels) in _PARTLY_LABELLED:
+            unlabelled = read_unlabelled(source)
+    syllables = [each._asdict() for each in session.marks.of_recording(recording)]
+    return {"syllables": syllables, "unlabelled": unlabelled}
+
+
+def _edit(session: Session, run: str, revision: int, edit: Edit) -> object:
     try:
-        unlabelled = read_unlabelled(source) if format_by_name(source.labels) in _PARTLY_LABELLED else []
-    except SongboxError:  # changed by another program; the next refresh reports it
-        unlabelled = []
-    return {"syllables": list(map(Mark._asdict, session.marks.of_recording(index))), "unlabelled": unlabelled}
-
-
-def _edit(session: Session, request: Request) -> object:
-    proposal = request.json(_Proposal)
-    try:
-        if (proposal.run, proposal.revision) != (session.run, session.revision):
+        if (run, revision) != (session.run, session.revision):
             raise SongboxError("The labels have changed since this tab showed them; look again.")
-        summary, changes, whole_class = session.edit(proposal.edit)
+        summary, changes, is_whole_class = session.edit(edit)
     except SongboxError as error:
         raise SongboxError(f"Not done. {error}") from error
-    left = as_sung(change.after for change in changes if change.after)
+    changed = in_time_order(change.after for change in changes if change.after)
     return {
         "summary": f"{summary}.",
         "saved": bool(changes),
-        "first": left[0]._asdict() if left else None,
-        "ids": [] if whole_class else [mark.id for mark in left],
-        "state": _state(session, request),
+        "first": changed[0]._asdict() if changed else None,
+        "ids": [] if is_whole_class else [each.id for each in changed],
+        "state": _state(session),
     }
 
 
-def _refresh(session: Session, request: Request) -> object:
+def _refresh(session: Session) -> object:
     session.refresh()
-    return _state(session, request)
+    return _state(session)
 
 
-def _picture(session: Session, request: Request) -> Response:
-    asked = request.query(_Picture)
-    times_s = asked.start_s + (asked.end_s - asked.start_s) * (np.arange(asked.columns) + 0.5) / asked.columns
-    levels = recording_at(session.recordings, asked.recording).spectrogram(times_s)
-    return sound.picture(levels + np.float32(asked.gain_db), session.contrast)
+def _picture(
+    session: Session,
+    recording: int,
+    start_s: Seconds,
+    end_s: Seconds,
+    columns: Annotated[int, Meta(ge=1, le=2048)],
+    gain_db: Annotated[float, Meta(ge=-100, le=100)] = 0.0,
+) -> Response:
+    _check_interval(start_s, end_s)
+    times_s = start_s + (end_s - start_s) * (np.arange(columns) + 0.5) / columns
+    levels = session.recording(recording).spectrogram(times_s) + np.float32(gain_db)
+    # The page puts the run into the address, so a browser's cache cannot confuse two folders.
+    return to_png(levels, *session.contrast)._replace(is_cacheable=True)
 
 
-def _sound(session: Session, request: Request) -> Response:
-    asked = request.query(_Stretch)
-    return sound.snippet(recording_at(session.recordings, asked.recording).audio(asked.start_s, asked.end_s))
+def _sound(session: Session, recording: int, start_s: Seconds, end_s: Seconds) -> Response:
+    _check_interval(start_s, end_s)
+    return to_wav(session.recording(recording).audio(start_s, end_s))
+
+
+def _check_interval(start_s: float, end_s: float) -> None:
+    if not 0 < end_s - start_s <= MAX_CLIP_S + 1e-6:
+        raise HttpError(400, f"bad request: a clip lasts up to {MAX_CLIP_S:g} s")

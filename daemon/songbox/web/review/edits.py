@@ -1,35 +1,47 @@
-"""What each edit does to the marks."""
+"""The edits that the page can request, and the changes that each makes to the syllables."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import msgspec
 
 from songbox.errors import SongboxError
-from songbox.web.review.likeness import Likeness
-from songbox.web.review.marks import NO_CLASS, NOISE, Change, Mark, Marks, as_sung, is_class
-from songbox.web.review.sound import Recording, loudest_sound, quietest_moment, recording_at
+from songbox.web.review.recording import Recording
+from songbox.web.review.similarity import Similarity
+from songbox.web.review.syllables import (
+    NOISE,
+    RESERVED_LABELS,
+    Annotation,
+    Change,
+    SyllableIndex,
+    in_time_order,
+    is_class,
+)
 
 MAX_LABEL_LENGTH = 100
-SHORTEST_S = 0.001
-MAX_JOINED_GAP_S = 0.1  # most gaps between whole syllables are shorter still
+MIN_DURATION_S = 0.001
+MAX_JOINED_GAP_S = 0.1  # Even most gaps between whole syllables are shorter.
 _DECIMALS = 6
 
 
-class Bird(NamedTuple):
-    """What an edit may look at."""
+class EditContext:
+    """The part of a session that an edit may read."""
 
-    marks: Marks
-    recordings: Sequence[Recording]
-    likeness: Likeness
+    def __init__(self) -> None:
+        self.recordings: list[Recording] = []
+        self.marks = SyllableIndex()
+        self.similarity = Similarity(self.marks)
+
+    def recording(self, number: int) -> Recording:
+        if not 0 <= number < len(self.recordings):
+            raise SongboxError(f"There is no recording {number}.")
+        return self.recordings[number]
 
 
-class Step(NamedTuple):
+class EditPlan(NamedTuple):
     summary: str
     changes: list[Change]
-    whole_class: bool = False
-    """Whether it was asked of a class, and not of chosen syllables."""
+    is_whole_class: bool = False
 
 
 class _Edit(msgspec.Struct, tag=str.lower, forbid_unknown_fields=True):
@@ -37,55 +49,55 @@ class _Edit(msgspec.Struct, tag=str.lower, forbid_unknown_fields=True):
 
 
 class Relabel(_Edit):
-    """Confirms the syllables instead, if all have this label already."""
+    """If all the syllables have this label already, they are confirmed instead."""
 
     ids: list[int]
     label: str
 
-    def plan(self, bird: Bird) -> Step:
-        label = _meant(self.label, bird)
-        chosen = (bird.marks[id] for id in set(self.ids))
-        if not (changes := [_relabelled(mark, label) for mark in chosen if mark.label != label]):
-            return Confirm(self.ids).plan(bird)
+    def plan(self, review: EditContext) -> EditPlan:
+        label = _parse_label(self.label, review)
+        changes = [_relabel(each, label) for each in review.marks.of_ids(self.ids) if each.label != label]
+        if not changes:
+            return Confirm(self.ids).plan(review)
         verb = "Relabelled" if is_class(label) else "Marked"
-        return Step(f"{verb} {_counted(changes)} as {_name(label)}", changes)
+        return EditPlan(f"{verb} {_count(changes)} as {label or 'noise'}", changes)
 
 
 class Confirm(_Edit):
     ids: list[int]
 
-    def plan(self, bird: Bird) -> Step:
-        chosen = (bird.marks[id] for id in set(self.ids))
-        changes = [Change(mark, mark._replace(confirmed=True)) for mark in chosen if is_class(mark.label)]
-        return Step(f"Confirmed {_counted(changes)}", changes)
+    def plan(self, review: EditContext) -> EditPlan:
+        chosen = review.marks.of_ids(self.ids)
+        changes = [Change(each, each._replace(confirmed=True)) for each in chosen if is_class(each.label)]
+        return EditPlan(f"Confirmed {_count(changes)}", changes)
 
 
 class Accept(_Edit):
-    """Gives each syllable the label of the class that it sounds like, if there is one."""
+    """Gives each syllable that has a hint the hinted label."""
 
     ids: list[int]
 
-    def plan(self, bird: Bird) -> Step:
-        hints = bird.likeness.hints([bird.marks[id] for id in set(self.ids)])
-        changes = [_relabelled(mark, like) for mark, like in hints.items() if like]
-        return Step(f"Relabelled {_counted(changes)} as hinted", changes)
+    def plan(self, review: EditContext) -> EditPlan:
+        hints = review.similarity.hints(review.marks.of_ids(self.ids))
+        changes = [_relabel(syllable, hint) for syllable, hint in hints.items() if hint]
+        return EditPlan(f"Relabelled {_count(changes)} as hinted", changes)
 
 
 class Rename(_Edit):
-    """Merges, if the new name is taken."""
+    """If the new name is in use, the two classes are merged."""
 
     old: str
     label: str
 
-    def plan(self, bird: Bird) -> Step:
-        label = _meant(self.label, bird)
-        merging = label in bird.marks.by_label or not is_class(label)
-        wording = "Merged {} into {}" if merging else "Renamed {} to {}"
+    def plan(self, review: EditContext) -> EditPlan:
+        label = _parse_label(self.label, review)
+        is_merge = label in review.marks.by_label or not is_class(label)
+        summary = "Merged {} into {}" if is_merge else "Renamed {} to {}"
         changes = [
-            Change(mark, mark._replace(label=label, confirmed=mark.confirmed and is_class(label)))
-            for mark in bird.marks.of_class(self.old)
+            Change(each, each._replace(label=label, confirmed=each.confirmed and is_class(label)))
+            for each in review.marks.of_class(self.old)
         ]
-        return Step(wording.format(_name(self.old), _name(label)), changes, whole_class=True)
+        return EditPlan(summary.format(self.old or "noise", label or "noise"), changes, is_whole_class=True)
 
 
 class Move(_Edit):
@@ -93,57 +105,57 @@ class Move(_Edit):
     edge: Literal["onset_s", "offset_s"]
     time_s: float
 
-    def plan(self, bird: Bird) -> Step:
-        mark = _in_file(bird.marks[self.id])
-        time_s = _within(bird.recordings[mark.recording], self.time_s)
-        moved = mark._replace(onset_s=time_s) if self.edge == "onset_s" else mark._replace(offset_s=time_s)
-        moved = mark if moved == mark else moved._replace(confidence=None)
-        summary = f"Moved the {self.edge.removesuffix('_s')} of {mark.label} to {time_s:.3f} s"
-        return Step(summary, [Change(mark, _long_enough(moved))])
+    def plan(self, review: EditContext) -> EditPlan:
+        old = _require_label(review.marks[self.id])
+        time_s = _clamp(self.time_s, review.recording(old.recording))
+        new = old._replace(onset_s=time_s) if self.edge == "onset_s" else old._replace(offset_s=time_s)
+        new = old if new == old else new._replace(confidence=None)
+        summary = f"Moved the {self.edge.removesuffix('_s')} of {old.label} to {time_s:.3f} s"
+        return EditPlan(summary, [Change(old, _require_duration(new))])
 
 
 class Add(_Edit):
+    """With `find`, the syllable is the loudest sound between the two times."""
+
     recording: int
     onset_s: float
     offset_s: float
     label: str
     find: bool = False
-    """Take only the loudest sound between the two times."""
 
-    def plan(self, bird: Bird) -> Step:
-        recording = recording_at(bird.recordings, self.recording)
-        onset_s, offset_s = _within(recording, self.onset_s), _within(recording, self.offset_s)
+    def plan(self, review: EditContext) -> EditPlan:
+        recording = review.recording(self.recording)
+        onset_s, offset_s = _clamp(self.onset_s, recording), _clamp(self.offset_s, recording)
         if self.find:
-            onset_s, offset_s = (_within(recording, t) for t in loudest_sound(recording, onset_s, offset_s))
-        mark = Mark(bird.marks.new_id(), self.recording, onset_s, offset_s, _meant(self.label, bird), None)
-        return Step(f"Added a syllable at {onset_s:.3f} s", [Change(None, _long_enough(mark))])
+            onset_s, offset_s = (_clamp(t, recording) for t in recording.loudest_sound(onset_s, offset_s))
+        label = _parse_label(self.label, review)
+        new = Annotation(review.marks.new_id(), self.recording, onset_s, offset_s, label)
+        return EditPlan(f"Added a syllable at {onset_s:.3f} s", [Change(None, _require_duration(new))])
 
 
 class Split(_Edit):
     id: int
 
-    def plan(self, bird: Bird) -> Step:
-        mark = _in_file(bird.marks[self.id])
-        recording = bird.recordings[mark.recording]
-        end_s, start_s = (
-            _within(recording, t) for t in quietest_moment(recording, mark.onset_s, mark.offset_s)
-        )
-        piece = mark._replace(confidence=None, confirmed=False)
-        first = _long_enough(piece._replace(offset_s=end_s))
-        second = _long_enough(piece._replace(id=bird.marks.new_id(), onset_s=start_s))
-        return Step(f"Split {mark.label} at {end_s:.3f} s", [Change(mark, first), Change(None, second)])
+    def plan(self, review: EditContext) -> EditPlan:
+        old = _require_label(review.marks[self.id])
+        recording = review.recording(old.recording)
+        end_s, start_s = (_clamp(t, recording) for t in recording.deepest_dip(*old.span))
+        part = old._replace(confidence=None, confirmed=False)
+        first = _require_duration(part._replace(offset_s=end_s))
+        second = _require_duration(part._replace(id=review.marks.new_id(), onset_s=start_s))
+        return EditPlan(f"Split {old.label} at {end_s:.3f} s", [Change(old, first), Change(None, second)])
 
 
 class Join(_Edit):
     ids: list[int]
 
-    def plan(self, bird: Bird) -> Step:
-        chosen = as_sung(_in_file(bird.marks[id]) for id in set(self.ids))
+    def plan(self, review: EditContext) -> EditPlan:
+        chosen = in_time_order(map(_require_label, review.marks.of_ids(self.ids)))
         if len(chosen) < 2 or chosen[0].recording != chosen[-1].recording:
             raise SongboxError("To join syllables, select neighbours in one song.")
         first, *rest = chosen
-        song = bird.marks.of_recording(first.recording)
-        spanned = [mark for mark in song[song.index(first) : song.index(rest[-1]) + 1] if mark.label != NOISE]
+        song = review.marks.of_recording(first.recording)
+        spanned = [each for each in song[song.index(first) : song.index(rest[-1]) + 1] if each.label != NOISE]
         gap_s = max(later.onset_s - earlier.offset_s for earlier, later in pairwise(spanned))
         if round(gap_s, _DECIMALS) > MAX_JOINED_GAP_S:
             raise SongboxError(
@@ -151,7 +163,7 @@ class Join(_Edit):
                 f"at most {MAX_JOINED_GAP_S * 1000:g} ms apart."
             )
         joined = Change(first, first._replace(offset_s=rest[-1].offset_s, confidence=None, confirmed=False))
-        return Step(f"Joined {len(chosen)} syllables", [joined, *(Change(mark, None) for mark in rest)])
+        return EditPlan(f"Joined {len(chosen)} syllables", [joined, *(Change(each, None) for each in rest)])
 
 
 class Undo(_Edit):
@@ -165,38 +177,34 @@ class Redo(_Edit):
 Edit = Relabel | Confirm | Accept | Rename | Move | Add | Split | Join | Undo | Redo
 
 
-def _counted(changes: list[Change]) -> str:
+def _count(changes: list[Change]) -> str:
     return f"{len(changes):,} syllable{'s' * (len(changes) != 1)}"
 
 
-def _name(label: str) -> str:
-    return "noise" if label == NOISE else label
+def _relabel(syllable: Annotation, label: str) -> Change:
+    return Change(syllable, syllable._replace(label=label, confidence=None, confirmed=False))
 
 
-def _relabelled(mark: Mark, label: str) -> Change:
-    return Change(mark, mark._replace(label=label, confidence=None, confirmed=False))
-
-
-def _meant(label: str, bird: Bird) -> str:
-    """The words Noise and Unsure start no class, though a lab's files may have one of that name."""
-    if label != label.strip() or not label.isprintable() or len(label) > MAX_LABEL_LENGTH:
+def _parse_label(text: str, review: EditContext) -> str:
+    """The words Noise and Unsure start no class, though a lab's files may have a class of that name."""
+    if text != text.strip() or not text.isprintable() or len(text) > MAX_LABEL_LENGTH:
         raise SongboxError(
             f"A label is up to {MAX_LABEL_LENGTH} printable characters, with no space around them."
         )
-    return label if label in bird.marks.by_label else NO_CLASS.get(label.lower(), label)
+    return text if text in review.marks.by_label else RESERVED_LABELS.get(text.lower(), text)
 
 
-def _in_file(mark: Mark) -> Mark:
-    if mark.label == NOISE:
-        raise SongboxError("This sound is marked as noise. Give it a label first.")
-    return mark
-
-
-def _within(recording: Recording, time_s: float) -> float:
+def _clamp(time_s: float, recording: Recording) -> float:
     return round(min(max(time_s, 0.0), recording.duration_s), _DECIMALS)
 
 
-def _long_enough(mark: Mark) -> Mark:
-    if mark.offset_s - mark.onset_s < SHORTEST_S:
-        raise SongboxError(f"A syllable must last at least {SHORTEST_S * 1000:g} ms.")
-    return mark
+def _require_label(syllable: Annotation) -> Annotation:
+    if syllable.label == NOISE:
+        raise SongboxError("This sound is marked as noise. Give it a label first.")
+    return syllable
+
+
+def _require_duration(syllable: Annotation) -> Annotation:
+    if syllable.offset_s - syllable.onset_s < MIN_DURATION_S:
+        raise SongboxError(f"A syllable must last at least {MIN_DURATION_S * 1000:g} ms.")
+    return syllable

@@ -1,8 +1,7 @@
-"""Which recordings there are to review, and where their labels are."""
+"""Finds the recordings to review, and their label files."""
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
 
 from songbox.errors import SongboxError
@@ -12,10 +11,10 @@ from songbox.recordings.matching import Report, outranks, pair
 from songbox.recordings.segments import Labelled
 
 
-def find(folder: Path, audio: Path | None, channel: int | None, report: Report) -> list[Labelled]:
-    """The recordings in `folder` that `train` would take; or, with `audio`, those that its files label."""
+def find_recordings(folder: Path, audio: Path | None, channel: int | None, report: Report) -> list[Labelled]:
+    """Finds what `train` would use in `folder`, or else the recordings in `audio` that its files label."""
     if audio is not None:
-        return _apart(folder, audio, channel, report)
+        return _match_by_name(folder, audio, channel, report)
     try:
         audio_under(folder)
     except SongboxError as error:
@@ -24,44 +23,50 @@ def find(folder: Path, audio: Path | None, channel: int | None, report: Report) 
     return find_labelled([folder], channel, report)
 
 
-def second_files(folder: Path, found: Sequence[Labelled]) -> dict[Path, Path]:
-    """For a recording, another label file that would clash with its own once that is edited."""
-    taken = {recording.labels.resolve() for recording in found}
+def find_second_label_files(folder: Path, found: list[Labelled]) -> dict[Path, Path]:
+    """Maps a recording to another label file that would disagree with its own after an edit."""
+    used = {recording.labels.resolve() for recording in found}
     try:
-        spare = [file for file in find_label_files(folder) if file.resolve() not in taken]
-    except SongboxError:  # the label files lie above the folder
+        unused = [file for file in find_label_files(folder) if file.resolve() not in used]
+    except SongboxError:  # The label files are above the folder.
         return {}
-    claimed, _ = pair([recording.audio for recording in found], spare, None, lambda _: None)
+    paired, _ = pair([recording.audio for recording in found], unused, None, lambda _: None)
     return {
         own.audio: other.labels
         for own in found
-        if (other := claimed.get(own.audio)) and not outranks(own, other)
+        if (other := paired.get(own.audio)) and not outranks(own, other)
     }
 
 
-def _apart(folder: Path, audio: Path, channel: int | None, report: Report) -> list[Labelled]:
-    """`label` names each file after its recording, under as many of that one's folders as it needs."""
+def _match_by_name(folder: Path, audio: Path, channel: int | None, report: Report) -> list[Labelled]:
+    """`label` names each file after its recording, inside as many of its parent folders as it needs."""
     recordings, files = find_audio([audio]), find_label_files(folder)
-    by_tail: defaultdict[tuple[str, ...], list[Path]] = defaultdict(list)
+    by_path_end: defaultdict[tuple[str, ...], list[Path]] = defaultdict(list)
     for recording in recordings:
         for name in (recording.name, recording.stem):
-            parts = Path(os.path.abspath(recording)).with_name(name).parts  # noqa: PTH100 (links keep their names)
+            parts = Path(os.path.abspath(recording)).with_name(name).parts  # noqa: PTH100 (Links keep their names.)
             for start in range(len(parts)):
-                by_tail[parts[start:]].append(recording)
+                by_path_end[parts[start:]].append(recording)
 
     tables, used = pair(recordings, list(filter(may_label_many, files)), channel, report)
-    claims = defaultdict(list, {recording: [own] for recording, own in tables.items() if own})
+    candidates = defaultdict(list, {recording: [own] for recording, own in tables.items() if own})
     for file in sorted(set(files) - set(used)):
-        place = file.parent.relative_to(folder)
-        fits = next(filter(None, (by_tail.get((*place.parts, name)) for name in named_after(file))), [])
-        fits = [recording for recording in fits if recording.parent == audio / place] or fits
-        if len(fits) == 1:
-            claims[fits[0]].append(Labelled(fits[0], file, None, channel))
-        elif fits:
-            report(SongboxError(f"{file}: fits both {fits[0]} and {fits[1]}; give --audio a narrower folder"))
+        subfolder = file.parent.relative_to(folder)
+        matches = next(
+            filter(None, (by_path_end.get((*subfolder.parts, name)) for name in named_after(file))), []
+        )
+        matches = [recording for recording in matches if recording.parent == audio / subfolder] or matches
+        if len(matches) == 1:
+            candidates[matches[0]].append(Labelled(matches[0], file, None, channel))
+        elif matches:
+            report(
+                SongboxError(
+                    f"{file}: fits both {matches[0]} and {matches[1]}; give --audio a narrower folder"
+                )
+            )
         else:
             report(SongboxError(f"{file}: has no recording of its name in {audio}"))
-    for recording, (first, *others) in claims.items():
+    for recording, (first, *others) in candidates.items():
         if others:
             report(SongboxError(f"{recording}: has two label files, {first.labels} and {others[0].labels}"))
-    return [own[0] for _, own in sorted(claims.items()) if len(own) == 1]
+    return [own[0] for _, own in sorted(candidates.items()) if len(own) == 1]

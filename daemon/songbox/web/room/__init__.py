@@ -1,5 +1,1 @@
-"""The daemon's page.
-
-Only `api`, `allowance` and `strip` run in the daemon, on the server's threads. Whatever reads the disk or
-fits a grammar (`bouts`, `syntax`, `hours`) runs in the process of the `clerk`.
-"""
+"""The daemon's page. The modules `bouts`, `hours` and `syntax` run in the QueryWorker's process."""

@@ -1,44 +1,25 @@
-"""What the page asks for."""
+"""The requests of the room's page."""
 
 import math
 import threading
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from songbox.errors import SongboxError
 from songbox.web.monitoring import HttpServer
-from songbox.web.room.budget import CpuBudget
-from songbox.web.room.queries import QueryWorker
-from songbox.web.room.strip import BoxSnapshot, strip
-from songbox.web.routes import Request, Response, Route, json_response, page_routes
+from songbox.web.room.limits import CpuBudget, QueryWorker
+from songbox.web.room.strip import BoxSnapshot, next_strip
+from songbox.web.routes import Response, Route, as_response, static_routes
 from songbox.web.tokens import TokenFile
 
-ROWS_FRESH_S = 0.5
+ROWS_CACHE_S = 0.5
 MAX_HOURS = 14 * 24
 
 UnixTime = Annotated[float, Meta(ge=0, le=1e10)]
-
-
-class _Box(Struct):
-    box: str
-
-
-class _Strip(_Box):
-    after: Annotated[int, Meta(ge=0, le=2**53)] = 0
-
-
-class _Hours(_Box):
-    count: Annotated[int, Meta(ge=1, le=MAX_HOURS)] = 24
-
-
-class _Sound(_Box):
-    start_time: UnixTime
-    end_time: UnixTime
 
 
 class RoomPage:
@@ -46,50 +27,48 @@ class RoomPage:
 
     def __init__(self, http: HttpServer, state_dir: Path) -> None:
         self.watched: Callable[[str], BoxSnapshot | None] = lambda _: None
-        self._http, self._clerk, self._allowance = http, QueryWorker(state_dir), CpuBudget()
-        self._rows_lock, self._rows, self._rows_due = threading.Lock(), json_response(None), -math.inf
+        self._http, self._state_dir = http, state_dir
+        self._worker, self._budget = QueryWorker(), CpuBudget()
+        self._rows_lock, self._rows, self._rows_expiry = threading.Lock(), as_response(None), -math.inf
         self._token_file = TokenFile(state_dir)
         http.token = self._token_file.token
-        api: dict[str, Callable[[Request], Response]] = {
-            "/api/rows": self._shared_rows,
-            "/api/strip": self._strip,
-            "/api/bouts": partial(self._about_box, "bouts"),
-            "/api/syntax": partial(self._about_box, "syntax"),
-            "/api/hours": self._hours,
-            "/api/sound": self._sound,
-        }
-        http.add(page_routes(Path(__file__).with_name("static")) | {at: Route(api[at]) for at in api})
+        api = (self.rows, self.strip, self.bouts, self.syntax, self.hours, self.sound)
+        http.routes |= static_routes(Path(__file__).with_name("static"))
+        http.routes |= {f"/api/{handler.__name__}": Route(handler) for handler in api}
 
     def close(self) -> None:
-        self._clerk.close()
+        self._worker.close()
         self._token_file.close()
 
-    def _shared_rows(self, _: Request) -> Response:
-        """One answer serves every page that asks at about the same time."""
+    def rows(self) -> Response:
+        """All pages that ask at about the same time share one answer."""
         with self._rows_lock:
-            if time.monotonic() > self._rows_due:
+            if time.monotonic() > self._rows_expiry:
                 clock = {"time": time.time(), "utc_offset_s": time.localtime().tm_gmtoff}
-                self._rows = json_response(self._http.overview() | clock)
-                self._rows_due = time.monotonic() + ROWS_FRESH_S
+                self._rows = as_response(self._http.overview() | clock)
+                self._rows_expiry = time.monotonic() + ROWS_CACHE_S
             return self._rows
 
-    def _strip(self, request: Request) -> Response:
-        query = request.query(_Strip)
-        with self._allowance.spending():
-            return json_response(strip(self._box(query.box), query.after))
+    def strip(self, box: str, after: Annotated[int, Meta(ge=0, le=2**53)] = 0) -> Response:
+        with self._budget.spending():
+            return as_response(next_strip(self._snapshot(box), after))
 
-    def _about_box(self, question: str, request: Request) -> Response:
-        return self._clerk.ask(question, self._box(request.query(_Box).box).bird)
+    def bouts(self, box: str) -> Response:
+        return self._query("bouts:recent", box)
 
-    def _hours(self, request: Request) -> Response:
-        query = request.query(_Hours)
-        return self._clerk.ask("hours", self._box(query.box).bird, query.count)
+    def syntax(self, box: str) -> Response:
+        return self._query("syntax:diagram", box)
 
-    def _sound(self, request: Request) -> Response:
-        query = request.query(_Sound)
-        return self._clerk.ask("sound", self._box(query.box).bird, query.start_time, query.end_time)
+    def hours(self, box: str, count: Annotated[int, Meta(ge=1, le=MAX_HOURS)] = 24) -> Response:
+        return self._query("hours:plots", box, count)
 
-    def _box(self, name: str) -> BoxSnapshot:
-        if not (box := self.watched(name)):
-            raise SongboxError(f"the daemon has no box named {name[:64]!r}")
-        return box
+    def sound(self, box: str, start_time: UnixTime, end_time: UnixTime) -> Response:
+        return self._query("bouts:sound", box, start_time, end_time)
+
+    def _query(self, function: str, box: str, *arguments: object) -> Response:
+        return self._worker.query(function, self._state_dir, self._snapshot(box).bird, *arguments)
+
+    def _snapshot(self, box: str) -> BoxSnapshot:
+        if not (snapshot := self.watched(box)):
+            raise SongboxError(f"the daemon has no box named {box[:64]!r}")
+        return snapshot

@@ -1,4 +1,4 @@
-"""A bird's stored song, in whichever box and under whichever model it was heard."""
+"""A bird's stored song, from every box and model that it has had."""
 
 import json
 import sqlite3
@@ -14,9 +14,9 @@ from songbox.grammar.periods import HOUR_S
 from songbox.store.song.index import SongFile, SongFileIndex
 from songbox.store.song.names import SONG_FOLDER, UNLABELLED, safe_name
 
-SEARCHED_DAYS = 7  # of those that have recordings
+SEARCHED_DAYS = 7  # Only days that have recordings count.
 
-# Goes from box to box along the primary key, as a year of hours is too many rows to read.
+# This skips from box to box along the primary key, as a year of hours is too many rows to read.
 _BOXES = """
 WITH RECURSIVE boxes(name) AS (
     SELECT min(box) FROM hours
@@ -26,15 +26,15 @@ WITH RECURSIVE boxes(name) AS (
 
 
 class Bird(NamedTuple):
-    """A bird, with its present box and model. The song of `twins`, which also hear it now, is left out."""
+    """A bird, its present box and model. Song from `other_boxes`, which record it now too, is left out."""
 
     box: str
     name: str
     model: str
-    twins: tuple[str, ...] = ()
+    other_boxes: tuple[str, ...] = ()
 
 
-class StoredBout(NamedTuple):
+class BoutRow(NamedTuple):
     start_time: float
     end_time: float
     box: str
@@ -48,21 +48,21 @@ class StoredBout(NamedTuple):
 
 
 def boxes_of(database: sqlite3.Connection, bird: Bird) -> list[str]:
-    """Its present box, and then those that it has left."""
+    """Returns the bird's present box, and then those that it has left."""
     found = (box for (box,) in database.execute(_BOXES, [bird.name]))
-    return [bird.box, *(box for box in found if box not in (bird.box, *bird.twins))]
+    return [bird.box, *(box for box in found if box not in (bird.box, *bird.other_boxes))]
 
 
-def stored_bouts(database: sqlite3.Connection, bird: Bird, since: float = 0) -> Iterator[StoredBout]:
-    """The newest first. A bout that two boxes heard at once comes once."""
+def stored_bouts(database: sqlite3.Connection, bird: Bird, since: float = 0) -> Iterator[BoutRow]:
+    """Yields the newest first. A bout that two boxes recorded at once is yielded once."""
     rows = database.execute(
         "SELECT onset_time, offset_time, box, model, wrong_bird, labels FROM bouts "
         "WHERE bird = ? AND onset_time >= ? ORDER BY onset_time DESC",
         (bird.name, since),
     )
-    later: StoredBout | None = None
-    for bout in map(StoredBout._make, rows):
-        if bout.box in bird.twins:
+    later: BoutRow | None = None
+    for bout in map(BoutRow._make, rows):
+        if bout.box in bird.other_boxes:
             continue
         if bout.wrong_bird:
             yield bout
@@ -73,7 +73,7 @@ def stored_bouts(database: sqlite3.Connection, bird: Bird, since: float = 0) -> 
 def recordings_without_model(
     database: sqlite3.Connection, state_dir: Path, bird: Bird, count: int
 ) -> list[SongFile]:
-    """The latest, newest first. They are all that is kept of the song of a box without a model."""
+    """Returns the latest, newest first. A box without a model stores recordings but no bouts."""
     found, now = [], time.time()
     for box in boxes_of(database, bird):
         (last_hour,) = database.execute(
@@ -82,14 +82,12 @@ def recordings_without_model(
         is_ongoing = box == bird.box and not bird.model
         if not is_ongoing and last_hour is None:
             continue
-        shelf, until = (
-            SongFileIndex(state_dir, box, bird.name),
-            now if is_ongoing else min(now, last_hour + HOUR_S),
-        )
+        index = SongFileIndex(state_dir, box, bird.name)
+        until = now if is_ongoing else min(now, last_hour + HOUR_S)
         for end in islice(_ends_of_days(state_dir, bird, until), SEARCHED_DAYS):
             unlabelled = (
                 each
-                for each in shelf.before(end)
+                for each in index.before(end)
                 if each.path.stem.endswith(UNLABELLED) or (is_ongoing and each.path.suffix != ".wav")
             )
             if latest := list(islice(unlabelled, count)):
@@ -99,7 +97,7 @@ def recordings_without_model(
 
 
 def _ends_of_days(state_dir: Path, bird: Bird, until: float) -> Iterator[float]:
-    """`until`, and then the end of each earlier day that has a folder of the bird's recordings."""
+    """Yields `until`, and then the end of each earlier day that has a folder of the bird's recordings."""
     yield until
     for folder in sorted((state_dir / SONG_FOLDER / safe_name(bird.name)).glob("????-??-??"), reverse=True):
         with suppress(ValueError):

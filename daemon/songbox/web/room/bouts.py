@@ -9,19 +9,17 @@ from msgspec import Struct
 from songbox.errors import SongboxError
 from songbox.store.database.records import FILE_NAME, reading
 from songbox.store.song.index import SongFile, SongFileIndex
+from songbox.web.media import MAX_CLIP_S, to_wav
 from songbox.web.room.bird import Bird, boxes_of, recordings_without_model, stored_bouts
-from songbox.web.routes import Response, json_response
-from songbox.web.sound import snippet
+from songbox.web.routes import Response
 
-SHOWN = 24
-SHOWN_LABELS = 150
-MAX_PLAYED_S = 60.0
+MAX_LISTED, MAX_LABELS = 24, 150
 MARGIN_S = 0.2
-SLACK_S = 0.05  # a card's clock is corrected between a file's start and a bout's
+TOLERANCE_S = 0.05  # A card's clock may be corrected between the start of a file and that of a bout.
 
 
-class ListedBout(Struct):
-    """A bout, or without a model a recording, which has no labels."""
+class PlaylistEntry(Struct):
+    """A bout, or a whole recording from a box without a model."""
 
     start_time: float
     end_time: float
@@ -31,32 +29,34 @@ class ListedBout(Struct):
     wrong_bird: bool = False
 
 
-def recent(state_dir: Path, bird: Bird) -> Response:
+def recent(state_dir: Path, bird: Bird) -> list[PlaylistEntry]:
     with reading(state_dir / FILE_NAME) as database:
-        bouts = list(islice(stored_bouts(database, bird), SHOWN))
-        recordings = recordings_without_model(database, state_dir, bird, SHOWN)
-    shelves = {box: SongFileIndex(state_dir, box, bird.name) for box in {bout.box for bout in bouts}}
-    clips = [ListedBout(each.start_time, each.end_time, [], 0, True) for each in recordings]
+        bouts = list(islice(stored_bouts(database, bird), MAX_LISTED))
+        recordings = recordings_without_model(database, state_dir, bird, MAX_LISTED)
+    indexes = {box: SongFileIndex(state_dir, box, bird.name) for box in {bout.box for bout in bouts}}
+    entries = [PlaylistEntry(each.start_time, each.end_time, [], 0, True) for each in recordings]
     for bout in bouts:
         span, labels = (bout.start_time, bout.end_time), bout.labels
-        is_saved = bool(_holding(shelves[bout.box], *span))
-        clips.append(ListedBout(*span, labels[:SHOWN_LABELS], len(labels), is_saved, bool(bout.wrong_bird)))
-    return json_response(sorted(clips, key=lambda clip: -clip.start_time)[:SHOWN])
+        is_saved = bool(_file_with(indexes[bout.box], *span))
+        entries.append(
+            PlaylistEntry(*span, labels[:MAX_LABELS], len(labels), is_saved, bool(bout.wrong_bird))
+        )
+    return sorted(entries, key=lambda entry: -entry.start_time)[:MAX_LISTED]
 
 
 def sound(state_dir: Path, bird: Bird, start_time: float, end_time: float) -> Response:
-    end_time, boxes = min(end_time, start_time + MAX_PLAYED_S), [bird.box]
+    end_time, boxes = min(end_time, start_time + MAX_CLIP_S), [bird.box]
     with suppress(SongboxError), reading(state_dir / FILE_NAME) as database:
         boxes = boxes_of(database, bird)
-    for box in 2 * boxes:  # a recording moves once, when it is finished
-        if take := _holding(SongFileIndex(state_dir, box, bird.name), start_time, end_time):
+    for box in 2 * boxes:  # A file moves when it is finished, so a second search may find it.
+        if file := _file_with(SongFileIndex(state_dir, box, bird.name), start_time, end_time):
             with suppress(OSError):
-                return snippet(take.read(start_time - MARGIN_S, end_time + MARGIN_S))
+                return to_wav(file.read(start_time - MARGIN_S, end_time + MARGIN_S))
     raise SongboxError("that song is not among the saved recordings")
 
 
-def _holding(shelf: SongFileIndex, start_time: float, end_time: float) -> SongFile | None:
-    """The recording that has all of this stretch that would be played."""
-    take = next(shelf.before(start_time + SLACK_S), None)
-    end_time = min(end_time, start_time + MAX_PLAYED_S)
-    return take if take and start_time < end_time <= take.end_time + SLACK_S else None
+def _file_with(index: SongFileIndex, start_time: float, end_time: float) -> SongFile | None:
+    """Finds the file that has as much of this interval as would be played."""
+    file = next(index.before(start_time + TOLERANCE_S), None)
+    end_time = min(end_time, start_time + MAX_CLIP_S)
+    return file if file and start_time < end_time <= file.end_time + TOLERANCE_S else None

@@ -1,4 +1,4 @@
-"""A bird's hourly figures, as the daemon has stored them, ready to plot."""
+"""The data for the plots of a bird's stored hours."""
 
 import time
 from pathlib import Path
@@ -19,7 +19,6 @@ from songbox.grammar.tally import Tally
 from songbox.grammar.tree import last_label
 from songbox.store.database.records import FILE_NAME, reading
 from songbox.web.room.bird import Bird, boxes_of, stored_bouts
-from songbox.web.routes import Response, json_response
 
 MAX_BRANCH_POINTS, MAX_BRANCHES = 4, 4
 
@@ -35,32 +34,18 @@ class PlottedHour(Struct):
     surprise_bits: float | None = None
 
 
-class Course(Struct):
-    """A branch point: for each of its common next labels, an entry for each hour."""
+def plots(state_dir: Path, bird: Bird, count: int) -> dict[str, object]:
+    """Bouts count in any box and under any model. All else is from the present model and baseline only.
 
-    context: str
-    branches: dict[str, list[Branch | None]]
-
-
-class Plots(Struct):
-    hours: list[PlottedHour]
-    branch_points: list[Course]
-    change_times: list[float]
-
-
-def plots(state_dir: Path, bird: Bird, count: int) -> Response:
-    """The last `count` hours.
-
-    Songs count in any box and under any model. The rest is only from the present model and baseline: another
-    has other contexts, and its entropy would look like a change in the song.
+    Another baseline has other contexts, so its entropy would look like a change in the song.
     """
     starts = [hour_start(time.time() - back * HOUR_S) for back in reversed(range(count))]
     hours = {start: PlottedHour(start, time.localtime(start).tm_gmtoff) for start in starts}
-    counted: dict[int, Contexts] = {}
+    contexts_by_hour: dict[int, Contexts] = {}
     with reading(state_dir / FILE_NAME) as database:
         boxes = boxes_of(database, bird)
         among = f"bird = ? AND box IN ({', '.join('?' * len(boxes))})"
-        # Of an hour in two boxes, the figures are those of the part with more song.
+        # If the bird spent an hour in two boxes, the row with more song comes last, and wins.
         rows = database.execute(
             "SELECT start_time, model, heard_s, baseline, contexts, figures FROM hours "
             f"WHERE {among} AND start_time >= ? AND model != '' ORDER BY start_time, bouts",
@@ -77,34 +62,37 @@ def plots(state_dir: Path, bird: Bird, count: int) -> Response:
         if hour := hours.get(start):
             hour.heard_s = min(hour.heard_s + heard_s, HOUR_S)
             if (model, baseline) == (bird.model, latest):
-                counted[start] = msgspec.json.decode(contexts, type=Contexts)
+                contexts_by_hour[start] = msgspec.json.decode(contexts, type=Contexts)
                 own = msgspec.json.decode(stored, type=Figures)
                 if own.syllables >= MIN_PLOTTED_SYLLABLES:
                     hour.entropy_bits, hour.surprise_bits = own.entropy_bits, own.surprise_bits
-    courses = _courses([counted.get(start, {}) for start in hours])
-    return json_response(Plots(list(hours.values()), courses, [at for (at,) in changes]))
+    return {
+        "hours": list(hours.values()),
+        "branch_points": _branch_points([contexts_by_hour.get(start, {}) for start in hours]),
+        "change_times": [at for (at,) in changes],
+    }
 
 
-def _courses(hours: list[Contexts]) -> list[Course]:
+def _branch_points(hours: list[Contexts]) -> list[tuple[str, object]]:
+    """Returns the busiest contexts, each with the hourly probabilities of its common next labels."""
     total = Tally()
     for contexts in hours:
         total.add(Tally(following=contexts))
-    courses = []
+    plotted = {}
     for point in sorted(figures(total).branch_points, key=_is_repeat):
         common = common_branches(point)
         labels = [branch.label for branch in point.branches if branch.label in common][:MAX_BRANCHES]
         counts = [contexts.get(point.context, {}) for contexts in hours]
         branches = {label: [_branch(label, own) for own in counts] for label in sorted(labels)}
         if any(map(any, branches.values())):
-            courses.append(Course(point.context, branches))
-        if len(courses) == MAX_BRANCH_POINTS:
+            plotted[point.context] = branches
+        if len(plotted) == MAX_BRANCH_POINTS:
             break
-    names = short_contexts([course.context for course in courses])
-    return [Course(name, course.branches) for name, course in zip(names, courses, strict=True)]
+    return list(zip(short_contexts(list(plotted)), plotted.values(), strict=True))
 
 
 def _is_repeat(point: BranchPoint) -> bool:
-    """Such a point has many visits, but a choice between two ways on is the greater news."""
+    """A repeated syllable has many visits, but a choice between two other syllables says more."""
     return last_label(point.context) in common_branches(point)
 
 

@@ -4,58 +4,48 @@ import time
 from itertools import islice
 from pathlib import Path
 
-from msgspec import Struct
-
 from songbox.analysis.automaton import MIN_VISITS, fit_automaton
-from songbox.analysis.layout import Layout, lay_out
+from songbox.analysis.layout import lay_out
 from songbox.grammar.songs import Song
 from songbox.store.database.records import FILE_NAME, reading
 from songbox.web.room.bird import Bird, stored_bouts
-from songbox.web.routes import Response, json_response
 
 MIN_BOUTS, MAX_BOUTS, MAX_SYLLABLES = 2 * MIN_VISITS, 300, 20_000
-SEARCHED = 5000  # of the latest bouts, so that a new model costs no long search
-REST = 100  # a diagram is kept for this many times the CPU time that it took
+MAX_SEARCHED_BOUTS = 5000  # Without this limit, a new model would cause a search of every bout.
+CACHE_FACTOR = 100  # A diagram is cached for this many times the CPU time that it took.
 
-_kept: dict[Bird, tuple[float, Response]] = {}
-
-
-class Syntax(Struct):
-    """Without a layout, there are too few bouts, no states, or too many."""
-
-    bouts: int
-    min_bouts: int = MIN_BOUTS
-    since_time: float | None = None
-    states: int = 0
-    coverage: float = 0.0
-    layout: Layout | None = None
+_cache: dict[Bird, tuple[float, dict[str, object]]] = {}
 
 
-def diagram(state_dir: Path, bird: Bird) -> Response:
-    if bird not in _kept or time.monotonic() > _kept[bird][0]:
-        before_s = time.thread_time()
-        answer = json_response(_fit(_songs(state_dir, bird)))
-        _kept[bird] = time.monotonic() + REST * (time.thread_time() - before_s), answer
-    return _kept[bird][1]
+def diagram(state_dir: Path, bird: Bird) -> dict[str, object]:
+    if bird not in _cache or time.monotonic() > _cache[bird][0]:
+        start_s = time.thread_time()
+        fitted = _fit(_latest_songs(state_dir, bird))
+        _cache[bird] = time.monotonic() + CACHE_FACTOR * (time.thread_time() - start_s), fitted
+    return _cache[bird][1]
 
 
-def _songs(state_dir: Path, bird: Bird) -> list[Song]:
+def _latest_songs(state_dir: Path, bird: Bird) -> list[Song]:
     songs, syllables = [], 0
     with reading(state_dir / FILE_NAME) as database:
-        latest = islice(stored_bouts(database, bird), SEARCHED)
+        latest = islice(stored_bouts(database, bird), MAX_SEARCHED_BOUTS)
         own = (bout for bout in latest if bout.model == bird.model and not bout.wrong_bird)
         for bout in islice(own, MAX_BOUTS):
             if (syllables := syllables + len(labels := bout.labels)) <= MAX_SYLLABLES:
-                # The automaton goes by the labels alone.
+                # The automaton needs only the labels, so the times are those of the whole bout.
                 songs.append(Song(labels, [bout.start_time], [bout.end_time]))
     return songs[::-1]
 
 
-def _fit(songs: list[Song]) -> Syntax:
+def _fit(songs: list[Song]) -> dict[str, object]:
+    """The layout is None if there are too few bouts, no states, or too many states."""
     if len(songs) < MIN_BOUTS:
-        return Syntax(len(songs))
+        return {"bouts": len(songs), "min_bouts": MIN_BOUTS, "layout": None}
     automaton = fit_automaton(songs)
-    layout = lay_out(automaton, sorted({label for song in songs for label in song.labels}))
-    return Syntax(
-        len(songs), MIN_BOUTS, songs[0].start_time, len(automaton.states), automaton.coverage, layout
-    )
+    return {
+        "bouts": len(songs),
+        "since_time": songs[0].start_time,
+        "states": len(automaton.states),
+        "coverage": automaton.coverage,
+        "layout": lay_out(automaton, sorted({label for song in songs for label in song.labels})),
+    }

@@ -4,9 +4,9 @@ import { element } from "./page.js";
 
 export const UNKNOWN = "?";
 
-const GOLDEN_ANGLE = 137.508; // so that neighbours in the alphabet are far apart in hue
+const GOLDEN_ANGLE = 137.508; // Neighbours in the alphabet get very different hues.
 
-/** A light colour that depends on the label's text alone. */
+/** Returns a light colour that depends on the label's text alone. */
 export function colourOf(label) {
   if (label === UNKNOWN || !label) return "#a9a9b8";
   const number = [...label].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0);
@@ -16,5 +16,5 @@ export function colourOf(label) {
 export const chip = (label, text = label, background = colourOf(label)) =>
   element("span", { className: "chip", title: text, style: { background } }, text);
 
-/** Orders labels as people do: 2 before 10. */
+/** Orders labels as people do, with 2 before 10. */
 export const byName = new Intl.Collator("en", { numeric: true }).compare;

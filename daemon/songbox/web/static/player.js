@@ -1,6 +1,8 @@
-// Plays one snippet at a time.
+// Plays one clip at a time.
 
 import { request } from "./page.js";
+
+export const MAX_CLIP_S = 60; // media.py has the same limit.
 
 let context = null;
 let playing = null;
@@ -12,24 +14,24 @@ export function stop() {
 
 export const isPlaying = () => playing !== null;
 
-/** Plays the sound at `url`. `follow` gets the seconds played at every frame, and null at the end. */
-export async function play(url, follow = () => {}) {
+/** Plays the sound at `url`. `onProgress` gets the seconds played at every frame, and null at the end. */
+export async function play(url, onProgress = () => {}) {
   stop();
-  const own = (playing = {});
+  const clip = (playing = {});
   try {
     context ??= new AudioContext();
     const buffer = await context.decodeAudioData(await (await request(url)).arrayBuffer());
-    if (playing !== own) return;
-    own.source = new AudioBufferSourceNode(context, { buffer });
-    own.source.connect(context.destination);
-    own.source.start();
+    if (playing !== clip) return;
+    clip.source = new AudioBufferSourceNode(context, { buffer });
+    clip.source.connect(context.destination);
+    clip.source.start();
     const startS = context.currentTime;
-    while (playing === own && context.currentTime - startS < buffer.duration) {
-      follow(context.currentTime - startS);
+    while (playing === clip && context.currentTime - startS < buffer.duration) {
+      onProgress(context.currentTime - startS);
       await new Promise(requestAnimationFrame);
     }
   } finally {
-    if (playing === own) playing = null;
-    follow(null);
+    if (playing === clip) playing = null;
+    onProgress(null);
   }
 }

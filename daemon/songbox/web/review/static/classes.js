@@ -1,8 +1,8 @@
 // The list of classes, each with its most typical syllables.
 
 import { byName, chip, UNKNOWN } from "/web/labels.js";
-import { byId, counted, element } from "/web/page.js";
-import { className, NOISE, onPaint, portrait, store } from "./store.js";
+import { byId, element, number, plural, span } from "/web/page.js";
+import { className, NOISE, onRender, syllablePicture, store } from "./store.js";
 
 const WINDOW_S = 0.13;
 const NOTES = {
@@ -10,19 +10,19 @@ const NOTES = {
   [UNKNOWN]: "Training ignores these. Label those you can, and mark the rest as noise if they are not song.",
 };
 
-export const isSyllable = (label) => label !== NOISE && label !== UNKNOWN;
+export const isClass = (label) => label !== NOISE && label !== UNKNOWN;
 
 export const classOf = (label) => store.state.classes.find((own) => own.label === label);
 
-/** The label that a typed word stands for: Noise and Unsure start no class. */
-export function labelMeant(word) {
-  const words = new Map(Object.entries(store.state.no_class));
+/** The words Noise and Unsure start no class. */
+export function parseLabel(word) {
+  const words = new Map(Object.entries(store.state.reserved_labels));
   return classOf(word) ? word : (words.get(word.toLowerCase()) ?? word);
 }
 
 const byRank = (a, b) => [UNKNOWN, NOISE].indexOf(a) - [UNKNOWN, NOISE].indexOf(b) || byName(a, b);
 
-/** The next class in the list, or the previous, even from one that has just been emptied. */
+/** Returns the next or the previous class, even if this one has just been emptied. */
 export function classBeside(label, by) {
   const labels = classes().map((own) => own.label);
   if (by < 0) labels.reverse();
@@ -32,27 +32,22 @@ export function classBeside(label, by) {
   return next ?? labels[0] ?? null;
 }
 
-/** By name, with `?` and the noise last. */
+/** Classes are sorted by name, with `?` and the noise last. */
 export const classes = () => store.state.classes.toSorted((a, b) => byRank(a.label, b.label));
 
-/** A small picture of the syllable alone. */
 export function thumbnail(syllable) {
-  const { src, before, after } = portrait(syllable, WINDOW_S, 50);
+  const { src, before, after } = syllablePicture(syllable, WINDOW_S, 50);
   const style = { clipPath: `inset(0 ${after} 0 ${before})` };
-  return element(
-    "span",
-    { className: "thumbnail" },
-    element("img", { loading: "lazy", alt: "", src, style }),
-  );
+  return span("thumbnail", element("img", { loading: "lazy", alt: "", src, style }));
 }
 
 function row({ label, count, examples, twin }, open) {
-  const hint = twin !== null && element("span", { className: "warn" }, `≈ ${twin}`);
+  const hint = twin !== null && span("warn", `≈ ${twin}`);
   const about = element(
     "div",
     { className: "about" },
     chip(label, className(label)),
-    element("span", { className: "faint clipped" }, count.toLocaleString("en"), hint),
+    span("faint clipped", number(count), hint),
   );
   const properties = { className: "class", ariaCurrent: label === store.label, onclick: () => open(label) };
   return element("div", properties, about, ...examples.map(thumbnail));
@@ -60,8 +55,8 @@ function row({ label, count, examples, twin }, open) {
 
 function heading() {
   if (store.label === null) return ["Most doubtful of all classes"];
-  const noun = isSyllable(store.label) ? "syllable" : "sound";
-  return [chip(store.label, className(store.label)), ` ${counted(classOf(store.label)?.count ?? 0, noun)}`];
+  const noun = isClass(store.label) ? "syllable" : "sound";
+  return [chip(store.label, className(store.label)), ` ${plural(classOf(store.label)?.count ?? 0, noun)}`];
 }
 
 function note() {
@@ -70,17 +65,15 @@ function note() {
   if (store.state.measured < 1) return [`Comparing sounds… ${Math.floor(store.state.measured * 100)}%`];
   if (store.label === null) return ["Confirm or relabel each, until they all look right."];
   if (!own) return ["None left. PageDown opens the next class."];
-  if (!isSyllable(own.label)) return [NOTES[own.label]];
-  return own.twin === null
-    ? []
-    : [element("span", { className: "warn" }, "Sounds much like "), chip(own.twin)];
+  if (!isClass(own.label)) return [NOTES[own.label]];
+  return own.twin === null ? [] : [span("warn", "Sounds much like "), chip(own.twin)];
 }
 
 /** `open` is called with the label of a class that was clicked. */
 export function showClasses(open) {
   let shown = null;
   let shownLabel = null;
-  onPaint(() => {
+  onRender(() => {
     byId("class-name").replaceChildren(...heading());
     byId("class-note").replaceChildren(...note());
     byId("doubtful").ariaCurrent = byId("order").hidden = store.label === null;

@@ -2,29 +2,37 @@
 
 import { UNKNOWN } from "/web/labels.js";
 import { clamp, get, post } from "/web/page.js";
-import { labelMeant } from "./classes.js";
+import { parseLabel } from "./classes.js";
 import * as gallery from "./gallery.js";
-import { catchUp, fetchSyllable, follow, openClass, pick, pickInSong, showClass } from "./moves.js";
+import {
+  applyState,
+  fetchSyllable,
+  showOutsideChanges,
+  openClass,
+  pick,
+  pickInSong,
+  showClass,
+} from "./navigation.js";
 import * as view from "./song.js";
-import { NOISE, say, store } from "./store.js";
+import { NOISE, showMessage, store } from "./store.js";
 
 const { durationS, song, spanS } = view;
 
-export const SHORTEST_S = 0.002;
+export const MIN_DURATION_S = 0.002;
 
-/** Gives the `ids` of the chosen syllables that the edit left, and the `first` syllable that it changed. */
+/** The answer has the `ids` of the syllables that the edit changed, and the `first` of them. */
 async function send(edit) {
   const { run, revision } = store.state;
   const done = await post("/api/edit", { run, revision, edit }).catch(async (error) => {
-    await follow(await get("/api/state"));
+    await showOutsideChanges(await get("/api/state"));
     throw error;
   });
-  say(`${done.summary}${done.saved ? " Saved." : ""}`, "good");
-  await catchUp(done.state);
+  showMessage(`${done.summary}${done.saved ? " Saved." : ""}`, "good");
+  await applyState(done.state);
   return done;
 }
 
-/** The ids that an edit may act on. A selection that was scrolled out of sight is first shown. */
+/** Returns the ids to edit. A selection that is out of sight is shown instead, and the edit is refused. */
 async function selected() {
   const ids = [...store.selection];
   if (!ids.length) throw new Error("Select a syllable first.");
@@ -33,7 +41,7 @@ async function selected() {
   throw new Error("Not done, because the selection was out of sight. Here it is.");
 }
 
-/** The only selected syllable, with its song on show. */
+/** Returns the only selected syllable, and shows its song. */
 async function selectedOne() {
   const ids = await selected();
   if (ids.length > 1) throw new Error("Select one syllable for this.");
@@ -66,13 +74,13 @@ async function sendLabels(edit) {
 }
 
 export async function rename(old, word) {
-  const label = labelMeant(word);
+  const label = parseLabel(word);
   await send({ type: "rename", old, label });
   await (label === NOISE ? pick([]) : openClass(label));
 }
 
-/** How far a stretch can grow before it meets a neighbour or the recording's end. */
-export function room({ id, onset_s, offset_s }) {
+/** Returns how far an interval can grow before it meets a neighbour or an end of the recording. */
+export function freeInterval({ id, onset_s, offset_s }) {
   const others = song.syllables.filter((other) => other.id !== id);
   const middleS = (onset_s + offset_s) / 2;
   return [
@@ -81,33 +89,33 @@ export function room({ id, onset_s, offset_s }) {
   ];
 }
 
-/** Sends an edit of boundaries, and picks the syllable that it leaves. */
-async function reshape(edit) {
+/** Sends an edit of boundaries, and selects the resulting syllable. */
+async function editBoundaries(edit) {
   const { first } = await send(edit);
   await pick([first?.id ?? edit.id]);
 }
 
-export const move = ({ id }, edge, time_s) => reshape({ type: "move", id, edge, time_s });
+export const move = ({ id }, edge, time_s) => editBoundaries({ type: "move", id, edge, time_s });
 
 export async function nudge(edge, byS) {
   const syllable = await selectedOne();
-  await move(syllable, edge, clamp(syllable[edge] + byS, ...room(syllable)));
+  await move(syllable, edge, clamp(syllable[edge] + byS, ...freeInterval(syllable)));
 }
 
 export async function add(recording, onset_s, offset_s, find = false) {
   const { first } = await send({ type: "add", recording, onset_s, offset_s, label: UNKNOWN, find });
   await pickInSong(first);
-  say("Added a syllable. Saved. Now press its class’s letter, or Enter.", "good");
+  showMessage("Added a syllable. Saved. Now press its class’s letter, or Enter.", "good");
 }
 
 /** Adds the loudest sound in the gap after the selected syllable, or else in the first gap in sight. */
 export async function addNext() {
   const fromS = store.selection.size ? (await selectedOne()).offset_s : song.startS;
-  const [lowS, highS] = room({ onset_s: fromS, offset_s: fromS });
+  const [lowS, highS] = freeInterval({ onset_s: fromS, offset_s: fromS });
   await add(song.recording, Math.max(lowS, fromS), Math.min(highS, song.startS + spanS()), true);
 }
 
-export const split = async () => reshape({ type: "split", id: (await selectedOne()).id });
+export const split = async () => editBoundaries({ type: "split", id: (await selectedOne()).id });
 
 /** Joins the selected syllables, or the one selected and the next. */
 export async function join() {
@@ -123,7 +131,7 @@ export async function join() {
 }
 
 /** Undoes or redoes, and selects the syllables that this changed, unless it was a whole class. */
-export async function travel(type) {
+export async function undoOrRedo(type) {
   const { saved, first, ids } = await send({ type });
   if (!saved) return;
   await gallery.dismiss();

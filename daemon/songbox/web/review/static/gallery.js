@@ -1,8 +1,8 @@
-// One class, or the most doubtful of all classes, as a grid of spectrograms. Only the tiles in sight exist.
+// One class, or the most doubtful of all classes, as a grid of spectrograms. Only visible tiles exist.
 
 import { chip } from "/web/labels.js";
-import { byId, clamp, element, get } from "/web/page.js";
-import { className, complain, onPaint, portrait, store } from "./store.js";
+import { byId, clamp, element, get, span } from "/web/page.js";
+import { className, showError, onRender, syllablePicture, store } from "./store.js";
 
 const PIXELS_PER_S = 800;
 const TILE_HEIGHT = 124;
@@ -12,10 +12,10 @@ const DOUBTFUL = 0.8;
 const scroller = byId("gallery");
 const grid = byId("tiles");
 let windowS = 0.1;
-let ranks = new Map(); // each id's place when the class was opened
-let syllables = new Map(); // those fetched so far, by id
+let ranks = new Map(); // This keeps the order from when the class was opened.
+let syllables = new Map(); // This caches the fetched syllables by id.
 let tiles = new Map();
-let doubted = new Map(); // the labels of the most doubtful when they were chosen, by id
+let doubtful = new Map(); // This has the label that each doubtful id had when it was chosen.
 const recalled = new Set();
 let pick = () => {};
 
@@ -24,44 +24,44 @@ export let ids = [];
 const lookUp = (wanted) => (wanted.length ? get("/api/syllables", { ids: wanted.join(",") }) : []);
 
 /** The most doubtful are chosen once. Each then stays until it is confirmed or relabelled. */
-async function fetchMembers(afresh) {
+async function fetchMembers(reorder) {
   if (store.label !== null) return get("/api/class", { label: store.label, order: byId("order").value });
-  if (afresh) {
+  if (reorder) {
     const found = await get("/api/doubtful");
-    doubted = new Map((await lookUp(found.ids)).map(({ id, label }) => [id, label]));
+    doubtful = new Map((await lookUp(found.ids)).map(({ id, label }) => [id, label]));
     return found;
   }
-  const left = (await lookUp([...doubted.keys()])).filter(
-    (own) => !own.confirmed && own.label === doubted.get(own.id),
+  const left = (await lookUp([...doubtful.keys()])).filter(
+    (own) => !own.confirmed && own.label === doubtful.get(own.id),
   );
   return { ids: left.map(({ id }) => id) };
 }
 
-/** Fetches what is open. Unless `afresh`, tiles keep their order, so that an edit does not shuffle them. */
-export async function load(afresh) {
-  const found = await fetchMembers(afresh);
+/** Fetches what is open. Unless `reorder`, tiles keep their order, so that an edit does not shuffle them. */
+export async function load(reorder) {
+  const found = await fetchMembers(reorder);
   syllables = new Map();
-  // A newcomer goes first, except in the order sung, which no edit shuffles.
-  const isSung = store.label !== null && byId("order").value === "sung";
-  if (afresh || (isSung && found.ids.some((id) => !ranks.has(id))))
+  // A new member goes first, unless the tiles are in time order.
+  const isTimeOrder = store.label !== null && byId("order").value === "sung";
+  if (reorder || (isTimeOrder && found.ids.some((id) => !ranks.has(id))))
     ranks = new Map(found.ids.map((id, rank) => [id, rank]));
-  if (afresh) {
+  if (reorder) {
     windowS = clamp(found.long_s * 1.15 + 0.03, 0.11, 0.6);
     scroller.scrollTop = 0;
     recalled.clear();
   }
   ids = [...new Set([...found.ids, ...recalled])].sort((a, b) => (ranks.get(a) ?? -1) - (ranks.get(b) ?? -1));
   grid.style.height = `${layout().height}px`;
-  await fetchSyllables(inSight());
+  await fetchSyllables(idsToDraw());
 }
 
-/** Shows again, in their old places, syllables that were labelled out of the gallery. */
+/** Shows again, at their old positions, syllables that were labelled out of the gallery. */
 export async function recall(wanted) {
   for (const id of wanted) recalled.add(id);
   await load(false);
 }
 
-/** Lets recalled syllables leave again: these, or else all. */
+/** Hides these recalled syllables again, or else all of them. */
 export async function dismiss(done = [...recalled]) {
   if (done.filter((id) => recalled.delete(id)).length) await load(false);
 }
@@ -73,14 +73,14 @@ export function layout() {
   return { width, columns, height, step: grid.clientWidth / columns };
 }
 
-function rowsInSight() {
+function rowsToDraw() {
   const first = Math.floor(scroller.scrollTop / (TILE_HEIGHT + GAP));
   return [Math.max(0, first - 1), first + Math.ceil(scroller.clientHeight / (TILE_HEIGHT + GAP)) + 1];
 }
 
-const inSight = () => ids.slice(...rowsInSight().map((row) => row * layout().columns));
+const idsToDraw = () => ids.slice(...rowsToDraw().map((row) => row * layout().columns));
 
-/** The ids of the tiles whose middles can be seen. */
+/** Returns the ids of the tiles whose middles can be seen. */
 export function visible() {
   const rowAt = (y) => Math.max(0, Math.ceil((y - TILE_HEIGHT / 2) / (TILE_HEIGHT + GAP)));
   const first = rowAt(scroller.scrollTop);
@@ -89,39 +89,39 @@ export function visible() {
 }
 
 async function fetchSyllables(wanted) {
-  const known = syllables; // an answer that comes after an edit goes to the map that was dropped
+  const known = syllables; // An answer that arrives after an edit goes into the discarded map.
   const missing = wanted.filter((id) => !known.has(id));
   const found = await lookUp(missing);
   for (const syllable of found) known.set(syllable.id, syllable);
   return found.length > 0;
 }
 
-/** The syllable at a place in the grid, scrolled into sight; null if there is none. */
-export async function reveal(place) {
-  if (ids[place] === undefined) return null;
-  const top = Math.floor(place / layout().columns) * (TILE_HEIGHT + GAP);
+/** Scrolls to a position in the grid, and returns its syllable or null. */
+export async function reveal(position) {
+  if (ids[position] === undefined) return null;
+  const top = Math.floor(position / layout().columns) * (TILE_HEIGHT + GAP);
   scroller.scrollTop = clamp(scroller.scrollTop, top + TILE_HEIGHT + GAP - scroller.clientHeight, top);
-  await fetchSyllables([ids[place]]);
-  return syllables.get(ids[place]) ?? null;
+  await fetchSyllables([ids[position]]);
+  return syllables.get(ids[position]) ?? null;
 }
 
 function makeTile(syllable, { src, before, after }) {
-  const { onset_s, offset_s, label, confidence, confirmed, like } = syllable;
+  const { onset_s, offset_s, label, confidence, confirmed, hint } = syllable;
   const outside = (side, width) => element("div", { className: `outside ${side}`, style: { width } });
-  const tone = confidence < DOUBTFUL ? "warn" : "faint";
+  const style = confidence < DOUBTFUL ? "warn" : "faint";
   const caption = element(
     "div",
     { className: "caption faint" },
-    element("span", {}, `${Math.round((offset_s - onset_s) * 1000)} ms`),
+    span("", `${Math.round((offset_s - onset_s) * 1000)} ms`),
     confirmed && element("span", { className: "good", title: "Confirmed" }, "✓"),
     !confirmed &&
       confidence !== null &&
-      element("span", { className: tone, title: "Confidence" }, `${Math.floor(confidence * 100)}%`),
+      element("span", { className: style, title: "Confidence" }, `${Math.floor(confidence * 100)}%`),
   );
-  const hint = like !== null && chip(like, `like ${like}`);
-  if (hint) hint.classList.add("like");
-  const own = label !== store.label && chip(label, className(label));
-  if (own) own.classList.add("own");
+  const hintChip = hint !== null && chip(hint, `like ${hint}`);
+  if (hintChip) hintChip.classList.add("hint");
+  const labelChip = label !== store.label && chip(label, className(label));
+  if (labelChip) labelChip.classList.add("label");
   const title = `${store.recordings[syllable.recording].name}, ${onset_s.toFixed(3)} s`;
   return element(
     "div",
@@ -129,8 +129,8 @@ function makeTile(syllable, { src, before, after }) {
     element("img", { src, alt: "" }),
     outside("before", before),
     outside("after", after),
-    hint,
-    own,
+    hintChip,
+    labelChip,
     caption,
   );
 }
@@ -138,12 +138,12 @@ function makeTile(syllable, { src, before, after }) {
 function draw() {
   const { width, columns, height, step } = layout();
   grid.style.height = `${height}px`;
-  const first = rowsInSight()[0] * columns;
+  const first = rowsToDraw()[0] * columns;
   const kept = new Map();
-  inSight().forEach((id, index) => {
+  idsToDraw().forEach((id, index) => {
     const syllable = syllables.get(id);
     if (!syllable) return;
-    const picture = portrait(syllable, windowS, width);
+    const picture = syllablePicture(syllable, windowS, width);
     const key = JSON.stringify([syllable, picture.src, store.label]);
     const tile = tiles.get(key) ?? grid.appendChild(makeTile(syllable, picture));
     tile.style.left = `${Math.round((index % columns) * step)}px`;
@@ -165,7 +165,7 @@ async function refresh() {
   draw();
   if (fetching) return;
   fetching = true;
-  const fetched = await fetchSyllables(inSight()).catch(complain);
+  const fetched = await fetchSyllables(idsToDraw()).catch(showError);
   fetching = false;
   if (fetched) await refresh();
 }
@@ -173,7 +173,7 @@ async function refresh() {
 /** `onPick` is called with the syllable's id and the event when a tile is clicked. */
 export function showGallery(onPick) {
   pick = onPick;
-  onPaint(refresh);
+  onRender(refresh);
   scroller.addEventListener("scroll", refresh);
   new ResizeObserver(refresh).observe(scroller);
 }

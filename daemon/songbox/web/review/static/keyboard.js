@@ -1,21 +1,28 @@
-// Who gets a key. Its meaning depends on the keys before it, and never on how fast they came.
+// Decides what gets a key. Its meaning depends on the keys before it, and never on how fast they came.
 //
-// - An open dialog gets every key. Words are spelt there and nowhere else.
+// - An open dialog gets every key. Only there do letters form words.
 // - A button or a list gets the keys after Shift+Tab has led to it, until Esc.
 // - Otherwise each key is one whole command, and a character that names a class is that class.
 
 import { byId, element } from "/web/page.js";
-import { isSyllable } from "./classes.js";
+import { isClass } from "./classes.js";
 import { COMMANDS, labelCommand, labelsSeen } from "./commands.js";
-import { enqueue, isBusy, onPaint, say, store } from "./store.js";
+import { enqueue, isBusy, onRender, showMessage, store } from "./store.js";
 
-const SHOWN = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Delete: "Del", Escape: "Esc" };
+const KEY_SYMBOLS = {
+  ArrowLeft: "←",
+  ArrowRight: "→",
+  ArrowUp: "↑",
+  ArrowDown: "↓",
+  Delete: "Del",
+  Escape: "Esc",
+};
 
-// A list that was opened with the mouse keeps the focus, however it is closed. That gives it no keys.
+// A list that was opened with the mouse keeps the focus, however it is closed. It must not get the keys.
 let tabbedToControls = false;
 
 const isCharacter = (name) => [...name].length === 1;
-const namesClass = (name) => isCharacter(name) && isSyllable(name) && labelsSeen.has(name);
+const namesClass = (name) => isCharacter(name) && isClass(name) && labelsSeen.has(name);
 
 function keyName(event) {
   const { key } = event;
@@ -36,8 +43,8 @@ function commandFor(name) {
 function onControlKey(event, name) {
   if (name === "Escape") event.target.blur();
   else if (isCharacter(name)) {
-    event.preventDefault(); // or a list would jump to an entry with that initial
-    say("The buttons have the keyboard. Press Esc to go back to the syllables.");
+    event.preventDefault(); // Otherwise a list would jump to an entry with that initial.
+    showMessage("The buttons have the keyboard. Press Esc to go back to the syllables.");
   }
 }
 
@@ -56,10 +63,10 @@ function onKey(event) {
   else enqueue(() => (command.isEdit && store.paused ? null : command.run(event)));
 }
 
-const keyCap = (key) => element("kbd", {}, SHOWN[key] ?? key);
+const keyCap = (key) => element("kbd", {}, KEY_SYMBOLS[key] ?? key);
 
 function connect(button) {
-  const { keys, help, run, open, able, repeats } = COMMANDS[button.dataset.command];
+  const { keys, help, run, open, isEnabled, repeats } = COMMANDS[button.dataset.command];
   button.addEventListener("click", (event) => {
     button.blur();
     if (event.detail > 1 && !repeats) return;
@@ -68,15 +75,15 @@ function connect(button) {
   });
   const cap = keys && keyCap(keys[0]);
   if (cap && !button.classList.contains("plain")) button.append(cap);
-  onPaint(() => {
-    if (able) button.disabled = !able();
+  onRender(() => {
+    if (isEnabled) button.disabled = !isEnabled();
     if (cap) cap.hidden = namesClass(keys[0]);
     button.title = [help, cap && !cap.hidden && `(${keys[0]})`].filter(Boolean).join(" ");
   });
 }
 
 export function listenForCommands() {
-  onPaint(() => store.state.classes.forEach(({ label }) => labelsSeen.add(label)));
+  onRender(() => store.state.classes.forEach(({ label }) => labelsSeen.add(label)));
   document.addEventListener("keydown", onKey);
   document.addEventListener("pointerdown", () => (tabbedToControls = false));
   document.querySelectorAll("[data-command]").forEach(connect);

@@ -1,22 +1,30 @@
 // Starts the page, and keeps its header and footer current.
 
-import { byId, counted, element, get, post, Unreachable } from "/web/page.js";
-import { classes, classOf, isSyllable, showClasses } from "./classes.js";
+import { byId, element, get, number, plural, post, Unreachable } from "/web/page.js";
+import { poll } from "/web/polling.js";
+import { classes, classOf, isClass, showClasses } from "./classes.js";
 import { showGallery } from "./gallery.js";
 import { listenForCommands } from "./keyboard.js";
-import { follow, openClass, pickInGallery, playSelection, showClass, showRecording } from "./moves.js";
+import {
+  showOutsideChanges,
+  openClass,
+  pickInGallery,
+  playSelection,
+  showClass,
+  showRecording,
+} from "./navigation.js";
 import { followPointer } from "./pointer.js";
 import { load, showSong } from "./song.js";
 import {
-  complain,
+  showError,
   enqueue,
   hasBacklog,
-  howPicked,
+  selectionMode,
   isBusy,
   NOISE,
-  onPaint,
-  paint,
-  say,
+  onRender,
+  render,
+  showMessage,
   store,
 } from "./store.js";
 
@@ -27,23 +35,23 @@ const HINTS = {
   song: "Drag a boundary to move it, or across a gap to add · Wheel scrolls, with Ctrl zooms · Tab: gallery",
 };
 
-function paintFrame() {
+function renderBars() {
   const { name, problems } = store.state;
   const all = classes();
   const total = all.reduce((sum, { label, count }) => sum + (label === NOISE ? 0 : count), 0);
   document.title = `${name} · songbox review`;
   byId("folder").textContent = name;
   byId("totals").textContent = [
-    counted(total, "syllable"),
-    counted(all.filter(({ label }) => isSyllable(label)).length, "class", "classes"),
-    counted(store.recordings.length, "recording"),
+    plural(total, "syllable"),
+    plural(all.filter(({ label }) => isClass(label)).length, "class", "classes"),
+    plural(store.recordings.length, "recording"),
   ].join(" · ");
   Object.assign(byId("problems"), {
     hidden: !problems.length,
-    textContent: counted(problems.length, "problem"),
+    textContent: plural(problems.length, "problem"),
   });
   byId("problem-list").replaceChildren(...problems.map((problem) => element("li", {}, problem)));
-  byId("selected").textContent = `${store.selection.size.toLocaleString("en")} selected`;
+  byId("selected").textContent = `${number(store.selection.size)} selected`;
   byId("hint").textContent = HINTS[store.paused ? "paused" : store.pane];
   document.body.classList.toggle("paused", store.paused);
   for (const pane of ["gallery", "song"])
@@ -52,28 +60,29 @@ function paintFrame() {
 
 function onChange(id, step) {
   byId(id).addEventListener("change", ({ target }) => {
-    target.blur(); // back to the page's own keys
+    target.blur(); // The page gets the keys again.
     const place = target.selectedIndex;
     enqueue(() => step(place));
   });
 }
 
-async function poll() {
-  let lost = false;
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, store.state.measured < 1 ? POLL_MS / 4 : POLL_MS));
-    // Nothing may change under a question that is being answered.
-    if (document.hidden || isBusy() || byId("prompt").open) continue;
-    try {
-      const news = JSON.stringify(await get("/api/state")) !== JSON.stringify(store.state);
-      if (news) enqueue(async () => follow(await get("/api/state")));
-      if (lost) say("");
-      lost = false;
-    } catch (error) {
-      lost = error instanceof Unreachable;
-      complain(error);
-    }
-  }
+function pollState() {
+  let isUnreachable = false;
+  poll("/api/state", {
+    show(state) {
+      if (isUnreachable) showMessage("");
+      isUnreachable = false;
+      const isNew = JSON.stringify(state) !== JSON.stringify(store.state);
+      // Nothing may change while the user answers a prompt.
+      if (isNew && !isBusy() && !byId("prompt").open)
+        enqueue(async () => showOutsideChanges(await get("/api/state")));
+      return state.measured < 1 ? POLL_MS / 4 : POLL_MS;
+    },
+    fail(error) {
+      isUnreachable = error instanceof Unreachable;
+      if (!isBusy()) showError(error); // A long save can make this request time out.
+    },
+  });
 }
 
 enqueue(async () => {
@@ -81,10 +90,10 @@ enqueue(async () => {
   for (const { name } of store.recordings) byId("recording").append(element("option", {}, name));
   await load(0);
 
-  onPaint(paintFrame);
+  onRender(renderBars);
   showClasses((label) => enqueue(() => openClass(label)));
   // The second half of a double click may land on a tile that a dialog has just uncovered.
-  showGallery((id, event) => event.detail > 1 || enqueue(() => pickInGallery(id, howPicked(event))));
+  showGallery((id, event) => event.detail > 1 || enqueue(() => pickInGallery(id, selectionMode(event))));
   showSong();
   followPointer();
   listenForCommands();
@@ -94,13 +103,15 @@ enqueue(async () => {
   onChange("brightness", () => {});
   for (const id of ["tiles", "song"]) byId(id).addEventListener("dblclick", () => enqueue(playSelection));
   // Someone who comes back from another program may have changed a file there.
-  window.addEventListener("focus", () => enqueue(async () => follow(await post("/api/refresh", {}))));
+  window.addEventListener("focus", () =>
+    enqueue(async () => showOutsideChanges(await post("/api/refresh", {}))),
+  );
   window.addEventListener("beforeunload", (event) => hasBacklog() && event.preventDefault());
 
   const place = new URLSearchParams(location.hash.slice(1));
   const wanted = classOf(place.get("class")) ?? classes()[0];
-  paint();
+  render();
   await openClass(wanted && !place.has("doubtful") ? wanted.label : null);
-  say("Every edit is saved at once, and the originals are kept.");
-  poll();
+  showMessage("Every edit is saved at once, and the originals are kept.");
+  pollState();
 });

@@ -1,11 +1,11 @@
-// The mouse in the song view: click to pick, drag a boundary to move it, drag across a gap to add.
+// In the song view, a click selects, dragging a boundary moves it, and dragging across a gap adds a syllable.
 
 import { UNKNOWN } from "/web/labels.js";
 import { byId, clamp } from "/web/page.js";
-import { add, move, room, SHORTEST_S } from "./edits.js";
-import { songIds } from "./moves.js";
+import { add, move, freeInterval, MIN_DURATION_S } from "./edits.js";
+import { songIds } from "./navigation.js";
 import { durationS, redraw, scrollTo, song, spanS, zoom } from "./song.js";
-import { enqueue, enter, howPicked, select } from "./store.js";
+import { enqueue, enter, selectionMode, select } from "./store.js";
 
 const GRIP_PX = 5;
 const CLICK_PX = 3;
@@ -15,8 +15,8 @@ let press = null;
 
 const timeAt = (event) => song.startS + event.offsetX / song.pixelsPerS;
 
-/** What is at a time: a syllable and perhaps one of its boundaries, or nothing. */
-function hit(timeS) {
+/** Finds the syllable at a time, and its boundary if that is near. */
+function hitTest(timeS) {
   const gripS = GRIP_PX / song.pixelsPerS;
   const within = (margin) => (own) => own.onset_s - margin <= timeS && timeS <= own.offset_s + margin;
   const syllable = song.syllables.find(within(0)) ?? song.syllables.find(within(gripS));
@@ -29,24 +29,26 @@ function hit(timeS) {
 
 function dragged({ syllable, edge, timeS: fromS }, toS) {
   if (!syllable) {
-    const endS = clamp(toS, ...room({ onset_s: fromS, offset_s: fromS }));
+    const endS = clamp(toS, ...freeInterval({ onset_s: fromS, offset_s: fromS }));
     return { onset_s: Math.min(fromS, endS), offset_s: Math.max(fromS, endS), label: UNKNOWN };
   }
-  const [lowS, highS] = room(syllable);
+  const [lowS, highS] = freeInterval(syllable);
   const limits =
-    edge === "onset_s" ? [lowS, syllable.offset_s - SHORTEST_S] : [syllable.onset_s + SHORTEST_S, highS];
+    edge === "onset_s"
+      ? [lowS, syllable.offset_s - MIN_DURATION_S]
+      : [syllable.onset_s + MIN_DURATION_S, highS];
   return { ...syllable, [edge]: clamp(toS, ...limits) };
 }
 
 function onDown(event) {
   if (event.button !== 0 || timeAt(event) > durationS()) return;
-  press = { recording: song.recording, x: event.offsetX, timeS: timeAt(event), ...hit(timeAt(event)) };
+  press = { recording: song.recording, x: event.offsetX, timeS: timeAt(event), ...hitTest(timeAt(event)) };
   canvas.setPointerCapture(event.pointerId);
 }
 
 function onMove(event) {
   if (!press) {
-    const { syllable, edge } = hit(timeAt(event));
+    const { syllable, edge } = hitTest(timeAt(event));
     canvas.style.cursor = edge ? "ew-resize" : syllable ? "pointer" : "crosshair";
   } else if (
     (press.edge || !press.syllable) &&
@@ -66,7 +68,8 @@ function onUp(event) {
     try {
       if (draft && syllable) await move(syllable, edge, draft[edge]);
       else if (draft) await add(recording, draft.onset_s, draft.offset_s);
-      else select(song.syllables.find(({ id }) => id === syllable?.id) ?? null, howPicked(event), songIds());
+      else
+        select(song.syllables.find(({ id }) => id === syllable?.id) ?? null, selectionMode(event), songIds());
     } finally {
       song.draft = null;
     }

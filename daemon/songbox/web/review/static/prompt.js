@@ -1,8 +1,8 @@
-// Asks for a label, by typing or by clicking a class. Only here do letters spell a word.
+// Asks for a label, by typing or by clicking a class. Only here do letters form a word.
 
 import { chip, UNKNOWN } from "/web/labels.js";
 import { byId, element } from "/web/page.js";
-import { classes, isSyllable, thumbnail } from "./classes.js";
+import { classes, isClass, thumbnail } from "./classes.js";
 import { enqueue, NOISE } from "./store.js";
 
 const dialog = byId("prompt");
@@ -10,8 +10,8 @@ const input = byId("prompt-text");
 let latest = null;
 
 /**
- * Opens at once, so that the very next key is spelling. `prepare` runs after the keys typed before, and gives
- * the question: its `title`, a suggested `text`, a class to leave out (`except`), `explain` to word what a
+ * Opens at once, so that the very next key is text. `prepare` runs after the keys typed before, and gives
+ * the question: its `title`, a suggested `text`, a class to leave out (`except`), `explain` to say what a
  * label would do, and `accept`. `answered` gets the label without delay.
  */
 export function askLabel(prepare, answered) {
@@ -42,7 +42,7 @@ export function askLabel(prepare, answered) {
   input.onkeydown = (event) => {
     if (event.key !== "Enter" || event.isComposing || !dialog.open) return;
     event.preventDefault();
-    event.stopPropagation(); // or the page would take this Enter for its own
+    event.stopPropagation(); // Otherwise the page would handle this Enter too.
     if (!event.repeat) finishTyping();
   };
   input.value = "";
@@ -52,7 +52,7 @@ export function askLabel(prepare, answered) {
   enqueue(() => {
     const { title, text = "", except } = (own.question = prepare());
     if (own !== latest) return;
-    const offered = classes().filter(({ label }) => isSyllable(label) && label !== except);
+    const offered = classes().filter(({ label }) => isClass(label) && label !== except);
     byId("prompt-title").textContent = title;
     byId("prompt-classes").replaceChildren(
       ...offered.map(({ label, examples }) => choice(label, thumbnail(examples[0]), chip(label))),

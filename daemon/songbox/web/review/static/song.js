@@ -2,8 +2,8 @@
 
 import { colourOf } from "/web/labels.js";
 import { byId, clamp, get } from "/web/page.js";
-import { freshPen, SongDrawing, themed } from "/web/song.js";
-import { NOISE, onPaint, pictureAddress, store } from "./store.js";
+import { resetCanvas, SongDrawing, themeColour } from "/web/drawing.js";
+import { NOISE, onRender, pictureAddress, store } from "./store.js";
 
 const TILE_COLUMNS = 512;
 const KEPT_TILES = 120;
@@ -15,12 +15,12 @@ let frame = null;
 
 export const song = {
   recording: 0,
-  syllables: [], // in time order, without the noise
+  syllables: [], // These are in time order, without the noise.
   noise: [],
-  unlabelled: [], // stretches that nobody has looked at
+  unlabelled: [], // Nobody has labelled these intervals yet.
   startS: 0,
   pixelsPerS: 600,
-  draft: null, // what is being dragged: {id, onset_s, offset_s, label}
+  draft: null, // This is the syllable that is being dragged.
   playheadS: null,
 };
 
@@ -35,7 +35,7 @@ export async function load(recording) {
   song.recording = recording;
 }
 
-/** The ids of the syllables in sight, and of the noise. */
+/** Returns the ids of the visible syllables and noise. */
 export function visible() {
   const inSight = ({ onset_s, offset_s }) => offset_s > song.startS && onset_s < song.startS + spanS();
   return [...song.syllables, ...song.noise].filter(inSight).map(({ id }) => id);
@@ -65,7 +65,7 @@ export async function reveal({ recording, onset_s, offset_s }, always) {
 
 function image(src) {
   const found = images.get(src) ?? Object.assign(new Image(), { src, onload: redraw });
-  images.delete(src); // a Map keeps its order, so the first is the one unused for longest
+  images.delete(src); // A Map keeps its order, so its first image is the least recently used.
   images.set(src, found);
   if (images.size > KEPT_TILES) images.delete(images.keys().next().value);
   return found;
@@ -80,7 +80,7 @@ function drawSong() {
     const picture = image(pictureAddress(song.recording, fromS, toS, TILE_COLUMNS));
     if (picture.naturalWidth) drawing.picture(picture, fromS, toS);
   }
-  if (durationS() < endS) drawing.shade(durationS(), endS, themed("page"));
+  if (durationS() < endS) drawing.shade(durationS(), endS, themeColour("page"));
   for (const [fromS, toS] of song.unlabelled) {
     drawing.shade(fromS, toS, "#a9a9b840");
     drawing.note(fromS, toS, "Not labelled yet: training ignores this stretch");
@@ -94,7 +94,7 @@ function drawSong() {
     if (label !== NOISE) drawing.syllable(onset_s, offset_s, label);
     if (store.selection.has(id) || syllable === song.draft) {
       drawing.shade(onset_s, offset_s, "#6cc4ff26");
-      for (const timeS of [onset_s, offset_s]) drawing.line(timeS, themed("accent"), 2);
+      for (const timeS of [onset_s, offset_s]) drawing.line(timeS, themeColour("accent"), 2);
     }
   }
   if (song.playheadS !== null) drawing.line(song.playheadS, "white", 2);
@@ -102,18 +102,18 @@ function drawSong() {
 
 function drawOverview() {
   const strip = byId("overview");
-  const pen = freshPen(strip);
+  const ctx = resetCanvas(strip);
   const scale = strip.clientWidth / durationS();
   let drawnTo = -1;
   for (const { onset_s, offset_s, label } of song.syllables) {
-    if (offset_s * scale < drawnTo) continue; // a night's file has many syllables to a pixel
+    if (offset_s * scale < drawnTo) continue; // A long file has many syllables per pixel.
     const width = Math.max(1, (offset_s - onset_s) * scale);
-    pen.fillStyle = colourOf(label);
-    pen.fillRect(onset_s * scale, 6, width, 6);
+    ctx.fillStyle = colourOf(label);
+    ctx.fillRect(onset_s * scale, 6, width, 6);
     drawnTo = onset_s * scale + width;
   }
-  pen.strokeStyle = themed("ink");
-  pen.strokeRect(song.startS * scale + 0.5, 1.5, Math.min(spanS(), durationS()) * scale - 1, 15);
+  ctx.strokeStyle = themeColour("text");
+  ctx.strokeRect(song.startS * scale + 0.5, 1.5, Math.min(spanS(), durationS()) * scale - 1, 15);
 }
 
 export function redraw() {
@@ -125,7 +125,7 @@ export function redraw() {
 }
 
 export function showSong() {
-  onPaint(() => {
+  onRender(() => {
     byId("recording").selectedIndex = song.recording;
     const { current, recordings } = store;
     const picked = current ? `, at ${current.onset_s.toFixed(3)} s` : "";

@@ -1,4 +1,4 @@
-// What the page knows, and the one queue in which it changes.
+// The page's state, and the queue through which every change of it goes.
 
 import { address, byId, Unreachable } from "/web/page.js";
 
@@ -6,32 +6,35 @@ import { address, byId, Unreachable } from "/web/page.js";
 export const NOISE = "";
 
 export const store = {
-  state: null, // the server's latest summary
+  state: null, // This is the latest answer of /api/state.
   recordings: [],
-  label: null, // the class in the gallery, or null for the most doubtful of all classes
-  pane: "gallery", // where the arrow keys move
-  selection: new Set(), // ids of syllables in that pane; edits act on these alone
-  current: null, // the syllable that the arrow keys move from, selected or not
-  anchor: null, // the id that a range starts from
-  labelled: [], // the selections that were labelled one after another, for Backspace
-  paused: false, // after a key that failed: those typed ahead would land on the wrong syllables
+  label: null, // The gallery shows this class, or with null the most doubtful of all classes.
+  pane: "gallery", // The arrow keys move in this pane.
+  selection: new Set(), // Edits act only on these ids, which are all in that pane.
+  current: null, // The arrow keys move from this syllable, even if it is not selected.
+  anchor: null, // A range starts from this id.
+  labelled: [], // Backspace returns to these selections, which were labelled one after another.
+  paused: false, // After a key fails, the keys typed ahead would edit the wrong syllables.
 };
 
-const painters = [];
-export const onPaint = (painter) => painters.push(painter);
-export const paint = () => store.state && painters.forEach((painter) => painter());
+const renderers = [];
+export const onRender = (renderer) => renderers.push(renderer);
+export const render = () => store.state && renderers.forEach((renderer) => renderer());
 
 const READING_MS = 3000;
-let complainedAt = Infinity;
+let errorShownMs = Infinity;
 
-export function say(text, tone = "faint") {
-  complainedAt = tone === "bad" ? performance.now() : Infinity;
-  Object.assign(byId("message"), { textContent: text, className: tone });
+export function showMessage(text, style = "faint") {
+  errorShownMs = style === "bad" ? performance.now() : Infinity;
+  Object.assign(byId("message"), { textContent: text, className: style });
 }
 
-export function complain(error) {
+export function showError(error) {
   const lost = error instanceof Unreachable;
-  say(lost ? "songbox review has stopped. Edits that showed as saved are safe." : error.message, "bad");
+  showMessage(
+    lost ? "songbox review has stopped. Edits that showed as saved are safe." : error.message,
+    "bad",
+  );
 }
 
 let queue = Promise.resolve();
@@ -39,10 +42,10 @@ let waiting = 0;
 
 export const isBusy = () => waiting > 0;
 
-/** Whether there are keys that the server has not yet heard of. */
+/** Tells whether some keys have not yet reached the server. */
 export const hasBacklog = () => waiting > 1;
 
-/** Runs a step after all earlier ones, so that a quick typist's keys each act on what the last one left. */
+/** Runs a step after all earlier ones, so that each key acts on the result of the one before. */
 export function enqueue(step) {
   document.body.ariaBusy = ++waiting > 0;
   queue = queue.then(async () => {
@@ -50,30 +53,30 @@ export function enqueue(step) {
     try {
       await step();
     } catch (error) {
-      complain(error);
+      showError(error);
     }
     clearTimeout(slow);
     document.body.classList.remove("busy");
-    paint();
+    render();
     document.body.ariaBusy = --waiting > 0;
   });
 }
 
-/** Moves to a pane. What was selected in the other does not come along. */
+/** A change of pane clears the selection. */
 export function enter(pane) {
   if (pane !== store.pane) select(null);
   store.pane = pane;
 }
 
 export function resume() {
-  if (store.paused) say("");
+  if (store.paused) showMessage("");
   store.paused = false;
 }
 
-/** Picks a syllable. `ids` is the order on show, which a range follows. */
+/** A range follows `ids`, the order in which the syllables are shown. */
 export function select(syllable, { range = false, toggle = false } = {}, ids = []) {
   const [from, to] = [ids.indexOf(store.anchor), ids.indexOf(syllable?.id)];
-  if (syllable && performance.now() - complainedAt > READING_MS) say("");
+  if (syllable && performance.now() - errorShownMs > READING_MS) showMessage("");
   Object.assign(store, { current: syllable, labelled: [], paused: false });
   if (range && from >= 0) {
     store.selection = new Set(ids.slice(Math.min(from, to), Math.max(from, to) + 1));
@@ -84,7 +87,7 @@ export function select(syllable, { range = false, toggle = false } = {}, ids = [
   else if (!store.selection.delete(syllable.id)) store.selection.add(syllable.id);
 }
 
-export const howPicked = (event) => ({ range: event.shiftKey, toggle: event.ctrlKey || event.metaKey });
+export const selectionMode = (event) => ({ range: event.shiftKey, toggle: event.ctrlKey || event.metaKey });
 
 export const className = (label) => (label === NOISE ? "Noise" : label);
 
@@ -95,8 +98,8 @@ export function pictureAddress(recording, start_s, end_s, columns) {
 
 const LONGEST_PICTURE_S = 3;
 
-/** A picture of `windowS` around a syllable, or of more if it needs it, and the margins' widths. */
-export function portrait({ recording, onset_s, offset_s }, windowS, pixels) {
+/** Returns the address of a picture of at least `windowS` around a syllable, and its margins' widths. */
+export function syllablePicture({ recording, onset_s, offset_s }, windowS, pixels) {
   const spanS = Math.min(LONGEST_PICTURE_S, Math.max(windowS, (offset_s - onset_s) * 1.08));
   const startS = Math.min(onset_s, (onset_s + offset_s - spanS) / 2);
   const columns = Math.round(pixels * Math.min(2, devicePixelRatio));

@@ -1,12 +1,10 @@
-// The latest bouts, to play.
+// The list of the latest bouts, which the user can play.
 
 import { colourOf } from "/web/labels.js";
-import { address, byId, counted, element } from "/web/page.js";
-import { play, stop } from "/web/player.js";
-import { poll } from "./polling.js";
-import { complainIn, moment, say, sentence, setText } from "./words.js";
-
-const MAX_PLAYED_S = 60; // as in bouts.py
+import { address, byId, element, plural, setChildren, setText, span } from "/web/page.js";
+import { MAX_CLIP_S, play, stop } from "/web/player.js";
+import { poll } from "/web/polling.js";
+import { showErrorIn, formatMoment, showNotice, capitalise } from "./text.js";
 
 const pane = byId("bouts");
 
@@ -14,71 +12,59 @@ export function followBouts(box, signal) {
   let buttons = new Map();
   setText(byId("bouts-title"), box.model ? "Recent bouts" : "Recent recordings");
   setText(byId("play-fault"), "");
-  say(pane, "Reading…");
+  showNotice(pane, "Reading…");
   signal.addEventListener("abort", stop);
 
-  function show(clips) {
-    // The list holds still under the pointer while a bout plays, so that a second click stops it.
+  function show(bouts) {
+    // The list does not change under the pointer while a bout plays, so that a second click stops it.
     if (pane.matches(":hover") && pane.querySelector("[aria-pressed=true]")) return;
-    if (!clips.length) return void say(pane, box.model ? "No song yet." : "No recording yet.");
+    if (!bouts.length) return void showNotice(pane, box.model ? "No song yet." : "No recording yet.");
     const focused = document.activeElement;
     buttons = new Map(
-      clips.map((clip) => [clip.start_time, fill(buttons.get(clip.start_time) ?? make(clip), box, clip)]),
+      bouts.map((bout) => [
+        bout.start_time,
+        fill(buttons.get(bout.start_time) ?? makeButton(bout), box, bout),
+      ]),
     );
     const wanted = [...buttons.values()];
-    if (
-      wanted.length !== pane.children.length ||
-      wanted.some((button, place) => button !== pane.children[place])
-    ) {
-      pane.replaceChildren(...wanted);
-      if (wanted.includes(focused)) focused.focus({ preventScroll: true });
-    }
+    if (setChildren(pane, wanted, Object.is) && wanted.includes(focused))
+      focused.focus({ preventScroll: true });
   }
-  poll({
-    path: "/api/bouts",
-    query: () => ({ box: box.box }),
-    pauseMs: 2000,
-    signal,
-    show,
-    fail: complainIn(pane),
-  });
+  const query = () => ({ box: box.box });
+  poll("/api/bouts", { query, pauseMs: 2000, signal, show, fail: showErrorIn(pane) });
 }
 
-function make(clip) {
-  const gap = clip.labels.every((label) => [...label].length === 1) ? "" : " ";
-  const labels = clip.labels.map((label) =>
+function makeButton(bout) {
+  const gap = bout.labels.every((label) => [...label].length === 1) ? "" : " ";
+  const labels = bout.labels.map((label) =>
     element("bdi", { style: { color: colourOf(label) } }, label + gap),
   );
-  const cells = [element("span"), element("span", { className: "number faint" })];
-  return element(
-    "button",
-    { className: "bout" },
-    ...cells,
-    element(
-      "span",
-      { className: "clipped" },
-      element("span", { className: "warn", title: "It is left out of the counts" }, "another bird"),
-      ...(labels.length ? labels : [element("span", { className: "faint" }, "not labelled")]),
-    ),
+  const warning = element(
+    "span",
+    { className: "warn", title: "It is left out of the counts" },
+    "another bird",
   );
+  const content = span("clipped", warning, ...(labels.length ? labels : [span("faint", "not labelled")]));
+  return element("button", { className: "bout" }, span(""), span("number faint"), content);
 }
 
-function fill(button, box, clip) {
-  const { start_time, end_time } = clip;
-  const sung = clip.syllables ? `${counted(clip.syllables, "syllable")}: ${clip.labels.join(" ")}` : "";
-  setText(button.children[0], moment(start_time));
+function fill(button, box, bout) {
+  const { start_time, end_time } = bout;
+  const title = bout.syllables ? `${plural(bout.syllables, "syllable")}: ${bout.labels.join(" ")}` : "";
+  setText(button.children[0], formatMoment(start_time));
   setText(button.children[1], `${(end_time - start_time).toFixed(1)} s`);
-  button.querySelector(".warn").hidden = !clip.wrong_bird;
-  button.disabled = !clip.is_saved;
-  button.title = clip.is_saved ? sung : `No recording of it is on the disk. ${sung}`;
+  button.querySelector(".warn").hidden = !bout.wrong_bird;
+  button.disabled = !bout.is_saved;
+  button.title = bout.is_saved ? title : `No recording of it is on the disk. ${title}`;
   button.onclick = async () => {
     if (button.ariaPressed === "true") return stop();
-    const lengthS = Math.min(end_time - start_time, MAX_PLAYED_S);
-    const follow = (playedS) => button.style.setProperty("--played", `${(100 * (playedS ?? 0)) / lengthS}%`);
+    const lengthS = Math.min(end_time - start_time, MAX_CLIP_S);
+    const onProgress = (playedS) =>
+      button.style.setProperty("--played", `${(100 * (playedS ?? 0)) / lengthS}%`);
     button.ariaPressed = "true";
     setText(byId("play-fault"), "");
-    await play(address("/api/sound", { box: box.box, start_time, end_time }), follow).catch((fault) =>
-      setText(byId("play-fault"), sentence(fault.message)),
+    await play(address("/api/sound", { box: box.box, start_time, end_time }), onProgress).catch((fault) =>
+      setText(byId("play-fault"), capitalise(fault.message)),
     );
     button.ariaPressed = "false";
   };

@@ -1,17 +1,17 @@
-// The chosen box: its facts and messages, and the panes that follow it.
+// The chosen box: its summary, its messages and its panes.
 
-import { byId, counted, element } from "/web/page.js";
+import { byId, element, number, plural, setChildren, setText, span } from "/web/page.js";
 import { followBouts } from "./bouts.js";
 import { followHours } from "./hours.js";
-import { isNews, stateOf, total } from "./rows.js";
+import { isRecent, stateOf, total } from "./rows.js";
 import { followSound, setState } from "./spectrogram.js";
 import { followSyntax } from "./syntax.js";
-import { NO_MODEL, moment, percent, say, sentence, setChildren, setText } from "./words.js";
+import { NO_MODEL, formatMoment, percent, showNotice, capitalise } from "./text.js";
 
 let following = { key: null, control: new AbortController() };
 
 export function showBox(run, box, isStale) {
-  // After a restart, or with another bird or model, nothing that was drawn still holds.
+  // After a restart, or with another bird or model, everything that was drawn is out of date.
   const key = box ? JSON.stringify([run, box.box, box.bird, box.model]) : null;
   byId("box").hidden = !box;
   if (key !== following.key) {
@@ -31,32 +31,32 @@ function follow(box, signal) {
   followSound(box, signal);
   followBouts(box, signal);
   setText(byId("syntax-note"), "");
-  say(byId("syntax"), box.model ? "Reading…" : NO_MODEL);
-  say(byId("hours"), "Reading…");
+  showNotice(byId("syntax"), box.model ? "Reading…" : NO_MODEL);
+  showNotice(byId("hours"), "Reading…");
   if (box.model) followSyntax(box, signal);
   followHours(box, signal);
 }
 
 function facts(box) {
-  const song = box.last_song_time ? `last song ${moment(box.last_song_time)}` : "no song yet";
+  const song = box.last_song_time ? `last song ${formatMoment(box.last_song_time)}` : "no song yet";
   if (box.confidence === null) return [song];
   return [song, `confidence ${box.confidence.toFixed(2)}`, `${percent(box.unknown_share)} unknown`];
 }
 
 function messages(box) {
-  const line = (className, text) => element("p", { className }, sentence(text));
+  const line = (className, text) => element("p", { className }, capitalise(text));
   const change = box.last_change;
   return [
     ...(box.detail ? [line("bad", box.detail)] : []),
     ...Object.values(box.alerts).map((message) => line("warn", message)),
-    ...(isNews(change) ? [line("faint", `${moment(change.time)}: ${change.message}`)] : []),
+    ...(isRecent(change) ? [line("faint", `${formatMoment(change.time)}: ${change.message}`)] : []),
   ];
 }
 
 function targetLine([name, outcomes]) {
   const parts = Object.entries(outcomes)
     .sort()
-    .map(([outcome, count]) => `${count.toLocaleString("en")} ${outcome}`);
-  const text = `${counted(total(outcomes), "trigger")} since the start${parts.length ? ": " : ""}${parts.join(", ")}`;
-  return element("p", {}, element("b", {}, name), element("span", { className: "faint" }, text));
+    .map(([outcome, count]) => `${number(count)} ${outcome}`);
+  const text = `${plural(total(outcomes), "trigger")} since the start${parts.length ? ": " : ""}${parts.join(", ")}`;
+  return element("p", {}, element("b", {}, name), span("faint", text));
 }

@@ -1,10 +1,10 @@
-// Keeps the page in step with the daemon, and says so plainly when it is not.
+// Keeps the page in step with the daemon, and shows when it is not.
 
-import { Unreachable, byId, counted, element } from "/web/page.js";
+import { Unreachable, byId, element, plural, setChildren, setText } from "/web/page.js";
 import { showBox } from "./box.js";
-import { poll } from "./polling.js";
-import { chosenName, isTroubled, showRows, stateOf } from "./rows.js";
-import { clock, moment, rig, sentence, setChildren, setText } from "./words.js";
+import { poll } from "/web/polling.js";
+import { chosenName, needsAttention, showRows, stateOf } from "./rows.js";
+import { clock, formatMoment, rig, capitalise } from "./text.js";
 
 const STALE_MS = 4000;
 
@@ -16,25 +16,25 @@ function draw() {
   const isStale = Boolean(fault) || Math.abs(Date.now() - freshMs) > STALE_MS;
   document.body.classList.toggle("stale", isStale);
   if (!room && !fault) return;
-  const why =
-    !fault || fault instanceof Unreachable ? "The daemon is not answering" : sentence(fault.message);
-  const since = room ? ` This is how things were at ${moment(room.time)}.` : "";
-  setText(byId("outage"), `Not live. ${why}.${since} Trying again…`);
+  const reason =
+    !fault || fault instanceof Unreachable ? "The daemon is not answering" : capitalise(fault.message);
+  const since = room ? ` This is how things were at ${formatMoment(room.time)}.` : "";
+  setText(byId("outage"), `Not live. ${reason}.${since} Trying again…`);
   const boxes = room?.boxes ?? [];
-  const troubled = boxes.filter(isTroubled).length;
+  const troubled = boxes.filter(needsAttention).length;
   document.title = isStale ? "Not live · songbox" : troubled ? `(${troubled}) songbox` : "songbox";
   if (!room) return;
 
   const listening = boxes.filter((box) => stateOf(box) === "listening").length;
-  const totals = [counted(boxes.length, "box", "boxes"), `${listening} listening`];
-  if (troubled) totals.push(counted(troubled, "needs attention", "need attention"));
+  const totals = [plural(boxes.length, "box", "boxes"), `${listening} listening`];
+  if (troubled) totals.push(plural(troubled, "needs attention", "need attention"));
   setText(byId("totals"), boxes.length && !isStale ? totals.join(" · ") : "");
   setText(byId("clock"), clock(room.time));
   setText(byId("disk"), room.run ? `${(room.disk_free_bytes / 1e9).toFixed(1)} GB free` : "");
-  const problems = room.problems.filter((problem) => !problem.startsWith("box ")); // those are in the rows
+  const problems = room.problems.filter((problem) => !problem.startsWith("box ")); // The rows show those.
   setChildren(
     byId("problems"),
-    problems.map((problem) => element("p", {}, sentence(problem))),
+    problems.map((problem) => element("p", {}, capitalise(problem))),
   );
 
   const name = chosenName();
@@ -45,10 +45,9 @@ function draw() {
   showBox(room.run, chosen, isStale);
 }
 
-poll({
-  path: "/api/rows",
+poll("/api/rows", {
   pauseMs: 700,
-  patienceMs: 10_000,
+  timeoutMs: 10_000,
   show(answer, askedMs) {
     [room, freshMs, fault] = [answer, askedMs, null];
     Object.assign(rig, { time: room.time, utcOffsetS: room.utc_offset_s });

@@ -4,8 +4,8 @@ import io
 import json
 import multiprocessing
 import sqlite3
-import threading
 import time
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import closing
 from datetime import date
 
@@ -24,14 +24,16 @@ from songbox.store.database.counts import CountsKey
 from songbox.store.database.records import FILE_NAME, reading
 from songbox.store.song.index import SongFileIndex
 from songbox.store.song.writer import SongWriter
-from songbox.web.room import bouts, hours, syntax
-from songbox.web.room import budget as allowance
-from songbox.web.room import queries as clerk
+from songbox.web.room import bouts, hours, limits, syntax
 from songbox.web.room.bird import Bird
-from songbox.web.routes import Busy
+from songbox.web.routes import HttpError, as_response
 
 SUBJECT = CountsKey("box/1 [a]", "../red_12", "0123abcd")
-BIRD = Bird(*SUBJECT, twins=("other",))
+BIRD = Bird(*SUBJECT, other_boxes=("other",))
+
+
+def as_json(answer):
+    return json.loads(as_response(answer).body)
 
 
 @pytest.fixture(scope="module")
@@ -43,36 +45,36 @@ def state_dir(tmp_path_factory):
 
 
 def test_the_hourly_plots_have_the_stored_counts_and_the_known_branch(state_dir):
-    plots = json.loads(hours.plots(state_dir, BIRD, 48).body)
+    plots = as_json(hours.plots(state_dir, BIRD, 48))
     with reading(state_dir / FILE_NAME) as database:
         onsets = database.execute("SELECT onset_time FROM bouts WHERE box = ?", [SUBJECT.box]).fetchall()
     edges = [hour["start_time"] for hour in plots["hours"]]
     counts = np.histogram(onsets, [*edges, edges[-1] + 3600])[0]
     assert [hour["bouts"] for hour in plots["hours"]] == counts.tolist()
     assert [hour["heard_s"] for hour in plots["hours"]].count(3600) == 30
-    first = plots["branch_points"][0]
-    assert (first["context"], list(first["branches"])) == ("d", ["e", "f"])
-    measured = [hour["probability"] for hour in first["branches"]["e"] if hour]
+    context, branches = plots["branch_points"][0]
+    assert (context, list(branches)) == ("d", ["e", "f"])
+    measured = [hour["probability"] for hour in branches["e"] if hour]
     assert np.mean(measured) == pytest.approx(synth.BRANCH_PROBABILITY, abs=0.06)
 
 
 def test_another_model_keeps_the_songs_but_not_the_grammar(state_dir):
     retrained = BIRD._replace(model="ffff")
-    plots = json.loads(hours.plots(state_dir, retrained, 24).body)
+    plots = as_json(hours.plots(state_dir, retrained, 24))
     assert any(hour["bouts"] for hour in plots["hours"])
     assert not plots["branch_points"] and not any(hour["entropy_bits"] for hour in plots["hours"])
-    assert json.loads(syntax.diagram(state_dir, retrained).body)["layout"] is None
-    drawn = json.loads(syntax.diagram(state_dir, BIRD).body)
+    assert as_json(syntax.diagram(state_dir, retrained))["layout"] is None
+    drawn = as_json(syntax.diagram(state_dir, BIRD))
     assert drawn["bouts"] == syntax.MAX_BOUTS
     assert {node["name"] for node in drawn["layout"]["nodes"]} == {"start", *"abcde", "fg", "end"}
 
 
 def shown(state_dir, bird):
     """The songs of each hour, the latest bouts, and how many bouts the diagram is of."""
-    syntax._kept.clear()
-    plotted = json.loads(hours.plots(state_dir, bird, 48).body)["hours"]
-    drawn = json.loads(syntax.diagram(state_dir, bird).body)["bouts"]
-    return [hour["bouts"] for hour in plotted], json.loads(bouts.recent(state_dir, bird).body), drawn
+    syntax._cache.clear()
+    plotted = as_json(hours.plots(state_dir, bird, 48))["hours"]
+    drawn = as_json(syntax.diagram(state_dir, bird))["bouts"]
+    return [hour["bouts"] for hour in plotted], as_json(bouts.recent(state_dir, bird)), drawn
 
 
 def test_a_bird_takes_its_song_to_a_new_box_and_what_two_boxes_heard_counts_once(tmp_path):
@@ -84,28 +86,28 @@ def test_a_bird_takes_its_song_to_a_new_box_and_what_two_boxes_heard_counts_once
         database.execute("INSERT INTO bouts SELECT * FROM copied")
     moved = shown(tmp_path, BIRD._replace(box="new"))
     assert sum(moved[0]) == pytest.approx(sum(before[0]), rel=0.05) and moved[2] == sum(moved[0])
-    assert len(moved[1]) == bouts.SHOWN
+    assert len(moved[1]) == bouts.MAX_LISTED
 
 
 def test_another_birds_song_is_marked_in_the_list_and_counts_nowhere(tmp_path):
     make_up_hours(tmp_path, SUBJECT, 5, seed=1)
-    counts, clips, drawn = shown(tmp_path, BIRD)
+    counts, listed, drawn = shown(tmp_path, BIRD)
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database, database:
-        database.execute("UPDATE bouts SET wrong_bird = 1 WHERE onset_time >= ?", [clips[2]["start_time"]])
+        database.execute("UPDATE bouts SET wrong_bird = 1 WHERE onset_time >= ?", [listed[2]["start_time"]])
     fewer, marked, drawn_now = shown(tmp_path, BIRD)
     assert (sum(fewer), drawn_now) == (sum(counts) - 3, drawn - 3)
-    assert [clip["wrong_bird"] for clip in marked[:4]] == [True, True, True, False]
+    assert [bout["wrong_bird"] for bout in marked[:4]] == [True, True, True, False]
 
 
 def test_a_bird_without_a_model_has_its_recordings_of_last_week(tmp_path):
     make_up_hours(tmp_path, SUBJECT._replace(bird="neighbour"), 1, seed=1)
     start = time.time() - 9 * 24 * 3600
-    with closing(SongWriter(tmp_path, None)) as archive:
-        take = archive.open_recording(Box(SUBJECT.box, SUBJECT.bird), "", start, start)
-        take.add(np.ones(SAMPLE_RATE, np.int16))
-        take.finish(None)
-    (clip,) = shown(tmp_path, BIRD._replace(model=""))[1]
-    assert clip["end_time"] == pytest.approx(start + 1, abs=0.01)
+    with closing(SongWriter(tmp_path, None)) as writer:
+        recording = writer.open_recording(Box(SUBJECT.box, SUBJECT.bird), "", start, start)
+        recording.add(np.ones(SAMPLE_RATE, np.int16))
+        recording.finish(None)
+    (bout,) = shown(tmp_path, BIRD._replace(model=""))[1]
+    assert bout["end_time"] == pytest.approx(start + 1, abs=0.01)
 
 
 def test_hours_under_an_earlier_baseline_have_no_entropy_to_pass_for_a_change(tmp_path):
@@ -113,7 +115,7 @@ def test_hours_under_an_earlier_baseline_have_no_entropy_to_pass_for_a_change(tm
     since = time.time() - 12 * 3600
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database, database:
         database.execute("UPDATE hours SET baseline = 'new' WHERE start_time > ?", [since])
-    plotted = json.loads(hours.plots(tmp_path, BIRD, 48).body)["hours"]
+    plotted = as_json(hours.plots(tmp_path, BIRD, 48))["hours"]
     assert {hour["start_time"] > since for hour in plotted if hour["bouts"]} == {False, True}
     assert {hour["start_time"] > since for hour in plotted if hour["entropy_bits"]} == {True}
 
@@ -121,17 +123,17 @@ def test_hours_under_an_earlier_baseline_have_no_entropy_to_pass_for_a_change(tm
 def test_song_is_played_from_its_own_box_whether_or_not_the_recording_is_finished(tmp_path):
     start = time.mktime(date.today().timetuple()) - 1.25  # its song begins after midnight
     ramp = np.arange(3 * SAMPLE_RATE, dtype=np.int32) // 4
-    with closing(SongWriter(tmp_path, None)) as archive:
-        takes = [
-            archive.open_recording(Box(name, SUBJECT.bird), SUBJECT.model, start + later_s, start + 2)
+    with closing(SongWriter(tmp_path, None)) as writer:
+        recordings = [
+            writer.open_recording(Box(name, SUBJECT.bird), SUBJECT.model, start + later_s, start + 2)
             for name, later_s in ((SUBJECT.box, 0), (SUBJECT.box + "_2", 0.5))
         ]
-        takes[0].add(ramp.astype(np.int16))
-        takes[1].add(-ramp.astype(np.int16))
-        wait_for(lambda: not archive.waiting_samples)
+        recordings[0].add(ramp.astype(np.int16))
+        recordings[1].add(-ramp.astype(np.int16))
+        wait_for(lambda: not writer.waiting_samples)
         unfinished = bouts.sound(tmp_path, BIRD, start + 1, start + 2).body
-        for take in takes:
-            take.finish([])
+        for recording in recordings:
+            recording.finish([])
     assert bouts.sound(tmp_path, BIRD, start + 1, start + 2).body == unfinished
     assert soundfile.info(io.BytesIO(unfinished)).duration == pytest.approx(1 + 2 * bouts.MARGIN_S, abs=0.002)
     (recording,) = SongFileIndex(tmp_path, SUBJECT.box, SUBJECT.bird).before(start + 2)
@@ -141,51 +143,47 @@ def test_song_is_played_from_its_own_box_whether_or_not_the_recording_is_finishe
             bouts.sound(tmp_path, BIRD, *stretch)
 
 
-def test_the_clerk_comes_when_asked_and_goes_when_idle(state_dir):
+@pytest.mark.slow
+def test_the_worker_starts_when_asked_is_replaced_when_stuck_and_limits_its_queue(state_dir, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_WAITING_QUERIES", 1)
     before = set(multiprocessing.active_children())
-    with closing(clerk.Clerk(state_dir, idle_s=1)) as own:
+    with closing(limits.QueryWorker()) as worker, ThreadPoolExecutor(2) as threads:
         assert set(multiprocessing.active_children()) == before
-        clips = json.loads(own.ask("bouts", BIRD).body)
-        assert len(clips) == bouts.SHOWN and not any(clip["is_saved"] for clip in clips)
-        wait_for(lambda: set(multiprocessing.active_children()) <= before)
+        first = worker.query("bouts:recent", state_dir, BIRD)
+        listed = json.loads(first.body)
+        assert len(listed) == bouts.MAX_LISTED and not any(bout["is_saved"] for bout in listed)
         with pytest.raises(SongboxError, match="not among the saved"):
-            own.ask("sound", BIRD, 1.0, 2.0)
+            worker.query("bouts:sound", state_dir, BIRD, 1.0, 2.0)
 
-
-def test_a_stuck_clerk_is_replaced_and_has_only_so_many_waiting(state_dir, monkeypatch):
-    monkeypatch.setattr(clerk, "MAX_WAITING", 1)
-    before, outcomes = set(multiprocessing.active_children()), []
-
-    def ask():
-        try:
-            outcomes.append(own.ask("bouts", BIRD))
-        except SongboxError as error:
-            outcomes.append(error)
-
-    with closing(clerk.Clerk(state_dir)) as own:
-        first = own.ask("bouts", BIRD)
         (process,) = set(multiprocessing.active_children()) - before
         psutil.Process(process.pid).suspend()
-        askers = [threading.Thread(target=ask) for _ in range(2)]
-        for asker in askers:
-            asker.start()
-        wait_for(lambda: outcomes)
+        queries = [threads.submit(worker.query, "bouts:recent", state_dir, BIRD) for _ in range(2)]
+        (refused,), (waiting,) = wait(queries, 60, FIRST_COMPLETED)
         process.kill()
-        for asker in askers:
-            asker.join()
-    assert isinstance(outcomes[0], Busy) and outcomes[1] == first
+        assert refused.exception().response.status == 503
+        assert waiting.result() == first
 
 
-def test_work_past_the_allowance_is_refused_until_it_has_built_up_again(monkeypatch):
+@pytest.mark.slow
+def test_an_idle_worker_ends_and_starts_again(state_dir):
+    before = set(multiprocessing.active_children())
+    with closing(limits.QueryWorker()) as worker:
+        worker._idle_s = 0.2
+        first = worker.query("bouts:recent", state_dir, BIRD)
+        wait_for(lambda: set(multiprocessing.active_children()) <= before)
+        assert worker.query("bouts:recent", state_dir, BIRD) == first
+
+
+def test_work_past_the_budget_is_refused_until_it_has_built_up_again(monkeypatch):
     clocks = type("Clocks", (), {"wall_s": 0.0, "cpu_s": 0.0})
     clocks.monotonic, clocks.thread_time = lambda: clocks.wall_s, lambda: clocks.cpu_s
-    monkeypatch.setattr(allowance, "time", clocks)
-    own, refused = allowance.Allowance(), 0
+    monkeypatch.setattr(limits, "time", clocks)
+    own, refused = limits.CpuBudget(), 0
     for _ in range(10_000):
         clocks.wall_s += 0.001
         try:
             with own.spending():
                 clocks.cpu_s += 0.001
-        except Busy:
+        except HttpError:
             refused += 1
-    assert refused and clocks.cpu_s == pytest.approx(allowance.SHARE * 10 + allowance.SAVED_S, abs=0.01)
+    assert refused and clocks.cpu_s == pytest.approx(limits.CPU_SHARE * 10 + limits.MAX_CREDIT_S, abs=0.01)

@@ -1,14 +1,13 @@
-// Getting about: between syllables, classes and recordings, and keeping up with the server.
+// Moves between syllables, classes and recordings, and follows the server's state.
 
 import { address, byId, clamp, get } from "/web/page.js";
 import * as player from "/web/player.js";
 import { classBeside } from "./classes.js";
 import * as gallery from "./gallery.js";
 import * as view from "./song.js";
-import { complain, enter, say, select, store } from "./store.js";
+import { showError, enter, showMessage, select, store } from "./store.js";
 
 const { song } = view;
-const LONGEST_SOUND_S = 60;
 const SOUND_MARGIN_S = 0.015;
 
 export const songIds = () => song.syllables.map(({ id }) => id);
@@ -44,7 +43,7 @@ export async function pick(ids) {
 export async function showClass(label) {
   store.label = label;
   const place = label === null ? "doubtful" : new URLSearchParams({ class: label });
-  history.replaceState(null, "", `#${place}`); // for a reload
+  history.replaceState(null, "", `#${place}`); // A reload then opens the same class.
   enter("gallery");
   select(null);
   await gallery.load(true);
@@ -69,10 +68,10 @@ export async function stepRecording(by) {
   select(song.syllables[0] ?? null);
 }
 
-/** Where a step lands when no tile is current: the first or the last one in sight. */
+/** If no tile is current, a step lands on the first or the last visible one. */
 const galleryStart = (by) => gallery.ids.indexOf(gallery.visible().at(by > 0 ? 0 : -1));
 
-/** The same in the song, where the current sound may also be one that was marked as noise. */
+/** It is the same in the song, where the current sound may also have been marked as noise. */
 function songStart(by) {
   const [fromS, toS] = [song.startS, song.startS + view.spanS()].map(
     (edgeS) => store.current?.onset_s ?? edgeS,
@@ -95,12 +94,13 @@ export async function step(by, range) {
 /** Selects again what was labelled last, so that the next key corrects it. It changes nothing. */
 export async function stepBack() {
   const { labelled } = store;
-  if (!labelled.length) return say("Backspace goes back to what you have just labelled. Delete marks noise.");
+  if (!labelled.length)
+    return showMessage("Backspace goes back to what you have just labelled. Delete marks noise.");
   const ids = labelled.at(-1);
   if (store.pane === "gallery") await gallery.recall(ids);
   await pick(ids);
   store.labelled = labelled.slice(0, -1);
-  say("Back one step. Give the right label, or undo with Ctrl+Z.");
+  showMessage("Back one step. Give the right label, or undo with Ctrl+Z.");
 }
 
 export const stepDown = (by, range) =>
@@ -127,14 +127,14 @@ export async function selectAll() {
 
 function play(start_s, endS) {
   const { recording } = song;
-  const end_s = Math.min(endS, start_s + LONGEST_SOUND_S);
-  const follow = (playedS) => {
+  const end_s = Math.min(endS, start_s + player.MAX_CLIP_S);
+  const onProgress = (playedS) => {
     song.playheadS = playedS === null || song.recording !== recording ? null : start_s + playedS;
     view.redraw();
   };
   player
-    .play(address("/api/sound", { run: store.state.run, recording, start_s, end_s }), follow)
-    .catch(complain);
+    .play(address("/api/sound", { run: store.state.run, recording, start_s, end_s }), onProgress)
+    .catch(showError);
 }
 
 export function playView() {
@@ -149,8 +149,8 @@ export function playSelection() {
   else playView();
 }
 
-/** Takes the server's state, and fetches again whatever it has made stale. */
-export async function catchUp(state) {
+/** Stores the server's state, and fetches again whatever is now out of date. */
+export async function applyState(state) {
   const before = store.state;
   if (state.run !== before.run) return location.reload();
   store.state = state;
@@ -161,14 +161,14 @@ export async function catchUp(state) {
 }
 
 /**
- * Catches up with what this tab did not do: another tab's edit, a changed file, the end of measuring.
+ * Shows what this tab did not do: another tab's edit, a changed file, or the end of measuring.
  * A key may be on its way, so this never selects a syllable that was not selected.
  */
-export async function follow(state) {
+export async function showOutsideChanges(state) {
   const before = store.state;
-  await catchUp(state);
+  await applyState(state);
   if (state.revision !== before.revision) {
-    select(null); // it may no longer be what the user picked
+    select(null); // It may no longer be what the user selected.
     await gallery.dismiss();
   }
   if (before.measured === 1 || state.measured < 1) return;
