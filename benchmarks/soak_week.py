@@ -44,7 +44,10 @@ class _NoProcess:
     def __init__(self, *_):
         pass
 
-    def kill(self):
+    def is_alive(self):
+        return True
+
+    def kill(self, *_):
         pass
 
 
@@ -62,7 +65,7 @@ def soak(days=7.0, heard_s=12, every_s=600):
         mock.patch("multiprocessing.connection.time", SimpleNamespace(monotonic=time.monotonic)),
         mock.patch("time.time", lambda: start + clock["s"]),
         mock.patch("time.monotonic", lambda: 1 + clock["s"]),
-        mock.patch("songbox.capture.source.Worker", _NoProcess),
+        mock.patch("songbox.capture.source.ChildProcess", _NoProcess),
         mock.patch("songbox.live.preflight.list_devices", list),
     ):
         config = load_config(write_config(Path(folder), boxes, step_ms=128, keep_song_days=1))
@@ -84,13 +87,13 @@ def soak(days=7.0, heard_s=12, every_s=600):
                     clock["s"] = ring.header.end / SAMPLE_RATE + 0.001
                     daemon.tick()
                     # A real bird gives the disk time to keep up.
-                    while outputs.archive.waiting_samples > 60 * SAMPLE_RATE:
+                    while outputs.song_writer.waiting_samples > 60 * SAMPLE_RATE:
                         time.sleep(0.01)
                 generate_latest(registry)
                 if episode_s >= 3600:
                     memory_mb.append(psutil.Process().memory_info().rss / 1e6)
         subscriber.join(60)
-        with closing(sqlite3.connect(outputs.store.path)) as database:
+        with closing(sqlite3.connect(outputs.database.path)) as database:
             stored = {
                 kind: database.execute(f"SELECT count(*) FROM {kind}s").fetchone()[0]
                 for kind in ("syllable", "bout")
@@ -105,7 +108,7 @@ def soak(days=7.0, heard_s=12, every_s=600):
         "stored": stored,
         "hour_rows": hours,
         "bouts_in_hours": bouts_in_hours,
-        "song_files": outputs.archive.saved_files,
+        "song_files": outputs.song_writer.saved_files,
         "memory_after_first_hour_mb": round(memory_mb[0], 1),
         "memory_highest_mb": round(max(memory_mb), 1),
         "memory_last_mb": round(memory_mb[-1], 1),

@@ -17,10 +17,10 @@ from rapidfuzz.distance import Levenshtein
 from rig import Rig, assert_match_schemas, box, label_offline, song_file, songbox, stored, wait_for
 from sound_servers import jack_server, play, private_env, pulse_card
 
-from songbox.capture.source import RETRY_S
 from songbox.demo import MODEL_PATH
 from songbox.demo.launch import write_config
 from songbox.recordings.audio import read_audio
+from songbox.support.processes import RETRY_S
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The closed loop's rules, in samples and without a clock."""
 
+import pickle
 import random
 from collections import Counter
 from itertools import pairwise
@@ -11,28 +12,27 @@ from hypothesis import strategies as st
 
 from songbox.analysis import analyse
 from songbox.analysis.summary import tables
+from songbox.capture.output import OutputBuffer
 from songbox.config import Target
 from songbox.demo import MODEL_PATH, synth
 from songbox.feedback.masking import Marked, Mask, mark
-from songbox.feedback.shared import Cue
-from songbox.feedback.speaker import Mixer, Voice
+from songbox.feedback.pending import FinalSyllable
 from songbox.feedback.targets import load_target
-from songbox.feedback.trials import TargetMatcher
+from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.grammar.baseline import fit_baseline
 from songbox.grammar.change import ChangeDetector
 from songbox.grammar.songs import Song
 from songbox.grammar.tally import tally
-from songbox.live.pairing import Pairing
+from songbox.live.pipeline import Pipeline
 from songbox.model import load_model
 from songbox.recogniser import Recogniser
 from songbox.song import EarlyLabel, Syllable
-from songbox.support.processes import PROCESSES
 
 MODEL = load_model(MODEL_PATH)
 NOISE = {"play": "noise", "output_device": "card", "output_channel": 1}
 
 
-def aim(pattern="a", name="t", **keys):
+def make_target(pattern="a", name="t", **keys):
     return load_target(Target(name, pattern, **keys), MODEL)
 
 
@@ -44,10 +44,10 @@ def sing(trials, onsets_ms, pitches_hz=(), start_ms=0, outcome="played"):
 
     def play(trial):
         if trial.is_due:
-            trials.settle(trial, outcome, trial.decided_sample + 128 if outcome == "played" else None)
+            trials.set_outcome(trial, outcome, trial.decided_sample + 128 if outcome == "played" else None)
         decided.append(trial)
 
-    trials.hear(audio, [EarlyLabel(32 * ms, 32 * (ms + 12), "a", 1.0, ()) for ms in onsets_ms], play)
+    trials.process(audio, [EarlyLabel(32 * ms, 32 * (ms + 12), "a", 1.0, ()) for ms in onsets_ms], play)
     return decided
 
 
@@ -58,13 +58,13 @@ def outcomes(trials):
 def test_a_pitch_rule_waits_for_its_window_and_an_escape_starts_no_refractory_time():
     for side, expected in (("above", [None, "silent"]), ("below", ["silent"])):
         rule = {"pitch_window_ms": (10, 30), f"pitch_{side}_hz": 2000, "refractory_ms": 150}
-        trials = sing(TargetMatcher([aim(**rule)]), [500, 600, 900], [1980, 2020])
+        trials = sing(TargetMatcher([make_target(**rule)]), [500, 600, 900], [1980, 2020])
         assert outcomes(trials) == [*expected, None]  # the last has no pitch at all
         assert (trials[0].decided_sample, trials[0].pitch_hz) == (32 * 530, pytest.approx(1980, rel=0.002))
 
 
 def test_catch_trials_take_their_share_and_are_refractory_too():
-    target = aim(**NOISE, catch_share=0.2, refractory_ms=700)
+    target = make_target(**NOISE, catch_share=0.2, refractory_ms=700)
     counts = Counter(
         outcomes(sing(TargetMatcher([target], random.Random(0).random), range(500, 300_500, 500)))
     )
@@ -74,14 +74,14 @@ def test_catch_trials_take_their_share_and_are_refractory_too():
 
 def test_targets_on_one_syllable_have_the_same_catch_trials():
     ttl = NOISE | {"play": "pulse", "output_channel": 2}
-    aims = [aim(**NOISE, catch_share=0.3), aim(name="ttl", **ttl, catch_share=0.3)]
-    trials = sing(TargetMatcher(aims), range(500, 50_500, 500))
+    targets = [make_target(**NOISE, catch_share=0.3), make_target(name="ttl", **ttl, catch_share=0.3)]
+    trials = sing(TargetMatcher(targets), range(500, 50_500, 500))
     assert outcomes(trials[::2]) == outcomes(trials[1::2]) and set(outcomes(trials)) == {"catch", "played"}
 
 
 def test_the_rate_is_capped_in_sounds_and_in_seconds_of_each_minute():
     def played_ms(onsets_ms, **keys):
-        trials = sing(TargetMatcher([aim(**NOISE, **keys)]), onsets_ms)
+        trials = sing(TargetMatcher([make_target(**NOISE, **keys)]), onsets_ms)
         assert set(outcomes(trials)) == {"played", "capped"}
         return [trial.early.onset_sample // 32 for trial in trials if trial.outcome == "played"]
 
@@ -91,40 +91,41 @@ def test_the_rate_is_capped_in_sounds_and_in_seconds_of_each_minute():
 
 
 def test_nothing_is_played_just_after_a_gap():
-    trials = TargetMatcher([aim(**NOISE)])
+    trials = TargetMatcher([make_target(**NOISE)])
     trials.restart(32 * 5000)
     assert outcomes(sing(trials, [5100, 5250, 5400], start_ms=5000)) == ["gap", "gap", "played"]
 
 
 def test_a_sound_cannot_trigger_the_next_but_one_that_was_not_played_masks_nothing():
-    ttl = aim(name="ttl", **NOISE | {"play": "pulse", "output_channel": 2})
-    onsets_ms, aims = [500, 560, 620], [aim(**NOISE), ttl]
-    trials = sing(TargetMatcher(aims), onsets_ms)
-    assert [(trial.aim, trial.early.onset_sample // 32, bool(trial.mask)) for trial in trials] == [
-        (0, 500, True),
-        (1, 500, False),
-        (0, 620, True),
-        (1, 620, False),
+    ttl = make_target(name="ttl", **NOISE | {"play": "pulse", "output_channel": 2})
+    onsets_ms, targets = [500, 560, 620], [make_target(**NOISE), ttl]
+    trials = sing(TargetMatcher(targets), onsets_ms)
+    assert [(trial.target.name, trial.early.onset_sample // 32, bool(trial.mask)) for trial in trials] == [
+        ("t", 500, True),
+        ("ttl", 500, False),
+        ("t", 620, True),
+        ("ttl", 620, False),
     ]
-    assert outcomes(sing(TargetMatcher(aims[:1]), onsets_ms, outcome="late")) == ["late"] * 3
+    assert outcomes(sing(TargetMatcher(targets[:1]), onsets_ms, outcome="late")) == ["late"] * 3
 
 
 def test_the_speaker_neither_starts_a_sound_late_nor_finishes_it_late():
-    cues, sound = PROCESSES.RawArray(Cue, 1), np.arange(1, 257, dtype=np.float32)
-    mixer = Mixer([Voice(2, sound, 15)], cues, 32_000)
+    buffer, sound = OutputBuffer(2), np.arange(1, 257, dtype=np.float32)
+    buffer.header.rate = 32_000
 
     def blocks(*times):
         output = np.ones((len(times), 64, 3), np.float32)
         for block, time in zip(output, times, strict=True):
-            mixer.fill(block, time)
+            buffer.fill(block, time)
         assert not output[:, :, [0, 2]].any()
         return np.trim_zeros(output[:, :, 1].ravel(), "b").tolist()
 
     assert blocks(0.5) == []
     for second, times, played in [(1, (0, 2, 4, 6, 8), 256), (2, (16, 18), 0), (3, (0, 2, 30, 32), 128)]:
-        cues[0].deadline, cues[0].asked = second + 0.015, second
+        buffer.request(2, sound, second + 0.015)
+        assert buffer.start_time(2) is None
         assert blocks(*(second + ms / 1000 for ms in times)) == sound[:played].tolist()
-        assert (cues[0].answered, cues[0].start) == (second, second if played else 0)
+        assert buffer.start_time(2) == (second if played else 0)
 
 
 @settings(max_examples=200)
@@ -151,31 +152,31 @@ def test_whatever_the_model_makes_of_a_playback_the_target_is_kept_and_nothing_f
     assert set(clear) <= set(rows)
 
 
-def in_a_box_with_a_loudspeaker(song, target, block):
+def in_a_box_with_a_loudspeaker(song, target, block, handovers=()):
     """The real recogniser hears the song and the playbacks. Returns the trials and the syllables."""
-    recogniser, trials, pairing = Recogniser([MODEL], "cpu", 4), TargetMatcher([target]), Pairing()
-    air, decided, joined = song.copy(), [], []
+    air = song.copy()
 
-    def play(trial):
-        decided.append(trial)
-        if trial.is_due:
-            trials.settle(trial, "played", trial.decided_sample + 128)
-            air[trial.played_sample :][: len(target.sound)] += target.sound
-            pairing.add_mask(trial.mask)
+    def play(_, trial):
+        air[trial.decided_sample + 128 :][: len(target.sound)] += target.sound
+        return lambda: ("played", trial.decided_sample + 128)
 
+    def make_pipeline():
+        return Pipeline(Recogniser([MODEL], "cpu", 4), ["box"], {"box": TargetMatcher([target])}, play)
+
+    pipeline, results = make_pipeline(), []
     for start in range(0, len(air), block):
-        audio = air[start : start + block].copy()
-        for _, syllable in recogniser.hear({0: audio}):
-            pairing.add_syllable(syllable)
-        trials.hear(audio, [early for _, early in recogniser.early], play)
-        joined += pairing.release(recogniser.settled_samples()[0], trials.undecided_from)
-    return decided, [each.marked for each in joined + pairing.flush(len(air))]
+        if start in handovers:
+            states, pipeline = pickle.loads(pickle.dumps(pipeline.get_states())), make_pipeline()
+            pipeline.set_states(states)
+        results += pipeline.process({"box": air[start : start + block].copy()})
+    results = [result for _, result in results + pipeline.restart({"box": 0})]
+    return ([each for each in results if isinstance(each, kind)] for kind in (Trial, FinalSyllable))
 
 
 @pytest.mark.parametrize("duration_ms", [30, 350])
 def test_loud_playback_invents_no_transition_and_hides_no_target(duration_ms):
     song, truth = synth.sing(0, 12, 3)
-    target = aim("d e", **NOISE, level_dbfs=-3, duration_ms=duration_ms)
+    target = make_target("d e", **NOISE, level_dbfs=-3, duration_ms=duration_ms)
     trials, rows = in_a_box_with_a_loudspeaker(np.pad(song, (0, 16_000)), target, 128)
     sung = Counter(a.label + b.label for a, b in pairwise(truth))
     heard = Counter(a.syllable.label + b.syllable.label for a, b in pairwise(rows))
@@ -188,10 +189,21 @@ def test_loud_playback_invents_no_transition_and_hides_no_target(duration_ms):
 
 
 def test_trials_do_not_depend_on_how_the_audio_is_cut():
-    song, target = synth.sing(0, 5, 4)[0], aim("b c{2} c", pitch_window_ms=(10, 30))
-    short, long = (in_a_box_with_a_loudspeaker(song, target, block)[0] for block in (100, 50_000))
+    song, target = synth.sing(0, 5, 4)[0], make_target("b c{2} c", pitch_window_ms=(10, 30))
+    short, long = (next(in_a_box_with_a_loudspeaker(song, target, block)) for block in (100, 50_000))
     assert len(short) >= 3 and all(trial.pitch_hz for trial in short)
     assert [(t.decided_sample, t.pitch_hz) for t in short] == [(t.decided_sample, t.pitch_hz) for t in long]
+
+
+@settings(max_examples=8)
+@given(st.sets(st.integers(1, 249).map(lambda block: 256 * block), max_size=3))
+def test_another_pipeline_can_take_a_box_over_at_any_moment(handovers):
+    song, target = synth.sing(0, 2, 4)[0], make_target("b c", **NOISE, pitch_window_ms=(10, 40))
+    (trials, syllables), (same_trials, same_syllables) = (
+        in_a_box_with_a_loudspeaker(song, target, 256, cuts) for cuts in ((), handovers)
+    )
+    assert any(each.trial == "feedback" for each in syllables) and same_syllables == syllables
+    assert list(map(vars, same_trials)) == list(map(vars, trials))
 
 
 def songs(count, start_time, feedback_share, after_feedback=0.5):

@@ -67,10 +67,10 @@ def test_a_microphone_that_leaves_only_hiss_is_dead_until_song_is_heard():
     watch = SoundMonitor()
     for background, dead in [(1e-6, False), (1e-7, False), (1e-9, True)]:
         for _ in range(100):
-            watch.hear(0.5, background, is_sounding=False, clipped=0, is_lit=True)
+            watch.on_excerpt(0.5, background, is_sounding=False, clipped=0, is_lit=True)
         assert ("dead_microphone" in watch.alerts(4, is_lit=True)) == dead
-    watch.sang()
-    watch.hear(0.5, 1e-9, is_sounding=False, clipped=0, is_lit=True)
+    watch.on_song()
+    watch.on_excerpt(0.5, 1e-9, is_sounding=False, clipped=0, is_lit=True)
     assert not watch.alerts(4, is_lit=True)
 
 
@@ -113,15 +113,15 @@ def test_one_odd_stretch_asks_nothing_and_a_fitting_one_ends_the_alert():
     watch = WrongBirdMonitor("own", SimpleNamespace(ask=lambda _, excerpt: asked.append(excerpt)))
     good, odd = (Excerpt(9, np.zeros(32_000, np.int16), [Syllable(0, 1, label, 1.0)] * 9) for label in "a?")
     for excerpt in (odd, good, odd, odd._replace(sounds=2)):
-        watch.hear(excerpt)
+        watch.on_excerpt(excerpt)
     assert not asked
-    watch.hear(odd)
+    watch.on_excerpt(odd)
     watch.answer("other", odd)
     watch.take_answers()
     for _ in range(20):
-        watch.hear(odd)
+        watch.on_excerpt(odd)
     assert (len(asked), list(watch.alerts), watch.sounds_like) == (1, ["wrong_bird"], "other")
-    watch.hear(good)
+    watch.on_excerpt(good)
     assert not watch.alerts
 
 

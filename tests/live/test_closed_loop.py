@@ -1,8 +1,9 @@
-"""Targets in the running daemon. A loaded computer rightly drops late sounds, so no test needs them all."""
+"""Targets in the running daemon."""
 
 import csv
 import json
 import signal
+import time
 from collections import Counter
 from contextlib import closing
 from itertools import islice, pairwise
@@ -26,6 +27,7 @@ from sound_servers import jack_server, private_env
 
 from songbox import subscribe
 from songbox.analysis import read_songs
+from songbox.capture.streams import has_real_time_priority
 from songbox.config import load_config
 from songbox.demo import synth
 from songbox.demo.launch import write_config
@@ -38,6 +40,8 @@ from songbox.recordings.segments import read_segments
 SONG, TRUTH = synth.sing(0, 4, 3)
 SUNG = Counter(a.label + b.label for a, b in pairwise(TRUTH))
 PERIOD = 1024
+
+pytestmark = pytest.mark.slow
 
 
 def test_triggers_are_published_stored_replayed_and_exported_as_rehearsed(tmp_path):
@@ -103,22 +107,17 @@ def test_triggers_are_published_stored_replayed_and_exported_as_rehearsed(tmp_pa
     ]
 
 
-def sounds_of(rig, targets, sing):
-    """Sing until these targets have played, and return the loudspeakers with the triggers that played."""
-    for _ in range(10):
-        before = len(rig.select("trigger"))
-        loudspeakers = sing().loudspeakers
-        wait_for(lambda: rig.metric("songbox_triggers_total") == len(rig.select("trigger")))
-        played = [each for each in rig.select("trigger")[before:] if each["outcome"] == "played"]
-        if targets <= {each["target"] for each in played}:
-            return loudspeakers, played
-    pytest.fail(f"nothing was played: {rig.select('trigger')} {rig.log}")
-
-
-def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_path):
-    lax = {"pattern": "d e", "max_delay_ms": 200}
-    noise = lax | {"name": "noise", "play": "noise", "output_channel": 1, "duration_ms": 20, "level_dbfs": -6}
-    pulse = lax | {"name": "ttl", "play": "pulse", "output_channel": 5}
+@pytest.mark.skipif(not has_real_time_priority(), reason="playback needs real-time priority")
+def test_sound_reaches_its_own_loudspeaker_within_the_default_delay_and_is_masked_in_what_is_kept(tmp_path):
+    noise = {
+        "name": "noise",
+        "pattern": "d e",
+        "play": "noise",
+        "output_channel": 1,
+        "duration_ms": 20,
+        "level_dbfs": -6,
+    }
+    pulse = {"name": "ttl", "pattern": "d e", "play": "pulse", "output_channel": 5}
     boxes = [
         box("fed", device=CARD, channel=1, target=[noise, pulse]),
         box("caught", device=CARD, channel=2, target=[noise | {"output_channel": 2, "catch_share": 1}]),
@@ -127,19 +126,22 @@ def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_pat
     songs = np.pad(SONG, (16_000, 16_000))[:, None] * [1, 1, 1, 0, 0]
     with (
         private_env() as env,
-        jack_server(env, 32_000, PERIOD, timeout_ms=100),
-        booth(tmp_path, env, songs, 32_000, PERIOD, echo=1.0) as sing,
+        jack_server(env, 32_000, 128, realtime=True, timeout_ms=100),
+        booth(tmp_path, env, songs, 32_000, 128, echo=1.0) as sing,
         Rig(tmp_path, boxes, env) as rig,
     ):
         wait_for(lambda: rig.metric("songbox_targets_armed") == 2, lambda: rig.log)
-        loudspeakers, played = sounds_of(rig, {"noise", "ttl"}, sing)
+        loudspeakers = sing().loudspeakers
         rig.stop()
+    played = rig.select("trigger", outcome="played")
     assert_match_schemas(rig.events)
 
     counts = Counter(each["target"] for each in played)
+    # A virtual card can miss a block when the computer pauses it, and the sound is then rightly dropped.
+    assert min(counts["noise"], counts["ttl"]) > SUNG["de"] / 2, rig.select("trigger", box="fed")
     assert [len(sound_starts(each)) for each in loudspeakers.T] == [counts["noise"], 0, 0, 0, counts["ttl"]]
     assert np.abs(loudspeakers).max(axis=0)[[0, 4]] == pytest.approx([0.5, 0.1], rel=0.03)
-    assert all(0 <= each["played_sample"] - each["decided_sample"] <= 32 * 200 + 1 for each in played)
+    assert all(0 <= each["played_sample"] - each["decided_sample"] <= 32 * 15 + 1 for each in played)
     assert {each["outcome"] for each in rig.select("trigger", box="caught")} == {"catch"}
 
     fed = rig.select("syllable", box="fed")
@@ -163,17 +165,18 @@ def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_pat
     assert kept["d"] and kept["e"] <= sum(each["label"] == "e" and not each["masked"] for each in fed)
 
 
-def loop_of(rig):
+def real_time_process(rig):
     children = psutil.Process(rig.process.pid).children(recursive=True)
     (loop,) = (each for each in children if any("onnxruntime" in part.path for part in each.memory_maps()))
     return loop
 
 
-def test_a_loop_that_was_held_up_plays_nothing_late_and_one_that_dies_comes_back(tmp_path):
+def test_a_process_that_was_held_up_plays_nothing_late_and_one_that_dies_leaves_a_gap(tmp_path):
     soundfile.write(path := tmp_path / "song.wav", SONG[8000:-8000], 32_000)
     target = {"name": "t", "pattern": ".", "play": "pulse", "output_device": CARD, "output_channel": 1}
-    target |= {"max_delay_ms": 100, "max_per_minute": 600}
-    boxes = [box("box1", file=path, loop=True, target=[target])]
+    boxes = [
+        box("box1", file=path, loop=True, target=[target | {"max_delay_ms": 100, "max_per_minute": 600}])
+    ]
     with (
         private_env() as env,
         jack_server(env, 32_000, PERIOD, timeout_ms=100),
@@ -181,37 +184,61 @@ def test_a_loop_that_was_held_up_plays_nothing_late_and_one_that_dies_comes_back
         Rig(tmp_path, boxes, env) as rig,
     ):
         rig.expect("trigger", outcome="played")
-        loop = loop_of(rig)
+        process = real_time_process(rig)
         rig.expect_more("syllable", label="b")
-        loop.send_signal(signal.SIGSTOP)
-        rig.expect_more("syllable", count=2)  # the daemon does not wait for it
-        loop.send_signal(signal.SIGCONT)
-        wait_for(lambda: rig.select("trigger", outcome="late") or "stuck" in rig.log)
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(0.5)  # several syllables, but far less than it takes to count as stuck
+        process.send_signal(signal.SIGCONT)
+        rig.expect("trigger", outcome="late")
 
         assert "has no label 'z'" in rig.reload([boxes[0] | {"target": [target | {"pattern": "z"}]}])
         assert "INFO reloaded" in rig.reload([*boxes, box("added", file=path)])
-        if "stuck" not in rig.log:
-            loop.kill()  # which has run on through both reloads
+        assert not rig.select("status", state="gap")
+        process.kill()  # which has run on through both reloads
         wait_for(lambda: "no_feedback" in rig.alerts("box1"), lambda: rig.log)
+        (gap,) = rig.expect("status", state="gap")
         rig.expect_more("trigger", outcome="played")
-        wait_for(lambda: "no_feedback" not in rig.alerts("box1"))
-
-        assert "INFO reloaded" in rig.reload([boxes[0] | {"target": []}])
-        serial = rig.expect_more("early", box="box1")[0]["serial"]
-        rig.expect_more("early", box="box1", count=3)
+        wait_for(lambda: rig.alerts("box1") == {"data_lost"})
         rig.stop()
-    assert max(each["serial"] for each in rig.select("trigger")) <= serial + 5
     assert all(
         each["played_sample"] - each["decided_sample"] <= 3201
         for each in rig.select("trigger", outcome="played")
     )
-    sung = rig.select("syllable", box="box1")
-    assert all(a["offset_sample"] <= b["onset_sample"] for a, b in pairwise(sung))
-    assert {each["state"] for each in rig.select("status", box="box1")} <= {
-        "starting",
-        "listening",
-        "stopped",
-    }
+    (loss,) = stored(tmp_path, "losses")
+    assert loss["end_time"] - loss["start_time"] == pytest.approx(gap["lost_samples"] / 32_000, abs=0.001)
+    missing = range(gap["sample"] - gap["lost_samples"], gap["sample"])
+    assert len(missing) > 32_000 and not any(
+        each["onset_sample"] in missing for each in rig.select("syllable", box="box1")
+    )
+    heard_s = sum(row["heard_s"] for row in stored(tmp_path, "hours") if row["box"] == "box1")
+    end = rig.select("status", box="box1", state="stopped")[0]["sample"]
+    assert heard_s == pytest.approx((end - len(missing)) / 32_000, abs=0.001)
+    recorded = sum(soundfile.info(path).frames for path in saved_song(tmp_path) if "_box1_" in path.name)
+    assert recorded == end
+
+
+def test_a_box_loses_no_label_when_it_gains_changes_and_loses_targets(tmp_path):
+    soundfile.write(path := tmp_path / "song.wav", SONG[:64_000], 32_000)
+    steady, moving = (box(name, file=path, loop=True) for name in ("steady", "moving"))
+    with Rig(tmp_path, [steady, moving]) as rig:
+        rig.expect("syllable")
+        for pattern in ("b", "c"):
+            rig.reload([steady, moving | {"target": [{"name": "t", "pattern": pattern}]}])
+            rig.expect("trigger", pattern=pattern)
+        rig.reload([steady, moving])
+        serial = rig.expect_more("syllable", 5, box="moving")[0]["serial"]
+        rig.stop()
+    assert max(each["serial"] for each in rig.select("trigger")) < serial
+    for kind in ("early", "syllable"):
+        expected, heard = (rig.select(kind, box=name) for name in ("steady", "moving"))
+        assert [each["label"] for each in heard] == [each["label"] for each in expected]
+        assert [each["onset_sample"] for each in heard] == pytest.approx(
+            [each["onset_sample"] for each in expected], abs=1
+        )
+    links = [
+        [each["early_seq"] for each in rig.select("syllable", box=name)] for name in ("steady", "moving")
+    ]
+    assert links[0] == links[1] and not stored(tmp_path, "losses")
 
 
 def test_caps_and_refractory_times_outlast_a_reload_and_a_death(tmp_path):
@@ -228,7 +255,7 @@ def test_caps_and_refractory_times_outlast_a_reload_and_a_death(tmp_path):
         rig.expect("trigger", outcome="played")
         rig.reload([box("box1", file=path, loop=True, target=[rare, once | {"pattern": "!a"}])])
         rig.expect("trigger", pattern="!a", outcome="capped")
-        (loop := loop_of(rig)).parent().kill()  # the fork server, whose workers go on
+        (loop := real_time_process(rig)).parent().kill()  # the fork server, whose workers go on
         rig.expect_more("trigger", count=3)
         assert "died" not in rig.log
         loop.kill()

@@ -1,55 +1,107 @@
-"""The process that records one sound card."""
+"""The process that owns one sound card, in both directions."""
 
+import math
+import threading
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from songbox.capture.clock import CardClock
-from songbox.capture.devices import choose_format, reopen_device
+from songbox.capture.devices import choose_format, leave_portaudio, portaudio, reopen_device
+from songbox.capture.output import OutputBuffer
 from songbox.capture.ring import Block, LevelMeter, RingBuffer
-from songbox.capture.streams import STOPPED, split_alsa_buffer, start_stream, use_real_time_priority
+from songbox.capture.streams import set_alsa_periods, start_stream, use_real_time_priority
 from songbox.errors import SongboxError
+from songbox.support.processes import RETRY_S, Report
 
-BUFFER_S = 0.05
+INPUT_BUFFER_S = 0.05
+OUTPUT_BUFFER_S = 0.004
 LONGEST_BLOCK_MS = 8
+OUTPUT_FAULT = "output"
+"""The key under which a card that goes on recording reports that it cannot play."""
 
 
-def record_card(
-    name: str,
-    highest_channel: int,
-    others: Sequence[str],
-    step_ms: int,
-    is_quick: bool,
-    ring: RingBuffer,
-    report: Callable[[int, str], None],
-) -> None:
-    """Fill the ring with the card's inputs until it stops. `others` names the config's other cards.
+class CardSide(NamedTuple):
+    """What is wanted of a card's inputs or outputs. `cards` names all of the config's cards on that side."""
 
-    `is_quick` is for a card with targets: its audio is handed on in the shortest blocks.
-    """
-    header = ring.header
-    device = reopen_device(name, highest_channel, others, "input", header.card)
-    rate, width = choose_format(device, highest_channel, "input")
-    timekeeper, meter = CardClock(ring, rate, width, is_quick), LevelMeter(ring, rate)
-    size = _quick_block(rate) if is_quick else rate * min(step_ms // 2, LONGEST_BLOCK_MS) // 1000
-    if is_quick:
-        split_alsa_buffer(round(BUFFER_S * rate / size) + 1)
+    highest_channel: int
+    cards: Sequence[str]
+
+
+class CardSettings(NamedTuple):
+    """A card with targets `is_low_latency`: it hands on its audio in the shortest blocks."""
+
+    name: str
+    step_ms: int
+    is_low_latency: bool
+    inputs: CardSide | None
+    outputs: CardSide | None
+    output: OutputBuffer | None
+
+
+def run_card(card: CardSettings, ring: RingBuffer, report: Report) -> None:
+    """Fill the ring and play what is asked for, until either direction stops."""
+    stopped = threading.Event()
+    if card.is_low_latency or card.output:
         use_real_time_priority()
+    if card.inputs:
+        _start_recording(card, card.inputs, ring, stopped)
+    while card.outputs and card.output and not stopped.is_set():
+        try:
+            _start_playing(card.name, card.outputs, card.output, stopped)
+            break
+        except SongboxError as error:
+            if not card.inputs:
+                raise
+            report(OUTPUT_FAULT, str(error))  # a fault in playback must never cost the recording
+            stopped.wait(RETRY_S)
+    stopped.wait()
+    if not (card.output and card.output.header.is_stopping):
+        raise SongboxError("the card stopped; is it plugged in?")
+    leave_portaudio()
 
-    def take(frames: Block, _count: int, _times: Any, flags: Any) -> None:
+
+def _start_recording(card: CardSettings, side: CardSide, ring: RingBuffer, stopped: threading.Event) -> None:
+    header = ring.header
+    device = reopen_device(card.name, *side, "input", header.card)
+    rate, width = choose_format(device, side.highest_channel, "input")
+    clock, meter = CardClock(ring, rate, width, card.is_low_latency), LevelMeter(ring, rate)
+    size = rate * min(card.step_ms // 2, LONGEST_BLOCK_MS) // 1000
+    if card.is_low_latency:
+        size = 1 << (rate // 500).bit_length() - 1  # at most 2 ms, and a power of two as a sound server's are
+        set_alsa_periods(round(INPUT_BUFFER_S * rate / size) + 1)
+
+    def on_input(frames: Block, _count: int, _times: Any, flags: Any) -> None:
         block = frames.T.copy()
-        timekeeper.write(block, time.monotonic(), flags.input_overflow or flags.input_underflow)
+        clock.write(block, time.monotonic(), flags.input_overflow or flags.input_underflow)
         meter.measure(block)
 
-    _, stopped = start_stream(
-        device, "input", samplerate=rate, channels=width, blocksize=size, latency=BUFFER_S, callback=take
+    options = {"samplerate": rate, "channels": width, "blocksize": size, "latency": INPUT_BUFFER_S}
+    start_stream(device, "input", on_input, stopped, **options)
+    header.card, header.channels, header.inputs = device.make.encode(), device.channels, width
+
+
+def _start_playing(name: str, side: CardSide, output: OutputBuffer, stopped: threading.Event) -> None:
+    header = output.header
+    device = reopen_device(name, *side, "output", header.card)
+    rate, width = choose_format(device, side.highest_channel, "output")
+    header.rate, header.latency_s = rate, math.inf
+
+    def on_output(block: Block, *_: Any) -> None:
+        now = time.monotonic()
+        output.fill(block, now + max(header.latency_s, len(block) / rate))
+        if header.latency_s < math.inf:
+            header.heartbeat = now
+        if header.is_stopping:
+            raise portaudio().CallbackStop
+
+    set_alsa_periods()
+    # The card chooses the blocks, so that each call comes at its own time and not in a burst.
+    options = {"samplerate": rate, "channels": width, "latency": OUTPUT_BUFFER_S}
+    latency_s = start_stream(device, "output", on_output, stopped, **options)
+    # For a JACK port that states no latency, PortAudio's figure wraps round to days.
+    header.card, header.channels, header.latency_s = (
+        device.make.encode(),
+        width,
+        latency_s * (latency_s < 3600),
     )
-    header.card, header.channels, header.is_quick = device.make.encode(), device.channels, is_quick
-    header.inputs = width
-    stopped.wait()
-    raise SongboxError(STOPPED)
-
-
-def _quick_block(rate: int) -> int:
-    """At most 2 ms, and a power of two, as a sound server's own blocks are."""
-    return 1 << (rate // 500).bit_length() - 1

@@ -24,12 +24,14 @@ class CardClock:
     that is much later is held back. Either the card catches up, or it stays late because audio went missing.
     """
 
-    def __init__(self, ring: RingBuffer, rate: int, inputs: int, is_quick: bool = False) -> None:
+    def __init__(self, ring: RingBuffer, rate: int, inputs: int, is_low_latency: bool = False) -> None:
         self._ring, self._rate = ring, rate
         self._resampler: QuickResampler | soxr.ResampleStream | None = None
         if rate != SAMPLE_RATE:
             self._resampler = (
-                QuickResampler(rate, inputs) if is_quick else soxr.ResampleStream(rate, SAMPLE_RATE, inputs)
+                QuickResampler(rate, inputs)
+                if is_low_latency
+                else soxr.ResampleStream(rate, SAMPLE_RATE, inputs)
             )
         self._heard_s = math.nan
         self._drift_window_end, self._earliest = 0.0, math.inf

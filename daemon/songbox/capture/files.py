@@ -1,7 +1,7 @@
 """The process that plays every box's file."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from songbox.capture.ring import MAX_BLOCK, LevelMeter, RingBuffer
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE, Audio
+from songbox.support.processes import Report
 
 AHEAD = SAMPLE_RATE // 2
 
@@ -20,9 +21,9 @@ class FileInput(NamedTuple):
     loop: bool
 
 
-def play_files(playbacks: Sequence[FileInput], ring: RingBuffer, report: Callable[[int, str], None]) -> None:
+def play_files(files: Sequence[FileInput], ring: RingBuffer, report: Report) -> None:
     """Keep the ring filled a little ahead of the present. The reader takes each sample when it is due."""
-    streams = dict(enumerate(map(played_blocks, playbacks)))
+    streams = dict(enumerate(map(played_blocks, files)))
     meter = LevelMeter(ring, SAMPLE_RATE)
     while streams:
         block = np.zeros((ring.rows, MAX_BLOCK), np.float32)
@@ -42,7 +43,7 @@ def play_files(playbacks: Sequence[FileInput], ring: RingBuffer, report: Callabl
         meter.measure(block)
 
 
-def played_blocks(playback: FileInput) -> Iterator[Audio]:
+def played_blocks(file: FileInput) -> Iterator[Audio]:
     """Blocks of MAX_BLOCK samples, with no seam where the file repeats, and then one shorter block."""
     # Imported here so that the processes of sound cards do not load it.
     from songbox.recordings.audio import read_blocks
@@ -50,12 +51,12 @@ def played_blocks(playback: FileInput) -> Iterator[Audio]:
     rest: Audio = np.zeros(0, np.float32)
     while True:
         samples = 0
-        for audio in read_blocks(playback.path, block_samples=MAX_BLOCK, channel=playback.channel, mend=True):
+        for audio in read_blocks(file.path, block_samples=MAX_BLOCK, channel=file.channel, mend=True):
             samples += len(audio)
             rest = np.concatenate([rest, audio])
             while len(rest) >= MAX_BLOCK:
                 yield rest[:MAX_BLOCK]
                 rest = rest[MAX_BLOCK:]
-        if not (playback.loop and samples):
+        if not (file.loop and samples):
             yield rest
             return

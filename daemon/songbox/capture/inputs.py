@@ -1,16 +1,15 @@
-"""All the sources of a config, read as one."""
+"""All the cards and files of a config, read as one."""
 
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from songbox.capture.card import record_card
-from songbox.capture.files import FileInput, play_files
-from songbox.capture.ring import RingBuffer
-from songbox.capture.source import Source, StateChange
-from songbox.config import MAX_CHANNELS, Box
+from songbox.capture.card import CardSettings, CardSide
+from songbox.capture.files import FileInput
+from songbox.capture.output import OutputBuffer
+from songbox.capture.source import CardSource, FileSource, Source, StateChange
+from songbox.config import Box
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE, Audio
 
@@ -18,10 +17,17 @@ POLL_S = 0.002
 
 
 class BoxInput(NamedTuple):
-    """Where a box's audio comes from."""
+    """Where a box's audio comes from: a row of a source's ring buffer."""
 
     source: Source
     row: int
+
+
+class Routing(NamedTuple):
+    """The sources for a config. Those that are running already are used again."""
+
+    inputs: dict[str, BoxInput]
+    cards: dict[str, tuple[CardSource, CardSettings]]
 
 
 class Inputs:
@@ -29,61 +35,56 @@ class Inputs:
 
     def __init__(self, step_ms: int) -> None:
         self.sources: list[Source] = []
-        self._step_ms = step_ms
-        self._cards: dict[str, Source] = {}
-        self._playing: dict[tuple[str, FileInput], BoxInput] = {}
-        self._last_read = 0.0
+        self.routing = Routing({}, {})
+        self._step_ms, self._last_read = step_ms, 0.0
 
-    def check(self, boxes: Sequence[Box]) -> None:
-        """Refuse an input that a running card lacks. Being busy, that card is in no list of cards."""
-        for box in boxes:
-            card = self._cards.get(box.device or "")
-            if card and box.channel and 0 < (channels := card.ring.header.channels) < box.channel:
+    def route(self, boxes: Sequence[Box]) -> Routing:
+        """Choose the sources for these boxes. It changes nothing, so another thread can call it."""
+        targets = [target for box in boxes for target in box.target]
+        inputs = [(box.device, box.channel) for box in boxes]
+        outputs = [(target.output_device, target.output_channel) for target in targets]
+        cards = {}
+        for name in _cards(inputs + outputs):
+            source, old = self.routing.cards.get(name) or (None, None)
+            output, wanted = old and old.output, _side(name, outputs)
+            if wanted and not (output and output.channels >= wanted.highest_channel):
+                output = OutputBuffer(wanted.highest_channel)
+            has_targets = any(box.target for box in boxes if box.device == name)
+            settings = CardSettings(name, self._step_ms, has_targets, _side(name, inputs), wanted, output)
+            cards[name] = source or CardSource(settings), settings
+        routed = {
+            box.name: BoxInput(cards[box.device][0], (box.channel or 1) - 1) for box in boxes if box.device
+        }
+        for name, (card, row) in routed.items():
+            # A card that is running is busy, and so is in no list of cards.
+            if 0 < (channels := card.ring.header.channels) <= row:
                 raise SongboxError(
-                    f"box {box.name}: `channel` is {box.channel}, but the card has only inputs 1-{channels}"
+                    f"box {name}: `channel` is {row + 1}, but the card has only inputs 1-{channels}"
                 )
+        return Routing(routed | self._route_files(boxes), cards)
 
-    def connect(self, boxes: Sequence[Box]) -> dict[str, BoxInput]:
-        """Hear just these boxes from now on. Cards and files that stay in use run on without a break."""
-        feeds = self._connect_cards(boxes) | self._connect_files(boxes)
-        sources = list(dict.fromkeys(feed.source for feed in feeds.values()))
-        for source in set(self.sources) - set(sources):
+    def connect(self, routing: Routing) -> None:
+        """Use just these sources from now on. Those that stay in use run on without a break."""
+        old_sources, self.routing = self.sources, routing
+        cards = dict(routing.cards.values())
+        self.sources = list(dict.fromkeys([*(source for source, _ in routing.inputs.values()), *cards]))
+        for source in set(old_sources) - set(self.sources):
             source.close()
-        self.sources = sources
-        return feeds
-
-    def _connect_cards(self, boxes: Sequence[Box]) -> dict[str, BoxInput]:
-        names, cards = list(dict.fromkeys(box.device for box in boxes if box.device)), {}
-        for name in names:
-            rows = {box.name: box.channel - 1 for box in boxes if box.device == name and box.channel}
-            is_quick = any(box.target for box in boxes if box.device == name)
-            record = partial(record_card, name, max(rows.values()) + 1, names, self._step_ms, is_quick)
-            card = cards[name] = self._cards.get(name) or Source(
-                name, RingBuffer(MAX_CHANNELS), record, is_card=True
-            )
-            card.fill, card.rows, card.is_quick = record, rows, is_quick
-        self._cards = cards
-        return {box: BoxInput(card, row) for card in cards.values() for box, row in card.rows.items()}
-
-    def _connect_files(self, boxes: Sequence[Box]) -> dict[str, BoxInput]:
-        wanted = [(box.name, FileInput(Path(box.file), box.channel, box.loop)) for box in boxes if box.file]
-        for key in self._playing.keys() - set(wanted):
-            self._playing.pop(key).source.rows.pop(key[0], None)
-        if new := [key for key in wanted if key not in self._playing]:
-            play = partial(play_files, [playback for _, playback in new])
-            player = Source("files", RingBuffer(len(new)), play, is_card=False)
-            player.rows = {name: row for row, (name, _) in enumerate(new)}
-            self._playing |= {key: BoxInput(player, row) for row, key in enumerate(new)}
-        return {name: feed for (name, _), feed in self._playing.items()}
+        for source in self.sources:
+            rows = {name: row for name, (own, row) in routing.inputs.items() if own is source}
+            if isinstance(source, CardSource):
+                source.settings, source.rows = cards[source], rows
+            else:  # a file that has ended stays so
+                source.rows = {name: row for name, row in source.rows.items() if name in rows}
 
     @property
     def are_over(self) -> bool:
-        return all(source.is_over for source in self.sources)
+        return not any(source.rows for source in self.sources)
 
     def wait(self, at_least_ms: int, sleep: Callable[[float], None]) -> None:
         """Sleep for about a step. Waking just as a source completes one saves up to a step of delay."""
         samples = max(self._step_ms, at_least_ms) * SAMPLE_RATE // 1000
-        leader = next((each for each in self.sources if each.state == "listening" and not each.is_over), None)
+        leader = next((each for each in self.sources if each.state == "listening" and each.rows), None)
         deadline = self._last_read + 1.5 * samples / SAMPLE_RATE
         while (left_s := deadline - time.monotonic()) > 0:
             wait_s = leader.wait_s(samples) if leader else left_s
@@ -98,5 +99,29 @@ class Inputs:
         return audio, [change for source in self.sources for change in source.read(audio)]
 
     def close(self) -> None:
-        for source in self.sources:
-            source.close()
+        self.connect(Routing({}, {}))
+
+    def _route_files(self, boxes: Sequence[Box]) -> dict[str, BoxInput]:
+        wanted = {box.name: FileInput(Path(box.file), box.channel, box.loop) for box in boxes if box.file}
+        kept = {
+            name: own
+            for name, own in self.routing.inputs.items()
+            if isinstance(own.source, FileSource) and own.source.files[name] == wanted.get(name)
+        }
+        if new := {name: file for name, file in wanted.items() if name not in kept}:
+            source = FileSource(new)
+            kept |= {name: BoxInput(source, row) for name, row in source.rows.items()}
+        return kept
+
+
+Socket = tuple[str | None, int | None]
+"""A card's name and one of its channels, as in the config."""
+
+
+def _cards(sockets: list[Socket]) -> list[str]:
+    return list(dict.fromkeys(card for card, _ in sockets if card))
+
+
+def _side(name: str, sockets: list[Socket]) -> CardSide | None:
+    channels = [channel for card, channel in sockets if card == name and channel]
+    return CardSide(max(channels), _cards(sockets)) if channels else None

@@ -28,7 +28,6 @@ class _Header(ctypes.Structure):
         ("invalid", ctypes.c_int64),  # how many blocks have had invalid samples
         ("inputs", ctypes.c_int64),  # how many of a card's inputs are open
         ("channels", ctypes.c_int64),  # how many it has
-        ("is_quick", ctypes.c_bool),  # whether it was opened with short blocks
         ("card", ctypes.c_char * 1024),  # the card that was opened first
     )
 
@@ -72,6 +71,13 @@ class RingBuffer:
     def present_sample(self) -> int:
         """The sample that is sounding now."""
         return int((time.monotonic() - self.header.origin) * SAMPLE_RATE)
+
+    def readable_until(self) -> int:
+        """Files are written ahead of time, but are read only as each sample falls due."""
+        return min(int(self.header.end), self.present_sample())
+
+    def monotonic_time(self, sample: int) -> float:
+        return float(self.header.origin) + sample / SAMPLE_RATE
 
     @cached_property
     def _array(self) -> Block:

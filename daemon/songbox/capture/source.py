@@ -1,23 +1,26 @@
-"""The daemon's side of a capture process: reads its ring, and notices when it fails."""
+"""The daemon's side of a card's or the files' process: reads its ring buffer, and notices when it fails."""
 
 import logging
 import math
 import time
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from functools import partial
 from typing import NamedTuple
 
+from songbox.capture.card import OUTPUT_FAULT, CardSettings, run_card
+from songbox.capture.files import FileInput, play_files
 from songbox.capture.ring import RingBuffer
+from songbox.config import MAX_CHANNELS
 from songbox.events import State
 from songbox.song import SAMPLE_RATE, Audio
-from songbox.support.processes import ChildProcess, Report
+from songbox.support.processes import ChildProcess
+from songbox.support.supervisor import Supervisor
 
 OPEN_TIMEOUT_S = 15.0
 CARD_TIMEOUT_S = 2.0
-RETRY_S = 1.5
+CLOSE_TIMEOUT_S = 1.0
 GAP_WARNING_INTERVAL_S = 10.0
 INVALID_GAP_SAMPLES = SAMPLE_RATE  # an input that stays broken has a gap a second, and not one a step
-
-Fill = Callable[[RingBuffer, Report], None]
 
 log = logging.getLogger(__name__)
 
@@ -32,34 +35,31 @@ class StateChange(NamedTuple):
     detail: str = ""
 
 
-class Source:
-    """One card, or several files. `rows` has the ring's row for each box that is listening to it."""
+class Source(ABC):
+    """`rows` has the ring's row for each box that is listening to it."""
 
-    def __init__(self, name: str, ring: RingBuffer, fill: Fill, is_card: bool) -> None:
-        self.name, self.ring, self.fill = name, ring, fill
+    def __init__(self, name: str, ring: RingBuffer, timeout_s: float) -> None:
+        self.name, self.ring, self.supervisor = name, ring, Supervisor(name, self._start, OPEN_TIMEOUT_S)
         self.rows: dict[str, int] = {}
         self.state: State = "starting"
-        self.fault = ""
-        self.position = 0
-        self.lag_s = 0.0
-        self.is_quick = False
-        self.is_held = False  # keeps files from starting
-        self.is_card = is_card
-        self._stretch_start = 0
-        self._worker: ChildProcess | None = None
-        self._deadline = 0.0  # for the next audio, or with no worker for the next attempt
-        self._gap_warned = -math.inf
+        self.position, self.lag_s = 0, 0.0
+        self.is_held = False  # keeps it from starting
+        self._timeout_s, self._stretch_start, self._gap_warned = timeout_s, 0, -math.inf
         self._invalid_blocks = self._invalid_due = 0
         self._invalid = [0] * ring.rows  # of the ring's counts, what is on record
 
     @property
-    def is_over(self) -> bool:
-        return not self.rows
+    def has_started(self) -> bool:
+        return self.state != "starting" or self.supervisor.process is not None
 
     def time_of(self, sample: int) -> float:
         """The Unix time of a sample."""
-        origin: float = self.ring.header.origin
-        return _wall_clock_offset() + origin + sample / SAMPLE_RATE
+        return _wall_clock_offset() + self.ring.monotonic_time(sample)
+
+    def change_for(self, box: str) -> StateChange:
+        """The source's present state, for a box that joins it."""
+        state = self.state if box in self.rows else "ended"
+        return StateChange(box, state, self.position, detail=self.supervisor.fault)
 
     def wait_s(self, step_samples: int) -> float:
         """How long until another whole step can be read: zero if it can now, negative if it is late."""
@@ -69,65 +69,61 @@ class Source:
 
     def read(self, audio: dict[str, Audio]) -> list[StateChange]:
         """Add each box's new samples to `audio`."""
-        start, stop = self.position, min(self.ring.header.end, self.ring.present_sample())
-        if self.is_over:
-            return []
-        if self._worker and 0 < self.ring.header.inputs <= max(self.rows.values()):
-            return self._give_up("reopening the card with more inputs", retry_s=0)
-        if self._worker and self.ring.header.inputs and self.is_quick and not self.ring.header.is_quick:
-            return self._give_up("reopening the card with short blocks, for its first target", retry_s=0)
-        if stop <= start or self._worker is None:
+        start, stop = self.position, self.ring.readable_until()
+        if stop <= start or not self.supervisor.process:
             return self._supervise()
-        self._deadline = time.monotonic() + (CARD_TIMEOUT_S if self.is_card else OPEN_TIMEOUT_S)
+        self.supervisor.expect_progress(self._timeout_s)
         self.lag_s = (self.ring.present_sample() - start) / SAMPLE_RATE
         block = self.ring.read(list(self.rows.values()), start, stop)
         if block is None or self.state != "listening":
             fell_behind = block is None and self.ring.header.start <= start
             return self._resume(stop if fell_behind else max(start, self.ring.header.start), fell_behind)
-
         self.position = stop
         audio.update(zip(self.rows, block, strict=True))
         is_invalid = self.ring.header.invalid > self._invalid_blocks and stop >= self._invalid_due
-        changes = self._invalid_gaps() if is_invalid else []
-        if not self.is_card:
-            ends = self.ring.ends[:]
-            for box in [box for box, row in self.rows.items() if ends[row] <= stop]:
-                end, fault = ends[self.rows[box]], self._worker.fault(self.rows.pop(box))
-                audio[box] = audio[box][: max(0, end - start)]
-                changes.append(StateChange(box, "lost" if fault else "ended", end, detail=fault))
-                if fault:
-                    log.error("%s", fault)
-        return changes
+        return self._invalid_gaps() if is_invalid else []
 
     def close(self) -> None:
-        if self._worker:
-            self._worker.kill()
+        self.supervisor.stop()
+
+    @abstractmethod
+    def _start(self) -> ChildProcess: ...
+
+    def _supervise(self) -> list[StateChange]:
+        # Files are written ahead of time, so their process can end before all of its audio has been read.
+        if self.is_held or (self.supervisor.process and self.position < self.ring.header.end):
+            return []
+        if_stuck = "no audio is arriving" if self.rows else "it does not play"
+        return self._lose() if self.supervisor.check(if_stuck, "the capture process died") else []
+
+    def _lose(self) -> list[StateChange]:
+        self.state = "lost"
+        return self._changes("lost", detail=self.supervisor.fault)
 
     def _resume(self, sample: int, fell_behind: bool) -> list[StateChange]:
         lost_samples = sample - self.position
         self.position = self._stretch_start = sample
         if self.state != "listening":
             log.info("%s: listening", self.name)
-            self.state, self.fault = "listening", ""
-            return self._change("listening", lost_samples)
+            self.state, self.supervisor.fault = "listening", ""
+            return self._changes("listening", lost_samples)
         cause = "the recogniser fell behind" if fell_behind else "the card lost audio"
         self._warn_of_gap(self.name, lost_samples, cause)
-        return self._change("gap", lost_samples, cause)
+        return self._changes("gap", lost_samples, cause)
 
     def _invalid_gaps(self) -> list[StateChange]:
         """Only for the boxes whose own input had invalid samples, so that the others lose nothing."""
         self._invalid_blocks = self.ring.header.invalid
         before, self._invalid = self._invalid, self.ring.invalid[:]
+        cause = "the input had samples that are not valid numbers"
         gaps = [
-            StateChange(
-                box, "gap", self.position, lost_samples, "the input had samples that are not valid numbers"
-            )
+            StateChange(box, "gap", self.position, lost_samples, cause)
             for box, row in self.rows.items()
             if (lost_samples := self._invalid[row] - before[row])
         ]
         if gaps:
             self._invalid_due = self.position + INVALID_GAP_SAMPLES
-            self._warn_of_gap(f"box {gaps[0].box}", gaps[0].lost_samples, gaps[0].detail)
+            self._warn_of_gap(f"box {gaps[0].box}", gaps[0].lost_samples, cause)
         return gaps
 
     def _warn_of_gap(self, where: str, lost_samples: int, cause: str) -> None:
@@ -135,36 +131,101 @@ class Source:
             self._gap_warned = time.monotonic()
             log.warning("%s: %.3f s not heard: %s", where, lost_samples / SAMPLE_RATE, cause)
 
-    def _supervise(self) -> list[StateChange]:
-        """With no audio to read: start the process if that is due, or give it up if it is dead or stuck."""
-        now = time.monotonic()
-        if self._worker is None:
-            if now >= self._deadline and not self.is_held:
-                self.ring.header.inputs = 0
-                self._worker, self._deadline = ChildProcess(self.fill, self.ring), now + OPEN_TIMEOUT_S
-            return []
-        if self.ring.header.inputs:  # open, so audio is due
-            self._deadline = min(self._deadline, now + CARD_TIMEOUT_S)
-        alive = self._worker.is_alive()
-        if now < self._deadline and (alive or self.position < self.ring.header.end):
-            return []
-        fault = self._worker.fault() or ("no audio is arriving" if alive else "the capture process died")
-        return self._give_up(fault, RETRY_S)
+    def _changes(self, state: State, lost_samples: int = 0, detail: str = "") -> list[StateChange]:
+        return [StateChange(box, state, self.position, lost_samples, detail) for box in self.rows]
 
-    def _give_up(self, fault: str, retry_s: float) -> list[StateChange]:
-        self.close()
-        self._worker, self._deadline = None, time.monotonic() + retry_s
-        if fault == self.fault:
-            return []
-        log.error("%s: %s", self.name, fault)
-        self.state, self.fault = "lost", fault
-        changes = self._change("lost", detail=fault)
-        if not self.is_card:  # playing the files again would store their song twice
-            self.rows.clear()
+
+class CardSource(Source):
+    """A card that records, plays, or both. It is opened again if new `settings` need more than it has."""
+
+    def __init__(self, settings: CardSettings) -> None:
+        super().__init__(settings.name, RingBuffer(MAX_CHANNELS), CARD_TIMEOUT_S)
+        self.settings = self._opened = settings
+        self._is_open = False
+
+    @property
+    def is_playing(self) -> bool:
+        output = self.settings.output
+        return bool(output and time.monotonic() < output.header.heartbeat + CARD_TIMEOUT_S)
+
+    def output_fault(self, max_delay_ms: float) -> str:
+        """Why the card cannot play within this time. It is empty while the outputs are first being opened."""
+        if not (output := self.settings.output):
+            return ""
+        if not self.is_playing:
+            reported = process.fault(OUTPUT_FAULT) if (process := self.supervisor.process) else ""
+            return reported or self.supervisor.fault or ("it has stopped" if output.header.heartbeat else "")
+        if (delay_ms := 1000 * output.header.latency_s) < max_delay_ms:
+            return ""
+        return (
+            f"the card alone delays sound by {delay_ms:.0f} ms, so every playback would be late; "
+            "use a card with shorter blocks, or raise `max_delay_ms`"
+        )
+
+    def read(self, audio: dict[str, Audio]) -> list[StateChange]:
+        if self.supervisor.process:
+            if reason := self._reason_to_reopen():
+                return self._lose() if self.supervisor.restart(f"reopening the card {reason}", 0) else []
+            if not self._opened.inputs and self.is_playing:
+                self.supervisor.fault = ""
+                self.supervisor.expect_progress(CARD_TIMEOUT_S)
+            elif self.ring.header.inputs and not self._is_open:  # so audio is due
+                self._is_open = True
+                self.supervisor.expect_progress(CARD_TIMEOUT_S)
+        return super().read(audio)
+
+    def close(self) -> None:
+        """A JACK client that is killed stalls the other clients, so one that plays is asked to leave."""
+        if output := self._opened.output if self.is_playing else None:
+            output.header.is_stopping = True
+        self.supervisor.stop(CLOSE_TIMEOUT_S if output else 0)
+
+    def _start(self) -> ChildProcess:
+        self._opened, self._is_open, self.ring.header.inputs = self.settings, False, 0
+        if output := self.settings.output:
+            output.header.heartbeat = output.header.channels = 0
+        return ChildProcess(partial(run_card, self.settings, self.ring))
+
+    def _reason_to_reopen(self) -> str:
+        new, old = self.settings, self._opened
+        if new.inputs and (not old.inputs or 0 < self.ring.header.inputs < new.inputs.highest_channel):
+            return "with more inputs"
+        if new.is_low_latency and not old.is_low_latency:
+            return "with short blocks, for its first target"
+        if new.outputs and new.output:
+            is_opened = old.outputs and new.output is old.output
+            # Until the outputs are open, it is not known how many the card will give.
+            channels = (new.output.header.channels or old.outputs.highest_channel) if old.outputs else 0
+            if not is_opened or channels < new.outputs.highest_channel:
+                return "with more outputs"
+        return ""
+
+
+class FileSource(Source):
+    """Files that are played in real time, by box."""
+
+    def __init__(self, files: dict[str, FileInput]) -> None:
+        super().__init__("files", RingBuffer(len(files)), OPEN_TIMEOUT_S)
+        self.files, self.rows = files, {name: row for row, name in enumerate(files)}
+
+    def read(self, audio: dict[str, Audio]) -> list[StateChange]:
+        start, process = self.position, self.supervisor.process
+        changes = super().read(audio) if self.rows else []
+        ends = self.ring.ends[:]
+        for box in [box for box, row in self.rows.items() if ends[row] <= self.position and box in audio]:
+            row = self.rows.pop(box)
+            audio[box], fault = audio[box][: max(0, ends[row] - start)], process.fault(row) if process else ""
+            changes.append(StateChange(box, "lost" if fault else "ended", ends[row], detail=fault))
+            if fault:
+                log.error("%s", fault)
         return changes
 
-    def _change(self, state: State, lost_samples: int = 0, detail: str = "") -> list[StateChange]:
-        return [StateChange(box, state, self.position, lost_samples, detail) for box in self.rows]
+    def _start(self) -> ChildProcess:
+        return ChildProcess(partial(play_files, list(self.files.values()), self.ring))
+
+    def _lose(self) -> list[StateChange]:
+        changes, self.rows = super()._lose(), {}  # playing the files again would store their song twice
+        return changes
 
 
 def _wall_clock_offset() -> float:

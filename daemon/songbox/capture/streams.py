@@ -5,14 +5,13 @@ import gc
 import os
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
 from songbox.capture.devices import Device, Side, portaudio
 from songbox.errors import SongboxError
-
-STOPPED = "the card stopped; is it plugged in?"
 
 _STREAMS: list[object] = []
 
@@ -37,21 +36,25 @@ def _go_real_time() -> bool:
     return False
 
 
-def split_alsa_buffer(blocks: int) -> None:
-    """PortAudio otherwise takes a quarter of the buffer at a time, however short the blocks are."""
+def set_alsa_periods(blocks: int = 4) -> None:
+    """PortAudio takes a quarter of the buffer at a time by default, however short the blocks are."""
     with suppress(OSError, AttributeError):  # a system without ALSA
         ctypes.CDLL("libportaudio.so.2").PaAlsa_SetNumPeriods(blocks)
 
 
-def start_stream(device: Device, side: Side, **options: Any) -> tuple[float, threading.Event]:
-    """Its stated latency in seconds, and an event for when it stops. The options are PortAudio's."""
-    sounddevice, stopped = portaudio(), threading.Event()
+def start_stream(
+    device: Device, side: Side, callback: Callable[..., None], stopped: threading.Event, **options: Any
+) -> float:
+    """Returns its stated latency in seconds, and sets `stopped` when it ends. The options are PortAudio's."""
+    sounddevice = portaudio()
     kind = sounddevice.InputStream if side == "input" else sounddevice.OutputStream
     try:
-        stream = kind(device=device.number, dtype="float32", finished_callback=stopped.set, **options)
+        stream = kind(
+            device=device.number, dtype="float32", callback=callback, finished_callback=stopped.set, **options
+        )
         stream.start()
     except sounddevice.PortAudioError as error:
         raise SongboxError(f"cannot open {device.name!r}: {error}; is another program using it?") from error
     # Never closed, as that can hang once a card is gone. The end of the process frees it.
     _STREAMS.append(stream)
-    return stream.latency, stopped
+    return float(stream.latency)

@@ -94,8 +94,8 @@ def _check_config(config: Path) -> None:
         typer.echo(
             f"{box.name}: {box.bird}, {labels}, from {box.file or f'{box.device}, channel {box.channel}'}"
         )
-        for aim in prepared.aims.get(box.name, []):
-            typer.echo(printable(f"  target {aim.target.name}: {aim.describe()}"))
+        for loaded_target in prepared.targets.get(box.name, []):
+            typer.echo(printable(f"  target {loaded_target.target.name}: {loaded_target.describe()}"))
     for line in (f"provider: {prepared.recogniser.provider}", *prepared.advice):
         typer.echo(line)
     if prepared.absent_cards:

@@ -1,6 +1,5 @@
 """Closed loop: trigger on a syllable while it is being sung, and play a sound.
 
-`trials` decides, from a `pattern`, a `pitch` and the `ledger` of the last minute. It runs in a process for
-each card (`loop`), and each output card has another (`speaker`). The daemon's `crew` keeps those processes
-running, and `masking` marks what their sound hid.
+`trials` decides what triggers, from a `pattern`, a `pitch` and the `limits` on playback. `masking` marks
+what a sound covered, and `pending` holds a syllable until both are known. `live.pipeline` puts them together.
 """

@@ -1,12 +1,13 @@
 """What a box's targets have done lately, which is what the caps and refractory times go by.
 
-It knows targets by name, so it outlasts a reload that changes them, and a loop that dies.
+It knows targets by name, so it outlasts a reload that changes them, and a process that dies.
 """
 
 from typing import NamedTuple
 
+from songbox.capture.output import MAX_SLIP_MS
+from songbox.config import Target
 from songbox.feedback.masking import Mask
-from songbox.feedback.speaker import MAX_SLIP_MS
 from songbox.feedback.targets import LoadedTarget, to_samples
 from songbox.song import SAMPLE_RATE, EarlyLabel
 
@@ -32,11 +33,11 @@ class PlaybackLimits:
     def masks(self) -> list[Mask]:
         return [sound.mask for sound in self._sounds if sound.mask]
 
-    def note(
-        self, aim: LoadedTarget, early: EarlyLabel, decided_sample: int, start_sample: int | None
+    def add(
+        self, loaded: LoadedTarget, early: EarlyLabel, decided_sample: int, start_sample: int | None
     ) -> Mask | None:
-        """A trigger, and when its sound starts, if it has one. Noting it again corrects it."""
-        name = aim.target.name
+        """A trigger, and when its sound starts, if it has one. Adding it again corrects it."""
+        name = loaded.target.name
         self._latest_triggers[name] = max(decided_sample, self._latest_triggers.get(name, 0))
         self._sounds = [
             sound
@@ -46,19 +47,19 @@ class PlaybackLimits:
         ]
         if start_sample is None:
             return None
-        end = start_sample + len(aim.sound) + to_samples(MAX_SLIP_MS)
-        mask = Mask(decided_sample, end + to_samples(aim.target.echo_ms), early) if aim.masks else None
-        self._sounds.append(_Playback(name, aim.output, decided_sample, len(aim.sound), end, mask))
+        end = start_sample + len(loaded.sound) + to_samples(MAX_SLIP_MS)
+        mask = Mask(decided_sample, end + to_samples(loaded.target.echo_ms), early) if loaded.masks else None
+        self._sounds.append(_Playback(name, loaded.output, decided_sample, len(loaded.sound), end, mask))
         return mask
 
-    def is_refractory(self, aim: LoadedTarget, sample: int) -> bool:
-        latest = self._latest_triggers.get(aim.target.name)
-        return latest is not None and sample < latest + to_samples(aim.target.refractory_ms)
+    def is_refractory(self, target: Target, sample: int) -> bool:
+        latest = self._latest_triggers.get(target.name)
+        return latest is not None and sample < latest + to_samples(target.refractory_ms)
 
-    def is_capped(self, aim: LoadedTarget, sample: int) -> bool:
+    def is_capped(self, loaded: LoadedTarget, sample: int) -> bool:
         sounds = [sound for sound in self._sounds if sound.decided_sample > sample - MINUTE]
         return (
-            sum(sound.target == aim.target.name for sound in sounds) >= aim.target.max_per_minute
-            or sum(sound.samples for sound in sounds) + len(aim.sound) > MAX_SOUND_A_MINUTE
-            or any(sound.output == aim.output and sample < sound.end_sample for sound in sounds)
+            sum(sound.target == loaded.target.name for sound in sounds) >= loaded.target.max_per_minute
+            or sum(sound.samples for sound in sounds) + len(loaded.sound) > MAX_SOUND_A_MINUTE
+            or any(sound.output == loaded.output and sample < sound.end_sample for sound in sounds)
         )

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
-from songbox.grammar.bouts import SILENCE_SAMPLES
+from songbox.grammar.bouts import is_bout_gap
 from songbox.grammar.tree import START
 from songbox.song import UNKNOWN, Syllable
 
@@ -34,49 +34,49 @@ class Pattern(NamedTuple):
 
     def matches(self, past: Sequence[str], label: str) -> bool:
         """`past` is from `bout_so_far`."""
-        # Backwards, with every place that the steps so far can reach, so no pattern is ever slow.
+        # Backwards, with every place that the terms so far can reach, so no pattern is ever slow.
         places = {len(past)} if label in self.labels else set()
-        for step in reversed(self.before):
+        for term in reversed(self.before):
             reached = set()
-            for count in range(step.most + 1):
-                if count >= step.least:
+            for count in range(term.most + 1):
+                if count >= term.least:
                     reached |= places
                 if not (
-                    places := {place - 1 for place in places if place and past[place - 1] in step.labels}
+                    places := {place - 1 for place in places if place and past[place - 1] in term.labels}
                 ):
                     break
             places = reached
         return bool(places)
 
 
-def bout_so_far(sung: Sequence[Syllable], onset: int, since: int) -> list[str]:
-    """The labels that lead up to an onset without a bout's end between. `sung` is all from sample `since` on.
+def bout_so_far(syllables: Sequence[Syllable], onset: int, since: int) -> list[str]:
+    """The labels of the bout that leads up to an onset. `syllables` has all from the sample `since` on.
 
-    They open with START only if the silence before the first of them was heard.
+    The labels open with START only if the silence before the first of them was heard.
     """
     labels = []
-    for syllable in reversed(sung):
-        if onset - syllable.offset_sample >= SILENCE_SAMPLES:
+    for syllable in reversed(syllables):
+        if is_bout_gap(syllable.offset_sample, onset):
             break
         labels.append(syllable.label)
         onset = syllable.onset_sample
-    return [START] * (onset - since >= SILENCE_SAMPLES) + labels[::-1]
+    return [START] * is_bout_gap(since, onset) + labels[::-1]
 
 
 def parse_pattern(text: str, labels: Collection[str]) -> Pattern:
     """`labels` are the model's."""
     words = re.findall(r'(?:"(?:[^"\\]|\\.)*"|\S)+', text)
-    steps = [_step(word, labels) for word in words]
-    if not steps or steps[-1][1:] != (1, 1) or not steps[-1].labels - {START, UNKNOWN}:
+    terms = [_term(word, labels) for word in words]
+    if not terms or terms[-1][1:] != (1, 1) or not terms[-1].labels - {START, UNKNOWN}:
         raise SongboxError("it must end in the target: one syllable, with no count")
-    if any(START in step.labels for step in steps[1:]):
+    if any(START in term.labels for term in terms[1:]):
         raise SongboxError("`^` is the start of a bout, so it can only come first")
-    if len(steps) > MAX_LENGTH or sum(step.least for step in steps) > MAX_LENGTH:
+    if len(terms) > MAX_LENGTH or sum(term.least for term in terms) > MAX_LENGTH:
         raise SongboxError(f"it is over {MAX_LENGTH} syllables long; shorten it")
-    return Pattern(tuple(steps[:-1]), steps[-1].labels - {UNKNOWN})
+    return Pattern(tuple(terms[:-1]), terms[-1].labels - {UNKNOWN})
 
 
-def _step(word: str, known: Collection[str]) -> Term:
+def _term(word: str, known: Collection[str]) -> Term:
     if word in known and not re.fullmatch(r'[^\s"|!*+{}^.]+', word):
         quoted = json.dumps(word, ensure_ascii=False)
         raise SongboxError(

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from songbox.events import Outcome
+from songbox.config import Target
+from songbox.events import Outcome, TrialKind
 from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.masking import Marked, Mask, mark
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
@@ -19,19 +20,19 @@ from songbox.feedback.pitch import measure_pitch
 from songbox.feedback.targets import LoadedTarget, to_samples
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel
 
-AFTER_GAP = 300 * SAMPLE_RATE // 1000
-KEPT_AUDIO = SAMPLE_RATE
+QUIET_AFTER_GAP_SAMPLES = to_samples(300)
+KEPT_AUDIO_SAMPLES = SAMPLE_RATE
 
 
 @dataclass(eq=False)
 class Trial:
     """A syllable that fits a target's pattern."""
 
-    aim: int
+    target: Target
     early: EarlyLabel
     decided_sample: int
-    lot: float
-    """From 0 to 1, and one for all of a syllable's targets, so that they have the same catch trials."""
+    catch_draw: float
+    """A random number from 0 to 1. A syllable's targets share it, so they have the same catch trials."""
     pitch_hz: float | None = None
     outcome: Outcome | None = None
     is_escape: bool = False
@@ -44,26 +45,27 @@ class Trial:
         """Whether its sound is to be played now."""
         return not (self.outcome or self.is_escape)
 
-    def enter(self, ledger: PlaybackLimits, aim: LoadedTarget) -> Mask | None:
-        """Until it is known when its sound began, this allows for the latest start."""
-        if self.is_escape:
+    @property
+    def kind(self) -> TrialKind | None:
+        """None if the target only measures, or if its feedback was dropped."""
+        if not (self.target.play or self.target.external_feedback):
             return None
-        latest_start = self.decided_sample + to_samples(aim.target.max_delay_ms)
-        return ledger.note(
-            aim, self.early, self.decided_sample, latest_start if self.is_due else self.played_sample
+        return (
+            "feedback"
+            if self.outcome in ("played", "silent")
+            else "catch"
+            if self.outcome == "catch"
+            else None
         )
 
 
 class TargetMatcher:
-    """Whoever is given a trial whose sound is due must play it or not, and then `settle` it."""
+    """Whoever is given a trial whose sound is due must try to play it, and then call `set_outcome`."""
 
-    def __init__(
-        self,
-        aims: Sequence[LoadedTarget],
-        draw: Callable[[], float] = random.random,
-        ledger: PlaybackLimits | None = None,
-    ) -> None:
-        self._aims, self._draw, self._ledger = aims, draw, ledger or PlaybackLimits()
+    def __init__(self, targets: Sequence[LoadedTarget], draw: Callable[[], float] | None = None) -> None:
+        self.targets = {each.target.name: each for each in targets}
+        self.limits = PlaybackLimits()
+        self._draw = draw
         self.restart(0)
 
     def restart(self, sample: int) -> None:
@@ -72,62 +74,77 @@ class TargetMatcher:
         self._audio: deque[tuple[int, Audio]] = deque()
         self._waiting: list[Trial] = []  # for the end of their pitch window
 
+    def continue_from(self, old: "TargetMatcher | None", sample: int) -> None:
+        """Take over a stream at this sample. A waiting trial is dropped if its target has changed."""
+        self.restart(sample)
+        if old:
+            configs = [each.target for each in self.targets.values()]
+            self._start, self._audio = old._start, old._audio
+            self._waiting = [trial for trial in old._waiting if trial.target in configs]
+
     @property
     def undecided_from(self) -> int:
         """No syllable that has ended by this sample can still trigger."""
         return min([self._end, *(trial.early.onset_sample for trial in self._waiting)])
 
-    def hear(self, audio: Audio, named: Iterable[EarlyLabel], decided: Callable[[Trial], None]) -> None:
+    def process(
+        self, audio: Audio, early_labels: Iterable[EarlyLabel], on_trial: Callable[[Trial], None]
+    ) -> None:
         """Take new audio and the early labels that it gave, and hand on each trial in turn."""
-        while self._audio and self._audio[0][0] + len(self._audio[0][1]) < self._end - KEPT_AUDIO:
+        while self._audio and self._audio[0][0] + len(self._audio[0][1]) < self._end - KEPT_AUDIO_SAMPLES:
             self._audio.popleft()
         self._audio.append((self._end, audio))
         self._end += len(audio)
-        for early in named:
-            self._decide_until(early.decided_sample, decided)
+        for early in early_labels:
+            self._decide_until(early.decided_sample, on_trial)
             self._match(early)
-        self._decide_until(self._end, decided)
+        self._decide_until(self._end, on_trial)
 
-    def settle(self, trial: Trial, outcome: Outcome, played_sample: int | None = None) -> None:
+    def set_outcome(self, trial: Trial, outcome: Outcome | None, played_sample: int | None = None) -> None:
         trial.outcome, trial.played_sample = outcome, played_sample
-        trial.mask = trial.enter(self._ledger, self._aims[trial.aim])
+        # Until it is known when a sound began, the limits and the mask allow for its latest start.
+        start = (
+            trial.decided_sample + to_samples(trial.target.max_delay_ms) if trial.is_due else played_sample
+        )
+        trial.mask = self.limits.add(
+            self.targets[trial.target.name], trial.early, trial.decided_sample, start
+        )
 
     def _match(self, early: EarlyLabel) -> None:
-        fitting = [number for number, aim in enumerate(self._aims) if early.label in aim.pattern.labels]
-        if not fitting:
+        if not (fitting := [each for each in self.targets.values() if early.label in each.pattern.labels]):
             return
-        past, lot = self._bout_before(early), self._draw()
-        for number in fitting:
-            target, pattern, _ = self._aims[number]
+        past, catch_draw = self._bout_before(early), (self._draw or random.random)()
+        for target, pattern, _ in fitting:
             if pattern.matches(past, early.label):
                 window_end = early.onset_sample + to_samples((target.pitch_window_ms or (0, 0))[1])
-                trial = Trial(number, early._replace(before=()), max(early.decided_sample, window_end), lot)
+                trial = Trial(
+                    target, early._replace(before=()), max(early.decided_sample, window_end), catch_draw
+                )
                 bisect.insort(self._waiting, trial, key=lambda each: each.decided_sample)
 
     def _bout_before(self, early: EarlyLabel) -> list[str]:
         """The labels that the bout has so far, as its events will have them."""
         is_all = len(early.before) < MAX_LENGTH
         since = self._start if is_all else early.before[0].onset_sample
-        masks = [mask for mask in self._ledger.masks if mask.covers(since, early.onset_sample)]
-        sung = [row.syllable for row in mark(map(Marked, early.before), masks)]
-        return bout_so_far(sung, early.onset_sample, since)
+        masks = [mask for mask in self.limits.masks if mask.covers(since, early.onset_sample)]
+        syllables = [row.syllable for row in mark(map(Marked, early.before), masks)]
+        return bout_so_far(syllables, early.onset_sample, since)
 
-    def _decide_until(self, sample: int, decided: Callable[[Trial], None]) -> None:
+    def _decide_until(self, sample: int, on_trial: Callable[[Trial], None]) -> None:
         while self._waiting and self._waiting[0].decided_sample <= sample:
             trial = self._waiting.pop(0)
-            onset, now, aim = trial.early.onset_sample, trial.decided_sample, self._aims[trial.aim]
+            onset, now = trial.early.onset_sample, trial.decided_sample
             # Nothing that was heard under a playback counts, so a playback cannot trigger the next.
-            is_masked = any(mask.covers(onset, now) for mask in self._ledger.masks)
-            if is_masked or self._ledger.is_refractory(aim, now):
+            is_masked = any(mask.covers(onset, now) for mask in self.limits.masks)
+            if is_masked or self.limits.is_refractory(trial.target, now):
                 continue
             self._measure(trial)
             if not trial.is_escape:
-                trial.outcome = self._reason_for_silence(trial)
-                trial.mask = trial.enter(self._ledger, aim)
-            decided(trial)
+                self.set_outcome(trial, self._reason_for_silence(trial))
+            on_trial(trial)
 
     def _measure(self, trial: Trial) -> None:
-        target = self._aims[trial.aim].target
+        target = trial.target
         if target.pitch_window_ms:
             start_ms, end_ms = target.pitch_window_ms
             stop = trial.early.onset_sample + to_samples(end_ms)
@@ -144,11 +161,12 @@ class TargetMatcher:
             trial.is_escape = not (trial.pitch_hz and low < trial.pitch_hz < high)
 
     def _reason_for_silence(self, trial: Trial) -> Outcome | None:
-        aim = self._aims[trial.aim]
-        if trial.lot < aim.target.catch_share:
+        if trial.catch_draw < trial.target.catch_share:
             return "catch"
-        if not aim.target.play:
+        if not trial.target.play:
             return "silent"
-        if trial.early.onset_sample < self._start + AFTER_GAP:
+        if trial.early.onset_sample < self._start + QUIET_AFTER_GAP_SAMPLES:
             return "gap"
-        return "capped" if self._ledger.is_capped(aim, trial.decided_sample) else None
+        return (
+            "capped" if self.limits.is_capped(self.targets[trial.target.name], trial.decided_sample) else None
+        )

@@ -33,8 +33,8 @@ class BaselineRequest(NamedTuple):
     model now, each have their own.
     """
 
-    subject: CountsKey
-    twins: Sequence[str]
+    key: CountsKey
+    other_boxes: Sequence[str]
     chosen: Baseline | None
     in_use: Baseline | None
     oldest_hour: float
@@ -58,40 +58,40 @@ class BaselineFitter:
     """Takes one box at a time. Its thread only waits: for the store, then for the process that works."""
 
     def __init__(self, store: DatabaseWriter) -> None:
-        self._store, self._thread, self._process = store, ThreadPoolExecutor(1, "baselines"), JobProcess()
+        self._database, self._thread, self._process = store, ThreadPoolExecutor(1, "baselines"), JobProcess()
 
-    def submit(self, question: BaselineRequest) -> Future[BaselineResult]:
-        return self._thread.submit(self._settle, question)
+    def submit(self, request: BaselineRequest) -> Future[BaselineResult]:
+        return self._thread.submit(self._fit_or_load, request)
 
     def close(self) -> None:
         self._process.close()
         self._thread.shutdown(cancel_futures=True)
 
-    def _settle(self, question: BaselineRequest) -> BaselineResult:
-        self._store.wait_until_written()
+    def _fit_or_load(self, request: BaselineRequest) -> BaselineResult:
+        self._database.wait_until_written()
         if (
-            question.chosen
-            or question.in_use
-            or question.must_recount
-            or _has_earlier_song(self._store.path, question)
+            request.chosen
+            or request.in_use
+            or request.must_recount
+            or _has_earlier_song(self._database.path, request)
         ):
-            return self._process.call(_settle, self._store.path, question)
+            return self._process.call(_fit_or_load, self._database.path, request)
         return BaselineResult(None, None, None, None, math.inf, [])  # a new bird needs no process
 
 
-def _has_earlier_song(path: Path, question: BaselineRequest) -> bool:
-    subject, now = question.subject, question.now
+def _has_earlier_song(path: Path, request: BaselineRequest) -> bool:
+    key, now = request.key, request.now
     with reading(path) as database:
-        songs = counted_songs(database, subject.bird, subject.model, -math.inf, _midnight(now))
+        songs = counted_songs(database, key.bird, key.model, -math.inf, _midnight(now))
         return next(songs, None) is not None
 
 
-def _settle(path: Path, question: BaselineRequest) -> BaselineResult:
-    subject, twins, chosen, in_use, oldest_hour, last, now, must_recount = question
-    box, bird, model = subject
+def _fit_or_load(path: Path, request: BaselineRequest) -> BaselineResult:
+    key, other_boxes, chosen, in_use, oldest_hour, last, now, must_recount = request
+    box, bird, model = key
     with reading(path) as database:
         baseline = (
-            chosen or latest_baseline(database, bird, model, only_fitted=True) or _fit(database, subject, now)
+            chosen or latest_baseline(database, bird, model, only_fitted=True) or _fit(database, key, now)
         )
         adoption = recount = detector = None
         tested_until, changes = math.inf, []
@@ -102,19 +102,19 @@ def _settle(path: Path, question: BaselineRequest) -> BaselineResult:
             recount = count_songs(baseline, recent, minute_start), count_songs(baseline, songs, hour_start)
         if baseline:
             adoption = BaselineRecord(bird, model, not chosen, baseline.id, msgspec.json.encode(baseline))
-            tested_until, state = read_checkpoint(database, bird, model, baseline, twins)
+            tested_until, state = read_checkpoint(database, bird, model, baseline, other_boxes)
             detector = ChangeDetector(baseline, state)
             for song in counted_songs(
-                database, bird, model, tested_until, math.inf, last=last, without=twins
+                database, bird, model, tested_until, math.inf, last=last, without=other_boxes
             ):
                 changes += detector.add(song)
                 tested_until = song.start_time
     return BaselineResult(baseline, adoption, recount, detector, tested_until, changes)
 
 
-def _fit(database: sqlite3.Connection, subject: CountsKey, now: float) -> Baseline | None:
+def _fit(database: sqlite3.Connection, key: CountsKey, now: float) -> Baseline | None:
     """From the first days with song, once they are over. A bird that sings little takes more of them."""
-    stored = counted_songs(database, subject.bird, subject.model, -math.inf, _midnight(now))
+    stored = counted_songs(database, key.bird, key.model, -math.inf, _midnight(now))
     songs: list[Song] = []
     for days, (_, own) in enumerate(itertools.groupby(stored, lambda song: local_day(song.start_time)), 1):
         songs += own

@@ -1,75 +1,70 @@
-"""Publishes a box's `early`, `trigger`, `escape` and `syllable` events, each linked to those before it."""
+"""Publishes and stores a box's `early`, `trigger`, `escape` and `syllable` events."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from msgspec.structs import asdict
 
-from songbox.config import Box, Target
+from songbox.config import Box
 from songbox.events import EarlyEvent, EscapeEvent, SyllableEvent, TriggerEvent
+from songbox.feedback.pending import MAX_EARLY_LABELS, FinalSyllable, MaskedEarlyLabel
 from songbox.feedback.trials import Trial
 from songbox.live.outputs import Outputs
-from songbox.live.pairing import Joined, Pairing
 from songbox.song import SAMPLE_RATE, EarlyLabel
+
+RULE_FIELDS = ("pattern", "pitch_above_hz", "pitch_below_hz", "pitch_window_ms", "pitch_range_hz")
 
 
 class BoxEvents:
-    """Samples count from the start of the box's stream. The counts, by target, are for the metrics."""
+    """Links each event to the `early` event of its syllable. The counts are for the metrics."""
 
     def __init__(self, config: Box, model: str, time_of: Callable[[int], float], outputs: Outputs) -> None:
-        self.pairing = Pairing()
         self.is_wrong_bird = False
         self.early_count = 0
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self.escapes: Counter[str] = Counter()
         self._publish = partial(outputs.publisher.publish, box=config, model=model)
-        self._store, self._delays, self._time_of = outputs.store, outputs.delays, time_of
+        self._database, self._latencies, self._time_of = outputs.database, outputs.latencies, time_of
+        self._early_seqs: deque[tuple[EarlyLabel, int]] = deque(maxlen=MAX_EARLY_LABELS)
 
-    def early(self, early: EarlyLabel) -> None:
-        if not self.pairing.find(early):
-            fields = self._fields(early, early.decided_sample)
-            event = self._publish(EarlyEvent, **fields, masked=self.pairing.is_masked(early))
-            self.pairing.add_early(early, event.seq)
-            self.early_count += 1
+    def on_early(self, result: MaskedEarlyLabel) -> None:
+        early, masked = result
+        event = self._publish(EarlyEvent, **self._early_fields(early, early.decided_sample), masked=masked)
+        self._early_seqs.appendleft((early, event.seq))
+        self.early_count += 1
 
-    def trial(self, trial: Trial, target: Target) -> None:
-        named = self.pairing.find(trial.early)
-        fields: dict[str, Any] = self._fields(trial.early, trial.decided_sample) | {
-            "target": target.name,
-            "pitch_hz": trial.pitch_hz,
-            "early_seq": named and named.seq,
-            "pattern": target.pattern,
-            "pitch_above_hz": target.pitch_above_hz,
-            "pitch_below_hz": target.pitch_below_hz,
-            "pitch_window_ms": target.pitch_window_ms and list(target.pitch_window_ms),
-            "pitch_range_hz": list(target.pitch_range_hz),
-            "wrong_bird": self.is_wrong_bird,
-        }
-        fields["settings"] = {
-            key: value for key, value in asdict(target).items() if key not in {*fields, "name"}
-        }
+    def on_trial(self, trial: Trial) -> None:
+        settings = asdict(trial.target)
+        name, rule = settings.pop("name"), {key: settings.pop(key) for key in RULE_FIELDS}
+        fields: dict[str, Any] = (
+            self._early_fields(trial.early, trial.decided_sample)
+            | rule
+            | {
+                "target": name,
+                "settings": settings,
+                "pitch_hz": trial.pitch_hz,
+                "early_seq": self._seq_of(trial.early),
+                "wrong_bird": self.is_wrong_bird,
+            }
+        )
         if not trial.outcome:
-            self._store.save(self._publish(EscapeEvent, **fields))
-            self.escapes[target.name] += 1
+            self._database.save(self._publish(EscapeEvent, **fields))
+            self.escapes[name] += 1
             return
-        is_catch = trial.outcome == "catch"
-        fields |= {"catch": is_catch, "outcome": trial.outcome, "played_sample": trial.played_sample}
-        self._store.save(self._publish(TriggerEvent, **fields))
-        self.outcomes[target.name, trial.outcome] += 1
+        fields |= {
+            "catch": trial.outcome == "catch",
+            "outcome": trial.outcome,
+            "played_sample": trial.played_sample,
+        }
+        self._database.save(self._publish(TriggerEvent, **fields))
+        self.outcomes[name, trial.outcome] += 1
         if trial.played_sample is not None:
-            self._delays.playback.observe((trial.played_sample - trial.decided_sample) / SAMPLE_RATE)
-        if trial.mask:
-            self.pairing.add_mask(trial.mask)
-        if named and (target.play or target.external_feedback):
-            if trial.outcome in ("played", "silent"):  # which outweighs another target's catch
-                named.trial = "feedback"
-            elif is_catch:
-                named.trial = named.trial or "catch"
+            self._latencies.playback.observe((trial.played_sample - trial.decided_sample) / SAMPLE_RATE)
 
-    def syllable(self, joined: Joined) -> SyllableEvent:
-        ((onset, offset, label, confidence), masked, heard_as), named = joined
+    def on_syllable(self, final: FinalSyllable) -> SyllableEvent:
+        onset, offset, label, confidence = final.syllable
         onset_time = self._time_of(onset)
         event: SyllableEvent = self._publish(
             SyllableEvent,
@@ -79,16 +74,19 @@ class BoxEvents:
             offset_sample=offset,
             onset_time=onset_time,
             offset_time=onset_time + (offset - onset) / SAMPLE_RATE,
-            early_seq=named and named.seq,
-            trial=named and named.trial,
-            masked=masked,
-            heard_as=heard_as,
+            early_seq=final.early and self._seq_of(final.early),
+            trial=final.trial,
+            masked=final.masked,
+            heard_as=final.heard_as,
             wrong_bird=self.is_wrong_bird,
         )
-        self._store.save(event)
+        self._database.save(event)
         return event
 
-    def _fields(self, early: EarlyLabel, decided_sample: int) -> dict[str, Any]:
+    def _seq_of(self, early: EarlyLabel) -> int | None:
+        return next((seq for published, seq in self._early_seqs if published == early), None)
+
+    def _early_fields(self, early: EarlyLabel, decided_sample: int) -> dict[str, Any]:
         onset_time = self._time_of(early.onset_sample)
         return {
             "label": early.label,

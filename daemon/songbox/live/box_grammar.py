@@ -38,48 +38,48 @@ class BoxGrammar:
     """While a baseline is being settled in another process, new songs are held to be taken in afterwards."""
 
     def __init__(
-        self, subject: CountsKey, history: StoredState, outputs: Outputs, publish: Callable[..., ChangeEvent]
+        self, key: CountsKey, stored: StoredState, outputs: Outputs, publish: Callable[..., ChangeEvent]
     ) -> None:
-        self.hours, self._recent = Hours(history.hours, history.last_hour), Recent(history.minutes)
-        self.baseline, self.last_change, self.change_count = history.baseline, history.last_change, 0
-        self._subject, self._outputs, self._store, self._publish = subject, outputs, outputs.store, publish
+        self.hours, self._recent = Hours(stored.hours, stored.last_hour), Recent(stored.minutes)
+        self.baseline, self.last_change, self.change_count = stored.baseline, stored.last_change, 0
+        self._key, self._outputs, self._database, self._publish = key, outputs, outputs.database, publish
         self._chosen: Baseline | None = None
-        self._twins: list[str] = []
+        self._other_boxes: list[str] = []
         self._detector: ChangeDetector | None = None
-        self._settling: Future[BaselineResult] | None = None
+        self._fitting: Future[BaselineResult] | None = None
         self._held: list[Song] = []
         self._untested: list[Song] = []
         self._flagged_since = math.inf  # of the flags that the windows do not yet show
-        self._settled_day: int | None = None
+        self._fitted_day: int | None = None
         self._fault = ""
         self._tested_until, self._unsaved_bouts = 0.0, 0
 
-    def choose(self, baseline: Baseline | None, twins: list[str]) -> None:
+    def choose(self, baseline: Baseline | None, other_boxes: list[str]) -> None:
         """The config's baseline, or None for the bird's first days, and its other boxes with this model."""
-        self._twins = twins
+        self._other_boxes = other_boxes
         if _id_of(baseline) != _id_of(self._chosen):
-            self._chosen, self._settling, self._settled_day = baseline, None, None
+            self._chosen, self._fitting, self._fitted_day = baseline, None, None
         self.follow_baseline()
 
     def follow_baseline(self) -> None:
         """Take up a baseline that is ready, and look for one each day while there is none."""
-        if self._settling and self._settling.done():
-            done, self._settling = self._settling, None
+        if self._fitting and self._fitting.done():
+            done, self._fitting = self._fitting, None
             if error := done.exception():
                 if str(error) != self._fault:
-                    log.error("box %s: cannot set the baseline: %s; trying again", self._subject.box, error)
-                self._fault, self._settled_day = str(error), None
+                    log.error("box %s: cannot set the baseline: %s; trying again", self._key.box, error)
+                self._fault, self._fitted_day = str(error), None
             else:
                 self._adopt(done.result())
         today = local_day(now := time.time())
-        is_due = self._settled_day is None or (not self.baseline and self._settled_day != today)
-        if is_due and self._subject.model and not self._settling:
-            self._settled_day, self._detector, self._held, self._untested = today, None, [], []
-            last, oldest = (self._store.run, self._outputs.publisher.serial), self.hours.oldest
-            self._settling = self._outputs.baseline_fitter.submit(
+        is_due = self._fitted_day is None or (not self.baseline and self._fitted_day != today)
+        if is_due and self._key.model and not self._fitting:
+            self._fitted_day, self._detector, self._held, self._untested = today, None, [], []
+            last, oldest = (self._database.run, self._outputs.publisher.serial), self.hours.oldest
+            self._fitting = self._outputs.baseline_fitter.submit(
                 BaselineRequest(
-                    self._subject,
-                    self._twins,
+                    self._key,
+                    self._other_boxes,
                     self._chosen,
                     self.baseline,
                     oldest,
@@ -91,31 +91,31 @@ class BoxGrammar:
 
     def add_bout(self, song: Song, event: BoutEvent) -> None:
         if event.wrong_bird:
-            self._store.save(event)
+            self._database.save(event)
             return
-        if self._settling:
+        if self._fitting:
             self._held.append(song)
         self._untested.append(song)
         # Stored together, so that a crash leaves neither a bout uncounted nor a count without its bout.
-        self._store.save(event, *self._add(count_songs(self.baseline, [song], minute_start)))
+        self._database.save(event, *self._add(count_songs(self.baseline, [song], minute_start)))
         self.follow_baseline()
 
     def test_for_changes(self) -> None:
         """Call it when the songs so far are known to be the bird's own: a change cannot be taken back."""
-        if self._untested and not self._settling:
+        if self._untested and not self._fitting:
             songs, self._untested = self._untested, []
             if records := self._test(songs, []):
-                self._store.save(*records)
+                self._database.save(*records)
 
     def flag_wrong_bird(self, since_time: float, is_wrong: bool) -> None:
         """Correct the stored song from this time on, and count it again."""
-        self._store.save(WrongBirdFlag(*self._subject[:2], self._store.run, since_time, is_wrong))
+        self._database.save(WrongBirdFlag(*self._key[:2], self._database.run, since_time, is_wrong))
         self._flagged_since = min(self._flagged_since, since_time)
-        self._settling, self._settled_day = None, None
+        self._fitting, self._fitted_day = None, None
         self.follow_baseline()
 
     def add_heard(self, start: float, end: float) -> None:
-        self._store.save(*self._add(count_heard(start, end)))
+        self._database.save(*self._add(count_heard(start, end)))
 
     def windows(self, now: float, counted_until: float) -> Iterator[dict[str, Any]]:
         """The fields of a `grammar` event for the last 60 minutes, and then for each open hour."""
@@ -126,27 +126,23 @@ class BoxGrammar:
             # An hour that was not heard has a row too. A later row tells the next run that it is complete.
             if complete:
                 minutes = start + HOUR_S - 60, minute_start(counted_until)
-                self._store.save(*(Increment(self._subject, at, Counts(), self.baseline) for at in minutes))
+                self._database.save(*(Increment(self._key, at, Counts(), self.baseline) for at in minutes))
 
-    def _adopt(self, settled: BaselineResult) -> None:
-        records: list[Record] = [settled.adoption] if settled.adoption else []
-        if settled.recount:
-            is_new, self.baseline = _id_of(settled.baseline) != _id_of(self.baseline), settled.baseline
-            minutes, hours = settled.recount
+    def _adopt(self, result: BaselineResult) -> None:
+        records: list[Record] = [result.adoption] if result.adoption else []
+        if result.recount:
+            is_new, self.baseline = _id_of(result.baseline) != _id_of(self.baseline), result.baseline
+            minutes, hours = result.recount
             starts = {*self._recent.replace_song(minutes), *self.hours.replace_song(hours)}
             self._add(count_songs(self.baseline, self._held, minute_start))
             self.hours.reopen(self._flagged_since)
             if is_new:  # adding nothing under the new baseline has the store count those rows again
-                records += [
-                    Increment(self._subject, start, Counts(), self.baseline) for start in sorted(starts)
-                ]
-                log.info(
-                    "box %s: baseline: %s", self._subject.box, self.baseline.id if self.baseline else "none"
-                )
-        self._detector, self._tested_until = settled.detector, settled.tested_until
+                records += [Increment(self._key, start, Counts(), self.baseline) for start in sorted(starts)]
+                log.info("box %s: baseline: %s", self._key.box, self.baseline.id if self.baseline else "none")
+        self._detector, self._tested_until = result.detector, result.tested_until
         self._unsaved_bouts = CHECKPOINT_BOUTS
-        if records := records + self._test([], settled.changes):
-            self._store.save(*records)
+        if records := records + self._test([], result.changes):
+            self._database.save(*records)
         self._held, self._fault, self._flagged_since = [], "", math.inf
 
     def _test(self, songs: list[Song], changes: list[GrammarChange]) -> list[Record]:
@@ -157,7 +153,7 @@ class BoxGrammar:
             if song.start_time > detector.baseline.end_time:
                 changes = changes + detector.add(song)
                 self._tested_until = max(self._tested_until, song.start_time)
-        (box, bird, model), baseline = self._subject, detector.baseline.id
+        (box, bird, model), baseline = self._key, detector.baseline.id
         records: list[Record] = []
         for change in changes:
             self.last_change = self._publish(**asdict(change), baseline=baseline, model=model)
@@ -174,10 +170,10 @@ class BoxGrammar:
         for minute, counts in minutes.items():
             self._recent.add(minute, counts)
             self.hours.add(minute, counts)
-        return [Increment(self._subject, minute, counts, self.baseline) for minute, counts in minutes.items()]
+        return [Increment(self._key, minute, counts, self.baseline) for minute, counts in minutes.items()]
 
     def _fields(
         self, window: str, start: float, end: float, counts: Counts, complete: bool
     ) -> dict[str, Any]:
         span = {"window": window, "start_time": start, "end_time": end, "complete": complete}
-        return span | {"model": self._subject.model} | counts.summary(self.baseline)
+        return span | {"model": self._key.model} | counts.summary(self.baseline)

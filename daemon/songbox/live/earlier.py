@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 import time
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -33,33 +33,30 @@ def midnight() -> float:
 
 
 def bird_of(daemon: Daemon, box: LiveBox) -> Bird:
-    name, bird, model = box.subject
-    others = (other.subject for other in daemon.boxes.values() if other is not box)
+    name, bird, model = box.key
+    others = (other.key for other in daemon.boxes.values() if other is not box)
     return Bird(name, bird, model, tuple(other.box for other in others if other.bird == bird))
 
 
 class EarlierSong:
-    """Reads it once for each box that starts, on a thread of its own."""
+    """Reads it once for each box that starts, on another thread."""
 
     def __init__(self, daemon: Daemon) -> None:
-        self._daemon, self._reader = daemon, ThreadPoolExecutor(1, "earlier")
+        self._daemon = daemon
         self._found: dict[LiveBox, Earlier] = {}
         self._reading: Future[None]
         self.update()
 
     def update(self) -> None:
         """Call it when the daemon has taken up a config. This never waits."""
-        self._reading = self._reader.submit(self._read)
+        self._reading = self._daemon.outputs.background.submit(self._read)
 
     def by_box(self) -> dict[LiveBox, Earlier]:
         wait([self._reading], PATIENCE_S)
         return self._found
 
-    def close(self) -> None:
-        self._reader.shutdown(cancel_futures=True)
-
     def _read(self) -> None:
-        store, boxes = self._daemon.outputs.store, list(self._daemon.boxes.values())
+        store, boxes = self._daemon.outputs.database, list(self._daemon.boxes.values())
         with suppress(SongboxError):  # the store raises the alert, and what it has written will do
             store.wait_until_written()
         try:

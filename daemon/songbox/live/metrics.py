@@ -75,8 +75,8 @@ Reading = tuple[str, dict[str, str], float | None]
 def make_registry(daemon: Daemon) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(_Metrics(daemon))
-    registry.register(daemon.outputs.delays.syllable)
-    registry.register(daemon.outputs.delays.playback)
+    registry.register(daemon.outputs.latencies.syllable)
+    registry.register(daemon.outputs.latencies.playback)
     ProcessCollector(namespace="songbox", registry=registry)
     return registry
 
@@ -105,25 +105,25 @@ class _Metrics(Collector):
 
 
 def _readings(daemon: Daemon) -> Iterator[Reading]:
-    store, archive = daemon.outputs.store, daemon.outputs.archive
-    yield "provider_info", {"provider": daemon.recogniser.provider}, 1
+    database, song_writer = daemon.outputs.database, daemon.outputs.song_writer
+    yield "provider_info", {"provider": daemon.provider}, 1
     yield "reload_failed", {}, bool(daemon.reload_fault)
-    yield "disk_failing", {}, bool(store.fault or archive.fault)
-    yield "database_damaged", {}, bool(store.damage)
-    yield "state_displaced", {}, bool(store.rescue or archive.notice)
-    yield "disk_free_bytes", {}, archive.free_bytes
-    yield "store_backlog", {}, len(store.backlog)
-    yield "store_dropped_total", {}, store.dropped
-    yield "song_files_total", {}, archive.saved_files
-    yield "song_backlog_seconds", {}, archive.waiting_samples / SAMPLE_RATE
-    yield "song_dropped_seconds_total", {}, archive.dropped_samples / SAMPLE_RATE
+    yield "disk_failing", {}, bool(database.fault or song_writer.fault)
+    yield "database_damaged", {}, bool(database.damage)
+    yield "state_displaced", {}, bool(database.rescue or song_writer.notice)
+    yield "disk_free_bytes", {}, song_writer.free_bytes
+    yield "store_backlog", {}, len(database.backlog)
+    yield "store_dropped_total", {}, database.dropped
+    yield "song_files_total", {}, song_writer.saved_files
+    yield "song_backlog_seconds", {}, song_writer.waiting_samples / SAMPLE_RATE
+    yield "song_dropped_seconds_total", {}, song_writer.dropped_samples / SAMPLE_RATE
     for box in daemon.boxes.values():
         for name, labels, value in (*_sound(box), *_health(box), *_song(box), *_targets(box)):
             yield name, {"box": box.config.name, "bird": box.config.bird, **labels}, value
 
 
 def _sound(box: LiveBox) -> Iterator[Reading]:
-    source, row = box.feed
+    source, row = box.input
     yield "listening", {}, box.state == "listening"
     yield "clipped_samples_total", {}, source.ring.clipped[row]
     yield "overflows_total", {}, box.gap_count
@@ -137,29 +137,29 @@ def _sound(box: LiveBox) -> Iterator[Reading]:
 def _health(box: LiveBox) -> Iterator[Reading]:
     for alert in get_args(Alert):
         yield "alert", {"alert": alert}, alert in box.alerts
-    if other := box.health.singer.sounds_like:
+    if other := box.monitors.singer.sounds_like:
         yield "sounds_like_info", {"sounds_like": other}, 1
-    if lights := box.health.lights(time.time()):
+    if lights := box.monitors.lights(time.time()):
         yield "lights_on", {}, lights == "on"
     yield "last_song_timestamp_seconds", {}, box.last_song_time
-    yield "confidence", {}, box.health.drift.confidence
-    yield "unknown_ratio", {}, box.health.drift.unknown_share
+    yield "confidence", {}, box.monitors.drift.confidence
+    yield "unknown_ratio", {}, box.monitors.drift.unknown_share
 
 
 def _song(box: LiveBox) -> Iterator[Reading]:
-    if box.subject.model:
-        yield "model_info", {"model": box.subject.model}, 1
+    if box.key.model:
+        yield "model_info", {"model": box.key.model}, 1
     yield "bouts_total", {}, box.bout_count
     for label, count in box.syllable_counts.items():
         yield "syllables_total", {"label": label}, count
-    yield "grammar_changes_total", {}, box.counting.change_count
-    if change := box.counting.last_change:
+    yield "grammar_changes_total", {}, box.grammar.change_count
+    if change := box.grammar.last_change:
         yield (
             "grammar_change_timestamp_seconds",
             {"context": change.context, "next": change.label},
             change.time,
         )
-    if baseline := box.counting.baseline:
+    if baseline := box.grammar.baseline:
         yield "baseline_info", {"baseline": baseline.id}, 1
     if grammar := box.recent_grammar:
         yield from _figures(grammar.figures)
@@ -175,15 +175,15 @@ def _song(box: LiveBox) -> Iterator[Reading]:
 
 
 def _targets(box: LiveBox) -> Iterator[Reading]:
-    yield "early_labels_total", {}, box.naming.early_count
+    yield "early_labels_total", {}, box.events.early_count
     yield "targets_armed", {}, box.is_armed
     for target in box.config.target:
-        yield "escapes_total", {"target": target.name}, box.naming.escapes[target.name]
+        yield "escapes_total", {"target": target.name}, box.events.escapes[target.name]
         for outcome in get_args(Outcome):
             yield (
                 "triggers_total",
                 {"target": target.name, "outcome": outcome},
-                box.naming.outcomes[target.name, outcome],
+                box.events.outcomes[target.name, outcome],
             )
 
 

@@ -1,6 +1,7 @@
 """Everything that a box's song goes to."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
@@ -44,51 +45,55 @@ class Outputs(NamedTuple):
     publisher: Publisher
     replay_server: ReplayServer
     http: HttpServer
-    store: DatabaseWriter
-    archive: SongWriter
+    database: DatabaseWriter
+    song_writer: SongWriter
     identification: IdentificationQueue
     baseline_fitter: BaselineFitter
-    delays: LatencyHistograms
+    latencies: LatencyHistograms
+    background: ThreadPoolExecutor
+    """For jobs that are too slow for the live loop, one at a time."""
 
     @property
     def are_running(self) -> bool:
         return all(
             each.thread.is_alive()
-            for each in (self.replay_server, self.store, self.archive, self.identification)
+            for each in (self.replay_server, self.database, self.song_writer, self.identification)
         )
 
 
-def record_lost_song(archive: SongWriter, store: DatabaseWriter) -> None:
-    while archive.losses:
-        lost = archive.losses.popleft()
-        store.save_loss(Loss(lost.box, lost.bird, "song", lost.start_time, lost.end_time, lost.cause))
+def record_lost_song(song_writer: SongWriter, database: DatabaseWriter) -> None:
+    while song_writer.losses:
+        lost = song_writer.losses.popleft()
+        database.save_loss(Loss(lost.box, lost.bird, "song", lost.start_time, lost.end_time, lost.cause))
 
 
 @contextmanager
 def open_outputs(config: Config) -> Iterator[Outputs]:
     with ExitStack() as stack:
-        store = stack.enter_context(closing(DatabaseWriter(Path(config.state_dir))))
+        database = stack.enter_context(closing(DatabaseWriter(Path(config.state_dir))))
         sockets = stack.enter_context(closing(Sockets(config)))
-        publisher = Publisher(sockets, config.publish, store.run)
+        publisher = Publisher(sockets, config.publish, database.run)
         http = stack.enter_context(closing(HttpServer(config.http)))
         replay_server = stack.enter_context(
-            closing(ReplayServer(sockets, config, partial(missed_events, store)))
+            closing(ReplayServer(sockets, config, partial(missed_events, database)))
         )
         publisher.replay_port = replay_server.port
-        archive = SongWriter(Path(config.state_dir), config.keep_song_days)
-        stack.callback(record_lost_song, archive, store)  # after it has closed
-        stack.callback(archive.close)
+        song_writer = SongWriter(Path(config.state_dir), config.keep_song_days)
+        stack.callback(record_lost_song, song_writer, database)  # after it has closed
+        stack.callback(song_writer.close)
         identification, baseline_fitter = (
             stack.enter_context(closing(IdentificationQueue())),
-            stack.enter_context(closing(BaselineFitter(store))),
+            stack.enter_context(closing(BaselineFitter(database))),
         )
+        background = stack.enter_context(ThreadPoolExecutor(1, "background"))
         yield Outputs(
             publisher,
             replay_server,
             http,
-            store,
-            archive,
+            database,
+            song_writer,
             identification,
             baseline_fitter,
             LatencyHistograms(),
+            background,
         )

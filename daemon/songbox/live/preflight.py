@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,15 +25,15 @@ Loaded = TypeVar("Loaded")
 
 
 class Prepared(NamedTuple):
-    models: dict[str, "Model"]  # by box, in the recogniser's order
-    recogniser: "Recogniser"
+    models: dict[str, "Model"]  # by box
+    recogniser: "Recogniser"  # of the boxes without targets, in the order of `models`
     identifier: "BirdIdentifier"
     bad_models: dict[str, str]  # a message, by box
     absent_cards: dict[tuple[Side, str], str]  # a message, by the config's name for the card
     advice: list[str]
     baselines: dict[str, Baseline]  # by box, where the config names one
     bad_baselines: dict[str, str]  # a message, by box
-    aims: dict[str, list[LoadedTarget]]  # by box, where it has targets
+    targets: dict[str, list[LoadedTarget]]  # by box, where it has targets
 
 
 def prepare(config: Config) -> Prepared:
@@ -45,9 +45,9 @@ def prepare(config: Config) -> Prepared:
     with ThreadPoolExecutor(1) as background:
         # Listing cards and importing the recogniser are both slow, so they overlap.
         listings: dict[Side, Future[list[Device]]] = {}
-        if any(sockets_of(box, "input") for box in config.box):
+        if any(channels_of(box, "input") for box in config.box):
             listings["input"] = background.submit(list_devices)
-        if any(sockets_of(box, "output") for box in config.box):
+        if any(channels_of(box, "output") for box in config.box):
             listings["output"] = background.submit(list_devices, "output")
         from songbox.live.alerts.identifier import BirdIdentifier
         from songbox.live.alerts.models import ModelFiles
@@ -57,7 +57,7 @@ def prepare(config: Config) -> Prepared:
         held_hz: dict[str, int] = {}  # the top of the band that each box's sample rate can hold
         for box in config.box:
             if box.file:
-                with _blame(box, "`file`: "):
+                with _errors_of(box, "`file`: "):
                     held_hz[box.name] = _try_file(Path(box.file), box.channel)
         recogniser, failing = _open_recogniser(config, models)
         absent_cards: dict[tuple[Side, str], str] = {}
@@ -69,7 +69,7 @@ def prepare(config: Config) -> Prepared:
                     held_hz |= {box: device.default_rate // 2 for box, device in found.items()}
             except NoSuchDeviceError as error:
                 absent_cards |= {
-                    (side, name): str(error) for box in config.box for name, _ in sockets_of(box, side)
+                    (side, name): str(error) for box in config.box for name, _ in channels_of(box, side)
                 }
 
     advice = [f"other computers can read {config.http} with no password"] if config.public_http else []
@@ -85,8 +85,10 @@ def prepare(config: Config) -> Prepared:
         ModelFiles({box.bird: box.model for box in config.box if box.model and box.name in models})
     )
     baselines, bad_baselines = _load_baselines(config.box, models)
-    aims = {
-        box.name: _load_aims(box, models[box.name]) for box in config.box if box.target and box.name in models
+    targets = {
+        box.name: _load_targets(box, models[box.name])
+        for box in config.box
+        if box.target and box.name in models
     }
     return Prepared(
         models,
@@ -97,30 +99,30 @@ def prepare(config: Config) -> Prepared:
         advice,
         baselines,
         bad_baselines,
-        aims,
+        targets,
     )
 
 
-def sockets_of(box: Box, side: Side) -> list[tuple[str, int]]:
+def channels_of(box: Box, side: Side) -> list[tuple[str, int]]:
     """The cards and channels that a box records from, or plays on."""
     outputs = [(target.output_device, target.output_channel) for target in box.target]
     pairs = [(box.device, box.channel)] if side == "input" else outputs
     return [(name, channel) for name, channel in pairs if name and channel]
 
 
-def _load_aims(box: Box, model: "Model") -> list[LoadedTarget]:
-    aims = []
+def _load_targets(box: Box, model: "Model") -> list[LoadedTarget]:
+    targets = []
     for target in box.target:
-        with _blame(box, f"target {target.name}: "):
-            aims.append(load_target(target, model))
-    return aims
+        with _errors_of(box, f"target {target.name}: "):
+            targets.append(load_target(target, model))
+    return targets
 
 
 def _load_models(boxes: list[Box]) -> tuple[dict[str, "Model"], dict[str, str]]:
     from songbox.model import load_model
 
     load_once = functools.cache(load_model)
-    return _sift({box.name: functools.partial(load_once, Path(box.model)) for box in boxes if box.model})
+    return _try_each({box.name: functools.partial(load_once, Path(box.model)) for box in boxes if box.model})
 
 
 def _open_recogniser(config: Config, models: dict[str, "Model"]) -> tuple["Recogniser", dict[str, str]]:
@@ -130,15 +132,25 @@ def _open_recogniser(config: Config, models: dict[str, "Model"]) -> tuple["Recog
     def try_alone(model: "Model") -> None:
         Recogniser([model], "cpu")
 
+    def open_plain() -> Recogniser:
+        return Recogniser(
+            [models[name] for name in models if name not in with_targets], config.provider, config.step_ms
+        )
+
+    def remove_failing(names: Iterable[str]) -> dict[str, str]:
+        _, faults = _try_each({name: functools.partial(try_alone, models[name]) for name in names})
+        for name in faults:
+            del models[name]
+        return faults
+
+    with_targets = {box.name for box in config.box if box.target and box.name in models}
+    faults = remove_failing(with_targets)
     try:
-        return Recogniser(list(models.values()), config.provider, config.step_ms), {}
+        return open_plain(), faults
     except SongboxError:
-        _, faults = _sift({name: functools.partial(try_alone, model) for name, model in models.items()})
-        if not faults:
+        if not (more := remove_failing(models.keys() - with_targets)):
             raise
-    for name in faults:
-        del models[name]
-    return Recogniser(list(models.values()), config.provider, config.step_ms), faults
+    return open_plain(), faults | more
 
 
 def _load_baselines(
@@ -157,12 +169,12 @@ def _load_baselines(
             raise SongboxError(f"{box.baseline}: is the baseline of {bird}; give each bird its own")
         return baseline
 
-    return _sift(
+    return _try_each(
         {box.name: functools.partial(load, box) for box in boxes if box.baseline and box.name in models}
     )
 
 
-def _sift(tries: dict[str, Callable[[], Loaded]]) -> tuple[dict[str, Loaded], dict[str, str]]:
+def _try_each(tries: dict[str, Callable[[], Loaded]]) -> tuple[dict[str, Loaded], dict[str, str]]:
     """By box: what has loaded, and why the rest has not."""
     loaded, faults = {}, {}
     for name, load in tries.items():
@@ -206,12 +218,12 @@ def _find_cards(
 ) -> tuple[dict[str, Device], dict[tuple[Side, str], str]]:
     """A card of each box that has one here, and a message for each card that is absent."""
     found: dict[str, Device] = {}
-    uses = [(box, name, channel) for box in boxes for name, channel in sockets_of(box, side)]
+    uses = [(box, name, channel) for box in boxes for name, channel in channels_of(box, side)]
     absent: dict[tuple[Side, str], str] = {}
     names: dict[Device, str] = {}
     cards = list({name for _, name, _ in uses})
     for box, name, channel in uses:
-        with _blame(box):
+        with _errors_of(box):
             try:
                 found[box.name] = device = find_device(name, channel, devices, cards, side)
             except NoSuchDeviceError as error:
@@ -225,7 +237,7 @@ def _find_cards(
 
 
 @contextmanager
-def _blame(box: Box, key: str = "") -> Iterator[None]:
+def _errors_of(box: Box, key: str = "") -> Iterator[None]:
     try:
         yield
     except (SongboxError, OSError) as error:

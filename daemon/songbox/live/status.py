@@ -21,9 +21,9 @@ def overview(daemon: Daemon, earlier_song: EarlierSong) -> dict[str, Any]:
         if count % ROWS_AT_ONCE == 0:
             time.sleep(0.001)  # a tick that has begun gets the interpreter to itself
     return {
-        "run": daemon.outputs.store.run,
-        "provider": daemon.recogniser.provider,
-        "disk_free_bytes": daemon.outputs.archive.free_bytes,
+        "run": daemon.outputs.database.run,
+        "provider": daemon.provider,
+        "disk_free_bytes": daemon.outputs.song_writer.free_bytes,
         "problems": daemon.problems() + reload,
         "boxes": rows,
     }
@@ -33,26 +33,26 @@ def watched(daemon: Daemon, name: str) -> BoxSnapshot | None:
     if not (box := daemon.boxes.get(name)):
         return None
     return BoxSnapshot(
-        bird_of(daemon, box), box.feed, box.position, box.background, list(box.latest_syllables)
+        bird_of(daemon, box), box.input, box.position, box.background, list(box.latest_syllables)
     )
 
 
 def _row(box: LiveBox, earlier: Earlier) -> dict[str, Any]:
-    source, row = box.feed
-    baseline, change = box.counting.baseline, box.counting.last_change
+    source, row = box.input
+    baseline, change = box.grammar.baseline, box.grammar.last_change
     today, song_times = midnight(), (box.last_song_time, earlier.last_recording_time)
     return {
-        **box.subject._asdict(),
+        **box.key._asdict(),
         "state": box.state,
         "armed": box.is_armed,
-        "lights": box.health.lights(time.time()),
+        "lights": box.monitors.lights(time.time()),
         "level_dbfs": dbfs(source.ring.rms[row]) if box.state == "listening" else None,
-        "bouts_today": box.counting.hours.bouts_since(today) + earlier.bouts * (earlier.midnight == today),
+        "bouts_today": box.grammar.hours.bouts_since(today) + earlier.bouts * (earlier.midnight == today),
         "last_song_time": max(filter(None, song_times), default=None),
-        "confidence": box.health.drift.confidence,
-        "unknown_share": box.health.drift.unknown_share,
+        "confidence": box.monitors.drift.confidence,
+        "unknown_share": box.monitors.drift.unknown_share,
         "alerts": box.alerts,
-        "sounds_like": box.health.singer.sounds_like,
+        "sounds_like": box.monitors.singer.sounds_like,
         "baseline": baseline and baseline.id,
         "last_change": change and {"time": change.time, "message": change.message},
         "detail": box.detail,
@@ -64,7 +64,7 @@ def _row(box: LiveBox, earlier: Earlier) -> dict[str, Any]:
 def _triggers(box: LiveBox) -> dict[str, Counter[str]]:
     """For each target, how many have had each outcome since the box started."""
     counts: dict[str, Counter[str]] = {target.name: Counter() for target in box.config.target}
-    for (target, outcome), count in list(box.naming.outcomes.items()):
+    for (target, outcome), count in list(box.events.outcomes.items()):
         if target in counts:
             counts[target][outcome] = count
     return counts

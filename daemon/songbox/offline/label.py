@@ -1,18 +1,34 @@
-"""Feed recordings to the recogniser that the daemon uses."""
+"""Takes a recording through the pipeline that the daemon uses."""
 
 from collections.abc import Generator, Iterable
+from contextlib import closing
+from typing import TYPE_CHECKING
 
+from songbox.feedback.pending import FinalSyllable
+from songbox.live.pipeline import Pipeline, Result
 from songbox.recogniser import Recogniser
 from songbox.song import Audio, Syllable
 
+if TYPE_CHECKING:
+    from songbox.feedback.trials import TargetMatcher
 
-def label_blocks(recogniser: Recogniser, blocks: Iterable[Audio]) -> Generator[Syllable, None, None]:
-    """A recording's syllables as they are heard, through the recogniser's box 0."""
+BOX = "recording"
+
+
+def process_blocks(
+    recogniser: Recogniser, blocks: Iterable[Audio], matcher: "TargetMatcher | None" = None
+) -> Generator[Result, None, None]:
+    """All that the pipeline decides about a recording, as it is heard, from a recogniser with one box."""
+    pipeline = Pipeline(recogniser, [BOX], {BOX: matcher} if matcher else {})
     try:
         for block in blocks:
-            for _, syllable in recogniser.hear({0: block}):
-                yield syllable
+            yield from (result for _, result in pipeline.process({BOX: block}))
     finally:
         # Also after a damaged file, whose samples would otherwise shift the next file's times.
-        last = recogniser.finish(0)
-    yield from last
+        last = pipeline.restart({BOX: 0})
+    yield from (result for _, result in last)
+
+
+def label_blocks(recogniser: Recogniser, blocks: Iterable[Audio]) -> Generator[Syllable, None, None]:
+    with closing(process_blocks(recogniser, blocks)) as results:
+        yield from (result.syllable for result in results if isinstance(result, FinalSyllable))

@@ -6,6 +6,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -60,13 +61,12 @@ class JobProcess:
     def _start(self) -> tuple[ChildProcess, Connection]:
         ours, theirs = PROCESSES.Pipe()
         with theirs:
-            return ChildProcess(_serve, (theirs, self._idle_s)), ours
+            return ChildProcess(partial(_serve, theirs, self._idle_s)), ours
 
 
-def _serve(shared: tuple[Connection, float], _: Report) -> None:
+def _serve(pipe: Connection, idle_s: float, _: Report) -> None:
     if sys.platform != "win32":
         os.nice(NICENESS)
-    pipe, idle_s = shared
     with suppress(OSError, EOFError):  # the daemon has gone
         while pipe.poll(idle_s):
             function, arguments = pipe.recv()

@@ -1,47 +1,49 @@
-"""A process for a card or a closed loop, which dies with the daemon and can always be killed."""
+"""A child process, which dies with the daemon and can always be killed."""
 
+import ctypes
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from songbox.errors import SongboxError
 
 PROCESSES = multiprocessing.get_context("spawn")
-ALL_ROWS = -1
+RETRY_S = 1.5
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 RELOAD_SIGNALS = () if sys.platform == "win32" else (signal.SIGHUP,)
 KILL_SIGNAL = signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL
 
-Shared = TypeVar("Shared")
-Report = Callable[[int, str], None]
-"""Says why one row has failed."""
+Content = TypeVar("Content")
+Report = Callable[[Hashable, str], None]
+"""Says why one part of the work has failed, while the rest goes on."""
 
 
 class ChildProcess:
     """Its life is read off its own pipe, as multiprocessing loses track of it if the fork server dies."""
 
-    def __init__(self, work: Callable[[Shared, Report], None], shared: Shared) -> None:
-        self._faults: dict[int, str] = {}
+    def __init__(self, work: Callable[[Report], None]) -> None:
+        self._faults: dict[Hashable, str] = {}
         self._pipe, childs_end = PROCESSES.Pipe(duplex=False)
         with childs_end:
-            self._process = _start(work, shared, childs_end)
+            self._process = _start(work, childs_end)
 
     def is_alive(self) -> bool:
         self._listen()
         return not self._pipe.closed
 
-    def fault(self, row: int = ALL_ROWS) -> str:
-        """What the process has reported about this row, if anything."""
+    def fault(self, part: Hashable = None) -> str:
+        """What the process has reported about this part, or by default why it ended."""
         self._listen()
-        return self._faults.get(row, "")
+        return self._faults.get(part, "")
 
     def kill(self, grace_s: float = 0) -> None:
         deadline = time.monotonic() + grace_s
@@ -57,6 +59,19 @@ class ChildProcess:
                 self._faults.update([self._pipe.recv()])
         except (EOFError, OSError):
             self._pipe.close()
+
+
+class SharedPickle(Generic[Content]):
+    """Something large for a child process. As a plain argument, it would hold up the parent."""
+
+    def __init__(self, content: Content) -> None:
+        packed = pickle.dumps(content)
+        self._bytes = PROCESSES.RawArray(ctypes.c_char, len(packed))
+        ctypes.memmove(self._bytes, packed, len(packed))
+
+    def load(self) -> Content:
+        content: Content = pickle.loads(self._bytes)
+        return content
 
 
 def ignore_signals() -> None:
@@ -80,13 +95,13 @@ def _start(*arguments: object) -> BaseProcess:
     return process
 
 
-def _work(work: Callable[[Shared, Report], None], shared: Shared, pipe: Connection) -> None:
+def _work(work: Callable[[Report], None], pipe: Connection) -> None:
     ignore_signals()
     threading.Thread(target=_die_with_parent, daemon=True).start()
     try:
-        work(shared, lambda row, fault: pipe.send((row, fault)))
+        work(lambda part, fault: pipe.send((part, fault)))
     except SongboxError as error:
-        pipe.send((ALL_ROWS, str(error)))
+        pipe.send((None, str(error)))
     # A normal exit would shut PortAudio down, which can hang or abort once a card is gone.
     os._exit(0)
 

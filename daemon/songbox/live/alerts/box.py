@@ -12,6 +12,14 @@ from songbox.support.times import DailySpan
 if TYPE_CHECKING:
     from songbox.model.manifest import Validation
 
+FAULT_MESSAGES: dict[Alert, str] = {
+    "bad_model": "song is not labelled until you mend this and reload: {}",
+    "bad_baseline": "`baseline` is not used until you mend this and reload: {}",
+    "no_feedback": "the targets do not work: {}",
+    "song_not_saved": "song is waiting in memory, as it cannot be saved: {}",
+    "data_lost": "{}",
+}
+
 
 class BoxAlerts:
     def __init__(
@@ -22,7 +30,8 @@ class BoxAlerts:
             DriftMonitor(validation),
             WrongBirdMonitor(box.bird, identification),
         )
-        self.model_fault = self.baseline_fault = self.feedback_fault = self.song_fault = self.loss = ""
+        self.faults: dict[Alert, str] = {}
+        """The causes of the alerts that are found elsewhere. An empty one is no fault."""
         self.configure(box)
 
     def configure(self, box: Box) -> None:
@@ -38,16 +47,5 @@ class BoxAlerts:
 
     def alerts(self, now: float, is_listening: bool) -> dict[Alert, str]:
         alerts = self.sound.alerts(self._quiet_hours, self.lights(now) != "off") if is_listening else {}
-        if self.model_fault:
-            alerts["bad_model"] = f"song is not labelled until you mend this and reload: {self.model_fault}"
-        if self.baseline_fault:
-            alerts["bad_baseline"] = (
-                f"`baseline` is not used until you mend this and reload: {self.baseline_fault}"
-            )
-        if self.feedback_fault:
-            alerts["no_feedback"] = f"the targets do not work: {self.feedback_fault}"
-        if self.song_fault:
-            alerts["song_not_saved"] = f"song is waiting in memory, as it cannot be saved: {self.song_fault}"
-        if self.loss:
-            alerts["data_lost"] = self.loss
+        alerts |= {name: FAULT_MESSAGES[name].format(cause) for name, cause in self.faults.items() if cause}
         return alerts | self.singer.alerts | self.drift.alerts

@@ -25,7 +25,7 @@ class SoundMonitor:
         self._clipped = math.inf
         self._clips_s: deque[float] = deque(maxlen=CLIPPING_CHUNKS)
 
-    def hear(
+    def on_audio(
         self, seconds: float, background: float, is_sounding: bool, clipped: float, is_lit: bool
     ) -> None:
         """`background` is the power between sounds, and `clipped` the running count of clipped samples."""
@@ -46,7 +46,7 @@ class SoundMonitor:
         if is_lit and not self._dead_s:
             self._quiet_s += seconds
 
-    def sang(self) -> None:
+    def on_song(self) -> None:
         self._quiet_s = 0.0
         if self._was_faint:  # the microphone works, so the box has simply become quieter
             self._usual_db, self._usual_s = math.nan, 0.0

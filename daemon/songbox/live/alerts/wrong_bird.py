@@ -90,7 +90,7 @@ class WrongBirdMonitor:
             return {"unfamiliar_song": "the latest song fits no configured bird's model; listen to it"}
         return {}
 
-    def hear(self, excerpt: Excerpt) -> None:
+    def on_excerpt(self, excerpt: Excerpt) -> None:
         if excerpt.sounds < MIN_SOUNDS or len(excerpt.pcm) < MIN_SAMPLES:
             return
         sure = [each for each in excerpt.syllables if each.label != UNKNOWN and each.confidence >= SURE]

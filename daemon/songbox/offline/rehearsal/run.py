@@ -1,26 +1,28 @@
 """Takes recordings through the daemon's recogniser and trials, and holds each trial against the labels."""
 
 import bisect
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from songbox.errors import SongboxError
+from songbox.events import Outcome
 from songbox.feedback.masking import is_same
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
+from songbox.feedback.pending import FinalSyllable
 from songbox.feedback.targets import LoadedTarget
 from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.model import Model
+from songbox.offline.label import process_blocks
 from songbox.offline.masked import SavedMasks
 from songbox.offline.rehearsal.options import Rehearsal
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks
 from songbox.recordings.folders import survey
 from songbox.recordings.segments import Labelled, read_reference
-from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
+from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, EarlyLabel, Syllable
 from songbox.store.song.names import OUR_FILE
 
 TRIAL_WINDOW_MS = (12.0, 28.0)
@@ -63,47 +65,53 @@ def rehearse(
             report(error)
             continue
         cases = [
-            list(_cases(aim, [trial for trial in trials if trial.aim == number], pitches, sung))
-            for number, aim in enumerate(cast.aims)
+            list(_cases(aim, [trial for trial in trials if trial.target == aim.target], pitches, sung))
+            for aim in cast.aims
         ]
         yield RehearsedRecording(path, reference, sum(each.label != UNKNOWN for each in sung), cases)
+
+
+class _RehearsalMatcher(TargetMatcher):
+    """Honours the masks of saved song, and also measures the targets that have no pitch window yet."""
+
+    def __init__(self, targets: Sequence[LoadedTarget], masks: SavedMasks) -> None:
+        super().__init__(targets, draw=lambda: 1.0)  # so that no trial is a catch trial
+        measuring = {"pitch_window_ms": TRIAL_WINDOW_MS, "play": None, "refractory_ms": 0}
+        self._measuring = TargetMatcher(
+            [
+                each._replace(target=replace(each.target, **measuring))
+                for each in targets
+                if not each.target.pitch_window_ms
+            ]
+        )
+        self._masks = masks
+        self.measured: list[Trial] = []
+
+    def process(
+        self, audio: Audio, early_labels: Iterable[EarlyLabel], on_trial: Callable[[Trial], None]
+    ) -> None:
+        unmasked = self._masks.over_early(list(early_labels))
+        super().process(audio, unmasked, on_trial)
+        self._measuring.process(audio, unmasked, self.measured.append)
+
+    def set_outcome(self, trial: Trial, outcome: Outcome | None, played_sample: int | None = None) -> None:
+        super().set_outcome(trial, outcome, played_sample)
+        trial.mask = None  # the sound is not in the recording, so it hides nothing from the final labels
 
 
 def _hear(
     recogniser: Recogniser, aims: Sequence[LoadedTarget], path: Path, channel: int | None
 ) -> tuple[list[Trial], dict[int, float | None], list[Syllable]]:
     """The trials, the pitch in TRIAL_WINDOW_MS by onset, and the final labels."""
-    # No trial is a catch trial, and every sound starts at once.
-    real = TargetMatcher(aims, draw=lambda: 1.0)
-    measuring = TargetMatcher(
-        [
-            aim._replace(
-                target=replace(aim.target, pitch_window_ms=TRIAL_WINDOW_MS, play=None, refractory_ms=0)
-            )
-            for aim in aims
-            if not aim.target.pitch_window_ms
-        ]
+    matcher = _RehearsalMatcher(aims, masks := SavedMasks(path))
+    results = list(process_blocks(recogniser, read_blocks(path, channel=channel), matcher))
+    pitches = {trial.early.onset_sample: trial.pitch_hz for trial in matcher.measured}
+    syllables = (each.syllable for each in results if isinstance(each, FinalSyllable))
+    return (
+        [each for each in results if isinstance(each, Trial)],
+        pitches,
+        list(masks.over_syllables(syllables)),
     )
-    trials: list[Trial] = []
-    measured: list[Trial] = []
-    heard: list[Syllable] = []
-    masks = SavedMasks(path)
-    try:
-        for block in read_blocks(path, channel=channel):
-            heard += [syllable for _, syllable in recogniser.hear({0: block})]
-            named = masks.over_early([early for _, early in recogniser.early])
-            real.hear(block, named, partial(_play, real, trials))
-            measuring.hear(block, named, measured.append)
-    finally:
-        heard += recogniser.finish(0)
-    pitches = {trial.early.onset_sample: trial.pitch_hz for trial in measured}
-    return trials, pitches, list(masks.over_syllables(heard))
-
-
-def _play(trials: TargetMatcher, played: list[Trial], trial: Trial) -> None:
-    if trial.is_due:
-        trials.settle(trial, "played", trial.decided_sample)
-    played.append(trial)
 
 
 def _reference(

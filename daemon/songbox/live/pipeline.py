@@ -1,0 +1,135 @@
+"""Takes a set of boxes from audio to finished labels.
+
+The daemon runs one pipeline for its plain boxes, and each card with targets has one in a real-time process.
+`label`, `evaluate` and `rehearse` run one on files. A pipeline knows samples and no clock.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel, PendingSyllables
+from songbox.song import Audio
+
+if TYPE_CHECKING:
+    from songbox.events import Outcome
+    from songbox.feedback.trials import TargetMatcher, Trial
+    from songbox.recogniser import Recogniser
+    from songbox.recogniser.batch import StreamState
+
+Result: TypeAlias = "MaskedEarlyLabel | Trial | FinalSyllable"
+Results = list[tuple[str, Result]]
+"""Each result comes with the name of its box."""
+Playback: TypeAlias = "Callable[[], tuple[Outcome, int | None]]"
+"""Waits until a sound has started or failed. Returns the outcome, and the sample at which it started."""
+Play: TypeAlias = "Callable[[str, Trial], Playback]"
+"""Asks for a trial's sound in a box, and does not wait."""
+
+
+class BoxState(NamedTuple):
+    """Where a box stands in a pipeline. Another pipeline can go on from there, even within a syllable."""
+
+    stream: "StreamState"
+    pending: PendingSyllables
+    matcher: "TargetMatcher | None"
+
+
+class Pipeline:
+    """`names` has the recogniser's boxes in its order, and `matchers` has those with targets.
+
+    Without `play`, every sound is taken to start at once, as in a rehearsal.
+    """
+
+    def __init__(
+        self,
+        recogniser: "Recogniser",
+        names: Sequence[str],
+        matchers: "Mapping[str, TargetMatcher] | None" = None,
+        play: "Play | None" = None,
+    ) -> None:
+        self.recogniser, self.names = recogniser, names
+        self._numbers = {name: number for number, name in enumerate(names)}
+        self._matchers, self._play = matchers or {}, play
+        self._pending = {name: PendingSyllables() for name in names}
+        self._waiting: set[str] = set()  # the boxes that have pending syllables
+        self._playbacks: list[tuple[str, Trial, Playback | None]] = []
+
+    def process(self, audio: Mapping[str, Audio]) -> Results:
+        """Take new audio of any length, and return all that it decides. Other boxes' audio is ignored."""
+        by_number = {number: audio[name] for name, number in self._numbers.items() if name in audio}
+        syllables = self.recogniser.hear(by_number)
+        early_labels = [(self.names[number], early) for number, early in self.recogniser.early]
+
+        # Targets come first, since their sounds must start within milliseconds.
+        for name, matcher in self._matchers.items():
+            if name in audio:
+                own = [early for box, early in early_labels if box == name]
+                matcher.process(audio[name], own, partial(self._on_trial, name))
+        trials = self._finish_trials()
+
+        for name, trial in trials:
+            self._pending[name].add_trial(trial)
+        results: Results = [(name, self._pending[name].add_early(early)) for name, early in early_labels]
+        for number, syllable in syllables:
+            self._pending[self.names[number]].add_syllable(syllable)
+        self._waiting.update([name for name, _ in trials], [self.names[number] for number, _ in syllables])
+        return results + trials + self._release()
+
+    def restart(self, next_samples: Mapping[str, int]) -> Results:
+        """The audio of these boxes breaks off, and goes on at these samples. Returns their last syllables."""
+        own = {name: sample for name, sample in next_samples.items() if name in self._numbers}
+        for number, syllable in self.recogniser.finish_together(
+            {self._numbers[name]: own[name] for name in own}
+        ):
+            self._pending[self.names[number]].add_syllable(syllable)
+        for name in own.keys() & self._matchers.keys():
+            self._matchers[name].restart(own[name])
+        return [(name, syllable) for name in own for syllable in self._pending[name].flush()]
+
+    def settled_samples(self) -> dict[str, int]:
+        """For each box, the sample before which no syllable is still to come."""
+        settled = dict(zip(self.names, self.recogniser.settled_samples().tolist(), strict=True))
+        for name in self._waiting:
+            settled[name] = self._pending[name].first_sample(settled[name])
+        return settled
+
+    def get_states(self) -> dict[str, BoxState]:
+        streams = self.recogniser.get_states()
+        return {
+            name: BoxState(streams[number], self._pending[name], self._matchers.get(name))
+            for name, number in self._numbers.items()
+        }
+
+    def set_states(self, states: Mapping[str, BoxState]) -> None:
+        own = {name: state for name, state in states.items() if name in self._numbers}
+        self.recogniser.set_states({self._numbers[name]: state.stream for name, state in own.items()})
+        for name, (stream, self._pending[name], old_matcher) in own.items():
+            if matcher := self._matchers.get(name):
+                matcher.continue_from(old_matcher, stream.next_sample)
+        self._waiting.update(own)
+
+    def _on_trial(self, name: str, trial: "Trial") -> None:
+        if trial.is_due and not self._play:
+            self._matchers[name].set_outcome(trial, "played", trial.decided_sample)
+        self._playbacks.append(
+            (name, trial, self._play(name, trial) if self._play and trial.is_due else None)
+        )
+
+    def _finish_trials(self) -> list[tuple[str, "Trial"]]:
+        """All of a step's sounds have been asked for by now, so that none waits for another."""
+        playbacks, self._playbacks = self._playbacks, []
+        for name, trial, wait in playbacks:
+            if wait:
+                self._matchers[name].set_outcome(trial, *wait())
+        return [(name, trial) for name, trial, _ in playbacks]
+
+    def _release(self) -> Results:
+        results: Results = []
+        settled = self.recogniser.settled_samples().tolist() if self._waiting else []
+        for name in sorted(self._waiting, key=self._numbers.__getitem__):
+            pending, matcher = self._pending[name], self._matchers.get(name)
+            ready = pending.release(settled[self._numbers[name]], matcher.undecided_from if matcher else None)
+            results += [(name, syllable) for syllable in ready]
+            if pending.is_empty:
+                self._waiting.remove(name)
+        return results

@@ -1,0 +1,216 @@
+"""The real-time process that runs the pipeline of one card's boxes with targets, a hop at a time.
+
+It reads the card's ring buffer beside the daemon, so neither waits for the other. The daemon alone decides
+where the audio breaks off, and says so with a `Restart`. The daemon's side is in `realtime_client`.
+"""
+
+import ctypes
+import gc
+import time
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import soxr
+
+from songbox.capture.output import OutputBuffer
+from songbox.capture.ring import RingBuffer
+from songbox.capture.streams import use_real_time_priority
+from songbox.errors import SongboxError
+from songbox.events import Outcome
+from songbox.feedback.limits import PlaybackLimits
+from songbox.feedback.targets import LoadedTarget
+from songbox.feedback.trials import TargetMatcher, Trial
+from songbox.live.pipeline import BoxState, Pipeline, Playback, Results
+from songbox.song import SAMPLE_RATE, Audio
+from songbox.support.processes import Report, SharedPickle
+
+if TYPE_CHECKING:
+    from songbox.model import Model
+
+STEP_MS = 4
+POLL_S = 0.0002
+IDLE_POLL_S = 0.004
+CARD_IDLE_S = 0.05
+PROGRESS_INTERVAL_S = 0.048
+OUTPUT_TIMEOUT_S = 0.25
+DAEMON_TIMEOUT_S = 2.0
+
+
+class TargetBox(NamedTuple):
+    """A box with targets, and its row in the ring buffer."""
+
+    row: int
+    model: "Model"
+    targets: list[LoadedTarget]
+
+
+class Start(NamedTuple):
+    """The daemon's first message. `states` has the boxes that another pipeline has been hearing until now."""
+
+    states: Mapping[str, BoxState]
+    limits: Mapping[str, PlaybackLimits]
+
+
+class Restart(NamedTuple):
+    """The audio of these boxes breaks off. It goes on at these samples for those that are `listening`."""
+
+    next_samples: Mapping[str, int]
+    listening: set[str]
+
+
+class Stop(NamedTuple):
+    """Asks for the boxes' states, once they have been heard at least as far as the daemon has."""
+
+
+class Progress(NamedTuple):
+    """What the process sends, the first time when it is ready. `states` answers a `Stop`."""
+
+    results: Results
+    settled: dict[str, int]
+    is_answer: bool = False
+    states: dict[str, BoxState] | None = None
+
+
+def run_pipeline(
+    boxes: SharedPickle[dict[str, TargetBox]],
+    ring: RingBuffer,
+    outputs: dict[str, OutputBuffer],
+    daemon_heartbeat: ctypes.c_double,
+    pipe: Connection,
+    _: Report,
+) -> None:
+    loop = _RealTimeLoop(boxes.load(), ring, outputs, daemon_heartbeat)
+    gc.collect()
+    use_real_time_priority()
+    # The pipe blocks when the daemon is held up, so another thread writes to it.
+    with ThreadPoolExecutor(1) as sender:
+        next_report = 0.0
+        while True:
+            message = pipe.recv() if pipe.poll() else None
+            results = loop.step()
+            if message is not None:
+                results += loop.obey(message)
+            if results or message is not None or time.monotonic() > next_report:
+                next_report = time.monotonic() + PROGRESS_INTERVAL_S
+                states = loop.pipeline.get_states() if isinstance(message, Stop) else None
+                sender.submit(
+                    pipe.send,
+                    Progress(
+                        results, loop.pipeline.settled_samples(), isinstance(message, Restart | Stop), states
+                    ),
+                )
+            if isinstance(message, Stop):
+                return
+            loop.wait()
+
+
+class _RealTimeLoop:
+    def __init__(
+        self,
+        boxes: dict[str, TargetBox],
+        ring: RingBuffer,
+        outputs: dict[str, OutputBuffer],
+        daemon_heartbeat: ctypes.c_double,
+    ) -> None:
+        from songbox.recogniser import Recogniser  # slow, and only this process needs it
+
+        self._boxes, self._ring, self._outputs, self._daemon_heartbeat = (
+            boxes,
+            ring,
+            outputs,
+            daemon_heartbeat,
+        )
+        self._matchers = {name: TargetMatcher(box.targets) for name, box in boxes.items()}
+        # A GPU's round trip would take longer than so small a step.
+        recogniser = Recogniser([box.model for box in boxes.values()], "cpu", STEP_MS)
+        self.pipeline = Pipeline(recogniser, list(boxes), self._matchers, self._play)
+        self._hop = min(box.model.manifest.features.hop_samples for box in boxes.values())
+        self._positions: dict[str, int] = {}  # of the boxes that are listening
+        self._hop_origin = 0
+        self._sounds: dict[tuple[str, str], Audio] = {}  # by box and target, at their cards' rates
+        self._rates: list[int] = []
+
+    def wait(self) -> None:
+        """Until the next hop is whole, or for a moment if the card has stopped."""
+        self._resample_sounds()
+        position = max(self._positions.values(), default=0)
+        due = position + self._hop - (position - self._hop_origin) % self._hop
+        is_idle = not self._positions or position < self._ring.header.start
+        while is_idle or self._ring.readable_until() < due:
+            left_s = self._ring.monotonic_time(due) - time.monotonic()
+            if is_idle or left_s < -CARD_IDLE_S:
+                time.sleep(IDLE_POLL_S)
+                return
+            # A card's blocks come late by a little that varies.
+            time.sleep(min(max(left_s, POLL_S), IDLE_POLL_S))
+
+    def step(self) -> Results:
+        stop, audio = self._ring.readable_until(), {}
+        for name, start in self._positions.items():
+            if start < stop:
+                if (block := self._ring.read([self._boxes[name].row], start, stop)) is not None:
+                    audio[name], self._positions[name] = block[0], stop
+                elif start >= self._ring.header.start:  # or else a `Restart` is coming
+                    raise SongboxError("it cannot keep up with the audio")
+        return self.pipeline.process(audio) if audio else []
+
+    def obey(self, message: Start | Restart | Stop) -> Results:
+        if isinstance(message, Start):
+            self.pipeline.set_states(message.states)
+            for name, matcher in self._matchers.items():
+                matcher.limits = message.limits[name]
+            for name, (stream, _, _) in message.states.items():
+                self._positions[name], self._hop_origin = stream.next_sample, stream.decoder.first_sample
+        elif isinstance(message, Restart):
+            # This process may be ahead of the daemon, and must not hear anything twice.
+            starts = {
+                name: max(at, self._positions.pop(name, at)) for name, at in message.next_samples.items()
+            }
+            for name in message.listening:
+                self._positions[name] = self._hop_origin = starts[name]
+            return self.pipeline.restart(starts)
+        return []
+
+    def _play(self, box: str, trial: Trial) -> Playback:
+        target, now = trial.target, time.monotonic()
+        output, channel = self._outputs[target.output_device or ""], target.output_channel or 0
+        deadline = self._ring.monotonic_time(trial.decided_sample) + target.max_delay_ms / 1000
+        sound = self._sounds.get((box, target.name))
+        if now > self._daemon_heartbeat.value + DAEMON_TIMEOUT_S:  # so nothing is being recorded
+            return lambda: ("gap", None)
+        if sound is None or now > output.header.heartbeat + OUTPUT_TIMEOUT_S:
+            return lambda: ("failed", None)
+        if now > deadline:
+            return lambda: ("late", None)
+        output.request(channel, sound, deadline)
+
+        def wait() -> tuple[Outcome, int | None]:
+            while (start_time := output.start_time(channel)) is None:
+                if time.monotonic() > deadline + OUTPUT_TIMEOUT_S:
+                    return "failed", None
+                time.sleep(POLL_S)
+            played_sample = round((start_time - self._ring.monotonic_time(0)) * SAMPLE_RATE)
+            return ("played", max(played_sample, trial.decided_sample)) if start_time else ("late", None)
+
+        return wait
+
+    def _resample_sounds(self) -> None:
+        """This is done as soon as a card's rate is known, since it is too slow for the moment of a trigger."""
+        if (rates := [output.header.rate for output in self._outputs.values()]) != self._rates:
+            self._rates, by_card = rates, dict(zip(self._outputs, rates, strict=True))
+            self._sounds = {
+                (name, target.name): _at_rate(sound, rate)
+                for name, box in self._boxes.items()
+                for target, _, sound in box.targets
+                if (rate := by_card.get(target.output_device or ""))
+            }
+
+
+def _at_rate(sound: Audio, rate: int) -> Audio:
+    if rate == SAMPLE_RATE:
+        return sound
+    peak = np.abs(sound).max()  # resampling can overshoot
+    return np.asarray(soxr.resample(sound, SAMPLE_RATE, rate).clip(-peak, peak), np.float32)

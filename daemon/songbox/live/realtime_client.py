@@ -1,0 +1,121 @@
+"""The daemon's side of the real-time process of one card's boxes with targets."""
+
+import ctypes
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from multiprocessing.connection import Connection
+
+from songbox.capture.output import OutputBuffer
+from songbox.capture.source import Source
+from songbox.feedback.limits import PlaybackLimits
+from songbox.feedback.trials import Trial
+from songbox.live.pipeline import BoxState, Results
+from songbox.live.realtime import Progress, Restart, Start, Stop, TargetBox, run_pipeline
+from songbox.support.processes import PROCESSES, ChildProcess, SharedPickle
+from songbox.support.supervisor import Supervisor
+
+START_TIMEOUT_S = 60.0
+STUCK_S = 2.0
+
+
+class RealTimePipeline:
+    """Offers a pipeline's calls for one that runs in another process, and keeps that process running."""
+
+    def __init__(self, source: Source, boxes: dict[str, TargetBox], outputs: dict[str, OutputBuffer]) -> None:
+        self.source, self.boxes, self.outputs = source, boxes, outputs
+        self.supervisor = Supervisor(f"the targets on {source.name}", self._start_process, START_TIMEOUT_S)
+        self.pipe: Connection | None = None
+        self.settled: dict[str, int] = {}
+        self.is_ready = self.is_started = (
+            False  # whether it has loaded its models, and has been told to start
+        )
+        self._limits: Mapping[str, PlaybackLimits] = {}
+        self._shared_boxes, self._heartbeat = SharedPickle(boxes), PROCESSES.RawValue(ctypes.c_double)
+
+    def does_the_same(self, other: "RealTimePipeline") -> bool:
+        return (self.source, self.outputs, _describe(self.boxes)) == (
+            other.source,
+            other.outputs,
+            _describe(other.boxes),
+        )
+
+    def start(self, states: Mapping[str, BoxState], limits: Mapping[str, PlaybackLimits]) -> None:
+        """`limits` are kept up with the process's own, so that the next process can go on from them."""
+        self._limits, self.is_started, self.supervisor.fault = limits, True, ""
+        self._send(Start(states, {name: limits[name] for name in self.boxes}))
+
+    def receive(self) -> Results:
+        """The results so far. It never waits, and must be called at every tick."""
+        self._heartbeat.value = time.monotonic()
+        results: Results = []
+        while progress := self._read(0):
+            results += progress.results
+        self.supervisor.check("it is stuck", "its process died")
+        if not self.supervisor.process:
+            self.pipe, self.is_ready, self.is_started = None, False, False
+        return results
+
+    def restart(self, next_samples: Mapping[str, int], listening: set[str]) -> Results:
+        return self._ask(Restart(next_samples, listening))[0]
+
+    def stop(self) -> tuple[Results, dict[str, BoxState]]:
+        """Its last results, so that every sound that was played has its event, and its boxes' states."""
+        answer = self._ask(Stop())
+        self.supervisor.stop()
+        return answer
+
+    def _ask(self, message: Restart | Stop) -> tuple[Results, dict[str, BoxState]]:
+        results: Results = []
+        if self.is_started:
+            self._send(message)
+            while progress := self._read(STUCK_S):
+                results += progress.results
+                if progress.is_answer:
+                    return results, progress.states or {}
+            self.supervisor.expect_progress(0)
+            self.receive()
+        return results, {}
+
+    def _send(self, message: Start | Restart | Stop) -> None:
+        with suppress(OSError):  # the supervisor will find that the process has died
+            if self.pipe:
+                self.pipe.send(message)
+
+    def _read(self, timeout_s: float) -> Progress | None:
+        try:
+            if not (self.pipe and self.pipe.poll(timeout_s)):
+                return None
+            progress: Progress = self.pipe.recv()
+        except (EOFError, OSError):
+            self.pipe = None
+            return None
+        self.supervisor.expect_progress(STUCK_S)
+        self.is_ready, self.settled = True, progress.settled if self.is_started else {}
+        for name, trial in progress.results:
+            if isinstance(trial, Trial) and not trial.is_escape:
+                target = next(each for each in self.boxes[name].targets if each.target == trial.target)
+                self._limits[name].add(target, trial.early, trial.decided_sample, trial.played_sample)
+        return progress
+
+    def _start_process(self) -> ChildProcess:
+        self.pipe, childs_end = PROCESSES.Pipe()
+        with childs_end:  # closed here, so that the pipe ends with the process
+            shared = self._shared_boxes, self.source.ring, self.outputs, self._heartbeat
+            return ChildProcess(partial(run_pipeline, *shared, childs_end))
+
+
+def wait_until_ready(pipelines: list[RealTimePipeline]) -> None:
+    """Or until they have failed. This is not for the live loop."""
+    while not all(pipeline.is_ready or pipeline.supervisor.fault for pipeline in pipelines):
+        for pipeline in pipelines:
+            pipeline.receive()
+        time.sleep(0.02)
+
+
+def _describe(boxes: dict[str, TargetBox]) -> object:
+    return {
+        name: (row, model.hash, [(target, sound.tobytes()) for target, _, sound in targets])
+        for name, (row, model, targets) in boxes.items()
+    }
