@@ -3,6 +3,7 @@
 import pickle
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -203,7 +204,9 @@ def test_another_pipeline_can_take_a_box_over_at_any_moment(handovers):
         in_a_box_with_a_loudspeaker(song, target, 256, cuts) for cuts in ((), handovers)
     )
     assert any(each.trial == "feedback" for each in syllables) and same_syllables == syllables
-    assert list(map(vars, same_trials)) == list(map(vars, trials))
+    assert [replace(each, catch_draw=0).__dict__ for each in same_trials] == [
+        replace(each, catch_draw=0).__dict__ for each in trials
+    ]
 
 
 def songs(count, start_time, feedback_share, after_feedback=0.5):

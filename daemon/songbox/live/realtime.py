@@ -198,7 +198,7 @@ class _RealTimeLoop:
         return wait
 
     def _resample_sounds(self) -> None:
-        """This is done as soon as a card's rate is known, since it is too slow for the moment of a trigger."""
+        """This is too slow for the moment of a trigger, so it is done as soon as a card's rate is known."""
         if (rates := [output.header.rate for output in self._outputs.values()]) != self._rates:
             self._rates, by_card = rates, dict(zip(self._outputs, rates, strict=True))
             self._sounds = {
