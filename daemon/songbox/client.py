@@ -1,4 +1,4 @@
-"""The subscriber."""
+"""Subscribes to the events of one or more daemons."""
 
 import logging
 import math
@@ -17,21 +17,21 @@ from songbox.events import DEFAULT_ENDPOINT, Place, ReplayRequest, replay_endpoi
 from songbox.support.keys import key_pair, public_key
 from songbox.support.times import parse_time
 
-MAX_HELD = 1000
-ASK_AGAIN_S = 60.0
+MAX_PENDING = 1000
+REQUEST_TIMEOUT_S = 60.0
 
 EventDict = dict[str, Any]
 Since = float | str | date | Mapping[str, Any]
-Curve = tuple[bytes, bytes, bytes]
+CurveKeys = tuple[bytes, bytes, bytes]
 """The daemon's public key, and the subscriber's public and secret keys."""
 
 log = logging.getLogger(__name__)
 
 
-class _Link:
-    """One daemon's live events. `ready` has those that are next in order."""
+class _Connection:
+    """Receives one daemon's live events. `ready` has those that are next in order."""
 
-    def __init__(self, endpoint: str, topics: Iterable[str], curve: Curve | None) -> None:
+    def __init__(self, endpoint: str, topics: Iterable[str], curve: CurveKeys | None) -> None:
         self.ready: deque[EventDict] = deque()
         self._endpoint, self._curve = endpoint, curve
         self._live = self._connect(zmq.SUB, endpoint)
@@ -51,7 +51,7 @@ class _Link:
     def _connect(self, kind: int, endpoint: str) -> "zmq.Socket[bytes]":
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
         socket.linger = 0
-        socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 30  # notices a rig that lost its power
+        socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 30  # to notice a rig without power
         if self._curve:
             socket.curve_serverkey, socket.curve_publickey, socket.curve_secretkey = self._curve
         try:
@@ -64,72 +64,75 @@ class _Link:
         return socket
 
 
-class _ReplayingLink(_Link):
-    """Hears every topic, so that any jump in `serial` is a loss, and fills each from the daemon's store."""
+class _ReplayingConnection(_Connection):
+    """Receives every topic, so that a jump in `serial` means a loss, and fetches the lost events."""
 
-    def __init__(self, endpoint: str, since: Since, curve: Curve | None) -> None:
-        self._place: Place | None = _place_of(since) if isinstance(since, Mapping) else None
+    def __init__(self, endpoint: str, since: Since, curve: CurveKeys | None) -> None:
+        self._position: Place | None = _event_position(since) if isinstance(since, Mapping) else None
         self._since = 0.0 if isinstance(since, Mapping) else _unix_seconds(since)
-        self._held: deque[EventDict] = deque()  # live events that wait for earlier ones
-        self._status: EventDict | None = None  # the latest, which says where to ask
-        self._asking: zmq.Socket[bytes] | None = None
-        self._asked_at = 0.0
+        self._pending: deque[EventDict] = deque()  # These wait for earlier events.
+        self._status: EventDict | None = None  # The latest gives the replay port.
+        self._request: zmq.Socket[bytes] | None = None
+        self._requested_at = 0.0
         super().__init__(endpoint, [""], curve)
 
     def sockets(self) -> "list[zmq.Socket[bytes]]":
-        return [self._live, self._asking] if self._asking else [self._live]
+        return [self._live, self._request] if self._request else [self._live]
 
     def receive(self, socket: "zmq.Socket[bytes]") -> None:
         if socket is self._live:
-            self._hold(_decode_event(socket))
+            self._on_live_event(_decode_event(socket))
         else:
-            self._take_page(msgspec.json.decode(socket.recv()))
-        while self._held and self._place == (self._held[0]["run"], self._held[0]["serial"] - 1):
-            self._deliver(self._held.popleft())
-        if self._held and self._status and not self._asking:
-            self._asking = self._connect(
+            self._on_replay(msgspec.json.decode(socket.recv()))
+        while self._pending and self._position == (self._pending[0]["run"], self._pending[0]["serial"] - 1):
+            self._deliver(self._pending.popleft())
+        if self._pending and self._status and not self._request:
+            self._request = self._connect(
                 zmq.REQ, replay_endpoint(self._endpoint, self._status["replay_port"])
             )
-            before = self._held[0]["run"], self._held[0]["serial"]
-            self._asking.send(msgspec.json.encode(ReplayRequest(before, self._place, self._since)))
-            self._asked_at = time.monotonic()
+            before = self._pending[0]["run"], self._pending[0]["serial"]
+            self._request.send(msgspec.json.encode(ReplayRequest(before, self._position, self._since)))
+            self._requested_at = time.monotonic()
 
-    def _hold(self, event: EventDict) -> None:
+    def _on_live_event(self, event: EventDict) -> None:
         if self._status and self._status["run"] != event["run"]:
             self._status = None
-        if not self._status or time.monotonic() > self._asked_at + ASK_AGAIN_S:
-            self._stop_asking()
+        if not self._status or time.monotonic() > self._requested_at + REQUEST_TIMEOUT_S:
+            self._close_request()
         if event["type"] == "status":
             self._status = event
-        is_old = self._place and self._place[0] == event["run"] and self._place[1] >= event["serial"]
-        if len(self._held) < MAX_HELD and not is_old:  # one that is dropped is a jump like any other
-            self._held.append(event)
+        is_old = self._position and self._position[0] == event["run"] and self._position[1] >= event["serial"]
+        # An event that is dropped here is fetched later, like any other that was lost.
+        if len(self._pending) < MAX_PENDING and not is_old:
+            self._pending.append(event)
 
-    def _take_page(self, reply: dict[str, Any]) -> None:
-        self._stop_asking()
+    def _on_replay(self, reply: dict[str, Any]) -> None:
+        self._close_request()
         if "error" in reply:
             raise SongboxError(f"{self._endpoint} cannot replay events: {reply['error']}")
         for event in reply["events"]:
             self._deliver(event)
         if not reply["events"]:
             self._since = 0.0
-            self._deliver(self._held.popleft())
+            self._deliver(self._pending.popleft())
 
     def _deliver(self, event: EventDict) -> None:
-        self._place = event["run"], event["serial"]
+        self._position = event["run"], event["serial"]
         self.ready.append(event)
 
-    def _stop_asking(self) -> None:
-        if self._asking:
-            self._asking.close()
-        self._asking = None
+    def _close_request(self) -> None:
+        if self._request:
+            self._request.close()
+        self._request = None
 
 
 class Subscription:
     """An endless iterator of events, as dicts."""
 
-    def __init__(self, links: list[_Link], topics: tuple[str, ...], timeout_s: float | None) -> None:
-        self._links, self._topics = links, topics
+    def __init__(
+        self, connections: list[_Connection], topics: tuple[str, ...], timeout_s: float | None
+    ) -> None:
+        self._connections, self._topics = connections, topics
         self._timeout_s = math.inf if timeout_s is None else timeout_s
         self._last_seq: dict[tuple[str, str], int] = {}
 
@@ -139,16 +142,18 @@ class Subscription:
     def __next__(self) -> EventDict:
         deadline = time.monotonic() + self._timeout_s
         while True:
-            for link in self._links:
-                while link.ready:
-                    event = link.ready.popleft()
+            for connection in self._connections:
+                while connection.ready:
+                    event = connection.ready.popleft()
                     name = topic(event["type"], event["box"])
                     # A bout that was published just before a crash is recovered under the same `seq`.
                     is_new = event["seq"] > self._last_seq.get((event["run"], name), 0)
                     if is_new and name.startswith(self._topics):
-                        self._warn_of_loss(name, event, isinstance(link, _ReplayingLink))
+                        self._warn_of_loss(name, event, isinstance(connection, _ReplayingConnection))
                         return event
-            owners = {socket: link for link in self._links for socket in link.sockets()}
+            owners = {
+                socket: connection for connection in self._connections for socket in connection.sockets()
+            }
             left_s = min(max(deadline - time.monotonic(), 0), 3600)
             poller = zmq.Poller()
             for socket in owners:
@@ -161,8 +166,8 @@ class Subscription:
                     owners[socket].receive(socket)
 
     def close(self) -> None:
-        for link in self._links:
-            link.close()
+        for connection in self._connections:
+            connection.close()
 
     def _warn_of_loss(self, name: str, event: EventDict, replaying: bool) -> None:
         stream, seq = (event["run"], name), event["seq"]
@@ -198,11 +203,13 @@ def subscribe(
     if isinstance(since, Mapping) and len(addresses) > 1:
         raise SongboxError("an event marks a place in one daemon only; for several, give `since` a time")
     curve = (public_key(server_key), *key_pair(secret_key)) if secret_key and server_key else None
-    links = [
-        _Link(address, prefixes, curve) if since is None else _ReplayingLink(address, since, curve)
+    connections = [
+        _Connection(address, prefixes, curve)
+        if since is None
+        else _ReplayingConnection(address, since, curve)
         for address in addresses
     ]
-    return Subscription(links, prefixes, timeout_s)
+    return Subscription(connections, prefixes, timeout_s)
 
 
 def _decode_event(socket: "zmq.Socket[bytes]") -> EventDict:
@@ -216,9 +223,9 @@ def _decode_event(socket: "zmq.Socket[bytes]") -> EventDict:
     return event
 
 
-def _place_of(event: Mapping[str, Any]) -> Place:
+def _event_position(event: Mapping[str, Any]) -> Place:
     try:
-        return event["run"], int(event["serial"])  # text, in a row of an export
+        return event["run"], int(event["serial"])  # An export's row has it as text.
     except (KeyError, ValueError) as error:
         raise SongboxError("`since` is not an event; keep at least its `run` and `serial`") from error
 

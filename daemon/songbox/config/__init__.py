@@ -1,4 +1,4 @@
-"""The daemon's config file: its `tables`, their `loading`, and the `messages` about bad keys."""
+"""Defines, reads and checks the daemon's config file."""
 
 from songbox.config.loading import load_config, target_of
 from songbox.config.tables import MAX_CHANNELS, Box, Config, Target

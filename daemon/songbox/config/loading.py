@@ -1,4 +1,7 @@
-"""Reads a config, and checks its keys against each other."""
+"""Reads a config, and checks its keys against each other.
+
+Each `_check` function returns a description of the problem that it finds, or None.
+"""
 
 import ipaddress
 import os
@@ -51,7 +54,7 @@ def load_config(path: Path) -> Config:
     def resolve(name: str) -> str:
         return str(path.absolute().parent / os.path.expanduser(name))  # noqa: PTH111 (Path's can raise)
 
-    if problem := _exposure(config) or _bad_lights(config.lights):
+    if problem := _check_access(config) or _check_lights(config.lights):
         raise SongboxError(f"{path}: {problem}")
     if sum(bool(box.target) for box in config.box) > MAX_BOXES_WITH_TARGETS:
         raise SongboxError(
@@ -60,9 +63,9 @@ def load_config(path: Path) -> Config:
     outputs: dict[tuple[str | None, int | None], str] = {}
     for index, box in enumerate(config.box):
         if (
-            problem := _conflict(box, config.box[:index])
-            or _bad_lights(box.lights)
-            or _bad_targets(box, outputs)
+            problem := _check_box(box, config.box[:index])
+            or _check_lights(box.lights)
+            or _check_targets(box, outputs)
         ):
             raise SongboxError(f"{path}: [[box]] {index + 1} ({box.name}): {problem}")
     boxes = [
@@ -73,7 +76,7 @@ def load_config(path: Path) -> Config:
             file=box.file and resolve(box.file),
             lights=box.lights or config.lights,
             quiet_hours=box.quiet_hours or config.quiet_hours,
-            target=tuple(_complete(target, box, resolve) for target in box.target),
+            target=tuple(_resolve_playback(target, box, resolve) for target in box.target),
         )
         for box in config.box
     ]
@@ -87,17 +90,17 @@ def load_config(path: Path) -> Config:
 
 
 def target_of(keys: Mapping[str, object]) -> Target:
-    """A target from keys that are in no file, checked as a config's are."""
+    """Make a target from keys that are in no file, and check it as a config's target is checked."""
     try:
         target = msgspec.convert(keys, Target)
     except msgspec.ValidationError as error:
         raise SongboxError(explain(str(error), Target)) from error
-    if problem := _bad_pitch(target):
+    if problem := _check_pitch(target):
         raise SongboxError(problem)
     return target
 
 
-def _exposure(config: Config) -> str | None:
+def _check_access(config: Config) -> str | None:
     if bool(config.secret_key) != bool(config.allowed_keys):
         return "`secret_key` and `allowed_keys` go together; give both, from `songbox keys`"
     if not (config.secret_key or _is_local(config.publish)):
@@ -121,7 +124,7 @@ def _is_local(address: str) -> bool:
         return host in ("localhost", "lo") or address.startswith("ipc://")
 
 
-def _bad_lights(text: str | None) -> str | None:
+def _check_lights(text: str | None) -> str | None:
     try:
         if text:
             DailySpan.parse(text)
@@ -130,7 +133,7 @@ def _bad_lights(text: str | None) -> str | None:
     return None
 
 
-def _conflict(box: Box, earlier: list[Box]) -> str | None:
+def _check_box(box: Box, earlier: list[Box]) -> str | None:
     if (box.device is None) == (box.file is None):
         return "give either `device` with `channel`, or `file`"
     if box.device and box.channel is None:
@@ -150,11 +153,11 @@ def _conflict(box: Box, earlier: list[Box]) -> str | None:
     return None
 
 
-def _bad_targets(box: Box, outputs: dict[tuple[str | None, int | None], str]) -> str | None:
-    """`outputs` has the box that each output belongs to so far."""
+def _check_targets(box: Box, outputs: dict[tuple[str | None, int | None], str]) -> str | None:
+    """`outputs` maps each output that is in use so far to its box's name."""
     for index, target in enumerate(box.target):
         card = target.output_device or box.device
-        problem = _bad_pitch(target) or _bad_playback(target, card)
+        problem = _check_pitch(target) or _check_playback(target, card)
         if any(other.name == target.name for other in box.target[:index]):
             problem = "an earlier target has the same `name`; give each its own"
         if target.play and (owner := outputs.setdefault((card, target.output_channel), box.name)) != box.name:
@@ -164,7 +167,7 @@ def _bad_targets(box: Box, outputs: dict[tuple[str | None, int | None], str]) ->
     return None
 
 
-def _bad_pitch(target: Target) -> str | None:
+def _check_pitch(target: Target) -> str | None:
     low, high = target.pitch_range_hz
     thresholds = [hz for hz in (target.pitch_above_hz, target.pitch_below_hz) if hz is not None]
     if low >= high:
@@ -185,10 +188,10 @@ def _bad_pitch(target: Target) -> str | None:
     return None
 
 
-def _bad_playback(target: Target, card: str | None) -> str | None:
+def _check_playback(target: Target, card: str | None) -> str | None:
     if not target.play:
-        is_meant = target.output_channel or target.output_device or target.duration_ms
-        return f'`play` is missing; give "{NOISE}", "{PULSE}" or a WAV file' if is_meant else None
+        has_output = target.output_channel or target.output_device or target.duration_ms
+        return f'`play` is missing; give "{NOISE}", "{PULSE}" or a WAV file' if has_output else None
     if target.output_channel is None:
         return "`output_channel` is missing; give the output's number, from 1"
     if card is None:
@@ -200,7 +203,7 @@ def _bad_playback(target: Target, card: str | None) -> str | None:
     return None
 
 
-def _complete(target: Target, box: Box, resolve: Callable[[str], str]) -> Target:
+def _resolve_playback(target: Target, box: Box, resolve: Callable[[str], str]) -> Target:
     if not target.play:
         return target
     play = target.play if target.play in (NOISE, PULSE) else resolve(target.play)

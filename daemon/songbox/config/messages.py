@@ -1,4 +1,4 @@
-"""Turns msgspec's complaint about a config into the key, the cause and the fix."""
+"""Turns msgspec's error about a config into a message with the key, the cause and the fix."""
 
 import difflib
 import re
@@ -9,7 +9,10 @@ from msgspec import Struct
 
 from songbox.config.tables import Box, Config, Target
 
-_INNER: dict[str, tuple[str, type[Struct]]] = {"box": ("[[box]]", Box), "target": ("[[box.target]]", Target)}
+_NESTED_TABLES: dict[str, tuple[str, type[Struct]]] = {
+    "box": ("[[box]]", Box),
+    "target": ("[[box.target]]", Target),
+}
 
 
 def explain(message: str, table: type[Struct]) -> str:
@@ -18,19 +21,19 @@ def explain(message: str, table: type[Struct]) -> str:
     is_about_keys = cause.startswith("Object ")
     place, key = "", "box"
     for depth, (key, index) in enumerate(steps, 1):
-        if key in _INNER and index and (is_about_keys or depth < len(steps)):
-            heading, table = _INNER[key]
+        if key in _NESTED_TABLES and index and (is_about_keys or depth < len(steps)):
+            heading, table = _NESTED_TABLES[key]
             place += f"{heading} {int(index) + 1}: "
 
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-        return place + _misplaced(unknown[1], table)
+        return place + _explain_unknown_key(unknown[1], table)
     if missing := re.fullmatch(r"Object missing required field `(\w+)`", cause):
         return f"{place}`{missing[1]}` is missing; give {_description(table, missing[1])}"
     quotes = ", without quotes" if re.match(r"Expected `(int|float|bool).*got `str`", cause) else ""
     return f"{place}`{key}` is not valid; give {_description(table, key)}{quotes}"
 
 
-def _misplaced(key: str, table: type[Struct]) -> str:
+def _explain_unknown_key(key: str, table: type[Struct]) -> str:
     if table is Target and key in Box.__struct_fields__:
         return f"`{key}` is not a key of a target; move it above its box's first [[box.target]]"
     if table is not Config and key in Config.__struct_fields__:

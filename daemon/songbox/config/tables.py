@@ -1,4 +1,4 @@
-"""The config's keys. Each one's description doubles as the fix in its error message."""
+"""Defines the config's keys. A key's description is also the fix that its error message gives."""
 
 from typing import Annotated
 
@@ -13,7 +13,7 @@ MAX_TARGETS = 8
 MAX_BOXES_WITH_TARGETS = 64
 MAX_SOUND_MS = 2000
 LOWEST_HZ, HIGHEST_HZ = 200, 12_000
-MIN_PERIODS = 3  # of a pitch, in its window
+MIN_PERIODS = 3  # A pitch's window must hold this many of its periods.
 NOISE, PULSE = "noise", "pulse"
 
 _PRINTABLE = r"^(?![\s\S]*[\x00-\x1f\x7f-\x9f])"
@@ -24,6 +24,10 @@ def _text(description: str, pattern: str = "", max_length: int = 4096) -> Meta:
     return Meta(min_length=1, max_length=max_length, pattern=_PRINTABLE + pattern, description=description)
 
 
+def _path(of: str) -> Meta:
+    return _text(f"the path of {of}, in single quotes")
+
+
 def _number(low: float, high: float, unit: str) -> Meta:
     return Meta(ge=low, le=high, description=f"{unit}, from {low} to {high}")
 
@@ -32,7 +36,14 @@ Card = Annotated[str, _text("a card's name from `songbox devices` in quotes, nev
 Hertz = Annotated[float, _number(LOWEST_HZ, HIGHEST_HZ, "a pitch in Hz")]
 Lights = Annotated[str, _text('the hours of light in quotes, such as "07:00-21:00"')]
 Hours = Annotated[float, Meta(gt=0, le=10_000, description="a number of hours above 0")]
-KeyFile = Annotated[str, _text("the path of a key file from `songbox keys`, in single quotes")]
+Input = Annotated[int, Meta(ge=1, le=MAX_CHANNELS, description="the input's number, from 1")]
+Output = Annotated[int, Meta(ge=1, le=MAX_CHANNELS, description="the output's number, from 1")]
+Days = Annotated[int, Meta(ge=1, le=36_500, description="a number of days, from 1")]
+PitchWindow = Annotated[
+    tuple[float, float],
+    Meta(description="a start and an end in ms after the onset, 4 to 64 apart and up to 500"),
+]
+KeyFile = Annotated[str, _path("a key file from `songbox keys`")]
 
 
 class Target(Struct, forbid_unknown_fields=True, frozen=True):
@@ -40,13 +51,7 @@ class Target(Struct, forbid_unknown_fields=True, frozen=True):
 
     name: Annotated[str, _text("a name in quotes, of up to 64 characters", max_length=64)]
     pattern: Annotated[str, _text('labels in quotes with spaces between, such as "d e" for e after d')]
-    pitch_window_ms: (
-        Annotated[
-            tuple[float, float],
-            Meta(description="a start and an end in ms after the onset, 4 to 64 apart and up to 500"),
-        ]
-        | None
-    ) = None
+    pitch_window_ms: PitchWindow | None = None
     pitch_range_hz: Annotated[
         tuple[Hertz, Hertz], Meta(description="the lowest and the highest pitch in Hz, within [200, 12000]")
     ] = (400, 10_000)
@@ -59,9 +64,7 @@ class Target(Struct, forbid_unknown_fields=True, frozen=True):
         bool, Meta(description="true if a subscriber gives feedback on this target's triggers, or false")
     ] = False
     output_device: Card | None = None
-    output_channel: (
-        Annotated[int, Meta(ge=1, le=MAX_CHANNELS, description="the output's number, from 1")] | None
-    ) = None
+    output_channel: Output | None = None
     duration_ms: Annotated[float, _number(1, MAX_SOUND_MS, "a time in ms")] | None = None
     level_dbfs: Annotated[float, _number(-100, -3, "the peak level in dB of full scale")] = -20.0
     max_per_minute: Annotated[int, _number(1, 600, "a whole number of sounds")] = 120
@@ -75,18 +78,12 @@ class Box(Struct, forbid_unknown_fields=True, frozen=True):
 
     name: Annotated[str, _text('a name in quotes, of up to 64 characters and no "/"', r"[^/]*$", 64)]
     bird: Annotated[str, _text("the bird's name in quotes, of up to 64 characters", max_length=64)]
-    model: Annotated[str, _text("the path of a model from `songbox train`, in single quotes")] | None = None
+    model: Annotated[str, _path("a model from `songbox train`")] | None = None
     device: Card | None = None
-    channel: Annotated[int, Meta(ge=1, le=MAX_CHANNELS, description="the input's number, from 1")] | None = (
-        None
-    )
-    file: Annotated[str, _text("the path of a recording to play in real time, in single quotes")] | None = (
-        None
-    )
+    channel: Input | None = None
+    file: Annotated[str, _path("a recording to play in real time")] | None = None
     loop: Annotated[bool, Meta(description="true to repeat the file, or false")] = False
-    baseline: (
-        Annotated[str, _text("the path of the output of `songbox grammar --json`, in single quotes")] | None
-    ) = None
+    baseline: Annotated[str, _path("the output of `songbox grammar --json`")] | None = None
     lights: Lights | None = None
     quiet_hours: Hours | None = None
     target: Annotated[
@@ -106,9 +103,7 @@ class Config(Struct, forbid_unknown_fields=True, frozen=True):
             description=f"a [[box]] table for each of 1 to {MAX_BOXES} boxes",
         ),
     ]
-    state_dir: Annotated[
-        str, _text("the path of a folder for the database and the song, in single quotes")
-    ] = "state"
+    state_dir: Annotated[str, _path("a folder for the database and the song")] = "state"
     publish: Annotated[
         str, _text(f'a ZeroMQ endpoint such as "{DEFAULT_ENDPOINT}"', rf"(tcp://[\w.*-]+:{_PORT}|ipc://.+)$")
     ] = DEFAULT_ENDPOINT
@@ -121,9 +116,7 @@ class Config(Struct, forbid_unknown_fields=True, frozen=True):
     ] = 16
     lights: Lights | None = None
     quiet_hours: Hours | None = None
-    keep_song_days: Annotated[int, Meta(ge=1, le=36_500, description="a number of days, from 1")] | None = (
-        None
-    )
+    keep_song_days: Days | None = None
     secret_key: KeyFile | None = None
     allowed_keys: Annotated[
         tuple[str, ...], Meta(description="a list of the paths of subscribers' .key files")

@@ -1,4 +1,4 @@
-"""Synthetic finches, for the demo and the tests."""
+"""Makes synthetic finches for the demo and the tests."""
 
 from pathlib import Path
 

@@ -44,7 +44,7 @@ def write_config(folder: Path, boxes: Sequence[Mapping[str, Any]], **settings: o
 
 
 class PrivateDaemon:
-    """`songbox run` in a process, with a subscriber that connected first. The options are Popen's."""
+    """Runs `songbox run` in a process, with a subscriber that connected first. The options go to Popen."""
 
     def __init__(self, config_path: Path, **options: Any) -> None:
         self.config = load_config(config_path)
@@ -53,7 +53,7 @@ class PrivateDaemon:
 
     @property
     def token(self) -> str:
-        """Empty until the daemon has stored it."""
+        """The token is empty until the daemon has stored it."""
         return read_token(Path(self.config.state_dir)) or ""
 
     @property
@@ -61,7 +61,7 @@ class PrivateDaemon:
         return with_token(f"http://{self.config.http}/", self.token)
 
     def events(self) -> Iterator[dict[str, Any]]:
-        """Every event from here until the daemon has exited."""
+        """Yield every event until the daemon has exited."""
         while True:
             exited = self.process.poll() is not None
             with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""Made-up hours of song in a store, so that the page has a day to plot."""
+"""Stores made-up hours of song, so that the page has a day to plot."""
 
 import itertools
 import math
@@ -26,18 +26,18 @@ def make_up_hours(state_dir: Path, subject: CountsKey, hours: int, seed: int) ->
     rng, names, run = np.random.default_rng(seed), synth.labels(0), f"made-up-{seed}"
     records: list[Record] = []
     serials = itertools.count(1)
-    for back in range(hours, 0, -1):
-        start = hour_start(time.time() - back * HOUR_S)
-        liveliness = 0.55 + 0.45 * math.cos(2 * math.pi * (time.localtime(start).tm_hour - 8) / 24)
+    for hours_ago in range(hours, 0, -1):
+        start = hour_start(time.time() - hours_ago * HOUR_S)
+        activity = 0.55 + 0.45 * math.cos(2 * math.pi * (time.localtime(start).tm_hour - 8) / 24)
         songs = []
-        for onset in np.sort(rng.uniform(0, HOUR_S - 60, rng.poisson(BUSIEST_BOUTS * liveliness))).tolist():
+        for onset in np.sort(rng.uniform(0, HOUR_S - 60, rng.poisson(BUSIEST_BOUTS * activity))).tolist():
             labels = [names[index] for index in synth.bout_classes(len(names), rng)]
-            begins, length_s, serial = start + onset, SYLLABLE_S * len(labels), next(serials)
-            span = (0, round(length_s * SAMPLE_RATE), begins, begins + length_s)
+            onset_time, length_s, serial = start + onset, SYLLABLE_S * len(labels), next(serials)
+            span = (0, round(length_s * SAMPLE_RATE), onset_time, onset_time + length_s)
             records.append(
                 BoutEvent(VERSION, *subject[:2], run, serial, serial, labels, *span, subject.model)
             )
-            songs.append(Song(labels, [begins] * len(labels), [begins] * len(labels)))
+            songs.append(Song(labels, [onset_time] * len(labels), [onset_time] * len(labels)))
         counts = count_songs(None, songs, hour_start).get(start, Counts())
         records.append(Increment(subject, start, counts.add(Counts(heard_s=HOUR_S))))
     state_dir.mkdir(0o770, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The demo: the real daemon, hearing synthetic finches."""
+"""Runs the demo: the real daemon, with synthetic finches as its input."""
 
 import tempfile
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ TARGET = {"name": "d-then-e", "pattern": "d e", "catch_share": 0.2}  # it plays 
 
 @contextmanager
 def demo_daemon(seconds: float) -> Iterator[PrivateDaemon]:
-    """A daemon with two boxes, which exits when they have sung for this long."""
+    """Start a daemon with two boxes. It exits when their birds have sung for this long."""
     with tempfile.TemporaryDirectory(prefix="songbox-demo-") as name:
         folder = Path(name)
         boxes, model = [], load_model(MODEL_PATH).hash

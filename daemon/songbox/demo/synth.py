@@ -24,8 +24,8 @@ HIGHEST_HARMONIC_HZ = 9_500
 RECORDING_S = 20.0
 
 
-class Sound(NamedTuple):
-    """How a bird makes one class of syllable."""
+class SyllableType(NamedTuple):
+    """The parameters of one class of syllable."""
 
     duration_s: float
     pitch_hz: float
@@ -35,15 +35,15 @@ class Sound(NamedTuple):
     rms: float = 0.08
 
 
-SOUNDS = (
-    Sound(0.040, 1500, sweep=0.8, noise=0.3, rms=0.04),
-    Sound(0.085, 700),
-    Sound(0.050, 4200, sweep=0.5),
-    Sound(0.070, 4500, noise=1.0),
-    Sound(0.065, 1900, sweep=1.7),
-    Sound(0.095, 3000, trill=0.12),
-    Sound(0.055, 1150, sweep=1.1),
-    Sound(0.060, 6200),
+TYPES = (
+    SyllableType(0.040, 1500, sweep=0.8, noise=0.3, rms=0.04),
+    SyllableType(0.085, 700),
+    SyllableType(0.050, 4200, sweep=0.5),
+    SyllableType(0.070, 4500, noise=1.0),
+    SyllableType(0.065, 1900, sweep=1.7),
+    SyllableType(0.095, 3000, trill=0.12),
+    SyllableType(0.055, 1150, sweep=1.1),
+    SyllableType(0.060, 6200),
 )
 
 
@@ -54,7 +54,7 @@ def labels(bird: int) -> list[str]:
 
 
 def sing(bird: int, seconds: float, seed: int) -> tuple[Audio, list[Segment]]:
-    """Bouts and pauses. The audio starts and ends in a pause, so it can be looped."""
+    """Make bouts and pauses. The audio starts and ends in a pause, so it can be looped."""
     rng = np.random.default_rng([bird, seed])
     repertoire, names = _repertoire(bird), labels(bird)
     audio = rng.normal(0, BACKGROUND_RMS, round(seconds * SAMPLE_RATE)).astype(np.float32)
@@ -62,7 +62,7 @@ def sing(bird: int, seconds: float, seed: int) -> tuple[Audio, list[Segment]]:
     onset = round(0.4 * SAMPLE_RATE)
     while True:
         for index in bout_classes(len(names), rng):
-            syllable = _utter(repertoire[index], rng)
+            syllable = _synthesise(repertoire[index], rng)
             offset = onset + len(syllable)
             if offset > len(audio) - 0.4 * SAMPLE_RATE:
                 return audio, segments
@@ -81,20 +81,22 @@ def write_recordings(folder: Path, bird: int, seconds: float, seed: int) -> None
 
 
 def write_recording(path: Path, audio: Audio, segments: list[Segment]) -> None:
-    """A 16-bit WAV or FLAC file, with its labels beside it."""
+    """Write a 16-bit WAV or FLAC file, with its labels beside it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     soundfile.write(path, audio, SAMPLE_RATE, "PCM_16")
     with path.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([Segment._fields, *segments])
 
 
-def _repertoire(bird: int) -> list[Sound]:
+def _repertoire(bird: int) -> list[SyllableType]:
     rng = np.random.default_rng(bird)
-    voice = rng.uniform(0.85, 1.15)
-    order = [0, *rng.permutation(range(1, len(SOUNDS)))]
+    pitch_factor = rng.uniform(0.85, 1.15)
+    order = [0, *rng.permutation(range(1, len(TYPES)))]
     return [
-        sound._replace(pitch_hz=sound.pitch_hz * voice, duration_s=sound.duration_s * rng.uniform(0.9, 1.2))
-        for sound in (SOUNDS[index] for index in order)
+        sound._replace(
+            pitch_hz=sound.pitch_hz * pitch_factor, duration_s=sound.duration_s * rng.uniform(0.9, 1.2)
+        )
+        for sound in (TYPES[index] for index in order)
     ]
 
 
@@ -105,7 +107,7 @@ def bout_classes(class_count: int, rng: np.random.Generator) -> Iterator[int]:
         yield from [4] if rng.random() < BRANCH_PROBABILITY else range(5, class_count)
 
 
-def _utter(sound: Sound, rng: np.random.Generator) -> Audio:
+def _synthesise(sound: SyllableType, rng: np.random.Generator) -> Audio:
     length = round(sound.duration_s * rng.uniform(0.92, 1.08) * SAMPLE_RATE)
     time_s = np.arange(length) / SAMPLE_RATE
     pitch_hz = sound.pitch_hz * rng.normal(1, 0.015) * sound.sweep ** (time_s / time_s[-1])
