@@ -1,1 +1,1 @@
-"""Everything that needs torch: labelled song in, a model file out."""
+"""Trains models and discovers syllable types. Only this package needs torch."""

@@ -1,15 +1,13 @@
-"""Labelled recordings in, a model out."""
+"""Trains a model on labelled recordings."""
 
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from msgspec.structs import replace as replace_fields
 
 from songbox.errors import SongboxError
 from songbox.model import Model
@@ -26,7 +24,7 @@ class Trained(NamedTuple):
     model: Model
     examples: Counter[str]
     validation: Score | None
-    """None where there was too little song to hold any out."""
+    """This is None if there was too little song to hold any out."""
 
 
 def train(
@@ -39,14 +37,10 @@ def train(
 ) -> Trained:
     """The same recordings, steps and seed give the same model on the same computer."""
     device = _prepare_torch(provider, seed)
-    corpus = load_corpus(recordings)
+    clips = load_corpus(recordings)
     fit = fit_default if arrangement == "default" else partial(fit_thesis, arrangement)
-    model, choice = fit(corpus, steps, device, np.random.default_rng(seed), partial(progress, device))
-
-    manifest = replace_fields(model.manifest, arrangement=arrangement, seed=seed)
-    if choice:
-        manifest = replace_fields(manifest, decoding=choice.decoding, validation=choice.validation)
-    return Trained(replace(model, manifest=manifest), corpus.examples, choice.score if choice else None)
+    model, score = fit(clips, steps, device, np.random.default_rng(seed), partial(progress, device))
+    return Trained(model.with_manifest(arrangement=arrangement, seed=seed), clips.examples, score)
 
 
 def _prepare_torch(provider: Provider, seed: int) -> str:

@@ -1,10 +1,10 @@
-"""A model file: a zip archive of the manifest, the HMM tables and the ONNX network."""
+"""Reads and writes a model file: a zip archive of the manifest, the HMM tables and the ONNX network."""
 
 import hashlib
 import io
 import zipfile
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import msgspec
 from google.protobuf.message import DecodeError
 
 from songbox.errors import SongboxError
-from songbox.model.graph import Graph, take_apart
+from songbox.model.graph import Graph, parse_network
 from songbox.model.manifest import FORMAT_VERSION, MAX_CLASSES, MAX_CONTEXTS, Hmm, Manifest
 from songbox.support.atomic import atomic_write
 
@@ -25,7 +25,7 @@ MAX_ENTRIES = 100
 
 @dataclass(frozen=True)
 class Model:
-    """One bird's recogniser. `name` is what an error message calls it."""
+    """What the recogniser needs for one bird. Error messages call the model by its `name`."""
 
     manifest: Manifest
     hmm: Hmm
@@ -34,16 +34,18 @@ class Model:
 
     @cached_property
     def graph(self) -> Graph:
-        return take_apart(self.network)
+        return parse_network(self.network)
 
     @cached_property
     def hash(self) -> str:
-        """Names the model by its content, wherever the file lies and however it was packed."""
+        """This identifies the model by its content, wherever the file is and however it was compressed."""
         return hashlib.sha256(b"".join(self.members())).hexdigest()[:16]
 
     def members(self) -> tuple[bytes, bytes, bytes]:
-        manifest = msgspec.json.format(msgspec.json.encode(self.manifest))
-        return manifest, msgspec.json.encode(self.hmm), self.network
+        return self.manifest.to_json(), msgspec.json.encode(self.hmm), self.network
+
+    def with_manifest(self, **changes: object) -> "Model":
+        return replace(self, manifest=msgspec.structs.replace(self.manifest, **changes))
 
 
 class _Versioned(msgspec.Struct):
@@ -83,13 +85,13 @@ def _read(path: Path) -> Model:
     with _open(path) as archive:
         manifest = _member(archive, MEMBERS[0], MAX_MANIFEST_BYTES)
         version = msgspec.json.decode(manifest, type=_Versioned).format_version
-        if version != FORMAT_VERSION:
+        if not 1 <= version <= FORMAT_VERSION:
             raise SongboxError(
-                f"{path}: the model has format {version} and this songbox reads format {FORMAT_VERSION}. "
-                "Upgrade songbox."
+                f"{path}: the model has format {version} and this songbox reads formats 1 to "
+                f"{FORMAT_VERSION}. Upgrade songbox."
             )
         hmm, network = (_member(archive, name, MAX_BYTES) for name in MEMBERS[1:])
-    # Counted in the text, which takes twenty times the memory once it is decoded.
+    # The size is checked on the text, because the decoded tables take twenty times its memory.
     if hmm.count(b"[") > 2 * MAX_CONTEXTS + 3 or hmm.count(b",") > MAX_CONTEXTS * (2 * MAX_CLASSES + 3):
         raise ValueError(
             f"the HMM tables are over the limit of {MAX_CONTEXTS} contexts of {MAX_CLASSES} classes"

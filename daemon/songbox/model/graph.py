@@ -1,4 +1,4 @@
-"""The contract that a model's ONNX graph keeps, so that many birds' networks can run as one.
+"""Checks the rules for a model's ONNX graph, which let many birds' networks run as one.
 
 Every tensor's first axis is the box. Every float initializer is a weight whose first axis has length 1,
 so stacking the weights of several models gives each box its own network.
@@ -22,7 +22,7 @@ NEXT = "next_"
 BOXES = "boxes"
 FRAMES = "frames"
 
-# Plain arithmetic only: none of these holds a subgraph, loops or names a file.
+# Only plain arithmetic is allowed. None of these holds a subgraph, loops or names a file.
 OPERATORS = {"Add", "Concat", "GatherND", "MatMul", "Max", "Min", "Relu", "Reshape", "Slice"}
 MAX_PARTS = 5000
 MAX_STRUCTURE_BYTES = 2**20
@@ -31,18 +31,18 @@ _WEIGHT_FIELDS = ((7,), (5,), (4, 9))
 
 
 class Graph(NamedTuple):
-    """A network, taken apart."""
+    """A network, split into its structure and its weights."""
 
-    skeleton: bytes
+    structure: bytes
     """The ONNX model with its weights turned into inputs."""
     weights: dict[str, NDArray[np.float32]]
     cache_shapes: dict[str, tuple[int, ...]]
     architecture: str
-    """Equal for graphs that differ only in their weights and their number of classes."""
+    """This is equal for graphs that differ only in their weights and their number of classes."""
 
 
-def take_apart(network: bytes) -> Graph:
-    """Check an ONNX model against the contract, raising ValueError, and separate its weights."""
+def parse_network(network: bytes) -> Graph:
+    """Separate an ONNX model's weights from its structure. Raise ValueError if it breaks a rule."""
     # Two bytes of structure can parse to a hundred, so it is measured first.
     if len(network) - _weight_bytes(network) > MAX_STRUCTURE_BYTES:
         raise ValueError(f"the network is over the limit of {MAX_STRUCTURE_BYTES >> 20} MiB besides weights")
@@ -50,9 +50,9 @@ def take_apart(network: bytes) -> Graph:
     graph = model.graph
     if len(graph.node) + len(graph.initializer) + len(graph.input) > MAX_PARTS:
         raise ValueError(f"the network has over {MAX_PARTS} nodes, weights and inputs")
-    strange = {node.op_type for node in graph.node if node.domain or node.op_type not in OPERATORS}
-    if strange or model.functions or graph.sparse_initializer:
-        raise ValueError(f"the network uses operators that songbox does not run: {sorted(strange)}")
+    unsupported = {node.op_type for node in graph.node if node.domain or node.op_type not in OPERATORS}
+    if unsupported or model.functions or graph.sparse_initializer:
+        raise ValueError(f"the network uses operators that songbox does not run: {sorted(unsupported)}")
     if any(tensor.data_location or tensor.external_data for tensor in graph.initializer):
         raise ValueError("the network refers to another file")
 
@@ -66,7 +66,7 @@ def take_apart(network: bytes) -> Graph:
         weight = onnx.numpy_helper.to_array(tensor)
         if weight.ndim < 2 or weight.shape[0] != 1 or not np.isfinite(weight).all():
             raise ValueError(f"the weight {tensor.name} is not finite, or has no box axis")
-        # A view of the same bytes in the network, so that a model holds its weights once.
+        # The weight becomes a view of the network's bytes, so that a model holds it only once.
         if (found := network.find(weight.tobytes(), place)) >= 0:
             weight = np.frombuffer(network, np.float32, weight.size, found).reshape(weight.shape)
             place = found + weight.nbytes
@@ -75,12 +75,12 @@ def take_apart(network: bytes) -> Graph:
         shape = [BOXES, *weight.shape[1:-1], None]
         graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, onnx.TensorProto.FLOAT, shape))
         graph.initializer.remove(tensor)
-    skeleton = model.SerializeToString()
-    return Graph(skeleton, weights, cache_shapes, hashlib.sha256(skeleton).hexdigest())
+    structure = model.SerializeToString()
+    return Graph(structure, weights, cache_shapes, hashlib.sha256(structure).hexdigest())
 
 
 def _weight_bytes(network: bytes) -> int:
-    """How many of the bytes are weights, by protobuf's wire format, up to a bounded number of fields."""
+    """Count the bytes that are weights, reading a limited number of fields of protobuf's wire format."""
     stream, ends, total = io.BytesIO(network), [len(network)], 0
     for _ in range(20 * MAX_PARTS):
         while ends and stream.tell() >= ends[-1]:

@@ -1,21 +1,23 @@
-"""The two JSON documents in a model file: the manifest and the HMM tables."""
+"""Defines the two JSON documents in a model file: the manifest and the HMM tables."""
 
 from typing import Annotated
 
+import msgspec
 from msgspec import Meta, Struct
 
 from songbox.song import SAMPLE_RATE, UNKNOWN, Arrangement
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_CLASSES = 200
 MAX_CONTEXTS = 10_000
 PARTS = 3
-"""Each syllable is cut in three: that tells two repeats from one long syllable."""
+"""Each syllable is cut into three parts, which tells two repeats from one long syllable."""
 
 Hertz = Annotated[int, Meta(ge=0, le=SAMPLE_RATE // 2)]
 Frames = Annotated[int, Meta(ge=0, le=1000)]
 Index = Annotated[int, Meta(ge=0, le=100_000)]
-Moderate = Annotated[float, Meta(ge=-1000, le=1000)]
+Share = Annotated[float, Meta(gt=0, le=1)]
+Bounded = Annotated[float, Meta(ge=-1000, le=1000)]
 
 
 class Features(Struct, frozen=True):
@@ -44,13 +46,22 @@ class Decoding(Struct, frozen=True):
     """Settings of the online Viterbi. Costs and the beam are in nats."""
 
     grammar_weight: Annotated[float, Meta(ge=0, le=100)] = 0.5
-    syllable_cost: Moderate = 6.0
-    unknown_bias: Moderate = 0.7
-    """For each frame of `?`. Real strangers lie nearer the classes than those that training makes up."""
+    syllable_cost: Bounded = 6.0
+    unknown_bias: Bounded = 0.7
+    """Each frame of `?` gains this, as real unknown sounds are nearer the classes than made-up ones."""
     beam: Annotated[float, Meta(gt=0, le=1e9)] = 22.0
     max_wait_frames: Annotated[int, Meta(ge=1, le=1000)] = 6
-    confidence_slope: Moderate = 1.0
-    confidence_bias: Moderate = 0.0
+    confidence_slope: Bounded = 1.0
+    confidence_bias: Bounded = 0.0
+
+
+class EarlyThresholds(Struct, frozen=True):
+    """When a syllable gets its early label. Format 1 always uses the defaults, so they must not change."""
+
+    sound_probability: Share = 0.97
+    """Sound must be this likely, because a knock on the cage starts much as a syllable does."""
+    label_share: Share = 0.96
+    """One class must have this share of the probability of sound."""
 
 
 class Validation(Struct, frozen=True):
@@ -71,6 +82,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     features: Features
     delay_frames: Frames
     early_delay_frames: Frames | None = None
+    early_thresholds: EarlyThresholds = EarlyThresholds()
     decoding: Decoding
     validation: Validation | None = None
     arrangement: Arrangement = "default"
@@ -79,22 +91,31 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if len({*self.labels, UNKNOWN}) <= len(self.labels):
             raise ValueError(f"labels must differ from each other and from {UNKNOWN}")
+        if self.format_version == 1 and self.early_thresholds != EarlyThresholds():
+            raise ValueError("a model of format 1 cannot have its own `early_thresholds`")
+
+    def to_json(self) -> bytes:
+        """A manifest of format 1 gets no newer field, so that its model keeps its hash."""
+        fields = msgspec.to_builtins(self)
+        if self.format_version == 1 and self.early_thresholds == EarlyThresholds():
+            del fields["early_thresholds"]
+        return msgspec.json.format(msgspec.json.encode(fields))
 
     @property
     def classes(self) -> list[str]:
-        """What the network tells apart: the labels, then the unknown syllable."""
+        """The network tells these apart: the labels, and then the unknown syllable."""
         return [*self.labels, UNKNOWN]
 
 
 class Hmm(Struct, frozen=True):
-    """The grammar as an automaton. A context is the last syllables sung; a stream starts in context 0.
+    """The grammar as an automaton. A context is the latest syllables; a stream starts in context 0.
 
     The decoder gives each context four states: the parts of its newest syllable, then silence.
     """
 
     newest_class: Annotated[list[Index], Meta(min_length=1, max_length=MAX_CONTEXTS)]
     next_context: list[list[Index]]
-    probability: list[list[Annotated[float, Meta(gt=0, le=1)]]]
+    probability: list[list[Share]]
 
     def __post_init__(self) -> None:
         contexts, rows = len(self.newest_class), self.next_context + self.probability
@@ -102,9 +123,9 @@ class Hmm(Struct, frozen=True):
         if not square or any(len(row) != self.classes for row in rows):
             raise ValueError("the tables differ in size")
         if max(self.newest_class) >= self.classes or any(
-            context >= contexts or self.newest_class[context] != sung
+            context >= contexts or self.newest_class[context] != label
             for row in self.next_context
-            for sung, context in enumerate(row)
+            for label, context in enumerate(row)
         ):
             raise ValueError("a transition leads to the wrong context")
 

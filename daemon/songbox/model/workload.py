@@ -5,15 +5,15 @@ from collections.abc import Mapping
 
 import onnx
 
-# Values in all of a step's tensors together. The wide arrangement with 200 classes just fits.
+# These limit the values in all of a step's tensors together. The wide arrangement with 200 classes just fits.
 VALUES_PER_BOX = 2**24
 VALUES_PER_FRAME = 2**19
 
 
-def check_workload(skeleton: bytes, shapes: Mapping[str, tuple[int, ...]], boxes: int, frames: int) -> None:
-    """Raises ValueError if the network is too large for inputs of these shapes. Allocates no tensor."""
-    model = onnx.load_from_string(skeleton)
-    # What the file says of its own sizes counts for nothing.
+def check_workload(structure: bytes, shapes: Mapping[str, tuple[int, ...]], boxes: int, frames: int) -> None:
+    """Raise ValueError if the network is too large for inputs of these shapes. No tensor is allocated."""
+    model = onnx.load_from_string(structure)
+    # The sizes that the file declares cannot be trusted.
     for declared in (model.graph.value_info, model.graph.output):
         del declared[:]
     for value in model.graph.input:

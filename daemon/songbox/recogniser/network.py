@@ -40,10 +40,10 @@ class StackedNetwork:
         }
         cache_shapes = {name: (boxes, *shape) for name, shape in first.cache_shapes.items()}
         shapes = {name: values.shape for name, values in inputs.items()}
-        check_workload(first.skeleton, shapes | cache_shapes, boxes, frames)
+        check_workload(first.structure, shapes | cache_shapes, boxes, frames)
 
         sizes = {graph.BOXES: boxes, graph.FRAMES: frames}
-        self._session, self.provider = open_session(first.skeleton, sizes, provider)
+        self._session, self.provider = open_session(first.structure, sizes, provider)
         self._inputs = {name: self._on_device(values) for name, values in inputs.items()}
         # Two sets of caches take turns: a step reads one and writes the other.
         self._caches = [

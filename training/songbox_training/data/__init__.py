@@ -1,1 +1,1 @@
-"""From labelled recordings to augmented batches."""
+"""Turns labelled recordings into augmented batches."""

@@ -1,6 +1,4 @@
-"""Clips laid end to end, to be played from any point at any speed."""
-
-from collections.abc import Sequence
+"""Joins clips end to end, so that they can be played from any point at any speed."""
 
 import numpy as np
 import soxr
@@ -15,9 +13,9 @@ OVERSAMPLING = 2
 
 
 class ClipBank:
-    """Song first, then the quiet clips. Positions are in samples."""
+    """Holds the song, and then the quiet clips. Positions are in samples."""
 
-    def __init__(self, song: Sequence[Clip], quiet: Sequence[Clip], labels: Sequence[str]) -> None:
+    def __init__(self, song: list[Clip], quiet: list[Clip], labels: list[str]) -> None:
         clips = [*song, *quiet]
         edges = np.cumsum([0, *(len(clip.audio) for clip in clips)])
         audio = np.concatenate([clip.audio for clip in clips])
@@ -25,21 +23,19 @@ class ClipBank:
         self.song_end, self.end = int(edges[len(song)]), len(audio)
 
         codes = {label: code for code, label in enumerate(labels)} | {UNKNOWN: UNLABELLED}
-        placed = [
-            (edge, segment) for edge, clip in zip(edges, song, strict=False) for segment in clip.segments
-        ]
-        self.onsets = np.array([edge + segment.onset_s * SAMPLE_RATE for edge, segment in placed])
-        self.offsets = np.array([edge + segment.offset_s * SAMPLE_RATE for edge, segment in placed])
-        self.classes = np.array([codes[segment.label] for _, segment in placed])
+        placed = [(edge, s) for edge, clip in zip(edges, song, strict=False) for s in clip.segments]
+        self.onsets = np.array([edge + s.onset_s * SAMPLE_RATE for edge, s in placed])
+        self.offsets = np.array([edge + s.offset_s * SAMPLE_RATE for edge, s in placed])
+        self.classes = np.array([codes[s.label] for _, s in placed])
         self.unknown_class = len(labels)
 
         # Levels are of the first difference, so that hum and rumble do not count.
         block = SAMPLE_RATE // 200
         levels = np.diff(audio, prepend=0)[: len(audio) // block * block].reshape(-1, block).std(axis=1)
         times = (np.arange(len(levels)) + 0.5) * block
-        sung = np.searchsorted(self.onsets, times) > np.searchsorted(self.offsets, times)
-        self.song_level = _level(levels[sung], 75, otherwise=0.01)
-        self.background_level = _level(levels[~sung], 30, otherwise=self.song_level / 300)
+        in_syllable = np.searchsorted(self.onsets, times) > np.searchsorted(self.offsets, times)
+        self.song_level = _level(levels[in_syllable], 75, otherwise=0.01)
+        self.background_level = _level(levels[~in_syllable], 30, otherwise=self.song_level / 300)
 
     def play(self, position: float, speed: float, gain: float, out: Audio) -> None:
         """Fill `out`, starting at `position`. A negative speed plays backwards."""
@@ -47,8 +43,8 @@ class ClipBank:
 
 
 def _level(levels: Audio, percentile: float, otherwise: float) -> float:
-    heard = levels[levels > 0]
-    return float(np.percentile(heard, percentile)) if len(heard) else otherwise
+    nonzero = levels[levels > 0]
+    return float(np.percentile(nonzero, percentile)) if len(nonzero) else otherwise
 
 
 @njit(cache=True, nogil=True, fastmath=True)

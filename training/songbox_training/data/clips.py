@@ -19,12 +19,12 @@ MARGIN_S = 0.3
 KEPT_QUIET_CLIPS = 200
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT_S = 60.0
-_TOUCHING_S = 1e-3
+EDGE_S = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """A stretch of a recording. Its segments' times count from its own start."""
+    """A part of a recording. Its segments' times count from the clip's start."""
 
     audio: Audio
     segments: list[Segment]
@@ -45,7 +45,7 @@ class ClipSet:
     """Each recording's labels, in order."""
     song: list[Clip]
     quiet: list[Clip]
-    """The loudest clips that are known to hold no song: calls and wing flaps teach more than stillness."""
+    """The loudest clips without song, because calls and wing flaps teach more than silence does."""
     highest_hz: int
     """The top of the band that every recording holds."""
 
@@ -58,10 +58,10 @@ def load_corpus(recordings: Sequence[Labelled]) -> ClipSet:
     # Every label file is checked before any audio is read, so that a fault shows at once.
     rows = [read_reference(recording) for recording in recordings]
     sequences = [[segment.label for segment in segments] for segments in rows]
-    named = [segment for segments in rows for segment in segments if segment.label != UNKNOWN]
-    labels = sorted({segment.label for segment in named})
+    known = [segment for segments in rows for segment in segments if segment.label != UNKNOWN]
+    labels = sorted({segment.label for segment in known})
     where = recordings[0].labels.parent
-    if cause := obstacle(len(labels), sum(s.offset_s - s.onset_s for s in named)):
+    if cause := obstacle(len(labels), sum(s.offset_s - s.onset_s for s in known)):
         raise SongboxError(f"{where}: {cause}")
 
     song: list[Clip] = []
@@ -85,45 +85,44 @@ def load_corpus(recordings: Sequence[Labelled]) -> ClipSet:
 
 
 def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:
-    """Validation clips, in their order. They never take more than a third of any class's examples."""
+    """Choose the validation clips. They never hold more than a third of any class's examples."""
     spare = Counter(label for clip in song for label in clip.sequence)
     spare = Counter({label: count if label == UNKNOWN else count // 3 for label, count in spare.items()})
     left_s = min(HELD_OUT_SHARE * sum(clip.seconds for clip in song), MAX_HELD_OUT_S)
     held = []
     for index in rng.permutation(len(song)):
-        own = Counter(song[index].sequence)
+        counts = Counter(song[index].sequence)
         # A clip of nothing but `?` would fill the validation with what cannot be scored.
-        if left_s > 0 and own <= spare and own.keys() != {UNKNOWN}:
+        if left_s > 0 and counts <= spare and counts.keys() != {UNKNOWN}:
             held.append(index)
-            spare -= own
+            spare -= counts
             left_s -= song[index].seconds
     return [song[index] for index in sorted(held)]
 
 
 def _cut(recording: Labelled, segments: list[Segment]) -> Iterator[Clip]:
-    """Clips that end between syllables. Only the clip being filled is in memory."""
+    """Yield clips that end between syllables. Only the current clip is in memory."""
     blocks = read_blocks(recording.audio, channel=recording.channel)
     pending, start = np.zeros(0, np.float32), 0
-    for end_s, own in _spans(list(_in_pieces(segments)), duration_s(recording.audio)):
+    for end_s, inside in _clip_ends(list(_split_unknown(segments)), duration_s(recording.audio)):
         wanted = round(end_s * SAMPLE_RATE) - start
         while len(pending) < wanted and (block := next(blocks, None)) is not None:
             pending = np.concatenate([pending, block])
         audio, pending = pending[:wanted].copy(), pending[wanted:]
-        start_s, length_s = start / SAMPLE_RATE, len(audio) / SAMPLE_RATE
         if len(audio) > 1:
-            yield Clip(audio, _moved(own, start_s, length_s))
+            yield _clip(audio, inside, start)
         start += wanted
 
 
-def _moved(segments: list[Segment], start_s: float, length_s: float) -> list[Segment]:
-    moved = (
-        Segment(max(s.onset_s - start_s, 0), min(s.offset_s - start_s, length_s), s.label) for s in segments
-    )
-    return [s for s in moved if s.offset_s > s.onset_s]
+def _clip(audio: Audio, segments: list[Segment], start: int) -> Clip:
+    """Make a clip of audio that begins at the sample `start`, on the segments' clock."""
+    start_s, seconds = start / SAMPLE_RATE, len(audio) / SAMPLE_RATE
+    moved = (Segment(max(on - start_s, 0), min(off - start_s, seconds), label) for on, off, label in segments)
+    return Clip(audio, [s for s in moved if s.offset_s > s.onset_s])
 
 
-def _in_pieces(segments: list[Segment]) -> Iterator[Segment]:
-    """An unlabelled stretch can last hours. In pieces, it lets clips end inside it."""
+def _split_unknown(segments: list[Segment]) -> Iterator[Segment]:
+    """An unlabelled stretch can last hours, so split it to let clips end inside it."""
     for segment in segments:
         count = int((segment.offset_s - segment.onset_s) / MARGIN_S) if segment.label == UNKNOWN else 1
         edges = np.linspace(segment.onset_s, segment.offset_s, max(count, 1) + 1).tolist()
@@ -131,37 +130,35 @@ def _in_pieces(segments: list[Segment]) -> Iterator[Segment]:
 
 
 def _trimmed(clip: Clip) -> Clip:
-    """Without the bulk of an unlabelled stretch at either end, which would teach nothing."""
+    """Drop most of an unlabelled stretch at either end, as it would teach nothing."""
     first, last = clip.segments[0], clip.segments[-1]
-    named = [segment for segment in clip.segments if segment.label != UNKNOWN]
+    known = [segment for segment in clip.segments if segment.label != UNKNOWN]
     start, end = 0, len(clip.audio)
-    if first.label == UNKNOWN and first.onset_s < _TOUCHING_S:
-        start = max(0, round((named[0].onset_s - MARGIN_S) * SAMPLE_RATE))
-    if last.label == UNKNOWN and last.offset_s > clip.seconds - _TOUCHING_S:
-        end = min(end, round((named[-1].offset_s + MARGIN_S) * SAMPLE_RATE))
-    return Clip(
-        clip.audio[start:end], _moved(clip.segments, start / SAMPLE_RATE, (end - start) / SAMPLE_RATE)
-    )
+    if first.label == UNKNOWN and first.onset_s < EDGE_S:
+        start = max(0, round((known[0].onset_s - MARGIN_S) * SAMPLE_RATE))
+    if last.label == UNKNOWN and last.offset_s > clip.seconds - EDGE_S:
+        end = min(end, round((known[-1].offset_s + MARGIN_S) * SAMPLE_RATE))
+    return _clip(clip.audio[start:end], clip.segments, start)
 
 
-def _spans(segments: list[Segment], seconds: float) -> Iterator[tuple[float, list[Segment]]]:
-    """Where each clip ends, and its segments."""
-    start_s, own = 0.0, list[Segment]()
+def _clip_ends(segments: list[Segment], seconds: float) -> Iterator[tuple[float, list[Segment]]]:
+    """Yield the time at which each clip ends, and its segments."""
+    start_s, inside = 0.0, list[Segment]()
     for segment in [*segments, None]:
         next_s = segment.onset_s if segment else seconds
-        gap_from_s = own[-1].offset_s if own else start_s
-        if next_s - gap_from_s > 4 * MARGIN_S or not (segment or own):
-            quiet_from_s = gap_from_s + MARGIN_S if own else start_s
-            if own:
-                yield quiet_from_s, own
-            start_s, own = next_s - MARGIN_S if segment else seconds, []
+        gap_from_s = inside[-1].offset_s if inside else start_s
+        if next_s - gap_from_s > 4 * MARGIN_S or not (segment or inside):
+            quiet_from_s = gap_from_s + MARGIN_S if inside else start_s
+            if inside:
+                yield quiet_from_s, inside
+            start_s, inside = next_s - MARGIN_S if segment else seconds, []
             count = int(np.ceil((start_s - quiet_from_s) / CLIP_S))
             yield from ((end_s, []) for end_s in np.linspace(quiet_from_s, start_s, count + 1)[1:])
         elif not segment:
-            yield seconds, own
-        elif own and next_s - start_s > CLIP_S:
+            yield seconds, inside
+        elif inside and next_s - start_s > CLIP_S:
             start_s = (gap_from_s + next_s) / 2
-            yield start_s, own
-            own = []
+            yield start_s, inside
+            inside = []
         if segment:
-            own.append(segment)
+            inside.append(segment)

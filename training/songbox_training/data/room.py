@@ -1,4 +1,4 @@
-"""What a room and a sound card do to a recording: noise, hum, knocks, gain and clipping."""
+"""Imitates a room and a sound card: noise, hum, knocks, gain and clipping."""
 
 import numpy as np
 import scipy.fft
@@ -12,8 +12,8 @@ HUMMING_SHARE = 0.25
 BANK_SAMPLES = 2**17
 
 
-def decibels(rng: np.random.Generator, low: float, high: float) -> float:
-    """A random factor between two gains."""
+def random_gain(rng: np.random.Generator, low: float, high: float) -> float:
+    """Draw a factor between two gains in decibels."""
     return float(10 ** (rng.uniform(low, high) / 20))
 
 
@@ -27,18 +27,18 @@ class RoomAugmenter:
         self._noises = [_noise(slope, rng) for slope in (0, 0, 0.25, 0.5, 0.75, 1, 1, 1.25, 1.5)]
         self._hums = [_hum(hertz, rng) for hertz in (50, 60) * 6]
 
-    def colour(self, audio: Audio) -> None:
+    def augment(self, audio: Audio) -> None:
         rng = self._rng
         if rng.random() < NOISY_SHARE:
-            self._add(audio, self._noises, self._background * decibels(rng, *NOISE_DB))
+            self._add(audio, self._noises, self._background * random_gain(rng, *NOISE_DB))
         if rng.random() < HUMMING_SHARE:
-            self._add(audio, self._hums, self._song * decibels(rng, -20, 15))
+            self._add(audio, self._hums, self._song * random_gain(rng, -20, 15))
         if rng.random() < 0.1:
             self._click(audio)
-        audio *= decibels(rng, -GAIN_DB, GAIN_DB)
+        audio *= random_gain(rng, -GAIN_DB, GAIN_DB)
         np.clip(audio, -1, 1, out=audio)
 
-    def disturb(self, audio: Audio) -> None:
+    def add_cage_sounds(self, audio: Audio) -> None:
         """Add sounds that are not song: clicks, bursts of noise, an overdriven input, dropouts."""
         rng = self._rng
         for _ in range(rng.integers(4)):
@@ -50,13 +50,13 @@ class RoomAugmenter:
             elif kind < 0.3:
                 stretch[:] = 0
             elif kind < 0.4:
-                self._add(stretch, self._hums, decibels(rng, -10, 30))
+                self._add(stretch, self._hums, random_gain(rng, -10, 30))
             else:
-                self._add(stretch, self._noises[:4], self._song * decibels(rng, -20, 30))
+                self._add(stretch, self._noises[:4], self._song * random_gain(rng, -20, 30))
 
     def _click(self, audio: Audio) -> None:
         start = self._rng.integers(len(audio))
-        level = self._song * decibels(self._rng, 0, 35)
+        level = self._song * random_gain(self._rng, 0, 35)
         self._add(audio[start : start + self._rng.integers(1, 32)], self._noises[:1], level)
 
     def _add(self, audio: Audio, bank: list[Audio], level: float) -> None:
@@ -65,7 +65,7 @@ class RoomAugmenter:
 
 
 def _noise(slope: float, rng: np.random.Generator) -> Audio:
-    """Noise whose amplitude falls as frequency ** -slope, and whose first difference has level 1."""
+    """Make noise whose amplitude falls as frequency ** -slope, and whose first difference has level 1."""
     spectrum = scipy.fft.rfft(rng.standard_normal(BANK_SAMPLES))
     hertz = scipy.fft.rfftfreq(BANK_SAMPLES, 1 / SAMPLE_RATE)
     noise = scipy.fft.irfft(spectrum * np.maximum(hertz, 200) ** -slope)

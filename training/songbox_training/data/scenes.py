@@ -1,4 +1,4 @@
-"""Augmentation: composes what a microphone might have heard, from the bird's own recordings."""
+"""Makes scenes: short examples of labelled audio, augmented from the bird's own recordings."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from songbox.song import SAMPLE_RATE, Audio
 from songbox_training.data.clip_bank import UNLABELLED, ClipBank
-from songbox_training.data.room import RoomAugmenter, decibels
+from songbox_training.data.clips import Clip
+from songbox_training.data.room import RoomAugmenter, random_gain
 
 PITCH = 0.06
 SYLLABLE_GAIN_DB = 3.0
@@ -29,91 +30,91 @@ class Scene(NamedTuple):
     classes: NDArray[np.int64]
 
 
-Row = tuple[float, float, int]
+class SceneMaker:
+    def __init__(
+        self,
+        song: list[Clip],
+        quiet: list[Clip],
+        labels: list[str],
+        rng: np.random.Generator,
+        augments: bool = True,
+    ) -> None:
+        self._bank = bank = ClipBank(song, quiet, labels)
+        self.rng, self.augments = rng, augments
+        self.room = RoomAugmenter(bank.song_level, bank.background_level, rng)
+        # A rare class is drawn more often than it occurs, but not so often that the network memorises it.
+        counts = np.bincount(bank.classes + 1)[bank.classes + 1]
+        weights = np.where(bank.classes == UNLABELLED, 0, counts**-0.7)
+        self._cumulative = np.cumsum(weights) / weights.sum()
 
-
-class Composer:
-    def __init__(self, tape: ClipBank, rng: np.random.Generator, augments: bool = True) -> None:
-        self._tape, self._rng, self.augments = tape, rng, augments
-        self.room = RoomAugmenter(tape.song_level, tape.background_level, rng)
-        # Rare classes are drawn more often than they were sung, but not so often as to be learnt by rote.
-        weights = np.where(
-            tape.classes == UNLABELLED, 0, np.bincount(tape.classes + 1)[tape.classes + 1] ** -0.7
-        )
-        self._chances = np.cumsum(weights) / weights.sum()
-
-    def any_scene(self, samples: int) -> Scene:
+    def random_scene(self, samples: int) -> Scene:
         if not self.augments:
             return self.anywhere(samples)
-        kind = self._rng.random()
+        kind = self.rng.random()
         if kind < QUIET_SHARE:
             scene = self.quiet(samples)
         elif kind < QUIET_SHARE + SHUFFLED_SHARE:
             scene = self.shuffled(samples, FOREIGN_SHARE)
         else:
-            position = self._tape.onsets[self._syllable()] - self._rng.uniform(-0.1, 1) * samples
-            scene = self.stretch(position, samples)
-        self.room.colour(scene.audio)
+            position = self._bank.onsets[self._draw_syllable()] - self.rng.uniform(-0.1, 1) * samples
+            scene = self.as_recorded(position, samples)
+        self.room.augment(scene.audio)
         return scene
 
-    def stretch(self, position: float, samples: int) -> Scene:
-        """The tape as it was sung, at a slightly different pitch."""
-        tape, speed = self._tape, 1 + self.augments * self._rng.uniform(-PITCH, PITCH)
+    def as_recorded(self, position: float, samples: int) -> Scene:
+        """Play the clips as recorded, at a slightly different pitch."""
+        bank, speed = self._bank, 1 + self.augments * self.rng.uniform(-PITCH, PITCH)
         audio = np.empty(samples, np.float32)
-        tape.play(position, speed, 1.0, audio)
-        own = slice(tape.offsets.searchsorted(position), tape.onsets.searchsorted(position + samples * speed))
-        return Scene(
-            audio,
-            (tape.onsets[own] - position) / speed,
-            (tape.offsets[own] - position) / speed,
-            tape.classes[own],
-        )
+        bank.play(position, speed, 1.0, audio)
+        end = position + samples * speed
+        inside = slice(bank.offsets.searchsorted(position), bank.onsets.searchsorted(end))
+        onsets, offsets = ((edges[inside] - position) / speed for edges in (bank.onsets, bank.offsets))
+        return Scene(audio, onsets, offsets, bank.classes[inside])
 
     def anywhere(self, samples: int, first: int = 0) -> Scene:
-        return self.stretch(self._rng.uniform(first, max(self._tape.end - samples, first)), samples)
+        return self.as_recorded(self.rng.uniform(first, max(self._bank.end - samples, first)), samples)
 
     def quiet(self, samples: int) -> Scene:
-        """A stretch with little or no song, and sounds that are no song either."""
-        tape = self._tape
-        from_quiet = tape.end - tape.song_end > samples and self._rng.random() < 0.7
-        scene = self.anywhere(samples, tape.song_end if from_quiet else 0)
-        if self._rng.random() < 0.4:
+        """Make a scene with little or no song, and with sounds that are not song."""
+        bank = self._bank
+        from_quiet = bank.end - bank.song_end > samples and self.rng.random() < 0.7
+        scene = self.anywhere(samples, bank.song_end if from_quiet else 0)
+        if self.rng.random() < 0.4:
             scene = Scene(0 * scene.audio, scene.onsets[:0], scene.offsets[:0], scene.classes[:0])
         if not len(scene.classes):
-            self.room.disturb(scene.audio)
+            self.room.add_cage_sounds(scene.audio)
         return scene
 
     def shuffled(self, samples: int, foreign_share: float) -> Scene:
-        """Syllables in a random order, so that the network names each by its sound and not by its place.
+        """Shuffle syllables, so that the network labels each by its sound and not by its place.
 
         Foreign syllables teach the unknown class. They are the bird's own at a speed that it never sings,
-        some also backwards or ring-modulated.
+        and some are also reversed or ring-modulated.
         """
-        tape, rng = self._tape, self._rng
-        audio, rows = np.empty(samples, np.float32), list[Row]()
+        bank, rng = self._bank, self.rng
+        audio, rows = np.empty(samples, np.float32), []
         at = 0
         while at < samples:
-            index = self._syllable()
-            onset, offset, sung = tape.onsets[index], tape.offsets[index], tape.classes[index]
-            before = onset - (tape.offsets[index - 1] if index else 0)
-            after = (tape.onsets[index + 1] if index + 1 < len(tape.onsets) else tape.song_end) - offset
+            index = self._draw_syllable()
+            onset, offset, label = bank.onsets[index], bank.offsets[index], bank.classes[index]
+            before = onset - (bank.offsets[index - 1] if index else 0)
+            after = (bank.onsets[index + 1] if index + 1 < len(bank.onsets) else bank.song_end) - offset
             start, end = onset - min(before / 2, MAX_GAP), offset + min(after / 2, MAX_GAP)
             speed = 1 + rng.uniform(-PITCH, PITCH)
             if rng.random() < foreign_share:
-                speed, sung = rng.uniform(*FOREIGN_SPEED) ** rng.choice([-1, 1]), tape.unknown_class
+                speed, label = rng.uniform(*FOREIGN_SPEED) ** rng.choice([-1, 1]), bank.unknown_class
                 if rng.random() < 0.5:
                     start, end, onset, offset, speed = end, start, offset, onset, -speed
             if not at:
                 start += rng.uniform(0, 0.9) * (end - start)
             length = max(1, round((end - start) / speed))
             piece = audio[at : at + length]
-            tape.play(start, speed, decibels(rng, -SYLLABLE_GAIN_DB, SYLLABLE_GAIN_DB), piece)
-            if sung == tape.unknown_class and rng.random() < MODULATED_SHARE:
+            bank.play(start, speed, random_gain(rng, -SYLLABLE_GAIN_DB, SYLLABLE_GAIN_DB), piece)
+            if label == bank.unknown_class and rng.random() < MODULATED_SHARE:
                 piece *= np.sqrt(2) * np.cos(np.arange(len(piece), dtype=np.float32) * rng.uniform(*CARRIER))
-            rows.append((at + (onset - start) / speed, at + (offset - start) / speed, sung))
+            rows.append((at + (onset - start) / speed, at + (offset - start) / speed, label))
             at += length
-        onsets, offsets, classes = zip(*rows, strict=True)
-        return Scene(audio, np.array(onsets), np.array(offsets), np.array(classes))
+        return Scene(audio, *map(np.array, zip(*rows, strict=True)))
 
-    def _syllable(self) -> int:
-        return min(int(self._chances.searchsorted(self._rng.random(), "right")), len(self._chances) - 1)
+    def _draw_syllable(self) -> int:
+        return min(int(self._cumulative.searchsorted(self.rng.random(), "right")), len(self._cumulative) - 1)

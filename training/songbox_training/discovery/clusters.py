@@ -1,4 +1,4 @@
-"""Groups sounds that shade into each other. A type is one cluster, or a few that `variants` then joins."""
+"""Clusters similar sounds. A type is one cluster, or a few that `variants` then joins."""
 
 import numpy as np
 import scipy.linalg
@@ -6,24 +6,25 @@ from numpy.typing import NDArray
 from sklearn.cluster import AgglomerativeClustering
 
 from songbox.recogniser.features import Floats
-from songbox_training.discovery.distances import LEAST_DISTANCE
+from songbox_training.discovery.distances import MIN_DISTANCE
 
-Numbers = NDArray[np.int64]
+Clusters = NDArray[np.int64]
 """Each sound's cluster or type, from 0, or NONE."""
 
 NONE = -1
 NEIGHBOURS = 10
 DIMENSIONS = 30
 JOINING_SHARE = 0.04
-STRAY_FACTOR = 3.0
-FEWEST = 8
+OUTLIER_FACTOR = 3.0
+MIN_SIZE = 8
 
 
-def find_clusters(distances: Floats) -> Numbers:
-    """Cuts the sounds into many small patches, and joins those between which there is no empty space."""
+def find_clusters(distances: Floats) -> Clusters:
+    """Divide the sounds into many small patches, and join those between which there is no empty space."""
     count = len(distances)
-    patches: Numbers = AgglomerativeClustering(max(count // NEIGHBOURS, 2)).fit_predict(_points(distances))
-    near = (distances < LEAST_DISTANCE).astype(np.float32) - np.eye(count, dtype=np.float32)
+    ward = AgglomerativeClustering(max(count // NEIGHBOURS, 2))
+    patches: Clusters = ward.fit_predict(_coordinates(distances))
+    near = (distances < MIN_DISTANCE).astype(np.float32) - np.eye(count, dtype=np.float32)
     np.put_along_axis(near, distances.argsort(axis=1, kind="stable")[:, 1 : NEIGHBOURS + 1], 1, axis=1)
     members = membership(patches)
     links = members.T @ np.minimum(near, near.T) @ members
@@ -32,46 +33,46 @@ def find_clusters(distances: Floats) -> Numbers:
         shares = np.triu(links / np.minimum.outer(totals, totals), 1)
         one, other = np.unravel_index(shares.argmax(), shares.shape)
         if shares[one, other] < JOINING_SHARE:
-            return without_small(_without_strays(patches, distances))
-        pool(links, int(one), int(other))
+            return drop_small(_drop_outliers(patches, distances))
+        merge_counts(links, int(one), int(other))
         patches[patches == other] = one
 
 
-def membership(numbers: Numbers) -> Floats:
-    """[sound, cluster]: 1 where it belongs."""
-    return np.asarray(numbers[:, None] == np.arange(numbers.max() + 1), np.float32)
+def membership(clusters: Clusters) -> Floats:
+    """Return [sound, cluster], with 1 where the sound is in the cluster."""
+    return np.asarray(clusters[:, None] == np.arange(clusters.max() + 1), np.float32)
 
 
-def pool(counts: Floats, kept: int, emptied: int) -> None:
-    """Adds one cluster's row and column to another's."""
+def merge_counts(counts: Floats, kept: int, emptied: int) -> None:
+    """Add one cluster's row and column to another's."""
     for side in (counts, counts.T):
         side[kept] += side[emptied]
         side[emptied] = 0
 
 
-def without_small(numbers: Numbers) -> Numbers:
-    """Renumbered, less the clusters that are too small to learn from."""
-    fewest = np.clip(len(numbers) // 50, FEWEST // 2, FEWEST)
-    kept = np.flatnonzero(np.bincount(numbers[numbers != NONE]) >= fewest)
-    return np.where(np.isin(numbers, kept), kept.searchsorted(numbers), NONE)
+def drop_small(clusters: Clusters) -> Clusters:
+    """Drop the clusters that are too small to learn from, and renumber the rest."""
+    fewest = np.clip(len(clusters) // 50, MIN_SIZE // 2, MIN_SIZE)
+    kept = np.flatnonzero(np.bincount(clusters[clusters != NONE]) >= fewest)
+    return np.where(np.isin(clusters, kept), kept.searchsorted(clusters), NONE)
 
 
-def nearness(distances: Floats) -> Floats:
-    """Each row's distance to its third nearest column, which one odd twin cannot shorten."""
-    return np.sort(distances, axis=1)[:, min(3, distances.shape[1] - 1)].clip(LEAST_DISTANCE)
+def neighbour_distance(distances: Floats) -> Floats:
+    """Return each row's third smallest distance, which one chance match cannot shorten."""
+    return np.sort(distances, axis=1)[:, min(3, distances.shape[1] - 1)].clip(MIN_DISTANCE)
 
 
-def _without_strays(numbers: Numbers, distances: Floats) -> Numbers:
-    kept = numbers.copy()
-    for number in np.unique(numbers):
-        own = np.flatnonzero(numbers == number)
-        apart = nearness(distances[np.ix_(own, own)])
-        kept[own[apart > STRAY_FACTOR * np.median(apart)]] = NONE
+def _drop_outliers(clusters: Clusters, distances: Floats) -> Clusters:
+    kept = clusters.copy()
+    for number in np.unique(clusters):
+        members = np.flatnonzero(clusters == number)
+        apart = neighbour_distance(distances[np.ix_(members, members)])
+        kept[members[apart > OUTLIER_FACTOR * np.median(apart)]] = NONE
     return kept
 
 
-def _points(distances: Floats) -> Floats:
-    """Classical scaling: coordinates that have about these distances, which Ward's method needs."""
+def _coordinates(distances: Floats) -> Floats:
+    """Ward's method needs coordinates, so find some with about these distances by classical scaling."""
     centred = distances - distances.mean(axis=0)
     centred -= centred.mean(axis=1, keepdims=True)
     last = len(distances) - 1

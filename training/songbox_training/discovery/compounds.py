@@ -5,47 +5,44 @@ from collections import defaultdict
 import numpy as np
 
 from songbox.song import SAMPLE_RATE
-from songbox_training.discovery.clusters import NONE, Numbers, without_small
-from songbox_training.discovery.distances import LEAST_DISTANCE, compare
-from songbox_training.discovery.segments import Spans
-from songbox_training.discovery.sounds import Sounds
+from songbox_training.discovery.clusters import NONE, Clusters, drop_small
+from songbox_training.discovery.distances import MIN_DISTANCE, compare
+from songbox_training.discovery.sounds import Sounds, cepstra
 
 CLOSE_SAMPLES = 20 * SAMPLE_RATE // 1000
-FEWEST_PAIRS = 3
-TRIED = 10
+MIN_PAIRS = 3
+MAX_COMPARED = 10
 LENGTH_RATIO = 1.15
 ALIKE_FACTOR = 1.8
 
 
-def without_miscuts(clusters: Numbers, sounds: Sounds) -> Numbers:
-    """Where two sounds together are like one of a cluster, the rarer way to cut them loses its labels."""
-    kept = clusters.copy()
-    for firsts in _close_pairs(clusters, sounds):
-        joined = np.column_stack([sounds.spans[firsts, 0], sounds.spans[firsts + 1, 1]])
-        for number in range(clusters.max() + 1):
-            wholes = np.flatnonzero(clusters == number)
-            ratio = np.median(np.diff(joined)) / np.median(sounds.lengths[wholes])
-            as_long = 1 / LENGTH_RATIO < ratio < LENGTH_RATIO
-            if as_long and _alike(joined, sounds.pieces[firsts], wholes, sounds):
-                kept[wholes if len(wholes) <= len(firsts) else np.r_[firsts, firsts + 1]] = NONE
-    return without_small(kept)
-
-
-def _close_pairs(clusters: Numbers, sounds: Sounds) -> list[Numbers]:
-    """For every two clusters whose sounds nearly touch, the first sound of each such pair."""
+def drop_miscuts(clusters: Clusters, sounds: Sounds) -> Clusters:
+    """Where two sounds together resemble a cluster's single sound, the rarer form loses its labels."""
+    # For every two clusters whose sounds nearly touch, this has the first sound of each such pair.
     pairs = defaultdict(list)
     close = sounds.follows[1:] & (sounds.spans[1:, 0] - sounds.spans[:-1, 1] < CLOSE_SAMPLES)
-    for first in np.flatnonzero(close):
+    for first in np.flatnonzero(close).tolist():
         pairs[clusters[first], clusters[first + 1]].append(first)
-    return [np.array(own) for pair, own in pairs.items() if len(own) >= FEWEST_PAIRS and NONE not in pair]
+    kept = clusters.copy()
+    for pair, firsts in pairs.items():
+        if len(firsts) < MIN_PAIRS or NONE in pair:
+            continue
+        for number in range(clusters.max() + 1):
+            wholes = np.flatnonzero(clusters == number).tolist()
+            if _are_alike(firsts, wholes, sounds):
+                kept[wholes if len(wholes) <= len(firsts) else np.add.outer(firsts, [0, 1])] = NONE
+    return drop_small(kept)
 
 
-def _alike(joined: Spans, pieces: Numbers, wholes: Numbers, sounds: Sounds) -> bool:
-    """Whether the two kinds are little further from each other than each is from its own."""
-    joined, wholes = joined[:TRIED], wholes[:TRIED]
-    shapes = [sounds.sources[pieces[row]].shapes(span[None])[0] for row, span in enumerate(joined)]
-    shapes += [sounds.shapes[index] for index in wholes]
-    between = compare(shapes, np.r_[np.diff(joined)[:, 0], sounds.lengths[wholes]]).between_sounds()
+def _are_alike(firsts: list[int], wholes: list[int], sounds: Sounds) -> bool:
+    """Whether the pairs are as long as the whole sounds, and nearly as close to them as to each other."""
+    joined = np.column_stack([sounds.spans[firsts, 0], sounds.spans[np.add(firsts, 1), 1]])
+    if not 1 / LENGTH_RATIO < np.median(np.diff(joined)) / np.median(sounds.lengths[wholes]) < LENGTH_RATIO:
+        return False
+    joined, wholes, pieces = joined[:MAX_COMPARED], wholes[:MAX_COMPARED], sounds.piece_index[firsts]
+    both = [cepstra(sounds.pieces[pieces[row]], span[None])[0] for row, span in enumerate(joined)]
+    both += [sounds.cepstra[index] for index in wholes]
+    between = compare(both, np.r_[np.diff(joined)[:, 0], sounds.lengths[wholes]]).between_sounds()
     pairs, singles = slice(len(joined)), slice(len(joined), None)
-    within = [own.sum() / (own.size - len(own)) for own in (between[pairs, pairs], between[singles, singles])]
-    return bool(between[pairs, singles].mean() < ALIKE_FACTOR * max(np.mean(within), LEAST_DISTANCE))
+    within = [d.sum() / (d.size - len(d)) for d in (between[pairs, pairs], between[singles, singles])]
+    return bool(between[pairs, singles].mean() < ALIKE_FACTOR * max(np.mean(within), MIN_DISTANCE))

@@ -1,4 +1,4 @@
-"""Unlabelled recordings in, a model that names their syllables out."""
+"""Trains a model on unlabelled recordings."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -27,11 +27,11 @@ def discover(
     provider: Provider = "auto",
     progress: Callable[[str, float], None] = lambda device, done: None,
 ) -> Model:
-    """Drafts labels for a sample, and trains on them. The network then errs less than the draft did."""
+    """Draft labels for a sample, and train on them. The network then errs less than the draft did."""
     # The number of threads would change the rounding.
     with threadpool_limits(1):
         drafted = draft_labels(draw_sample(recordings, channel, np.random.default_rng(seed)))
-    # At the recordings' own rate, from which training tells how high they reach.
+    # The pieces keep the recordings' own rate, because training takes its highest frequency from it.
     rate = min(SAMPLE_RATE, *(read_header(path).rate for path in recordings))
     with TemporaryDirectory(prefix="songbox-") as folder:
         labelled = []
@@ -43,5 +43,5 @@ def discover(
 
 
 def without_calls(syllables: Iterable[Syllable]) -> Iterator[Syllable]:
-    """What the model heard, with calls left unnamed."""
+    """Label each call `?`."""
     return (s._replace(label=UNKNOWN) if s.label == CALL else s for s in syllables)

@@ -1,4 +1,4 @@
-"""How unlike every two sounds are. Distances are squared, in decibels squared."""
+"""Measures the squared distance between every two sounds, in decibels squared."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,54 +9,43 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import pdist, squareform
 
 from songbox.recogniser.features import Floats
-from songbox_training.discovery.sounds import CEPSTRA, Shape
+from songbox_training.discovery.sounds import CEPSTRA, Cepstrum
 
 LEVEL_WEIGHT = 0.4
-# The steadiest syllables of a finch vary by this much. What is closer counts as the same.
-LEAST_DISTANCE = 2.0
+# The steadiest syllables of a finch vary by this much. Any closer sounds count as the same.
+MIN_DISTANCE = 2.0
 # Harmonics count only beyond what the drift of one syllable's pitch explains.
 PITCH_DRIFT = 15.0
 
 
-class Weights(NamedTuple):
-    slope: float
-    detail: float
-    duration: float
-    pitch: float
-
-
-BETWEEN_SOUNDS = Weights(0.5, 0.5, 20.0, 0.0)
-# A spectrum's detail changes with where the bird sits, so it says little about two clusters.
-BETWEEN_CLUSTERS = Weights(0.33, 0.05, 3.5, 0.3)
-
-
 class Distances(NamedTuple):
-    course: Floats
-    """Between every two sounds' courses in time, each less its mean spectrum, after warping the time."""
+    warped: Floats
+    """The distance between every two sounds after time warping, without their mean spectra."""
     traits: Floats
     """For each sound: the mean spectrum's slope and detail, the log duration, and then the harmonics."""
 
     def between_sounds(self) -> Floats:
-        return self.course + trait_distances(self.traits, BETWEEN_SOUNDS)
+        return self.warped + trait_distances(self.traits, slope=0.5, detail=0.5, duration=20.0, pitch=0.0)
 
 
-def compare(shapes: Sequence[Shape], lengths: NDArray[np.int64]) -> Distances:
-    means = np.array([shape.frames.mean(axis=0) for shape in shapes])
-    frames = np.concatenate([shape.frames - mean for shape, mean in zip(shapes, means, strict=True)])
+def compare(cepstra: Sequence[Cepstrum], lengths: NDArray[np.int64]) -> Distances:
+    means = np.array([sound.frames.mean(axis=0) for sound in cepstra])
+    frames = np.concatenate([sound.frames - mean for sound, mean in zip(cepstra, means, strict=True)])
     frames[:, 0] *= LEVEL_WEIGHT
-    course = _warped(frames, np.cumsum([0, *(len(shape.frames) for shape in shapes)]))
-    traits = np.column_stack([means[:, 1:], np.log(lengths), [shape.harmonics for shape in shapes]])
-    return Distances(course, traits.astype(np.float32))
+    warped = _dtw(frames, np.cumsum([0, *(len(sound.frames) for sound in cepstra)]))
+    traits = np.column_stack([means[:, 1:], np.log(lengths), [sound.harmonics for sound in cepstra]])
+    return Distances(warped, traits.astype(np.float32))
 
 
-def trait_distances(traits: Floats, weights: Weights) -> Floats:
-    smooth = pdist(traits[:, :CEPSTRA] * np.sqrt(np.repeat(weights[:3], [1, CEPSTRA - 2, 1])), "sqeuclidean")
-    pitch = (pdist(traits[:, CEPSTRA:], "sqeuclidean") - PITCH_DRIFT).clip(0)
-    return np.asarray(squareform(smooth + weights.pitch * pitch), np.float32)
+def trait_distances(traits: Floats, slope: float, detail: float, duration: float, pitch: float) -> Floats:
+    weights = np.repeat([slope, detail, duration], [1, CEPSTRA - 2, 1])
+    smooth = pdist(traits[:, :CEPSTRA] * np.sqrt(weights), "sqeuclidean")
+    harmonics = (pdist(traits[:, CEPSTRA:], "sqeuclidean") - PITCH_DRIFT).clip(0)
+    return np.asarray(squareform(smooth + pitch * harmonics), np.float32)
 
 
 @njit(cache=True, fastmath=True)
-def _warped(frames: Floats, edges: NDArray[np.int64]) -> Floats:
+def _dtw(frames: Floats, edges: NDArray[np.int64]) -> Floats:
     """Dynamic time warping. Sound k has the frames from edges[k] to edges[k + 1]."""
     count, squares = len(edges) - 1, (frames * frames).sum(axis=1)
     distances = np.zeros((count, count), np.float32)

@@ -1,4 +1,4 @@
-"""The output folder: each label file beside a link to its recording, so that `train` and `review` take it."""
+"""Writes each label file beside a link to its recording, so that `train` and `review` accept the folder."""
 
 import filecmp
 import shutil
@@ -15,7 +15,7 @@ from songbox.support.atomic import atomic_write
 
 
 def find_recordings(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """Each recording, with the name in `out` of its label file."""
+    """Map each recording to the name of its label file in `out`."""
     roots: dict[Path, Path] = {}
     for root in paths:
         for audio in audio_under(root):
@@ -38,9 +38,9 @@ class DiscoveryFolder(OutputFolder):
                 f"{folder}: holds other labels, which would be mixed with the new ones ({some(others, 3)}); "
                 "choose another --out"
             )
-        if taken := [file for file, audio in files.items() if not self.may_write(file, audio)]:
+        if protected := [file for file, audio in files.items() if not self.may_write(file, audio)]:
             raise SongboxError(
-                f"{folder}: holds label files that may be someone's work ({some(taken, 3)}); "
+                f"{folder}: holds label files that may be someone's work ({some(protected, 3)}); "
                 "choose another --out, or replace them with --overwrite"
             )
 
@@ -61,7 +61,7 @@ class DiscoveryFolder(OutputFolder):
 
 
 def _label_files(folder: Path) -> list[Path]:
-    """Those that `train` would read."""
+    """Return the label files that `train` would read."""
     try:
         audio_under(folder)
     except SongboxError:
@@ -70,7 +70,7 @@ def _label_files(folder: Path) -> list[Path]:
 
 
 def _is_earlier_output(audio: Path, root: Path, out: Path) -> bool:
-    """A link or copy in an `out` that lies inside the folder of recordings."""
+    """Whether this is a link or copy in an `out` that lies inside the folder of recordings."""
     place, home = audio.parent.resolve() / audio.name, out.resolve()
     if root.resolve() not in home.parents or not place.is_relative_to(home):
         return False

@@ -1,6 +1,5 @@
 """Draws a few minutes of song from any amount of recordings."""
 
-import heapq
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
@@ -12,20 +11,20 @@ import numpy as np
 from songbox.errors import SongboxError
 from songbox.recordings.audio import duration_s, highest_hz, read_stretch
 from songbox.song import SAMPLE_RATE
-from songbox_training.discovery.segments import Rule, cut, measure
-from songbox_training.discovery.sounds import Piece, in_song
+from songbox_training.discovery.segments import Piece, Rule
+from songbox_training.discovery.sounds import are_song, are_voiced
 
 PIECE_S = 15.0
 MIN_PIECE_S = 0.2
-ENOUGH_SUNG = 1500
+ENOUGH_SYLLABLES = 1500
 MAX_SECONDS = 600.0
 FURTHER_PIECES = 100
 
 
-class Heard(NamedTuple):
-    """A piece with its counts of sounds. The greater is the better to learn from."""
+class RankedPiece(NamedTuple):
+    """A piece with its counts of sounds. One that sorts higher is better to learn from."""
 
-    sung: int
+    syllables: int
     voiced: int
     sounds: int
     place: int
@@ -33,29 +32,30 @@ class Heard(NamedTuple):
 
 
 def draw_sample(recordings: Sequence[Path], channel: int | None, rng: np.random.Generator) -> list[Piece]:
-    """Reads pieces at random until they hold enough song, and gives those with the most first."""
-    kept: list[Heard] = []
+    """Read pieces at random until they hold enough song. Return those with the most song first."""
+    kept: list[RankedPiece] = []
     pieces = _in_random_order(recordings, channel, rng)
-    for heard in pieces:
-        _keep(kept, heard)
-        if sum(own.sung for own in kept) >= ENOUGH_SUNG:
+    for ranked in pieces:
+        _keep(kept, ranked)
+        if sum(other.syllables for other in kept) >= ENOUGH_SYLLABLES:
             break
-    # The network has to meet the bird's calls and the cage's noises too, or it would name them.
-    for heard in islice(pieces, FURTHER_PIECES):
-        if heard.sounds and not heard.sung:
-            _keep(kept, heard)
-    return [heard.piece for heard in sorted(kept, reverse=True)]
+    # The network must also learn the bird's calls and the cage's noises, or it would label them.
+    for ranked in islice(pieces, FURTHER_PIECES):
+        if ranked.sounds and not ranked.syllables:
+            _keep(kept, ranked)
+    return [ranked.piece for ranked in kept]
 
 
-def _keep(kept: list[Heard], heard: Heard) -> None:
-    heapq.heappush(kept, heard)
-    while sum(len(own.piece.audio) for own in kept) > MAX_SECONDS * SAMPLE_RATE:
-        heapq.heappop(kept)
+def _keep(kept: list[RankedPiece], ranked: RankedPiece) -> None:
+    kept.append(ranked)
+    kept.sort(reverse=True)
+    while sum(len(other.piece.audio) for other in kept) > MAX_SECONDS * SAMPLE_RATE:
+        kept.pop()
 
 
 def _in_random_order(
     recordings: Sequence[Path], channel: int | None, rng: np.random.Generator
-) -> Iterator[Heard]:
+) -> Iterator[RankedPiece]:
     places = [
         (path, start_s, end_s)
         for path, seconds in zip(recordings, map(duration_s, recordings), strict=True)
@@ -69,7 +69,7 @@ def _in_random_order(
         except SongboxError:
             continue  # The fault is reported when the whole recording is labelled.
         if len(audio) >= MIN_PIECE_S * SAMPLE_RATE:
-            piece = Piece(audio, measure(audio), shared_hz)
-            spans = cut(piece.loudness, Rule())
-            voiced = piece.voiced(spans)
-            yield Heard(int(in_song(spans, voiced).sum()), int(voiced.sum()), len(spans), place, piece)
+            piece = Piece(audio, shared_hz)
+            spans = piece.segment(Rule())
+            voiced = are_voiced(piece, spans)
+            yield RankedPiece(int(are_song(spans, voiced).sum()), int(voiced.sum()), len(spans), place, piece)

@@ -1,4 +1,4 @@
-"""The table of the types that were found."""
+"""Prints a table of the types that were found."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,13 +7,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from songbox.grammar.bouts import SILENCE_SAMPLES
+from songbox.grammar.bouts import is_bout_gap
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox_training.discovery.draft import NAMES
 
 
 class TypeSummary:
-    """Sums for each label, so that memory does not grow with the song."""
+    """Keeps only sums for each label, so that memory does not grow with the song."""
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
@@ -26,13 +26,13 @@ class TypeSummary:
         return self._samples.total() / SAMPLE_RATE
 
     def counting(self, syllables: Iterable[Syllable]) -> Iterator[Syllable]:
-        """Passes one recording's syllables on."""
+        """Count one recording's syllables, and yield them unchanged."""
         last = None
         for syllable in syllables:
             self.counts[syllable.label] += 1
             self._samples[syllable.label] += syllable.offset_sample - syllable.onset_sample
             self._confidence[syllable.label] += syllable.confidence
-            if last and syllable.onset_sample - last.offset_sample < SILENCE_SAMPLES:
+            if last and not is_bout_gap(last.offset_sample, syllable.onset_sample):
                 self._next[last.label][syllable.label] += 1
             yield (last := syllable)
 

@@ -1,1 +1,1 @@
-"""Fitting the parts of a model: weights, grammar and decoder settings."""
+"""Fits a model's weights, grammar and decoder settings."""

@@ -1,80 +1,119 @@
-"""The default arrangement: the streaming CDNN on augmented song, with the HMM."""
+"""Trains the default arrangement: the streaming CDNN on augmented song, with the HMM."""
 
+import copy
 import itertools
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+import torch
 from msgspec.structs import replace
 
-from songbox.model import Manifest, Model
-from songbox.model.manifest import Decoding, Features
-from songbox_training.data.clip_bank import ClipBank
-from songbox_training.data.clips import Clip, ClipSet, hold_out
-from songbox_training.data.scenes import Composer
-from songbox_training.fitting.decoding import DecoderChoice, alter, choose, with_decoding
+from songbox.model.file import Model
+from songbox.model.manifest import Decoding, Features, Manifest
+from songbox.offline.score import Score
+from songbox_training.data.batches import Batch, make_batch
+from songbox_training.data.clips import ClipSet, hold_out
+from songbox_training.data.scenes import SceneMaker
+from songbox_training.fitting.decoding import augmented_clips, choose_decoding
+from songbox_training.fitting.descent import cross_entropy, delayed, descend
 from songbox_training.fitting.grammar import fit_hmm, fit_tree_hmm
-from songbox_training.fitting.weights import Learner
 from songbox_training.network import cdnn
 
-# Two minutes are too little to leave any unlearnt, so the validation clips join in for the rest of the steps.
+SCENES, FRAMES = 8, 256
+ADAM_RATE, MUON_RATE = 3e-3, 0.01
+WEIGHT_DECAY = 0.2
+WARM_UP_STEPS = 30
+EARLY_WEIGHT = SHIFT_WEIGHT = 0.5
+AVERAGING = 0.02
+# Two minutes of song are too little to waste, so the held-out clips join the training after this share.
 VALIDATE_AFTER = 0.6
 BEAM_OVER_COST = 16.0
 ENOUGH_EXAMPLES = 50
 BIAS_PER_HALVING = 1.5
-# The first is the default.
+# Each is a grammar, its weight and the cost of a syllable. The first is the default.
 CANDIDATES = [
-    (grammar, Decoding(grammar_weight=weight, syllable_cost=cost, beam=cost + BEAM_OVER_COST))
-    for grammar, weights, costs in [
-        (fit_hmm, (0.5, 0.0, 1.5), (6.0, 3.0, 10.0)),
-        (fit_tree_hmm, (0.5, 1.5), (6.0,)),
-    ]
-    for weight, cost in itertools.product(weights, costs)
+    *itertools.product([fit_hmm], (0.5, 0.0, 1.5), (6.0, 3.0, 10.0)),
+    *itertools.product([fit_tree_hmm], (0.5, 1.5), (6.0,)),
 ]
 
 
 def fit_default(
-    corpus: ClipSet, steps: int, device: str, rng: np.random.Generator, progress: Callable[[float], None]
-) -> tuple[Model, DecoderChoice | None]:
-    bias = _unknown_bias(corpus)
-    settings = [(grammar, replace(decoding, unknown_bias=bias)) for grammar, decoding in CANDIDATES]
+    clips: ClipSet, steps: int, device: str, rng: np.random.Generator, progress: Callable[[float], None]
+) -> tuple[Model, Score | None]:
+    bias = _unknown_bias(clips)
+    decodings = [Decoding(weight, cost, bias, cost + BEAM_OVER_COST) for _, weight, cost in CANDIDATES]
     manifest = Manifest(
-        labels=corpus.labels,
-        # Bands that the recordings leave empty would be a surprise when the bird is heard live.
-        features=Features(high_hz=min(Features().high_hz, corpus.highest_hz)),
+        labels=clips.labels,
+        # A band that is empty in the recordings would mislead the network when live audio fills it.
+        features=Features(high_hz=min(Features().high_hz, clips.highest_hz)),
         delay_frames=cdnn.DELAY_FRAMES,
         early_delay_frames=cdnn.EARLY_DELAY_FRAMES,
-        decoding=settings[0][1],
+        decoding=decodings[0],
+    )
+    held_out = hold_out(clips.song, rng)
+    song = [clip for clip in clips.song if clip not in held_out]
+    scenes = SceneMaker(song, clips.quiet, clips.labels, rng)
+
+    examples = make_batch(scenes, manifest.features, 64, FRAMES, muffled_share=0).features
+    network = cdnn.Cdnn(len(manifest.classes), examples).to(device)
+    # The model gets a running average of the weights, which errs less than the latest ones.
+    average = copy.deepcopy(network).requires_grad_(False)
+    schedules = _schedules(network, steps)
+
+    def learn(scenes: SceneMaker, steps_now: int) -> None:
+        next_batch = partial(make_batch, scenes, manifest.features, SCENES, FRAMES)
+        optimisers = [schedule.optimizer for schedule in schedules]
+        for _ in descend(partial(_loss, network, device), optimisers, next_batch, steps_now):
+            for schedule in schedules:
+                schedule.step()
+            for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
+                mean.lerp_(weight.detach(), AVERAGING)
+            progress(schedules[0].last_epoch / steps)
+
+    learn(scenes, first_steps := round(VALIDATE_AFTER * steps))
+    best, score = 0, None
+    if held_out:
+        sequences, onnx = [clip.sequence for clip in song], average.to_onnx()
+        hmms = {fit: fit(sequences, manifest.classes) for fit in (fit_hmm, fit_tree_hmm)}
+        candidates = [
+            Model(replace(manifest, decoding=decoding), hmms[fit], onnx)
+            for (fit, *_), decoding in zip(CANDIDATES, decodings, strict=True)
+        ]
+        augmented = augmented_clips(held_out, clips.labels, rng)
+        best, manifest, score = choose_decoding(candidates, held_out, augmented)
+        scenes = SceneMaker(clips.song, clips.quiet, clips.labels, rng)
+    learn(scenes, steps - first_steps)
+    return Model(manifest, CANDIDATES[best][0](clips.sequences, manifest.classes), average.to_onnx()), score
+
+
+def _schedules(network: cdnn.Cdnn, steps: int) -> list[torch.optim.lr_scheduler.LambdaLR]:
+    def rate(step: int) -> float:
+        return min((step + 1) / WARM_UP_STEPS, 1, 1.5 * (1 - step / steps))
+
+    # Muon suits only the hidden layers' matrices.
+    hidden = [layer.weight for layer in (network.stem, *network.blocks)]
+    others = [weight for weight in network.parameters() if all(weight is not matrix for matrix in hidden)]
+    muon = torch.optim.Muon(hidden, MUON_RATE, weight_decay=WEIGHT_DECAY)
+    adam = torch.optim.AdamW(others, ADAM_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    return [torch.optim.lr_scheduler.LambdaLR(optimiser, rate) for optimiser in (muon, adam)]
+
+
+def _loss(network: cdnn.Cdnn, device: str, batch: Batch) -> torch.Tensor:
+    features, states, true_shifts = (tensor.to(device) for tensor in batch)
+    logits, early_logits, shifts = network(features)
+    true_shifts = delayed(true_shifts, cdnn.DELAY_FRAMES, torch.nan)
+    near = ~true_shifts.isnan()
+    shift_error: torch.Tensor = ((shifts - true_shifts.nan_to_num()).abs() * near).sum()
+    return (
+        cross_entropy(logits, states, cdnn.DELAY_FRAMES)
+        + EARLY_WEIGHT * cross_entropy(early_logits, states, cdnn.EARLY_DELAY_FRAMES)
+        + SHIFT_WEIGHT * (shift_error / near.sum().clamp(min=1))
     )
 
-    def composer(song: list[Clip]) -> Composer:
-        return Composer(ClipBank(song, corpus.quiet, corpus.labels), rng)
 
-    held_out = hold_out(corpus.song, rng)
-    song = [clip for clip in corpus.song if clip not in held_out]
-    scenes = composer(song)
-    learner = Learner(manifest, scenes, steps, device, rng)
-    first_steps = round(VALIDATE_AFTER * steps)
-    for step in learner.learn(scenes, first_steps):
-        progress(step / steps)
-
-    choice = None
-    if held_out:
-        sequences, network = [clip.sequence for clip in song], learner.network.to_onnx()
-        hmms = {grammar: grammar(sequences, manifest.classes) for grammar in dict(CANDIDATES)}
-        candidates = [
-            with_decoding(Model(manifest, hmms[grammar], network), decoding) for grammar, decoding in settings
-        ]
-        choice = choose(candidates, held_out, alter(held_out, corpus.labels, rng))
-        scenes = composer(corpus.song)
-    for step in learner.learn(scenes, steps - first_steps):
-        progress(step / steps)
-    grammar, _ = CANDIDATES[choice.candidate if choice else 0]
-    return Model(manifest, grammar(corpus.sequences, manifest.classes), learner.network.to_onnx()), choice
-
-
-def _unknown_bias(corpus: ClipSet) -> float:
-    """The fewer examples a class has, the likelier an unfamiliar sound is one of its unheard variants."""
-    examples = corpus.examples
-    typical = np.median([examples[label] for label in corpus.labels])
-    halvings = np.clip(np.log2(ENOUGH_EXAMPLES / typical), 0, 2)
+def _unknown_bias(clips: ClipSet) -> float:
+    """The fewer examples a class has, the likelier it is that an unfamiliar sound is a variant of it."""
+    examples = clips.examples
+    halvings = np.clip(np.log2(ENOUGH_EXAMPLES / np.median([examples[n] for n in clips.labels])), 0, 2)
     return round(float(Decoding().unknown_bias - BIAS_PER_HALVING * halvings), 2)

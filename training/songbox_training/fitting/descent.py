@@ -1,10 +1,11 @@
-"""Gradient descent, for any network."""
+"""Runs gradient descent for any network."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from songbox_training.data.batches import IGNORED, Batch
 
@@ -15,12 +16,12 @@ def descend(
     next_batch: Callable[[], Batch],
     steps: int,
 ) -> Iterator[None]:
-    """Yields after each step. The next batch is made meanwhile, on another core if there is one."""
-    weights = [weight for own in optimisers for group in own.param_groups for weight in group["params"]]
+    """Yield after each step. The next batch is made meanwhile, on another core if there is one."""
+    weights = [weight for each in optimisers for group in each.param_groups for weight in group["params"]]
     with ThreadPoolExecutor(1) as worker:
-        coming = worker.submit(next_batch)
+        future = worker.submit(next_batch)
         for _ in range(steps):
-            batch, coming = coming.result(), worker.submit(next_batch)
+            batch, future = future.result(), worker.submit(next_batch)
             torch.autograd.backward(loss(batch))
             torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
             for optimiser in optimisers:
@@ -30,16 +31,14 @@ def descend(
 
 
 def cross_entropy(logits: Tensor, states: Tensor, delay_frames: int) -> Tensor:
-    """Of logits about the state `delay_frames` ago, for every frame or for the last of each stride."""
+    """The logits predict the state `delay_frames` ago, for every frame or for the last of each stride."""
     stride = states.shape[1] // logits.shape[1]
     targets = delayed(states, delay_frames, IGNORED)[:, stride - 1 :: stride].flatten()
-    # Averaged apart, as torch's own mean is NaN when every target is ignored.
-    losses = torch.nn.functional.cross_entropy(
-        logits.flatten(0, 1), targets, ignore_index=IGNORED, reduction="none"
-    )
+    # torch's own mean would be NaN when every target is ignored.
+    losses = functional.cross_entropy(logits.flatten(0, 1), targets, ignore_index=IGNORED, reduction="none")
     return losses.mean()
 
 
 def delayed(targets: Tensor, frames: int, fill: float) -> Tensor:
-    """[scene, frame, ...] as it was this many frames earlier."""
-    return torch.nn.functional.pad(targets, (0, 0) * (targets.ndim - 2) + (frames, -frames), value=fill)
+    """Delay [scene, frame, ...] by this many frames."""
+    return functional.pad(targets, (0, 0) * (targets.ndim - 2) + (frames, -frames), value=fill)

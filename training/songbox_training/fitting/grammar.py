@@ -1,9 +1,10 @@
-"""The decoder's grammar: second order, or a suffix tree."""
+"""Fits the decoder's grammar, as a second-order model or as a suffix tree."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from songbox.grammar.hmm import tree_to_hmm
 from songbox.grammar.search import fit_tree
@@ -20,24 +21,23 @@ def fit_tree_hmm(sequences: Sequence[Sequence[str]], classes: Sequence[str]) -> 
 
 
 def fit_hmm(sequences: Sequence[Sequence[str]], classes: Sequence[str]) -> Hmm:
-    """A pair that was never sung predicts just as its newest syllable does, so it shares that context."""
+    """A pair that never occurred shares the context of its newest syllable, as the two predict alike."""
     codes = {label: code for code, label in enumerate(classes)}
     unknown = len(classes) - 1
-    counts: dict[tuple[int, ...], np.ndarray[tuple[int], np.dtype[np.float64]]]
-    counts = defaultdict(lambda: np.zeros(len(classes)))
+    counts = defaultdict[tuple[int, ...], NDArray[np.float64]](lambda: np.zeros(len(classes)))
     for sequence in sequences:
         context: tuple[int, ...] = ()
-        for sung in (codes[label] for label in sequence):
-            if sung == unknown:
+        for code in (codes[label] for label in sequence):
+            if code == unknown:
                 context = ()
                 continue
             for oldest in range(len(context) + 1):
-                counts[context[oldest:]][sung] += 1
-            context = (*context[-1:], sung)
+                counts[context[oldest:]][code] += 1
+            context = (*context[-1:], code)
 
     pairs = sorted((c for c in counts if len(c) == 2), key=lambda pair: -counts[pair].sum())
-    # A stream starts as it goes on after an unknown syllable: with nothing known.
-    contexts: list[tuple[int, ...]] = [(unknown,), *((sung,) for sung in range(unknown))]
+    # A stream starts in the context that follows an unknown syllable, where nothing is known.
+    contexts: list[tuple[int, ...]] = [(unknown,), *((code,) for code in range(unknown))]
     contexts += sorted(pairs[: MAX_CONTEXTS - len(contexts)])  # A model file has no room for the rarest.
     number = {context: index for index, context in enumerate(contexts)}
     probability = []
@@ -48,7 +48,7 @@ def fit_hmm(sequences: Sequence[Sequence[str]], classes: Sequence[str]) -> Hmm:
             chances = (seen + PRIOR_COUNT * chances) / (seen.sum() + PRIOR_COUNT)
         probability.append(((1 - UNIFORM_SHARE) * chances + UNIFORM_SHARE / len(classes)).round(6).tolist())
     next_context = [
-        [number.get((context[-1], sung), number[sung,]) for sung in range(len(classes))]
+        [number.get((context[-1], code), number[code,]) for code in range(len(classes))]
         for context in contexts
     ]
     return Hmm([context[-1] for context in contexts], next_context, probability)

@@ -1,1 +1,1 @@
-"""The CDNN in torch, and its export to streaming ONNX."""
+"""Defines the CDNN in torch, and exports it as streaming ONNX."""

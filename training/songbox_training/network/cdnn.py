@@ -4,7 +4,6 @@ from torch import Tensor, nn
 
 from songbox.model import graph
 from songbox.model.manifest import PARTS
-from songbox_training.network.standardise import Standardise
 from songbox_training.network.writer import GraphWriter
 
 DELAY_FRAMES = 8
@@ -12,6 +11,27 @@ EARLY_DELAY_FRAMES = 2
 CHANNELS = 64
 DILATIONS = (1, 2, 4, 8, 16, 1, 2)
 TAPS = 3
+
+
+class Standardise(nn.Module):
+    """The first layer of every network. It centres and scales features by the statistics of examples."""
+
+    def __init__(self, examples: Tensor) -> None:
+        super().__init__()
+        frames = examples.flatten(0, 1)
+        audible = frames[frames.amax(1) >= frames.amin() + 1]
+        # Digital silence lies far below any room, and without a floor it would swamp the frames near it.
+        self.floor = nn.Buffer(audible.quantile(0.005, dim=0) - 1)
+        self.mean = nn.Buffer(audible.mean(0))
+        self.scale = nn.Buffer(1 / audible.maximum(self.floor).std())
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features.maximum(self.floor) - self.mean) * self.scale
+
+    def write(self, writer: GraphWriter, weight: Tensor, bias: Tensor) -> str:
+        """Standardising is linear, so it folds into the linear layer that follows."""
+        floored = writer.node("Max", graph.FEATURES, writer.weight(self.floor))
+        return writer.linear(floored, weight * self.scale, bias - weight * self.scale @ self.mean)
 
 
 class Cdnn(nn.Module):
@@ -30,27 +50,23 @@ class Cdnn(nn.Module):
         self.shifts = nn.Linear(CHANNELS, 2)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        # As an image one row high with its channels last, which torch convolves twice as fast on a CPU.
+        # On a CPU, torch convolves an image of one row with its channels last twice as fast as a sequence.
         x = self.stem(self.standardise(features)).relu().mT[:, :, None]
         for block, dilation in zip(self.blocks, DILATIONS, strict=True):
-            kernel = block.get_parameter("weight").view(CHANNELS, 1, TAPS, CHANNELS).permute(0, 3, 1, 2)
+            weight, bias = block.parameters()
+            kernel = weight.view(CHANNELS, 1, TAPS, CHANNELS).permute(0, 3, 1, 2)
             history = nn.functional.pad(x, ((TAPS - 1) * dilation, 0))
-            x = (
-                x
-                + nn.functional.conv2d(
-                    history, kernel, block.get_parameter("bias"), dilation=(1, dilation)
-                ).relu_()
-            )
+            x = x + nn.functional.conv2d(history, kernel, bias, dilation=(1, dilation)).relu_()
         x = x[:, :, 0].mT
         return self.late(x), self.early(x), self.shifts(x)
 
     def to_onnx(self) -> bytes:
         writer = GraphWriter(self.stem.in_features)
-        x = writer.node("Relu", self.standardise.write(writer, self.stem.weight, self.stem.bias))
+        x = writer.node("Relu", self.standardise.write(writer, *self.stem.parameters()))
         for block, dilation in zip(self.blocks, DILATIONS, strict=True):
             taps = writer.node("Concat", *writer.taps(x, (CHANNELS,), TAPS, dilation), axis=2)
-            x = writer.node("Add", x, writer.rectified(taps, *block.parameters()))
-        writer.head(graph.LOGITS, x, self.late.weight, self.late.bias)
-        writer.head(graph.EARLY_LOGITS, x, self.early.weight, self.early.bias)
-        writer.head(graph.SHIFTS, x, self.shifts.weight, self.shifts.bias)
+            x = writer.node("Add", x, writer.linear_relu(taps, *block.parameters()))
+        writer.head(graph.LOGITS, x, *self.late.parameters())
+        writer.head(graph.EARLY_LOGITS, x, *self.early.parameters())
+        writer.head(graph.SHIFTS, x, *self.shifts.parameters())
         return writer.finish()

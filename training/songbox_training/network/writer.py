@@ -1,4 +1,4 @@
-"""Writes streaming ONNX graphs that keep the contract in `songbox.model.graph`."""
+"""Writes streaming ONNX graphs that follow the rules in `songbox.model.graph`."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ class GraphWriter:
     def linear(self, x: str, weight: Tensor, bias: Tensor, name: str = "") -> str:
         return self.node("Add", self.node("MatMul", x, self.weight(weight.T)), self.weight(bias), name=name)
 
-    def rectified(self, x: str, weight: Tensor, bias: Tensor) -> str:
+    def linear_relu(self, x: str, weight: Tensor, bias: Tensor) -> str:
         return self.node("Relu", self.linear(x, weight, bias))
 
     def head(self, name: str, x: str, weight: Tensor, bias: Tensor) -> None:
@@ -48,11 +48,11 @@ class GraphWriter:
         return self.node("Slice", x, *(self._constant(np.array([n])) for n in (start, end, axis, step)))
 
     def reshape(self, x: str, *shape: int) -> str:
-        """To [box, whatever is left, *shape]."""
+        """Reshape to [box, -1, *shape]."""
         return self.node("Reshape", x, self._constant(np.array([0, -1, *shape])))
 
     def taps(self, x: str, shape: tuple[int, ...], taps: int, dilation: int) -> list[str]:
-        """`x`, whose frames have this shape, as it was some dilations ago: the oldest first, `x` last."""
+        """Return delayed copies of `x`, whose frames have this shape. The oldest is first, and `x` last."""
         kept = (taps - 1) * dilation
         cache = f"{graph.CACHE}{len(self._inputs) - 2}"
         self._inputs.append(_floats(cache, kept, *shape))
