@@ -14,6 +14,7 @@ from songbox.demo import MODEL_PATH
 from songbox.errors import SongboxError
 from songbox.model import load_model, save_model
 from songbox.model.file import MAX_BYTES
+from songbox.model.manifest import EarlyThresholds
 from songbox.recogniser import Recogniser
 
 
@@ -30,9 +31,26 @@ def with_graph(change):
     return apply
 
 
-def test_saving_what_was_loaded_gives_the_same_file(tmp_path):
-    save_model(load_model(MODEL_PATH), tmp_path / "copy")
+def test_a_released_model_of_format_1_keeps_its_hash_its_thresholds_and_its_file(tmp_path):
+    # The demo's model is the released file. If it is ever trained again, keep a copy for this test.
+    model = load_model(MODEL_PATH)
+    assert (model.manifest.format_version, model.hash) == (1, "1d34cca62ecf21f4")
+    assert model.manifest.early_thresholds == EarlyThresholds(sound_probability=0.97, label_share=0.96)
+    save_model(model, tmp_path / "copy")
     assert (tmp_path / "copy").read_bytes() == MODEL_PATH.read_bytes()
+
+
+def test_format_2_stores_the_early_thresholds_and_they_change_the_hash(tmp_path):
+    hashes = set()
+    for share in (0.96, 0.9):
+        thresholds = EarlyThresholds(label_share=share)
+        model = load_model(MODEL_PATH).with_manifest(format_version=2, early_thresholds=thresholds)
+        save_model(model, path := tmp_path / "model")
+        stored = json.loads(zipfile.Path(path, "manifest.json").read_text())
+        assert stored["early_thresholds"] == {"sound_probability": 0.97, "label_share": share}
+        assert (load_model(path).manifest, load_model(path).hash) == (model.manifest, model.hash)
+        hashes.add(model.hash)
+    assert len(hashes) == 2
 
 
 def test_the_hash_follows_the_content_and_not_the_packing(tmp_path):
@@ -44,7 +62,9 @@ def test_the_hash_follows_the_content_and_not_the_packing(tmp_path):
 @pytest.mark.parametrize(
     ("member", "change", "cause"),
     [
-        ("manifest.json", with_fields(format_version=2), "format 2.*Upgrade"),
+        ("manifest.json", with_fields(format_version=3), "format 3.*Upgrade"),
+        ("manifest.json", with_fields(early_thresholds={"label_share": 0.5}), "format 1 cannot have"),
+        ("manifest.json", with_fields(format_version=2, early_thresholds={"label_share": 2}), "label_share"),
         ("manifest.json", with_fields(labels=["a", "a"]), "labels must differ"),
         ("manifest.json", with_fields(labels=["a"]), "do not fit the labels"),
         ("manifest.json", lambda _: "[" * 100_000, "damaged"),

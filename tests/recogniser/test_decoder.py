@@ -34,18 +34,18 @@ def random_logits(rng, model, frames):
 
 
 def decode(model, logits, sizes=(7,), shifts=None):
-    """Each syllable, with the frames heard and the settled sample just before it was decided."""
-    decoder, heard, at = Decoder([model], max(sizes)), [], 0
+    """Each syllable, with the frames given and the decoder's `complete_until` just before it was decided."""
+    decoder, found, at = Decoder([model], max(sizes)), [], 0
     shifts = np.zeros((len(logits), 2), np.float32) if shifts is None else shifts
     for size in itertools.cycle(sizes):
-        piece, settled = slice(at, at + size), decoder.settled_samples()[0]
+        piece, complete = slice(at, at + size), decoder.complete_until()[0]
         ending = np.array([at + size >= len(logits)])
         heads = Heads(logits[None, piece], None, shifts[None, piece])
         decided = decoder.decode(heads, np.array([len(logits[piece])]), ending)
-        heard += [(syllable, at, settled) for _, syllable in decided]
+        found += [(syllable, at, complete) for _, syllable in decided]
         at += size
         if ending[0]:
-            return heard
+            return found
 
 
 def plain_viterbi(model, logits):
@@ -58,15 +58,15 @@ def plain_viterbi(model, logits):
         if part < PARTS:
             moves[source, source + 1] = 0
         if part >= PARTS - 1:
-            for sung, following in enumerate(hmm.next_context[context]):
-                moves[source, states.index((following, 0))] = entry[context, sung]
+            for label, following in enumerate(hmm.next_context[context]):
+                moves[source, states.index((following, 0))] = entry[context, label]
 
     scores = log_softmax(logits.astype(np.float64), axis=1)
     scores[:, -PARTS:] += model.manifest.decoding.unknown_bias
-    heard = scores[:, [0 if p == PARTS else 1 + PARTS * hmm.newest_class[c] + p for c, p in states]]
+    found = scores[:, [0 if p == PARTS else 1 + PARTS * hmm.newest_class[c] + p for c, p in states]]
 
     best, pointers = np.where(np.arange(len(states)) == PARTS, 0, -np.inf), []
-    for frame in heard:
+    for frame in found:
         candidates = best[:, None] + moves
         pointers.append(candidates.argmax(0))
         best = candidates.max(0) + frame
@@ -84,6 +84,7 @@ def plain_viterbi(model, logits):
     return [tuple(syllable) for syllable in syllables]
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(seeds, st.integers(1, 300))
 def test_without_beam_and_bound_it_is_the_full_viterbi(seed, frames):
@@ -105,21 +106,21 @@ def test_the_number_of_frames_per_call_changes_nothing(seed, sizes):
 def test_no_syllable_waits_longer_than_the_bound(seed, wait):
     rng = np.random.default_rng(seed)
     model = random_model(rng, beam=1e9, max_wait_frames=wait)
-    heard = decode(model, random_logits(rng, model, 400), sizes=(1,))
-    assert heard
-    assert all(frame - syllable.offset_sample // HOP <= wait for syllable, frame, _ in heard)
+    found = decode(model, random_logits(rng, model, 400), sizes=(1,))
+    assert found
+    assert all(frame - syllable.offset_sample // HOP <= wait for syllable, frame, _ in found)
 
 
 @given(seeds)
-def test_syllables_are_ordered_and_start_after_the_settled_sample_whatever_the_shifts(seed):
+def test_syllables_are_ordered_and_start_after_complete_until_whatever_the_shifts(seed):
     rng = np.random.default_rng(seed)
     model = random_model(rng)
     shifts = rng.normal(0, 3, (400, 2)).astype(np.float32)
-    heard = decode(model, random_logits(rng, model, 400), (1, 3), shifts)
+    found = decode(model, random_logits(rng, model, 400), (1, 3), shifts)
     assert all(
-        settled <= s.onset_sample < s.offset_sample and 0 <= s.confidence <= 1 for s, _, settled in heard
+        complete <= s.onset_sample < s.offset_sample and 0 <= s.confidence <= 1 for s, _, complete in found
     )
-    assert all(a.offset_sample <= b.onset_sample for (a, *_), (b, *_) in itertools.pairwise(heard))
+    assert all(a.offset_sample <= b.onset_sample for (a, *_), (b, *_) in itertools.pairwise(found))
 
 
 @pytest.mark.parametrize("repeats", [1, 2, 50])

@@ -7,10 +7,8 @@ import subprocess
 import sys
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,11 +24,11 @@ from songbox.recogniser.session import ort
 from songbox.recordings.labels import to_segment
 from songbox.song import SAMPLE_RATE
 from songbox.support.providers import gpu_name, unused_gpu_advice
-from songbox_training.network import cdnn
 
+pytestmark = pytest.mark.slow  # The second bird's model is trained.
 needs_gpu = pytest.mark.skipif(not gpu_name(), reason="no NVIDIA GPU")
 PROVIDERS = ["cpu", pytest.param("cuda", marks=needs_gpu)]
-SONGS = [synth.sing(bird, 6, seed=77) for bird in (0, 1)]
+SONGS = [synth.sing(bird, 4, seed=77) for bird in (0, 1)]
 piece_sizes = st.lists(st.integers(0, 600) | st.integers(0, 40_000), min_size=1, max_size=8).filter(
     lambda sizes: sum(sizes) > 50 * len(sizes)
 )
@@ -43,23 +41,24 @@ def models(model_paths):
 
 @pytest.fixture(scope="module")
 def expected(models):
-    """Each bird's syllables, heard alone and in one piece."""
+    """Each bird's syllables, recognised alone and in one piece."""
     return [
-        hear(Recogniser([model], "cpu"), [audio])[0] for model, (audio, _) in zip(models, SONGS, strict=True)
+        recognise(Recogniser([model], "cpu"), [audio])[0]
+        for model, (audio, _) in zip(models, SONGS, strict=True)
     ]
 
 
-def hear(recogniser, songs, sizes=(10**9,)):
+def recognise(recogniser, songs, sizes=(10**9,)):
     """Feeds every box its song, taking the sizes of the pieces in turn."""
-    heard, left, sizes = [[] for _ in songs], list(songs), itertools.cycle(sizes)
+    found, left, sizes = [[] for _ in songs], list(songs), itertools.cycle(sizes)
     while any(len(audio) for audio in left):
         pieces = {box: audio[: next(sizes)] for box, audio in enumerate(left) if len(audio)}
         left = [audio[len(pieces.get(box, ())) :] for box, audio in enumerate(left)]
         for box, syllable in recogniser.hear(pieces):
-            heard[box].append(syllable)
+            found[box].append(syllable)
         if len(songs) > 1:
             next(sizes)  # Otherwise one box could draw the empty piece for ever.
-    return [own + recogniser.finish(box) for box, own in enumerate(heard)]
+    return [syllables + recogniser.finish(box) for box, syllables in enumerate(found)]
 
 
 def assert_same(these, those):
@@ -69,17 +68,22 @@ def assert_same(these, those):
     np.testing.assert_allclose([s.confidence for s in these], [s.confidence for s in those], atol=1e-4)
 
 
-def test_it_hears_what_was_sung_and_when(expected):
-    for heard, (_, truth) in zip(expected, SONGS, strict=True):
-        result = score([(truth, [to_segment(syllable) for syllable in heard], 6)])
+def test_it_finds_each_syllable_and_its_boundaries(expected):
+    for found, (_, truth) in zip(expected, SONGS, strict=True):
+        result = score([(truth, [to_segment(syllable) for syllable in found], 4)])
         assert result.syllables > 15
         assert result.edits == 0
         assert result.onset_ms < 1.5 and result.offset_ms < 1.5
 
 
+@pytest.fixture(scope="module")
+def recogniser(models):
+    return Recogniser(models[:1], "cpu")
+
+
 @given(piece_sizes)
-def test_any_chunking_gives_the_same_syllables(models, expected, sizes):
-    assert hear(Recogniser(models[:1], "cpu"), [SONGS[0][0]], sizes) == expected[:1]
+def test_any_chunking_gives_the_same_syllables(recogniser, expected, sizes):
+    assert recognise(recogniser, [SONGS[0][0]], sizes) == expected[:1]
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -87,7 +91,7 @@ def test_any_chunking_gives_the_same_syllables(models, expected, sizes):
 def test_any_step_and_provider_give_the_same_syllables(models, expected, step_ms, provider):
     recogniser = Recogniser(models[:1], provider, step_ms)
     assert recogniser.provider == provider
-    assert_same(hear(recogniser, [SONGS[0][0]], [step_ms * 32])[0], expected[0])
+    assert_same(recognise(recogniser, [SONGS[0][0]], [step_ms * 32])[0], expected[0])
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -99,9 +103,9 @@ def test_a_box_does_not_depend_on_its_neighbours(models, expected, provider, bir
     assert len(models[0].manifest.labels) != len(models[1].manifest.labels)
     roar = np.random.default_rng(0).uniform(-1, 1, 50_000).astype(np.float32)
     recogniser = Recogniser([models[bird] for bird in [*birds, 1]], provider)
-    heard = hear(recogniser, [*(SONGS[bird][0] for bird in birds), roar], [*sizes, 4000])
-    for own, bird in zip(heard, birds, strict=False):
-        assert_same(own, expected[bird])
+    found = recognise(recogniser, [*(SONGS[bird][0] for bird in birds), roar], [*sizes, 4000])
+    for syllables, bird in zip(found, birds, strict=False):
+        assert_same(syllables, expected[bird])
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)
@@ -111,7 +115,7 @@ def test_finishing_one_box_mid_song_disturbs_neither_its_next_stream_nor_a_neigh
     recogniser, cut = Recogniser(models, provider), expected[0][5].offset_sample - 300
     first = recogniser.hear({0: SONGS[0][0][:cut], 1: SONGS[1][0][:cut]})
     assert recogniser.finish(0)[-1].offset_sample <= cut
-    again, rest = hear(recogniser, [SONGS[0][0], SONGS[1][0][cut:]])
+    again, rest = recognise(recogniser, [SONGS[0][0], SONGS[1][0][cut:]])
     assert_same(again, expected[0])
     assert_same([syllable for box, syllable in first if box == 1] + rest, expected[1])
 
@@ -126,39 +130,41 @@ def test_boxes_finished_together_end_as_they_do_alone(models):
 
 @pytest.mark.parametrize("provider", PROVIDERS)
 @given(cut=st.integers(0, 100_000))
-def test_a_new_recogniser_takes_over_streams_at_any_sample(models, expected, provider, cut):
+def test_a_new_recogniser_continues_streams_at_any_sample(models, expected, provider, cut):
     old, new = Recogniser(models[:1], provider), Recogniser([models[1], models[0]], provider)
     first = [syllable for _, syllable in old.hear({0: SONGS[0][0][:cut]})]
     new.set_states({1: pickle.loads(pickle.dumps(old.get_states()[0]))})
-    newcomer, rest = hear(new, [SONGS[1][0], SONGS[0][0][cut:]])
+    newcomer, rest = recognise(new, [SONGS[1][0], SONGS[0][0][cut:]])
     assert_same(first + rest, expected[0])
     assert_same(newcomer, expected[1])
 
 
 def test_models_of_another_geometry_run_beside_the_rest(models, expected):
-    late = replace(models[0], manifest=msgspec.structs.replace(models[0].manifest, delay_frames=20))
-    (alone,) = hear(Recogniser([late], "cpu"), [SONGS[0][0]])
-    heard = hear(Recogniser([models[0], late, models[1]], "cpu"), [SONGS[0][0], SONGS[0][0], SONGS[1][0]])
+    late = models[0].with_manifest(delay_frames=20)
+    (alone,) = recognise(Recogniser([late], "cpu"), [SONGS[0][0]])
+    found = recognise(
+        Recogniser([models[0], late, models[1]], "cpu"), [SONGS[0][0], SONGS[0][0], SONGS[1][0]]
+    )
     assert alone != expected[0]
-    for own, wanted in zip(heard, [expected[0], alone, expected[1]], strict=True):
-        assert_same(own, wanted)
+    for syllables, wanted in zip(found, [expected[0], alone, expected[1]], strict=True):
+        assert_same(syllables, wanted)
 
 
 @pytest.mark.parametrize("after_a_gap", [False, True])
 def test_times_are_exact_after_thirty_days(models, expected, after_a_gap):
     month, recogniser = 30 * 86_400 * SAMPLE_RATE, Recogniser(models[:1], "cpu")
     audio = np.concatenate([np.zeros(SAMPLE_RATE, np.float32), SONGS[0][0]])
-    (today,) = hear(recogniser, [audio])
+    (today,) = recognise(recogniser, [audio])
     if after_a_gap:
         month += 7
         recogniser.finish(0, next_sample=month)
     else:
         # One unbroken stream: its counters are wound on during the opening silence.
         recogniser.hear({0: audio[: SAMPLE_RATE // 2]})
-        audio, group = audio[SAMPLE_RATE // 2 :], recogniser._groups[0][0]
-        group.decoder._streams["frame"] += month // models[0].manifest.features.hop_samples
-        group._next_sample[0] += month
-    (later,) = hear(recogniser, [audio])
+        audio, batch = audio[SAMPLE_RATE // 2 :], recogniser._batches[0][0]
+        batch.decoder._streams["frame"] += month // models[0].manifest.features.hop_samples
+        batch._next_sample[0] += month
+    (later,) = recognise(recogniser, [audio])
     assert len(today) == len(expected[0])
     assert [(s.onset_sample - month, s.offset_sample - month, *s[2:]) for s in later] == today
 
@@ -173,12 +179,16 @@ def test_it_is_quiet_until_a_syllable_is_under_way(models, expected):
 
 @pytest.mark.parametrize("samples", [0, 1, 127, 5 * SAMPLE_RATE])
 def test_digital_silence_gives_nothing(models, samples):
-    assert hear(Recogniser(models, "cpu"), [np.zeros(samples, np.float32)] * 2) == [[], []]
+    assert recognise(Recogniser(models, "cpu"), [np.zeros(samples, np.float32)] * 2) == [[], []]
 
 
 @pytest.fixture(scope="module")
 def untrained():
     """Random weights hide no fault behind saturated outputs. Gives features, ONNX and torch's outputs."""
+    import torch
+
+    from songbox_training.network import cdnn
+
     torch.manual_seed(0)
     features = extract(SONGS[0][0], 30_000 + np.arange(300) * Features().hop_samples, Features())[None]
     network = cdnn.Cdnn(9, torch.from_numpy(features)).eval().requires_grad_(False)
@@ -202,8 +212,8 @@ def test_the_onnx_network_streams_by_itself_and_matches_torch(untrained):
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_the_stacked_network_matches_torch(models, untrained, provider):
     features, network, (wanted, *_) = untrained
-    manifest = msgspec.structs.replace(models[0].manifest, labels=list("abcdefgh"))
-    stack = StackedNetwork([models[1], replace(models[0], manifest=manifest, network=network)], 6, provider)
+    model = replace(models[0], network=network).with_manifest(labels=list("abcdefgh"))
+    stack = StackedNetwork([models[1], model], 6, provider)
     at = 0
     for frames in [6, 0, 1, 5, 3] * 20:
         stack.features[:] = 99
@@ -240,6 +250,5 @@ def test_the_advice_names_the_unused_gpu_and_the_extra(tmp_path, monkeypatch):
 
 
 def test_a_network_that_does_not_fit_its_manifest_is_named(models):
-    manifest = msgspec.structs.replace(models[0].manifest, features=Features(low_hz=2000))
     with pytest.raises(SongboxError, match=r"finch\.songbox: the network does not run"):
-        Recogniser([replace(models[0], manifest=manifest)], "cpu")
+        Recogniser([models[0].with_manifest(features=Features(low_hz=2000))], "cpu")

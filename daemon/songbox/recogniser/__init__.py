@@ -1,4 +1,4 @@
-"""Audio in, syllables out: features, the network and the decoder, streaming, for many boxes at once."""
+"""Turns many boxes' streaming audio into syllables, through features, the network and the decoder."""
 
 from songbox.recogniser.decoder import MAX_BEFORE
 from songbox.recogniser.recogniser import OFFLINE_STEP_MS, Recogniser

@@ -1,4 +1,4 @@
-"""Boxes whose models share an architecture, advanced together: audio, features, network, decoder."""
+"""Takes the boxes whose models share an architecture through features, network and decoder together."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from songbox.support.providers import Provider
 
 Counts = NDArray[np.int64]
 
-# Room for a late tick's extra audio, which would otherwise cost every box a second step.
+# This leaves room for a late tick's extra audio, which would otherwise cost every box a second step.
 SPARE_MS = 8
 
 
@@ -30,7 +30,7 @@ class StreamState(NamedTuple):
 
 
 class ModelBatch:
-    """A slot is a box's place in the group."""
+    """A slot is a box's place in the batch."""
 
     def __init__(self, models: Sequence[Model], step_ms: int, provider: Provider, early: bool) -> None:
         self._settings, self._delay_frames = models[0].manifest.features, models[0].manifest.delay_frames
@@ -43,21 +43,21 @@ class ModelBatch:
         self._none_ending = np.zeros(len(models), bool)
         self.network = StackedNetwork(models, self._frames, provider, early)
         self.decoder = Decoder(models, self._frames)
-        self._step()  # Loads the compiled code now, not under the first syllable.
+        self._step()  # This loads the compiled code now, so that the first syllable need not wait.
 
-    def hear(self, audio: Mapping[int, Audio]) -> list[tuple[int, Syllable | EarlyLabel]]:
-        heard, room = [], self._frames * self._hop
-        for start in range(0, max(map(len, audio.values()), default=0), room):
+    def process(self, audio: Mapping[int, Audio]) -> list[tuple[int, Syllable | EarlyLabel]]:
+        results, capacity = [], self._frames * self._hop
+        for start in range(0, max(map(len, audio.values()), default=0), capacity):
             filled = self._filled.tolist()
             for slot, samples in audio.items():
-                piece, at = samples[start : start + room], filled[slot]
+                piece, at = samples[start : start + capacity], filled[slot]
                 filled[slot] = at + len(piece)
                 self._audio[slot, at : filled[slot]] = piece
                 self._next_sample[slot] += len(piece)
             self._filled[:] = filled
             if max(filled) >= self._settings.window_samples:
-                heard += self._step()
-        return heard
+                results += self._step()
+        return results
 
     def finish(self, next_samples: Mapping[int, int]) -> list[tuple[int, Syllable]]:
         # Flushing takes time. Spent on streams that have had no audio, it could itself cause the next gap.
@@ -90,14 +90,14 @@ class ModelBatch:
         # Silence pushes the last real frames through the network's look-ahead.
         ends = self._next_sample.copy()
         padding = self._delay_frames * self._hop + (self._overlap - self._filled) % self._hop
-        heard = self.hear({slot: np.zeros(padding[slot], np.float32) for slot in slots})
+        results = self.process({slot: np.zeros(padding[slot], np.float32) for slot in slots})
         ending = np.isin(np.arange(len(ends)), slots)
-        heard += self.decoder.decode(self.network.heads, 0 * self._filled, ending)
+        results += self.decoder.decode(self.network.heads, 0 * self._filled, ending)
         self._audio[slots], self._filled[slots] = 0, self._overlap
         self.network.reset(slots)
         return [
             (slot, syllable._replace(offset_sample=min(syllable.offset_sample, ends[slot])))
-            for slot, syllable in heard
+            for slot, syllable in results
             if isinstance(syllable, Syllable) and syllable.onset_sample < ends[slot]
         ]
 
@@ -106,14 +106,14 @@ class ModelBatch:
         starts, rows = _windows(valid_frames, self._hop, self._audio.shape[1], self._frames)
         features = extract(self._audio.reshape(-1), starts, self._settings)
         self.network.features.reshape(-1, features.shape[1])[rows] = features
-        _drop(self._audio, self._filled, valid_frames * self._hop)
+        _drop_used(self._audio, self._filled, valid_frames * self._hop)
         self.network.run(valid_frames)
         return self.decoder.decode(self.network.heads, valid_frames, self._none_ending)
 
 
 @njit(cache=True, nogil=True)
 def _windows(valid_frames: Counts, hop: int, slot_samples: int, slot_frames: int) -> tuple[Counts, Counts]:
-    """Where each whole window starts in the slots' audio, and its row in the network's input."""
+    """Return where each whole window starts in the slots' audio, and its row in the network's input."""
     starts, rows = np.empty(valid_frames.sum(), np.int64), np.empty(valid_frames.sum(), np.int64)
     window = 0
     for slot, frames in enumerate(valid_frames):
@@ -124,7 +124,7 @@ def _windows(valid_frames: Counts, hop: int, slot_samples: int, slot_frames: int
 
 
 @njit(cache=True, nogil=True)
-def _drop(audio: Floats, filled: Counts, used: Counts) -> None:
+def _drop_used(audio: Floats, filled: Counts, used: Counts) -> None:
     for slot in range(len(audio)):
         filled[slot] -= used[slot]
         front, rest = audio[slot], audio[slot, used[slot] :]

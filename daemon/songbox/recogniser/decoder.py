@@ -17,7 +17,7 @@ from songbox.recogniser.network import Heads
 from songbox.song import EarlyLabel, Syllable
 
 MAX_BEFORE = 32
-"""How many syllables an early label is told of."""
+"""An early label carries this many of the syllables before it."""
 
 
 class DecoderState(NamedTuple):
@@ -49,7 +49,7 @@ class Decoder:
         self._records = np.zeros((slots, (wait + 2) * contexts), viterbi.RECORD)
         # A syllable takes PARTS frames, and a peek comes at most every other frame.
         self._rows = np.zeros(slots * (frames + 2) * (wait // PARTS + 3), viterbi.ROW)
-        self._watcher = EarlyLabeller(models, frames)
+        self._early_labeller = EarlyLabeller(models, frames)
         self.first_samples = np.zeros(slots, np.int64)
         self._latest = [deque[Syllable](maxlen=MAX_BEFORE) for _ in models]
 
@@ -67,18 +67,18 @@ class Decoder:
 
     def reset(self, slot: int, first_sample: int) -> None:
         stream, tokens = self._streams[slot], self._tokens[slot]
-        stream["frame"] = stream["settled"] = -self._manifests[slot].delay_frames
+        stream["frame"] = stream["complete"] = -self._manifests[slot].delay_frames
         stream["decided"] = tokens["record"] = viterbi.NONE
-        tokens["score"] = viterbi.DEAD
+        tokens["score"] = viterbi.PRUNED
         tokens["score"][0, viterbi.SILENCE] = 0
         self.first_samples[slot] = first_sample
         self._latest[slot].clear()
-        self._watcher.reset(slot)
+        self._early_labeller.reset(slot)
 
     def get_state(self, slot: int) -> DecoderState:
         stream = self._streams[slot].copy()
         tokens, records = self._tokens[slot, : stream["contexts"]], self._records[slot, : stream["records"]]
-        first_sample, early = int(self.first_samples[slot]), self._watcher.get_state(slot)
+        first_sample, early = int(self.first_samples[slot]), self._early_labeller.get_state(slot)
         return DecoderState(
             stream, tokens.copy(), records.copy(), first_sample, self._latest[slot].copy(), early
         )
@@ -88,62 +88,66 @@ class Decoder:
         self._tokens[slot, : len(state.tokens)] = state.tokens
         self._records[slot, : len(state.records)] = state.records
         self.first_samples[slot], self._latest[slot] = state.first_sample, state.latest
-        self._watcher.set_state(slot, state.early)
+        self._early_labeller.set_state(slot, state.early)
 
     def decode(
         self, heads: Heads, valid_frames: NDArray[np.int64], ending: NDArray[np.bool_]
     ) -> list[tuple[int, Syllable | EarlyLabel]]:
-        """What these frames decide, and for which slot. Streams marked in `ending` end with them."""
+        """Return what these frames decide, with its slot. The streams marked in `ending` end after them."""
         logits, early_logits, shifts = heads
-        named = iter(() if early_logits is None else self._watcher.watch(early_logits, valid_frames))
+        early_rows = iter(
+            () if early_logits is None else self._early_labeller.label(early_logits, valid_frames)
+        )
         tables = self._streams, self._newest_class, self._next_context, self._entry_score
-        state, peeks = (self._tokens, self._records), self._watcher.moments
+        state, peeks = (self._tokens, self._records), self._early_labeller.label_frames
         count = viterbi.search(*tables, *state, logits, shifts, valid_frames, peeks, ending, self._rows)
 
-        heard: list[tuple[int, Syllable | EarlyLabel]] = []
+        results: list[tuple[int, Syllable | EarlyLabel]] = []
         guesses: list[Syllable] = []
         for kind, slot, *row in self._rows[:count].tolist():
             if kind == viterbi.DECIDED:
                 self._latest[slot].append(syllable := self._syllable(slot, *row))
-                heard.append((slot, syllable))
+                results.append((slot, syllable))
             elif kind == viterbi.GUESSED:
                 guesses.insert(0, self._syllable(slot, *row))
             else:
-                heard.append((slot, self._early(slot, guesses, *next(named))))
+                results.append((slot, self._early_label(slot, guesses, *next(early_rows))))
                 guesses = []
-        return heard
+        return results
 
     def is_quiet(self) -> bool:
         # Even in silence, some path has only just tried the start of a syllable.
-        return bool((self._streams["frame"] - self._streams["settled"]).max() < 2 * viterbi.MAX_SHIFT + PARTS)
+        return bool(
+            (self._streams["frame"] - self._streams["complete"]).max() < 2 * viterbi.MAX_SHIFT + PARTS
+        )
 
-    def settled_samples(self) -> NDArray[np.int64]:
-        settled: NDArray[np.int64] = (self._streams["settled"] * self._hop).astype(np.int64)
-        return self.first_samples + np.maximum(settled, 0)
+    def complete_until(self) -> NDArray[np.int64]:
+        complete: NDArray[np.int64] = (self._streams["complete"] * self._hop).astype(np.int64)
+        return self.first_samples + np.maximum(complete, 0)
 
-    def _syllable(self, slot: int, sung: int, onset: float, offset: float, evidence: float) -> Syllable:
-        origin, latest = int(self.first_samples[slot]), self._latest[slot]
+    def _syllable(self, slot: int, label: int, onset: float, offset: float, evidence: float) -> Syllable:
+        first, latest = int(self.first_samples[slot]), self._latest[slot]
         # The network moves each boundary on its own, so two could cross.
-        onset_sample = max(origin + round(onset * self._hop), latest[-1].offset_sample if latest else origin)
-        offset_sample = max(origin + round(offset * self._hop), onset_sample + 1)
-        sureness = confidence(evidence, self._manifests[slot].decoding)
-        return Syllable(onset_sample, offset_sample, self._classes[slot][sung], sureness)
+        onset_sample = max(first + round(onset * self._hop), latest[-1].offset_sample if latest else first)
+        offset_sample = max(first + round(offset * self._hop), onset_sample + 1)
+        chance = confidence(evidence, self._manifests[slot].decoding)
+        return Syllable(onset_sample, offset_sample, self._classes[slot][label], chance)
 
-    def _early(
-        self, slot: int, guesses: list[Syllable], sung: int, onset: float, decided: int, probability: float
+    def _early_label(
+        self, slot: int, guesses: list[Syllable], label: int, onset: float, decided: int, probability: float
     ) -> EarlyLabel:
-        origin = int(self.first_samples[slot])
-        onset_sample = origin + max(round(onset * self._hop), 0)
-        # If the label was slow in coming, the search has reached this very syllable.
+        first = int(self.first_samples[slot])
+        onset_sample = first + max(round(onset * self._hop), 0)
+        # If the early label came late, the search has already reached the same syllable.
         others = (guess for guess in guesses if guess.onset_sample < onset_sample - PARTS * self._hop)
         before = (*self._latest[slot], *others)[-MAX_BEFORE:]
         return EarlyLabel(
-            onset_sample, origin + decided * self._hop, self._classes[slot][sung], probability, before
+            onset_sample, first + decided * self._hop, self._classes[slot][label], probability, before
         )
 
 
 def entry_scores(model: Model) -> Floats:
-    """What a path gains for starting each class in each context."""
+    """Return the score that a path gains for starting each class in each context."""
     decoding = model.manifest.decoding
     scores = decoding.grammar_weight * np.log(model.hmm.probability) - decoding.syllable_cost
     return np.asarray(scores, np.float32)
@@ -155,7 +159,7 @@ def log_odds(probability: float) -> float:
 
 
 def confidence(evidence: float, decoding: Decoding) -> float:
-    """The chance that a label is right, from its class's mean probability over the syllable."""
+    """Estimate the chance that a label is right from its class's mean probability over the syllable."""
     return 0.5 + 0.5 * math.tanh(
         (decoding.confidence_slope * log_odds(evidence) + decoding.confidence_bias) / 2
     )

@@ -23,7 +23,7 @@ class Heads(NamedTuple):
 
 
 class StackedNetwork:
-    """Models of one architecture. Each `run` takes up to `frames` frames for each of them."""
+    """Runs models of one architecture. Each `run` takes up to `frames` frames for each of them."""
 
     def __init__(self, models: Sequence[Model], frames: int, provider: Provider, early: bool = True) -> None:
         boxes, first = len(models), models[0].graph
@@ -57,7 +57,7 @@ class StackedNetwork:
             raise ValueError("its output is not finite")
 
     def run(self, valid_frames: NDArray[np.int64]) -> None:
-        """From `features` to `heads`. Each box's state moves on by its valid frames alone."""
+        """Compute `heads` from `features`. Each box's state advances by its valid frames only."""
         self._inputs[graph.FEATURES].update_inplace(self.features)
         self._inputs[graph.VALID_FRAMES].update_inplace(valid_frames.reshape(-1, 1, 1))
         self._session.run_with_iobinding(self._bindings[0])
@@ -69,14 +69,14 @@ class StackedNetwork:
             _overwrite(cache, slots, 0)
 
     def get_caches(self) -> list[dict[str, Floats]]:
-        """A copy of each slot's caches."""
+        """Return a copy of each slot's caches."""
         caches = {name: cache.numpy().copy() for name, cache in self._caches[0].items()}
         return [{name: rows[slot] for name, rows in caches.items()} for slot in range(len(self.features))]
 
     def set_caches(self, by_slot: Mapping[int, dict[str, Floats]]) -> None:
         if by_slot:
             for name, cache in self._caches[0].items():
-                _overwrite(cache, list(by_slot), np.stack([own[name] for own in by_slot.values()]))
+                _overwrite(cache, list(by_slot), np.stack([caches[name] for caches in by_slot.values()]))
 
     def _on_device(self, values: NDArray[np.generic]) -> ort.OrtValue:
         return ort.OrtValue.ortvalue_from_numpy(values, self.provider, 0)
@@ -100,7 +100,7 @@ def _overwrite(cache: ort.OrtValue, slots: list[int], rows: Floats | float) -> N
 
 
 def _stack(weights: list[Floats]) -> Floats:
-    """Along the box axis. Birds with fewer classes get zeros, whose outputs the decoder never reads."""
+    """Stack along the box axis. Birds with fewer classes get zeros, whose outputs the decoder never reads."""
     width = max(weight.shape[-1] for weight in weights)
     stacked = np.zeros((len(weights), *weights[0].shape[1:-1], width), np.float32)
     for slot, weight in enumerate(weights):

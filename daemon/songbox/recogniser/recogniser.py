@@ -16,7 +16,7 @@ from songbox.support.providers import Provider
 Value = TypeVar("Value")
 
 OFFLINE_STEP_MS = 1000
-"""Nobody waits on a file's next syllable, and long steps are cheaper."""
+"""Files use long steps, which are cheaper, because nobody waits for their next syllable."""
 
 
 class Recogniser:
@@ -29,20 +29,20 @@ class Recogniser:
     def __init__(
         self, models: Sequence[Model], provider: Provider = "auto", step_ms: int = 16, early: bool = True
     ) -> None:
-        alike = defaultdict(list)
+        by_shape = defaultdict(list)
         for box, model in enumerate(models):
             manifest = model.manifest
             delays = manifest.delay_frames, manifest.early_delay_frames
-            alike[model.graph.architecture, manifest.features, delays].append(box)
-        self._groups = [
-            (_open_group([models[box] for box in boxes], step_ms, provider, early), boxes)
-            for boxes in alike.values()
+            by_shape[model.graph.architecture, manifest.features, delays].append(box)
+        self._batches = [
+            (_open_batch([models[box] for box in boxes], step_ms, provider, early), boxes)
+            for boxes in by_shape.values()
         ]
-        self._places = {box: (group, slot) for group, boxes in self._groups for slot, box in enumerate(boxes)}
-        on_gpu = {group.network.provider for group, _ in self._groups} == {"cuda"}
+        self._boxes = set(range(len(models)))
+        on_gpu = {batch.network.provider for batch, _ in self._batches} == {"cuda"}
         self.provider: Provider = "cuda" if on_gpu else "cpu"
         self.early: list[tuple[int, EarlyLabel]] = []
-        """The (box, early label) pairs that the latest call of `hear` decided."""
+        """This lists the (box, early label) pairs that the latest call of `hear` decided."""
 
     def hear(self, audio: Mapping[int, ArrayLike]) -> list[tuple[int, Syllable]]:
         """Take each box's new audio, of any length, and return the (box, syllable) pairs that it decides.
@@ -52,53 +52,53 @@ class Recogniser:
         """
         self._check_boxes(audio.keys())
         floats = {box: _as_floats(box, samples) for box, samples in audio.items()}
-        heard = []
-        for group, boxes in self._groups:
-            heard += [(boxes[slot], decided) for slot, decided in group.hear(_by_slot(floats, boxes))]
-        self.early = [(box, decided) for box, decided in heard if isinstance(decided, EarlyLabel)]
-        return [(box, decided) for box, decided in heard if isinstance(decided, Syllable)]
+        results = []
+        for batch, boxes in self._batches:
+            results += [(boxes[slot], result) for slot, result in batch.process(_by_slot(floats, boxes))]
+        self.early = [(box, result) for box, result in results if isinstance(result, EarlyLabel)]
+        return [(box, result) for box, result in results if isinstance(result, Syllable)]
 
     def finish(self, box: int, next_sample: int = 0) -> list[Syllable]:
         """End a box's stream and return its last syllables. What it hears next starts at `next_sample`."""
         return [syllable for _, syllable in self.finish_together({box: next_sample})]
 
     def finish_together(self, next_samples: Mapping[int, int]) -> list[tuple[int, Syllable]]:
-        """`finish` for many boxes, at the cost of one."""
+        """Do `finish` for many boxes, in the time that one takes."""
         self._check_boxes(next_samples.keys())
         return [
             (boxes[slot], syllable)
-            for group, boxes in self._groups
-            for slot, syllable in group.finish(_by_slot(next_samples, boxes))
+            for batch, boxes in self._batches
+            for slot, syllable in batch.finish(_by_slot(next_samples, boxes))
         ]
 
     def get_states(self) -> dict[int, StreamState]:
-        """Where each box's stream stands. Another recogniser with that model can go on from there."""
+        """Return each box's state, from which another recogniser with the same model can continue."""
         return {
             box: state
-            for group, boxes in self._groups
-            for box, state in zip(boxes, group.get_states(), strict=True)
+            for batch, boxes in self._batches
+            for box, state in zip(boxes, batch.get_states(), strict=True)
         }
 
     def set_states(self, states: Mapping[int, StreamState]) -> None:
-        for group, boxes in self._groups:
-            group.set_states(_by_slot(states, boxes))
+        for batch, boxes in self._batches:
+            batch.set_states(_by_slot(states, boxes))
 
     def is_quiet(self) -> bool:
         """Whether no box has a syllable under way."""
-        return all(group.decoder.is_quiet() for group, _ in self._groups)
+        return all(batch.decoder.is_quiet() for batch, _ in self._batches)
 
     def settled_samples(self) -> NDArray[np.int64]:
-        """For each box, the sample before which no syllable is still to come."""
-        settled = np.empty(len(self._places), np.int64)
-        for group, boxes in self._groups:
-            settled[boxes] = group.decoder.settled_samples()
-        return settled
+        """Return, for each box, the sample before which every syllable has been given out."""
+        samples = np.empty(len(self._boxes), np.int64)
+        for batch, boxes in self._batches:
+            samples[boxes] = batch.decoder.complete_until()
+        return samples
 
     def _check_boxes(self, boxes: Set[int]) -> None:
-        if not boxes <= self._places.keys():
-            stranger = next(box for box in boxes if box not in self._places)
+        if not boxes <= self._boxes:
+            unknown = next(box for box in boxes if box not in self._boxes)
             raise SongboxError(
-                f"there is no box {stranger!r}; the recogniser has {len(self._places)}, numbered from 0"
+                f"there is no box {unknown!r}; the recogniser has {len(self._boxes)}, numbered from 0"
             )
 
 
@@ -122,7 +122,7 @@ def _as_floats(box: int, samples: ArrayLike) -> Audio:
     return floats
 
 
-def _open_group(models: list[Model], step_ms: int, provider: Provider, early: bool) -> ModelBatch:
+def _open_batch(models: list[Model], step_ms: int, provider: Provider, early: bool) -> ModelBatch:
     try:
         return ModelBatch(models, step_ms, provider, early)
     except SongboxError:

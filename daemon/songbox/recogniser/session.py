@@ -1,4 +1,4 @@
-"""Opens onnxruntime sessions, and makes sure of where they really run."""
+"""Opens onnxruntime sessions, and checks which device they really use."""
 
 import contextlib
 import ctypes
@@ -23,9 +23,9 @@ CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 def open_session(
     network: bytes, sizes: dict[str, int], provider: Provider
 ) -> tuple[ort.InferenceSession, Provider]:
-    """A session with its named axes fixed to `sizes`, and the provider that it really uses."""
+    """Return a session whose named axes are fixed to `sizes`, and the provider that it really uses."""
     options = ort.SessionOptions()
-    # More threads would spin between steps and burn a whole core.
+    # More threads would spin between steps and use a whole core.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
     for axis, size in sizes.items():
@@ -49,7 +49,7 @@ def open_session(
 
 @cache
 def _load_cuda() -> bool:
-    """Loads CUDA's libraries, unless there is no driver: they cost time and memory."""
+    """Load CUDA's libraries only if there is a driver, because they cost time and memory."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:

@@ -1,8 +1,8 @@
-"""The compiled online Viterbi search, by token passing.
+"""Runs the online Viterbi search, by token passing.
 
 Each HMM state holds a token: the best path that ends there. A path that leaves a syllable writes a
 record of it, linked to the record before. A record is decided once every token in the beam descends
-from it, or once it has waited `max_wait` frames, when the best path has its way.
+from it, or once it has waited `max_wait` frames, when the most likely path decides it.
 """
 
 from typing import Any
@@ -18,16 +18,16 @@ Table = NDArray[Any]
 
 SILENCE = PARTS
 """A context's states are the parts of its syllable, then this one."""
-DEAD = -np.inf
+PRUNED = -np.inf
 NONE = -1
 MAX_SHIFT = 2.0
-"""How many frames the network may move a boundary from where the search put it."""
+"""The network may move a boundary this many frames from where the search put it."""
 
 # Times are in frames from the stream's start. `evidence` sums the class's probability over `frames`.
 TOKEN = np.dtype([("score", "f8"), ("record", "i8"), ("onset", "f8"), ("evidence", "f4"), ("frames", "f4")])
 RECORD = np.dtype([("before", "i8"), ("onset", "f8"), ("offset", "f8"), ("evidence", "f8")])
 ROW = np.dtype(
-    [("kind", "i8"), ("slot", "i8"), ("sung", "i8"), ("onset", "f8"), ("offset", "f8"), ("evidence", "f8")]
+    [("kind", "i8"), ("slot", "i8"), ("label", "i8"), ("onset", "f8"), ("offset", "f8"), ("evidence", "f8")]
 )
 DECIDED, GUESSED, PEEKED = range(3)
 """The kinds of row. A peek gives the best path's undecided syllables, newest first, and then PEEKED."""
@@ -38,10 +38,10 @@ STREAM = np.dtype(
         ("unknown_bias", "f8"),
         ("beam", "f8"),
         ("max_wait", "i8"),
-        ("records", "i8"),  # The length of its ring of records: enough for those that may still wait.
+        ("records", "i8"),  # The ring of records is long enough for all that may still wait.
         ("frame", "i8"),  # The next one to search; negative while the network's look-ahead fills.
         ("decided", "i8"),  # The newest decided record. Its number is frame * contexts + context.
-        ("settled", "f8"),  # No syllable still to come starts before this.
+        ("complete", "f8"),  # No syllable still to come starts before this.
     ]
 )
 
@@ -61,40 +61,40 @@ def search(
     ending: Table,
     rows: Table,
 ) -> int:
-    """Search each slot's new frames, and end the streams marked in `ending`. Counts the rows written."""
+    """Search each slot's new frames, and end the streams marked in `ending`. Count the rows written."""
     count = 0
     shares = np.empty(next_context.shape[2], np.float32)
     for slot in range(len(streams)):
-        stream, sung = streams[slot], newest_class[slot]
-        own, own_records = tokens[slot, : stream.contexts], records[slot, : stream.records]
+        stream, newest = streams[slot], newest_class[slot]
+        paths, ring = tokens[slot, : stream.contexts], records[slot, : stream.records]
         first = count
         for i in range(valid_frames[slot]):
             if stream.frame >= 0:
-                _leave(stream, own, own_records, stream.frame + _limit(shifts[slot, i, 1]))
-                onset = stream.frame + _limit(shifts[slot, i, 0])
-                _enter(stream, own, next_context[slot], entry_score[slot], onset)
+                _advance_states(stream, paths, ring, stream.frame + _clip_shift(shifts[slot, i, 1]))
+                onset = stream.frame + _clip_shift(shifts[slot, i, 0])
+                _start_syllables(stream, paths, next_context[slot], entry_score[slot], onset)
                 _class_shares(logits[slot, i], stream.classes, shares)
-                _listen(stream, own, sung, logits[slot, i], shares)
-                count = _decide(stream, own, own_records, sung, stream.frame - stream.max_wait, rows, count)
+                _score_frame(stream, paths, newest, logits[slot, i], shares)
+                count = _decide(stream, paths, ring, newest, stream.frame - stream.max_wait, rows, count)
             stream.frame += 1
             if peeks[slot, i]:
-                count = _peek(stream, own, own_records, sung, rows, count)
+                count = _peek(stream, paths, ring, newest, rows, count)
         if ending[slot] and stream.frame > 0:
-            _end(stream, own, own_records)
-            count = _decide(stream, own, own_records, sung, stream.frame, rows, count)
+            _end_stream(stream, paths, ring)
+            count = _decide(stream, paths, ring, newest, stream.frame, rows, count)
         for row in range(first, count):
             rows[row].slot = slot
-        _settle(stream, own, own_records)
+        _update_complete(stream, paths, ring)
     return count
 
 
 @njit(cache=True, inline="always")
-def _limit(shift: float) -> float:
+def _clip_shift(shift: float) -> float:
     return min(MAX_SHIFT, max(-MAX_SHIFT, shift))
 
 
 @njit(cache=True, inline="always")
-def _close(stream: Any, token: Any, context: int, records: Table, offset: float) -> None:
+def _write_record(stream: Any, token: Any, context: int, records: Table, offset: float) -> None:
     """Write the token's syllable as a record."""
     number = stream.frame * stream.contexts + context
     record = records[number % len(records)]
@@ -104,75 +104,77 @@ def _close(stream: Any, token: Any, context: int, records: Table, offset: float)
 
 
 @njit(cache=True, inline="always")
-def _leave(stream: Any, tokens: Table, records: Table, offset: float) -> None:
-    """Within each context, let every state take over its predecessor's token if that is better."""
+def _advance_states(stream: Any, tokens: Table, records: Table, offset: float) -> None:
+    """Within each context, give every state its predecessor's token if that is better."""
     for context in range(len(tokens)):
         for state in range(SILENCE, 0, -1):
             if tokens[context, state - 1].score > tokens[context, state].score:
                 tokens[context, state] = tokens[context, state - 1]
                 if state == SILENCE:
-                    _close(stream, tokens[context, state], context, records, offset)
+                    _write_record(stream, tokens[context, state], context, records, offset)
 
 
 @njit(cache=True, inline="always")
-def _enter(stream: Any, tokens: Table, next_context: Table, entry_score: Table, onset: float) -> None:
-    """Start syllables. After `_leave`, silence also holds the paths that ended one just now."""
+def _start_syllables(
+    stream: Any, tokens: Table, next_context: Table, entry_score: Table, onset: float
+) -> None:
+    """Start syllables. After `_advance_states`, silence also holds the paths that ended one just now."""
     for context in range(len(tokens)):
         source = tokens[context, SILENCE]
-        if source.score == DEAD:
+        if source.score == PRUNED:
             continue
-        for sung in range(stream.classes):
-            target = tokens[next_context[context, sung], 0]
-            score = source.score + entry_score[context, sung]
+        for label in range(stream.classes):
+            target = tokens[next_context[context, label], 0]
+            score = source.score + entry_score[context, label]
             if score > target.score:
                 target.score, target.record, target.onset = score, source.record, onset
                 target.evidence = target.frames = 0
 
 
 @njit(cache=True, inline="always")
-def _listen(stream: Any, tokens: Table, sung: Table, logits: Floats, shares: Floats) -> None:
+def _score_frame(stream: Any, tokens: Table, newest: Table, logits: Floats, shares: Floats) -> None:
     """Add a frame's scores, and drop the tokens that fall out of the beam."""
-    best = DEAD
+    best = PRUNED
     for context in range(len(tokens)):
         for state in range(SILENCE + 1):
             token = tokens[context, state]
-            if token.score == DEAD:
+            if token.score == PRUNED:
                 continue
             if state == SILENCE:
                 token.score += logits[0]
             else:
-                token.score += logits[1 + PARTS * sung[context] + state]
-                if sung[context] == stream.classes - 1:
+                token.score += logits[1 + PARTS * newest[context] + state]
+                if newest[context] == stream.classes - 1:
                     token.score += stream.unknown_bias
-                token.evidence += shares[sung[context]]
+                token.evidence += shares[newest[context]]
                 token.frames += 1
             best = max(best, token.score)
     for token in tokens.reshape(-1):
         # Scores count from the best, so they keep their precision for ever.
         token.score -= best
         if token.score < -stream.beam:
-            token.score = DEAD
+            token.score = PRUNED
 
 
 @njit(cache=True, inline="always")
 def _class_shares(logits: Floats, classes: int, shares: Floats) -> None:
-    """The softmax, summed over each class's parts."""
+    """Fill `shares` with the softmax, summed over each class's parts."""
     peak = logits[0]
     for output in range(1, 1 + PARTS * classes):
         peak = max(peak, logits[output])
     total = np.exp(logits[0] - peak)
-    for sung in range(classes):
-        shares[sung] = 0
+    for label in range(classes):
+        shares[label] = 0
         for part in range(PARTS):
-            shares[sung] += np.exp(logits[1 + PARTS * sung + part] - peak)
-        total += shares[sung]
-    for sung in range(classes):
-        shares[sung] /= total
+            shares[label] += np.exp(logits[1 + PARTS * label + part] - peak)
+        total += shares[label]
+    for label in range(classes):
+        shares[label] /= total
 
 
 @njit(cache=True, inline="always")
-def _waiting(stream: Any, token: Any, records: Table) -> int:
-    """The oldest undecided record on the token's path."""
+def _oldest_undecided(stream: Any, token: Any, records: Table) -> int:
+    """Return the oldest undecided record on the token's path."""
     oldest, number = NONE, token.record
     while number > stream.decided:
         oldest, number = number, records[number % len(records)].before
@@ -180,7 +182,7 @@ def _waiting(stream: Any, token: Any, records: Table) -> int:
 
 
 @njit(cache=True, inline="always")
-def _best(tokens: Table) -> int:
+def _best_state(tokens: Table) -> int:
     flat, best = tokens.reshape(-1), 0
     for state in range(len(flat)):
         if flat[state].score > flat[best].score:
@@ -189,73 +191,77 @@ def _best(tokens: Table) -> int:
 
 
 @njit(cache=True)
-def _decide(stream: Any, tokens: Table, records: Table, sung: Table, due: int, out: Table, count: int) -> int:
-    """Hand out the records that all tokens agree on. On those written by frame `due` they have to."""
+def _decide(
+    stream: Any, tokens: Table, records: Table, newest: Table, due: int, out: Table, count: int
+) -> int:
+    """Output the records that all tokens agree on. The best path decides those written by frame `due`."""
     flat, overdue = tokens.reshape(-1), (due + 1) * stream.contexts
-    best = flat[_best(tokens)]
+    best = flat[_best_state(tokens)]
     while True:
-        favourite = _waiting(stream, best, records)
-        agreed = favourite != NONE
+        candidate = _oldest_undecided(stream, best, records)
+        agreed = candidate != NONE
         for token in flat:
-            if token.score == DEAD:
+            if token.score == PRUNED:
                 continue
-            own = _waiting(stream, token, records)
-            if own != favourite:
-                if NONE < own < overdue or NONE < favourite < overdue:
-                    token.score = DEAD
+            oldest = _oldest_undecided(stream, token, records)
+            if oldest != candidate:
+                if NONE < oldest < overdue or NONE < candidate < overdue:
+                    token.score = PRUNED
                 else:
                     agreed = False
         if not agreed:
             return count
-        _write(out[count], DECIDED, sung[favourite % stream.contexts], records[favourite % len(records)])
-        stream.decided = favourite
+        _write_row(
+            out[count], DECIDED, newest[candidate % stream.contexts], records[candidate % len(records)]
+        )
+        stream.decided = candidate
         count += 1
 
 
 @njit(cache=True)
-def _peek(stream: Any, tokens: Table, records: Table, sung: Table, out: Table, count: int) -> int:
-    best = _best(tokens)
+def _peek(stream: Any, tokens: Table, records: Table, newest: Table, out: Table, count: int) -> int:
+    best = _best_state(tokens)
     token, row = tokens.reshape(-1)[best], out[count]
     if best % (SILENCE + 1) != SILENCE:
-        row.kind, row.sung, row.onset = GUESSED, sung[best // (SILENCE + 1)], token.onset
+        row.kind, row.label, row.onset = GUESSED, newest[best // (SILENCE + 1)], token.onset
         row.offset, row.evidence = stream.frame, token.evidence / token.frames
         count += 1
     number = token.record
     while number > stream.decided:
         record = records[number % len(records)]
-        _write(out[count], GUESSED, sung[number % stream.contexts], record)
+        _write_row(out[count], GUESSED, newest[number % stream.contexts], record)
         number, count = record.before, count + 1
     out[count].kind = PEEKED
     return count + 1
 
 
 @njit(cache=True, inline="always")
-def _write(row: Any, kind: int, sung: int, record: Any) -> None:
-    row.kind, row.sung = kind, sung
+def _write_row(row: Any, kind: int, label: int, record: Any) -> None:
+    row.kind, row.label = kind, label
     row.onset, row.offset, row.evidence = record.onset, record.offset, record.evidence
 
 
 @njit(cache=True, inline="always")
-def _end(stream: Any, tokens: Table, records: Table) -> None:
+def _end_stream(stream: Any, tokens: Table, records: Table) -> None:
     """Keep the best path alone, and close the syllable that it is in."""
-    flat, best = tokens.reshape(-1), _best(tokens)
+    flat, best = tokens.reshape(-1), _best_state(tokens)
     for state in range(len(flat)):
         if state != best:
-            flat[state].score = DEAD
+            flat[state].score = PRUNED
     if best % (SILENCE + 1) != SILENCE:
-        _close(stream, flat[best], best // (SILENCE + 1), records, float(stream.frame))
+        _write_record(stream, flat[best], best // (SILENCE + 1), records, float(stream.frame))
 
 
 @njit(cache=True, inline="always")
-def _settle(stream: Any, tokens: Table, records: Table) -> None:
-    stream.settled = stream.frame - MAX_SHIFT
+def _update_complete(stream: Any, tokens: Table, records: Table) -> None:
+    stream.complete = stream.frame - MAX_SHIFT
     for context in range(len(tokens)):
         for state in range(SILENCE + 1):
             token = tokens[context, state]
-            if token.score == DEAD:
+            if token.score == PRUNED:
                 continue
-            waiting = _waiting(stream, token, records)
-            if waiting != NONE:
-                stream.settled = min(stream.settled, records[waiting % len(records)].onset)
+            oldest = _oldest_undecided(stream, token, records)
+            if oldest != NONE:
+                stream.complete = min(stream.complete, records[oldest % len(records)].onset)
             elif state != SILENCE:
-                stream.settled = min(stream.settled, token.onset)
+                stream.complete = min(stream.complete, token.onset)

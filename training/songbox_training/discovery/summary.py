@@ -3,10 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-
+from songbox.cli.terminal import print_table
 from songbox.grammar.bouts import is_bout_gap
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox_training.discovery.draft import NAMES
@@ -44,16 +41,11 @@ class TypeSummary:
             self._next[label] += other._next[label]
 
     def show(self) -> None:
-        figures = (Column(name, justify="right") for name in ("Count", "Length", "Confidence"))
-        table = Table("Type", *figures, "Followed by", box=box.SIMPLE_HEAD)
+        rows = []
         for label in sorted(self.counts, key=lambda label: (label not in NAMES, NAMES.find(label), label)):
             count = self.counts[label]
             shares = [(after, times / count) for after, times in self._next[label].most_common(3)]
-            table.add_row(
-                label,
-                str(count),
-                f"{1e3 * self._samples[label] / count / SAMPLE_RATE:.0f} ms",
-                f"{self._confidence[label] / count:.2f}",
-                ", ".join(f"{after} {share:.0%}" for after, share in shares if share >= 0.05),
-            )
-        Console(highlight=False).print(table)
+            length = f"{1e3 * self._samples[label] / count / SAMPLE_RATE:.0f} ms"
+            followers = ", ".join(f"{after} {share:.0%}" for after, share in shares if share >= 0.05)
+            rows.append([label, str(count), length, f"{self._confidence[label] / count:.2f}", followers])
+        print_table(["Type", "Count", "Length", "Confidence", "Followed by"], rows, numbers=slice(1, 4))

@@ -64,9 +64,9 @@ def augmented_clips(held_out: list[Clip], labels: list[str], rng: np.random.Gene
 def _recognise(models: list[Model], clips: list[Clip]) -> list[list[list[Syllable]]]:
     """Return the syllables that each model finds in each clip."""
     recogniser, boxes = Recogniser(models, "cpu", OFFLINE_STEP_MS // 4, early=False), range(len(models))
-    found = []
+    found, restart = [], dict.fromkeys(boxes, 0)
     for clip in clips:
-        found.append(recogniser.hear(dict.fromkeys(boxes, clip.audio)) + recogniser.finish_together(boxes))
+        found.append(recogniser.hear(dict.fromkeys(boxes, clip.audio)) + recogniser.finish_together(restart))
     return [[[syllable for source, syllable in pairs if source == box] for pairs in found] for box in boxes]
 
 
