@@ -7,7 +7,7 @@ import statistics
 from pathlib import Path
 
 import numpy as np
-from common import BIRDS, SONG, label, load, run, score_of, trained, training_folder
+from common import BIRDS, SONG, label, load, run, score_labels, trained, training_folder
 from msgspec.structs import replace
 from rapidfuzz.distance import Levenshtein
 
@@ -18,7 +18,7 @@ from songbox.recordings.audio import duration_s
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN
-from songbox_training.fitting.decoding import label_under, with_decoding
+from songbox_training.fitting.decoding import true_label
 
 SEEDS = (0, 1, 2)
 LARGE_BIRDS = BIRDS[:2]
@@ -51,7 +51,7 @@ def thesis(work):
 
 
 def peers(work):
-    """Their drivers keep the models that they train, and time the labelling afresh."""
+    """Run the peers' drivers, which keep the models that they train and time the labelling each time."""
     python = Path(__file__).parent.parent / ".venv-peers" / "bin" / "python"
     if not python.exists():
         return {"skipped": "`make peers` installs them"}
@@ -59,10 +59,10 @@ def peers(work):
     for peer in ("tweetynet", "moove"):
         for bird in LARGE_BIRDS:
             driver, test = Path(__file__).parent / "peers" / f"run_{peer}.py", SONG / bird / "test"
-            own = json.loads(
+            report = json.loads(
                 run(python, driver, training_folder(bird), test, work / "peers", one_core=True).stdout
             )
-            predictions = Path(own.pop("predictions"))
+            predictions = Path(report.pop("predictions"))
             result = score(
                 (read_segments(each), read_segments(predictions / each.labels.name), duration_s(each.audio))
                 for each in find_labelled([test])
@@ -70,7 +70,7 @@ def peers(work):
             figures[f"{peer} {bird}"] = {
                 "syllable_error": result.syllable_error,
                 "matching_error": result.matching_error,
-                **own,
+                **report,
             }
     return figures
 
@@ -86,15 +86,17 @@ def unknown(work):
         folder = work / "song" / f"without-{masked}"
         for number, (audio, truth) in enumerate(load(training_folder("gy6or6"))):
             write_recording(folder / f"{number}.flac", audio, mask(truth))
-        heard = label(load_model(trained(work, folder.name, folder).path), test)
-        fates = {c.predicted: c.count for c in score_of(test, heard).confusions if c.reference == masked}
+        predicted = label(load_model(trained(work, folder.name, folder).path), test)
+        outcomes = {
+            c.predicted: c.count for c in score_labels(test, predicted).confusions if c.reference == masked
+        }
         figures[masked] = {
-            "syllables": sum(fates.values()),
-            "unknown": fates.pop(UNKNOWN, 0),
-            "missed": fates.pop(None, 0),
-            "named": sum(fates.values()),
-            "error_on_the_rest": score_of(
-                [(audio, mask(truth)) for audio, truth in test], heard
+            "syllables": sum(outcomes.values()),
+            "unknown": outcomes.pop(UNKNOWN, 0),
+            "missed": outcomes.pop(None, 0),
+            "labelled": sum(outcomes.values()),
+            "error_on_the_rest": score_labels(
+                [(audio, mask(truth)) for audio, truth in test], predicted
             ).syllable_error,
         }
     return figures
@@ -106,17 +108,17 @@ def calibration(work):
     for bird in BIRDS:
         test = load(SONG / bird / "test")
         for seed in SEEDS:
-            for (_, truth), heard in zip(test, label(default_model(work, bird, seed), test), strict=True):
-                under = [(s, label_under(s, truth)) for s in heard if s.label != UNKNOWN]
-                rows += [(s.confidence, s.label == true) for s, true in under if true != UNKNOWN]
+            for (_, truth), predicted in zip(test, label(default_model(work, bird, seed), test), strict=True):
+                pairs = [(s, true_label(s, truth)) for s in predicted if s.label != UNKNOWN]
+                rows += [(s.confidence, s.label == true) for s, true in pairs if true != UNKNOWN]
     confidence, right = np.array(rows).T
     edges, figures = [0, 0.8, 0.95, 0.99, 0.999, 1], {}
     for number, name in enumerate(f"{low} to {high}" for low, high in itertools.pairwise(edges)):
-        if (own := np.digitize(confidence, edges[1:-1]) == number).any():
+        if (in_bin := np.digitize(confidence, edges[1:-1]) == number).any():
             figures[name] = {
-                "syllables": int(own.sum()),
-                "stated": round(confidence[own].mean(), 4),
-                "right": round(right[own].mean(), 4),
+                "syllables": int(in_bin.sum()),
+                "stated": round(confidence[in_bin].mean(), 4),
+                "right": round(right[in_bin].mean(), 4),
             }
     return figures
 
@@ -127,7 +129,9 @@ def decoder(work):
     for bird in BIRDS:
         model, test = default_model(work, bird), load(SONG / bird / "test")
         # Four seconds of waiting is longer than any two paths stay apart within a song.
-        unbounded = with_decoding(model, replace(model.manifest.decoding, beam=1e9, max_wait_frames=1000))
+        unbounded = model.with_manifest(
+            decoding=replace(model.manifest.decoding, beam=1e9, max_wait_frames=1000)
+        )
         pairs = list(zip(label(model, test), label(unbounded, test), strict=True))
         figures[bird] = {
             "syllables": sum(len(full) for _, full in pairs),
@@ -151,7 +155,7 @@ def default_training(work, bird, seed=0):
 
 def _over_seeds(trainings, folder):
     test = load(folder)
-    scores = [score_of(test, label(load_model(training.path), test)) for training in trainings]
+    scores = [score_labels(test, label(load_model(training.path), test)) for training in trainings]
     return {
         "syllables": scores[0].syllables,
         "edits": [result.edits for result in scores],
@@ -164,7 +168,7 @@ def _over_seeds(trainings, folder):
 
 
 def _first_seconds(bird, seconds, work):
-    """A folder with the start of the bird's training split, cut between syllables."""
+    """Write a folder with the start of the bird's training split, cut between syllables."""
     folder = work / "song" / f"{bird}-{seconds}s"
     shutil.rmtree(folder, ignore_errors=True)
     for number, (audio, truth) in enumerate(load(training_folder(bird))):

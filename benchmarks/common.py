@@ -46,7 +46,7 @@ class Training(NamedTuple):
 
 
 def trained(work, name, *arguments):
-    """The model of this name in the work folder, trained on the CPU first if it is not there."""
+    """Return the model of this name in the work folder. If it is missing, train it on the CPU first."""
     path, cost = work / "models" / f"{name}.songbox", work / "models" / f"{name}.cpu_s"
     if not cost.exists():
         print(f"training {name}", file=sys.stderr)
@@ -71,12 +71,12 @@ def label(model, recordings, provider="cpu"):
     return [list(label_blocks(recogniser, [audio])) for audio, _ in recordings]
 
 
-def score_of(recordings, heard):
+def score_labels(recordings, predicted):
     return score(
-        (truth, [to_segment(syllable) for syllable in own], len(audio) / SAMPLE_RATE)
-        for (audio, truth), own in zip(recordings, heard, strict=True)
+        (truth, [to_segment(syllable) for syllable in syllables], len(audio) / SAMPLE_RATE)
+        for (audio, truth), syllables in zip(recordings, predicted, strict=True)
     )
 
 
 def syllable_error(model, recordings):
-    return score_of(recordings, label(model, recordings)).syllable_error
+    return score_labels(recordings, label(model, recordings)).syllable_error

@@ -3,7 +3,7 @@
 from collections import Counter
 
 import numpy as np
-from common import BIRDS, SONG, SONGBOX, label, load, run, score_of, trained, training_folder
+from common import BIRDS, SONG, SONGBOX, label, load, run, score_labels, trained, training_folder
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import v_measure_score
 
@@ -18,22 +18,25 @@ NOTHING = ""
 
 
 def discovery(work):
-    return {bird: measure(work, bird, training_folder(bird), SONG / bird / "test") for bird in BIRDS}
+    return {bird: measure_bird(work, bird, training_folder(bird), SONG / bird / "test") for bird in BIRDS}
 
 
-def measure(work, name, folder, test_folder):
+def measure_bird(work, name, folder, test_folder):
     out = work / "discovered" / name
     cost = run(*SONGBOX, "discover", folder, "--out", out, "--provider", "cpu", one_core=True)
     confusions = compare(folder, out)
     # The renaming comes from the training recordings, so the test has no say in it.
     names, test = renaming(confusions), load(test_folder)
-    heard = label(load_model(trained(work, f"{name}-discovered", out).path), test)
-    renamed = [[s._replace(label=names.get(s.label, f"extra {s.label}")) for s in own] for own in heard]
+    predicted = label(load_model(trained(work, f"{name}-discovered", out).path), test)
+    renamed = [
+        [s._replace(label=names.get(s.label, f"extra {s.label}")) for s in syllables]
+        for syllables in predicted
+    ]
     return {
         "v_measure": round(v_measure(confusions), 4),
         "types": len({found for _, found in confusions} - {NOTHING}),
         "reference_types": len({truth for truth, _ in confusions} - {NOTHING}),
-        "syllable_error": score_of(test, renamed).syllable_error,
+        "syllable_error": score_labels(test, renamed).syllable_error,
         "cpu_s": round(cost.cpu_s, 1),
     }
 

@@ -7,7 +7,7 @@ import numpy as np
 from accuracy import SEEDS, default_model, default_training
 from common import BIRDS, SONG, SONGBOX, load, run
 from matplotlib.figure import Figure
-from splices import cut, splice
+from splices import cut_syllables, splice
 
 from songbox.demo.synth import write_recording
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
@@ -26,19 +26,19 @@ def measure(work):
     panels = dict(zip(BIRDS, plot.subplots(1, 2, sharey=True), strict=False))
     for bird in BIRDS:
         test = load(SONG / bird / "test")
-        tools = {"songbox": [decisions(default_model(work, bird, seed), test) for seed in SEEDS]}
+        tools = {"songbox": [early_labels(default_model(work, bird, seed), test) for seed in SEEDS]}
         for path in work.glob(f"peers/moove/{bird}-*/on-test/decisions.json"):
             by_stem = json.loads(path.read_text())
-            tools["Moove"] = [[by_stem[own.audio.stem] for own in find_labelled([SONG / bird / "test"])]]
+            tools["Moove"] = [[by_stem[file.audio.stem] for file in find_labelled([SONG / bird / "test"])]]
         for tool, seeds in tools.items():
-            rows, curves = zip(*(identification(test, found) for found in seeds), strict=True)
+            rows, curves = zip(*(score_early_labels(test, found) for found in seeds), strict=True)
             figures[f"{tool} {bird}"] = {
                 k: round(statistics.mean(row[k] for row in rows), 4) for k in rows[0]
             }
             if axes := panels.get(bird):
                 colour = "#0b6e99" if tool == "songbox" else "#8c8c8c"
                 axes.plot(DELAYS_MS, 100 * np.mean(curves, axis=0), label=tool, color=colour)
-                axes.set(title=bird, xlabel="Audio heard since the true onset (ms)", ylim=(0, 101))
+                axes.set(title=bird, xlabel="Audio since the true onset (ms)", ylim=(0, 101))
                 axes.grid(alpha=0.3)
                 axes.legend(loc="lower right", frameon=False)
     plot.axes[0].set_ylabel("Syllables rightly labelled (%)")
@@ -49,7 +49,7 @@ def measure(work):
 def targets(work):
     """`e` after `d` on gy6or6: as sung, and spliced so that any other syllable follows each `d`."""
     test, rng = SONG / "gy6or6" / "test", np.random.default_rng(0)
-    pieces = cut(load(test))
+    pieces = cut_syllables(load(test))
     others = sorted(pieces.keys() - {"d", "e"})
     order = [label for other in rng.choice(others, DECOYS) for label in (*"abcd", str(other))]
     write_recording(work / "song" / "decoys" / "song.flac", *splice(pieces, order, rng))
@@ -64,7 +64,7 @@ def targets(work):
     return figures
 
 
-def decisions(model, recordings):
+def early_labels(model, recordings):
     """For each recording, the onset, the moment of decision and the label of each early event."""
     recogniser, found = Recogniser([model], "cpu", OFFLINE_STEP_MS), []
     for audio, _ in recordings:
@@ -79,20 +79,20 @@ def decisions(model, recordings):
     return found
 
 
-def identification(recordings, found):
+def score_early_labels(recordings, found):
     """An event is false if it starts in no syllable, or in one that has had its event."""
     syllables, wrong, false, delays_ms = 0, 0, 0, []
-    for (_, truth), own in zip(recordings, found, strict=True):
+    for (_, truth), events in zip(recordings, found, strict=True):
         syllables += sum(segment.label != UNKNOWN for segment in truth)
-        named = set()
-        for onset_s, decided_s, label in own:
-            under = [s for s in truth if s.onset_s - ONSET_SLACK_S <= onset_s < s.offset_s]
-            if under and under[-1].label == UNKNOWN:
+        labelled = set()
+        for onset_s, decided_s, label in events:
+            matches = [s for s in truth if s.onset_s - ONSET_SLACK_S <= onset_s < s.offset_s]
+            if matches and matches[-1].label == UNKNOWN:
                 continue
-            if not under or under[-1] in named:
+            if not matches or matches[-1] in labelled:
                 false += 1
                 continue
-            named.add(segment := under[-1])
+            labelled.add(segment := matches[-1])
             if label == segment.label:
                 delays_ms.append(1000 * (decided_s - segment.onset_s))
             else:

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from common import SONG, SONGBOX, label, load, run, score_of
+from common import SONG, SONGBOX, label, load, run, score_labels
 from live import perturbed
 
 from songbox.model import load_model
@@ -31,11 +31,13 @@ def measure(work):
         training = run(*SONGBOX, "train", SONG / bird / "train-2min", "--out", path, "--provider", "cuda")
         models.append(load_model(path))
         songs.append(np.concatenate([audio for audio, _ in test]))
-        heard = {provider: label(models[-1], test, provider) for provider in ("cuda", "cpu")}
+        predicted = {provider: label(models[-1], test, provider) for provider in ("cuda", "cpu")}
         pairs = [
-            pair for own in zip(heard["cuda"], heard["cpu"], strict=True) for pair in zip(*own, strict=True)
+            pair
+            for both in zip(predicted["cuda"], predicted["cpu"], strict=True)
+            for pair in zip(*both, strict=True)
         ]
-        result = score_of(test, heard["cuda"])
+        result = score_labels(test, predicted["cuda"])
         figures[bird] = {
             "training_wall_s": round(training.wall_s, 1),
             "syllable_error": result.syllable_error,
@@ -54,11 +56,11 @@ def step_times(models, songs, boxes, provider):
     recogniser = Recogniser(
         [perturbed(models[box % len(models)], rng) for box in range(boxes)], provider, STEP_MS
     )
-    own = [songs[box % len(songs)] for box in range(boxes)]
-    own = [song[rng.integers(len(song) - STEPS * step) :] for song in own]
+    inputs = [songs[box % len(songs)] for box in range(boxes)]
+    inputs = [song[rng.integers(len(song) - STEPS * step) :] for song in inputs]
     times_ms, syllables = [], 0
     for at in range(0, STEPS * step, step):
-        audio = {box: song[at : at + step] for box, song in enumerate(own)}
+        audio = {box: song[at : at + step] for box, song in enumerate(inputs)}
         start = time.perf_counter()
         syllables += len(recogniser.hear(audio))
         times_ms.append(1000 * (time.perf_counter() - start))

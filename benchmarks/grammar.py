@@ -26,7 +26,7 @@ BIRDS = ("gy6or6", "gr41rd51")
 ORDERS = (3, 5, 9)
 MOVE, VISITS = 0.2, 200
 MONTHS, SONGS_AN_HOUR = 6, 30  # about 45 minutes of song a day
-WANDER = 0.1  # a probability of a half then wanders by 0.035 between hours, and as much between days
+NOISE = 0.1  # a probability of a half then wanders by 0.035 between hours, and as much between days
 
 
 def table(bird):
@@ -43,7 +43,7 @@ def ngram_likelihood(songs, order):
     classes = len({label for song in songs for label in song.labels})
     for held_out in grams:
         seen = defaultdict(Counter)
-        for gram, count in sum((own for own in grams if own is not held_out), Counter()).items():
+        for gram, count in sum((fold for fold in grams if fold is not held_out), Counter()).items():
             for first in range(order):
                 seen[gram[first:-1]][gram[-1]] += count
         for gram, count in held_out.items():
@@ -52,7 +52,7 @@ def ngram_likelihood(songs, order):
                 if after := seen.get(gram[first:-1]):
                     chance = (after[gram[-1]] + len(after) * chance) / (after.total() + len(after))
             nats += count * math.log(chance)
-    return math.exp(nats / sum(own.total() for own in grams))
+    return math.exp(nats / sum(fold.total() for fold in grams))
 
 
 def likelihood(birds):
@@ -64,19 +64,19 @@ def likelihood(birds):
     }
 
 
-def two_days(songs, skip=0):
+def split_baseline(songs, skip=0):
     """A baseline of two days with song, and the songs after it."""
     days = sorted({local_day(song.start_time) for song in songs})[skip : skip + 2]
     baseline = fit_baseline([song for song in songs if local_day(song.start_time) in days])
     return baseline, [song for song in songs if song.start_time > baseline.end_time]
 
 
-def visits_to_catch(baseline, songs, name, source, target, chance, seed):
+def visits_until_alarm(baseline, songs, name, source, target, chance, seed):
     """Turns `source` into `target` after a context, with this chance, and counts visits until the alarm.
 
     The song goes on as a real song went on after such a `target`, so the bird keeps its own variation.
     """
-    tree, dice = baseline.tree, random.Random(seed)
+    tree, rng = baseline.tree, random.Random(seed)
 
     def visits(labels, first=0):
         return (at for at, context in tree.walk(labels) if at >= first and context_name(context) == name)
@@ -87,8 +87,8 @@ def visits_to_catch(baseline, songs, name, source, target, chance, seed):
         labels, at = tuple(song.labels), -1
         while (at := next(visits(labels, at + 1), None)) is not None:
             seen += 1
-            if labels[at] == source and dice.random() < chance:
-                labels = labels[:at] + tuple(dice.choice(endings))
+            if labels[at] == source and rng.random() < chance:
+                labels = labels[:at] + tuple(rng.choice(endings))
         onsets = [song.onsets_s[0]] * len(labels)
         for change in detector.add(Song(labels, onsets, onsets, song.origin_time)):
             if change.context in (name, f"* {name.split()[-1]}"):
@@ -105,16 +105,16 @@ def replay(baseline, later):
         for at, context in baseline.tree.walk(song.labels):
             following[context_name(context)][song.labels[at]] += 1
     # A bird can drift against the planted move, so that is made from its own level and from the baseline's.
-    caught = {"from_later_song": {}, "from_baseline": {}}
+    detected = {"from_later_song": {}, "from_baseline": {}}
     for name in baseline.branches:
         visits, before = following[name].total(), Counter(baseline.tally.following[name])
         two = following[name].most_common(2)
         for (source, count), (target, others) in (two, two[::-1]) if visits >= VISITS else ():
             drift = others / visits - before[target] / before.total()
-            for own, move in zip(caught.values(), (MOVE, MOVE - drift), strict=True):
+            for delays, move in zip(detected.values(), (MOVE, MOVE - drift), strict=True):
                 if 0 < (chance := move * visits / count) <= 1:
-                    own[f"{name}: {source} to {target}"] = statistics.median(
-                        visits_to_catch(baseline, later, name, source, target, chance, seed)
+                    delays[f"{name}: {source} to {target}"] = statistics.median(
+                        visits_until_alarm(baseline, later, name, source, target, chance, seed)
                         for seed in range(3)
                     )
     return {
@@ -124,9 +124,9 @@ def replay(baseline, later):
         "visits_to_catch": {
             kind: {
                 move: None if math.isinf(n) else n
-                for move, n in (own | {"median": statistics.median(own.values())}).items()
+                for move, n in (delays | {"median": statistics.median(delays.values())}).items()
             }
-            for kind, own in caught.items()
+            for kind, delays in detected.items()
         },
         "detector_cpu_us_per_song": cpu_us,
     }
@@ -135,27 +135,27 @@ def replay(baseline, later):
 def changes(birds):
     # The first of gy6or6's days holds 576 syllables and lies nine days before the rest, so both are given.
     return {
-        f"{bird}, baseline days {skip + 1} and {skip + 2}": replay(*two_days(songs, skip))
+        f"{bird}, baseline days {skip + 1} and {skip + 2}": replay(*split_baseline(songs, skip))
         for bird, songs in birds.items()
         for skip in (0, 1)
     }
 
 
-def synthetic(songs, days, seed, wander):
+def synthetic(songs, days, seed, noise):
     """Songs of real lengths from a fifth-order model of the bird.
 
-    Each day and each hour adds noise, with the deviation `wander`, to the log weight of each transition.
+    Each day and each hour adds noise, with the deviation `noise`, to the log weight of each transition.
     """
-    dice, following = random.Random(seed), defaultdict(Counter)
+    rng, following = random.Random(seed), defaultdict(Counter)
     for song in songs:
         padded = (START,) * 5 + tuple(song.labels)
         for at, label in enumerate(song.labels):
             following[padded[at : at + 5]][label] += 1
     pairs = sorted({(past[-1], label) for past, counts in following.items() for label in counts})
     for day in range(days):
-        daily = {pair: dice.gauss(0, wander) for pair in pairs}
+        daily = {pair: rng.gauss(0, noise) for pair in pairs}
         for hour in range(7, 21):
-            factor = {pair: math.exp(daily[pair] + dice.gauss(0, wander)) for pair in pairs}
+            factor = {pair: math.exp(daily[pair] + rng.gauss(0, noise)) for pair in pairs}
             choices = {
                 past: (list(counts), [count * factor[past[-1], label] for label, count in counts.items()])
                 for past, counts in following.items()
@@ -163,9 +163,9 @@ def synthetic(songs, days, seed, wander):
             start = datetime(2024, 1, 1, hour) + timedelta(day)
             for number in range(SONGS_AN_HOUR):
                 labels = (START,) * 5
-                for _ in dice.choice(songs).labels:
+                for _ in rng.choice(songs).labels:
                     if choice := choices.get(labels[-5:]):
-                        labels += tuple(dice.choices(*choice) if len(choice[0]) > 1 else choice[0])
+                        labels += tuple(rng.choices(*choice) if len(choice[0]) > 1 else choice[0])
                 onsets = [number * 3600 / SONGS_AN_HOUR] * (len(labels) - 5)
                 yield Song(labels[5:], onsets, onsets, start.timestamp())
 
@@ -173,15 +173,15 @@ def synthetic(songs, days, seed, wander):
 def false_alarms(birds):
     """The alarms in each month of 30 days. Each has its own baseline of two days."""
 
-    def month(songs, seed, wander):
-        baseline, later = two_days(list(synthetic(songs, 32, seed, wander)))
+    def month(songs, seed, noise):
+        baseline, later = split_baseline(list(synthetic(songs, 32, seed, noise)))
         detector = ChangeDetector(baseline)
         return sum(len(detector.add(song)) for song in later)
 
     return {
         bird: {
             "stationary": [month(songs, seed, 0) for seed in range(MONTHS)],
-            "wandering": [month(songs, seed, WANDER) for seed in range(MONTHS // 2)],
+            "wandering": [month(songs, seed, NOISE) for seed in range(MONTHS // 2)],
         }
         for bird, songs in birds.items()
     }

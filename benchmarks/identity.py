@@ -1,4 +1,4 @@
-"""Who is singing: each bird's own model against Ikeda and Takahashi's self-organising reservoir.
+"""Identifies the singer by each bird's own model, and by Ikeda and Takahashi's self-organising reservoir.
 
 Every bout gets the same gain and the same loud background, so that neither method can go by the room.
 """
@@ -8,6 +8,7 @@ import itertools
 import numpy as np
 import scipy.signal
 
+from songbox.grammar.bouts import MIN_SYLLABLES, is_bout_gap
 from songbox.live.alerts.identifier import BirdIdentifier
 from songbox.model.manifest import Features
 from songbox.recogniser.features import extract
@@ -23,37 +24,42 @@ MAP_SIDE, LEAK, RADIUS, RIDGE = 14, 0.3, 0.9, 1e-2
 def compare(models, training, test):
     """Each argument is keyed by bird. Shares are of bouts, averaged over birds."""
     rng = np.random.default_rng(0)
-    learnt, asked = ({bird: list(bouts(own, rng)) for bird, own in side.items()} for side in (training, test))
-    identifier, reservoir = BirdIdentifier(models), Reservoir(learnt, rng)
+    training_bouts, test_bouts = (
+        {bird: list(bouts(of_bird, rng)) for bird, of_bird in side.items()} for side in (training, test)
+    )
+    identifier, reservoir = BirdIdentifier(models), Reservoir(training_bouts, rng)
 
     def share(right):
-        return round(float(np.mean([np.mean([right(b, audio) for audio in asked[b]]) for b in asked])), 4)
+        return round(
+            float(np.mean([np.mean([right(b, audio) for audio in test_bouts[b]]) for b in test_bouts])), 4
+        )
 
     def swapped(bird, audio):
         return np.mean([identifier.sounds_like(box, audio) == bird for box in models if box != bird])
 
-    def stranger(bird, audio):
+    def unknown_bird(bird, audio):
         others = BirdIdentifier({name: model for name, model in models.items() if name != bird})
         return np.mean([others.sounds_like(box, audio) is None for box in models if box != bird])
 
     return {
-        "bouts": sum(map(len, asked.values())),
+        "bouts": sum(map(len, test_bouts.values())),
         "models": {
             "own bird accepted": share(lambda bird, audio: identifier.sounds_like(bird, audio) == bird),
-            "swapped bird named": share(swapped),
-            "stranger called nobody": share(stranger),
+            "swapped bird identified": share(swapped),
+            "unknown bird rejected": share(unknown_bird),
         },
-        # It has to name one of the birds that it learnt, whichever box asks.
-        "reservoir": {"bird named": share(lambda bird, audio: reservoir.name(audio) == bird)},
+        # The reservoir must choose one of the birds that it was trained on.
+        "reservoir": {"bird identified": share(lambda bird, audio: reservoir.identify(audio) == bird)},
     }
 
 
 def bouts(recordings, rng):
-    """The start of each bout, equalised."""
+    """Yield the start of each bout, at a standard gain and background."""
     for audio, truth in recordings:
-        breaks = [n for n in range(1, len(truth)) if truth[n].onset_s - truth[n - 1].offset_s >= 0.3]
+        onsets, offsets = (np.rint([s[side] * SAMPLE_RATE for s in truth]) for side in (0, 1))
+        breaks = 1 + np.flatnonzero(is_bout_gap(offsets[:-1], onsets[1:]))
         for first, end in itertools.pairwise([0, *breaks, len(truth)]):
-            if end - first >= 8:
+            if end - first >= MIN_SYLLABLES:
                 onset_s = max(truth[first].onset_s - 0.05, 0)
                 offset_s = min(truth[end - 1].offset_s + 0.05, onset_s + MAX_BOUT_S)
                 yield _equalised(audio[round(onset_s * SAMPLE_RATE) : round(offset_s * SAMPLE_RATE)], rng)
@@ -70,25 +76,27 @@ class Reservoir:
 
     def __init__(self, songs, rng):
         self._birds = list(songs)
-        frames = np.concatenate([_spectra(audio) for own in songs.values() for audio in own])
+        frames = np.concatenate([_spectra(audio) for of_bird in songs.values() for audio in of_bird])
         self._mean, self._scale = frames.mean(0), frames.std()
         self._map = _self_organise((frames - self._mean) / self._scale, rng)
         recurrent = rng.normal(size=(MAP_SIDE**2,) * 2) * (rng.random((MAP_SIDE**2,) * 2) < 0.1)
         self._recurrent = recurrent * RADIUS / np.abs(np.linalg.eigvals(recurrent)).max()
 
-        states = [np.concatenate([self._states(audio) for audio in own]) for own in songs.values()]
+        states = [np.concatenate([self._states(audio) for audio in of_bird]) for of_bird in songs.values()]
         # Each bird weighs the same, however much it sang.
-        spread = sum(own.T @ own / len(own) for own in states) + RIDGE * np.eye(MAP_SIDE**2 + 1)
-        self._read_out = np.linalg.solve(spread, np.stack([own.mean(0) for own in states], axis=1))
+        spread = sum(of_bird.T @ of_bird / len(of_bird) for of_bird in states) + RIDGE * np.eye(
+            MAP_SIDE**2 + 1
+        )
+        self._read_out = np.linalg.solve(spread, np.stack([of_bird.mean(0) for of_bird in states], axis=1))
 
-    def name(self, audio):
+    def identify(self, audio):
         return self._birds[np.argmax(self._states(audio).mean(0) @ self._read_out)]
 
     def _states(self, audio):
         drive = (_spectra(audio) - self._mean) / self._scale @ self._map.T / FEATURES.bands
         states, state = np.ones((len(drive), MAP_SIDE**2 + 1)), np.zeros(MAP_SIDE**2)
-        for frame, pushed in enumerate(drive):
-            states[frame, 1:] = state = state + LEAK * (np.tanh(pushed + self._recurrent @ state) - state)
+        for frame, inputs in enumerate(drive):
+            states[frame, 1:] = state = state + LEAK * (np.tanh(inputs + self._recurrent @ state) - state)
         return states
 
 
@@ -101,8 +109,8 @@ def _self_organise(frames, rng):
     places = np.array(list(itertools.product(range(MAP_SIDE), repeat=2)))
     apart = ((places[:, None] - places) ** 2).sum(2)
     units = frames[rng.choice(len(frames), len(places))]
-    for reach in np.geomspace(MAP_SIDE / 2, 0.5, 15):
-        some = frames[rng.choice(len(frames), 5000)]
-        pull = np.exp(-apart / 2 / reach**2)[:, ((units**2).sum(1) - 2 * some @ units.T).argmin(1)]
-        units = pull @ some / pull.sum(1, keepdims=True)
+    for radius in np.geomspace(MAP_SIDE / 2, 0.5, 15):
+        sample = frames[rng.choice(len(frames), 5000)]
+        weights = np.exp(-apart / 2 / radius**2)[:, ((units**2).sum(1) - 2 * sample @ units.T).argmin(1)]
+        units = weights @ sample / weights.sum(1, keepdims=True)
     return units

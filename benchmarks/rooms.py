@@ -16,7 +16,7 @@ SOUND_S = 600
 def changed_rooms(model, recordings):
     """Syllable error under each change."""
     rng = np.random.default_rng(0)
-    song_rms = np.concatenate([audio[_sung(audio, truth)] for audio, truth in recordings]).std()
+    song_rms = np.concatenate([audio[_syllable_mask(audio, truth)] for audio, truth in recordings]).std()
 
     def hum(audio, hertz):
         # As loud as the song, with the odd harmonics of a transformer.
@@ -54,7 +54,7 @@ def false_syllables(model, recordings):
             audio[start : start + len(sound)] += sound
         return audio
 
-    between = [audio[~_sung(audio, truth, margin_s=0.1)] for audio, truth in recordings]
+    between = [audio[~_syllable_mask(audio, truth, margin_s=0.1)] for audio, truth in recordings]
     sounds = {
         "digital silence": lambda: 0 * room,
         "background": lambda: room,
@@ -68,28 +68,30 @@ def false_syllables(model, recordings):
     rates = {}
     for name, make in sounds.items():
         audio = _digitised(make())
-        (heard,) = label(model, [(audio, [])])
-        unknown, hours = sum(s.label == UNKNOWN for s in heard), len(audio) / SAMPLE_RATE / 3600
+        (predicted,) = label(model, [(audio, [])])
+        unknown, hours = sum(s.label == UNKNOWN for s in predicted), len(audio) / SAMPLE_RATE / 3600
         rates[name] = {
             "seconds": round(3600 * hours),
-            "labelled_per_hour": round((len(heard) - unknown) / hours),
+            "labelled_per_hour": round((len(predicted) - unknown) / hours),
             "unknown_per_hour": round(unknown / hours),
         }
     return rates
 
 
-def _sung(audio, truth, margin_s=0.0):
-    sung = np.zeros(len(audio), bool)
+def _syllable_mask(audio, truth, margin_s=0.0):
+    mask = np.zeros(len(audio), bool)
     for onset_s, offset_s, _ in truth:
-        sung[
+        mask[
             max(0, round((onset_s - margin_s) * SAMPLE_RATE)) : round((offset_s + margin_s) * SAMPLE_RATE)
         ] = True
-    return sung
+    return mask
 
 
 def _background(audio, truth, samples, rng):
     """Steady noise with the spectrum of the recording's own background."""
-    hertz, power = scipy.signal.welch(audio[~_sung(audio, truth, 0.02)], nperseg=512, average="median")
+    hertz, power = scipy.signal.welch(
+        audio[~_syllable_mask(audio, truth, 0.02)], nperseg=512, average="median"
+    )
     taps = scipy.signal.firwin2(513, 2 * hertz, np.sqrt(power / 2), antisymmetric=False)
     return scipy.signal.oaconvolve(rng.standard_normal(samples), taps, "same")
 

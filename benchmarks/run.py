@@ -39,7 +39,7 @@ def in_new_orders(work):
     }
 
 
-def who_sings(work):
+def bird_identity(work):
     return identity.compare(
         {bird: default_model(work, bird) for bird in BIRDS},
         {bird: load(training_folder(bird)) for bird in BIRDS},
@@ -70,7 +70,7 @@ SECTIONS = {
     "rooms": in_other_rooms,
     "saving": saving.measure,
     "splices": in_new_orders,
-    "identity": who_sings,
+    "identity": bird_identity,
     "speed": speed.speed,
     "canary": speed.canary,
     "discovery": discovery.discovery,

@@ -45,8 +45,10 @@ def canary(work):
     for side, runs, longest in (("train", 500, 4), ("test", 200, LONGEST_RUN)):
         pieces = {}
         for bird in BIRDS:
-            own = splices.cut(load(training_folder(bird) if side == "train" else SONG / bird / "test"))
-            pieces |= {f"{bird}-{name}": own[name] for name in sorted(own)}
+            by_label = splices.cut_syllables(
+                load(training_folder(bird) if side == "train" else SONG / bird / "test")
+            )
+            pieces |= {f"{bird}-{name}": by_label[name] for name in sorted(by_label)}
         for name in ("gy6or6-c", "gy6or6-d", "gy6or6-f"):
             pieces[f"{name}-reversed"] = [
                 (audio[::-1], len(audio) / SAMPLE_RATE - offset_s, len(audio) / SAMPLE_RATE - onset_s)

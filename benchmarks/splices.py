@@ -1,10 +1,10 @@
-"""Does the grammar bend the result? Real syllables, spliced into orders that the bird never sang."""
+"""Measures whether the grammar biases the labels, on real syllables spliced into new orders."""
 
 import itertools
 from collections import Counter, defaultdict
 
 import numpy as np
-from common import label, score_of
+from common import label, score_labels
 
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 
@@ -15,10 +15,10 @@ MAX_MARGIN_S = 0.06
 def new_orders(model, recordings):
     """Syllable error, and the largest error in a transition probability, for each kind of order."""
     rng = np.random.default_rng(0)
-    pieces = cut(recordings)
+    pieces = cut_syllables(recordings)
     names = sorted(pieces)
-    sung = _transitions([[s.label for s in truth] for _, truth in recordings])
-    natural = np.array([[sung[a].get(b, 0) for b in names] for a in names])
+    observed = _transitions([[s.label for s in truth] for _, truth in recordings])
+    natural = np.array([[observed[a].get(b, 0) for b in names] for a in names])
     branches = natural >= 0.02
     chances = {
         "any order": np.ones_like(natural),
@@ -31,10 +31,10 @@ def new_orders(model, recordings):
         for _ in range(SYLLABLES):
             order.append(rng.choice(len(names), p=table[order[-1]] / table[order[-1]].sum()))
         spliced = [splice(pieces, [names[index] for index in order], rng)]
-        (heard,) = label(model, spliced)
-        true, measured = (_transitions([[s.label for s in side]]) for side in (spliced[0][1], heard))
+        (predicted,) = label(model, spliced)
+        true, measured = (_transitions([[s.label for s in side]]) for side in (spliced[0][1], predicted))
         results[name] = {
-            "syllable_error": score_of(spliced, [heard]).syllable_error,
+            "syllable_error": score_labels(spliced, [predicted]).syllable_error,
             "probability_error": round(
                 max(abs(true[a].get(b, 0) - measured[a].get(b, 0)) for a in list(true) for b in names), 4
             ),
@@ -42,16 +42,16 @@ def new_orders(model, recordings):
     return results
 
 
-def cut(recordings):
+def cut_syllables(recordings):
     """By label: each syllable's audio with half the gap on either side, and its onset and offset in that."""
     pieces = defaultdict(list)
     for audio, truth in recordings:
-        for before, own, after in zip(truth, truth[1:], truth[2:], strict=False):
-            start_s = own.onset_s - min((own.onset_s - before.offset_s) / 2, MAX_MARGIN_S)
-            end_s = own.offset_s + min((after.onset_s - own.offset_s) / 2, MAX_MARGIN_S)
-            if own.label != UNKNOWN:
+        for before, segment, after in zip(truth, truth[1:], truth[2:], strict=False):
+            start_s = segment.onset_s - min((segment.onset_s - before.offset_s) / 2, MAX_MARGIN_S)
+            end_s = segment.offset_s + min((after.onset_s - segment.offset_s) / 2, MAX_MARGIN_S)
+            if segment.label != UNKNOWN:
                 samples = audio[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)]
-                pieces[own.label].append((samples, own.onset_s - start_s, own.offset_s - start_s))
+                pieces[segment.label].append((samples, segment.onset_s - start_s, segment.offset_s - start_s))
     return pieces
 
 

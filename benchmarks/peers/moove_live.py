@@ -45,7 +45,7 @@ def start(rate):
     return taf
 
 
-def play(wav, watch):
+def play(wav, stopwatch):
     """Gives rows of onset_s, offset_s and label, each with the times when its label and offset were known."""
     rate, samples = wavfile.read(wav)
     taf = start(rate)
@@ -53,12 +53,12 @@ def play(wav, watch):
     chunks = (samples[: len(samples) // size * size] / INPUT_GAIN).reshape(-1, size, 1)
     speaker = np.zeros((size, 1), np.float32)
     labelled_s, ended_s = [], []
-    with watch:
-        for heard, chunk in enumerate(chunks, 1):
+    with stopwatch:
+        for count, chunk in enumerate(chunks, 1):
             taf.stream_callback(chunk, speaker, size, None, None)
             for times_s, decided in ((labelled_s, taf.pred_syl_list), (ended_s, taf.offsets)):
                 if len(decided) > len(times_s):
-                    times_s.append(heard * size / rate)
+                    times_s.append(count * size / rate)
                 del times_s[len(decided) :]  # it takes back a syllable that proves too short
     onsets_s, offsets_s = (np.array(times_ms) / 1000 - taf.t_before for times_ms in (taf.onsets, taf.offsets))
     return list(zip(onsets_s, offsets_s, taf.pred_syl_list, labelled_s, ended_s, strict=False))
@@ -67,17 +67,17 @@ def play(wav, watch):
 def measure(model_dir, test_dir, work, letter_of):
     """Delays are in audio time, from the reference's boundaries, over the rightly labelled syllables."""
     configure(model_dir, work, "live_class")
-    watch, label_of = harness.Stopwatch(), {letter: label for label, letter in letter_of.items()}
+    stopwatch, label_of = harness.Stopwatch(), {letter: label for label, letter in letter_of.items()}
     decisions, end_delays_s = {}, []
     for audio in harness.recordings(test_dir):
-        heard = play(work / "song" / f"{audio.stem}.wav", watch)
-        decisions[audio.stem] = [(row[0], row[3], label_of[row[2]]) for row in heard]
-        for (_, offset_s, label), found in harness.pairs(harness.reference(audio), heard):
+        rows = play(work / "song" / f"{audio.stem}.wav", stopwatch)
+        decisions[audio.stem] = [(row[0], row[3], label_of[row[2]]) for row in rows]
+        for (_, offset_s, label), found in harness.pairs(harness.reference(audio), rows):
             if label_of[found[2]] == label:
                 end_delays_s.append(found[4] - offset_s)
     # Each label's onset and moment of decision, for benchmarks/early.py.
     (work / "decisions.json").write_text(json.dumps(decisions))
     return {
-        "live_boxes_per_core": round(harness.total_seconds(test_dir) / watch.seconds, 1),
+        "live_boxes_per_core": round(harness.total_seconds(test_dir) / stopwatch.seconds, 1),
         "live_offset_to_decision_ms": round(1000 * statistics.median(end_delays_s), 1),
     }
