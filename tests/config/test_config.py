@@ -5,7 +5,8 @@ import jsonschema
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from rig import ROOT, songbox
+from lab_files import run
+from rig import ROOT
 
 from songbox.config import Box, Config, load_config
 from songbox.errors import SongboxError
@@ -98,12 +99,13 @@ def test_a_bad_config_names_the_key_and_the_fix(tmp_path, text, message):
     assert message in str(error.value)
 
 
+@pytest.mark.slow
 @given(
     key=st.sampled_from(Box.__struct_fields__ + Config.__struct_fields__) | st.text(),
     value=st.text() | st.integers() | st.booleans() | st.lists(st.integers()) | st.just("~nobody-at-all/x"),
     in_box=st.booleans(),
 )
-def test_any_value_is_taken_or_explained(tmp_path_factory, key, value, in_box):
+def test_any_value_is_accepted_or_explained(tmp_path_factory, key, value, in_box):
     line = f"{json.dumps(key)} = {json.dumps(value)}\n"
     others = "".join(other for other in BOX.splitlines(keepends=True) if not other.startswith(f"{key} ="))
     try:
@@ -115,13 +117,14 @@ def test_any_value_is_taken_or_explained(tmp_path_factory, key, value, in_box):
         assert str(value).rpartition("/")[2] in str(list(taken) if isinstance(taken, tuple) else taken)
 
 
-def test_init_writes_a_valid_config_and_never_overwrites(tmp_path):
+def test_init_writes_a_valid_config_and_never_overwrites(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     path = tmp_path / "songbox.toml"
-    assert songbox("init", cwd=tmp_path).returncode == 0
+    assert run(capsys, "init")[0] == 0
     assert load_config(path).box[0].name == "box1"
     jsonschema.validate(
         tomllib.loads(path.read_text()), json.loads((ROOT / "schemas/config.json").read_text())
     )
     path.write_text("mine")
-    assert songbox("init", cwd=tmp_path).returncode == 1
+    assert run(capsys, "init")[0] == 1
     assert path.read_text() == "mine"

@@ -25,10 +25,13 @@ def test_the_labels_mark_the_sound(bird):
     assert audio[~sounding].std() == pytest.approx(synth.BACKGROUND_RMS, rel=0.02)
     assert np.abs(audio).max() < 1
     assert {segment.label for segment in segments} == set(synth.labels(bird))
+    names = synth.labels(bird)
+    assert {b.label for a, b in pairwise(segments) if a.label == names[3]} == set(names[4:6])
 
 
 def test_the_branch_point_has_its_stated_probability():
-    _, segments = synth.sing(0, 200, seed=0)
-    after = Counter(second.label for first, second in pairwise(segments) if first.label == "d")
-    assert after.keys() == {"e", "f"}
-    assert after["e"] / after.total() == pytest.approx(synth.BRANCH_PROBABILITY, abs=0.1)
+    rng = np.random.default_rng(0)
+    classes = [index for _ in range(2000) for index in synth.bout_classes(7, rng)]
+    after = Counter(second for first, second in pairwise(classes) if first == 3)
+    assert after.keys() == {4, 5}
+    assert after[4] / after.total() == pytest.approx(synth.BRANCH_PROBABILITY, abs=0.02)

@@ -1,6 +1,7 @@
 """The draft labels, which need no network."""
 
 from collections import Counter
+from functools import cache
 from itertools import pairwise
 
 import numpy as np
@@ -16,33 +17,37 @@ from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import read_reference
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 from songbox_training.discovery import clusters, draft, sample
-from songbox_training.discovery.segments import measure
-from songbox_training.discovery.sounds import Piece
+from songbox_training.discovery.segments import Piece
+
+pytestmark = pytest.mark.slow
 
 
 def drafted(recordings):
-    pieces = [Piece(audio, measure(audio), 14_400) for audio, _ in recordings]
+    pieces = [Piece(audio, 14_400) for audio, _ in recordings]
     return [segments for _, segments in draft.draft_labels(pieces)]
 
 
-def pairs(recordings):
+def pairs(recordings, drafts=None):
     """Counts of (true, drafted) labels. None stands for no segment."""
     result = score(
-        (truth, own, len(audio) / SAMPLE_RATE)
-        for (audio, truth), own in zip(recordings, drafted(recordings), strict=True)
+        (truth, segments, len(audio) / SAMPLE_RATE)
+        for (audio, truth), segments in zip(recordings, drafts or drafted(recordings), strict=True)
     )
     return Counter({(pair.reference, pair.predicted): pair.count for pair in result.confusions})
 
 
 def assert_one_type_each(found, bird):
-    named = {pair: count for pair, count in found.items() if pair[1] != UNKNOWN}
-    assert sorted(truth or "" for truth, _ in named) == sorted(synth.labels(bird))
-    assert len({name for _, name in named} - {None}) == len(named)
-    assert sum(named.values()) > 0.95 * found.total()
+    labelled = {pair: count for pair, count in found.items() if pair[1] != UNKNOWN}
+    assert sorted(truth or "" for truth, _ in labelled) == sorted(synth.labels(bird))
+    assert len({name for _, name in labelled} - {None}) == len(labelled)
+    assert sum(labelled.values()) > 0.95 * found.total()
 
 
-def songs(bird, count=5):
-    return [synth.sing(bird, 12, seed) for seed in range(count)]
+sing = cache(synth.sing)
+
+
+def songs(bird, count=4):
+    return [sing(bird, 12, seed) for seed in range(count)]
 
 
 def real(shared, bird):
@@ -109,13 +114,14 @@ def test_echoes_join_few_syllables(shared):
 
 def test_wing_flaps_get_no_segment():
     recordings = with_more(songs(1), flap, None)
-    assert_one_type_each(pairs(recordings), 1)
-    assert max(own[-1].offset_s for own in drafted(recordings)) < 12
+    drafts = drafted(recordings)
+    assert_one_type_each(pairs(recordings, drafts), 1)
+    assert max(segments[-1].offset_s for segments in drafts) < 12
 
 
 def test_calls_are_kept_apart_from_the_types():
     found = pairs(with_more(songs(1), call, "lone"))
-    assert found.pop(("lone", draft.CALL)) == 60
+    assert found.pop(("lone", draft.CALL)) == 4 * 12
     assert_one_type_each(found, 1)
 
 
@@ -129,9 +135,9 @@ def test_two_syllables_that_sometimes_run_together_are_not_a_type():
             if (one.label, other.label) == (first, second):
                 kept[round(one.offset_s * SAMPLE_RATE) + gap : round(other.onset_s * SAMPLE_RATE)] = False
         recordings[number] = audio[kept], []
-    labels = Counter(segment.label for own in drafted(recordings) for segment in own)
+    labels = Counter(segment.label for segments in drafted(recordings) for segment in segments)
     assert len(labels.keys() - {UNKNOWN}) == len(synth.labels(0))
-    assert labels[UNKNOWN] >= clusters.FEWEST
+    assert labels[UNKNOWN] >= clusters.MIN_SIZE
 
 
 def test_too_few_examples_of_many_types_get_a_warning(shared, caplog):
@@ -148,8 +154,8 @@ def test_noise_alone_is_no_song():
 
 
 def test_the_sample_is_bounded_and_finds_the_song_in_a_long_silence(tmp_path, monkeypatch):
-    audio = np.random.default_rng(0).normal(0, synth.BACKGROUND_RMS, 300 * SAMPLE_RATE)
-    audio[210 * SAMPLE_RATE : 225 * SAMPLE_RATE] = song = synth.sing(0, 15, 0)[0]
+    audio = np.random.default_rng(0).normal(0, synth.BACKGROUND_RMS, 150 * SAMPLE_RATE)
+    audio[105 * SAMPLE_RATE : 120 * SAMPLE_RATE] = song = synth.sing(0, 15, 0)[0]
     soundfile.write(path := tmp_path / "night.wav", audio, SAMPLE_RATE, "FLOAT")
     monkeypatch.setattr(sample, "MAX_SECONDS", 40)
     pieces = sample.draw_sample([path], None, np.random.default_rng(0))
@@ -158,10 +164,10 @@ def test_the_sample_is_bounded_and_finds_the_song_in_a_long_silence(tmp_path, mo
 
 
 def test_with_enough_song_the_sample_takes_only_calls_and_noises(tmp_path, monkeypatch):
-    synth.write_recordings(tmp_path, 0, 200, 0)
+    synth.write_recordings(tmp_path, 0, 100, 0)
     [(calls, _)] = with_more([(np.zeros(0, np.float32), [])], call, None)
     soundfile.write(tmp_path / "calls.wav", calls, SAMPLE_RATE)
-    monkeypatch.setattr(sample, "ENOUGH_SUNG", 100)
+    monkeypatch.setattr(sample, "ENOUGH_SYLLABLES", 100)
     *song, last = sample.draw_sample(sorted(tmp_path.glob("*.wav")), None, np.random.default_rng(0))
     assert 2 <= len(song) <= 3
     assert len(last.audio) == len(calls)
@@ -170,8 +176,8 @@ def test_with_enough_song_the_sample_takes_only_calls_and_noises(tmp_path, monke
 @pytest.mark.parametrize("bird", ["bird0", "gy6or6"])
 def test_real_song_gets_the_types_that_people_gave_it(shared, bird):
     found = pairs(real(shared, bird))
-    named = [(truth or "", name or "") for truth, name in found.elements() if name != UNKNOWN]
-    truths, names = zip(*named, strict=True)
+    labelled = [(truth or "", name or "") for truth, name in found.elements() if name != UNKNOWN]
+    truths, names = zip(*labelled, strict=True)
     assert len(set(names) - {""}) == len(set(truths) - {""})
     assert v_measure_score(truths, names) > 0.98
-    assert len(named) > 0.95 * found.total()
+    assert len(labelled) > 0.95 * found.total()

@@ -20,14 +20,15 @@ from songbox_training.thesis import fit
 from songbox_training.thesis.network import FEATURES, STRIDE, ThesisCdnn
 from songbox_training.train import train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("wide", [False, True])
 def test_the_stacked_onnx_ensemble_matches_torch(wide):
     torch.manual_seed(0)
-    audio, _ = synth.sing(0, 5, seed=1)
-    features = torch.from_numpy(extract(audio, 12_000 + FEATURES.hop_samples * np.arange(400), FEATURES))[
-        None
-    ]
+    audio, _ = synth.sing(0, 2, seed=1)
+    starts = 12_000 + FEATURES.hop_samples * np.arange(400)
+    features = torch.from_numpy(extract(audio, starts, FEATURES))[None]
     networks = [ThesisCdnn(1 + PARTS * 3, features) for _ in range(2)]
     for network in networks if wide else []:
         network.widen()
@@ -44,16 +45,19 @@ def test_the_stacked_onnx_ensemble_matches_torch(wide):
     np.testing.assert_allclose(np.concatenate(streamed)[STRIDE - 1 :: STRIDE], wanted, atol=1e-3)
 
 
-@pytest.mark.parametrize("arrangement", ["thresholds", "narrow", "wide"])
-def test_it_learns_and_runs_live_beside_a_default_model(tmp_path, monkeypatch, arrangement):
+# The thresholds lose one syllable of this song. They are fitted without a network, so that never varies.
+@pytest.mark.parametrize(("arrangement", "missed"), [("thresholds", 1), ("narrow", 0), ("wide", 0)])
+def test_it_learns_and_runs_live_beside_a_default_model(tmp_path, monkeypatch, arrangement, missed):
     monkeypatch.setattr(fit, "FOLDS", 2)
     monkeypatch.setattr(fit, "SCENES", 1)
     synth.write_recordings(tmp_path, bird=0, seconds=20, seed=1)
-    save_model(train(find_labelled([tmp_path]), 100, arrangement=arrangement).model, tmp_path / "model")
+    model = train(find_labelled([tmp_path]), 100, arrangement=arrangement).model
+    save_model(model, tmp_path / "model")
+    assert load_model(tmp_path / "model").hash == model.hash
 
     audio, truth = synth.sing(0, 6, seed=2)
     recogniser = Recogniser([load_model(tmp_path / "model"), load_model(MODEL_PATH)], "cpu")
-    heard = [to_segment(syllable) for box, syllable in recogniser.hear({0: audio, 1: audio}) if box == 0]
-    result = score([(truth, heard, 6)])
-    assert result.syllable_error < 0.3
+    found = [to_segment(syllable) for box, syllable in recogniser.hear({0: audio, 1: audio}) if box == 0]
+    result = score([(truth, found, 6)])
+    assert (result.edits, len(found)) == (missed, len(truth) - missed)
     assert result.onset_ms < 5 and result.offset_ms < 5

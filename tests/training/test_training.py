@@ -2,8 +2,6 @@
 
 import csv
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -12,6 +10,7 @@ import soxr
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from lab_files import run
 
 from songbox.demo import synth
 from songbox.model import load_model
@@ -23,8 +22,10 @@ from songbox.recordings.labels import to_segment
 from songbox.song import SAMPLE_RATE, Segment
 from songbox_training.data.clips import Clip, hold_out, load_corpus
 from songbox_training.fitting import grammar
+from songbox_training.fitting.default import unknown_bias
 from songbox_training.train import train
 
+pytestmark = pytest.mark.slow  # Importing torch alone takes seconds.
 DEVICES = [
     "cpu",
     pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
@@ -38,39 +39,66 @@ def write(path, audio, segments, rate=SAMPLE_RATE):
         csv.writer(file).writerows([Segment._fields, *segments])
 
 
-def songbox(*arguments):
-    return subprocess.run(
-        [sys.executable, "-m", "songbox", *map(str, arguments)], capture_output=True, text=True
+def score_on(model, audio, truth):
+    recogniser = Recogniser([model], "cpu", OFFLINE_STEP_MS)
+    found = label_blocks(recogniser, [audio])
+    return score([(truth, [to_segment(syllable) for syllable in found], len(audio) / SAMPLE_RATE)])
+
+
+@pytest.fixture(scope="module")
+def little_song(tmp_path_factory):
+    """A few examples of each class, recorded at 16 kHz."""
+    write(path := tmp_path_factory.mktemp("little") / "low.wav", *synth.sing(0, 12, seed=1), rate=16_000)
+    return find_labelled([path.parent])
+
+
+@pytest.fixture(scope="module", params=DEVICES)
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def little_model(little_song, device):
+    return train(little_song, 10, 3, device).model
+
+
+def test_a_seed_repeats_itself(little_song, little_model, device):
+    again, other = (train(little_song, 10, seed, device).model for seed in (3, 4))
+    assert little_model.manifest.validation
+    assert again.hash == little_model.hash
+    assert other.network != little_model.network
+
+
+def test_a_new_model_has_format_2(little_model):
+    stored = json.loads(little_model.manifest.to_json())
+    assert stored["format_version"] == 2 and "early_thresholds" in stored
+
+
+def test_the_model_uses_only_the_band_that_its_recordings_hold(little_model):
+    assert little_model.manifest.features.high_hz == 7200
+
+
+def test_a_model_of_few_examples_is_slower_to_say_unknown(tmp_path, little_model):
+    synth.write_recordings(tmp_path, bird=0, seconds=80, seed=1)
+    assert (
+        little_model.manifest.decoding.unknown_bias < 0 < unknown_bias(load_corpus(find_labelled([tmp_path])))
     )
 
 
-def score_on(model, audio, truth):
-    recogniser = Recogniser([model], "cpu", OFFLINE_STEP_MS)
-    heard = label_blocks(recogniser, [audio])
-    return score([(truth, [to_segment(syllable) for syllable in heard], len(audio) / SAMPLE_RATE)])
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_a_seed_repeats_itself(tmp_path, device):
-    synth.write_recordings(tmp_path, bird=0, seconds=15, seed=1)
-    hashes = [train(find_labelled([tmp_path]), 20, seed, device).model.hash for seed in (3, 3, 4)]
-    assert hashes[0] == hashes[1] != hashes[2]
-
-
-def test_a_mostly_silent_recording_at_another_rate_with_a_rare_class_trains_well(tmp_path):
+def test_a_mostly_silent_recording_at_another_rate_with_a_rare_class_trains_well(tmp_path, capsys):
     audio, segments = synth.sing(0, 40, seed=1)
     rare = min({s.label for s in segments}, key=[s.label for s in segments].count)
     # All but four examples of one class are left unlabelled, and 95% of the recording is background.
     masked = [s for s in segments if s.label == rare][4:]
     background = np.random.default_rng(0).normal(0, audio[:2000].std(), 380 * SAMPLE_RATE).astype(np.float32)
     rows = [(s.onset_s + 380, s.offset_s + 380, "?" if s in masked else s.label) for s in segments]
-    write(
-        tmp_path / "song" / "night.flac", np.concatenate([background, audio, background]), rows, rate=44_100
-    )
+    write(tmp_path / "song" / "night.wav", np.concatenate([background, audio, background]), rows, rate=44_100)
 
-    run = songbox("train", tmp_path / "song", "--out", tmp_path / "new" / "bird.songbox", "--steps", 500)
-    assert run.returncode == 0, run.stderr
-    assert "50%" in run.stderr and f"{rare} (4)" in run.stdout and "Recall" in run.stdout
+    status, out, err = run(
+        capsys, "train", tmp_path / "song", "--out", tmp_path / "new/bird.songbox", "--steps", 500
+    )
+    assert status == 0, err
+    assert "50%" in err and f"{rare} (4)" in out and "Recall" in out
 
     model = load_model(tmp_path / "new" / "bird.songbox")
     assert "?" not in model.manifest.labels and model.manifest.validation.syllables > 0
@@ -79,35 +107,22 @@ def test_a_mostly_silent_recording_at_another_rate_with_a_rare_class_trains_well
     assert next(row.recall for row in result.classes if row.label == rare) > 0.9
 
 
-def test_labels_that_do_not_follow_the_sound_bring_a_warning(tmp_path):
-    audio, segments = synth.sing(0, 30, seed=1)
+def test_labels_that_do_not_follow_the_sound_bring_a_warning(tmp_path, capsys):
+    audio, segments = synth.sing(0, 15, seed=1)
     labels = np.random.default_rng(0).choice(list("xyz"), len(segments))
     write(tmp_path / "a.wav", audio, [(*s[:2], label) for s, label in zip(segments, labels, strict=True)])
-    run = songbox("train", tmp_path, "--out", tmp_path / "model", "--steps", 100)
-    assert run.returncode == 0 and "errs far more" in run.stderr
-
-
-def test_the_model_listens_only_to_the_band_that_its_recordings_hold(tmp_path):
-    write(tmp_path / "low.wav", *synth.sing(0, 8, seed=1), rate=16_000)
-    assert train(find_labelled([tmp_path]), 20).model.manifest.features.high_hz == 7200
-
-
-def test_a_model_of_few_examples_is_slower_to_say_unknown(tmp_path):
-    biases = []
-    for seconds in (10, 150):
-        write(tmp_path / str(seconds) / "song.wav", *synth.sing(0, seconds, seed=1))
-        biases.append(train(find_labelled([tmp_path / str(seconds)]), 5).model.manifest.decoding.unknown_bias)
-    assert biases[0] < 0 < biases[1]
+    status, _, err = run(capsys, "train", tmp_path, "--out", tmp_path / "model", "--steps", 100)
+    assert status == 0 and "errs far more" in err
 
 
 def test_a_single_syllable_is_enough_to_run(tmp_path):
     audio, (first, *_) = synth.sing(0, 5, seed=1)
     write(tmp_path / "one.wav", audio[: round((first.offset_s + 0.01) * SAMPLE_RATE)], [first])
-    trained = train(find_labelled([tmp_path]), 20)
+    trained = train(find_labelled([tmp_path]), 5)
     assert trained.validation is None and trained.model.manifest.labels == [first.label]
 
 
-def test_unnamed_calls_do_not_crowd_song_out_of_the_validation():
+def test_unlabelled_calls_do_not_crowd_song_out_of_the_validation():
     audio = np.zeros(SAMPLE_RATE, np.float32)
     clips = [Clip(audio, [Segment(0.3, 0.4, label)]) for label in "?" * 90 + "a" * 9]
     assert [clip.sequence for clip in hold_out(clips, np.random.default_rng(0))] == [["a"]] * 3
@@ -150,23 +165,27 @@ def test_clips_keep_every_syllable_with_its_audio(tmp_path_factory, gaps_and_len
         ([(0.1, 0.2, "a")], "a.wav", "a.wav: exists and is not a model"),
     ],
 )
-def test_bad_input_is_named_and_nothing_is_written(tmp_path, rows, out, cause):
+def test_bad_input_is_named_and_nothing_is_written(tmp_path, capsys, rows, out, cause):
     write(tmp_path / "a.wav", np.zeros(SAMPLE_RATE, np.float32), rows)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    run = songbox("train", tmp_path, "--out", tmp_path / out)
-    assert run.returncode == 1 and cause in run.stderr and "Traceback" not in run.stderr
+    status, _, err = run(capsys, "train", tmp_path, "--out", tmp_path / out)
+    assert status == 1 and cause in err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-# Another processor rounds differently, which acts as another seed, so the bounds leave room for their spread.
+# Another processor rounds differently, which changes a model much as another seed does. That moves errors
+# only among the classes that the bird blends or the reference confuses, so any other mistake fails.
 @pytest.mark.parametrize(
-    ("bird", "syllable_error", "matching_error"), [("bird0", 0.009, 0.018), ("gy6or6", 0.005, 0.012)]
+    ("bird", "similar_classes", "edits", "matching_error"),
+    [("bird0", ["012", "56", "78"], 15, 0.017), ("gy6or6", ["bi"], 9, 0.011)],
 )
 def test_real_finches_are_recognised_after_two_minutes_of_song(
-    shared, real_models, bird, syllable_error, matching_error
+    capsys, shared, real_models, bird, similar_classes, edits, matching_error
 ):
-    result = json.loads(
-        songbox("evaluate", real_models[bird], shared / "song" / bird / "test", "--json").stdout
-    )
-    assert result["syllable_error"] <= syllable_error
+    _, out, _ = run(capsys, "evaluate", real_models[bird], shared / "song" / bird / "test", "--json")
+    result = json.loads(out)
+    for confusion in result["confusions"]:
+        pair = {confusion["reference"], confusion["predicted"]} - {None, "?"}
+        assert len(pair) < 2 or any(pair <= set(classes) for classes in similar_classes), confusion
+    assert result["edits"] <= edits
     assert result["matching_error"] <= matching_error

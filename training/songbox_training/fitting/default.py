@@ -41,7 +41,7 @@ CANDIDATES = [
 def fit_default(
     clips: ClipSet, steps: int, device: str, rng: np.random.Generator, progress: Callable[[float], None]
 ) -> tuple[Model, Score | None]:
-    bias = _unknown_bias(clips)
+    bias = unknown_bias(clips)
     decodings = [Decoding(weight, cost, bias, cost + BEAM_OVER_COST) for _, weight, cost in CANDIDATES]
     manifest = Manifest(
         labels=clips.labels,
@@ -112,7 +112,7 @@ def _loss(network: cdnn.Cdnn, device: str, batch: Batch) -> torch.Tensor:
     )
 
 
-def _unknown_bias(clips: ClipSet) -> float:
+def unknown_bias(clips: ClipSet) -> float:
     """The fewer examples a class has, the likelier it is that an unfamiliar sound is a variant of it."""
     examples = clips.examples
     halvings = np.clip(np.log2(ENOUGH_EXAMPLES / np.median([examples[n] for n in clips.labels])), 0, 2)
