@@ -32,11 +32,11 @@ CHECK_SCENES = 12
 HALVINGS = 4
 
 # This is nearly a full Viterbi search, and it never gives `?`.
-BY_FRAMES = Decoding(grammar_weight=1, syllable_cost=0, unknown_bias=-1000, beam=100, max_wait_frames=200)
+BY_FRAMES = Decoding(grammar_weight=1.0, syllable_cost=0.0, unknown_bias=-1e3, beam=1e2, max_wait_frames=200)
 # Under thresholds a segment of 80 frames weighs as 4 and so does the grammar, which makes its frames an
 # average. The cost forbids splitting a segment, and the gate forbids every other change to it.
 FRAME_WEIGHT, GATE = 1 / 20, 100.0
-BY_SEGMENTS = replace(BY_FRAMES, grammar_weight=4, syllable_cost=40)
+BY_SEGMENTS = replace(BY_FRAMES, grammar_weight=4.0, syllable_cost=40.0)
 
 
 def fit_thesis(
