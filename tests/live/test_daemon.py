@@ -143,12 +143,13 @@ def test_listen_prints_events_and_capture_dies_with_the_daemon(tmp_path):
 
 
 def test_a_damaged_file_is_reported_and_the_others_play_on(tmp_path):
-    good, bad = song_file(tmp_path / "good.wav", 9), tmp_path / "bad.wav"
-    soundfile.write(bad, np.r_[np.zeros(8 * 32_000 + 100), np.nan], 32_000, "FLOAT")
+    good, bad = song_file(tmp_path / "good.wav", 4), song_file(tmp_path / "bad.flac", 4)
+    content = bad.read_bytes()
+    bad.write_bytes(content[: -len(content) // 5] + bytes(len(content) // 5))
     with Rig(tmp_path, [box("bad", file=bad), box("good", file=good)]) as rig:
         assert rig.wait() == 1
-    assert "bad.wav" in rig.expect("status", box="bad", state="lost")[0]["detail"]
-    assert rig.expect("status", box="good", state="ended")[0]["sample"] == 9 * 32_000
+    assert "bad.flac" in rig.expect("status", box="bad", state="lost")[0]["detail"]
+    assert rig.expect("status", box="good", state="ended")[0]["sample"] == 4 * 32_000
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Patterns over the latest labels, such as `d e` or `^ i+ a|b`. docs/feedback.md has the syntax."""
+"""Patterns over the latest labels, such as `d e`. docs/reference/feedback.md has the syntax."""
 
 import json
 import re

@@ -27,7 +27,7 @@ def measure_pitch(audio: Audio, low_hz: float, high_hz: float) -> float | None:
 
     The spacing of the harmonics gives the period, so the fundamental itself may be weak or missing.
     """
-    taper, taper_likeness = _taper(len(audio))
+    taper, taper_autocorrelation = _taper(len(audio))
     spectrum = np.abs(scipy.fft.rfft((audio - audio.mean()) * taper, FFT_SAMPLES))
     first, last = (round(hz / BIN_HZ) for hz in BAND_HZ)
     spectrum[:first] = spectrum[last:] = 0
@@ -39,33 +39,36 @@ def measure_pitch(audio: Audio, low_hz: float, high_hz: float) -> float | None:
     rate = UPSAMPLING * SAMPLE_RATE
     longest = min(math.ceil(rate / low_hz), UPSAMPLING * len(audio) // MIN_PERIODS)
     lags = np.arange(math.floor(rate / high_hz), longest + 1)
-    fading = taper_likeness[: longest + 2]
-    likeness = _likeness(peaks)[: longest + 2] / fading
-    lags = lags[(likeness[lags] > likeness[lags - 1]) & (likeness[lags] >= likeness[lags + 1])]
+    taper_loss = taper_autocorrelation[: longest + 2]
+    autocorrelation = _autocorrelation(peaks)[: longest + 2] / taper_loss
+    lags = lags[
+        (autocorrelation[lags] > autocorrelation[lags - 1])
+        & (autocorrelation[lags] >= autocorrelation[lags + 1])
+    ]
     if not len(lags):
         return None
     # Every multiple of the period fits too, so take the first that fits about as well as any.
-    lag = lags[np.argmax(likeness[lags] >= NEARLY_BEST * likeness[lags].max())]
-    if _likeness(spectrum**2)[lag] / fading[lag] < MIN_CLARITY:
+    lag = lags[np.argmax(autocorrelation[lags] >= NEARLY_BEST * autocorrelation[lags].max())]
+    if _autocorrelation(spectrum**2)[lag] / taper_loss[lag] < MIN_CLARITY:
         return None
-    before, at, after = likeness[lag - 1 : lag + 2]
+    before, at, after = autocorrelation[lag - 1 : lag + 2]
     pitch_hz = _refine(peaks**2, rate / (lag + (before - after) / (2 * (before - 2 * at + after))))
     # Whole lags, and the refining, reach a little past the range.
     return pitch_hz if low_hz <= pitch_hz <= high_hz else None
 
 
-def _likeness(spectrum: Floats) -> Floats:
+def _autocorrelation(spectrum: Floats) -> Floats:
     """The autocorrelation that goes with a spectrum, scaled to 1 at no lag."""
-    likeness: Floats = scipy.fft.irfft(
+    autocorrelation: Floats = scipy.fft.irfft(
         (spectrum / spectrum.max()).astype(np.float32), UPSAMPLING * FFT_SAMPLES
     )
-    return likeness[: len(likeness) // 4] / float(likeness[0])
+    return autocorrelation[: len(autocorrelation) // 4] / float(autocorrelation[0])
 
 
 @lru_cache
 def _taper(samples: int) -> tuple[Floats, Floats]:
     taper = np.hanning(samples + 2)[1:-1]
-    return taper, _likeness(np.abs(scipy.fft.rfft(taper, FFT_SAMPLES)) ** 2)
+    return taper, _autocorrelation(np.abs(scipy.fft.rfft(taper, FFT_SAMPLES)) ** 2)
 
 
 def _refine(power: Floats, rough_hz: float) -> float:
@@ -74,5 +77,5 @@ def _refine(power: Floats, rough_hz: float) -> float:
     bins = np.outer(tried / BIN_HZ, np.arange(1, max(1, BAND_HZ[1] // rough_hz) + 1))
     nearest = np.rint(bins).astype(int)
     before, at, after, off = power[nearest - 1], power[nearest], power[nearest + 1], bins - nearest
-    held = at + off * (after - before) / 2 + off**2 * (before - 2 * at + after) / 2
-    return float(tried[held.sum(axis=1).argmax()])
+    harmonic_power = at + off * (after - before) / 2 + off**2 * (before - 2 * at + after) / 2
+    return float(tried[harmonic_power.sum(axis=1).argmax()])

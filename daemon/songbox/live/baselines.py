@@ -1,4 +1,4 @@
-"""Settles which baseline a box is under, and goes over its stored song. Too slow for the live loop."""
+"""Loads or fits a box's baseline, and tests its stored song. This is too slow for the live loop."""
 
 import itertools
 import math
@@ -29,8 +29,8 @@ from songbox.support.jobs import JobProcess
 class BaselineRequest(NamedTuple):
     """Every bout up to `last` is to be taken in, and no later one.
 
-    The test for changes follows a bird from box to box, but `twins`, the other boxes that have this bird and
-    model now, each have their own.
+    The test for changes follows a bird from box to box, but the `other_boxes` that have this bird and
+    model now each have their own.
     """
 
     key: CountsKey
@@ -55,10 +55,14 @@ class BaselineResult(NamedTuple):
 
 
 class BaselineFitter:
-    """Takes one box at a time. Its thread only waits: for the store, then for the process that works."""
+    """Takes one box at a time. Its thread only waits: for the database, then for the process that works."""
 
-    def __init__(self, store: DatabaseWriter) -> None:
-        self._database, self._thread, self._process = store, ThreadPoolExecutor(1, "baselines"), JobProcess()
+    def __init__(self, database: DatabaseWriter) -> None:
+        self._database, self._thread, self._process = (
+            database,
+            ThreadPoolExecutor(1, "baselines"),
+            JobProcess(),
+        )
 
     def submit(self, request: BaselineRequest) -> Future[BaselineResult]:
         return self._thread.submit(self._fit_or_load, request)

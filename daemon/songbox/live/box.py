@@ -5,7 +5,7 @@ import time
 import zlib
 from collections import deque
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from songbox.capture.inputs import BoxInput
 from songbox.capture.source import StateChange
@@ -23,7 +23,7 @@ from songbox.live.pipeline import Result
 from songbox.live.recognition import TargetStatus
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.store.database.counts import CountsKey
-from songbox.store.database.losses import Loss, Lost
+from songbox.store.database.losses import Loss
 from songbox.store.database.state import StoredState
 from songbox.store.song.recorder import SongRecorder
 from songbox.store.song.writer import OpenRecording
@@ -114,7 +114,7 @@ class LiveBox:
             self._recorder.advance(run[0].onset_sample if run and not is_singing else self._settled_sample)
             self._monitor()
 
-    def on_break(self, change: StateChange, lost: Lost = "audio") -> None:
+    def on_break(self, change: StateChange, lost: Literal["audio", "records"] = "audio") -> None:
         """The audio broke off or came back, so nothing is counted or recorded across this point."""
         self._on_bout(self._bouts.end())
         self._count_heard(self.position if lost == "audio" else self._settled_sample)
@@ -236,7 +236,7 @@ class LiveBox:
         if is_wrong:
             self._outputs.song_writer.remove_labels(self.config, since)
 
-    def _record_loss(self, change: StateChange, lost: Lost) -> None:
+    def _record_loss(self, change: StateChange, lost: Literal["audio", "records"]) -> None:
         now = time.time()
         start, cause = self._lost_since or (now, change.detail)
         if change.state == "lost":

@@ -1,4 +1,4 @@
-"""One box's grammar, on its way to the windows, the store, and `grammar` and `change` events."""
+"""One box's grammar, on its way to the windows, the database, and `grammar` and `change` events."""
 
 import logging
 import math
@@ -35,7 +35,7 @@ def _id_of(baseline: Baseline | None) -> str | None:
 
 
 class BoxGrammar:
-    """While a baseline is being settled in another process, new songs are held to be taken in afterwards."""
+    """While a baseline is being fitted in another process, new songs are held to be taken in afterwards."""
 
     def __init__(
         self, key: CountsKey, stored: StoredState, outputs: Outputs, publish: Callable[..., ChangeEvent]
@@ -136,7 +136,7 @@ class BoxGrammar:
             starts = {*self._recent.replace_song(minutes), *self.hours.replace_song(hours)}
             self._add(count_songs(self.baseline, self._held, minute_start))
             self.hours.reopen(self._flagged_since)
-            if is_new:  # adding nothing under the new baseline has the store count those rows again
+            if is_new:  # adding nothing under the new baseline has the database count those rows again
                 records += [Increment(self._key, start, Counts(), self.baseline) for start in sorted(starts)]
                 log.info("box %s: baseline: %s", self._key.box, self.baseline.id if self.baseline else "none")
         self._detector, self._tested_until = result.detector, result.tested_until

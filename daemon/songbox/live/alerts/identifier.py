@@ -7,8 +7,8 @@ from songbox.recogniser import Recogniser
 from songbox.song import UNKNOWN, Audio
 
 STEP_MS = 250
-SURE = 0.9
-FITS = 0.8
+CONFIDENT = 0.9
+MIN_FIT = 0.8
 """The share of the sung time that a bird's own model names, at the least."""
 CLEARLY_BETTER = 0.2
 
@@ -24,19 +24,21 @@ class BirdIdentifier:
         if bird not in self._models:  # asked just before a reload removed it
             return None
         own = self.fit(bird, audio)
-        if own >= FITS:
+        if own >= MIN_FIT:
             return bird
         fits = {other: self.fit(other, audio) for other in self._models if other != bird}
         best = max(fits, key=fits.__getitem__, default=None)
-        return best if best and fits[best] >= max(FITS, own + CLEARLY_BETTER) else None
+        return best if best and fits[best] >= max(MIN_FIT, own + CLEARLY_BETTER) else None
 
     def fit(self, bird: str, audio: Audio) -> float:
         """The share of the time that the model hears syllables in which it is sure of their labels."""
         # Made afresh and on the CPU: this is rare, and must not hold memory or the GPU for every bird.
         recogniser = Recogniser([self._models[bird]], "cpu", STEP_MS, early=False)
-        heard = [syllable for _, syllable in recogniser.hear({0: audio})] + recogniser.finish(0)
-        sung = sum(s.offset_sample - s.onset_sample for s in heard)
-        named = sum(
-            s.offset_sample - s.onset_sample for s in heard if s.label != UNKNOWN and s.confidence >= SURE
+        syllables = [syllable for _, syllable in recogniser.hear({0: audio})] + recogniser.finish(0)
+        total_samples = sum(s.offset_sample - s.onset_sample for s in syllables)
+        confident_samples = sum(
+            s.offset_sample - s.onset_sample
+            for s in syllables
+            if s.label != UNKNOWN and s.confidence >= CONFIDENT
         )
-        return named / sung if sung else 0.0
+        return confident_samples / total_samples if total_samples else 0.0

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 MIN_SOUNDS = 5
 MIN_SAMPLES = SAMPLE_RATE // 2
-SURE = 0.9
-MIN_SURE = 4
+CONFIDENT = 0.9
+MIN_CONFIDENT = 4
 HEALTHY_SHARE = 0.85
 MISFITS_BEFORE_ASKING = 2
 MISFITS_BEFORE_UNFAMILIAR = 3
@@ -36,22 +36,22 @@ class IdentificationQueue:
     def __init__(self) -> None:
         self.identifier: BirdIdentifier  # given with each config
         self._questions: dict[WrongBirdMonitor, Excerpt] = {}
-        self.thread = PeriodicThread("judge", self._answer, pause_s=0.25)
+        self.thread = PeriodicThread("identification", self._answer, pause_s=0.25)
 
-    def ask(self, watch: "WrongBirdMonitor", excerpt: Excerpt) -> None:
+    def ask(self, monitor: "WrongBirdMonitor", excerpt: Excerpt) -> None:
         if len(self._questions) < MAX_QUESTIONS:
-            self._questions[watch] = excerpt
+            self._questions[monitor] = excerpt
 
     def close(self) -> None:
         self._questions.clear()
         self.thread.close()
 
     def _answer(self) -> None:
-        for watch in list(self._questions)[:1]:
-            if excerpt := self._questions.pop(watch, None):
+        for monitor in list(self._questions)[:1]:
+            if excerpt := self._questions.pop(monitor, None):
                 try:
                     audio = (excerpt.pcm / FULL_SCALE).astype(np.float32)
-                    watch.answer(self.identifier.sounds_like(watch.bird, audio), excerpt)
+                    monitor.answer(self.identifier.sounds_like(monitor.bird, audio), excerpt)
                 except SongboxError as error:
                     log.warning("cannot tell who is singing: %s", error)
 
@@ -93,8 +93,10 @@ class WrongBirdMonitor:
     def on_excerpt(self, excerpt: Excerpt) -> None:
         if excerpt.sounds < MIN_SOUNDS or len(excerpt.pcm) < MIN_SAMPLES:
             return
-        sure = [each for each in excerpt.syllables if each.label != UNKNOWN and each.confidence >= SURE]
-        if len(sure) >= max(MIN_SURE, HEALTHY_SHARE * len(excerpt.syllables)):
+        confident = [
+            each for each in excerpt.syllables if each.label != UNKNOWN and each.confidence >= CONFIDENT
+        ]
+        if len(confident) >= max(MIN_CONFIDENT, HEALTHY_SHARE * len(excerpt.syllables)):
             self._fit(excerpt)
             return
         self._misfits += 1
@@ -107,7 +109,7 @@ class WrongBirdMonitor:
             self._identification.ask(self, excerpt)
 
     def answer(self, bird: str | None, excerpt: Excerpt) -> None:
-        """Called by the judge's thread."""
+        """This is called on the queue's thread."""
         self._answers.append((bird, excerpt))
 
     def take_answers(self) -> None:
@@ -117,7 +119,7 @@ class WrongBirdMonitor:
                 continue
             if bird == self.bird:
                 self._fit(excerpt)
-            elif self.sounds_like:  # one noisy bout does not unsay a name
+            elif self.sounds_like:  # one noisy bout does not end the alert
                 self._answer = bird or self._answer
             elif self._misfits:
                 self._answer = bird
