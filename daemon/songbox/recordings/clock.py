@@ -60,7 +60,7 @@ def _evtaf_time(stem: str, from_evtaf: bool) -> datetime | None:
         return None
     date, minute, second = match.groups()
     day_first, year_first = (
-        _past_time(date + minute + (second or "00"), order) for order in ("%d%m%y", "%y%m%d")
+        _if_past(date + minute + (second or "00"), order) for order in ("%d%m%y", "%y%m%d")
     )
     if from_evtaf or year_first in (None, day_first):
         return day_first
@@ -74,7 +74,7 @@ def _evtaf_time(stem: str, from_evtaf: bool) -> datetime | None:
     return day_first
 
 
-def _past_time(digits: str, date_order: str) -> datetime | None:
+def _if_past(digits: str, date_order: str) -> datetime | None:
     with suppress(ValueError):
         moment = datetime.strptime(digits, f"{date_order}%H%M%S")
         if datetime(1990, 1, 1) < moment < datetime.now() + timedelta(1):

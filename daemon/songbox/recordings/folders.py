@@ -16,7 +16,7 @@ from songbox.recordings.notices import warn_once
 
 log = logging.getLogger(__name__)
 
-_RECORDING_KINDS = "WAV, FLAC or .cbin recordings"
+_ANY_AUDIO = "WAV, FLAC or .cbin recordings"
 _PAIRING = "name each after its recording, or give it the columns file, onset_s, offset_s and label"
 _EVTAF_SUFFIXES = (".rec", ".tmp")  # EvTAF writes these beside each recording
 _OTHER_AUDIO = (
@@ -40,7 +40,7 @@ def find_audio(paths: Iterable[Path]) -> list[Path]:
     paths = list(paths)
     found = unique(sorted(audio for path in paths for audio in audio_under(path)))
     if not found:
-        raise SongboxError(f"no {_RECORDING_KINDS} in {some(paths)}")
+        raise SongboxError(f"no {_ANY_AUDIO} in {some(paths)}")
     return found
 
 
@@ -52,8 +52,7 @@ def audio_under(path: Path) -> list[Path]:
         others = _unconverted(files, found)
         if not found:
             raise SongboxError(
-                f"{path}: holds no {_RECORDING_KINDS}"
-                + (f", only {some(others)}; {_CONVERT}" if others else "")
+                f"{path}: holds no {_ANY_AUDIO}" + (f", only {some(others)}; {_CONVERT}" if others else "")
             )
         if others:
             warn_once(f"leaving out {len(others)} file(s) of other audio formats: {some(others)}; {_CONVERT}")

@@ -134,13 +134,11 @@ def _match_entries(file: Path, own: list[Path], index: RecordingIndex) -> dict[s
         return whole
     fits: dict[str | None, list[Path]] = dict(index.match(file, annotations).items())
     names_own = any(audio in audios for audio in own[:1] for audios in fits.values())
-    if own and not names_own:
-        # Raven names a table after the first file of its series, which may have no selections.
-        if not (is_raven and fits):
-            return whole
+    # Raven names a table after the first file of its series, which may have no selections.
+    if own and not names_own and is_raven and fits:
         if "file_offset_s" not in columns_of(file):
             raise needs_file_offset(str(file))
-    elif own and labels_one:
+    elif own and (labels_one or not names_own):
         return whole
     if fits and (unnamed := annotations.get("")) and unnamed.rows:
         raise SongboxError(f"{file}, row {unnamed.rows[0][0]}: names no recording; name one on every row")

@@ -21,7 +21,7 @@ _NOT_TEXT = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
 
 
 def read_segments(source: Labelled | Path | str, channel: int | None = None) -> list[Segment]:
-    """The segments of one recording, in time order. A segment that has no label yet is UNKNOWN.
+    """Read the segments of one recording, in time order. A segment that has no label yet is UNKNOWN.
 
     `source` is a label file in any format, or a recording that has one. `channel` counts from 1, and chooses
     among the rows of a table that has a channel column. To train or to score, use `read_reference`.
@@ -111,11 +111,8 @@ def render_segments(songs: Mapping[Labelled, list[Segment]], keep: bool, renamin
                     f"{path}, row {row}: {label[:40]!r} is no label; give text, without spaces around it"
                 )
         check_times(path, sorted(rows, key=itemgetter(1)), audio.duration_s)
-        recordings.append(
-            RecordingEdit(
-                sorted(segments), recording.entry, recording.channel or 1, recording.audio.name, audio
-            )
-        )
+        entry, channel = recording.entry, recording.channel or 1
+        recordings.append(RecordingEdit(sorted(segments), entry, channel, recording.audio.name, audio))
     data = kind.render(FileEdit(path, recordings, keep, renaming))
     if keep and kind in (FORMATS["audacity"], FORMATS["textgrid"]) and b"\r\n" in path.read_bytes():
         return data.replace(b"\n", b"\r\n")

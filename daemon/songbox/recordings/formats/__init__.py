@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from songbox.recordings.formats import audacity, koumura, notmat, table, table_edit, textgrid, whisperseg
-from songbox.recordings.formats.columns import RECORDINGS, column_names
+from songbox.recordings.formats.columns import RECORDINGS, find_header
 from songbox.recordings.formats.rows import Annotation, FileEdit, head_lines, refuse_tiny
 from songbox.recordings.notices import file_errors
 from songbox.song import Segment
@@ -62,8 +62,8 @@ def format_of(path: Path) -> Format | None:
         return kind if whisperseg.resembles(head_lines(path)) else None
     if kind is FORMATS["audacity"] or path.suffix.lower() == ".tsv":
         lines = head_lines(path)
-        if names := column_names(lines):
-            return FORMATS["raven" if "begin_time_s" in names else "csv"]
+        if header := find_header(lines):
+            return FORMATS["raven" if "begin_time_s" in header[2] else "csv"]
         return FORMATS["audacity"] if audacity.resembles(lines) else None
     return kind
 
@@ -74,7 +74,8 @@ def may_label_many(path: Path) -> bool:
 
 
 def columns_of(path: Path) -> set[str]:
-    return column_names(head_lines(path)) if format_by_name(path) in LINE_FORMATS else set()
+    header = format_by_name(path) in LINE_FORMATS and find_header(head_lines(path))
+    return header[2] if header else set()
 
 
 def read_annotations(path: Path) -> dict[str, Annotation]:

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.rows import MAX_HEAD_LINES
 
 COLUMNS = ("onset_s", "offset_s", "label")
-# The first names that a table has count. The values are ticks per second, where None means samples.
+# Of each list, a table is read by the first names that it has. A unit is per second, or None for samples.
 TIMES = {
     ("onset_s", "offset_s"): 1,  # songbox, vak, crowsetta
     ("start_seconds", "stop_seconds"): 1,  # DAS
@@ -30,6 +29,7 @@ _RAVEN_COLUMNS = (
 )
 # Raven's measurements that have no unit, such as `Begin Date`, `Peak Time Relative` and `PFC Num Inf Pts`.
 _RAVEN_UNITLESS = re.compile(r"^(begin|beg|end|pfc)_|(^|_)(date|time|hour|rel|relative)(_|$)")
+_MAX_HEADER_LENGTH = 1 << 16
 _SEPARATORS = ",;\t| "
 
 
@@ -60,22 +60,14 @@ def column_name(cell: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", cell.lower()))
 
 
-def find_header(lines: list[str]) -> tuple[int, str] | None:
-    """Find the header's row and separator. A title may stand above the header."""
-    for row, line in enumerate(lines[:MAX_HEAD_LINES], 1):
+def find_header(lines: list[str]) -> tuple[int, str, set[str]] | None:
+    """Find the header's row, separator and column names. A title may stand above the header."""
+    for row, line in enumerate((line[:_MAX_HEADER_LENGTH] for line in lines), 1):
         for separator in _SEPARATORS if re.search("onset|start|begin", line, re.IGNORECASE) else "":
             names = set(map(column_name, line.split(separator)))
             if any(names >= set(pair) for pair in TIMES) and names & {*_LABELS, "begin_time_s"}:
-                return row, separator
+                return row, separator, names
     return None
-
-
-def column_names(lines: list[str]) -> set[str]:
-    """The columns of the table that these lines start. There are none if the lines are no table."""
-    if not (found := find_header(lines)):
-        return set()
-    row, separator = found
-    return set(map(column_name, lines[row - 1].split(separator)))
 
 
 def parse_header(path: Path, row: int, separator: str, cells: list[str]) -> TableHeader:

@@ -7,13 +7,7 @@ import numpy as np
 
 from songbox.errors import SongboxError
 from songbox.recordings.evtaf import is_cbin, is_from_moove
-from songbox.recordings.formats.matlab import (
-    OUR_TITLE,
-    Variables,
-    load_array,
-    read_variables,
-    write_variables,
-)
+from songbox.recordings.formats import matlab
 from songbox.recordings.formats.rows import Annotation, FileEdit, refuse_tiny
 from songbox.recordings.formats.slips import find_originals
 from songbox.recordings.notices import warn_once
@@ -29,7 +23,7 @@ _WAV_THRESHOLD = _CBIN_THRESHOLD / 32768**2
 
 
 def read(path: Path) -> dict[str, Annotation]:
-    raw = _raw_segments(path, read_variables(path))
+    raw = _raw_segments(path, matlab.read_variables(path))
     chars = {segment.label for segment in raw}
     if "0" in chars and chars & set("123456789"):
         warn_once(f"{path}: 0 is read as the placeholder for no label; if it is a class, rename it")
@@ -54,12 +48,9 @@ def render(edit: FileEdit) -> bytes:
         else:
             continue
         raise SongboxError(f"{edit.path}, row {row}: {cause}; rename the class, or use another format")
-    kept = read_variables(edit.path) if edit.keep else {}
-    old = _raw_segments(edit.path, kept) if edit.keep else []
-    originals = find_originals(old, segments)
-    placeholders = {
-        new: original.label for new, original in originals.items() if _label(original.label) == UNKNOWN
-    }
+    kept = matlab.read_variables(edit.path) if edit.keep else {}
+    originals = find_originals(_raw_segments(edit.path, kept) if edit.keep else [], segments)
+    placeholders = {new: old.label for new, old in originals.items() if _label(old.label) == UNKNOWN}
     onsets, offsets = (1e3 * np.array([s[side] for s in segments], float).reshape(-1, 1) for side in (0, 1))
     fields: dict[str, object] = {
         "onsets": onsets,
@@ -75,19 +66,17 @@ def render(edit: FileEdit) -> bytes:
         }
         fields |= {name: value for name, value in derived.items() if name in kept}
         if _has_row_vectors(edit.path, kept):
-            fields = {
-                name: value.T if isinstance(value, np.ndarray) else value for name, value in fields.items()
-            }
+            fields |= {name: value.T for name, value in fields.items() if isinstance(value, np.ndarray)}
     else:
         name = recording.audio_name.encode(errors="replace").decode()
         threshold = _CBIN_THRESHOLD if is_cbin(Path(name)) else _WAV_THRESHOLD
         fields |= {"Fs": float(recording.audio.rate), "fname": name, "threshold": threshold, **_SEGMENTER}
-    return write_variables(edit.path, kept, fields)
+    return matlab.write_variables(edit.path, kept, fields)
 
 
-def _has_row_vectors(path: Path, variables: Variables) -> bool:
+def _has_row_vectors(path: Path, variables: matlab.Variables) -> bool:
     """Moove writes rows, and evsonganaly columns. One segment or none may not show which."""
-    rows, columns, *_ = np.atleast_2d(load_array(path, variables, "onsets")).shape
+    rows, columns, *_ = np.atleast_2d(matlab.load_array(path, variables, "onsets")).shape
     return _is_from_moove(path) if rows == columns else rows == 1
 
 
@@ -96,14 +85,14 @@ def _is_from_moove(path: Path) -> bool:
 
 
 def _label(char: str) -> str:
-    """A placeholder is UNKNOWN, and so is a tab or a space that original typed by mistake."""
+    """A placeholder is UNKNOWN, and so is a tab or a space that was typed by mistake."""
     return UNKNOWN if char in _PLACEHOLDERS or char.isspace() or not char.isprintable() else char
 
 
-def _raw_segments(path: Path, variables: Variables) -> list[Segment]:
+def _raw_segments(path: Path, variables: matlab.Variables) -> list[Segment]:
     """Read the segments, with their placeholders as the file has them."""
     onsets, offsets, labels = (
-        load_array(path, variables, name).ravel() for name in ("onsets", "offsets", "labels")
+        matlab.load_array(path, variables, name).ravel() for name in ("onsets", "offsets", "labels")
     )
     if "U" in (onsets.dtype.kind, offsets.dtype.kind) and onsets.size:
         raise SongboxError(f"{path}: `onsets` and `offsets` must be numbers, not text")
@@ -113,7 +102,7 @@ def _raw_segments(path: Path, variables: Variables) -> list[Segment]:
             raise SongboxError(f"{path}: `labels` holds numbers; it must be one character for each segment")
         chars = [chr(int(code)) for code in chars]
     # Moove labels a new segment x, which elsewhere is a class like any other.
-    is_ours = variables["labels"].startswith(OUR_TITLE)
+    is_ours = variables["labels"].startswith(matlab.OUR_TITLE)
     if "x" in chars and not is_ours and (set(chars) == {"x"} or _is_from_moove(path)):
         chars = ["-" if char == "x" else char for char in chars]
     if not len(onsets) == len(offsets) == len(chars):

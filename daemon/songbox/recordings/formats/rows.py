@@ -121,7 +121,11 @@ def head_lines(path: Path) -> list[str]:
 def parse_number(where: str, name: str, cell: str) -> float:
     if len(cell) > _MAX_DIGITS or not NUMBER.fullmatch(cell):
         raise SongboxError(f"{where}: {name} is {cell[:40]!r}; it must be a number, like 1234.5")
-    return float(cell.replace(",", "."))
+    return to_float(cell)
+
+
+def to_float(number: str) -> float:
+    return float(number.replace(",", "."))
 
 
 def parse_label(where: str, cell: str) -> str:

@@ -22,12 +22,12 @@ from songbox.recordings.formats.rows import (
     parse_number,
     read_lines,
     refuse_tiny,
+    to_float,
 )
 from songbox.song import Segment
 
 # A sign by itself and a negative whole number stay as they are in a spreadsheet.
 _FORMULA = re.compile(r"'*\s*(?!-[1-9][0-9]*\Z)[-+=@].", re.DOTALL)
-_MAX_HEADER_LENGTH = 1 << 16
 _SHIFT_SLACK_S = 0.002  # Raven rounds its columns to different places
 _ADD_COLUMN = "in Raven, add that measurement and save the table again"
 
@@ -65,7 +65,7 @@ def read(path: Path) -> dict[str, Annotation]:
         if channel:
             channel_cells[row] = channel
         if place is not None and NUMBER.fullmatch(cells[place]):
-            confidences[row] = float(cells[place].replace(",", "."))
+            confidences[row] = to_float(cells[place])
         groups[recording] += [(row, segment)] if segment and not repeat else []
     unit = TIMES[header.times]
     if unit == 1000:
@@ -80,12 +80,13 @@ def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[TableHeader
     """Read the header, and the rows one by one. Times are seconds, or samples if the header says so."""
     lines = read_lines(path, max_bytes)
     head = list(itertools.islice(lines, MAX_HEAD_LINES))
-    if not (found := find_header([line[:_MAX_HEADER_LENGTH] for line in head])):
+    if not (found := find_header(head)):
         first = next((line for line in itertools.chain(head, lines) if line.strip()), None)
         cause = "the file is empty" if first is None else f"the file starts with {first[:60]!r}"
         raise SongboxError(f"{path}: needs a header row with the columns {', '.join(COLUMNS)}; {cause}")
-    rows = _split(path, itertools.chain(head[found[0] - 1 :], lines), *found)
-    header = parse_header(path, *found, next(rows)[1])
+    row, separator, _ = found
+    rows = _split(path, itertools.chain(head[row - 1 :], lines), row, separator)
+    header = parse_header(path, row, separator, next(rows)[1])
     return header, _parse_rows(path, header, rows)
 
 

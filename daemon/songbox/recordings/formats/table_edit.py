@@ -10,7 +10,14 @@ from typing import Final
 
 from songbox.recordings.formats.channels import channels_by_row, first_number, song_channel
 from songbox.recordings.formats.columns import COLUMNS, RECORDINGS, TIMES
-from songbox.recordings.formats.rows import NUMBER, ROUNDING_US, FileEdit, RecordingEdit, format_time
+from songbox.recordings.formats.rows import (
+    NUMBER,
+    ROUNDING_US,
+    FileEdit,
+    RecordingEdit,
+    format_time,
+    to_float,
+)
 from songbox.recordings.formats.slips import find_originals, is_point
 from songbox.recordings.formats.table import TableRow, read_table, text_cell
 from songbox.song import Segment
@@ -57,7 +64,7 @@ class _TableEditor:
     def __init__(self, edit: FileEdit) -> None:
         self._edit = edit
         self._header, stream = read_table(edit.path)
-        self._rows = [record for record in stream if record.segment]
+        self._records = [record for record in stream if record.segment]
         data = edit.path.read_bytes()
         # Without its byte order mark, Excel would misread the file that it wrote.
         self._bom = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
@@ -68,7 +75,7 @@ class _TableEditor:
         self._added: defaultdict[int, list[bytes]] = defaultdict(list)  # after each row
         self._comma = any("," in cell for name in self._header.times for cell in self._column(name))
         used = (int(cell) for cell in self._column("selection") if cell.isdecimal() and len(cell) < 20)
-        channel_cells = {record.row: record.channel for record in self._rows if record.channel}
+        channel_cells = {record.row: record.channel for record in self._records if record.channel}
         self._channels = channels_by_row(edit.path, self._header, channel_cells)
         self._first_channel = first_number(self._header, set(channel_cells.values()))
         self._selections = itertools.count(1 + max(used, default=0))
@@ -78,30 +85,28 @@ class _TableEditor:
         if header.cells[-1].encode() not in self._lines[header.row - 1]:  # Raven's table had no label column.
             self._lines[header.row - 1] = _join([header.cells], header.separator, self._newline)
         by_entry: defaultdict[str, list[TableRow]] = defaultdict(list)
-        for record in self._rows:
+        for record in self._records:
             by_entry[record.recording].append(record)
         for recording in self._edit.recordings:
-            self._apply(recording, self._rows if recording.entry is None else by_entry[recording.entry])
+            self._apply(recording, self._records if recording.entry is None else by_entry[recording.entry])
         lines = (line + b"".join(self._added.get(row, ())) for row, line in enumerate(self._lines, 1))
         return self._bom + b"".join(lines)
 
-    def _apply(self, recording: RecordingEdit, rows: list[TableRow]) -> None:
-        listed = {self._channels[record.row] for record in rows if record.row in self._channels}
+    def _apply(self, recording: RecordingEdit, records: list[TableRow]) -> None:
+        listed = {self._channels[record.row] for record in records if record.row in self._channels}
         channel = song_channel(listed, recording.channel, recording.audio.channels)
-        on_channel = [record for record in rows if self._channels.get(record.row, channel) == channel]
+        on_channel = [record for record in records if self._channels.get(record.row, channel) == channel]
         rate, in_samples = recording.audio.rate, TIMES[self._header.times] is None
         per_second = rate if in_samples else 1
         old: defaultdict[Segment, list[TableRow]] = defaultdict(list)  # Raven has a row for each view
         for record in on_channel:
-            if (original := record.segment) and not is_point(original):
-                old[
-                    Segment(original.onset_s / per_second, original.offset_s / per_second, original.label)
-                ].append(record)
-        first = self._by_column((on_channel or rows)[0]) if rows else {}
+            if (s := record.segment) and not is_point(s):
+                old[Segment(s.onset_s / per_second, s.offset_s / per_second, s.label)].append(record)
+        first = self._by_column((on_channel or records)[0]) if records else {}
         if not on_channel:
             first["channel"] = str(channel - 1 + self._first_channel)
         originals = find_originals(old, recording.segments, rate if in_samples else 1e6)
-        after = rows[0].row - 1 if rows else len(self._lines)
+        after = records[0].row - 1 if records else len(self._lines)
         for segment in recording.segments:
             original = originals.get(segment)
             if in_samples:
@@ -112,47 +117,39 @@ class _TableEditor:
                     self._change(record, original, segment, rate)
                     after = record.row
             else:
-                self._added[after].append(self._new_line(segment, recording, first))
+                self._added[after].append(self._new_line(segment, recording.entry, rate, first))
         for record in itertools.chain.from_iterable(old.values()):
             self._lines[record.row - 1] = b""
 
-    def _change(self, record: TableRow, original: Segment, segment: Segment, rate: int) -> None:
-        moved = (
-            max(abs(original.onset_s - segment.onset_s), abs(original.offset_s - segment.offset_s))
-            > ROUNDING_US * 1e-6
-        )
-        if not moved and original.label == segment.label:
+    def _change(self, record: TableRow, old: Segment, new: Segment, rate: int) -> None:
+        moved = max(abs(old.onset_s - new.onset_s), abs(old.offset_s - new.offset_s)) > ROUNDING_US * 1e-6
+        if not moved and old.label == new.label:
             return
         cells = self._by_column(record)
-        changes = self._times(segment, rate, cells) if moved else {}
+        changes = self._times(new, rate, cells) if moved else {}
         if not self._edit.renaming and NUMBER.fullmatch(cells.get("confidence", "")):
             changes["confidence"] = ""
-        self._lines[record.row - 1] = self._line(segment.label, changes, record.cells)
+        self._lines[record.row - 1] = self._line(new.label, changes, record.cells)
 
-    def _new_line(self, segment: Segment, recording: RecordingEdit, first: dict[str, str]) -> bytes:
-        cells = {self._header.recording: recording.entry or ""} if self._header.recording else {}
+    def _new_line(self, segment: Segment, entry: str | None, rate: int, first: dict[str, str]) -> bytes:
+        cells = {self._header.recording: entry or ""} if self._header.recording else {}
         if self._header.is_raven:
-            cells |= {
-                "view": "Spectrogram 1",
-                "low_freq_hz": "0",
-                "high_freq_hz": f"{recording.audio.rate // 2}",
-            }
+            cells |= {"view": "Spectrogram 1", "low_freq_hz": "0", "high_freq_hz": f"{rate // 2}"}
         cells |= {name: cell for name, cell in first.items() if name in _INHERITED}
-        cells |= {
-            "selection": str(next(self._selections)),
-            **self._times(segment, recording.audio.rate, first),
-        }
+        cells |= {"selection": str(next(self._selections)), **self._times(segment, rate, first)}
         return self._line(segment.label, cells, [""] * len(self._header.names))
 
     def _times(self, segment: Segment, rate: int, sibling: dict[str, str]) -> dict[str, str]:
-        """`sibling` is a row of the same recording. It shows where that starts in Raven's series."""
+        """Fill every column that depends on the times, so that a table with two units stays consistent."""
         shift_s = 0.0
+        # Another row of the recording shows where it starts in Raven's series of files.
         if self._header.is_raven and "file_offset_s" in sibling:
-            begin_s, in_file_s = (
-                float(sibling[n].replace(",", ".")) for n in ("begin_time_s", "file_offset_s")
-            )
-            shift_s = begin_s - in_file_s
-        cells = _time_cells(segment, rate, shift_s)
+            shift_s = to_float(sibling["begin_time_s"]) - to_float(sibling["file_offset_s"])
+        cells = dict.fromkeys(_LENGTHS, format_time(segment.offset_s - segment.onset_s))
+        cells["file_offset_s"] = format_time(segment.onset_s)
+        for pair, unit in TIMES.items():
+            for name, time_s in zip(pair, segment[:2], strict=True):
+                cells[name] = format_time((time_s + shift_s) * unit) if unit else str(round(time_s * rate))
         return {name: cell.replace(".", ",") for name, cell in cells.items()} if self._comma else cells
 
     def _line(self, label: str, changes: dict[str, str], cells: list[str]) -> bytes:
@@ -165,14 +162,4 @@ class _TableEditor:
 
     def _column(self, name: str) -> list[str]:
         place = self._header.place(name)
-        return [] if place is None else [record.cells[place] for record in self._rows]
-
-
-def _time_cells(segment: Segment, rate: int, shift_s: float) -> dict[str, str]:
-    """Fill every column that depends on the times, so that a table with two units stays consistent."""
-    cells = dict.fromkeys(_LENGTHS, format_time(segment.offset_s - segment.onset_s))
-    cells["file_offset_s"] = format_time(segment.onset_s)
-    for pair, unit in TIMES.items():
-        for name, time_s in zip(pair, segment[:2], strict=True):
-            cells[name] = format_time((time_s + shift_s) * unit) if unit else str(round(time_s * rate))
-    return cells
+        return [] if place is None else [record.cells[place] for record in self._records]

@@ -16,6 +16,7 @@ from songbox.recordings.formats.rows import (
     FileEdit,
     check_size,
     parse_label,
+    to_float,
 )
 from songbox.song import Segment
 
@@ -115,7 +116,7 @@ class _TokenReader:
         return self.take("text", "a text in quotation marks")[1:-1].replace('""', '"')
 
     def numbers(self, count: int) -> list[float]:
-        return [float(self.take("number", "a number").replace(",", ".")) for _ in range(count)]
+        return [to_float(self.take("number", "a number")) for _ in range(count)]
 
     def take(self, kind: str, description: str) -> str:
         match = next(self._matches)
