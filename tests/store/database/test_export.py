@@ -27,7 +27,8 @@ def test_a_running_daemon_exports_its_events(tmp_path, capfd, monkeypatch):
         tmp_path, [box("box1", bird="finch", file=path, loop=True), box("box2", bird=formula, file=path)]
     ) as rig:
         bout = rig.expect("bout", box="box1")[0]
-        wait_for(lambda: len(stored(tmp_path, "bouts")) >= 2)
+        wait_for(lambda: len({row["box"] for row in stored(tmp_path, "bouts")}) == 2)
+        wait_for(lambda: any(row["state"] == "ended" for row in stored(tmp_path, "statuses")))
         syllables = rig.select("syllable", box="box1")
         span = ["--since", syllables[2]["onset_time"], "--until", syllables[7]["onset_time"]]
         assert export("--bird", "finch", *span) == [
