@@ -166,11 +166,19 @@ def test_a_mistake_in_reading_stored_syllables_is_named(rig, options, message):
 
 
 @pytest.mark.slow
-def test_train_saves_the_model_that_it_returns(tmp_path):
+def test_train_passes_on_its_options_and_saves_the_model_that_it_returns(tmp_path, monkeypatch):
+    # tests/cli/test_train.py takes the same path through the real trainer.
+    from songbox_training import train as training
+
+    calls = []
+    trained = training.Trained(MODEL, {}, None)
+    monkeypatch.setattr(training, "train", lambda *arguments: calls.append(arguments) or trained)
     synth.write_recording(tmp_path / "song/a.wav", AUDIO, TRUTH)
-    model = songbox.train(str(tmp_path / "song"), out=tmp_path / "bird.songbox", steps=100)
-    assert model.hash == songbox.load_model(tmp_path / "bird.songbox").hash
-    assert model.manifest.labels == sorted({segment.label for segment in TRUTH})
+    out = tmp_path / "models/bird.songbox"
+    model = songbox.train(str(tmp_path / "song"), out=out, steps=200, seed=3, channel=1)
+    assert model.hash == songbox.load_model(out).hash == MODEL.hash
+    [([recording], *options, _)] = calls
+    assert (recording.audio.name, recording.channel, options) == ("a.wav", 1, [200, 3, "auto", "default"])
 
 
 def test_train_refuses_before_it_starts(tmp_path):

@@ -36,9 +36,10 @@ def refusal(*arguments):
     ],
     ids=["brackets", "digits", "key", "quoted key"],
 )
+@pytest.mark.slow
 def test_a_config(tmp_path, text, cause):
     (config := tmp_path / "rig.toml").write_text(text)
-    assert cause in refusal("grammar", config)
+    assert cause in refusal("status", config)
 
 
 def nested(field, content):
@@ -58,16 +59,18 @@ def nested(field, content):
     ],
     ids=["labels", "contexts", "classes", "nodes", "attributes"],
 )
+@pytest.mark.slow
 def test_a_model(tmp_path, member, make):
     model = altered(tmp_path / "big.songbox", member, lambda _: make(MAX_BYTES - 100))
-    assert "over the limit" in refusal("rehearse", model)
+    assert "over the limit" in refusal("label", model, tmp_path, "--out", tmp_path)
 
 
+@pytest.mark.slow
 def test_another_archive_given_as_a_model(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "song.zip", "w") as archive:
         for number in range(200):
             archive.writestr(f"{number}.wav", b"")
-    assert "over 100 files" in refusal("rehearse", path)
+    assert "over 100 files" in refusal("label", path, tmp_path, "--out", tmp_path)
 
 
 def test_stored_syllables_are_counted_before_they_are_read(tmp_path, monkeypatch):
@@ -94,6 +97,6 @@ def test_a_grammars_classes_are_counted_as_they_are_read(tmp_path):
 
 def test_training_is_refused_before_any_audio_is_read(tmp_path, capsys, monkeypatch):
     labels_each_its_own(silence(tmp_path / "a.wav").with_suffix(".csv"))
-    monkeypatch.delattr("songbox.offline.examine.read_blocks")
+    monkeypatch.delattr("songbox.offline.dataset.read_blocks")
     status, _, err = run(capsys, "train", tmp_path, "--out", tmp_path / "model")
     assert status == 1 and "the limit is 200" in err

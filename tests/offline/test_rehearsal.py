@@ -91,6 +91,7 @@ def test_a_threshold_is_chosen_on_yesterdays_song(tmp_path):
             run("rehearse", config, *options)
 
 
+@pytest.mark.slow
 def test_real_song_is_hit_with_little_jitter(shared, real_models):
     figures = rehearse(real_models["gy6or6"], shared / "song/gy6or6/train-6more", "--pattern", "d e")
     assert figures["hits"] >= 0.99 * figures["occurrences"] > 100

@@ -2,9 +2,9 @@ import runpy
 
 import numpy as np
 import pytest
-import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lab_files import silence
 
 from songbox.cli.score import print_score
 from songbox.offline.score import ClassScore, score
@@ -47,10 +47,11 @@ def test_long_labels_do_not_run_together():
     assert score([(song(["ab", "c"]), song(["a", "bc"]), 2)]).edits == 2
 
 
+@pytest.mark.slow
 def test_a_days_worth_of_syllables_in_one_recording():
     labels = np.random.default_rng(0).choice(list("abcdefg"), 50_000).tolist()
-    heard = ["_" if i % 100 == 0 else label for i, label in enumerate(labels)]
-    result = score([(song(labels), song(heard), 50_000)])
+    predicted = ["_" if i % 100 == 0 else label for i, label in enumerate(labels)]
+    result = score([(song(labels), song(predicted), 50_000)])
     assert (result.edits, result.matching_error) == (500, 0.005)
 
 
@@ -80,16 +81,25 @@ def segments(draw, min_gap):
     return rows
 
 
+@pytest.fixture(scope="module")
+def reference_score(shared):
+    return runpy.run_path(str(shared / "tools/score.py"))["score"]
+
+
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(st.lists(st.tuples(segments(min_gap=0), segments(min_gap=-3)), min_size=1, max_size=2))
-def test_agrees_with_the_reference_scorer(shared, tmp_path_factory, recordings):
-    folders = [tmp_path_factory.mktemp("score") for _ in range(2)]
+def test_agrees_with_the_reference_scorer(reference_score, tmp_path_factory, recordings):
+    base = tmp_path_factory.getbasetemp() / f"score of {len(recordings)}"
+    folders = [base / "reference", base / "predicted"]
     for name, sides in enumerate(recordings):
-        soundfile.write(folders[0] / f"{name}.flac", np.zeros(8000), 8000)
+        if not (audio := folders[0] / f"{name}.flac").exists():
+            silence(audio, 1, 8000)
+        folders[1].mkdir(exist_ok=True)
         for folder, rows in zip(folders, sides, strict=True):
             lines = ["onset_s,offset_s,label", *(",".join(map(str, row)) for row in rows)]
             (folder / f"{name}.csv").write_text("\n".join(lines))
-    expected = runpy.run_path(str(shared / "tools/score.py"))["score"](*folders)
+    expected = reference_score(*folders)
     result = score((reference, predicted, 1.0) for reference, predicted in recordings)
     # The sums run in another order, which can tip the last digit.
     assert {key: getattr(result, key) for key in expected} == pytest.approx(expected, abs=1.1e-5)

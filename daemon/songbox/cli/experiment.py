@@ -3,28 +3,21 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
-from songbox.cli.options import (
-    DEFAULT_CONFIG,
-    ChannelOption,
-    JsonOption,
-)
+from songbox.cli.options import DEFAULT_CONFIG, ChannelOption, JsonOption, OverwriteOption
 from songbox.cli.overwriting import check_output, is_table
-from songbox.cli.terminal import PrintedBadInputs, echo, printable
+from songbox.cli.terminal import PrintedBadInputs, echo, print_json
 
 Span = tuple[float, float] | None
 
 
 def rehearse(
     source: Annotated[
-        Path,
-        Argument(metavar="[CONFIG|MODEL]", help="A config with targets, or a model with --pattern."),
+        Path, Argument(metavar="[CONFIG|MODEL]", help="A config with targets, or a model with --pattern.")
     ] = DEFAULT_CONFIG,
     paths: Annotated[
-        list[Path] | None,
-        Argument(metavar="[PATH...]", help="Recordings or folders; by default the daemon's saved song."),
+        list[Path] | None, Argument(metavar="[PATH...]", help="Recordings or folders; by default saved song.")
     ] = None,
     box: Annotated[str | None, Option(metavar="NAME", help="By default, every box with targets.")] = None,
     target: Annotated[str | None, Option(metavar="NAME", help="By default, all the box's targets.")] = None,
@@ -40,12 +33,9 @@ def rehearse(
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="Write a row for each syllable.")] = None,
 ) -> None:
     """Try targets on recordings, playing nothing. Reports hits, misses, false triggers, timing and pitch."""
-    import msgspec
-
-    from songbox.offline.rehearsal import run
-    from songbox.offline.rehearsal.options import RehearsalOptions, choose
+    from songbox.offline.rehearsal.options import plan_rehearsals
     from songbox.offline.rehearsal.report import describe
-    from songbox.offline.rehearsal.summary import COLUMNS, sum_up, write_cases
+    from songbox.offline.rehearsal.summary import COLUMNS, summarise, write_cases
 
     check_output(out, is_table(lambda header: header == list(COLUMNS)))
     keys = {
@@ -58,15 +48,16 @@ def rehearse(
     }
     given = {key: value for key, value in keys.items() if value is not None}
     bad_inputs = PrintedBadInputs()
-    casts = choose(source, RehearsalOptions(paths or [], box, target, day, given), bad_inputs.report)
-    rehearsals = [
-        (cast, takes) for cast in casts if (takes := list(run.rehearse(cast, channel, bad_inputs.report)))
+    rehearsals = plan_rehearsals(source, paths or [], box, target, day, given, bad_inputs)
+    for rehearsal in rehearsals:
+        rehearsal.run(channel, bad_inputs)
+    results = [
+        summarise(each, loaded.target) for each in rehearsals if each.recordings for loaded in each.targets
     ]
-    results = [sum_up(cast, takes, number) for cast, takes in rehearsals for number in range(len(cast.aims))]
     if as_json and results:
-        typer.echo(msgspec.json.encode(results))
+        print_json(results)
     elif results:
-        typer.echo("\n\n".join("\n".join(map(printable, describe(figures))) for figures in results))
+        echo(*[line for summary in results for line in ("", *describe(summary))][1:])
     if out and results:
         write_cases(out, rehearsals)
     bad_inputs.exit_if_any("left out of the rehearsal")
@@ -77,7 +68,7 @@ def stimuli(
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the stimuli.")],
     song: Annotated[int | None, Option(min=1, metavar="N", help="Take only the Nth bout.")] = None,
     channel: ChannelOption = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace files of the same names.")] = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Write four playback stimuli from a labelled song.
 

@@ -20,7 +20,7 @@ def run(config: Annotated[Path, Argument(metavar="CONFIG", help="See `songbox in
 
     from songbox.live.service import serve
 
-    # Through a queue, as a log on a slow disk must not hold up the live loop.
+    # The queue keeps a log on a slow disk from holding up the live loop.
     queue: SimpleQueue[logging.LogRecord] = SimpleQueue()
     logging.basicConfig(
         format="%(asctime)s %(levelname)s %(message)s",
@@ -55,8 +55,8 @@ def listen(
     from songbox.client import subscribe
 
     events = subscribe(*endpoints or [], since=since, secret_key=secret_key, server_key=server_key)
-    typer.echo("Waiting for events; Ctrl-C stops.", err=True)
-    printer = _Printer()
+    echo("Waiting for events; Ctrl-C stops.", err=True)
+    printer = _EventPrinter()
     with suppress(KeyboardInterrupt):
         for event in events:
             if as_json:
@@ -71,32 +71,30 @@ def demo(
     """Watch synthetic finches being labelled live. Needs no microphone."""
     from songbox.demo.show import demo_daemon
 
-    typer.echo("These birds are synthetic. Their song is played to the real daemon, in real time.")
-    printer, grammars = _Printer(), {}
+    echo("These birds are synthetic. Their song is played to the real daemon, in real time.")
+    printer, grammars = _EventPrinter(), {}
     with demo_daemon(seconds) as daemon:
         for event in daemon.events():
             printer.show(event)
-            if event["type"] == "bout":  # or the address would scroll away
+            if event["type"] == "bout":  # The address is repeated, as it scrolls away.
                 typer.secho(f"Watch them at {daemon.url}", bold=True)
             if event["type"] == "grammar" and event["window"] == "recent":
                 grammars[event["box"]] = event
     if daemon.process.returncode:
         raise SongboxError("the demo's daemon failed; its log is above")
     for box, grammar in sorted(grammars.items()):
-        typer.echo(f"\nWhat followed each syllable in {box} (bouts: {grammar['bouts']}):")
+        echo("", f"What followed each syllable in {box} (bouts: {grammar['bouts']}):")
         for label, following in sorted(grammar["transitions"].items()):
-            typer.echo(
-                f"  {label} -> " + ", ".join(f"{to} x{count}" for to, count in sorted(following.items()))
-            )
-    typer.echo("\nThat song was synthetic. For a real bird, start with `songbox init` and docs/tutorial.md.")
+            echo(f"  {label} -> " + ", ".join(f"{to} x{count}" for to, count in sorted(following.items())))
+    echo("", "That song was synthetic. For a real bird, start with `songbox init` and docs/tutorial.md.")
 
 
 def _armed(status: dict[str, Any]) -> str:
     return {True: "armed", False: "not armed", None: ""}[status.get("armed")]
 
 
-class _Printer:
-    """A line for each syllable, trigger, escape, bout, finished hour and change of grammar or state."""
+class _EventPrinter:
+    """Prints a line for each syllable, trigger, escape, bout, hour and change of grammar or state."""
 
     def __init__(self) -> None:
         self._states: dict[tuple[str, str], tuple[str, ...]] = {}
@@ -107,7 +105,7 @@ class _Printer:
                 duration_ms = (event["offset_time"] - event["onset_time"]) * 1000
                 when = event["onset_time"]
                 text = f"{event['label']:<3} {duration_ms:4.0f} ms  confidence {event['confidence']:.2f}"
-                text += "  masked" * event.get("masked", False)  # an older daemon has no such field
+                text += "  masked" * event.get("masked", False)  # Older daemons lack this field.
             case "trigger" | "escape":
                 pitch = f"  {event['pitch_hz']:.0f} Hz" if event["pitch_hz"] else ""
                 when = event["decided_time"]
@@ -118,25 +116,22 @@ class _Printer:
                 when = event["start_time"]
                 text = f"hour of {event['bouts']} bouts and {sum(event['syllables'].values())} syllables"
             case "change":
-                when = event["time"]
-                text = (
-                    f"{event['context']} -> {event['label']}  from {event['old']:.2f} to {event['new']:.2f}"
+                when, text = (
+                    event["time"],
+                    "{context} -> {label}  from {old:.2f} to {new:.2f}".format(**event),
                 )
-            case "status" if self._is_news(event):
+            case "status" if self._has_changed(event):
                 parts = (event["state"], _armed(event), event["detail"], *event["alerts"].values())
                 when, text = event["time"], "  ".join(filter(None, parts))
             case _:
                 return
         clock = time.strftime("%H:%M:%S", time.localtime(when)) + f".{int(when % 1 * 1000):03}"
-        line = f"{clock}  {event['box']}  {event['bird']}  {event['type']:<8}  {text}"
-        echo(line)
+        echo(f"{clock}  {event['box']}  {event['bird']}  {event['type']:<8}  {text}")
 
-    def _is_news(self, status: dict[str, Any]) -> bool:
-        box, state = (
-            (status["run"], status["box"]),
-            (status["state"], _armed(status), status["detail"], *status["alerts"]),
-        )
+    def _has_changed(self, status: dict[str, Any]) -> bool:
         if status["state"] == "gap":
             return True
+        box = status["run"], status["box"]
+        state = status["state"], _armed(status), status["detail"], *status["alerts"]
         previous, self._states[box] = self._states.get(box), state
         return state != previous

@@ -1,32 +1,22 @@
-"""`songbox label` and `songbox evaluate`."""
+"""`songbox label` and `evaluate`."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
-import typer
 from typer import Argument, Option
 
-from songbox.cli.options import ChannelOption as ChannelOption
-from songbox.cli.options import (
-    JsonOption,
-    OverwriteOption,
-    ProviderOption,
-)
-from songbox.cli.terminal import PrintedBadInputs, printable
+from songbox.cli.options import ChannelOption, JsonOption, OverwriteOption, ProviderOption
+from songbox.cli.terminal import PrintedBadInputs, echo, print_json
 from songbox.errors import SongboxError
-
-log = logging.getLogger(__name__)
+from songbox.song import Segment, Syllable
 
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A model file from `songbox train`.")]
 
 
 def label(
     model: ModelArgument,
-    paths: Annotated[
-        list[Path], Argument(metavar="PATH...", help="WAV, FLAC or .cbin files, or folders of them.")
-    ],
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="WAV, FLAC or .cbin files, or folders.")],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the label files.")],
     label_format: Annotated[
         Literal["csv", "notmat", "audacity", "raven", "textgrid"],
@@ -36,42 +26,20 @@ def label(
     channel: ChannelOption = None,
     provider: ProviderOption = "auto",
 ) -> None:
-    """Label recordings: one label file for each."""
+    """Label recordings, and write a label file for each."""
     from songbox.model import load_model
-    from songbox.offline.batch import run_batch
-    from songbox.offline.doubts import Doubts
-    from songbox.offline.output import OutputFolder, output_names, rival_files
-    from songbox.recordings.folders import audio_under, unique
-    from songbox.recordings.matching import some
-    from songbox.song import Syllable
+    from songbox.offline.output import OutputFolder, plan_output
 
-    loaded = load_model(model)
-    bad_inputs = PrintedBadInputs()
-    roots: dict[Path, Path] = {}
-    for path in paths:
-        try:
-            roots.update((audio, path) for audio in audio_under(path) if audio not in roots)
-        except SongboxError as error:
-            bad_inputs.report(error)
-    if not roots:
-        raise SongboxError("nothing to label; give WAV, FLAC or .cbin files, or folders of them")
+    loaded, bad_inputs = load_model(model), PrintedBadInputs()
+    names, folder = plan_output(paths, out, label_format, bad_inputs), OutputFolder(out, overwrite)
 
-    names = output_names({audio: roots[audio] for audio in unique(roots)}, label_format)
-    folder = OutputFolder(out, overwrite)
-    if rivals := rival_files(out, names):
-        log.warning(
-            "writing beside other labels of the same recordings (%s); those are kept, but `train` and "
-            "`review` need one label file for each recording, so another --out is better",
-            some(rivals, 3),
-        )
-    doubts = Doubts(loaded, channel)
+    from songbox.offline.batch import label_files  # This import is slow, so mistakes are reported first.
 
-    def write(audio: Path, heard: Iterator[Syllable]) -> int:
-        return folder.write_with_rec(names[audio], audio, doubts.counting(audio, heard), channel)
+    def write(audio: Path, syllables: Iterator[Syllable]) -> int:
+        return folder.write_with_rec(names[audio], audio, syllables, channel)
 
-    counts = list(bad_inputs.skip(run_batch(loaded, provider, list(names), write, channel), len(names)))
-    doubts.warn()
-    typer.echo(f"Wrote {sum(counts)} syllables from {len(counts)} recording(s) to {printable(str(out))}")
+    counts = list(label_files(loaded, names, write, channel, provider, bad_inputs))
+    echo(f"Wrote {sum(counts)} syllables from {len(counts)} recording(s) to {out}")
     bad_inputs.exit_if_any("not labelled")
 
 
@@ -83,40 +51,26 @@ def evaluate(
     provider: ProviderOption = "auto",
 ) -> None:
     """Score a model against labelled recordings."""
-    import msgspec
-
     from songbox.cli.score import print_score
     from songbox.model import load_model
-    from songbox.offline.batch import run_batch
-    from songbox.offline.doubts import Doubts
+    from songbox.offline.batch import label_files
     from songbox.offline.masked import SavedMasks
     from songbox.offline.score import score
     from songbox.recordings.audio import duration_s
     from songbox.recordings.folders import find_labelled
     from songbox.recordings.labels import to_segment
     from songbox.recordings.segments import read_reference
-    from songbox.song import Segment, Syllable
 
-    loaded = load_model(model)
-    bad_inputs = PrintedBadInputs()
-    labelled = {
-        recording.audio: recording for recording in find_labelled(folders, channel, bad_inputs.report)
-    }
-    doubts = Doubts(loaded, channel)
+    loaded, bad_inputs = load_model(model), PrintedBadInputs()
+    labelled = {each.audio: each for each in find_labelled(folders, channel, bad_inputs.report)}
 
-    def compare(audio: Path, heard: Iterator[Syllable]) -> tuple[list[Segment], list[Segment], float]:
+    def compare(audio: Path, syllables: Iterator[Syllable]) -> tuple[list[Segment], list[Segment], float]:
         reference = SavedMasks(audio).over_segments(read_reference(labelled[audio]))
-        return reference, list(map(to_segment, doubts.counting(audio, heard))), duration_s(audio)
+        return reference, list(map(to_segment, syllables)), duration_s(audio)
 
     unpaired = bad_inputs.count
-    result = score(
-        bad_inputs.skip(run_batch(loaded, provider, list(labelled), compare, channel), len(labelled))
-    )
+    result = score(label_files(loaded, labelled, compare, channel, provider, bad_inputs))
     if bad_inputs.count - unpaired == len(labelled):
         raise SongboxError("no recording could be scored")
-    doubts.warn()
-    if as_json:
-        typer.echo(msgspec.json.encode(result))
-    else:
-        print_score(result)
+    (print_json if as_json else print_score)(result)
     bad_inputs.exit_if_any("left out of the score")

@@ -1,4 +1,4 @@
-"""Guards the files that a command is told to write: it may replace its own earlier output, and no other."""
+"""A command may replace its own earlier output, but no other file."""
 
 import csv
 import os
@@ -14,7 +14,7 @@ IsOwn = Callable[[Path], bool]
 
 
 def check_output(path: Path | None, is_own: IsOwn) -> None:
-    """Before the work, and so that a slip of the hand cannot replace someone's file."""
+    """Call this before the work, so that a typing error costs neither time nor someone's file."""
     if path and not path.parent.is_dir():
         raise SongboxError(f"{path}: there is no folder {path.parent}")
     if path and os.path.lexists(path):
@@ -25,17 +25,15 @@ def check_output(path: Path | None, is_own: IsOwn) -> None:
 
 
 def is_report(path: Path) -> bool:
-    """By the title, a figure's link and the end, which the reports of every version have."""
+    """The reports of every version have the same title, link below a figure, and end."""
     page = path.read_bytes() if path.stat().st_size <= _MAX_REPORT_BYTES else b""
-    marks = (b"\n<title>Song grammar of ", b'.svg">Save as SVG</a></figcaption>')
-    lines = page.replace(b"\r\n", b"\n").strip()
-    return (
-        lines.startswith(b"<!doctype html>") and lines.endswith(b"</html>") and all(m in lines for m in marks)
-    )
+    page = page.replace(b"\r\n", b"\n").strip()
+    has_parts = b"\n<title>Song grammar of " in page and b'.svg">Save as SVG</a></figcaption>' in page
+    return has_parts and page.startswith(b"<!doctype html>") and page.endswith(b"</html>")
 
 
 def is_table(has_columns: Callable[[list[str]], bool]) -> IsOwn:
-    """The whole header must fit. A table that a spreadsheet has saved ends its lines otherwise."""
+    """The whole header must fit. A table that a spreadsheet has saved has other line endings."""
 
     def is_own(path: Path) -> bool:
         with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""`songbox status` and `export`: what the daemon knows."""
+"""`songbox status` and `export`: what a daemon is doing, and what it has stored."""
 
 import logging
 import sys
@@ -9,13 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Option
 
-from songbox.cli.options import (
-    DEFAULT_CONFIG,
-    ConfigArgument,
-    JsonOption,
-    SinceOption,
-    UntilOption,
-)
+from songbox.cli.options import DEFAULT_CONFIG, ConfigArgument, JsonOption, SinceOption, UntilOption
 from songbox.cli.terminal import echo, printable
 from songbox.errors import SongboxError
 
@@ -29,7 +23,7 @@ Rows = Literal["syllables", "bouts", "hours", "statuses", "changes", "triggers",
 
 def export(
     config: ConfigArgument = DEFAULT_CONFIG,
-    what: Annotated[Rows, Option(help="A row for each of these.")] = "syllables",
+    what: Annotated[Rows, Option(help="What each row is.")] = "syllables",
     bird: Annotated[str | None, Option(metavar="NAME", help="By default, every bird.")] = None,
     since: SinceOption = None,
     until: UntilOption = None,
@@ -78,8 +72,8 @@ def status(
         rows = [HEADINGS, *([printable(cell) for cell in _cells(box)] for box in boxes)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         for row in rows:
-            typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-        typer.echo("\n" + "\n".join(map(printable, notes or ["All is well."])))
+            echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        echo("", *notes or ["All is well."])
         for box in boxes:
             if change := box["last_change"]:
                 echo(f"box {box['box']}: {_minute(change['time'])}: {change['message']}")
@@ -102,7 +96,7 @@ def _minute(unix_s: float) -> str:
 
 
 def _cells(box: dict[str, Any]) -> list[str]:
-    def shown(key: str, form: str) -> str:
+    def number(key: str, form: str) -> str:
         return "-" if box[key] is None else form.format(box[key])
 
     last_song = box["last_song_time"] and _minute(box["last_song_time"])
@@ -116,10 +110,10 @@ def _cells(box: dict[str, Any]) -> list[str]:
         box["box"],
         box["bird"],
         ", ".join(state),
-        shown("level_dbfs", "{:.0f} dB"),
+        number("level_dbfs", "{:.0f} dB"),
         str(box["bouts_today"]) if box["model"] or box["bouts_today"] else "-",
         last_song or "-",
-        shown("confidence", "{:.2f}"),
-        shown("unknown_share", "{:.0%}"),
+        number("confidence", "{:.2f}"),
+        number("unknown_share", "{:.0%}"),
         ", ".join(alerts) or "-",
     ]

@@ -7,13 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
-from songbox.cli.options import (
-    ChannelOption,
-)
-from songbox.cli.terminal import printable
+from songbox.cli.options import ChannelOption
+from songbox.cli.terminal import echo
 from songbox.errors import SongboxError
 
 BROWSER_START_S = 60
@@ -21,14 +18,9 @@ BROWSER_START_S = 60
 
 def review(
     folder: Annotated[Path, Argument(metavar="DIR", help="Labelled recordings, as for `train`.")],
-    audio: Annotated[
-        Path | None,
-        Option(metavar="DIR", help="Where the recordings are, if DIR holds only labels."),
-    ] = None,
+    audio: Annotated[Path | None, Option(metavar="DIR", help="Recordings kept apart from DIR.")] = None,
     channel: ChannelOption = None,
-    port: Annotated[
-        int, Option(min=0, max=65535, metavar="N", help="The page's port; 0 takes a free one.")
-    ] = 0,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 0,
     browser: Annotated[bool, Option(help="Open the page, when run from a terminal.")] = True,
 ) -> None:
     """Correct labels on a local page. Edits are saved at once, and originals are kept."""
@@ -44,13 +36,13 @@ def review(
         session.close()
         raise SongboxError(f"cannot serve on port {port}: {error.strerror}; choose another --port") from error
 
-    # Not KeyboardInterrupt: a second Ctrl-C would break into the wait for a save.
+    # With KeyboardInterrupt, a second Ctrl-C would interrupt the wait for a save.
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    typer.echo(f"{len(session.marks.by_id):,} syllables in {len(session.recordings):,} recording(s).")
+    echo(f"{len(session.marks.by_id):,} syllables in {len(session.recordings):,} recording(s).")
     make_private(sys.stdout)
-    typer.echo(f"Review them at {server.url} and press Ctrl-C here when you are done.")
+    echo(f"Review them at {server.url} and press Ctrl-C here when you are done.")
     if browser and sys.stdout.isatty():
         _open_browser(server.url, stop)
     while not stop.wait(0.5):
@@ -61,9 +53,9 @@ def review(
     places = sorted({copy.parent.parent for copy in session.originals})
     if places:
         more = f" and {len(places) - 1} more such folder(s)" if places[1:] else ""
-        typer.echo(f"Every edit is saved. The originals are in {printable(str(places[0]))}{more}.")
+        echo(f"Every edit is saved. The originals are in {places[0]}{more}.")
     else:
-        typer.echo("No label file was changed.")
+        echo("No label file was changed.")
     if session.problems:
         raise SongboxError(f"{len(session.problems)} file(s) could not be reviewed; see above")
 
@@ -73,7 +65,7 @@ def _open_browser(url: str, stop: threading.Event) -> None:
 
     from songbox.web.tokens import redirect_file
 
-    with suppress(OSError), redirect_file(url) as file_url:  # on a full disk the printed address must do
+    with suppress(OSError), redirect_file(url) as file_url:  # A full disk leaves the printed address.
         threading.Thread(target=webbrowser.open, args=(file_url,), daemon=True).start()
         for _ in range(2 * BROWSER_START_S):
-            stop.wait(0.5)  # in short waits, as on Windows no signal ends a long one
+            stop.wait(0.5)  # On Windows, a signal does not end a long wait.

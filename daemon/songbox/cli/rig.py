@@ -4,14 +4,11 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument
 
-from songbox.cli.offline import ChannelOption
-from songbox.cli.terminal import printable
+from songbox.cli.options import DEFAULT_CONFIG, ChannelOption, ConfigArgument
+from songbox.cli.terminal import echo
 from songbox.errors import SongboxError
-
-ConfigArgument = Annotated[Path, typer.Argument(metavar="[CONFIG]", help="The config file.")]
-DEFAULT_CONFIG = Path("songbox.toml")
 
 
 def devices() -> None:
@@ -21,10 +18,10 @@ def devices() -> None:
     for side in ("input", "output"):
         found = list_devices(side)
         for device in found:
-            typer.echo(f"{device.name!r}: {device.channels} {side}s, {device.default_rate} Hz by default")
+            echo(f"{device.name!r}: {device.channels} {side}s, {device.default_rate} Hz by default")
         if not found:
             verb = "record" if side == "input" else "play"
-            typer.echo(f"No free sound card can {verb}. A card that another program is using is not listed.")
+            echo(f"No free sound card can {verb}. A card that another program is using is not listed.")
 
 
 def init(config: ConfigArgument = DEFAULT_CONFIG) -> None:
@@ -36,25 +33,21 @@ def init(config: ConfigArgument = DEFAULT_CONFIG) -> None:
             file.write(resources.files("songbox.config").joinpath("example.toml").read_bytes())
     except FileExistsError:
         raise SongboxError(f"{config} already exists and was left alone; give another file name") from None
-    typer.echo(f"Wrote {config}. Fill in your boxes, then try it with `songbox check`.")
+    echo(f"Wrote {config}. Fill in your boxes, then try it with `songbox check`.")
 
 
-def keys(
-    name: Annotated[Path, typer.Argument(metavar="NAME", help="The files' name, such as rig1.")],
-) -> None:
+def keys(name: Annotated[Path, Argument(metavar="NAME", help="The files' name, such as rig1.")]) -> None:
     """Make a pair of keys. A daemon that serves other computers needs one, as does each subscriber."""
     from songbox.support.keys import write_keys
 
     public, secret = write_keys(name)
-    typer.echo(f"Wrote {public}, to hand out, and {secret}, to keep to yourself.")
+    echo(f"Wrote {public}, to hand out, and {secret}, to keep to yourself.")
 
 
 def check(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(
-            metavar="[CONFIG | DIR...]", help=f"The config file ({DEFAULT_CONFIG}), or labelled recordings."
-        ),
+        Argument(metavar="[CONFIG | DIR...]", help=f"The config ({DEFAULT_CONFIG}), or labelled recordings."),
     ] = None,
     channel: ChannelOption = None,
 ) -> None:
@@ -63,9 +56,9 @@ def check(
 
     paths = paths or [DEFAULT_CONFIG]
     if len(paths) > 1 or paths[0].is_dir() or paths[0].suffix.lower() in AUDIO_SUFFIXES:
-        from songbox.cli.dataset import check_recordings
+        from songbox.cli.dataset import check_folders
 
-        check_recordings(paths, channel)
+        check_folders(paths, channel)
     elif not paths[0].exists() and paths[0].suffix != ".toml":
         raise SongboxError(f"{paths[0]}: no such file or folder")
     elif channel:
@@ -84,20 +77,17 @@ def _check_config(config: Path) -> None:
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise SongboxError(f"{config}: `state_dir`: {nearest} is not a folder that you can write to")
     prepared = prepare(loaded)
-    faults = [f"box {name}: `model`: {fault}" for name, fault in prepared.bad_models.items()]
-    faults += [f"box {name}: `baseline`: {fault}" for name, fault in prepared.bad_baselines.items()]
-    if faults:
-        raise SongboxError("\n".join(faults))
+    errors = [f"box {name}: `model`: {error}" for name, error in prepared.bad_models.items()]
+    errors += [f"box {name}: `baseline`: {error}" for name, error in prepared.bad_baselines.items()]
+    if errors:
+        raise SongboxError("\n".join(errors))
     for box in loaded.box:
         model = prepared.models.get(box.name)
         labels = f"{len(model.manifest.labels)} classes" if model else "no model, so only recorded"
-        typer.echo(
-            f"{box.name}: {box.bird}, {labels}, from {box.file or f'{box.device}, channel {box.channel}'}"
-        )
-        for loaded_target in prepared.targets.get(box.name, []):
-            typer.echo(printable(f"  target {loaded_target.target.name}: {loaded_target.describe()}"))
-    for line in (f"provider: {prepared.recogniser.provider}", *prepared.advice):
-        typer.echo(line)
+        echo(f"{box.name}: {box.bird}, {labels}, from {box.file or f'{box.device}, channel {box.channel}'}")
+        for each in prepared.targets.get(box.name, []):
+            echo(f"  target {each.target.name}: {each.describe()}")
+    echo(f"provider: {prepared.recogniser.provider}", *prepared.advice)
     if prepared.absent_cards:
         raise SongboxError("\n".join(dict.fromkeys(prepared.absent_cards.values())))
-    typer.echo(f"{config} is ready to run.")
+    echo(f"{config} is ready to run.")

@@ -13,7 +13,6 @@ def print_score(score: Score) -> None:
         f"Syllable error  {_percent(score.syllable_error)} ({edits})",
         f"Matching error  {_percent(score.matching_error)}",
         f"Boundary error  onset {_ms(score.onset_ms)}, offset {_ms(score.offset_ms)} (median)",
-        "",
     )
     counts = {(pair.reference, pair.predicted): pair.count for pair in score.confusions}
     taken_for = defaultdict(list)

@@ -3,12 +3,12 @@
 import logging
 import sys
 import time
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import typer
 
 from songbox.errors import SongboxError
-from songbox.offline.bad_inputs import BadInputs, Result
+from songbox.offline.bad_inputs import BadInputs, Input
 
 
 def printable(text: str) -> str:
@@ -18,6 +18,12 @@ def printable(text: str) -> str:
 
 def echo(*lines: str, err: bool = False) -> None:
     typer.echo("\n".join(map(printable, lines)), err=err)
+
+
+def print_json(result: object) -> None:
+    import msgspec
+
+    typer.echo(msgspec.json.encode(result))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: slice = slice(0)) -> None:
@@ -32,6 +38,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], numbers: s
     table = Table(*columns, box=SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         table.add_row(*map(printable, row))
+    echo("")
     # Labels such as `[b]` and `:bird:` must come out as they are.
     Console(markup=False, emoji=False, highlight=False).print(table)
 
@@ -48,12 +55,10 @@ class PrintedBadInputs(BadInputs):
         self.count += 1
         echo(f"songbox: {error}", err=True)
 
-    def skip(self, outcomes: Generator[Result | SongboxError, None, None], total: int) -> Iterator[Result]:
-        hidden, before = total == 1 or not sys.stderr.isatty(), self.count
-        with typer.progressbar(length=total, file=sys.stderr, hidden=hidden) as bar:
-            for done, result in enumerate(super().skip(outcomes, total), 1):
-                bar.update(done + self.count - before - bar.pos)
-                yield result
+    def with_progress(self, inputs: Collection[Input]) -> Iterator[Input]:
+        hidden = len(inputs) < 2 or not sys.stderr.isatty()
+        with typer.progressbar(inputs, file=sys.stderr, hidden=hidden) as bar:
+            yield from bar
 
     def exit_if_any(self, consequence: str) -> None:
         if self.count:

@@ -71,7 +71,7 @@ def discover(
     provider: ProviderOption = "auto",
 ) -> None:
     """Find a new bird's syllable types, and label its recordings."""
-    from songbox.offline.batch import run_batch
+    from songbox.offline.batch import label_files
     from songbox.offline.dataset import obstacle
     from songbox.offline.train import require_train_extra
     from songbox.recordings.audio import read_stretch
@@ -83,11 +83,9 @@ def discover(
     names = find_recordings(paths, out)
     folder, bad_inputs, recordings = DiscoveryFolder(out, names, overwrite), PrintedBadInputs(), []
     for audio in names:
-        try:
+        with bad_inputs.catch():
             read_stretch(audio, 0, 0.01, channel)  # Damage further into the file shows when it is labelled.
             recordings.append(audio)
-        except SongboxError as error:
-            bad_inputs.report(error)
     if not recordings:
         raise SongboxError("no recording can be read")
 
@@ -107,7 +105,7 @@ def discover(
         return summary
 
     total, written = TypeSummary(), 0
-    for summary in bad_inputs.skip(run_batch(model, provider, recordings, write, channel), len(recordings)):
+    for summary in label_files(model, recordings, write, channel, provider, bad_inputs, check=False):
         total.add(summary)
         written += 1
     if written:

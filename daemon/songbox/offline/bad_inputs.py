@@ -1,12 +1,12 @@
 """What a job on many files does with one that it cannot use."""
 
-from collections.abc import Generator, Iterator
-from contextlib import closing
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from songbox.errors import SongboxError
 
-Result = TypeVar("Result")
+Input = TypeVar("Input")
 
 
 class BadInputs:
@@ -17,11 +17,12 @@ class BadInputs:
     def report(self, error: SongboxError) -> None:
         raise error
 
-    def skip(self, outcomes: Generator[Result | SongboxError, None, None], total: int) -> Iterator[Result]:
-        """Yield the results among the `total` outcomes, and report the errors."""
-        with closing(outcomes):
-            for outcome in outcomes:
-                if isinstance(outcome, SongboxError):
-                    self.report(outcome)
-                else:
-                    yield outcome
+    @contextmanager
+    def catch(self) -> Iterator[None]:
+        try:
+            yield
+        except SongboxError as error:
+            self.report(error)
+
+    def with_progress(self, inputs: Collection[Input]) -> Iterator[Input]:
+        return iter(inputs)

@@ -1,106 +1,96 @@
-"""Summarise labelled recordings, and what would spoil a model trained on them."""
+"""Read labelled recordings as training will, and find what would spoil a model."""
 
-import statistics
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+import hashlib
+import logging
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from songbox.model.manifest import MAX_CLASSES
-from songbox.offline.examine import Examined
-from songbox.recordings.formats import format_of
-from songbox.recordings.formats.slips import describe
+from songbox.offline.bad_inputs import BadInputs
+from songbox.recordings.audio import read_blocks, read_header
 from songbox.recordings.matching import some
-from songbox.song import UNKNOWN
+from songbox.recordings.segments import Labelled, read_reference, read_segments
+from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 
-MAX_SUNG_S = 3600
-FEW_EXAMPLES = 10
-FEW_SYLLABLES = 300
-_ODD_LENGTH = 3.0
-_SILENCES = ("sil", "silence", "silent")
+log = logging.getLogger(__name__)
 
-
-class Example(NamedTuple):
-    length_s: float
-    onset_s: float
-    audio: Path
-
-
-def examples_of(found: Sequence[Examined]) -> dict[str, list[Example]]:
-    examples = defaultdict(list)
-    for item in found:
-        for onset_s, offset_s, label in item.segments:
-            examples[label].append(Example(offset_s - onset_s, onset_s, item.recording.audio))
-    return {label: examples[label] for label in sorted(examples) if label != UNKNOWN}
+MAX_SYLLABLES_S = 3600
+MIN_CONTRAST_DB = 3.0
+MAX_CLIPPED_SHARE = 0.05
+FRAME_SAMPLES = 128
+MIN_FRAMES = 50
+FULL_SCALE = 0.999
+SILENCE, SYLLABLE, UNLABELLED = range(3)
 
 
-def overview(found: Sequence[Examined]) -> list[tuple[str, str]]:
-    labels = [segment.label for item in found for segment in item.segments]
-    unnamed, unlabelled_s = labels.count(UNKNOWN), sum(item.unlabelled_s for item in found)
-    audio = (
-        f"{item.recording.audio.suffix.lower()} at {item.header.rate} Hz in {item.header.channels} channel(s)"
-        for item in found
-    )
-    slips = describe((slip for item in found for slip in item.slips), with_rows=False)
-    return [
-        ("Recordings", f"{len(found)} with labels, {sum(item.header.duration_s for item in found):.1f} s"),
-        ("Audio", _tally(Counter(audio))),
-        (
-            "Labels",
-            _tally(Counter(kind.title for item in found if (kind := format_of(item.recording.labels)))),
-        ),
-        ("Syllables", f"{len(labels) - unnamed} in {len(set(labels) - {UNKNOWN})} classes"),
-        (
-            "Unlabelled",
-            f"{unlabelled_s:.1f} s, with {unnamed} segment(s); learnt neither as song nor as silence",
-        ),
-        *([("Settled", slips)] if slips else []),
-    ]
+class CheckedRecording(NamedTuple):
+    recording: Labelled
+    segments: list[Segment]
+    unlabelled_s: float
 
 
-def obstacle(classes: int, sung_s: float) -> str | None:
+def obstacle(classes: int, syllables_s: float) -> str | None:
     """Why no model can be trained on this many classes, with this much time in their syllables."""
     if not classes:
         return "the label files hold no labelled syllable to learn from"
     if classes > MAX_CLASSES:
         return f"{classes} different labels; the limit is {MAX_CLASSES}"
-    if sung_s > MAX_SUNG_S:
+    if syllables_s > MAX_SYLLABLES_S:
         return "over an hour of labelled syllables; a few minutes of song are enough"
     return None
 
 
-def doubts(found: Sequence[Examined], examples: dict[str, list[Example]]) -> Iterator[str]:
-    """What does not stop training, but may make the model worse or its score too good."""
-    yield from file_doubts(found)
-    if 0 < (count := sum(map(len, examples.values()))) < FEW_SYLLABLES:
-        yield f"only {count} syllables are labelled; two minutes of song hold about 800"
-    if rare := [f"{label!r} ({len(own)})" for label, own in examples.items() if len(own) < FEW_EXAMPLES]:
-        yield f"under {FEW_EXAMPLES} examples, so a slip or too few to learn well: {some(rare, 20)}"
-    for label, own in examples.items():
-        usual_s = statistics.median(example.length_s for example in own)
-        odd = [e for e in own if not usual_s / _ODD_LENGTH < e.length_s < usual_s * _ODD_LENGTH]
-        if odd and len(own) >= FEW_EXAMPLES:
-            places = [f"{e.audio} at {e.onset_s:.3f} s ({1e3 * e.length_s:.0f} ms)" for e in odd]
-            yield f"{label!r} usually lasts {1e3 * usual_s:.0f} ms, but not in {some(places, 3)}"
-    if len(rates := {item.header.rate for item in found}) > 1 and min(rates) < 32_000:
-        yield f"the sample rates differ, and the model will hear only what {min(rates)} Hz holds"
+def check_recordings(recordings: Sequence[Labelled], bad_inputs: BadInputs) -> list[CheckedRecording]:
+    """Return the recordings that can be read, and warn of what may make a model worse."""
+    checked, by_sound = [], dict[bytes, Labelled]()
+    for recording in bad_inputs.with_progress(recordings):
+        with bad_inputs.catch():
+            reference, segments = read_reference(recording), read_segments(recording)
+            digest = _check_sound(recording, reference)
+            if segments and (original := by_sound.setdefault(digest, recording)) is not recording:
+                log.warning("%s: is a copy of %s; keep one", recording.audio, original.audio)
+            unlabelled_s = sum(s.offset_s - s.onset_s for s in reference if s.label == UNKNOWN)
+            checked.append(CheckedRecording(recording, segments, unlabelled_s))
+    if blank := [each.recording.labels for each in checked if not each.segments and not each.unlabelled_s]:
+        log.warning("no segments, so all of the recording will be learnt as silence: %s", some(blank))
+    for label in sorted({segment.label for each in checked for segment in each.segments}):
+        if label.casefold() in ("sil", "silence", "silent"):
+            log.warning("%r will be learnt as a syllable; if it marks silence, remove its segments", label)
+        elif label == "-":  # Converters carry evsonganaly's placeholder into other formats.
+            log.warning("%r will be learnt as a syllable; if it stands for no label, rename it to ?", label)
+    return checked
 
 
-def file_doubts(found: Sequence[Examined]) -> Iterator[str]:
-    """Those of the doubts that a file is to blame for."""
-    first: dict[bytes, Examined] = {}
-    for item in found:
-        yield from item.doubts
-        if item.segments and (twin := first.setdefault(item.digest, item)) is not item:
-            yield f"{item.recording.audio}: is a copy of {twin.recording.audio}; keep one"
-    if blank := [item.recording.labels for item in found if not item.segments and not item.unlabelled_s]:
-        yield f"no segments, so all of the recording will be learnt as silence: {some(blank)}"
-    for label in sorted({segment.label for item in found for segment in item.segments}):
-        if label.casefold() in _SILENCES:
-            yield f"{label!r} will be learnt as a syllable; if it marks silence, remove its segments"
-        elif label == "-":  # converters carry evsonganaly's placeholder into other formats
-            yield f"{label!r} will be learnt as a syllable; if it stands for no label, rename it to {UNKNOWN}"
+def _check_sound(recording: Labelled, reference: list[Segment]) -> bytes:
+    """Warn if the sound does not fit the labels, and return its hash."""
+    edges = SAMPLE_RATE * np.array([0.0, *(time_s for s in reference for time_s in s[:2])])
+    after_edge = np.full(len(edges), SILENCE)
+    after_edge[1::2] = [UNLABELLED if s.label == UNKNOWN else SYLLABLE for s in reference]
+    frames, decibels, clipped = np.zeros((3, 3))
+    digest, start, has_sound = hashlib.blake2b(), 0, False
+    for block in read_blocks(recording.audio, channel=recording.channel):
+        digest.update(block.tobytes())
+        has_sound = has_sound or bool(block.any())
+        framed = block[: len(block) // FRAME_SAMPLES * FRAME_SAMPLES].reshape(-1, FRAME_SAMPLES)
+        kind = after_edge[edges.searchsorted(start + (np.arange(len(framed)) + 0.5) * FRAME_SAMPLES) - 1]
+        # The first difference leaves out hum and rumble.
+        power = np.square(np.diff(framed), dtype=float).mean(axis=1)
+        frames += np.bincount(kind, minlength=3)
+        decibels += np.bincount(kind, 10 * np.log10(power + 1e-12), minlength=3)
+        clipped += np.bincount(kind, np.abs(framed).max(axis=1) >= FULL_SCALE, minlength=3)
+        start += len(block)
 
-
-def _tally(counts: Counter[str]) -> str:
-    return "; ".join(f"{count} {name}" for name, count in counts.most_common())
+    audio, channel, channels = recording.audio, recording.channel or 1, read_header(recording.audio).channels
+    hint = f"; is the song in another of its {channels}? Give --channel" if channels > 1 else ""
+    if frames[SYLLABLE] and not has_sound:
+        log.warning(f"{audio}: has labels, but channel {channel} is digital silence{hint}")
+    elif min(frames[:2]) >= MIN_FRAMES and np.diff(decibels[:2] / frames[:2])[0] < MIN_CONTRAST_DB:
+        log.warning(
+            f"{audio}: in channel {channel} the syllables are no louder than the gaps, as if "
+            f"{recording.labels.name} were shifted or another recording's{hint}"
+        )
+    if (share := clipped[SYLLABLE] / max(frames[SYLLABLE], 1)) > MAX_CLIPPED_SHARE:
+        log.warning(f"{audio}: {share:.0%} of the song is clipped; lower the recording gain")
+    return digest.digest()

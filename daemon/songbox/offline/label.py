@@ -1,30 +1,27 @@
-"""Takes a recording through the pipeline that the daemon uses."""
+"""Take a recording through the pipeline that the daemon uses."""
 
 from collections.abc import Generator, Iterable
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from songbox.feedback.pending import FinalSyllable
+from songbox.feedback.trials import TargetMatcher
 from songbox.live.pipeline import Pipeline, Result
 from songbox.recogniser import Recogniser
 from songbox.song import Audio, Syllable
-
-if TYPE_CHECKING:
-    from songbox.feedback.trials import TargetMatcher
 
 BOX = "recording"
 
 
 def process_blocks(
-    recogniser: Recogniser, blocks: Iterable[Audio], matcher: "TargetMatcher | None" = None
+    recogniser: Recogniser, blocks: Iterable[Audio], matcher: TargetMatcher | None = None
 ) -> Generator[Result, None, None]:
-    """All that the pipeline decides about a recording, as it is heard, from a recogniser with one box."""
+    """Yield all that the pipeline decides, as the blocks are read. The recogniser has one box."""
     pipeline = Pipeline(recogniser, [BOX], {BOX: matcher} if matcher else {})
     try:
         for block in blocks:
             yield from (result for _, result in pipeline.process({BOX: block}))
     finally:
-        # Also after a damaged file, whose samples would otherwise shift the next file's times.
+        # This is needed after a damaged file too, whose samples would otherwise shift the next file's times.
         last = pipeline.restart({BOX: 0})
     yield from (result for _, result in last)
 

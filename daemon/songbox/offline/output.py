@@ -1,6 +1,7 @@
 """Where `songbox label` writes, and what it may replace there."""
 
 import hashlib
+import logging
 import os
 import shutil
 import threading
@@ -9,20 +10,46 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from songbox.errors import SongboxError
+from songbox.offline.bad_inputs import BadInputs
 from songbox.recordings.clock import recording_of
 from songbox.recordings.evtaf import created, is_cbin, rec_path
-from songbox.recordings.folders import survey
+from songbox.recordings.folders import audio_under, survey, unique
 from songbox.recordings.formats import FORMATS, format_by_name
 from songbox.recordings.labels import to_segment, write_labels
+from songbox.recordings.matching import some
 from songbox.recordings.segments import Labelled, write_segments
 from songbox.song import Syllable
 from songbox.support.atomic import atomic_write
 
+log = logging.getLogger(__name__)
+
 RECEIPTS_NAME = ".songbox-receipts"
 
 
+def plan_output(paths: list[Path], out: Path, label_format: str, bad_inputs: BadInputs) -> dict[Path, Path]:
+    """Find the recordings, and give each the name of its label file in `out`."""
+    roots: dict[Path, Path] = {}
+    for path in paths:
+        with bad_inputs.catch():
+            roots.update((audio, path) for audio in audio_under(path) if audio not in roots)
+    if not roots:
+        raise SongboxError("nothing to label; give WAV, FLAC or .cbin files, or folders of them")
+    names = output_names({audio: roots[audio] for audio in unique(roots)}, label_format)
+
+    folders = {(audio.parent, name.parent) for audio, name in names.items()}
+    shared = {source for source, target in folders if source.resolve() == (out / target).resolve()}
+    beside = [audio for audio in names if audio.parent in shared]
+    labelled = survey(beside, report=lambda _: None).labelled if beside else []
+    if others := unique(each.labels for each in labelled if each.labels.name != names[each.audio].name):
+        log.warning(
+            f"writing beside other labels of the same recordings ({some(others, 3)}); those are kept, but "
+            "`train` and `review` need one label file for each recording, so another --out is better"
+        )
+    return names
+
+
 def output_names(roots: Mapping[Path, Path], label_format: str = "csv") -> dict[Path, Path]:
-    """A distinct relative name for each recording's label file.
+    """Give each recording's label file a distinct relative name.
 
     `roots` maps each recording to the argument that led to it. Sub-folders of an argument are kept.
     """
@@ -32,7 +59,7 @@ def output_names(roots: Mapping[Path, Path], label_format: str = "csv") -> dict[
     folders = {audio: audio.parent.resolve() for audio in roots}
     stems = {audio: place.with_suffix("") for audio, place in places.items()}
     if len({(stems[audio], folders[audio]) for audio in roots}) > len(set(stems.values())):
-        # day1/001.wav and day2/001.wav: keep enough of the folders to tell them apart.
+        # Keep enough of the folders to tell day1/001.wav from day2/001.wav.
         common = os.path.commonpath(list(folders.values()))
         places = {audio: folders[audio].relative_to(common) / audio.name for audio in roots}
     uses = Counter(place.with_suffix("") for place in places.values())
@@ -48,15 +75,6 @@ def output_names(roots: Mapping[Path, Path], label_format: str = "csv") -> dict[
     return {
         audio: place.with_name(name(place) + FORMATS[label_format].suffix) for audio, place in places.items()
     }
-
-
-def rival_files(folder: Path, names: Mapping[Path, Path]) -> list[Path]:
-    """Label files that recordings have already, where the output would put another beside them."""
-    homes = {(audio.parent, name.parent) for audio, name in names.items()}
-    shared = {home for home, place in homes if home.resolve() == (folder / place).resolve()}
-    beside = [audio for audio in names if audio.parent in shared]
-    found = survey(beside, report=lambda _: None).labelled if beside else []
-    return list(dict.fromkeys(own.labels for own in found if own.labels.name != names[own.audio].name))
 
 
 class OutputFolder:
@@ -93,10 +111,9 @@ class OutputFolder:
             if format_by_name(path) is FORMATS["csv"]:
                 count = write_labels(path, syllables)
             else:
-                count = write_segments(
-                    Labelled(audio, path, channel=channel), map(to_segment, syllables), afresh=True
-                )
-            self._keep(_receipt(audio, path))
+                recording = Labelled(audio, path, channel=channel)
+                count = write_segments(recording, map(to_segment, syllables), afresh=True)
+            self._add_receipt(_receipt(audio, path))
         except OSError as error:
             raise SongboxError(f"{path}: cannot be written ({error.strerror})") from error
         return count
@@ -104,9 +121,9 @@ class OutputFolder:
     def write_with_rec(
         self, name: Path, audio: Path, syllables: Iterable[Syllable], channel: int | None
     ) -> int:
-        """As `write`, with a copy of the recording's .rec if that has its clock time, which labels lack."""
-        beside, moment = recording_of(self._folder / name), created(audio)
-        if created(beside) == moment:
+        """Also copy the recording's .rec file if that has the clock time, which labels lack."""
+        beside, start_time = recording_of(self._folder / name), created(audio)
+        if created(beside) == start_time:
             return self.write(name, audio, syllables, channel)
         copy = rec_path(beside)
         try:
@@ -116,11 +133,11 @@ class OutputFolder:
                     "beside it; choose another --out"
                 )
             count = self.write(name, audio, syllables, channel)
-            if moment:
+            if start_time:
                 with atomic_write(copy) as partial:
                     shutil.copyfile(rec_path(audio), partial)
-                self._keep(_receipt(copy, copy))
-            else:  # it went with the labels that have just been replaced
+                self._add_receipt(_receipt(copy, copy))
+            else:  # The copy belonged to the labels that have just been replaced.
                 copy.unlink()
         except OSError as error:
             raise SongboxError(f"{copy}: cannot be written ({error.strerror})") from error
@@ -131,7 +148,7 @@ class OutputFolder:
             return True
         return path.exists() and _receipt(audio, path) in self._receipts
 
-    def _keep(self, receipt: bytes) -> None:
+    def _add_receipt(self, receipt: bytes) -> None:
         if receipt not in self._receipts:
             with self._lock, self._receipts_path.open("ab") as file:
                 file.write(receipt + b"\n")

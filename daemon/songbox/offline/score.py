@@ -20,9 +20,9 @@ class Confusion(msgspec.Struct, frozen=True):
     """How often one label stood where the reference has another, or the same."""
 
     reference: str | None
-    """None: an extra prediction, where the reference has no syllable."""
+    """This is None for an extra prediction."""
     predicted: str | None
-    """None: a missed syllable."""
+    """This is None for a missed syllable."""
     count: int
 
 
@@ -35,7 +35,7 @@ class ClassScore(msgspec.Struct, frozen=True):
 
 
 class Score(msgspec.Struct, frozen=True):
-    """Pooled over recordings. A figure is None where there is nothing to compute it from."""
+    """The figures of all the recordings together. Each is None if nothing can be counted for it."""
 
     syllables: int
     edits: int
@@ -59,9 +59,10 @@ def score(items: Iterable[tuple[list[Segment], list[Segment], float]]) -> Score:
     offset_errors_s: list[float] = []
     confusions: Counter[LabelPair] = Counter()
     for rows, all_predicted, seconds in items:
-        reference, unlabelled = _split_unknown(sorted(rows))
-        heard = _outside(sorted(all_predicted), unlabelled)
-        predicted, _ = _split_unknown(heard)
+        reference = sorted(row for row in rows if row.label != UNKNOWN)
+        unlabelled = sorted(row for row in rows if row.label == UNKNOWN)
+        outside = _outside(sorted(all_predicted), unlabelled)
+        predicted = [row for row in outside if row.label != UNKNOWN]
 
         syllables += len(reference)
         edits += _edits(reference, predicted)
@@ -72,7 +73,7 @@ def score(items: Iterable[tuple[list[Segment], list[Segment], float]]) -> Score:
             wrong_s -= overlap_s
             onset_errors_s.append(abs(truth.onset_s - guess.onset_s))
             offset_errors_s.append(abs(truth.offset_s - guess.offset_s))
-        confusions.update(_label_pairs(reference, heard))
+        confusions.update(_label_pairs(reference, outside))
 
     return Score(
         syllables=syllables,
@@ -84,10 +85,6 @@ def score(items: Iterable[tuple[list[Segment], list[Segment], float]]) -> Score:
         classes=_classes(confusions),
         confusions=[Confusion(*pair, count) for pair, count in confusions.most_common()],
     )
-
-
-def _split_unknown(segments: list[Segment]) -> tuple[list[Segment], list[Segment]]:
-    return [s for s in segments if s.label != UNKNOWN], [s for s in segments if s.label == UNKNOWN]
 
 
 def _overlaps(these: list[Segment], those: list[Segment]) -> Iterator[tuple[int, int, float]]:
@@ -128,16 +125,16 @@ def _covered_s(segments: list[Segment]) -> float:
 
 
 def _matches(reference: list[Segment], predicted: list[Segment]) -> list[tuple[Segment, Segment, float]]:
-    """Each syllable claims its best prediction of the same label, which goes to the best claim."""
-    claims: dict[int, tuple[int, float]] = {}
+    """Match each syllable to the prediction of its label that overlaps it most, using none twice."""
+    best: dict[int, tuple[int, float]] = {}
     for i, j, overlap_s in _overlaps(reference, predicted):
-        if reference[i].label == predicted[j].label and (i not in claims or overlap_s > claims[i][1]):
-            claims[i] = j, overlap_s
-    winners: dict[int, tuple[Segment, Segment, float]] = {}
-    for i, (j, overlap_s) in claims.items():
-        if j not in winners or overlap_s > winners[j][2]:
-            winners[j] = reference[i], predicted[j], overlap_s
-    return list(winners.values())
+        if reference[i].label == predicted[j].label and (i not in best or overlap_s > best[i][1]):
+            best[i] = j, overlap_s
+    matches: dict[int, tuple[Segment, Segment, float]] = {}
+    for i, (j, overlap_s) in best.items():
+        if j not in matches or overlap_s > matches[j][2]:
+            matches[j] = reference[i], predicted[j], overlap_s
+    return list(matches.values())
 
 
 def _label_pairs(reference: list[Segment], predicted: list[Segment]) -> Iterator[LabelPair]:

@@ -29,7 +29,7 @@ KINDS = {
 def make_stimulus(
     audio: Audio, segments: Sequence[Segment], reverse_syllables: bool, reverse_order: bool
 ) -> tuple[Audio, list[Segment]]:
-    """The syllables with silence between. In reversed order, a gap stays between the same two syllables."""
+    """The gaps are silent. In reversed order, each gap stays between the same two syllables."""
     stimulus, placed = np.zeros_like(audio), []
     for onset_s, offset_s, label in segments:
         onset = round(onset_s * SAMPLE_RATE)
@@ -45,20 +45,18 @@ def make_stimulus(
 def write_stimuli(
     path: Path, out: Path, song: int | None, channel: int | None, overwrite: bool
 ) -> list[Path]:
-    """Each as a WAV file with its labels. `song` chooses one bout of the recording, from 1."""
+    """Write each stimulus as a WAV file with its labels. `song` chooses one bout of the recording, from 1."""
     recording, *others = find_labelled([path], channel)
     if others:
         raise SongboxError(f"{path}: holds {len(others) + 1} labelled recordings; give one of them")
     audio, segments = _read(recording, song)
-    audio = audio / max(1, np.abs(audio).max())  # a file of floats can pass full scale
+    audio = audio / max(1, np.abs(audio).max())  # A file of floats can exceed full scale.
 
     stem = recording.audio.stem + (f"_song{song}" if song else "")
     files = {kind: Labelled(out / f"{stem}_{kind}.wav", out / f"{stem}_{kind}.csv") for kind in KINDS}
-    paths = [file for pair in files.values() for file in (pair.audio, pair.labels)]
-    if not overwrite and (taken := list(filter(os.path.lexists, paths))):
-        raise SongboxError(
-            f"{taken[0]}: already exists; choose another --out, or replace it with --overwrite"
-        )
+    for target in (each for pair in files.values() for each in (pair.audio, pair.labels)):
+        if os.path.lexists(target) and not overwrite:
+            raise SongboxError(f"{target}: already exists; choose another --out, or give --overwrite")
     if out.exists() and not out.is_dir():
         raise SongboxError(f"{out}: is a file; give --out a folder")
     out.mkdir(parents=True, exist_ok=True)
@@ -72,17 +70,14 @@ def write_stimuli(
 
 def _read(recording: Labelled, song: int | None) -> tuple[Audio, list[Segment]]:
     segments, start_s, end_s = read_segments(recording), 0.0, duration_s(recording.audio)
-    if not (named := [place for place, segment in enumerate(segments) if segment.label != UNKNOWN]):
+    if not (known := [index for index, segment in enumerate(segments) if segment.label != UNKNOWN]):
         raise SongboxError(f"{recording.labels}: has no labelled syllable; label the song first")
-    segments = segments[named[0] : named[-1] + 1]
+    segments = segments[known[0] : known[-1] + 1]
     if song:
         if song > len(songs := split_songs(segments)):
             raise SongboxError(f"{recording.labels}: has {len(songs)} song(s), so there is no --song {song}")
         start_s, end_s = songs[song - 1].onsets_s[0], songs[song - 1].offsets_s[-1]
     if end_s - start_s > MAX_SECONDS:
         raise SongboxError(f"{recording.audio}: is over {MAX_SECONDS} s long; choose one bout with --song")
-    inside = [each for each in segments if start_s <= each.onset_s < end_s]
-    audio = read_stretch(recording.audio, start_s, end_s, recording.channel)
-    return audio, [
-        Segment(onset_s - start_s, offset_s - start_s, label) for onset_s, offset_s, label in inside
-    ]
+    shifted = [Segment(a - start_s, b - start_s, label) for a, b, label in segments if start_s <= a < end_s]
+    return read_stretch(recording.audio, start_s, end_s, recording.channel), shifted

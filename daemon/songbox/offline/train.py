@@ -12,8 +12,7 @@ from songbox.errors import SongboxError
 from songbox.model import Model, load_model, save_model
 from songbox.offline import TRAINING_STEPS
 from songbox.offline.bad_inputs import BadInputs
-from songbox.offline.dataset import file_doubts, obstacle
-from songbox.offline.examine import examine_all
+from songbox.offline.dataset import check_recordings, obstacle
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import Labelled, read_reference
 from songbox.song import UNKNOWN, Arrangement
@@ -64,10 +63,7 @@ def train_and_save(
     require_train_extra("torch")
     labelled = find_labelled(folders, channel, bad_inputs.report)
     _check_size(labelled)
-    usable = list(bad_inputs.skip(examine_all(labelled), len(labelled)))
-    for warning in file_doubts(usable):
-        log.warning("%s", warning)
-    if not usable:
+    if not (usable := [each.recording for each in check_recordings(labelled, bad_inputs)]):
         raise SongboxError("no recording can be trained on")
     _prepare_out(out)
     if bad_inputs.count and out.exists():
@@ -79,9 +75,7 @@ def train_and_save(
 
     from songbox_training import train as training
 
-    trained = training.train(
-        [each.recording for each in usable], steps, seed, provider, arrangement, progress
-    )
+    trained = training.train(usable, steps, seed, provider, arrangement, progress)
     _prepare_out(out)  # A file may have been put there during the training.
     save_model(trained.model, out)
     if trained.validation and (trained.validation.syllable_error or 0) > POOR_ERROR:
@@ -101,7 +95,7 @@ def _check_size(recordings: list[Labelled]) -> None:
     """Refuse too much song by the labels alone, before hours of audio are read."""
     labels, syllables_s = set[str](), 0.0
     for recording in recordings:
-        with suppress(SongboxError):  # The error is reported when the recording is examined.
+        with suppress(SongboxError):  # The error is reported when the recording is checked.
             syllables = [segment for segment in read_reference(recording) if segment.label != UNKNOWN]
             labels.update(segment.label for segment in syllables)
             syllables_s += sum(segment.offset_s - segment.onset_s for segment in syllables)

@@ -1,1 +1,1 @@
-"""Getting ready for an experiment: targets tried on recordings, and playback stimuli."""
+"""`songbox rehearse`: try targets on recordings, without playing anything."""

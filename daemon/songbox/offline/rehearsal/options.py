@@ -1,105 +1,82 @@
-"""Works out from the command line which targets to rehearse, with which model, on which recordings."""
+"""Work out from the command line which targets to rehearse, with which model, on which recordings."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
-from songbox.config import Box, Config, Target, load_config, target_of
+from songbox.config import Box, Target, load_config, target_of
 from songbox.errors import SongboxError
-from songbox.feedback.targets import LoadedTarget, load_target
+from songbox.feedback.targets import load_target
 from songbox.model import Model, load_model
+from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.rehearsal.run import Rehearsal
 from songbox.store.song.names import safe_name
 from songbox.support.times import parse_time
 
 
-class Rehearsal(NamedTuple):
-    box: str | None
-    model: Model
-    aims: list[LoadedTarget]
-    paths: Sequence[Path]
+def plan_rehearsals(
+    source: Path,
+    paths: Sequence[Path],
+    box_name: str | None,
+    target_name: str | None,
+    day: str | None,
+    keys: Mapping[str, object],
+    bad_inputs: BadInputs,
+) -> list[Rehearsal]:
+    """`source` is a config or a model. `keys` are keys of a target, and replace those in the config."""
+    is_new_target = "pattern" in keys and not target_name
+    # A threshold that is tried replaces the configured one, on whichever side that is.
+    thresholds = dict.fromkeys(("pitch_above_hz", "pitch_below_hz"))
+    changes = {**thresholds, **keys} if thresholds.keys() & keys.keys() else keys
 
+    def chosen(box: Box) -> list[Target]:
+        return [target for target in box.target if target_name in (None, target.name)]
 
-class RehearsalOptions(NamedTuple):
-    """`keys` are a target's, and replace those in the config."""
-
-    paths: Sequence[Path]
-    box: str | None
-    target: str | None
-    day: str | None
-    keys: Mapping[str, object]
-
-
-def choose(source: Path, choice: RehearsalOptions, report: Callable[[SongboxError], None]) -> list[Rehearsal]:
-    """`source` is a config or a model. A box that cannot be rehearsed is given to `report`, and left out."""
-    if choice.paths and choice.day:
-        raise SongboxError(
-            "--day chooses among the daemon's saved song; leave out either it or the recordings"
+    def plan(box: Box | None, model: Model) -> Rehearsal:
+        tables = (
+            map(msgspec.to_builtins, chosen(box)) if box and not is_new_target else [{"name": "--pattern"}]
         )
+        targets = []
+        for target in [target_of({**table, **changes}) for table in tables]:
+            try:
+                targets.append(load_target(target, model))
+            except SongboxError as error:
+                where = f"{source}: box {box.name}" if box else source
+                raise SongboxError(f"{where}: target {target.name}: {error}") from error
+        return Rehearsal(box.name if box else None, model, targets, paths)
+
+    if paths and day:
+        raise SongboxError("--day chooses among the saved song; leave out either it or the recordings")
     if source.suffix.lower() != ".toml":
         model = load_model(source)
-        if not (choice.paths and "pattern" in choice.keys) or choice.box or choice.target:
+        if not (paths and is_new_target) or box_name:
             raise SongboxError(
-                f"{source}: with a model, give recordings and --pattern, and no --box or --target"
+                f"{source}: with a model, give recordings and --pattern, but no --box or --target"
             )
-        return [_cast(source, None, model, _targets((), choice), choice.paths)]
+        return [plan(None, model)]
 
     config = load_config(source)
-    boxes = [box for box in config.box if choice.box in (None, box.name) and _takes_part(box, choice)]
+    boxes = [b for b in config.box if box_name in (None, b.name) and b.model and (is_new_target or chosen(b))]
     if not boxes:
-        known = "; ".join(
-            f"{box.name}: {', '.join(t.name for t in box.target) or 'none'}" for box in config.box
-        )
+        known = "; ".join(f"{b.name}: {', '.join(t.name for t in b.target) or 'none'}" for b in config.box)
         raise SongboxError(
-            f"{source}: no box with a model has such a target ({known}); "
-            "add a [[box.target]], or give --pattern"
+            f"{source}: no box with a model has such a target ({known}); add a [[box.target]] or --pattern"
         )
-    if len(boxes) > 1 and (choice.paths or choice.keys):
+    if len(boxes) > 1 and (paths or keys):
         raise SongboxError(f"{source}: choose with --box from {', '.join(box.name for box in boxes)}")
-    day = date.fromtimestamp(parse_time(choice.day or "yesterday"))
-    casts = []
+    rehearsals, saved_on = [], date.fromtimestamp(parse_time(day or "yesterday"))
     for box in boxes:
-        try:
-            model, targets = load_model(box.model or ""), _targets(box.target, choice)
-            casts.append(_cast(source, box.name, model, targets, choice.paths or [_saved(config, box, day)]))
-        except SongboxError as error:
-            report(error)
-    return casts
+        with bad_inputs.catch():
+            rehearsal = plan(box, load_model(box.model or ""))
+            rehearsal.paths = paths or [_saved_song(config.state_dir, box, saved_on)]
+            rehearsals.append(rehearsal)
+    return rehearsals
 
 
-def _takes_part(box: Box, choice: RehearsalOptions) -> bool:
-    has_target = any(choice.target in (None, target.name) for target in box.target)
-    return bool(box.model) and (has_target or ("pattern" in choice.keys and not choice.target))
-
-
-def _targets(configured: Sequence[Target], choice: RehearsalOptions) -> list[Target]:
-    if "pattern" in choice.keys and not choice.target:
-        return [target_of({"name": "--pattern", **choice.keys})]
-    # A threshold that is tried takes the place of the configured one, on whichever side that is.
-    sides = dict.fromkeys(("pitch_above_hz", "pitch_below_hz"))
-    cleared = sides if sides.keys() & choice.keys.keys() else {}
-    chosen = [target for target in configured if choice.target in (None, target.name)]
-    return [target_of({**msgspec.to_builtins(target), **cleared, **choice.keys}) for target in chosen]
-
-
-def _cast(
-    source: Path, box: str | None, model: Model, targets: Sequence[Target], paths: Sequence[Path]
-) -> Rehearsal:
-    aims = []
-    for target in targets:
-        try:
-            aims.append(load_target(target, model))
-        except SongboxError as error:
-            raise SongboxError(
-                f"{source}: {f'box {box}: ' if box else ''}target {target.name}: {error}"
-            ) from error
-    return Rehearsal(box, model, aims, paths)
-
-
-def _saved(config: Config, box: Box, day: date) -> Path:
-    folder = Path(config.state_dir, "song", safe_name(box.bird))
+def _saved_song(state_dir: str, box: Box, day: date) -> Path:
+    folder = Path(state_dir, "song", safe_name(box.bird))
     if not (folder / str(day)).is_dir():
         days = sorted(each.name for each in folder.glob("????-??-??"))
         fix = f"choose another with --day, such as {days[-1]}" if days else "give a folder of recordings"

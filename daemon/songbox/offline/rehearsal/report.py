@@ -1,34 +1,32 @@
-"""A rehearsal's figures in words."""
+"""Describe a target's summary in words."""
 
 from collections.abc import Iterator
 
 from songbox.config.tables import HIGHEST_HZ, LOWEST_HZ
-from songbox.offline.rehearsal.summary import PITCH_REACH, Pitches, TargetSummary
+from songbox.offline.rehearsal.summary import JUMP_FACTOR, Pitches, TargetSummary
 
 BAR_WIDTH = 40
 
 
-def describe(figures: TargetSummary) -> Iterator[str]:
-    yield f"{f'Box {figures.box}, t' if figures.box else 'T'}arget {figures.target}: {figures.pattern}"
-    against = "; ".join(f"{reference} in {n} recording(s)" for reference, n in figures.recordings.items())
+def describe(summary: TargetSummary) -> Iterator[str]:
+    yield f"{f'Box {summary.box}, t' if summary.box else 'T'}arget {summary.target}: {summary.pattern}"
+    against = "; ".join(f"{reference} in {n} recording(s)" for reference, n in summary.recordings.items())
     yield f"Scored against  {against}"
-    yield f"Hits            {_share(figures.hits, figures.occurrences)} occurrences"
-    yield f"Misses          {figures.misses}"
-    yield f"False triggers  {_share(figures.false_triggers, figures.other_syllables)} other syllables"
-    if figures.unlabelled_triggers:
-        yield f"Not scored      {figures.unlabelled_triggers} triggers on sound that is labelled ?"
-    if figures.escapes:
-        yield f"Escapes         {_share(figures.escapes, figures.renditions)} do not meet the pitch rule"
-    if withheld := [
-        f"{n} {outcome}" for outcome, n in figures.outcomes.items() if outcome in ("gap", "capped")
-    ]:
+    yield f"Hits            {_share(summary.hits, summary.occurrences)} occurrences"
+    yield f"Misses          {summary.misses}"
+    yield f"False triggers  {_share(summary.false_triggers, summary.other_syllables)} other syllables"
+    if summary.unlabelled_triggers:
+        yield f"Not scored      {summary.unlabelled_triggers} triggers on sound that is labelled ?"
+    if summary.escapes:
+        yield f"Escapes         {_share(summary.escapes, summary.renditions)} do not meet the pitch rule"
+    if withheld := [f"{n} {name}" for name, n in summary.outcomes.items() if name in ("gap", "capped")]:
         yield f"Not played      {', '.join(withheld)}"
-    if figures.jitter_ms is not None:
-        delay = f"{figures.delay_ms:.1f} ms after the onset (median)"
-        yield f"Timing          {delay}, jitter {figures.jitter_ms:.1f} ms (SD)"
-    if figures.pitch:
-        yield from _pitches(figures.pitch, figures.renditions)
-    elif figures.renditions:
+    if summary.jitter_ms is not None:
+        delay = f"{summary.delay_ms:.1f} ms after the onset (median)"
+        yield f"Timing          {delay}, jitter {summary.jitter_ms:.1f} ms (SD)"
+    if summary.pitch:
+        yield from _pitches(summary.pitch, summary.renditions)
+    elif summary.renditions:
         yield "Pitch           none in that window"
 
 
@@ -44,7 +42,7 @@ def _pitches(pitch: Pitches, renditions: int) -> Iterator[str]:
         yield f"  and {outliers} far outside"
     if pitch.jumps:
         median_hz = pitch.percentiles_hz[50]
-        low, high = max(median_hz / PITCH_REACH, LOWEST_HZ), min(median_hz * PITCH_REACH, HIGHEST_HZ)
+        low, high = max(median_hz / JUMP_FACTOR, LOWEST_HZ), min(median_hz * JUMP_FACTOR, HIGHEST_HZ)
         yield f"  {pitch.jumps} may be in another octave; try --pitch-range-hz {low:.0f} {high:.0f}"
 
 

@@ -1,4 +1,4 @@
-"""Sums up a rehearsal, for `--json` and for the table of `--out`."""
+"""Summarise a rehearsal, for `--json` and for the table of `--out`."""
 
 import csv
 from collections import Counter
@@ -8,21 +8,21 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
-from songbox.offline.rehearsal.options import Rehearsal
-from songbox.offline.rehearsal.run import TRIAL_WINDOW_MS, Reference, RehearsedRecording
+from songbox.config import Target
+from songbox.offline.rehearsal.run import TRIAL_WINDOW_MS, Reference, Rehearsal
 from songbox.recordings.labels import text_cell
 from songbox.song import SAMPLE_RATE
 from songbox.support.atomic import atomic_write
 
 PERCENTILES = (5, 10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90, 95)
 BINS = 12
-PITCH_REACH = 1.3
+JUMP_FACTOR = 1.3
 """A pitch further from the median than by this factor has jumped. The range between is under an octave."""
 COLUMNS = ("box", "target", "recording", "onset_s", "label", "verdict", "decided_s", "pitch_hz", "outcome")
 
 
 class Pitches(Struct):
-    """Of the renditions. The histogram has one more edge than counts, and leaves out far outliers."""
+    """The renditions' pitches. The histogram has one more edge than counts, and leaves out far outliers."""
 
     window_ms: tuple[float, float]
     measured: int
@@ -57,61 +57,55 @@ class TargetSummary(Struct):
     pitch: Pitches | None
 
 
-def sum_up(cast: Rehearsal, takes: Sequence[RehearsedRecording], number: int) -> TargetSummary:
-    """For the cast's target of this number."""
-    target, cases = cast.aims[number].target, [case for take in takes for case in take.cases[number]]
+def summarise(rehearsal: Rehearsal, target: Target) -> TargetSummary:
+    cases = [case for case in rehearsal.cases if case.target == target.name]
     verdicts = Counter(case.verdict for case in cases)
     triggers = [(case.verdict, case.trial.outcome) for case in cases if case.trial and case.trial.outcome]
     triggered = Counter(verdict for verdict, _ in triggers)
-    hits = [case for case in cases if case.verdict == "hit"]
     delays_ms = [
-        1000 * (trial.decided_sample - syllable.onset_sample) / SAMPLE_RATE
-        for _, syllable, trial, _ in hits
-        if trial and syllable
+        1000 * (case.trial.decided_sample - case.syllable.onset_sample) / SAMPLE_RATE
+        for case in cases
+        if case.verdict == "hit" and case.trial and case.syllable
     ]
     renditions = [case for case in cases if case.verdict in ("hit", "unlabelled")]
     pitches_hz = [case.pitch_hz for case in renditions if case.pitch_hz]
     occurrences = verdicts["hit"] + verdicts["miss"]
     return TargetSummary(
-        box=cast.box,
+        box=rehearsal.box,
         target=target.name,
         pattern=target.pattern,
-        recordings=Counter(take.reference for take in takes),
+        recordings=rehearsal.recordings,
         occurrences=occurrences,
         hits=verdicts["hit"],
         misses=verdicts["miss"],
         renditions=len(renditions),
         escapes=len(renditions) - triggered["hit"] - triggered["unlabelled"],
-        other_syllables=sum(take.syllables for take in takes) - occurrences,
+        other_syllables=rehearsal.syllables - occurrences,
         false_triggers=triggered["false"],
         unlabelled_triggers=triggered["unlabelled"],
         outcomes=Counter(outcome for _, outcome in triggers),
-        delay_ms=round(float(np.median(delays_ms)), 2) if hits else None,
-        jitter_ms=round(float(np.std(delays_ms, ddof=1)), 2) if len(hits) > 1 else None,
+        delay_ms=round(float(np.median(delays_ms)), 2) if delays_ms else None,
+        jitter_ms=round(float(np.std(delays_ms, ddof=1)), 2) if len(delays_ms) > 1 else None,
         pitch=_pitches(pitches_hz, target.pitch_window_ms or TRIAL_WINDOW_MS) if pitches_hz else None,
     )
 
 
-def write_cases(path: Path, rehearsals: Sequence[tuple[Rehearsal, Sequence[RehearsedRecording]]]) -> None:
-    """A row for each occurrence and each trial."""
+def write_cases(path: Path, rehearsals: Sequence[Rehearsal]) -> None:
+    """Write a row for each occurrence and each trial."""
     with (
         atomic_write(path) as partial,
         partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
     ):
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(COLUMNS)
-        for cast, take in ((cast, take) for cast, takes in rehearsals for take in takes):
-            for aim, cases in zip(cast.aims, take.cases, strict=True):
-                names = [text_cell(text) for text in (cast.box or "", aim.target.name, str(take.path))]
-                for verdict, syllable, trial, pitch_hz in cases:
-                    sung = (
-                        (_seconds(syllable.onset_sample), text_cell(syllable.label)) if syllable else ("", "")
-                    )
-                    decided_s = trial and _seconds(trial.decided_sample)
-                    outcome = trial and (trial.outcome or "escape")
-                    writer.writerow(
-                        [*names, *sung, verdict, decided_s, pitch_hz and round(pitch_hz, 1), outcome]
-                    )
+        for rehearsal in rehearsals:
+            for recording, target, verdict, syllable, trial, pitch_hz in rehearsal.cases:
+                row: list[object] = [
+                    text_cell(text) for text in (rehearsal.box or "", target, str(recording))
+                ]
+                row += [_seconds(syllable.onset_sample), text_cell(syllable.label)] if syllable else ["", ""]
+                row += [verdict, trial and _seconds(trial.decided_sample), pitch_hz and round(pitch_hz, 1)]
+                writer.writerow([*row, trial and (trial.outcome or "escape")])
 
 
 def _seconds(sample: int) -> str:
@@ -123,5 +117,5 @@ def _pitches(pitches_hz: Sequence[float], window_ms: tuple[float, float]) -> Pit
     reach = max(2 * (at[75] - at[25]), 1)
     span = max(at[25] - reach, min(pitches_hz)), min(at[75] + reach, max(pitches_hz))
     counts, edges = np.histogram(pitches_hz, BINS, span)
-    jumps = sum(not 1 / PITCH_REACH < hz / at[50] < PITCH_REACH for hz in pitches_hz)
+    jumps = sum(not 1 / JUMP_FACTOR < hz / at[50] < JUMP_FACTOR for hz in pitches_hz)
     return Pitches(window_ms, len(pitches_hz), at, edges.round(1).tolist(), counts.tolist(), jumps)

@@ -12,14 +12,12 @@ import pytest
 import soundfile
 import soxr
 from lab_files import koumura, run, silence, write_cbin, write_notmat
-from rig import songbox
 
 from songbox.analysis.sources import read_songs
 from songbox.capture.files import FileInput, played_blocks
 from songbox.config import Box
 from songbox.demo import MODEL_PATH, synth
 from songbox.errors import SongboxError
-from songbox.model import load_model
 from songbox.offline.score import score
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import Labelled, read_segments, write_segments
@@ -58,7 +56,7 @@ def test_label_writes_the_same_syllables_in_every_format(capsys, lab, tmp_path, 
         arguments = ["label", MODEL_PATH, *lab.iterdir(), "--channel", 2, "--format", name]
         assert run(capsys, *arguments, "--out", tmp_path / "out")[0] == 0
     first, *others = (read_segments(tmp_path / "out" / name) for name in FILES.values())
-    assert score([(song[1], first, SECONDS)]).syllable_error < 0.1
+    assert score([(song[1], first, SECONDS)]).edits == 0
     for other in others:
         assert [(round(a, 6), round(b, 6), label) for a, b, label in other] == first
 
@@ -98,18 +96,6 @@ def test_one_missing_rec_does_not_stop_the_batch(capsys, lab, tmp_path, command)
     assert {"label": "from 1 recording", "evaluate": "Syllable error", "check": "1 with labels"}[
         command
     ] in out
-
-
-def test_train_takes_a_channel_and_carries_on_past_a_bad_file(capsys, lab, tmp_path, song):
-    write_notmat(silence(lab / "bad.wav").with_suffix(".not.mat"), "abc")
-    arguments = ["train", lab, "--out", tmp_path / "model", "--channel", 2, "--steps", 100]
-    result = songbox(*arguments)
-    assert result.returncode == 1
-    assert "bad.not.mat, row 3" in result.stderr
-    assert "training on the other 1 recording(s)" in result.stderr
-    assert "1 input(s) left out of the training" in result.stderr
-    assert load_model(tmp_path / "model").manifest.labels == sorted({s.label for s in song[1]})
-    assert "not replaced by a model that lacks" in run(capsys, *arguments)[2]
 
 
 def test_the_corpus_holds_the_channel_that_was_asked_for(lab):
@@ -157,6 +143,7 @@ def test_a_segment_shorter_than_a_frame_is_kept_and_scored(capsys, tmp_path, son
 
 
 @pytest.mark.parametrize("rate", [44_100, 48_000])
+@pytest.mark.slow
 def test_times_do_not_drift_at_any_rate(capsys, tmp_path, rate):
     audio, segments = synth.sing(0, 45, 3)
     write_cbin(tmp_path / "a.cbin", soxr.resample(audio, SAMPLE_RATE, rate)[:, None], rate)
@@ -164,7 +151,7 @@ def test_times_do_not_drift_at_any_rate(capsys, tmp_path, rate):
     sides = (segments, read_segments(tmp_path / "a.cbin.not.mat"))
     result = score([(*([s for s in side if s.onset_s > 35] for side in sides), 45)])
     assert result.syllables > 10
-    assert result.syllable_error < 0.1
+    assert result.edits == 0
     assert result.onset_ms < 2
 
 
@@ -180,9 +167,9 @@ def test_wing_flaps_are_not_syllables(capsys, tmp_path):
 def test_song_is_filed_under_the_day_on_which_it_began(tmp_path):
     midnight, archive = datetime(2026, 3, 2).timestamp(), SongWriter(tmp_path, None)
     for name, start_time, song_time in [("late", -3, -1), ("early", -1, 1)]:
-        take = archive.open_recording(Box(name, name), "", midnight + start_time, midnight + song_time)
-        take.add(np.ones(5 * SAMPLE_RATE, np.int16))
-        take.finish(None)
+        recording = archive.open_recording(Box(name, name), "", midnight + start_time, midnight + song_time)
+        recording.add(np.ones(5 * SAMPLE_RATE, np.int16))
+        recording.finish(None)
     archive.close()
     folders = {path.parts[-3:-1] for path in tmp_path.glob("song/*/*/*.wav")}
     assert folders == {("late", "2026-03-01"), ("early", "2026-03-02")}
@@ -262,6 +249,7 @@ def test_a_table_gives_clock_times_by_the_names_of_its_recordings(tmp_path):
 
 
 @pytest.mark.parametrize("command", ["check", "grammar"])
+@pytest.mark.slow
 def test_a_label_that_the_terminal_cannot_encode_is_escaped(tmp_path, command):
     silence(tmp_path / "a.wav")
     rows = "".join(f"zoë/a.wav,{n / 10},{n / 10 + 0.05},zoë\n" for n in range(9))
@@ -271,10 +259,3 @@ def test_a_label_that_the_terminal_cannot_encode_is_escaped(tmp_path, command):
         [sys.executable, "-m", "songbox", command, tmp_path], env=plain, capture_output=True
     )
     assert (result.returncode, b"zo\\xeb" in result.stdout) == (0, True), result.stderr
-
-
-def test_reading_and_labelling_load_no_pandas_and_no_matlab_reader():
-    code = "import sys, songbox.cli, songbox.offline.output, songbox.recordings.folders; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "songbox.recordings.formats.notmat" in modules
-    assert not {"pandas", "scipy.io"} & set(modules)

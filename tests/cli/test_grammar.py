@@ -35,6 +35,7 @@ def figures_of(page):
     return [ElementTree.fromstring(base64.b64decode(svg)) for svg in found]
 
 
+@pytest.mark.slow
 def test_the_whole_report_keeps_labels_as_text(tmp_path):
     names = {"a": "<script>x", "d": "$\\no{$", "b": "=1+[b]", "x": "_さえずり"}
     songs = days_of_song(3, lambda day, _: 0.9 if day == 2 else 0.4, songs_a_day=40)
@@ -58,14 +59,15 @@ def test_the_whole_report_keeps_labels_as_text(tmp_path):
     assert (later["hours"], later["changes"]) == (result["hours"][28:], result["changes"])
 
 
-@pytest.mark.parametrize("sung", [["aaaaaaaa"], ["a?b?c?d?e?f?g?h"] * 4, ["abcdefgh", "aabbccdd"] * 2])
-def test_little_song_gives_a_reduced_report(tmp_path, sung):
-    for number, own in enumerate(map(song, sung)):
+@pytest.mark.parametrize("syllables", [["aaaaaaaa"], ["a?b?c?d?e?f?g?h"] * 4, ["abcdefgh", "aabbccdd"] * 2])
+@pytest.mark.slow
+def test_little_song_gives_a_reduced_report(tmp_path, syllables):
+    for number, own in enumerate(map(song, syllables)):
         rows = "".join(f"{a},{b},{x}\n" for x, a, b in zip(*own[:3], strict=True))
         written(tmp_path / f"{number}.CSV", "onset_s,offset_s,label\n" + rows)
     summary = grammar(tmp_path, "--out", tmp_path / "report.html")
-    assert summary.startswith(f"{len(sung)} songs") and "has a clock time" in summary
-    assert ("not compared" in summary) == (len(sung) < 4)
+    assert summary.startswith(f"{len(syllables)} songs") and "has a clock time" in summary
+    assert ("not compared" in summary) == (len(syllables) < 4)
     assert figures_of((tmp_path / "report.html").read_text(encoding="utf-8"))
 
 
@@ -91,11 +93,11 @@ def test_a_mistake_is_named_and_loses_nothing(tmp_path, arguments, message):
 
 def test_stored_song_is_cut_at_gaps_and_restarts(tmp_path, monkeypatch):
     monkeypatch.setattr(stored, "BATCH", 7)
-    sung = [("one", "run1", label, n / 10) for n, label in enumerate("a" * 10 + "b" * 10)]
-    sung += [("one", "run2", "c", 2 + n / 10) for n in range(9)]
-    sung += [("one", "run2", "d", 9 + n / 10) for n in range(8)]
-    sung += [("o'ther", "run1", "z", n / 10) for n in range(20)]
-    folder = state(tmp_path, sung, [("one", "run1", 0.98)])
+    syllables = [("one", "run1", label, n / 10) for n, label in enumerate("a" * 10 + "b" * 10)]
+    syllables += [("one", "run2", "c", 2 + n / 10) for n in range(9)]
+    syllables += [("one", "run2", "d", 9 + n / 10) for n in range(8)]
+    syllables += [("o'ther", "run1", "z", n / 10) for n in range(20)]
+    folder = state(tmp_path, syllables, [("one", "run1", 0.98)])
 
     def read(*arguments):
         return ["".join(own.labels) for own in read_songs(folder, *arguments)]
@@ -105,7 +107,7 @@ def test_stored_song_is_cut_at_gaps_and_restarts(tmp_path, monkeypatch):
     assert read("o'ther") == ["z" * 20]
     with pytest.raises(SongboxError, match="several birds; choose with --bird from o'ther, one"):
         read()
-    with pytest.raises(SongboxError, match="cannot be read"):
+    with pytest.raises(SongboxError, match="file is not a database"):
         read_songs(written(tmp_path / "other.sqlite", "not a database" * 10))
 
 
@@ -144,6 +146,7 @@ def test_a_bad_table_is_refused_by_row(tmp_path, rows, message):
         read_recordings(written(tmp_path / "days.csv", HEADER + rows))
 
 
+@pytest.mark.slow
 def test_the_core_that_the_daemon_uses_loads_nothing_heavy():
     code = "import sys, songbox.grammar.change, songbox.grammar.figures; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

@@ -42,6 +42,7 @@ def test_a_file_that_only_starts_alike_is_left(command, tmp_path, kind, text):
 
 
 @pytest.mark.parametrize("kind", ["report", "traces", "cases"])
+@pytest.mark.slow
 def test_earlier_output_is_replaced(command, tmp_path, kind):
     assert [command(kind, tmp_path / "out")[0] for _ in range(2)] == [0, 0]
 

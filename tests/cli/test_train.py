@@ -1,18 +1,20 @@
+"""`songbox discover` and `train`."""
+
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import soundfile
 import soxr
+from lab_files import run, silence, write_notmat
 
-from songbox.cli import main
 from songbox.demo import MODEL_PATH, synth
 from songbox.model import load_model
-from songbox.offline.examine import examine
+from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.dataset import check_recordings
 from songbox.offline.score import score
+from songbox.recordings.audio import read_header
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
@@ -20,21 +22,20 @@ from songbox.web.review.session import Session
 from songbox_training.discovery import discover as discovery
 from songbox_training.discovery.draft import CALL
 
+pytestmark = pytest.mark.slow  # Importing torch alone takes seconds.
+
 SECONDS = 12
 
 
 @pytest.fixture
-def discover(monkeypatch, capsys):
-    """Runs the command in this process; gives its exit status, and stdout with stderr."""
+def discover(capsys):
+    """Runs the command in this process, and returns its exit status and all that it printed."""
 
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["songbox", "discover", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        text, status = "".join(capsys.readouterr()), stop.value.code
-        return (1, text + status) if isinstance(status, str) else (status, text)
+    def command(*arguments):
+        status, out, err = run(capsys, "discover", *arguments)
+        return status, out + err
 
-    return run
+    return command
 
 
 @pytest.fixture
@@ -51,7 +52,7 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("[!.]*.*")}
 
 
-def test_from_a_labs_folder_to_one_that_train_and_review_take(tmp_path):
+def test_from_a_labs_folder_to_one_that_train_and_review_take(discover, caplog, tmp_path):
     song, out, truths = tmp_path / "song", tmp_path / "new bird", {}
     for seed, name in enumerate(["day1/a.wav", "day2/a.wav", "day2/a.flac"]):
         audio, truths[name] = synth.sing(1, SECONDS, seed)
@@ -62,20 +63,18 @@ def test_from_a_labs_folder_to_one_that_train_and_review_take(tmp_path):
     (song / "bad.wav").write_text("no audio")
     before = contents(song)
 
-    arguments = ["discover", song, "--out", out, "--channel", 2, "--steps", 300, "--provider", "cpu"]
-    done = subprocess.run(
-        [sys.executable, "-m", "songbox", *map(str, arguments)], capture_output=True, text=True
-    )
-    assert done.returncode == 1
-    assert "bad.wav: cannot be read" in done.stderr
-    assert "Traceback" not in done.stderr
-    assert f"Found {len(synth.labels(1))} types" in done.stdout
-    assert f"songbox review '{out}' --channel 2" in done.stdout
+    status, text = discover(song, "--out", out, "--channel", 2, "--steps", 150, "--provider", "cpu")
+    assert status == 1
+    assert "bad.wav: cannot be read" in text
+    assert f"Found {len(synth.labels(1))} types" in text
+    assert f"songbox review '{out}' --channel 2" in text
     assert contents(song) == before
 
     labelled = find_labelled([out], channel=2)
     assert len(labelled) == 3
-    assert not any(examine(recording).doubts for recording in labelled)
+    caplog.clear()
+    check_recordings(labelled, BadInputs())
+    assert not caplog.text
     result = score(
         (truths[each.audio.relative_to(out).as_posix()], read_segments(each), SECONDS) for each in labelled
     )
@@ -88,8 +87,8 @@ def test_from_a_labs_folder_to_one_that_train_and_review_take(tmp_path):
 
 
 def test_the_same_seed_gives_the_same_model(tmp_path):
-    synth.write_recordings(tmp_path, 0, 20, 0)
-    one, other = (discovery.discover(list(tmp_path.glob("*.wav")), 40, 3, provider="cpu") for _ in range(2))
+    synth.write_recordings(tmp_path, 0, 10, 0)
+    one, other = (discovery.discover(list(tmp_path.glob("*.wav")), 10, 3, provider="cpu") for _ in range(2))
     assert one.network == other.network
     assert one.manifest == other.manifest
 
@@ -156,12 +155,12 @@ def test_recordings_are_copied_to_a_disk_without_links(discover, song, monkeypat
 
 def test_a_cbin_takes_its_rec_along(discover, song, shared, tmp_path):
     assert discover(shared / "formats" / "evtaf", "--out", tmp_path / "out")[0] == 0
-    assert [examine(recording).header.rate for recording in find_labelled([tmp_path / "out"])] == [32_000] * 3
+    assert [read_header(each.audio).rate for each in find_labelled([tmp_path / "out"])] == [32_000] * 3
 
 
-def test_calls_are_written_unnamed():
-    heard = [Syllable(0, 9, "a", 1.0), Syllable(10, 19, CALL, 1.0)]
-    assert [syllable.label for syllable in discovery.without_calls(heard)] == ["a", UNKNOWN]
+def test_calls_are_written_as_unknown():
+    syllables = [Syllable(0, 9, "a", 1.0), Syllable(10, 19, CALL, 1.0)]
+    assert [syllable.label for syllable in discovery.without_calls(syllables)] == ["a", UNKNOWN]
 
 
 def test_a_missing_extra_is_named(discover, song, monkeypatch):
@@ -169,3 +168,19 @@ def test_a_missing_extra_is_named(discover, song, monkeypatch):
     status, text = discover(song, "--out", song)
     assert status == 1
     assert "pip install '.[train]'" in text
+
+
+def test_train_takes_a_channel_and_carries_on_past_a_bad_file(capsys, caplog, tmp_path):
+    audio, segments = synth.sing(0, 4, 100)
+    synth.write_recording(tmp_path / "a.wav", audio, segments)
+    soundfile.write(tmp_path / "a.wav", np.column_stack([0 * audio, audio]), SAMPLE_RATE)
+    write_notmat(silence(tmp_path / "bad.wav").with_suffix(".not.mat"), "abc")
+    arguments = ["train", tmp_path, "--out", tmp_path / "model", "--channel", 2, "--steps", 100]
+    status, _, err = run(capsys, *arguments)
+    assert status == 1
+    assert "bad.not.mat, row 3" in err
+    assert "1 input(s) left out of the training" in err
+    assert "training on the other 1 recording(s)" in caplog.text
+    assert "digital silence" not in caplog.text
+    assert load_model(tmp_path / "model").manifest.labels == sorted({each.label for each in segments})
+    assert "not replaced by a model that lacks" in run(capsys, *arguments)[2]

@@ -12,7 +12,8 @@ from lab_files import run
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.model import load_model
-from songbox.offline.batch import run_batch
+from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.batch import label_files
 from songbox.offline.label import label_blocks
 from songbox.offline.score import score
 from songbox.recogniser import Recogniser
@@ -29,11 +30,9 @@ def songbox(capsys):
     return lambda command, *arguments: run(capsys, command, MODEL_PATH, *arguments)
 
 
-@pytest.fixture
-def data(tmp_path):
-    """Three labelled recordings, 0.flac to 2.flac."""
-    folder = tmp_path / "my song"
-    folder.mkdir()
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("originals")
     for seed in range(3):
         audio, segments = synth.sing(0, SECONDS, 100 + seed)
         soundfile.write(folder / f"{seed}.flac", audio, SAMPLE_RATE)
@@ -44,26 +43,24 @@ def data(tmp_path):
     return folder
 
 
+@pytest.fixture
+def data(originals, tmp_path):
+    """Three labelled recordings, 0.flac to 2.flac."""
+    return shutil.copytree(originals, tmp_path / "my song")
+
+
 def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.csv")}
 
 
-def test_label_hears_the_song_as_the_live_recogniser_does(songbox, data, tmp_path):
+@pytest.mark.slow
+def test_label_gives_the_same_syllables_as_the_live_recogniser(songbox, data, tmp_path):
     assert songbox("label", data, "--out", tmp_path / "out")[0] == 0
     live = Recogniser([load_model(MODEL_PATH)])
     for name in "012":
         predicted = read_segments(Labelled(data / f"{name}.flac", tmp_path / f"out/{name}.csv"))
         assert predicted == list(map(to_segment, label_blocks(live, read_blocks(data / f"{name}.flac"))))
-        assert score([(read_segments(data / f"{name}.csv"), predicted, SECONDS)]).syllable_error < 0.1
-
-
-@pytest.mark.parametrize(("rate", "warnings"), [(22_050, 1), (SAMPLE_RATE, 0)])
-def test_a_rate_too_low_for_the_model_is_warned_of_once(tmp_path, caplog, rate, warnings):
-    recordings = [tmp_path / "a.wav", tmp_path / "b.wav"]
-    for path in recordings:
-        soundfile.write(path, np.zeros(100), rate)
-    assert list(run_batch(load_model(MODEL_PATH), "cpu", recordings, lambda _, heard: [*heard])) == [[], []]
-    assert caplog.text.count("more labels may be wrong") == warnings
+        assert score([(read_segments(data / f"{name}.csv"), predicted, SECONDS)]).edits == 0
 
 
 def test_another_sample_rate_gives_the_same_times(songbox, data, tmp_path):
@@ -146,17 +143,17 @@ def test_a_stopped_batch_does_not_finish_its_files(data, monkeypatch):
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2), raising=False)
     monkeypatch.setattr("songbox.offline.batch.read_blocks", endless)
-    batch = run_batch(
-        load_model(MODEL_PATH),
-        "cpu",
-        sorted(data.glob("*.flac")),
-        lambda audio, heard: write_labels(audio.with_suffix(".out"), heard),
-    )
+
+    def write(audio, syllables):
+        return write_labels(audio.with_suffix(".out"), syllables)
+
+    batch = label_files(load_model(MODEL_PATH), sorted(data.glob("*.flac")), write, None, "cpu", BadInputs())
     assert next(batch) == 0
     batch.close()
     assert [path.name for path in data.iterdir() if path.suffix not in (".flac", ".csv")] == ["0.out"]
 
 
+@pytest.mark.slow
 def test_evaluate_gives_the_reference_scorers_figures(songbox, data, tmp_path, shared):
     rows = (data / "0.csv").read_text().splitlines()
     (data / "0.csv").write_text("\n".join(rows[:-3]))

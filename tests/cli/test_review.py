@@ -18,6 +18,8 @@ from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox.web.review.session import Session
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def command(*arguments):

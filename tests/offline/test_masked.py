@@ -1,0 +1,79 @@
+"""What a playback masked in saved song stays out of the labels."""
+
+import json
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lab_files import run
+
+from songbox.demo import MODEL_PATH, synth
+from songbox.offline.masked import EDGE_SAMPLES, SavedMasks
+from songbox.recordings.masks import Metadata
+from songbox.recordings.segments import read_segments
+from songbox.song import SAMPLE_RATE, Syllable
+
+AUDIO, TRUTH = synth.sing(0, 20, 7)
+
+
+def saved_song(path, audio, masks):
+    soundfile.write(path, audio, SAMPLE_RATE, "PCM_16")
+    path.write_bytes(path.read_bytes() + Metadata(name="", masks=masks).as_chunk())
+    return path
+
+
+@pytest.mark.slow
+def test_label_evaluate_and_rehearse_honour_the_masks_of_saved_song(capsys, tmp_path):
+    # Each mask takes a target e and the syllable after it, which the model would name.
+    pairs = [
+        pair for pair in pairwise(TRUTH) if pair[0].label == "e" and pair[1].onset_s < pair[0].offset_s + 0.1
+    ]
+    masks = [(round(e.onset_s * SAMPLE_RATE), round(hidden.offset_s * SAMPLE_RATE)) for e, hidden in pairs]
+    hidden = [segment for pair in pairs for segment in pair]
+    clear = [segment.label for segment in TRUTH if segment not in hidden]
+    assert len(masks) > 2
+    audio = saved_song(tmp_path / "a.wav", AUDIO, masks)
+
+    assert run(capsys, "label", MODEL_PATH, audio, "--out", tmp_path / "out")[::2] == (0, "")
+    labels = [segment.label for segment in read_segments(tmp_path / "out/a.csv")]
+    assert (labels.count("?"), [label for label in labels if label != "?"]) == (len(masks), clear)
+
+    [targets] = json.loads(run(capsys, "rehearse", MODEL_PATH, audio, "--pattern", "e", "--json")[1])
+    assert targets["unlabelled_triggers"] == len(masks)
+    label = pairs[0][1].label
+    [covered] = json.loads(
+        run(capsys, "rehearse", MODEL_PATH, audio, "--pattern", label, "--refractory-ms", 0, "--json")[1]
+    )
+    assert covered["renditions"] == covered["hits"] == clear.count(label)
+
+    synth.write_recording(audio, AUDIO, TRUTH)
+    saved_song(audio, AUDIO, masks)
+    score = json.loads(run(capsys, "evaluate", MODEL_PATH, audio, "--json")[1])
+    assert (score["syllables"], score["edits"]) == (len(clear), 0)
+
+
+spans = st.lists(st.integers(1, 1500), max_size=24).map(
+    lambda steps: list(zip(np.cumsum(steps).tolist()[::2], np.cumsum(steps).tolist()[1::2], strict=False))
+)
+
+
+@settings(max_examples=150)
+@given(spans, spans)
+@pytest.mark.slow
+def test_masked_rows_are_in_order_and_name_nothing_under_a_mask(tmp_path_factory, syllables, masks):
+    audio = saved_song(tmp_path_factory.getbasetemp() / "masked.wav", np.zeros(1), masks)
+    rows = list(SavedMasks(audio).over_syllables(Syllable(*span, "a", 1) for span in syllables))
+    edges = [edge for row in rows for edge in row[:2]]
+    assert edges == sorted(edges) and all(row.onset_sample < row.offset_sample for row in rows)
+    known = [row[:2] for row in rows if row.label == "a"]
+    unknown = {sample for row in rows if row.label == "?" for sample in range(*row[:2])}
+    assert all(unknown.issuperset(range(*mask)) for mask in masks)
+    for onset, offset in syllables:
+        overlap = sum(max(0, min(offset, end) - max(onset, start)) for start, end in masks)
+        assert overlap or (onset, offset) in known
+        assert overlap <= 2 * EDGE_SAMPLES or unknown.issuperset(
+            range(onset + EDGE_SAMPLES, offset - EDGE_SAMPLES)
+        )
