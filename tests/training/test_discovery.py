@@ -46,7 +46,7 @@ def assert_one_type_each(found, bird):
 sing = cache(synth.sing)
 
 
-def songs(bird, count=4):
+def songs(bird, count=5):
     return [sing(bird, 12, seed) for seed in range(count)]
 
 
@@ -121,7 +121,7 @@ def test_wing_flaps_get_no_segment():
 
 def test_calls_are_kept_apart_from_the_types():
     found = pairs(with_more(songs(1), call, "lone"))
-    assert found.pop(("lone", draft.CALL)) == 4 * 12
+    assert found.pop(("lone", draft.CALL)) == 60
     assert_one_type_each(found, 1)
 
 

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab_files import run
 
+import songbox
 from songbox.demo import synth
 from songbox.model import load_model
 from songbox.offline.label import label_blocks
@@ -107,12 +108,12 @@ def test_a_mostly_silent_recording_at_another_rate_with_a_rare_class_trains_well
     assert next(row.recall for row in result.classes if row.label == rare) > 0.9
 
 
-def test_labels_that_do_not_follow_the_sound_bring_a_warning(tmp_path, capsys):
+def test_labels_that_do_not_follow_the_sound_bring_a_warning(tmp_path, caplog):
     audio, segments = synth.sing(0, 15, seed=1)
     labels = np.random.default_rng(0).choice(list("xyz"), len(segments))
     write(tmp_path / "a.wav", audio, [(*s[:2], label) for s, label in zip(segments, labels, strict=True)])
-    status, _, err = run(capsys, "train", tmp_path, "--out", tmp_path / "model", "--steps", 100)
-    assert status == 0 and "errs far more" in err
+    songbox.train(tmp_path, tmp_path / "model", steps=100)
+    assert "errs far more" in caplog.text
 
 
 def test_a_single_syllable_is_enough_to_run(tmp_path):
