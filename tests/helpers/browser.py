@@ -14,18 +14,17 @@ def chromium():
     if not (program := shutil.which("chromium")):
         pytest.skip("needs `chromium` on the PATH")
     with sync_playwright() as playwright:
-        arguments = ["--disable-gpu", "--disable-quic"]
+        arguments = ["--disable-gpu", "--disable-software-rasterizer", "--disable-quic"]
         with closing(playwright.chromium.launch(executable_path=program, args=arguments)) as browser:
             yield browser
 
 
 @contextmanager
 def open_tab(chromium):
-    """Yields a tab, and a list of its script errors, breaches of the content policy and foreign requests."""
+    """Yields a tab, and a list of its script errors and of its breaches of the content policy."""
     context, faults = chromium.new_context(viewport=VIEWPORT), []
     context.on("weberror", lambda fault: faults.append(fault.error.stack))
     context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
-    context.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
     with closing(context):
         yield context.new_page(), faults
 
@@ -33,5 +32,7 @@ def open_tab(chromium):
 @pytest.fixture
 def page(chromium):
     with open_tab(chromium) as (page, faults):
+        # A page without a content policy, such as a report, must not leave loopback either.
+        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
         yield page
     assert not faults

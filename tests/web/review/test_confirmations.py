@@ -38,12 +38,14 @@ def confirm_and_reopen(folder):
         assert confirmed(client) == [1, 2, 6] and 1 in confirmed(client, last)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_confirmations_outlive_the_command_in_every_format(tmp_path, suffix):
     write_bird_as(tmp_path, suffix)
     confirm_and_reopen(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lab", ["koumura", "one-table"])
 def test_confirmations_in_a_file_for_many_recordings(shared, tmp_path, lab):
     writable_copy(shared / "formats" / lab, folder := tmp_path / lab)

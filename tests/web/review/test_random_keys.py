@@ -179,8 +179,9 @@ def test_random_keys_and_clicks_reshape_only_the_selection(page, tmp_path, revie
     write_bird(tmp_path, 2, seconds=3)
     keys = [*"ab/&[}+*//&&", "Delete", "Backspace", "Escape", "F4", "ArrowDown", "click", "click", *MOVES]
     client = review()
+    after = [*client.song(0), *client.song(1)]
     for _ in range(60):
-        before, allowed = [*client.song(0), *client.song(1)], set(selected_ids(page))
+        before, allowed = after, set(selected_ids(page))
         pressed.append(key := rng.choice(keys))
         if key != "click":
             press(page, key)

@@ -165,10 +165,10 @@ def test_the_worker_starts_when_asked_is_replaced_when_stuck_and_limits_its_queu
 
 
 @pytest.mark.slow
-def test_an_idle_worker_ends_and_starts_again(state_dir):
+def test_an_idle_worker_ends_and_starts_again(state_dir, monkeypatch):
     before = set(multiprocessing.active_children())
     with closing(limits.QueryWorker()) as worker:
-        worker._idle_s = 0.2
+        monkeypatch.setattr(worker, "_idle_s", 0.2)
         first = worker.query("bouts:recent", state_dir, BIRD)
         wait_for(lambda: set(multiprocessing.active_children()) <= before)
         assert worker.query("bouts:recent", state_dir, BIRD) == first

@@ -15,7 +15,7 @@ from songbox.recordings.segments import read_unlabelled
 from songbox.web.media import MAX_CLIP_S, to_png, to_wav
 from songbox.web.review.edits import Edit
 from songbox.web.review.session import Session
-from songbox.web.review.syllables import RESERVED_LABELS, Annotation, in_time_order, is_class
+from songbox.web.review.syllables import RESERVED_LABELS, ReviewItem, in_time_order, is_class
 from songbox.web.routes import HttpError, Response, Route, encodable, static_routes
 
 MAX_DOUBTFUL = 500
@@ -91,12 +91,12 @@ def _doubtful(session: Session) -> object:
     return _gallery(session.similarity.rank(classes, by_confidence=True)[:MAX_DOUBTFUL])
 
 
-def _gallery(syllables: list[Annotation]) -> object:
+def _gallery(syllables: list[ReviewItem]) -> object:
     long_s = np.percentile(list(map(_duration_s, syllables)) or [0], 90)
     return {"ids": [each.id for each in syllables], "long_s": float(long_s)}
 
 
-def _duration_s(syllable: Annotation) -> float:
+def _duration_s(syllable: ReviewItem) -> float:
     return syllable.offset_s - syllable.onset_s
 
 

@@ -11,8 +11,8 @@ from songbox.web.review.similarity import Similarity
 from songbox.web.review.syllables import (
     NOISE,
     RESERVED_LABELS,
-    Annotation,
     Change,
+    ReviewItem,
     SyllableIndex,
     in_time_order,
     is_class,
@@ -129,7 +129,7 @@ class Add(_Edit):
         if self.find:
             onset_s, offset_s = (_clamp(t, recording) for t in recording.loudest_sound(onset_s, offset_s))
         label = _parse_label(self.label, review)
-        new = Annotation(review.marks.new_id(), self.recording, onset_s, offset_s, label)
+        new = ReviewItem(review.marks.new_id(), self.recording, onset_s, offset_s, label)
         return EditPlan(f"Added a syllable at {onset_s:.3f} s", [Change(None, _require_duration(new))])
 
 
@@ -181,7 +181,7 @@ def _count(changes: list[Change]) -> str:
     return f"{len(changes):,} syllable{'s' * (len(changes) != 1)}"
 
 
-def _relabel(syllable: Annotation, label: str) -> Change:
+def _relabel(syllable: ReviewItem, label: str) -> Change:
     return Change(syllable, syllable._replace(label=label, confidence=None, confirmed=False))
 
 
@@ -198,13 +198,13 @@ def _clamp(time_s: float, recording: Recording) -> float:
     return round(min(max(time_s, 0.0), recording.duration_s), _DECIMALS)
 
 
-def _require_label(syllable: Annotation) -> Annotation:
+def _require_label(syllable: ReviewItem) -> ReviewItem:
     if syllable.label == NOISE:
         raise SongboxError("This sound is marked as noise. Give it a label first.")
     return syllable
 
 
-def _require_duration(syllable: Annotation) -> Annotation:
+def _require_duration(syllable: ReviewItem) -> ReviewItem:
     if syllable.offset_s - syllable.onset_s < MIN_DURATION_S:
         raise SongboxError(f"A syllable must last at least {MIN_DURATION_S * 1000:g} ms.")
     return syllable

@@ -23,7 +23,7 @@ from songbox.recordings.segments import read_with_confidences, render_segments
 from songbox.song import Segment
 from songbox.support.atomic import atomic_write
 from songbox.web.review.recording import Recording
-from songbox.web.review.syllables import NOISE, Annotation, Change, SyllableIndex
+from songbox.web.review.syllables import NOISE, Change, ReviewItem, SyllableIndex
 
 ORIGINALS = ".songbox-originals"  # It is hidden, so that no command reads the copies as labels.
 _WRITER_THREADS = 32
@@ -63,7 +63,7 @@ class LabelFile:
         """Adds one recording's syllables to the index."""
         confirmed, new_id = self.confirmations.get(recording.source.entry or "", []), self._index.new_id
         self._index.apply(
-            Change(None, Annotation(new_id(), number, *segment, confidence, _is_among(segment, confirmed)))
+            Change(None, ReviewItem(new_id(), number, *segment, confidence, _is_among(segment, confirmed)))
             for segment, confidence in read_with_confidences(recording.source)
         )
         self.recordings[number] = recording
@@ -89,8 +89,8 @@ class LabelFile:
             for recording, syllables in self._syllables_after(relevant)
         }
 
-    def _syllables_after(self, changes: list[Change]) -> Iterator[tuple[Recording, list[Annotation]]]:
-        edited: defaultdict[int, dict[int, Annotation | None]] = defaultdict(dict)
+    def _syllables_after(self, changes: list[Change]) -> Iterator[tuple[Recording, list[ReviewItem]]]:
+        edited: defaultdict[int, dict[int, ReviewItem | None]] = defaultdict(dict)
         for change in changes:
             edited[change.syllable.recording][change.syllable.id] = change.after
         for number, changed in edited.items():

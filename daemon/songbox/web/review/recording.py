@@ -13,7 +13,7 @@ from songbox.recordings.audio import read_stretch
 from songbox.recordings.segments import Labelled
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.web.media import MAX_CLIP_S, ROWS, WINDOW_SAMPLES, Decibels, spectrogram
-from songbox.web.review.syllables import Annotation
+from songbox.web.review.syllables import ReviewItem
 
 Floats = NDArray[np.float32]
 Times = NDArray[np.float64]
@@ -46,7 +46,7 @@ class Recording(NamedTuple):
         audio = self.audio(start_s, times_s.max() + _MARGIN_S)
         return spectrogram(audio, np.round((times_s - start_s) * SAMPLE_RATE).astype(np.int64))
 
-    def features(self, syllables: list[Annotation]) -> Iterator[tuple[list[Annotation], Floats]]:
+    def features(self, syllables: list[ReviewItem]) -> Iterator[tuple[list[ReviewItem], Floats]]:
         """Yields batches of the syllables, which must be in time order, with a feature vector for each.
 
         A vector is a coarse spectrogram, scaled to one length and one loudness, and the duration.
@@ -90,7 +90,7 @@ class Recording(NamedTuple):
         return times_s, 10 * np.log10(power.sum(axis=1))
 
 
-def fit_contrast(recordings: list[Recording], syllables: list[Annotation]) -> tuple[float, float]:
+def fit_contrast(recordings: list[Recording], syllables: list[ReviewItem]) -> tuple[float, float]:
     """Chooses one dark and one bright level for all pictures, so that faint noise stays faint."""
     examples = []
     for each in syllables[:: len(syllables) // _CONTRAST_EXAMPLES + 1]:

@@ -16,7 +16,7 @@ from songbox.web.review.edits import Edit, EditContext, EditPlan, Redo, Undo
 from songbox.web.review.finding import find_recordings, find_second_label_files
 from songbox.web.review.label_files import LabelFile, save
 from songbox.web.review.recording import Recording, fit_contrast
-from songbox.web.review.syllables import Annotation, Change
+from songbox.web.review.syllables import Change, ReviewItem
 
 log = logging.getLogger(__name__)
 
@@ -208,7 +208,7 @@ class Session(EditContext):
                 if not self._unmeasured:
                     self.similarity.invalidate()
 
-    def _measure(self, number: int, syllables: list[Annotation]) -> None:
+    def _measure(self, number: int, syllables: list[ReviewItem]) -> None:
         try:
             for batch, features in self.recordings[number].features(syllables):
                 with self.lock:

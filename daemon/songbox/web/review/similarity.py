@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from songbox.web.review.recording import FEATURE_COUNT, Floats
-from songbox.web.review.syllables import NOISE, Annotation, SyllableIndex, is_class
+from songbox.web.review.syllables import NOISE, ReviewItem, SyllableIndex, is_class
 
 _PROFILE_SAMPLE = 200
 _EXAMPLES = 3
@@ -22,7 +22,7 @@ class ClassProfile(NamedTuple):
 
     centre: Floats | None
     spread: float
-    examples: list[Annotation]
+    examples: list[ReviewItem]
 
 
 class Similarity:
@@ -31,7 +31,7 @@ class Similarity:
         self._features = np.full((0, FEATURE_COUNT), np.nan, np.float16)  # The row is the syllable's id.
         self._profiles: dict[str, ClassProfile] = {}
 
-    def store_features(self, syllables: list[Annotation], features: Floats) -> None:
+    def store_features(self, syllables: list[ReviewItem], features: Floats) -> None:
         """Skips a syllable that has been moved since it was measured."""
         ids = np.array([each.id for each in syllables])
         unmoved = [self._index.by_id.get(each.id, each).span == each.span for each in syllables]
@@ -58,15 +58,15 @@ class Similarity:
         rows = zip(labels, ratios, strict=True)
         return {label: labels[row.argmin()] for label, row in rows if row.min() < _SIMILAR_CLASS_RATIO}
 
-    def hints(self, syllables: list[Annotation]) -> dict[Annotation, str | None]:
+    def hints(self, syllables: list[ReviewItem]) -> dict[ReviewItem, str | None]:
         """Maps each syllable to another class that it is clearly nearer to, unless it is confirmed."""
-        hints: dict[Annotation, str | None] = dict.fromkeys(syllables)
+        hints: dict[ReviewItem, str | None] = dict.fromkeys(syllables)
         for label in {each.label for each in syllables}:
             members = [each for each in syllables if each.label == label and not each.confirmed]
             hints.update(zip(members, self._compare(members)[1], strict=True))
         return hints
 
-    def rank(self, classes: list[list[Annotation]], by_confidence: bool) -> list[Annotation]:
+    def rank(self, classes: list[list[ReviewItem]], by_confidence: bool) -> list[ReviewItem]:
         """Sorts the members of some classes, with the most doubtful first and the confirmed last."""
         syllables = [each for members in classes for each in members]
         keys = [-np.concatenate([[], *(self._compare(members)[0] for members in classes)])]
@@ -76,7 +76,7 @@ class Similarity:
         order = np.lexsort([*keys, np.array([each.confirmed for each in syllables])])
         return [syllables[n] for n in order.tolist()]
 
-    def _compare(self, members: list[Annotation]) -> tuple[Floats, list[str | None]]:
+    def _compare(self, members: list[ReviewItem]) -> tuple[Floats, list[str | None]]:
         """Returns an outlier score, NaN until it is measured, and a hint for some members of one class."""
         scores = np.full(len(members), np.nan, np.float32)
         hints: list[str | None] = [None] * len(members)
@@ -98,7 +98,7 @@ class Similarity:
                 hints[block] = [others[n] if sure else None for n, sure in zip(nearest, clear, strict=True)]
         return scores, hints
 
-    def _fit_profile(self, members: dict[int, Annotation]) -> ClassProfile:
+    def _fit_profile(self, members: dict[int, ReviewItem]) -> ClassProfile:
         ids = np.fromiter(members, np.int64)
         # A hash chooses the sample, so that small edits hardly change it.
         ids = ids[np.argsort(ids * 2654435761 % 2**32)[:_PROFILE_SAMPLE]]

@@ -13,8 +13,8 @@ NOISE = ""
 RESERVED_LABELS = {"noise": NOISE, "unsure": UNKNOWN}
 
 
-class Annotation(NamedTuple):
-    """A syllable under review. It keeps its id through every edit."""
+class ReviewItem(NamedTuple):
+    """A syllable, or a sound that was marked as noise. It keeps its id through every edit."""
 
     id: int
     recording: int
@@ -36,11 +36,11 @@ class Annotation(NamedTuple):
 
 
 class Change(NamedTuple):
-    before: Annotation | None
-    after: Annotation | None
+    before: ReviewItem | None
+    after: ReviewItem | None
 
     @property
-    def syllable(self) -> Annotation:
+    def syllable(self) -> ReviewItem:
         return next(filter(None, self))
 
 
@@ -48,29 +48,29 @@ def is_class(label: str) -> bool:
     return label not in (NOISE, UNKNOWN)
 
 
-def in_time_order(syllables: Iterable[Annotation]) -> list[Annotation]:
+def in_time_order(syllables: Iterable[ReviewItem]) -> list[ReviewItem]:
     return sorted(syllables, key=lambda each: (each.recording, each.onset_s))
 
 
 class SyllableIndex:
     def __init__(self) -> None:
-        self.by_id: dict[int, Annotation] = {}
-        self.by_label: dict[str, dict[int, Annotation]] = {}
-        self.by_recording: defaultdict[int, dict[int, Annotation]] = defaultdict(dict)
+        self.by_id: dict[int, ReviewItem] = {}
+        self.by_label: dict[str, dict[int, ReviewItem]] = {}
+        self.by_recording: defaultdict[int, dict[int, ReviewItem]] = defaultdict(dict)
         self.new_id = count().__next__
 
-    def __getitem__(self, id: int) -> Annotation:
+    def __getitem__(self, id: int) -> ReviewItem:
         if id not in self.by_id:
             raise SongboxError("That syllable is no longer there.")
         return self.by_id[id]
 
-    def of_ids(self, ids: list[int]) -> list[Annotation]:
+    def of_ids(self, ids: list[int]) -> list[ReviewItem]:
         return [self[id] for id in set(ids)]
 
-    def of_class(self, label: str) -> list[Annotation]:
+    def of_class(self, label: str) -> list[ReviewItem]:
         return list(self.by_label.get(label, {}).values())
 
-    def of_recording(self, recording: int) -> list[Annotation]:
+    def of_recording(self, recording: int) -> list[ReviewItem]:
         return in_time_order(self.by_recording[recording].values())
 
     def apply(self, changes: Iterable[Change]) -> None:
