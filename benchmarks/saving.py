@@ -10,7 +10,7 @@ import scipy.ndimage
 import scipy.signal
 from common import SONG
 
-from songbox.grammar.bouts import SILENCE_SAMPLES
+from songbox.grammar.bouts import is_bout_gap
 from songbox.recordings.audio import read_audio
 from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN
@@ -20,7 +20,9 @@ SOUND = SONG.parent / "sound"
 BLOCK = 512
 
 
-class CountedTake:
+class CountedRecording:
+    """Stands in for an open recording, and only counts its samples."""
+
     def __init__(self, start):
         self.start = self.end = start
         self.has_bout = False
@@ -33,13 +35,13 @@ class CountedTake:
 
 
 def saved_spans(audio):
-    takes = []
-    recorder = SongRecorder(lambda start, _: takes.append(CountedTake(start)) or takes[-1], stagger=0)
+    files = []
+    recorder = SongRecorder(lambda start, _: files.append(CountedRecording(start)) or files[-1], stagger=0)
     for start in range(0, len(audio), BLOCK):
         if recorder.add(audio[start : start + BLOCK]):
             recorder.advance(recorder.end)
     recorder.restart(recorder.end)
-    return [(take.start, take.end) for take in takes]
+    return [(file.start, file.end) for file in files]
 
 
 def saved_s(audio):
@@ -67,7 +69,7 @@ def _segment(audio):
     is_sound = power > max(loud / 10**2.5, min(10 * faint, loud / 10))
     sounds = np.flatnonzero(np.diff(is_sound, prepend=False, append=False)).reshape(-1, 2)
     sounds = sounds[sounds[:, 1] - sounds[:, 0] >= SAMPLE_RATE // 50]
-    runs = np.split(sounds, 1 + np.flatnonzero(sounds[1:, 0] - sounds[:-1, 1] >= SILENCE_SAMPLES))
+    runs = np.split(sounds, 1 + np.flatnonzero(is_bout_gap(sounds[:-1, 1], sounds[1:, 0])))
     return np.concatenate([sounds[:0], *(run for run in runs if len(run) >= 5)])
 
 

@@ -144,16 +144,16 @@ def test_clips_keep_every_syllable_with_its_audio(tmp_path_factory, gaps_and_len
     folder = tmp_path_factory.mktemp("clips")
     write(folder / "a.wav", audio, [(*edge / SAMPLE_RATE, "ab"[n % 2]) for n, edge in enumerate(edges)])
 
-    corpus = load_corpus(find_labelled([folder]))
+    clips = load_corpus(find_labelled([folder]))
     found = [
         clip.audio[round(s.onset_s * SAMPLE_RATE) : round(s.offset_s * SAMPLE_RATE)]
-        for clip in corpus.song
+        for clip in clips.song
         for s in clip.segments
     ]
     assert [np.count_nonzero(samples) for samples in found] == np.diff(edges).ravel().tolist()
-    assert not any(clip.audio.any() for clip in corpus.quiet)
-    held = [s.label for clip in hold_out(corpus.song, np.random.default_rng(0)) for s in clip.segments]
-    assert all(held.count(label) <= corpus.sequences[0].count(label) / 3 for label in "ab")
+    assert not any(clip.audio.any() for clip in clips.quiet)
+    held = [s.label for clip in hold_out(clips.song, np.random.default_rng(0)) for s in clip.segments]
+    assert all(held.count(label) <= clips.sequences[0].count(label) / 3 for label in "ab")
 
 
 @pytest.mark.parametrize(
