@@ -16,6 +16,7 @@ from stored_song import state
 
 import songbox
 from songbox.demo import MODEL_PATH, synth
+from songbox.offline.score import score
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.records import FILE_NAME, open_for_writing
 
@@ -166,17 +167,18 @@ def test_a_mistake_in_reading_stored_syllables_is_named(rig, options, message):
 
 
 @pytest.mark.slow
-def test_train_passes_on_its_options_and_saves_the_model_that_it_returns(tmp_path, monkeypatch):
+def test_train_passes_on_its_options_and_saves_the_model_that_it_returns(tmp_path, monkeypatch, caplog):
     # tests/cli/test_train.py takes the same path through the real trainer.
     from songbox_training import train as training
 
     calls = []
-    trained = training.Trained(MODEL, {}, None)
+    trained = training.Trained(MODEL, {}, score([(TRUTH, TRUTH[::2], 10)]))
     monkeypatch.setattr(training, "train", lambda *arguments: calls.append(arguments) or trained)
     synth.write_recording(tmp_path / "song/a.wav", AUDIO, TRUTH)
     out = tmp_path / "models/bird.songbox"
     model = songbox.train(str(tmp_path / "song"), out=out, steps=200, seed=3, channel=1)
     assert model.hash == songbox.load_model(out).hash == MODEL.hash
+    assert "errs far more than is usual" in caplog.text
     [([recording], *options, _)] = calls
     assert (recording.audio.name, recording.channel, options) == ("a.wav", 1, [200, 3, "auto", "default"])
 

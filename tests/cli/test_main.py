@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from lab_files import run
 
-from songbox.cli import app
+from songbox.cli import app, train
+from songbox.song import Arrangement
 
 
 def test_the_version_is_the_projects(capsys):
@@ -29,4 +30,8 @@ def test_help_loads_no_slow_library():
     command = [sys.executable, "-X", "importtime", "-m", "songbox", "--help"]
     loaded = set(subprocess.run(command, capture_output=True, text=True, check=True).stderr.split())
     assert "typer" in loaded
-    assert not {"rich", "numba", "scipy", "onnxruntime", "zmq", "importlib.metadata"} & loaded
+    assert not {"numpy", "rich", "numba", "scipy", "onnxruntime", "zmq", "importlib.metadata"} & loaded
+
+
+def test_train_offers_every_arrangement():
+    assert train.Arrangement == Arrangement

@@ -9,7 +9,6 @@ from typer import Argument, Option
 from songbox.cli.options import ChannelOption, JsonOption, OverwriteOption, ProviderOption
 from songbox.cli.terminal import PrintedBadInputs, echo, print_json
 from songbox.errors import SongboxError
-from songbox.song import Segment, Syllable
 
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A model file from `songbox train`.")]
 
@@ -29,6 +28,7 @@ def label(
     """Label recordings, and write a label file for each."""
     from songbox.model import load_model
     from songbox.offline.output import OutputFolder, plan_output
+    from songbox.song import Syllable
 
     loaded, bad_inputs = load_model(model), PrintedBadInputs()
     names, folder = plan_output(paths, out, label_format, bad_inputs), OutputFolder(out, overwrite)
@@ -60,6 +60,7 @@ def evaluate(
     from songbox.recordings.folders import find_labelled
     from songbox.recordings.labels import to_segment
     from songbox.recordings.segments import read_reference
+    from songbox.song import Segment, Syllable
 
     loaded, bad_inputs = load_model(model), PrintedBadInputs()
     labelled = {each.audio: each for each in find_labelled(folders, channel, bad_inputs.report)}

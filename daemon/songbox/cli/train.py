@@ -4,7 +4,7 @@ import logging
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -12,12 +12,13 @@ from songbox.cli.options import ChannelOption, OverwriteOption, ProviderOption
 from songbox.cli.terminal import PrintedBadInputs, TrainingProgress, echo
 from songbox.errors import SongboxError
 from songbox.offline import TRAINING_STEPS
-from songbox.song import UNKNOWN, Arrangement, Syllable
 
 log = logging.getLogger(__name__)
 
 DISCOVERY_STEPS = 1200
 
+# This repeats `song.Arrangement`, whose module would make `--help` load NumPy.
+Arrangement = Literal["default", "thresholds", "narrow", "wide"]
 SeedOption = Annotated[
     int, Option(min=0, max=2**32, metavar="N", help="The same seed gives the same result.")
 ]
@@ -39,7 +40,7 @@ def train(
 ) -> None:
     """Train a bird's model on labelled recordings."""
     from songbox.cli.score import print_score
-    from songbox.offline.train import train_and_save
+    from songbox.offline.train import poor_score_warning, train_and_save
 
     bad_inputs = PrintedBadInputs()
     model, examples, validation = train_and_save(
@@ -50,6 +51,8 @@ def train(
     if validation:
         echo("", "On song that was held out of training until it was scored:")
         print_score(validation)
+    if warning := poor_score_warning(validation):
+        echo(f"songbox: warning: {warning}", err=True)
     scored = {row.label for row in validation.classes if row.count} if validation else set()
     if unscored := [label for label in labels if label not in scored]:
         echo(f"Not scored, as no example was held out: {', '.join(unscored)}")
@@ -76,6 +79,7 @@ def discover(
     from songbox.offline.train import require_train_extra
     from songbox.recordings.audio import read_stretch
     from songbox.recordings.matching import some
+    from songbox.song import UNKNOWN, Syllable
 
     require_train_extra("torch", "sklearn")
     from songbox_training.discovery.folder import DiscoveryFolder, find_recordings

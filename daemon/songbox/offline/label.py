@@ -2,18 +2,21 @@
 
 from collections.abc import Generator, Iterable
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from songbox.feedback.pending import FinalSyllable
-from songbox.feedback.trials import TargetMatcher
 from songbox.live.pipeline import Pipeline, Result
 from songbox.recogniser import Recogniser
 from songbox.song import Audio, Syllable
+
+if TYPE_CHECKING:
+    from songbox.feedback.trials import TargetMatcher
 
 BOX = "recording"
 
 
 def process_blocks(
-    recogniser: Recogniser, blocks: Iterable[Audio], matcher: TargetMatcher | None = None
+    recogniser: Recogniser, blocks: Iterable[Audio], matcher: "TargetMatcher | None" = None
 ) -> Generator[Result, None, None]:
     """Yield all that the pipeline decides, as the blocks are read. The recogniser has one box."""
     pipeline = Pipeline(recogniser, [BOX], {BOX: matcher} if matcher else {})

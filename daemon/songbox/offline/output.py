@@ -17,6 +17,7 @@ from songbox.recordings.folders import audio_under, survey, unique
 from songbox.recordings.formats import FORMATS, format_by_name
 from songbox.recordings.labels import to_segment, write_labels
 from songbox.recordings.matching import some
+from songbox.recordings.notices import file_errors
 from songbox.recordings.segments import Labelled, write_segments
 from songbox.song import Syllable
 from songbox.support.atomic import atomic_write
@@ -101,7 +102,7 @@ class OutputFolder:
     ) -> int:
         """Write the recording's syllables to `name`, and count them."""
         path = self._folder / name
-        try:
+        with file_errors(path):
             if not self.may_write(path, audio):
                 raise SongboxError(
                     f"{path}: left as it is, because it may hold someone's work or another recording's "
@@ -113,9 +114,7 @@ class OutputFolder:
             else:
                 recording = Labelled(audio, path, channel=channel)
                 count = write_segments(recording, map(to_segment, syllables), afresh=True)
-            self._add_receipt(_receipt(audio, path))
-        except OSError as error:
-            raise SongboxError(f"{path}: cannot be written ({error.strerror})") from error
+            self._add_receipt(audio, path)
         return count
 
     def write_with_rec(
@@ -126,7 +125,7 @@ class OutputFolder:
         if created(beside) == start_time:
             return self.write(name, audio, syllables, channel)
         copy = rec_path(beside)
-        try:
+        with file_errors(copy):
             if os.path.lexists(copy) and _receipt(copy, copy) not in self._receipts:
                 raise SongboxError(
                     f"{copy}: is not the .rec of {audio}, whose labels would have the wrong clock time "
@@ -136,11 +135,9 @@ class OutputFolder:
             if start_time:
                 with atomic_write(copy) as partial:
                     shutil.copyfile(rec_path(audio), partial)
-                self._add_receipt(_receipt(copy, copy))
+                self._add_receipt(copy, copy)
             else:  # The copy belonged to the labels that have just been replaced.
                 copy.unlink()
-        except OSError as error:
-            raise SongboxError(f"{copy}: cannot be written ({error.strerror})") from error
         return count
 
     def may_write(self, path: Path, audio: Path) -> bool:
@@ -148,8 +145,8 @@ class OutputFolder:
             return True
         return path.exists() and _receipt(audio, path) in self._receipts
 
-    def _add_receipt(self, receipt: bytes) -> None:
-        if receipt not in self._receipts:
+    def _add_receipt(self, source: Path, written: Path) -> None:
+        if (receipt := _receipt(source, written)) not in self._receipts:
             with self._lock, self._receipts_path.open("ab") as file:
                 file.write(receipt + b"\n")
 

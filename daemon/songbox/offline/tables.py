@@ -85,7 +85,7 @@ def read_syllables(
         rows = map(
             attrgetter(*STORED_COLUMNS), read_events(database, SyllableEvent, where, [*birds, start, end])
         )
-        # Sharing equal strings takes two thirds off the memory.
+        # Equal strings are shared, as they would otherwise take most of the memory.
         shared = (tuple([sys.intern(cell) if type(cell) is str else cell for cell in row]) for row in rows)
         table = to_table(shared, STORED_COLUMNS)
         losses = read_losses(database, bird, start, end)

@@ -13,6 +13,7 @@ from songbox.model import Model, load_model, save_model
 from songbox.offline import TRAINING_STEPS
 from songbox.offline.bad_inputs import BadInputs
 from songbox.offline.dataset import check_recordings, obstacle
+from songbox.offline.score import Score
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import Labelled, read_reference
 from songbox.song import UNKNOWN, Arrangement
@@ -45,7 +46,9 @@ def train(
             f"`steps` must be 100 or more, `seed` 0 or more, and `arrangement` one of {get_args(Arrangement)}"
         )
     paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
-    train_and_save(paths, Path(out), seed, steps, channel, provider, arrangement, BadInputs())
+    trained = train_and_save(paths, Path(out), seed, steps, channel, provider, arrangement, BadInputs())
+    if warning := poor_score_warning(trained.validation):
+        log.warning("%s", warning)
     return load_model(out)
 
 
@@ -78,12 +81,13 @@ def train_and_save(
     trained = training.train(usable, steps, seed, provider, arrangement, progress)
     _prepare_out(out)  # A file may have been put there during the training.
     save_model(trained.model, out)
-    if trained.validation and (trained.validation.syllable_error or 0) > POOR_ERROR:
-        log.warning(
-            "this model errs far more than is usual; check the labels of the classes that it confuses, "
-            "and label more song or raise --steps"
-        )
     return trained
+
+
+def poor_score_warning(validation: Score | None) -> str | None:
+    if not validation or (validation.syllable_error or 0) <= POOR_ERROR:
+        return None
+    return "this model errs far more than is usual; check the labels, and label more song or raise --steps"
 
 
 def require_train_extra(*modules: str) -> None:
