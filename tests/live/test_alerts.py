@@ -64,26 +64,26 @@ def test_each_trouble_is_told_apart(tmp_path):
 
 
 def test_a_microphone_that_leaves_only_hiss_is_dead_until_song_is_heard():
-    watch = SoundMonitor()
+    monitor = SoundMonitor()
     for background, dead in [(1e-6, False), (1e-7, False), (1e-9, True)]:
         for _ in range(100):
-            watch.on_excerpt(0.5, background, is_sounding=False, clipped=0, is_lit=True)
-        assert ("dead_microphone" in watch.alerts(4, is_lit=True)) == dead
-    watch.on_song()
-    watch.on_excerpt(0.5, 1e-9, is_sounding=False, clipped=0, is_lit=True)
-    assert not watch.alerts(4, is_lit=True)
+            monitor.on_audio(0.5, background, is_sounding=False, clipped=0, is_lit=True)
+        assert ("dead_microphone" in monitor.alerts(4, is_lit=True)) == dead
+    monitor.on_song()
+    monitor.on_audio(0.5, 1e-9, is_sounding=False, clipped=0, is_lit=True)
+    assert not monitor.alerts(4, is_lit=True)
 
 
 def test_drift_in_either_figure_is_raised_and_cleared():
-    watch = DriftMonitor(Validation(150, 0.0, 0.01, mean_confidence=0.99, unknown_share=0.01))
+    monitor = DriftMonitor(Validation(150, 0.0, 0.01, mean_confidence=0.99, unknown_share=0.01))
     for labels, confidence, words in [
         ("a", 0.97, ""),
         ("a", 0.9, "confidence"),
         ("aaa?", 1, "25%"),
         ("a", 1, ""),
     ]:
-        watch.add(Syllable(0, 1, label, confidence) for label in labels * 400)
-        assert bool(watch.alerts) == bool(words) and words in watch.alerts.get("labels_drifted", "")
+        monitor.add(Syllable(0, 1, label, confidence) for label in labels * 400)
+        assert bool(monitor.alerts) == bool(words) and words in monitor.alerts.get("labels_drifted", "")
 
 
 def test_real_song_on_another_day_is_no_drift_but_changed_syllables_are(shared, real_models):
@@ -91,12 +91,12 @@ def test_real_song_on_another_day_is_no_drift_but_changed_syllables_are(shared, 
     recogniser = Recogniser([model], "cpu", OFFLINE_STEP_MS)
 
     def ever_drifts(split, spoil=lambda audio: audio):
-        watch, drifted = DriftMonitor(model.manifest.validation), False
+        monitor, drifted = DriftMonitor(model.manifest.validation), False
         for path in sorted((shared / "song/gy6or6" / split).glob("*.flac")):
             heard = list(label_blocks(recogniser, [spoil(read_audio(path))]))
             for span in song_spans([each.label for each in heard], [each[:2] for each in heard]):
-                watch.add(heard[span])
-                drifted |= bool(watch.alerts)
+                monitor.add(heard[span])
+                drifted |= bool(monitor.alerts)
         return drifted
 
     def reverse_in_places(audio):
@@ -110,19 +110,19 @@ def test_real_song_on_another_day_is_no_drift_but_changed_syllables_are(shared, 
 
 def test_one_odd_stretch_asks_nothing_and_a_fitting_one_ends_the_alert():
     asked = []
-    watch = WrongBirdMonitor("own", SimpleNamespace(ask=lambda _, excerpt: asked.append(excerpt)))
+    monitor = WrongBirdMonitor("own", SimpleNamespace(ask=lambda _, excerpt: asked.append(excerpt)))
     good, odd = (Excerpt(9, np.zeros(32_000, np.int16), [Syllable(0, 1, label, 1.0)] * 9) for label in "a?")
     for excerpt in (odd, good, odd, odd._replace(sounds=2)):
-        watch.on_excerpt(excerpt)
+        monitor.on_excerpt(excerpt)
     assert not asked
-    watch.on_excerpt(odd)
-    watch.answer("other", odd)
-    watch.take_answers()
+    monitor.on_excerpt(odd)
+    monitor.answer("other", odd)
+    monitor.take_answers()
     for _ in range(20):
-        watch.on_excerpt(odd)
-    assert (len(asked), list(watch.alerts), watch.sounds_like) == (1, ["wrong_bird"], "other")
-    watch.on_excerpt(good)
-    assert not watch.alerts
+        monitor.on_excerpt(odd)
+    assert (len(asked), list(monitor.alerts), monitor.sounds_like) == (1, ["wrong_bird"], "other")
+    monitor.on_excerpt(good)
+    assert not monitor.alerts
 
 
 def test_song_that_fits_nobody_is_reported_and_saved_without_labels(tmp_path):

@@ -98,9 +98,9 @@ def test_a_large_repertoire_gives_a_bounded_number_of_series(tmp_path):
     config = load_config(write_config(tmp_path, [box("box1", file=song_file(tmp_path / "a.wav", 1))]))
     labels = [f"s{number}" for number in range(40)]
     counts = Counts(1, {label: dict.fromkeys(labels, 1) | {"s0": 9, "s1": 9} for label in labels})
-    with open_outputs(config) as outlets, closing(Daemon(make_plan(config, outlets), outlets)) as daemon:
+    with open_outputs(config) as outputs, closing(Daemon(make_plan(config, outputs), outputs)) as daemon:
         live = daemon.boxes["box1"]
-        live.counting._add({minute_start(time.time()): counts})
+        live.grammar._add({minute_start(time.time()): counts})
         live.report()
         series = [sample for family in make_registry(daemon).collect() for sample in family.samples]
     assert sum(map(len, live.recent_grammar.transitions.values())) == 1600

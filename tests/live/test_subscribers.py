@@ -26,10 +26,10 @@ STATUS = {"state": "listening", "detail": "", "time": 1e9, "sample": 0, "lost_sa
 STATUS |= dict.fromkeys(["sounds_like", "lights", "replay_port"])
 
 
-def publish(outlets, name="box1", labels=("a",)):
+def publish(outputs, name="box1", labels=("a",)):
     times = {"onset_sample": 0, "offset_sample": 1, "onset_time": 1e9, "offset_time": 1e9}
-    event = outlets.publisher.publish(BoutEvent, Box(name, "bird"), labels=list(labels), model="", **times)
-    outlets.store.save(event)
+    event = outputs.publisher.publish(BoutEvent, Box(name, "bird"), labels=list(labels), model="", **times)
+    outputs.database.save(event)
     return event
 
 
@@ -83,18 +83,18 @@ def test_a_stalled_subscriber_slows_nobody_and_catches_up(tmp_path, monkeypatch)
     monkeypatch.setattr("songbox.live.sockets.BACKLOG_EVENTS", 10)
     config = Config([], str(tmp_path), f"ipc://{tmp_path}/s", "127.0.0.1:0")
     with (
-        open_outputs(config) as outlets,
+        open_outputs(config) as outputs,
         closing(subscribe(config.publish, timeout_s=0.5)) as plain,
         closing(subscribe(config.publish, topics=SONG, since=0, timeout_s=0.5)) as replaying,
     ):
-        wait_for(lambda: publish(outlets) and drain(plain))
+        wait_for(lambda: publish(outputs) and drain(plain))
         for _ in range(5000):  # would block here if the publisher waited for anyone
-            last = publish(outlets, labels="a" * 200)
+            last = publish(outputs, labels="a" * 200)
         assert len(drain(plain)) < 5000
         received = []
 
         def catch_up():
-            outlets.publisher.publish(StatusEvent, Box("box1", "bird"), **STATUS)  # as every daemon does
+            outputs.publisher.publish(StatusEvent, Box("box1", "bird"), **STATUS)  # as every daemon does
             received.extend(drain(replaying))
             return len(received) >= last.seq
 
@@ -105,17 +105,17 @@ def test_a_stalled_subscriber_slows_nobody_and_catches_up(tmp_path, monkeypatch)
 def test_a_subscriber_gets_only_its_box_and_is_told_what_it_missed(tmp_path, caplog):
     config = Config([], str(tmp_path), f"ipc://{tmp_path}/s", "127.0.0.1:0")
     with (
-        open_outputs(config) as outlets,
+        open_outputs(config) as outputs,
         closing(subscribe(config.publish, topics=["bout/box1/"], timeout_s=0.1)) as events,
     ):
 
         def exchange():
             for name in ("box10", "box1"):
-                publish(outlets, name)
+                publish(outputs, name)
             return drain(events)
 
         assert {event["box"] for event in wait_for(exchange)} == {"box1"}
-        outlets.publisher._sent["bout/box1/"] += 3
+        outputs.publisher._sent["bout/box1/"] += 3
         wait_for(lambda: exchange() and "missed 3 events" in caplog.text)
 
 
@@ -169,14 +169,17 @@ def test_a_bad_subscription_is_explained(endpoint, options, message):
 
 def test_since_can_be_a_date_or_a_row_of_an_export(tmp_path):
     config = load_config(write_config(tmp_path, [box("box1", file="a.wav")]))
-    with open_outputs(config) as outlets:
+    with open_outputs(config) as outputs:
         for label in "abc":
-            publish(outlets, labels=label)
-        for since, labels in [(date(2001, 9, 1), "abc"), ({"run": outlets.store.run, "serial": "1"}, "bc")]:
+            publish(outputs, labels=label)
+        for since, labels in [
+            (date(2001, 9, 1), "abc"),
+            ({"run": outputs.database.run, "serial": "1"}, "bc"),
+        ]:
             with closing(subscribe(config.publish, topics=SONG, since=since, timeout_s=PATIENCE_S)) as events:
-                wait_for(outlets.publisher.has_new_subscriber)
-                status = STATUS | {"replay_port": outlets.replayer.port}
-                outlets.publisher.publish(StatusEvent, Box("box1", "bird"), **status)
+                wait_for(outputs.publisher.has_new_subscriber)
+                status = STATUS | {"replay_port": outputs.replay_server.port}
+                outputs.publisher.publish(StatusEvent, Box("box1", "bird"), **status)
                 assert [event["labels"][0] for event in islice(events, len(labels))] == list(labels)
 
 
@@ -185,10 +188,10 @@ def test_a_bout_cut_off_by_a_crash_reaches_a_subscriber_once(tmp_path, was_publi
     config = load_config(write_config(tmp_path, [box("box1", file="a.wav")]))
     bird = Box("box1", "bird")
 
-    def greet(outlets):
-        wait_for(outlets.publisher.has_new_subscriber)
-        status = STATUS | {"replay_port": outlets.replayer.port}
-        outlets.store.save(outlets.publisher.publish(StatusEvent, bird, **status))
+    def greet(outputs):
+        wait_for(outputs.publisher.has_new_subscriber)
+        status = STATUS | {"replay_port": outputs.replay_server.port}
+        outputs.database.save(outputs.publisher.publish(StatusEvent, bird, **status))
 
     with closing(subscribe(config.publish, topics=SONG, since=0, timeout_s=PATIENCE_S)) as events:
         with open_outputs(config) as crashed:
