@@ -5,7 +5,7 @@ from songbox.analysis import (
     fit_baseline,
     read_songs,
 )
-from songbox.grammar.baseline import local_day
+from songbox.grammar.periods import local_day
 
 
 @pytest.mark.slow

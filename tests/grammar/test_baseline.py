@@ -1,10 +1,13 @@
+import pickle
 import random
 
 import pytest
-from known_grammars import days_of_song, wandering
+from known_grammars import days_of_song, song, wandering
 
 from songbox.errors import SongboxError
-from songbox.grammar.baseline import fit_baseline
+from songbox.grammar.baseline import Baseline, fit_baseline
+from songbox.grammar.counts import tally
+from songbox.grammar.tree import SuffixTree
 
 
 @pytest.mark.slow
@@ -20,3 +23,9 @@ def test_the_baseline_measures_how_hours_and_days_differ():
 def test_a_baseline_needs_song():
     with pytest.raises(SongboxError, match="at least 20 songs"):
         fit_baseline(days_of_song(1, songs_a_day=19))
+
+
+@pytest.mark.parametrize(("labels", "released_id"), [("aab", "c7081decbb8279ee"), ("a?", "851044a451758307")])
+def test_a_baseline_keeps_its_id_across_releases_and_processes(labels, released_id):
+    baseline = Baseline(0.0, 1.0, SuffixTree(), tally(SuffixTree(), [song(labels)]), {})
+    assert pickle.loads(pickle.dumps(baseline)).id == baseline.id == released_id

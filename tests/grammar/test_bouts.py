@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from known_grammars import events_of
 
-from songbox.grammar.bouts import MAX_SYLLABLES, BoutFinder
-from songbox.grammar.songs import split_songs
+from songbox.grammar.bouts import MAX_SYLLABLES, BoutFinder, is_bout_gap, split_songs
 from songbox.song import Segment
 
 
@@ -42,3 +41,7 @@ def test_a_song_is_eight_known_syllables_ended_by_300_ms():
     assert songs([0.299] * 7 + [0.3] + [0.1] * 7, "a" * 8 + "b" * 8) == ["a" * 8, "b" * 8]
     assert songs([0.1] * 7, "aaaa?aaa") == []
     assert songs([0.1] * 8, "aaaa?aaaa") == ["aaaa?aaaa"]
+
+
+def test_the_gap_between_bouts_applies_to_arrays_too():
+    assert is_bout_gap(np.array([100, 100]), np.array([9699, 9700])).tolist() == [False, True]

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from known_grammars import events_of, song
 
-from songbox.grammar.counts import Counts, count_songs
+from songbox.grammar.baseline import Baseline
+from songbox.grammar.bouts import song_of
+from songbox.grammar.counts import Counts, count_songs, tally
 from songbox.grammar.figures import figures
 from songbox.grammar.search import fit_plain_tree
-from songbox.grammar.songs import song_of
-from songbox.grammar.tally import Tally, tally, tally_periods
 from songbox.grammar.tree import START, Node, SuffixTree
 
 texts = st.lists(st.text("ab?", min_size=1, max_size=12).map(lambda text: text + "a"), min_size=1, max_size=8)
@@ -37,7 +37,7 @@ def test_entropies():
 
 def test_nothing_is_counted_across_an_unknown():
     tree = SuffixTree(nodes=[Node(context, 1, {}) for context in [("a", "b"), (START, "a"), ("a", "a")]])
-    assert tally(tree, [song("aabc?bcaa?a")]) == Tally(
+    assert tally(tree, [song("aabc?bcaa?a")]) == Counts(
         1,
         {"^": {"a": 1}, "^ a": {"a": 1}, "a a": {"b": 1}, "a b": {"c": 1}, "?": {"b": 1, "a": 1}}
         | {"b": {"c": 1}, "c": {"a": 1}, "a": {"a": 1}},
@@ -48,15 +48,15 @@ def test_nothing_is_counted_across_an_unknown():
 @given(texts)
 def test_tallies_add_up_over_songs_and_periods_and_survive_json(labels):
     tree, songs = fit_plain_tree(labels), [song(text, number / 3) for number, text in enumerate(labels)]
-    total = Tally()
+    total = Counts()
     for own in songs:
-        for part in tally_periods(tree, [own], int).values():
-            total.add(msgspec.json.decode(msgspec.json.encode(part), type=Tally))
+        for part in count_songs(Baseline(0, 0, tree, Counts(), {}), [own], int).values():
+            total.add(msgspec.json.decode(msgspec.json.encode(part), type=Counts))
     assert total == tally(tree, songs)
     assert figures(total).syllables == len("".join(labels).replace("?", ""))
 
 
 def test_a_song_over_the_turn_of_a_period_counts_in_both():
-    periods = tally_periods(SuffixTree(), [song("aaab", 0.85)], int)
-    assert periods[0] == Tally(1, {"^": {"a": 1}, "a": {"a": 1}}, {"a": {3: 1}})
-    assert periods[1] == Tally(0, {"a": {"a": 1, "b": 1}}, {"b": {1: 1}})
+    periods = count_songs(None, [song("aaab", 0.85)], int)
+    assert periods[0] == Counts(1, {"^": {"a": 1}, "a": {"a": 1}}, {"a": {3: 1}})
+    assert periods[1] == Counts(0, {"a": {"a": 1, "b": 1}}, {"b": {1: 1}})

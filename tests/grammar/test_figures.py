@@ -6,19 +6,19 @@ import pytest
 from known_grammars import days_of_song
 
 from songbox.grammar.baseline import fit_baseline
+from songbox.grammar.counts import Counts, tally
 from songbox.grammar.figures import figures
-from songbox.grammar.tally import Tally, tally
 
 
 def test_figures_of_a_window():
-    result = figures(Tally(3, {"a": {"b": 10, "c": 30}, "b": {"a": 40}}, {"a": {1: 1, 4: 2}}), 1800)
+    result = figures(Counts(3, {"a": {"b": 10, "c": 30}, "b": {"a": 40}}, {"a": {1: 1, 4: 2}}), 1800)
     assert (result.bouts_per_hour, result.syllables_per_hour, result.repeats[0].mean_length) == (6, 160, 3)
     (point,) = result.branch_points
     assert (point.entropy_bits, result.entropy_bits) == pytest.approx((0.8113, 0.4056), abs=1e-4)
     assert msgspec.structs.astuple(point.branches[1])[1:] == pytest.approx(
         (10, 0.25, 0.1419, 0.4019), abs=1e-4
     )
-    assert figures(Tally()).entropy_bits is None
+    assert figures(Counts()).entropy_bits is None
 
 
 @pytest.mark.parametrize(("chance", "visits"), [(0.5, 50), (0.3, 30), (0.15, 150)])
@@ -26,7 +26,7 @@ def test_intervals_have_their_stated_coverage(chance, visits):
     dice, covered = random.Random(0), []
     for _ in range(600):
         hits = sum(dice.random() < chance for _ in range(visits))
-        window = figures(Tally(following={"f": {"a": hits, "d": visits - hits}}))
+        window = figures(Counts(following={"f": {"a": hits, "d": visits - hits}}))
         branches = (b for p in window.branch_points if p.context == "f" for b in p.branches if b.label == "a")
         covered += [branch.low <= chance <= branch.high for branch in branches]
     assert len(covered) > 590 and 0.92 < np.mean(covered) < 0.98

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from known_grammars import events_of
 
+from songbox.grammar.bouts import song_of
 from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import hour_start, minute_start
-from songbox.grammar.songs import song_of
-from songbox.grammar.windows import Hours, Recent, count_heard
+from songbox.grammar.windows import HourlyCounts, RecentCounts, count_listening
 
 NOON = hour_start(1_800_000_000)
 
@@ -19,7 +19,7 @@ def add(window, bout):
 
 
 def test_a_bout_across_the_hour_is_shared_out():
-    hours = Hours({})
+    hours = HourlyCounts({})
     add(hours, events_of("aaabbbbb", NOON - 0.25))
     assert [complete for _, _, complete in hours.report(NOON - 0.1)] == [False, False]
     before = Counts(1, {"^": {"a": 1}, "a": {"a": 2}}, {"a": {3: 1}})
@@ -29,7 +29,7 @@ def test_a_bout_across_the_hour_is_shared_out():
 
 
 def test_recent_counts_forget_after_sixty_minutes():
-    recent = Recent({})
+    recent = RecentCounts({})
     add(recent, events_of("a" * 8, NOON + 10))
     add(recent, events_of("b" * 8, NOON + 70))
     start, counts = recent.total(NOON + 3599)
@@ -40,7 +40,9 @@ def test_recent_counts_forget_after_sixty_minutes():
 
 @given(st.floats(0, 200), st.floats(0, 200))
 def test_time_heard_is_shared_among_its_minutes(start_s, length_s):
-    heard_s = [counts.heard_s for counts in count_heard(NOON + start_s, NOON + start_s + length_s).values()]
+    heard_s = [
+        counts.heard_s for counts in count_listening(NOON + start_s, NOON + start_s + length_s).values()
+    ]
     assert sum(heard_s) == pytest.approx(length_s, abs=1e-5)
     assert all(0 <= seconds <= 60 for seconds in heard_s)
 

@@ -4,7 +4,7 @@ import random
 from datetime import datetime, timedelta
 
 from songbox.events import SyllableEvent
-from songbox.grammar.songs import Song
+from songbox.grammar.bouts import Song
 
 FIRST_DAY = datetime(2024, 5, 1)
 

@@ -8,11 +8,11 @@ from songbox.analysis.history import fit_history
 from songbox.analysis.sources import read_songs
 from songbox.analysis.traces import history_traces, write_traces
 from songbox.grammar.baseline import Baseline, fit_baseline
+from songbox.grammar.bouts import Song, split_songs
 from songbox.grammar.change import ChangeDetector
+from songbox.grammar.counts import tally, tally_trials
 from songbox.grammar.figures import figures
 from songbox.grammar.search import fit_tree
-from songbox.grammar.songs import Song, split_songs
-from songbox.grammar.tally import tally, tally_trials
 
 __all__ = [
     "Analysis",

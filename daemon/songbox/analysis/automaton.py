@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 from msgspec import Struct
 
+from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import ContextTable, Corpus, Flags
 from songbox.grammar.search import MIN_FREQUENCY
-from songbox.grammar.songs import Song
 
 CUT_OFF = 0.1
 COVERAGE = 0.975

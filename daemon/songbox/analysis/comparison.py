@@ -7,9 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
+from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import FOLDS, MAX_DEPTH, Corpus, Ints
+from songbox.grammar.counts import runs_of
 from songbox.grammar.search import TreeSearch
-from songbox.grammar.songs import Song, runs_of
 from songbox.song import UNKNOWN
 
 RUN_SMOOTHINGS = list(itertools.product((0.001, 0.01, 0.1), (1.1, 1.4, 2.0)))
@@ -34,8 +35,8 @@ def compare_models(songs: Sequence[Song], seed: int = 0) -> list[ModelScore]:
     """Four-fold cross-validation over songs, with every setting chosen inside the training folds."""
     whole = Corpus([song.labels for song in songs], seed)
     runs = [list(runs_of(song.labels)) for song in songs]
-    collapsed = Corpus([[run.label for run in own] for own in runs], seed)
-    lengths = np.array([run.length for own in runs for run in own if run.label != UNKNOWN])
+    collapsed = Corpus([[label for _, _, label in own] for own in runs], seed)
+    lengths = np.array([length for own in runs for _, length, label in own if label != UNKNOWN])
     run_nats = [_cross_validate_runs(collapsed, lengths, start_apart) for start_apart in (False, True)]
     scores = []
     for variable, start_apart, repeats_apart in itertools.product((False, True), repeat=3):

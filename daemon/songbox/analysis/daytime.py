@@ -11,11 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from songbox.events import BranchPoint
-from songbox.grammar.baseline import MIN_VISITS, common_labels, is_branch, local_day
+from songbox.grammar.baseline import MIN_VISITS
+from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import Floats, Ints, song_folds
-from songbox.grammar.figures import branch_point
-from songbox.grammar.songs import Song
-from songbox.grammar.tally import Tally, tally
+from songbox.grammar.counts import Counts, tally
+from songbox.grammar.figures import branch_point, common_labels, is_branch
+from songbox.grammar.periods import local_day
 from songbox.grammar.tree import SuffixTree
 
 PARTS = range(2, 29)
@@ -78,7 +79,7 @@ def time_of_day(songs: Sequence[Song], tree: SuffixTree, seed: int = 0) -> TimeO
     day = np.array([local_day(song.start_time - shift_s) for song in songs])
     fold = song_folds(len(songs), seed)
 
-    total = Tally()
+    total = Counts()
     by_song: defaultdict[str, dict[int, dict[str, int]]] = defaultdict(dict)
     for number, song in enumerate(songs):
         own = tally(tree, [song])

@@ -14,15 +14,14 @@ from songbox.analysis.sources import is_timed
 from songbox.analysis.thirds import Third, song_thirds
 from songbox.errors import SongboxError
 from songbox.events import Figures, TrialKind
-from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline, local_day
+from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline
+from songbox.grammar.bouts import Song
 from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.contexts import FOLDS, Corpus
-from songbox.grammar.counts import count_songs
+from songbox.grammar.counts import count_songs, tally, tally_trials
 from songbox.grammar.figures import branch_point, figures
-from songbox.grammar.periods import hour_start
+from songbox.grammar.periods import hour_start, local_day
 from songbox.grammar.search import Growth, Smoothing, TreeSearch, fit_plain_tree
-from songbox.grammar.songs import Song
-from songbox.grammar.tally import tally, tally_trials
 from songbox.grammar.tree import SuffixTree
 
 

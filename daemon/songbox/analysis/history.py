@@ -13,8 +13,8 @@ from scipy.special import log_softmax
 from threadpoolctl import threadpool_limits
 
 from songbox.analysis.traces import Float32s, history_traces
+from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import FOLDS, Corpus, Ints
-from songbox.grammar.songs import Song
 
 TAUS_S = (0.05, 0.1, 0.2, 0.3)
 HIDDEN = 128

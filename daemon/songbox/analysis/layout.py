@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from songbox.analysis.automaton import Automaton, Edge
-from songbox.analysis.legible import are_letters, chunk_name, short_names
+from songbox.analysis.display import are_letters, chunk_name, short_names
 
 MAX_STATES = 60
 GAP, HALF_HEIGHT, LETTER, LANE, MARGIN = 0.62, 0.22, 0.135, 0.3, 0.25
@@ -25,7 +25,7 @@ class PlacedState(Struct, frozen=True):
     bottom: float
     width: float
     height: float
-    is_sung: bool
+    is_chunk: bool
 
 
 class Arrow(Struct, frozen=True):

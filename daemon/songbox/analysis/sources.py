@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from songbox.analysis.stored import stored_bird, stored_heard, stored_notes, stored_songs
 from songbox.config import load_config
 from songbox.errors import SongboxError
-from songbox.grammar.bouts import MIN_SYLLABLES
+from songbox.grammar.bouts import MIN_SYLLABLES, Song, split_songs
 from songbox.grammar.search import MAX_CLASSES
-from songbox.grammar.songs import Song, split_songs
 from songbox.recordings.days import read_folder, read_recordings
 from songbox.recordings.folders import AUDIO_SUFFIXES
 from songbox.song import UNKNOWN
+from songbox.store.database.losses import read_losses, summarise
 from songbox.store.database.records import FILE_NAME, reading
+from songbox.store.database.songs import stored_songs
 
 MAX_SYLLABLES = 5_000_000
 
@@ -21,7 +21,7 @@ MAX_SYLLABLES = 5_000_000
 def read_songs(
     source: Path | str, bird: str | None = None, since: float | None = None, until: float | None = None
 ) -> list[Song]:
-    """The songs that start from `since` and before `until`, in Unix seconds, in the order sung.
+    """The songs that start from `since` and before `until`, in Unix seconds, in the order of time.
 
     `bird` chooses among the birds in the daemon's state.
     """
@@ -34,19 +34,15 @@ def read_songs(
     if bird is not None and not database:
         raise SongboxError(f"{source}: holds labels, not the daemon's state, so there is no bird to choose")
 
-    too_many = SongboxError(f"{source}: has over {MAX_SYLLABLES:,} syllables; choose a shorter time range")
-    if database and _count_stored(database, bird, low, high) > MAX_SYLLABLES:
-        raise too_many
     songs, syllables, labels = [], 0, {UNKNOWN}
-    for song in stored_songs(database, bird, low, high) if database else _labelled_songs(source):
+    for song in _stored_songs(source, database, bird, low, high) if database else _labelled_songs(source):
         if ranged and song.origin_time is None:
             raise SongboxError(f"{source}: {song.recording} has no clock time, so no time range applies")
         if low <= song.start_time < high:
             songs.append(song)
             syllables += len(song.labels)
             labels.update(song.labels)
-        if syllables > MAX_SYLLABLES:
-            raise too_many
+        _check_size(source, syllables)
         if len(labels) - 1 > MAX_CLASSES:
             raise SongboxError(
                 f"{source}: has over {MAX_CLASSES} different labels; a label names a class of syllable, not "
@@ -60,23 +56,31 @@ def read_songs(
     return sorted(songs, key=lambda song: song.start_time) if is_timed(songs) else songs
 
 
-def read_heard(
-    source: Path | str, bird: str | None = None, since: float | None = None, until: float | None = None
-) -> dict[int, float]:
-    """The seconds heard in each clock hour that lies wholly in the range. Only the daemon's state knows."""
-    database = _database(Path(source))
-    return stored_heard(database, bird, since or -math.inf, until or math.inf) if database else {}
+def read_heard(source: Path, bird: str | None, since: float | None, until: float | None) -> dict[int, float]:
+    """The seconds of listening in each clock hour wholly in the range. Only the daemon's state has them."""
+    if not (path := _database(source)):
+        return {}
+    query = "SELECT start_time, sum(heard_s) FROM hours WHERE bird = ? AND start_time >= ? AND end_time <= ?"
+    values = _choose_bird(path, bird), since or -math.inf, until or math.inf
+    with reading(path) as database:
+        return dict(database.execute(f"{query} GROUP BY start_time", values))
 
 
 def read_notes(source: Path, bird: str | None, since: float | None, until: float | None) -> list[str]:
-    """What was lost or left out in the range. Only the daemon's state knows."""
-    database = _database(source)
-    return stored_notes(database, bird, since or -math.inf, until or math.inf) if database else []
+    """Says what the daemon lost or left out in the range."""
+    if not (path := _database(source)):
+        return []
+    query = "SELECT count(*) FROM bouts WHERE bird = ? AND onset_time BETWEEN ? AND ? AND wrong_bird"
+    values = _choose_bird(path, bird), since or -math.inf, until or math.inf
+    with reading(path) as database:
+        losses, (wrong,) = read_losses(database, *values), database.execute(query, values).fetchone()
+    notes = [f"Note that {summarise(losses)}."] if losses else []
+    return notes + [f"{wrong:,} bouts are left out, as they sounded like another bird."] * bool(wrong)
 
 
 def read_bird(source: Path, bird: str | None) -> str | None:
-    """Whose song this is. Only the daemon's state knows."""
-    return stored_bird(database, bird) if (database := _database(source)) else bird
+    """Whose song this is. Only the daemon's state says so."""
+    return _choose_bird(path, bird) if (path := _database(source)) else bird
 
 
 def is_timed(songs: Sequence[Song]) -> bool:
@@ -95,14 +99,30 @@ def _database(source: Path) -> Path | None:
     return source if source.suffix.lower() == Path(FILE_NAME).suffix else None
 
 
-def _count_stored(path: Path, bird: str | None, since: float, until: float) -> int:
-    """Up to just past the limit. Counting is far quicker than reading."""
-    query = (
-        "SELECT count(*) FROM (SELECT 1 FROM syllables WHERE bird = ? AND onset_time BETWEEN ? AND ? LIMIT ?)"
-    )
+def _choose_bird(path: Path, bird: str | None) -> str:
     with reading(path) as database:
-        values = stored_bird(path, bird), since, until, MAX_SYLLABLES + 1
-        return int(database.execute(query, values).fetchone()[0])
+        if bird is not None and database.execute("SELECT 1 FROM syllables WHERE bird = ?", [bird]).fetchone():
+            return bird
+        birds: list[str] = [name for (name,) in database.execute("SELECT DISTINCT bird FROM syllables")]
+    if not birds:
+        raise SongboxError(f"{path}: holds no syllables yet")
+    if bird is None and len(birds) == 1:
+        return birds[0]
+    fault = "holds several birds" if bird is None else f"holds no bird named {bird!r}"
+    raise SongboxError(f"{path}: {fault}; choose with --bird from {', '.join(sorted(birds))}")
+
+
+def _check_size(source: Path, syllables: int) -> None:
+    if syllables > MAX_SYLLABLES:
+        raise SongboxError(f"{source}: has over {MAX_SYLLABLES:,} syllables; choose a shorter time range")
+
+
+def _stored_songs(source: Path, path: Path, bird: str | None, since: float, until: float) -> Iterator[Song]:
+    values = _choose_bird(path, bird), since, until
+    rows = f"SELECT 1 FROM syllables WHERE bird = ? AND onset_time BETWEEN ? AND ? LIMIT {MAX_SYLLABLES + 1}"
+    with reading(path) as database:  # Counting is far quicker than reading, so too many are refused at once.
+        _check_size(source, *database.execute(f"SELECT count(*) FROM ({rows})", values).fetchone())
+        yield from stored_songs(database, *values)
 
 
 def _labelled_songs(source: Path) -> Iterator[Song]:

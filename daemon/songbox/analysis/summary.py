@@ -4,14 +4,14 @@ import time
 from typing import NamedTuple
 
 from songbox.analysis.daytime import BranchOverTime
+from songbox.analysis.display import chunk_name
 from songbox.analysis.grammar import Analysis
-from songbox.analysis.legible import chunk_name
 from songbox.events import BranchPoint, Repeats
 from songbox.grammar.change import GrammarChange
 from songbox.grammar.tree import context_name, join_labels
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -49,21 +49,21 @@ def model_scores(analysis: Analysis) -> list[tuple[str, float]]:
     return scores
 
 
-def tables(analysis: Analysis) -> dict[str, Table]:
+def tables(analysis: Analysis) -> dict[str, TextTable]:
     overall, next_labels = analysis.overall, "Next, with 95% interval"
     over_time = analysis.time_of_day.branch_points if analysis.time_of_day else []
     return {
-        "models": Table(
+        "models": TextTable(
             "Held-out likelihood per syllable",
             ["Model", "Likelihood"],
             [[name, f"{likelihood:.4f}"] for name, likelihood in model_scores(analysis)],
         ),
-        "branches": Table(
+        "branches": TextTable(
             "Branch points",
             ["After", "Visits", "Entropy (bits)", next_labels],
             [[p.context, f"{p.visits:,}", f"{p.entropy_bits:.2f}", _next(p)] for p in overall.branch_points],
         ),
-        "trials": Table(
+        "trials": TextTable(
             "Branch points after catch and feedback trials",
             ["After", "Trials", "Visits", next_labels],
             sorted(
@@ -72,17 +72,17 @@ def tables(analysis: Analysis) -> dict[str, Table]:
                 for point in after.figures.branch_points
             ),
         ),
-        "runs": Table(
+        "runs": TextTable(
             "Repeats",
             ["Label", "Runs", "Mean length", "Longest"],
             [_repeats_row(own) for own in overall.repeats if max(own.lengths) > 1],
         ),
-        "daytime": Table(
+        "daytime": TextTable(
             "Time of day: held-out gain in bits per 100 visits (* significant)",
             ["After", "Best split", "By day", "By time", "By both", "Daily rhythm"],
             [_daytime_row(own) for own in over_time],
         ),
-        "changes": Table(
+        "changes": TextTable(
             "Changes",
             ["Alarm", "Since", "After", "Next", "Old", "New", "Visits"],
             [_change_row(change) for change in analysis.changes or []],
@@ -90,14 +90,14 @@ def tables(analysis: Analysis) -> dict[str, Table]:
     }
 
 
-def tree_table(analysis: Analysis) -> Table:
+def tree_table(analysis: Analysis) -> TextTable:
     """Each context stands under its suffix."""
     rows = []
     for node in sorted(analysis.suffix_tree.nodes, key=lambda node: node.context[::-1]):
         likely = sorted(node.probabilities.items(), key=lambda item: -item[1])
         text = ", ".join(f"{join_labels([label])} {chance:.2f}" for label, chance in likely if chance >= 0.01)
         rows.append([context_name(node.context), f"{node.visits:,}", text])
-    return Table("Suffix tree", ["Context", "Visits", "Next"], rows)
+    return TextTable("Suffix tree", ["Context", "Visits", "Next"], rows)
 
 
 def _next(point: BranchPoint) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
+from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import Corpus
-from songbox.grammar.songs import Song
 
 PRIOR_COUNT = 0.5  # A label that a third lacks would make its divergence infinite.
 

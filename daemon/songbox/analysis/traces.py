@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import Corpus
-from songbox.grammar.songs import Song
 from songbox.recordings.labels import text_cell
 from songbox.song import UNKNOWN
 from songbox.support.atomic import atomic_write

@@ -4,7 +4,6 @@ import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import date
 from functools import cached_property
 from pathlib import Path
 
@@ -13,11 +12,12 @@ import numpy as np
 from msgspec import Struct
 
 from songbox.errors import SongboxError
+from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import Floats, Ints
-from songbox.grammar.periods import hour_start
+from songbox.grammar.counts import Counts, add_counts, tally
+from songbox.grammar.figures import common_labels, is_branch
+from songbox.grammar.periods import hour_start, local_day
 from songbox.grammar.search import fit_plain_tree
-from songbox.grammar.songs import Song
-from songbox.grammar.tally import Tally, add_counts, tally
 from songbox.grammar.tree import SuffixTree, context_name, join_labels
 from songbox.song import UNKNOWN
 
@@ -25,8 +25,6 @@ BASELINE_DAYS = 2
 MAX_FILE_BYTES = 100 * 10**6
 MIN_SONGS = 20
 MIN_VISITS = 50
-MIN_SHARE = 0.05
-MIN_BRANCH_COUNT = 3
 # Two days give one difference between days, which can be anything. So each variance is drawn toward that
 # of a probability of a half that varies by 0.03, with the weight of four hours or days.
 PRIOR_SD, PRIOR_WEIGHT = 0.03, 4
@@ -52,7 +50,7 @@ class Baseline(Struct, frozen=True, dict=True):
     start_time: float
     end_time: float
     tree: SuffixTree
-    tally: Tally
+    tally: Counts
     usual: dict[str, dict[str, TransitionStats]]
 
     @cached_property
@@ -93,20 +91,7 @@ def read_baseline(path: Path, bird: str | None = None) -> Baseline:
     return baseline
 
 
-def common_labels(counts: Mapping[str, int]) -> list[str]:
-    least = max(MIN_BRANCH_COUNT, MIN_SHARE * sum(counts.values()))
-    return sorted(label for label, count in counts.items() if count >= least)
-
-
-def is_branch(name: str, counts: Mapping[str, int]) -> bool:
-    return name != UNKNOWN and len(common_labels(counts)) > 1
-
-
-def local_day(unix_s: float) -> int:
-    return date.fromtimestamp(unix_s).toordinal()
-
-
-def pooled_names(tree: SuffixTree, total: Tally) -> dict[str, str]:
+def pooled_names(tree: SuffixTree, total: Counts) -> dict[str, str]:
     """Maps branch points that end in the same label to one name for them all, such as `* f`."""
     groups = defaultdict(list)
     for node in tree.nodes:

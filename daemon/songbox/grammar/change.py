@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from songbox.grammar.baseline import Baseline, TransitionStats, common_labels, pooled_names, with_pooled
-from songbox.grammar.songs import Song
-from songbox.grammar.tally import add_counts, tally
+from songbox.grammar.baseline import Baseline, TransitionStats, pooled_names, with_pooled
+from songbox.grammar.bouts import Song
+from songbox.grammar.counts import add_counts, tally
+from songbox.grammar.figures import common_labels
 
 ALARM_NATS = 8.0
 MAX_BOUT_NATS = ALARM_NATS / 4  # One odd or mislabelled bout is not a change.

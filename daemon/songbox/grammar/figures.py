@@ -1,27 +1,29 @@
-"""The statistics of a window of song, from its tally."""
+"""The statistics of a window of song, from its counts."""
 
 import math
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from songbox.events import Branch, BranchPoint, Figures, Repeats
-from songbox.grammar.baseline import Baseline, is_branch
-from songbox.grammar.tally import Tally
+from songbox.song import UNKNOWN
 
+if TYPE_CHECKING:
+    from songbox.grammar.baseline import Baseline
+    from songbox.grammar.counts import Counts
+
+MIN_BRANCH_SHARE, MIN_BRANCH_COUNT = 0.05, 3
 Z_95 = 1.959964
 
 
-def figures(tally: Tally, seconds: float | None = None, baseline: Baseline | None = None) -> Figures:
-    """`seconds` is the time heard. With a baseline, the tally must be under the baseline's tree."""
-    # Sorted, so that the sums do not depend on the order in which the tally was added up.
+def figures(tally: "Counts", seconds: float | None = None, baseline: "Baseline | None" = None) -> Figures:
+    """`seconds` is the time of listening. With a baseline, the counts must be under the baseline's tree."""
+    # They are sorted, so that the sums do not depend on the order in which the counts were added up.
     following = {name: dict(sorted(counts.items())) for name, counts in sorted(tally.following.items())}
-    visits = {name: sum(counts.values()) for name, counts in following.items()}
-    syllables = sum(visits.values())
-    entropy = surprise = divergence = None
-    if syllables:
-        entropy = sum(visits[name] * entropy_bits(following[name].values()) for name in visits) / syllables
-        if baseline:
-            surprise = sum(baseline.surprise_bits(name, following[name]) for name in visits) / syllables
-            divergence = max(0.0, surprise - entropy)
+    syllables = sum(sum(counts.values()) for counts in following.values())
+    entropy, surprise, divergence = mean_entropy_bits(following.values()), None, None
+    if baseline and entropy is not None:
+        surprise = sum(baseline.surprise_bits(name, counts) for name, counts in following.items()) / syllables
+        divergence = max(0.0, surprise - entropy)
     usual = baseline.branches if baseline else {}
     points = [
         branch_point(name, dict.fromkeys(usual.get(name, ()), 0) | counts)
@@ -42,6 +44,15 @@ def figures(tally: Tally, seconds: float | None = None, baseline: Baseline | Non
             for label, lengths in sorted(tally.runs.items())
         ],
     )
+
+
+def common_labels(counts: Mapping[str, int]) -> list[str]:
+    least = max(MIN_BRANCH_COUNT, MIN_BRANCH_SHARE * sum(counts.values()))
+    return sorted(label for label, count in counts.items() if count >= least)
+
+
+def is_branch(name: str, counts: Mapping[str, int]) -> bool:
+    return name != UNKNOWN and len(common_labels(counts)) > 1
 
 
 def branch_point(name: str, counts: Mapping[str, int]) -> BranchPoint:
@@ -65,6 +76,13 @@ def entropy_bits(counts: Iterable[int]) -> float:
     seen = [count for count in counts if count]
     total = sum(seen)
     return sum(count * math.log2(total / count) for count in seen) / total
+
+
+def mean_entropy_bits(groups: Iterable[dict[str, int]]) -> float | None:
+    """The entropy of a label given its group, or None with nothing counted."""
+    sized = [(sum(group.values()), group.values()) for group in groups if group]
+    total = sum(size for size, _ in sized)
+    return sum(size * entropy_bits(counts) for size, counts in sized) / total if total else None
 
 
 def _mean(lengths: Mapping[int, int]) -> float:

@@ -1,6 +1,7 @@
-"""The minute and the clock hour that a time lies in."""
+"""The minute, the clock hour and the day that a time lies in."""
 
 import time
+from datetime import date
 
 HOUR_S = 3600
 
@@ -12,3 +13,7 @@ def minute_start(unix_s: float) -> int:
 def hour_start(unix_s: float) -> int:
     """The start of the local clock hour, which in some time zones is not the start of an hour in UTC."""
     return int(unix_s) - (int(unix_s) + time.localtime(unix_s).tm_gmtoff) % HOUR_S
+
+
+def local_day(unix_s: float) -> int:
+    return date.fromtimestamp(unix_s).toordinal()

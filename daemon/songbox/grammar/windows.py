@@ -6,25 +6,25 @@ from collections.abc import Iterator
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import HOUR_S, hour_start, minute_start
 
-REMEMBERED_S = 26 * HOUR_S  # A clock that is set back by a time zone finds its hours again.
+HOURS_KEPT_S = 26 * HOUR_S  # A clock that is set back by a time zone finds its hours again.
 GRACE_S = 1  # A small correction of a card's clock must not reopen an hour.
 
 
-def count_heard(start: float, end: float) -> dict[int, Counts]:
+def count_listening(start: float, end: float) -> dict[int, Counts]:
     """Divides a time of listening among its minutes."""
     minutes = range(minute_start(start), math.ceil(end), 60)
     return {minute: Counts(heard_s=min(end, minute + 60) - max(start, minute)) for minute in minutes}
 
 
-def _with_song(periods: dict[int, Counts], song: dict[int, Counts]) -> dict[int, Counts]:
-    """The same periods and time heard, with other counts of song."""
+def _replace_counts(periods: dict[int, Counts], song: dict[int, Counts]) -> dict[int, Counts]:
+    """The same periods and `heard_s`, with other counts of song."""
     replaced = {start: song.get(start) or Counts() for start in periods}
     for start, counts in replaced.items():
         counts.heard_s = periods[start].heard_s
     return replaced
 
 
-class Recent:
+class RecentCounts:
     """The last 60 minutes, kept by the minute so that memory does not grow with the amount of song."""
 
     def __init__(self, minutes: dict[int, Counts]) -> None:
@@ -36,9 +36,9 @@ class Recent:
         if self._start <= minute < self._start + HOUR_S:
             self._total.add(counts)
 
-    def replace_song(self, song: dict[int, Counts]) -> list[int]:
+    def replace_counts(self, song: dict[int, Counts]) -> list[int]:
         """Switches to counts under another tree. Returns the minutes that are kept."""
-        self._minutes, self._start = _with_song(self._minutes, song), 0
+        self._minutes, self._start = _replace_counts(self._minutes, song), 0
         return list(self._minutes)
 
     def total(self, now: float) -> tuple[float, Counts]:
@@ -52,7 +52,7 @@ class Recent:
         return start, self._total
 
 
-class Hours:
+class HourlyCounts:
     """The last day's clock hours, by their start. An hour is open until it has been reported as complete."""
 
     def __init__(self, hours: dict[int, Counts], left_open: int | None = None) -> None:
@@ -67,9 +67,9 @@ class Hours:
         self._open.add(start := hour_start(minute))
         self._hours.setdefault(start, Counts()).add(counts)
 
-    def replace_song(self, song: dict[int, Counts]) -> list[int]:
+    def replace_counts(self, song: dict[int, Counts]) -> list[int]:
         """Switches to counts under another tree. Returns the hours that are kept."""
-        self._hours = _with_song(self._hours, song)
+        self._hours = _replace_counts(self._hours, song)
         return list(self._hours)
 
     def reopen(self, since: float) -> None:
@@ -85,7 +85,7 @@ class Hours:
                 self._open.remove(start)
             yield start, self._hours[start], complete
         self._hours = {
-            start: counts for start, counts in self._hours.items() if start > counted_until - REMEMBERED_S
+            start: counts for start, counts in self._hours.items() if start > counted_until - HOURS_KEPT_S
         }
 
     def bouts_since(self, unix_s: float) -> int:

@@ -4,7 +4,7 @@ import pytest
 from records import BIRD, BOUT, NOON, exported, history, syllable
 
 from songbox.events import BoutEvent
-from songbox.grammar.bouts import describe
+from songbox.grammar.bouts import bout_fields
 from songbox.grammar.counts import Counts
 from songbox.store.database.counts import Increment
 from songbox.store.database.writer import DatabaseWriter
@@ -27,7 +27,7 @@ def test_an_hour_is_added_to_and_kept_apart_from_other_birds_and_models(tmp_path
 def test_an_hour_with_a_flipped_bit_is_counted_again(tmp_path, byte):
     with closing(DatabaseWriter(tmp_path)) as store:
         syllables = [syllable(store.run, serial) for serial in range(1, 9)]
-        bout = BoutEvent(1, "box1", "bird", store.run, 1, 9, **describe(syllables))
+        bout = BoutEvent(1, "box1", "bird", store.run, 1, 9, **bout_fields(syllables))
         store.save(*syllables, bout, Increment(BIRD, NOON, BOUT))
     content = store.path.read_bytes()
     assert b'{"bouts"' in content

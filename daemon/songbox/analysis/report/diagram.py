@@ -26,9 +26,9 @@ def syntax_diagram(analysis: Analysis) -> Figure | None:
     for node in layout.nodes:
         corner = (node.left + 0.1, node.bottom + 0.1)
         size = (node.width - 0.2, node.height - 0.2)
-        fill, line = ("#e3eff8", BLUE) if node.is_sung else ("white", GREY)
+        fill, line = ("#e3eff8", BLUE) if node.is_chunk else ("white", GREY)
         axes.add_patch(FancyBboxPatch(corner, *size, boxstyle="round,pad=0.1", fc=fill, ec=line, lw=1.5))
-        font = {"size": 15, "weight": "bold"} if node.is_sung else {"size": 12, "color": GREY}
+        font = {"size": 15, "weight": "bold"} if node.is_chunk else {"size": 12, "color": GREY}
         middle = (node.left + node.width / 2, node.bottom + node.height / 2)
         axes.text(*middle, node.name, font, ha="center", va="center_baseline")
     for arrow in layout.arrows:

@@ -12,14 +12,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from songbox.analysis.daytime import BranchOverTime
-from songbox.analysis.grammar import Analysis
-from songbox.analysis.legible import (
+from songbox.analysis.display import (
     MIN_PLOTTED_SYLLABLES,
     MIN_PLOTTED_VISITS,
     common_branches,
     short_contexts,
     short_names,
 )
+from songbox.analysis.grammar import Analysis
 from songbox.analysis.summary import model_scores
 from songbox.events import BranchPoint
 

@@ -13,8 +13,8 @@ from songbox.grammar.baseline import Baseline
 from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, hour_start, minute_start
 from songbox.store.database.baselines import baseline_by_id
-from songbox.store.database.bouts import LONGEST_BOUT_S, counted_songs
 from songbox.store.database.schema import insert
+from songbox.store.database.songs import LONGEST_BOUT_S, counted_songs
 
 DAMAGED = "damaged"  # This stands for a row's baseline. It matches none, so the row is counted again.
 PERIODS = {"hours": (HOUR_S, hour_start), "minutes": (60, minute_start)}

@@ -8,16 +8,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from songbox.events import VERSION, BoutEvent, StatusEvent, SyllableEvent
-from songbox.grammar.bouts import BoutFinder, describe
+from songbox.grammar.bouts import BoutFinder, bout_fields, song_of
 from songbox.grammar.counts import count_songs
 from songbox.grammar.periods import minute_start
-from songbox.grammar.songs import song_of
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.baselines import latest_baseline
-from songbox.store.database.bouts import LONGEST_BOUT_S
 from songbox.store.database.counts import CountsKey, Increment
 from songbox.store.database.losses import Loss
 from songbox.store.database.records import TABLES, Record, read_events, write
+from songbox.store.database.songs import LONGEST_BOUT_S
 
 # This is later than all that a killed run published, so that a resuming subscriber asks for it.
 RECOVERED_SERIAL = 2**40
@@ -64,7 +63,7 @@ def _interrupted_bout(
     where = "bird = ? AND onset_time > ? AND box = ? AND +run = ? AND serial > ?"
     values: tuple[Any, ...] = (bird, latest_time - LONGEST_BOUT_S, box, run, status.serial)
     (counted,) = database.execute(f"SELECT max(offset_sample) FROM bouts WHERE {where}", values).fetchone()
-    finder = BoutFinder()
+    finder = BoutFinder[SyllableEvent]()
     where += " AND onset_sample >= ? ORDER BY serial"
     for syllable in read_events(database, SyllableEvent, where, (*values, counted or 0)):
         finder.add(syllable)
@@ -72,10 +71,10 @@ def _interrupted_bout(
         return []
     query = "SELECT seq FROM bouts WHERE run = ? AND box = ? ORDER BY serial DESC LIMIT 1"
     (seq,) = database.execute(query, (run, box)).fetchone() or (0,)
-    is_wrong = bout[-1].wrong_bird
-    event = BoutEvent(VERSION, box, bird, run, seq + 1, next(serials), **describe(bout), wrong_bird=is_wrong)
+    fields: dict[str, Any] = bout_fields(bout) | {"wrong_bird": bout[-1].wrong_bird}
+    event = BoutEvent(VERSION, box, bird, run, seq + 1, next(serials), **fields)
     key, baseline = CountsKey(box, bird, event.model), latest_baseline(database, bird, event.model)
-    minutes = count_songs(baseline, [] if is_wrong else [song_of(bout)], minute_start)
+    minutes = count_songs(baseline, [] if event.wrong_bird else [song_of(bout)], minute_start)
     return [event, *(Increment(key, minute, counts, baseline) for minute, counts in minutes.items())]
 
 

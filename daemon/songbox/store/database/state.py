@@ -8,7 +8,7 @@ from songbox.events import ChangeEvent
 from songbox.grammar.baseline import Baseline
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import HOUR_S
-from songbox.grammar.windows import REMEMBERED_S
+from songbox.grammar.windows import HOURS_KEPT_S
 from songbox.store.database.baselines import latest_baseline
 from songbox.store.database.counts import CountsKey, CountsTable
 from songbox.store.database.records import read_events
@@ -39,7 +39,7 @@ def read_stored_state(database: sqlite3.Connection, key: CountsKey, now: float) 
         "SELECT max(start_time) FROM hours WHERE (box, bird, model) = (?, ?, ?) AND start_time <= ?",
         (*key, now),
     ).fetchone()
-    first_hour = min(now - REMEMBERED_S, last_hour or now)
+    first_hour = min(now - HOURS_KEPT_S, last_hour or now)
     minutes = CountsTable(database, "minutes", key).read(now - HOUR_S, now, baseline)
     hours = CountsTable(database, "hours", key).read(first_hour, math.inf, baseline)
     return StoredState(minutes, hours, latest and latest[0], baseline, next(changes, None), last_hour)

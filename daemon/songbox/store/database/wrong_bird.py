@@ -5,9 +5,9 @@ import sqlite3
 from itertools import zip_longest
 from typing import NamedTuple
 
-from songbox.store.database.bouts import LONGEST_BOUT_S
 from songbox.store.database.counts import recount_since
 from songbox.store.database.schema import SONG_TABLES
+from songbox.store.database.songs import LONGEST_BOUT_S
 
 
 class WrongBirdFlag(NamedTuple):

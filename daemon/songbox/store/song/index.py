@@ -55,7 +55,7 @@ class SongFileIndex:
         """Yields each recording's start time and path."""
         with suppress(OSError), os.scandir(folder) as files:
             for file in files:
-                name = names.UNFINISHED_NAME.fullmatch(file.name) or names.OUR_FILE.fullmatch(file.name)
+                name = names.UNFINISHED_NAME.fullmatch(file.name) or names.FINISHED_NAME.fullmatch(file.name)
                 is_audio = not file.name.endswith(".csv")
                 if name and is_audio and (name["box"], name["bird"]) == (self._box, self._bird):
                     with suppress(ValueError):  # The daemon did not give it this name.

@@ -10,7 +10,8 @@ MAX_NAME_BYTES = 80
 SONG_FOLDER, UNFINISHED_FOLDER = "song", "unfinished"
 UNLABELLED, LABELLED = "_unlabelled", "_model-labelled-"
 NAME = r"(?P<name>(?P<bird>[\w%~-]+)_(?P<start>\d{4}-\d\d-\d\dT\d{6}_\d{3}[-+]\d{4})_(?P<box>[\w%~-]+))"
-OUR_FILE = re.compile(rf"{NAME}(?:{UNLABELLED}|(?P<labelled>{LABELLED}[0-9a-f]{{8}}))\.(?P<suffix>wav|csv)")
+_ENDING = rf"(?:{UNLABELLED}|(?P<labelled>{LABELLED}[0-9a-f]{{8}}))\.(?P<suffix>wav|csv)"
+FINISHED_NAME = re.compile(NAME + _ENDING)
 UNFINISHED_NAME = re.compile(rf"[\d-]+ {NAME}\.part")
 
 

@@ -12,7 +12,7 @@ from songbox.config import Box
 from songbox.errors import SongboxError
 from songbox.recordings.masks import read_metadata
 from songbox.song import SAMPLE_RATE
-from songbox.store.song.names import OUR_FILE, UNLABELLED, safe_name, start_time_of
+from songbox.store.song.names import FINISHED_NAME, UNLABELLED, safe_name, start_time_of
 from songbox.store.song.unfinished import count_samples
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,7 @@ def _recordings_in(
 ) -> Iterator[tuple[Path, re.Match[str], int | None]]:
     """Yields those that still have the daemon's name and place, each with its labels' checksum."""
     for path in sorted(day.glob("*.wav")):
-        name = OUR_FILE.fullmatch(path.name)
+        name = FINISHED_NAME.fullmatch(path.name)
         if name and name["bird"] == day.parent.name and box in (None, name["box"]):
             with suppress(ValueError, SongboxError):  # It may not be the daemon's.
                 days_late = (date.fromisoformat(day.name) - date.fromisoformat(name["start"][:10])).days

@@ -8,8 +8,8 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import closing, suppress
 from datetime import date, timedelta
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -30,8 +30,6 @@ SLOW_S = 10.0
 NOTICE_S = 3600.0
 MAX_WAITING_SAMPLES = 30 * 60 * SAMPLE_RATE  # 115 MB
 MAX_WAITING_RECORDINGS = 10_000
-
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -96,9 +94,10 @@ class SongWriter:
         self.losses: deque[Loss] = deque()  # The daemon collects these.
         self.unfinished_folder = state_dir / UNFINISHED_FOLDER
         self._recordings: deque[OpenRecording] = deque()
-        self._left_by_kill = [UnfinishedFile(path) for path in self.unfinished_folder.glob("*/*.part")]
+        left_by_kill = map(UnfinishedFile, self.unfinished_folder.glob("*/*.part"))
+        # Each job is tried until it succeeds.
+        self._jobs: deque[Callable[[], None]] = deque(partial(self._recover, file) for file in left_by_kill)
         self._start_times: dict[str, tuple[float, float]] = {}  # Each box has its earliest and latest.
-        self._mislabelled: deque[tuple[Box, float, float, float]] = deque()
         self._folder_ids: dict[Path, tuple[int, int] | None] = {}
         self._error, self._last_write, self._last_cleanup = "", time.monotonic(), -math.inf
         self._notice, self._last_notice = "", -math.inf
@@ -134,8 +133,8 @@ class SongWriter:
         for recording in list(self._recordings):
             if (recording.box.name, recording.box.bird) == (box.name, box.bird):
                 recording.mislabelled_time = min(recording.mislabelled_time, since_time)
-        if box.name in self._start_times:
-            self._mislabelled.append((box, since_time, *self._start_times[box.name]))
+        if starts := self._start_times.get(box.name):
+            self._jobs.append(partial(retention.remove_labels, self.folder, box, since_time, *starts))
 
     def close(self) -> None:
         self.thread.close()
@@ -155,11 +154,13 @@ class SongWriter:
 
     def _write_all(self) -> None:
         self._watch_folders()
-        errors = [self._try(self._recover, file) for file in list(self._left_by_kill)]
         # These are listed before the writing, so that a recording that was just finishing is on the disk.
-        mislabelled = list(self._mislabelled)
-        errors += [self._try(self._write, recording) for recording in list(self._recordings)]
-        errors += [self._try(self._remove_labels, request) for request in mislabelled]
+        jobs = list(self._jobs)
+        errors = [self._try(partial(self._write, recording)) for recording in list(self._recordings)]
+        for job in jobs:
+            errors.append(self._try(job))
+            if not errors[-1]:
+                self._jobs.remove(job)
         self._watch_folders()
         self._clean_up()
         error = next(filter(None, errors), "")
@@ -167,9 +168,9 @@ class SongWriter:
             log.error("cannot write to %s: %s; holding the song and trying again", self.folder, error)
         self._error, self._last_write = error, time.monotonic()
 
-    def _try(self, job: Callable[[T], None], argument: T) -> str:
+    def _try(self, job: Callable[[], None]) -> str:
         try:
-            job(argument)
+            job()
         except OSError as error:
             return error.strerror or str(error)
         finally:
@@ -180,7 +181,6 @@ class SongWriter:
         file.recover()
         with closing(file):
             self.saved_files += file.finish(None, "")
-        self._left_by_kill.remove(file)
 
     def _write(self, recording: OpenRecording) -> None:
         is_finished = recording.is_finished  # This is read first, as the last audio comes before it.
@@ -202,10 +202,6 @@ class SongWriter:
             if is_finished and file.is_in_place:  # Otherwise a long fault would use up the open files.
                 file.close()
             raise
-
-    def _remove_labels(self, request: tuple[Box, float, float, float]) -> None:
-        retention.remove_labels(self.folder, *request)
-        self._mislabelled.remove(request)
 
     def _watch_folders(self) -> None:
         for folder in (self.unfinished_folder, self.folder):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from songbox.events import BranchPoint
-from songbox.grammar.baseline import common_labels
+from songbox.grammar.figures import common_labels
 from songbox.grammar.tree import join_labels
 
 MIN_PLOTTED_VISITS, MIN_PLOTTED_SYLLABLES = 10, 100
