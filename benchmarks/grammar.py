@@ -18,8 +18,8 @@ import msgspec
 from common import SONG, SONGBOX, run
 
 from songbox.analysis import ChangeDetector, Song, compare_models, fit_baseline, fit_history, read_songs
-from songbox.grammar.baseline import local_day
 from songbox.grammar.contexts import FOLDS, song_folds
+from songbox.grammar.periods import local_day
 from songbox.grammar.tree import START, context_name
 
 BIRDS = ("gy6or6", "gr41rd51")

@@ -27,8 +27,8 @@ import psutil
 import soundfile
 from onnx import numpy_helper
 
+from songbox.demo.history import make_up_hours
 from songbox.demo.launch import PrivateDaemon, write_config
-from songbox.demo.past import make_up_hours
 from songbox.model import load_model, save_model
 from songbox.recordings.audio import read_audio
 from songbox.recordings.folders import audio_under

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import soundfile
 
-from songbox.analysis.stored import stored_songs
+from songbox.analysis import read_songs
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import PrivateDaemon, write_config
 from songbox.song import SAMPLE_RATE
@@ -80,7 +80,7 @@ def _check_counts(path, boxes, last_events):
     hours = {(bird, start): Counter(json.loads(syllables)) for bird, start, syllables in hours}
     bouts = 0
     for bird in (box["bird"] for box in boxes):
-        songs = list(stored_songs(path, bird, 0, time.time()))
+        songs = read_songs(path, bird)
         counted = sum((counts for (own, _), counts in hours.items() if own == bird), Counter())
         assert counted == Counter(label for song in songs for label in song.labels if label != "?")
         bouts += len(songs)

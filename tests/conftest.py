@@ -4,12 +4,16 @@ import signal
 import subprocess
 import sys
 from contextlib import contextmanager
+from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
+import grimp
 import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+import songbox
 from songbox.demo import MODEL_PATH, synth
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
@@ -19,6 +23,14 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_sessionstart(session):
+    """Compiles the recogniser once. Otherwise every worker and daemon would do so at the same time."""
+    if not hasattr(session.config, "workerinput"):
+        from songbox.recogniser import Recogniser
+
+        Recogniser([songbox.load_model(MODEL_PATH)], "cpu")
 
 
 def train_together(jobs):
@@ -36,16 +48,21 @@ def train_together(jobs):
     assert not any(training.returncode for training in trainings), outputs
 
 
+def training_digest():
+    """A hash of torch's version and of every module that training imports, directly or not."""
+    graph = grimp.build_graph("songbox", "songbox_training", cache_dir=None)
+    modules = {"songbox.cli.train", "songbox.demo.synth"}
+    modules |= {upstream for module in modules for upstream in graph.find_upstream_modules(module)}
+    sources = [__file__, *(find_spec(module).origin for module in sorted(modules))]
+    content = b"".join(Path(source).read_bytes() for source in sources) + version("torch").encode()
+    return hashlib.sha256(content).hexdigest()[:12]
+
+
 @contextmanager
 def cached_models(request, name):
     """A folder that this process alone may fill. It is kept until the code that makes models changes."""
-    parts = [
-        "training",
-        *(f"daemon/songbox/{part}" for part in ("demo", "grammar", "model", "recogniser", "recordings")),
-    ]
-    sources = [Path(__file__), *sorted(path for part in parts for path in (ROOT / part).rglob("*.py"))]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-    folder = Path(os.environ.get("SONGBOX_TEST_MODELS") or request.config.cache.mkdir(f"models-{digest}"))
+    given = os.environ.get("SONGBOX_TEST_MODELS")
+    folder = Path(given or request.config.cache.mkdir(f"models-{training_digest()}"))
     with FileLock(folder / f"{name}.lock"):
         yield folder
 
@@ -65,7 +82,7 @@ def model_paths(request, tmp_path_factory):
     with cached_models(request, "synthetic") as folder:
         if not (path := folder / "bird1.songbox").exists():
             synth.write_recordings(song := tmp_path_factory.mktemp("synthetic1"), bird=1, seconds=60, seed=0)
-            train_together([[song, "--out", path, "--steps", 400]])
+            songbox.train(song, path, steps=400)
     return [MODEL_PATH, path]
 
 

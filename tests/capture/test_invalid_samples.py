@@ -88,6 +88,7 @@ def test_a_boxs_file_is_played_on_past_an_invalid_sample(tmp_path, rate):
     assert np.array_equal(broken, mended)
 
 
+@pytest.mark.slow
 def test_a_cards_invalid_samples_are_a_gap_of_that_box_alone(tmp_path):
     song = song_file(tmp_path / "song.wav", 7)
     expected = [row["label"] for row in label_offline(MODEL_PATH, song)]

@@ -22,6 +22,8 @@ from songbox.demo.launch import write_config
 from songbox.recordings.audio import read_audio
 from songbox.support.processes import RETRY_S
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def env():

@@ -13,7 +13,7 @@ from known_grammars import days_of_song, song, table_text
 from stored_song import state
 from typer.testing import CliRunner
 
-from songbox.analysis import read_songs, stored
+from songbox.analysis import read_songs
 from songbox.cli import app
 from songbox.errors import SongboxError
 from songbox.recordings.days import read_recordings
@@ -91,8 +91,7 @@ def test_a_mistake_is_named_and_loses_nothing(tmp_path, arguments, message):
     assert source.read_text() == text
 
 
-def test_stored_song_is_cut_at_gaps_and_restarts(tmp_path, monkeypatch):
-    monkeypatch.setattr(stored, "BATCH", 7)
+def test_stored_song_is_cut_at_gaps_and_restarts(tmp_path):
     syllables = [("one", "run1", label, n / 10) for n, label in enumerate("a" * 10 + "b" * 10)]
     syllables += [("one", "run2", "c", 2 + n / 10) for n in range(9)]
     syllables += [("one", "run2", "d", 9 + n / 10) for n in range(8)]

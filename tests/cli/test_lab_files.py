@@ -20,10 +20,11 @@ from songbox.demo import MODEL_PATH, synth
 from songbox.errors import SongboxError
 from songbox.offline.score import score
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.segments import Labelled, read_segments, write_segments
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.segments import read_segments, write_segments
 from songbox.song import SAMPLE_RATE, Segment
 from songbox.store.song.writer import SongWriter
-from songbox_training.data.clips import load_corpus
+from songbox_training.data.clips import load_clips
 
 SECONDS = 8
 FILES = {
@@ -99,7 +100,7 @@ def test_one_missing_rec_does_not_stop_the_batch(capsys, lab, tmp_path, command)
 
 
 def test_the_corpus_holds_the_channel_that_was_asked_for(lab):
-    first, second = (load_corpus(find_labelled([lab], channel)).song[0].audio.std() for channel in (None, 2))
+    first, second = (load_clips(find_labelled([lab], channel)).song[0].audio.std() for channel in (None, 2))
     assert second > 10 * first
 
 
@@ -123,7 +124,7 @@ def test_what_nobody_labelled_is_learnt_neither_as_silence_nor_as_a_class(tmp_pa
         (tmp_path / name).write_text(koumura(("a.wav", 0, 320_000, [(304_000, 3200, "a")])))
     else:
         write_notmat(tmp_path / name, "a00", [9500, 10_000, 30_000], [9600, 10_100, 30_100])
-    corpus = load_corpus(find_labelled([tmp_path]))
+    corpus = load_clips(find_labelled([tmp_path]))
     assert corpus.labels == ["a"]
     assert corpus.quiet
     assert not any(clip.audio.any() for clip in corpus.quiet)
@@ -138,7 +139,7 @@ def test_what_nobody_labelled_is_learnt_neither_as_silence_nor_as_a_class(tmp_pa
 def test_a_segment_shorter_than_a_frame_is_kept_and_scored(capsys, tmp_path, song):
     soundfile.write(tmp_path / "a.wav", song[0], SAMPLE_RATE)
     write_segments(Labelled(tmp_path / "a.wav", tmp_path / "a.txt"), [Segment(0, 1e-4, "tick"), *song[1]])
-    assert "tick" in load_corpus(find_labelled([tmp_path])).song[0].sequence
+    assert "tick" in load_clips(find_labelled([tmp_path])).song[0].sequence
     assert json.loads(run(capsys, "evaluate", MODEL_PATH, tmp_path, "--json")[1])["edits"] >= 1
 
 

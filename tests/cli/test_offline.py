@@ -18,8 +18,9 @@ from songbox.offline.label import label_blocks
 from songbox.offline.score import score
 from songbox.recogniser import Recogniser
 from songbox.recordings.audio import read_blocks
+from songbox.recordings.labelled import Labelled
 from songbox.recordings.labels import to_segment, write_labels
-from songbox.recordings.segments import Labelled, read_segments
+from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, Syllable
 
 SECONDS = 10

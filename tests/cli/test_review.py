@@ -16,7 +16,7 @@ from songbox.errors import SongboxError
 from songbox.recordings.labels import write_labels
 from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, Syllable
-from songbox.web.review.session import Session
+from songbox.web.review.session import ReviewSession
 
 pytestmark = pytest.mark.slow
 
@@ -71,9 +71,9 @@ def test_a_models_labels_in_a_folder_of_their_own(tmp_path):
         syllables = [Syllable(round(s[0] * SAMPLE_RATE), round(s[1] * SAMPLE_RATE), "a", c) for s, c in heard]
         write_labels(labels / day / "0.csv", syllables)
     with pytest.raises(SongboxError, match="--audio"):
-        Session(labels)
+        ReviewSession(labels)
     with pytest.raises(SongboxError, match="no labels that can be reviewed"):
-        Session(labels / "day1", audio)  # either day's 0.wav would fit
+        ReviewSession(labels / "day1", audio)  # either day's 0.wav would fit
     beside = on_disk(audio)
     with reviewing(labels, audio=audio) as client:
         ids = client.get("class", label="a")["ids"]
@@ -106,16 +106,16 @@ def test_without_confidences_wrong_labels_come_first_by_their_sound(shared, tmp_
     truth = on_disk(tmp_path)
     with reviewing(tmp_path) as client:
         classes = sorted(client.get("state")["classes"], key=lambda own: -own["count"])
-        assert not any(own["twin"] for own in classes)
+        assert not any(own["similar_to"] for own in classes)
         home, *others = (own["label"] for own in classes[:6])
-        strays = [client.get("class", label=label, order="sung")["ids"][5] for label in others]
+        strays = [client.get("class", label=label, order="time")["ids"][5] for label in others]
         client.edit("relabel", ids=strays, label=home)
         ids = client.get("class", label=home)["ids"]
         assert set(strays) <= set(ids[:8]) and len(ids) > 100
         client.edit("accept", ids=strays)
         assert on_disk(tmp_path) == truth
         state = client.edit("relabel", ids=[id for id in ids[::2] if id not in strays], label="half")["state"]
-    assert {own["label"]: own["twin"] for own in state["classes"] if own["twin"]} == {
+    assert {own["label"]: own["similar_to"] for own in state["classes"] if own["similar_to"]} == {
         home: "half",
         "half": home,
     }

@@ -18,7 +18,7 @@ from songbox.recordings.audio import read_header
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
-from songbox.web.review.session import Session
+from songbox.web.review.session import ReviewSession
 from songbox_training.discovery import discover as discovery
 from songbox_training.discovery.draft import CALL
 
@@ -81,7 +81,7 @@ def test_from_a_labs_folder_to_one_that_train_and_review_take(discover, caplog, 
     commonest = result.confusions[: len(synth.labels(1))]
     assert len({pair.predicted for pair in commonest}) == len({pair.reference for pair in commonest})
     assert sum(pair.count for pair in commonest) > 0.97 * sum(pair.count for pair in result.confusions)
-    session = Session(out, None, 2)
+    session = ReviewSession(out, None, 2)
     assert len(session.recordings) == 3
     session.close()
 

@@ -19,7 +19,7 @@ from songbox.feedback.pitch import measure_pitch
 from songbox.feedback.targets import load_target
 from songbox.grammar.tree import START
 from songbox.model import load_model
-from songbox.recogniser.decoder import MAX_BEFORE
+from songbox.recogniser.decoder import MAX_PREVIOUS_SYLLABLES
 from songbox.song import Syllable
 
 LABELS = ["a", "b", "ab", "a+", "my call", "鳥"]
@@ -85,7 +85,7 @@ def test_a_pattern_does_not_reach_across_the_end_of_a_bout():
     assert bout_so_far(sung, 23_000, since=0) == [START, "b"]
     assert bout_so_far(sung, 22_000 + 9600, since=0) == [START]
     assert bout_so_far(sung[:1], 6000, since=0) == ["a"]  # the stream may have begun within the bout
-    assert MAX_LENGTH == MAX_BEFORE
+    assert MAX_LENGTH == MAX_PREVIOUS_SYLLABLES
 
 
 SPECTRA = {

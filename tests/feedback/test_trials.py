@@ -16,14 +16,14 @@ from songbox.analysis.summary import tables
 from songbox.capture.output import OutputBuffer
 from songbox.config import Target
 from songbox.demo import MODEL_PATH, synth
-from songbox.feedback.masking import Marked, Mask, mark
+from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks
 from songbox.feedback.pending import FinalSyllable
 from songbox.feedback.targets import load_target
 from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.grammar.baseline import fit_baseline
+from songbox.grammar.bouts import Song
 from songbox.grammar.change import ChangeDetector
-from songbox.grammar.songs import Song
-from songbox.grammar.tally import tally
+from songbox.grammar.counts import tally
 from songbox.live.pipeline import Pipeline
 from songbox.model import load_model
 from songbox.recogniser import Recogniser
@@ -137,9 +137,11 @@ def test_the_speaker_neither_starts_a_sound_late_nor_finishes_it_late():
 )
 def test_whatever_the_model_makes_of_a_playback_the_target_is_kept_and_nothing_follows_it(edges, labels, ms):
     edges = [32 * edge for edge in sorted(edges)]
-    heard = [Marked(Syllable(*row, 1.0)) for row in zip(edges[::2], edges[1::2], labels, strict=False)]
+    heard = [
+        MaskedSyllable(Syllable(*row, 1.0)) for row in zip(edges[::2], edges[1::2], labels, strict=False)
+    ]
     mask = Mask(32 * 112, 32 * (112 + ms), EarlyLabel(32 * 100, 32 * 112, "e", 0.9, ()))
-    rows = mark(heard, [mask])
+    rows = apply_masks(heard, [mask])
     assert all(
         a.syllable.onset_sample < a.syllable.offset_sample <= b.syllable.onset_sample
         for a, b in pairwise(rows)
@@ -235,6 +237,7 @@ def test_feedback_alone_is_no_change_of_grammar():
     assert tally(baseline.tree, unmarked).following.keys() - baseline.tally.following.keys() == {"?", "e"}
 
 
+@pytest.mark.slow
 def test_the_grammar_is_split_by_the_kind_of_trial():
     analysis = analyse([song._replace(origin_time=None) for song in songs(60, 0, 0.6, after_feedback=0.85)])
     shares = {}

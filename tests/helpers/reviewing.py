@@ -10,9 +10,10 @@ from urllib.parse import urlencode, urlsplit
 
 from songbox.demo import synth
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.segments import Labelled, read_segments, write_segments
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.segments import read_segments, write_segments
 from songbox.web.review.api import routes
-from songbox.web.review.session import Session
+from songbox.web.review.session import ReviewSession
 from songbox.web.server import WebServer
 
 SUFFIXES = [".csv", ".wav.not.mat", ".txt", ".Table.1.selections.txt", ".TextGrid"]
@@ -92,7 +93,7 @@ class Client:
 
 @contextmanager
 def measured_session(folder, **options):
-    with closing(Session(folder, **options)) as session:
+    with closing(ReviewSession(folder, **options)) as session:
         deadline = time.monotonic() + 60
         while session.share_measured < 1:
             assert time.monotonic() < deadline

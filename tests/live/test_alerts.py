@@ -5,11 +5,12 @@ from datetime import datetime, timedelta
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 import soundfile
 from rig import Rig, assert_match_schemas, box, room, saved_song, songbox, stored, wait_for, whistles
 
 from songbox.demo import synth
-from songbox.grammar.songs import song_spans
+from songbox.grammar.bouts import split_bouts
 from songbox.live.alerts.drift import DriftMonitor
 from songbox.live.alerts.identifier import BirdIdentifier
 from songbox.live.alerts.sound import SoundMonitor
@@ -24,6 +25,7 @@ from songbox.song import Syllable
 from songbox.store.song.recorder import Excerpt
 
 
+@pytest.mark.slow
 def test_each_trouble_is_told_apart(tmp_path):
     song = synth.sing(0, 2, seed=5)[0]
     quiet = np.random.default_rng(0).normal(0, 0.002, 32_000)
@@ -86,6 +88,7 @@ def test_drift_in_either_figure_is_raised_and_cleared():
         assert bool(monitor.alerts) == bool(words) and words in monitor.alerts.get("labels_drifted", "")
 
 
+@pytest.mark.slow
 def test_real_song_on_another_day_is_no_drift_but_changed_syllables_are(shared, real_models):
     model = load_model(real_models["gy6or6"])
     recogniser = Recogniser([model], "cpu", OFFLINE_STEP_MS)
@@ -94,8 +97,8 @@ def test_real_song_on_another_day_is_no_drift_but_changed_syllables_are(shared, 
         monitor, drifted = DriftMonitor(model.manifest.validation), False
         for path in sorted((shared / "song/gy6or6" / split).glob("*.flac")):
             heard = list(label_blocks(recogniser, [spoil(read_audio(path))]))
-            for span in song_spans([each.label for each in heard], [each[:2] for each in heard]):
-                monitor.add(heard[span])
+            for bout in split_bouts(heard):
+                monitor.add(bout)
                 drifted |= bool(monitor.alerts)
         return drifted
 
@@ -125,6 +128,7 @@ def test_one_odd_stretch_asks_nothing_and_a_fitting_one_ends_the_alert():
     assert not monitor.alerts
 
 
+@pytest.mark.slow
 def test_song_that_fits_nobody_is_reported_and_saved_without_labels(tmp_path):
     bout = np.pad(whistles(1.2), (0, 16_000), "constant") + room(1.7)
     soundfile.write(tmp_path / "a.wav", np.concatenate([room(0.5), bout, bout, bout, room(1)]), 32_000)
@@ -134,6 +138,7 @@ def test_song_that_fits_nobody_is_reported_and_saved_without_labels(tmp_path):
     assert [path.stem.rpartition("_")[2] for path in saved_song(tmp_path)] == ["unlabelled"]
 
 
+@pytest.mark.slow
 def test_swapped_real_birds_are_named_within_three_bouts(tmp_path, shared, real_models):
     songs = {}  # three bouts and then silence, so that no more than three can be used
     for bird in real_models:

@@ -17,16 +17,17 @@ from songbox.config import load_config
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
 from songbox.events import BoutEvent, SyllableEvent
-from songbox.grammar.bouts import describe
+from songbox.grammar.bouts import bout_fields, song_of
 from songbox.grammar.counts import count_songs
 from songbox.grammar.periods import minute_start
-from songbox.grammar.songs import song_of
 from songbox.live.baselines import BaselineFitter, BaselineRequest
 from songbox.live.preflight import prepare
 from songbox.model import load_model
 from songbox.store.database.baselines import Checkpoint
 from songbox.store.database.counts import CountsKey, Increment
 from songbox.store.database.writer import DatabaseWriter
+
+pytestmark = pytest.mark.slow
 
 BIRD = "bird of box1"
 
@@ -47,7 +48,7 @@ def store_song(folder, starts, chance):
                 bout.append(SyllableEvent(*head, labels[index], 1.0, *edges, subject.model))
             serial += 1
             minutes = count_songs(None, [song_of(bout)], minute_start)
-            event = BoutEvent(1, "box1", BIRD, store.run, serial, serial, **describe(bout))
+            event = BoutEvent(1, "box1", BIRD, store.run, serial, serial, **bout_fields(bout))
             store.save(*bout, event, *(Increment(subject, *item) for item in minutes.items()))
 
 

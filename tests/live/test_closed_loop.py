@@ -32,7 +32,7 @@ from songbox.config import load_config
 from songbox.demo import synth
 from songbox.demo.launch import write_config
 from songbox.errors import SongboxError
-from songbox.grammar.tally import tally
+from songbox.grammar.counts import tally
 from songbox.grammar.tree import SuffixTree
 from songbox.live.preflight import prepare
 from songbox.recordings.segments import read_segments

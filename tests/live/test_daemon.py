@@ -19,6 +19,8 @@ from songbox.cli.schemas import write_schemas
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
 
+pytestmark = pytest.mark.slow
+
 
 def is_gone(process):
     try:

@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import closing
 
+import pytest
 from monitoring_servers import prometheus
 from rig import PATIENCE_S, ROOT, Rig, box, require, song_file, wait_for
 
@@ -20,6 +21,8 @@ from songbox.grammar.periods import minute_start
 from songbox.live.daemon import Daemon, make_plan
 from songbox.live.metrics import HELP, make_registry
 from songbox.live.outputs import open_outputs
+
+pytestmark = pytest.mark.slow
 
 
 def succeed(*command):

@@ -40,6 +40,7 @@ def drain(events):
     return received
 
 
+@pytest.mark.slow
 def test_a_late_subscriber_gets_everything_in_order_across_a_restart(tmp_path):
     boxes = [box(f"box{n}", file=song_file(tmp_path / f"{n}.wav", 2, n), loop=True) for n in (1, 2)]
     with Rig(tmp_path, boxes) as first:
@@ -79,6 +80,7 @@ def test_a_late_subscriber_gets_everything_in_order_across_a_restart(tmp_path):
         assert printed == next(event for event in sung if event["onset_time"] >= start)
 
 
+@pytest.mark.slow
 def test_a_stalled_subscriber_slows_nobody_and_catches_up(tmp_path, monkeypatch):
     monkeypatch.setattr("songbox.live.sockets.BACKLOG_EVENTS", 10)
     config = Config([], str(tmp_path), f"ipc://{tmp_path}/s", "127.0.0.1:0")
@@ -102,6 +104,7 @@ def test_a_stalled_subscriber_slows_nobody_and_catches_up(tmp_path, monkeypatch)
     assert [event["seq"] for event in received] == list(range(1, last.seq + 1))
 
 
+@pytest.mark.slow
 def test_a_subscriber_gets_only_its_box_and_is_told_what_it_missed(tmp_path, caplog):
     config = Config([], str(tmp_path), f"ipc://{tmp_path}/s", "127.0.0.1:0")
     with (
@@ -167,6 +170,7 @@ def test_a_bad_subscription_is_explained(endpoint, options, message):
         subscribe(endpoint, **options)
 
 
+@pytest.mark.slow
 def test_since_can_be_a_date_or_a_row_of_an_export(tmp_path):
     config = load_config(write_config(tmp_path, [box("box1", file="a.wav")]))
     with open_outputs(config) as outputs:
@@ -183,6 +187,7 @@ def test_since_can_be_a_date_or_a_row_of_an_export(tmp_path):
                 assert [event["labels"][0] for event in islice(events, len(labels))] == list(labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("was_published", [False, True])
 def test_a_bout_cut_off_by_a_crash_reaches_a_subscriber_once(tmp_path, was_published):
     config = load_config(write_config(tmp_path, [box("box1", file="a.wav")]))

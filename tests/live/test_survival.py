@@ -21,6 +21,8 @@ from sound_servers import play, private_env, pulse_card
 from songbox.demo import MODEL_PATH, synth
 from songbox.recordings.audio import read_audio
 
+pytestmark = pytest.mark.slow
+
 # Loaded by every Python process of the daemon, so that the computer's own clock is left alone.
 WRONG_CLOCK = """
 import mmap, struct, time

@@ -3,13 +3,14 @@
 from contextlib import closing
 
 import numpy as np
+import pytest
 import soundfile
 from records import BIRD, BOUT, NOON, history, syllable
 from rig import Rig, assert_match_schemas, box, room, songbox, stored, wait_for
 
 from songbox.analysis import read_songs
 from songbox.events import BoutEvent
-from songbox.grammar.bouts import describe
+from songbox.grammar.bouts import bout_fields
 from songbox.grammar.counts import Counts
 from songbox.recordings.audio import read_audio
 from songbox.recordings.segments import read_segments
@@ -22,7 +23,7 @@ def test_a_flag_takes_whole_bouts_out_of_the_counts_and_can_be_taken_back(tmp_pa
     with closing(DatabaseWriter(tmp_path / "state")) as store:
         for first in (1, 21, 41):
             sung = [syllable(store.run, serial) for serial in range(first, first + 8)]
-            bout = BoutEvent(1, "box1", "bird", store.run, first, first + 8, **describe(sung))
+            bout = BoutEvent(1, "box1", "bird", store.run, first, first + 8, **bout_fields(sung))
             store.save(*sung, bout, Increment(BIRD, NOON, BOUT))
         for since_s, is_wrong, flags in [(2.4, True, [0, 1, 1]), (4.0, False, [0, 1, 0])]:
             store.save(WrongBirdFlag("box1", "bird", store.run, NOON + since_s, is_wrong))
@@ -35,6 +36,7 @@ def test_a_flag_takes_whole_bouts_out_of_the_counts_and_can_be_taken_back(tmp_pa
             assert len(read_songs(store.path)) == own
 
 
+@pytest.mark.slow
 def test_a_visit_by_another_bird_is_flagged_from_its_first_stretch_to_its_last(tmp_path, shared, real_models):
     def bouts(bird, count):
         for path in sorted((shared / "song" / bird / "test").glob("*.flac"))[:count]:

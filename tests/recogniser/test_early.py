@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from songbox.demo import MODEL_PATH, synth
 from songbox.model import load_model
 from songbox.model.manifest import EarlyThresholds
-from songbox.recogniser import MAX_BEFORE, Recogniser
+from songbox.recogniser import MAX_PREVIOUS_SYLLABLES, Recogniser
 from songbox.recogniser.decoder import Decoder
 from songbox.recogniser.network import Heads
 from songbox.song import SAMPLE_RATE, UNKNOWN, EarlyLabel
@@ -43,9 +43,9 @@ def test_each_syllable_is_labelled_once_soon_after_its_onset(whole):
 
 def test_an_early_label_knows_the_syllables_before_it_even_those_not_yet_decided(whole):
     early, _ = whole
-    assert len(early) > MAX_BEFORE + 1
+    assert len(early) > MAX_PREVIOUS_SYLLABLES + 1
     for number, label in enumerate(early):
-        assert [s.label for s in label.before] == [s.label for s in TRUTH[:number][-MAX_BEFORE:]]
+        assert [s.label for s in label.before] == [s.label for s in TRUTH[:number][-MAX_PREVIOUS_SYLLABLES:]]
 
 
 def test_the_deciding_sample_is_the_last_one_needed(whole):

@@ -67,7 +67,7 @@ def test_the_lights_go_by_the_local_clock(berlin):
     day, night = DailySpan.parse("07:00-21:00"), DailySpan.parse("9pm to 7am")
     assert day == DailySpan.parse("7:00 \u2013 21:00") == DailySpan.parse("7-21")
     for moment, is_day in [(utc(2026, 3, 28, 5, 30), False), (utc(2026, 3, 29, 5, 30), True)]:
-        assert (day.holds(moment), night.holds(moment)) == (is_day, not is_day)
+        assert (day.contains(moment), night.contains(moment)) == (is_day, not is_day)
     for text in ("7-9", "7-9pm", "7:00-9:00", "07:00", "07:00-25:00"):
         with pytest.raises(SongboxError):
             DailySpan.parse(text)

@@ -21,7 +21,7 @@ from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.labels import to_segment
 from songbox.song import SAMPLE_RATE, Segment
-from songbox_training.data.clips import Clip, hold_out, load_corpus
+from songbox_training.data.clips import Clip, hold_out, load_clips
 from songbox_training.fitting import grammar
 from songbox_training.fitting.default import unknown_bias
 from songbox_training.train import train
@@ -82,7 +82,7 @@ def test_the_model_uses_only_the_band_that_its_recordings_hold(little_model):
 def test_a_model_of_few_examples_is_slower_to_say_unknown(tmp_path, little_model):
     synth.write_recordings(tmp_path, bird=0, seconds=80, seed=1)
     assert (
-        little_model.manifest.decoding.unknown_bias < 0 < unknown_bias(load_corpus(find_labelled([tmp_path])))
+        little_model.manifest.decoding.unknown_bias < 0 < unknown_bias(load_clips(find_labelled([tmp_path])))
     )
 
 
@@ -144,7 +144,7 @@ def test_clips_keep_every_syllable_with_its_audio(tmp_path_factory, gaps_and_len
     folder = tmp_path_factory.mktemp("clips")
     write(folder / "a.wav", audio, [(*edge / SAMPLE_RATE, "ab"[n % 2]) for n, edge in enumerate(edges)])
 
-    clips = load_corpus(find_labelled([folder]))
+    clips = load_clips(find_labelled([folder]))
     found = [
         clip.audio[round(s.onset_s * SAMPLE_RATE) : round(s.offset_s * SAMPLE_RATE)]
         for clip in clips.song

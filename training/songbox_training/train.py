@@ -12,10 +12,10 @@ import torch
 from songbox.errors import SongboxError
 from songbox.model import Model
 from songbox.offline.score import Score
-from songbox.recordings.folders import Labelled
+from songbox.recordings.labelled import Labelled
 from songbox.song import Arrangement
 from songbox.support.providers import Provider
-from songbox_training.data.clips import load_corpus
+from songbox_training.data.clips import load_clips
 from songbox_training.fitting.default import fit_default
 from songbox_training.thesis.fit import fit_thesis
 
@@ -37,7 +37,7 @@ def train(
 ) -> Trained:
     """The same recordings, steps and seed give the same model on the same computer."""
     device = _prepare_torch(provider, seed)
-    clips = load_corpus(recordings)
+    clips = load_clips(recordings)
     fit = fit_default if arrangement == "default" else partial(fit_thesis, arrangement)
     model, score = fit(clips, steps, device, np.random.default_rng(seed), partial(progress, device))
     return Trained(model.with_manifest(arrangement=arrangement, seed=seed), clips.examples, score)

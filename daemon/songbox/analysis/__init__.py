@@ -1,4 +1,4 @@
-"""The grammar of stored or labelled song. docs/grammar.md describes each analysis."""
+"""The grammar of stored or labelled song. docs/reference/grammar.md describes each analysis."""
 
 from songbox.analysis.automaton import fit_automaton
 from songbox.analysis.comparison import compare_models

@@ -8,8 +8,8 @@ from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.grammar.bouts import MIN_SYLLABLES, Song, split_songs
 from songbox.grammar.search import MAX_CLASSES
+from songbox.recordings.audio import AUDIO_SUFFIXES
 from songbox.recordings.days import read_folder, read_recordings
-from songbox.recordings.folders import AUDIO_SUFFIXES
 from songbox.song import UNKNOWN
 from songbox.store.database.losses import read_losses, summarise
 from songbox.store.database.records import FILE_NAME, reading

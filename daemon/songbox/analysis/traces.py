@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import Corpus
-from songbox.recordings.labels import text_cell
+from songbox.recordings.formats.table import text_cell
 from songbox.song import UNKNOWN
 from songbox.support.atomic import atomic_write
 

@@ -51,7 +51,9 @@ def played_blocks(file: FileInput) -> Iterator[Audio]:
     rest: Audio = np.zeros(0, np.float32)
     while True:
         samples = 0
-        for audio in read_blocks(file.path, block_samples=MAX_BLOCK, channel=file.channel, mend=True):
+        for audio in read_blocks(
+            file.path, block_samples=MAX_BLOCK, channel=file.channel, invalid_as_silence=True
+        ):
             samples += len(audio)
             rest = np.concatenate([rest, audio])
             while len(rest) >= MAX_BLOCK:

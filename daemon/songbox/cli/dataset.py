@@ -10,10 +10,10 @@ from songbox.cli.terminal import PrintedBadInputs, echo, print_table
 from songbox.errors import SongboxError
 from songbox.offline.dataset import CheckedRecording, check_recordings, obstacle
 from songbox.recordings.audio import read_blocks, read_header
-from songbox.recordings.folders import survey
+from songbox.recordings.folders import find_recordings
 from songbox.recordings.formats import format_of
-from songbox.recordings.formats.slips import describe
-from songbox.recordings.matching import some
+from songbox.recordings.formats.slips import describe_slips
+from songbox.recordings.matching import list_first
 from songbox.recordings.segments import read_with_slips
 from songbox.song import SAMPLE_RATE, UNKNOWN
 
@@ -33,7 +33,7 @@ class Example(NamedTuple):
 
 def check_folders(folders: list[Path], channel: int | None) -> None:
     bad_inputs = PrintedBadInputs()
-    labelled, unlabelled = survey(folders, channel, bad_inputs.report)
+    labelled, unlabelled = find_recordings(folders, channel, bad_inputs.report)
     checked = check_recordings(labelled, bad_inputs)
     for audio in unlabelled:
         with bad_inputs.catch():
@@ -48,15 +48,15 @@ def check_folders(folders: list[Path], channel: int | None) -> None:
     if classes:
         _print_classes(dict(sorted(classes.items())))
     if unlabelled:
-        log.warning("%d recording(s) have no labels: %s", len(unlabelled), some(unlabelled))
+        log.warning("%d recording(s) have no labels: %s", len(unlabelled), list_first(unlabelled))
 
     cause = obstacle(len(classes), sum(each.length_ms for own in classes.values() for each in own) / 1e3)
     if not checked and not bad_inputs.count:
         cause = "no recording has labels; `songbox discover` can draft them"
     if cause:
-        raise SongboxError(f"{some(folders)}: cannot be trained on: {cause}")
+        raise SongboxError(f"{list_first(folders)}: cannot be trained on: {cause}")
     bad_inputs.exit_if_any("cannot be used")
-    echo(f"{some(folders)}: ready for `songbox train`.")
+    echo(f"{list_first(folders)}: ready for `songbox train`.")
 
 
 def _print_overview(checked: list[CheckedRecording], syllables: int, classes: int, unknown: int) -> None:
@@ -76,8 +76,10 @@ def _print_overview(checked: list[CheckedRecording], syllables: int, classes: in
         f"Syllables   {syllables} in {classes} classes",
         f"Unlabelled  {unlabelled_s:.1f} s, with {unknown} segment(s); learnt neither as song nor as silence",
     )
-    if slips := describe((slip for each in recordings for slip in read_with_slips(each)[1]), with_rows=False):
-        echo(f"Settled     {slips}")
+    if slips := describe_slips(
+        (slip for each in recordings for slip in read_with_slips(each)[1]), with_rows=False
+    ):
+        echo(f"Corrected   {slips}")
     if len(rates := {each.rate for each in headers.values()}) > 1 and min(rates) < SAMPLE_RATE:
         log.warning("the sample rates differ, and the model will use only what %d Hz holds", min(rates))
     if 0 < syllables < FEW_SYLLABLES:
@@ -94,8 +96,10 @@ def _print_classes(classes: dict[str, list[Example]]) -> None:
         odd = [e for e in own if not 1 / ODD_LENGTH_FACTOR < e.length_ms / usual_ms < ODD_LENGTH_FACTOR]
         if odd and len(own) >= FEW_EXAMPLES:
             places = [f"{e.audio} at {e.onset_s:.3f} s ({e.length_ms:.0f} ms)" for e in odd]
-            log.warning("%r usually lasts %.0f ms, but not in %s", label, usual_ms, some(places, 3))
+            log.warning("%r usually lasts %.0f ms, but not in %s", label, usual_ms, list_first(places, 3))
     header = ["Label", "Count", "Recordings", "Shortest ms", "Median ms", "Longest ms"]
     print_table(header, rows[:MAX_ROWS], numbers=slice(1, None))
     if rare := [f"{label!r} ({len(own)})" for label, own in classes.items() if len(own) < FEW_EXAMPLES]:
-        log.warning(f"under {FEW_EXAMPLES} examples, so a typing error or too few to learn: {some(rare, 20)}")
+        log.warning(
+            f"under {FEW_EXAMPLES} examples, so a typing error or too few to learn: {list_first(rare, 20)}"
+        )

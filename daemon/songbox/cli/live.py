@@ -69,7 +69,7 @@ def demo(
     seconds: Annotated[float, Option(min=1, max=600, metavar="N", help="How long they sing.")] = 90,
 ) -> None:
     """Watch synthetic finches being labelled live. Needs no microphone."""
-    from songbox.demo.show import demo_daemon
+    from songbox.demo.run import demo_daemon
 
     echo("These birds are synthetic. Their song is played to the real daemon, in real time.")
     printer, grammars = _EventPrinter(), {}
@@ -86,7 +86,9 @@ def demo(
         echo("", f"What followed each syllable in {box} (bouts: {grammar['bouts']}):")
         for label, following in sorted(grammar["transitions"].items()):
             echo(f"  {label} -> " + ", ".join(f"{to} x{count}" for to, count in sorted(following.items())))
-    echo("", "That song was synthetic. For a real bird, start with `songbox init` and docs/tutorial.md.")
+    echo(
+        "", "That song was synthetic. For a real bird, start with `songbox init` and docs/guides/new-bird.md."
+    )
 
 
 def _armed(status: dict[str, Any]) -> str:

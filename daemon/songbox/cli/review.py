@@ -25,11 +25,11 @@ def review(
 ) -> None:
     """Correct labels on a local page. Edits are saved at once, and originals are kept."""
     from songbox.web.review.api import routes
-    from songbox.web.review.session import Session
+    from songbox.web.review.session import ReviewSession
     from songbox.web.server import WebServer
     from songbox.web.tokens import make_private
 
-    session = Session(folder, audio, channel)
+    session = ReviewSession(folder, audio, channel)
     try:
         server = WebServer("127.0.0.1", port, routes(session))
     except OSError as error:
@@ -40,7 +40,7 @@ def review(
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    echo(f"{len(session.marks.by_id):,} syllables in {len(session.recordings):,} recording(s).")
+    echo(f"{len(session.syllables.by_id):,} syllables in {len(session.recordings):,} recording(s).")
     make_private(sys.stdout)
     echo(f"Review them at {server.url} and press Ctrl-C here when you are done.")
     if browser and sys.stdout.isatty():

@@ -52,7 +52,7 @@ def check(
     channel: ChannelOption = None,
 ) -> None:
     """Try a config, or summarise labelled recordings. Problems are listed, and nothing is recorded."""
-    from songbox.recordings.folders import AUDIO_SUFFIXES
+    from songbox.recordings.audio import AUDIO_SUFFIXES
 
     paths = paths or [DEFAULT_CONFIG]
     if len(paths) > 1 or paths[0].is_dir() or paths[0].suffix.lower() in AUDIO_SUFFIXES:

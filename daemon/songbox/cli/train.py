@@ -78,13 +78,13 @@ def discover(
     from songbox.offline.dataset import obstacle
     from songbox.offline.train import require_train_extra
     from songbox.recordings.audio import read_stretch
-    from songbox.recordings.matching import some
+    from songbox.recordings.matching import list_first
     from songbox.song import UNKNOWN, Syllable
 
     require_train_extra("torch", "sklearn")
-    from songbox_training.discovery.folder import DiscoveryFolder, find_recordings
+    from songbox_training.discovery.folder import DiscoveryFolder, recordings_to_label
 
-    names = find_recordings(paths, out)
+    names = recordings_to_label(paths, out)
     folder, bad_inputs, recordings = DiscoveryFolder(out, names, overwrite), PrintedBadInputs(), []
     for audio in names:
         with bad_inputs.catch():
@@ -101,7 +101,7 @@ def discover(
     try:
         model = discovery.discover(recordings, steps, seed, channel, provider, TrainingProgress())
     except NoSongError as error:
-        raise SongboxError(f"{some(paths)}: in channel {channel or 1}, {error}") from error
+        raise SongboxError(f"{list_first(paths)}: in channel {channel or 1}, {error}") from error
 
     def write(audio: Path, syllables: Iterator[Syllable]) -> TypeSummary:
         summary = TypeSummary()

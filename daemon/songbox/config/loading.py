@@ -89,7 +89,7 @@ def load_config(path: Path) -> Config:
     )
 
 
-def target_of(keys: Mapping[str, object]) -> Target:
+def parse_target(keys: Mapping[str, object]) -> Target:
     """Make a target from keys that are in no file, and check it as a config's target is checked."""
     try:
         target = msgspec.convert(keys, Target)

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
-from songbox.feedback.masking import Marked, Mask, is_same, mark
+from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks, is_same_syllable
 from songbox.song import EarlyLabel, Syllable
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class PendingSyllables:
     def __init__(self) -> None:
         self._early_labels: deque[EarlyLabel] = deque(maxlen=MAX_EARLY_LABELS)
         self._trial_kinds: dict[int, TrialKind] = {}  # by the deciding sample of the early label
-        self._syllables: list[Marked] = []
+        self._syllables: list[MaskedSyllable] = []
         self._masks: list[Mask] = []
         self._released_until = 0
 
@@ -63,12 +63,12 @@ class PendingSyllables:
             self._trial_kinds[trial.early.decided_sample] = trial.kind
 
     def add_syllable(self, syllable: Syllable) -> None:
-        self._syllables.append(Marked(syllable))
+        self._syllables.append(MaskedSyllable(syllable))
 
     def release(self, settled: int, undecided_from: int | None) -> list[FinalSyllable]:
         """No syllable is to come before `settled`. None that ends by `undecided_from` can still trigger."""
         while self._masks and self._masks[0].end <= settled:
-            self._syllables = mark(self._syllables, [self._masks.pop(0)])
+            self._syllables = apply_masks(self._syllables, [self._masks.pop(0)])
         limit = math.inf if undecided_from is None else undecided_from
         until = min([limit, *(mask.target.onset_sample for mask in self._masks)])
         ready = [row for row in self._syllables if row.syllable.offset_sample <= until]
@@ -77,12 +77,12 @@ class PendingSyllables:
 
     def flush(self) -> list[FinalSyllable]:
         """The audio has broken off. A mask, and so its `?`, can reach past the end of the audio."""
-        last = self._finish(mark(self._syllables, self._masks))
+        last = self._finish(apply_masks(self._syllables, self._masks))
         self._syllables, self._masks, self._trial_kinds, self._released_until = [], [], {}, 0
         self._early_labels.clear()
         return last
 
-    def _finish(self, rows: list[Marked]) -> list[FinalSyllable]:
+    def _finish(self, rows: list[MaskedSyllable]) -> list[FinalSyllable]:
         final = []
         for syllable, masked, heard_as in rows:
             # A target's early onset can lie a little before the end of the syllable that preceded it.
@@ -96,7 +96,7 @@ class PendingSyllables:
     def _take_early(self, syllable: Syllable) -> "tuple[EarlyLabel | None, TrialKind | None]":
         while self._early_labels:
             early = self._early_labels[0]
-            is_own = is_same(early, syllable)
+            is_own = is_same_syllable(early, syllable)
             if not is_own and early.decided_sample > syllable.onset_sample:
                 break
             self._early_labels.popleft()  # if it is not this syllable's, it was no syllable after all

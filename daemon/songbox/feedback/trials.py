@@ -14,7 +14,7 @@ import numpy as np
 from songbox.config import Target
 from songbox.events import Outcome, TrialKind
 from songbox.feedback.limits import PlaybackLimits
-from songbox.feedback.masking import Marked, Mask, mark
+from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
 from songbox.feedback.pitch import measure_pitch
 from songbox.feedback.targets import LoadedTarget, to_samples
@@ -127,7 +127,7 @@ class TargetMatcher:
         is_all = len(early.before) < MAX_LENGTH
         since = self._start if is_all else early.before[0].onset_sample
         masks = [mask for mask in self.limits.masks if mask.covers(since, early.onset_sample)]
-        syllables = [row.syllable for row in mark(map(Marked, early.before), masks)]
+        syllables = [row.syllable for row in apply_masks(map(MaskedSyllable, early.before), masks)]
         return bout_so_far(syllables, early.onset_sample, since)
 
     def _decide_until(self, sample: int, on_trial: Callable[[Trial], None]) -> None:

@@ -12,16 +12,16 @@ from typing import NamedTuple
 import msgspec
 
 from songbox.events import Place
-from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline, local_day
+from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline
+from songbox.grammar.bouts import Song
 from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.counts import Counts, count_songs
-from songbox.grammar.periods import HOUR_S, hour_start, minute_start
-from songbox.grammar.songs import Song
-from songbox.grammar.windows import REMEMBERED_S
+from songbox.grammar.periods import HOUR_S, hour_start, local_day, minute_start
+from songbox.grammar.windows import HOURS_KEPT_S
 from songbox.store.database.baselines import BaselineRecord, latest_baseline, read_checkpoint
-from songbox.store.database.bouts import LONGEST_BOUT_S, counted_songs
 from songbox.store.database.counts import CountsKey
 from songbox.store.database.records import reading
+from songbox.store.database.songs import LONGEST_BOUT_S, counted_songs
 from songbox.store.database.writer import DatabaseWriter
 from songbox.support.jobs import JobProcess
 
@@ -100,7 +100,7 @@ def _fit_or_load(path: Path, request: BaselineRequest) -> BaselineResult:
         adoption = recount = detector = None
         tested_until, changes = math.inf, []
         if must_recount or (baseline and baseline.id) != (in_use and in_use.id):
-            since = min(now - REMEMBERED_S, oldest_hour) - LONGEST_BOUT_S
+            since = min(now - HOURS_KEPT_S, oldest_hour) - LONGEST_BOUT_S
             songs = list(counted_songs(database, bird, model, since, math.inf, box, last))
             recent = [song for song in songs if song.start_time > now - HOUR_S - LONGEST_BOUT_S]
             recount = count_songs(baseline, recent, minute_start), count_songs(baseline, songs, hour_start)

@@ -12,8 +12,7 @@ from songbox.capture.source import StateChange
 from songbox.config import Box
 from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent, SyllableEvent
 from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel
-from songbox.grammar.bouts import SILENCE_SAMPLES, Bout, BoutFinder, describe
-from songbox.grammar.songs import song_of
+from songbox.grammar.bouts import SILENCE_SAMPLES, BoutFinder, bout_fields, song_of
 from songbox.live.alerts.box import BoxAlerts
 from songbox.live.alerts.wrong_bird import MIN_SOUNDS
 from songbox.live.box_events import BoxEvents
@@ -64,7 +63,7 @@ class LiveBox:
             self.key, stored, outputs, partial(outputs.publisher.publish, ChangeEvent, config)
         )
         self.events = BoxEvents(config, self.key.model, self._time_of, outputs)
-        self._bouts = BoutFinder()
+        self._bouts = BoutFinder[SyllableEvent]()
         self._recorder = SongRecorder(self._open_recording, stagger=zlib.crc32(config.name.encode()))
         self._wrong_bird_since: float | None = None
         self._lost_since: tuple[float, str] | None = None  # with the cause
@@ -171,11 +170,13 @@ class LiveBox:
         if not event.masked:
             self._outputs.latencies.syllable.observe(time.time() - event.offset_time)
 
-    def _on_bout(self, bout: Bout | None) -> None:
+    def _on_bout(self, bout: list[SyllableEvent] | None) -> None:
         if not bout:
             return
         is_wrong = self.events.is_wrong_bird
-        event = self._outputs.publisher.publish(BoutEvent, self.config, **describe(bout), wrong_bird=is_wrong)
+        event = self._outputs.publisher.publish(
+            BoutEvent, self.config, **bout_fields(bout), wrong_bird=is_wrong
+        )
         self.grammar.add_bout(song_of(bout), event)
         self._recorder.keep_bout(event.onset_sample, event.offset_sample)
         if unmasked := [syllable for syllable in bout if not syllable.masked]:

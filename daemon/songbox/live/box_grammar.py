@@ -11,12 +11,12 @@ import msgspec
 from msgspec.structs import asdict
 
 from songbox.events import BoutEvent, ChangeEvent
-from songbox.grammar.baseline import Baseline, local_day
+from songbox.grammar.baseline import Baseline
+from songbox.grammar.bouts import Song
 from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.counts import Counts, count_songs
-from songbox.grammar.periods import HOUR_S, minute_start
-from songbox.grammar.songs import Song
-from songbox.grammar.windows import Hours, Recent, count_heard
+from songbox.grammar.periods import HOUR_S, local_day, minute_start
+from songbox.grammar.windows import HourlyCounts, RecentCounts, count_listening
 from songbox.live.baselines import BaselineRequest, BaselineResult
 from songbox.live.outputs import Outputs
 from songbox.store.database.baselines import Checkpoint
@@ -40,7 +40,7 @@ class BoxGrammar:
     def __init__(
         self, key: CountsKey, stored: StoredState, outputs: Outputs, publish: Callable[..., ChangeEvent]
     ) -> None:
-        self.hours, self._recent = Hours(stored.hours, stored.last_hour), Recent(stored.minutes)
+        self.hours, self._recent = HourlyCounts(stored.hours, stored.last_hour), RecentCounts(stored.minutes)
         self.baseline, self.last_change, self.change_count = stored.baseline, stored.last_change, 0
         self._key, self._outputs, self._database, self._publish = key, outputs, outputs.database, publish
         self._chosen: Baseline | None = None
@@ -115,7 +115,7 @@ class BoxGrammar:
         self.follow_baseline()
 
     def add_heard(self, start: float, end: float) -> None:
-        self._database.save(*self._add(count_heard(start, end)))
+        self._database.save(*self._add(count_listening(start, end)))
 
     def windows(self, now: float, counted_until: float) -> Iterator[dict[str, Any]]:
         """The fields of a `grammar` event for the last 60 minutes, and then for each open hour."""
@@ -133,7 +133,7 @@ class BoxGrammar:
         if result.recount:
             is_new, self.baseline = _id_of(result.baseline) != _id_of(self.baseline), result.baseline
             minutes, hours = result.recount
-            starts = {*self._recent.replace_song(minutes), *self.hours.replace_song(hours)}
+            starts = {*self._recent.replace_counts(minutes), *self.hours.replace_counts(hours)}
             self._add(count_songs(self.baseline, self._held, minute_start))
             self.hours.reopen(self._flagged_since)
             if is_new:  # adding nothing under the new baseline has the database count those rows again

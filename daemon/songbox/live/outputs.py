@@ -15,11 +15,10 @@ from songbox.live.baselines import BaselineFitter
 from songbox.live.publisher import Publisher
 from songbox.live.replay import ReplayServer
 from songbox.live.sockets import Sockets
-from songbox.store.database.losses import Loss
 from songbox.store.database.replay import missed_events
 from songbox.store.database.writer import DatabaseWriter
 from songbox.store.song.writer import SongWriter
-from songbox.web.monitoring import HttpServer
+from songbox.web.monitoring import DaemonServer
 
 SYLLABLE_BUCKETS_S = (0.02, 0.04, 0.05, 0.06, 0.07, 0.08, 0.1, 0.12, 0.15, 0.25, 0.5, 1.0, 2.5)
 PLAYBACK_BUCKETS_S = (0.002, 0.003, 0.004, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.05, 0.1)
@@ -44,7 +43,7 @@ class LatencyHistograms:
 class Outputs(NamedTuple):
     publisher: Publisher
     replay_server: ReplayServer
-    http: HttpServer
+    http: DaemonServer
     database: DatabaseWriter
     song_writer: SongWriter
     identification: IdentificationQueue
@@ -63,8 +62,7 @@ class Outputs(NamedTuple):
 
 def record_lost_song(song_writer: SongWriter, database: DatabaseWriter) -> None:
     while song_writer.losses:
-        lost = song_writer.losses.popleft()
-        database.save_loss(Loss(lost.box, lost.bird, "song", lost.start_time, lost.end_time, lost.cause))
+        database.save_loss(song_writer.losses.popleft())
 
 
 @contextmanager
@@ -73,7 +71,7 @@ def open_outputs(config: Config) -> Iterator[Outputs]:
         database = stack.enter_context(closing(DatabaseWriter(Path(config.state_dir))))
         sockets = stack.enter_context(closing(Sockets(config)))
         publisher = Publisher(sockets, config.publish, database.run)
-        http = stack.enter_context(closing(HttpServer(config.http)))
+        http = stack.enter_context(closing(DaemonServer(config.http)))
         replay_server = stack.enter_context(
             closing(ReplayServer(sockets, config, partial(missed_events, database)))
         )

@@ -47,7 +47,7 @@ def serve(config_path: Path) -> None:
     ):
         http, earlier = outputs.http, EarlierSong(daemon)
         http.registry, http.problems = make_registry(daemon), daemon.problems
-        room.watched, http.overview = partial(watched, daemon), partial(overview, daemon, earlier)
+        room.snapshot_of, http.overview = partial(watched, daemon), partial(overview, daemon, earlier)
         provider, run = daemon.provider, outputs.database.run
         log.info("boxes: %d; provider: %s; run: %s", len(config.box), provider, run)
         log.info(

@@ -10,8 +10,9 @@ import numpy as np
 from songbox.model.manifest import MAX_CLASSES
 from songbox.offline.bad_inputs import BadInputs
 from songbox.recordings.audio import read_blocks, read_header
-from songbox.recordings.matching import some
-from songbox.recordings.segments import Labelled, read_reference, read_segments
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.matching import list_first
+from songbox.recordings.segments import read_reference, read_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ def check_recordings(recordings: Sequence[Labelled], bad_inputs: BadInputs) -> l
             unlabelled_s = sum(s.offset_s - s.onset_s for s in reference if s.label == UNKNOWN)
             checked.append(CheckedRecording(recording, segments, unlabelled_s))
     if blank := [each.recording.labels for each in checked if not each.segments and not each.unlabelled_s]:
-        log.warning("no segments, so all of the recording will be learnt as silence: %s", some(blank))
+        log.warning("no segments, so all of the recording will be learnt as silence: %s", list_first(blank))
     for label in sorted({segment.label for each in checked for segment in each.segments}):
         if label.casefold() in ("sil", "silence", "silent"):
             log.warning("%r will be learnt as a syllable; if it marks silence, remove its segments", label)

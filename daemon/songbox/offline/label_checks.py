@@ -12,7 +12,7 @@ from songbox.model import Model
 from songbox.offline.label import label_blocks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks, read_header
-from songbox.recordings.matching import some
+from songbox.recordings.matching import list_first
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
 
 log = logging.getLogger(__name__)
@@ -52,7 +52,7 @@ class LabelChecks:
             recordings = [audio for audio, found in elsewhere.items() if found == channel]
             log.warning(
                 f"the song is on channel {channel}, but channel {self._channel} was labelled, in "
-                f"{some(recordings, 3)}; give --channel {channel}"
+                f"{list_first(recordings, 3)}; give --channel {channel}"
             )
         rest = sorted(known.keys() - elsewhere.keys())
         least = 1 if sum(unknown[audio] - known[audio] for audio in rest) >= MIN_SYLLABLES else MIN_SOUNDS
@@ -60,12 +60,12 @@ class LabelChecks:
             share = sum(unknown[a] for a in odd) / sum(unknown[a] + known[a] for a in odd)
             log.warning(
                 f"{share:.0%} of the sounds came out as {UNKNOWN} in {len(odd)} of {len(known)} "
-                f"recording(s): {some(odd, 3)}; unless they hold only calls and noise, check that "
+                f"recording(s): {list_first(odd, 3)}; unless they hold only calls and noise, check that "
                 f"{self._model.name} is this bird's model, and that the song is on channel {self._channel}"
             )
         elif rest and not elsewhere and sum(known.values()) < MIN_SYLLABLES:
             log.warning(
-                f"no song was found on channel {self._channel} of {some(rest, 3)}; check the model, "
+                f"no song was found on channel {self._channel} of {list_first(rest, 3)}; check the model, "
                 "or choose another channel with --channel"
             )
 

@@ -12,13 +12,14 @@ from pathlib import Path
 from songbox.errors import SongboxError
 from songbox.offline.bad_inputs import BadInputs
 from songbox.recordings.clock import recording_of
-from songbox.recordings.evtaf import created, is_cbin, rec_path
-from songbox.recordings.folders import audio_under, survey, unique
+from songbox.recordings.evtaf import is_cbin, rec_path, rec_start_time
+from songbox.recordings.folders import audio_under, find_recordings, unique
 from songbox.recordings.formats import FORMATS, format_by_name
+from songbox.recordings.labelled import Labelled
 from songbox.recordings.labels import to_segment, write_labels
-from songbox.recordings.matching import some
+from songbox.recordings.matching import list_first
 from songbox.recordings.notices import file_errors
-from songbox.recordings.segments import Labelled, write_segments
+from songbox.recordings.segments import write_segments
 from songbox.song import Syllable
 from songbox.support.atomic import atomic_write
 
@@ -40,10 +41,11 @@ def plan_output(paths: list[Path], out: Path, label_format: str, bad_inputs: Bad
     folders = {(audio.parent, name.parent) for audio, name in names.items()}
     shared = {source for source, target in folders if source.resolve() == (out / target).resolve()}
     beside = [audio for audio in names if audio.parent in shared]
-    labelled = survey(beside, report=lambda _: None).labelled if beside else []
+    labelled = find_recordings(beside, report=lambda _: None).labelled if beside else []
     if others := unique(each.labels for each in labelled if each.labels.name != names[each.audio].name):
         log.warning(
-            f"writing beside other labels of the same recordings ({some(others, 3)}); those are kept, but "
+            f"writing beside other labels of the same recordings ({list_first(others, 3)}); those are "
+            "kept, but "
             "`train` and `review` need one label file for each recording, so another --out is better"
         )
     return names
@@ -113,7 +115,7 @@ class OutputFolder:
                 count = write_labels(path, syllables)
             else:
                 recording = Labelled(audio, path, channel=channel)
-                count = write_segments(recording, map(to_segment, syllables), afresh=True)
+                count = write_segments(recording, map(to_segment, syllables), replace_all=True)
             self._add_receipt(audio, path)
         return count
 
@@ -121,8 +123,8 @@ class OutputFolder:
         self, name: Path, audio: Path, syllables: Iterable[Syllable], channel: int | None
     ) -> int:
         """Also copy the recording's .rec file if that has the clock time, which labels lack."""
-        beside, start_time = recording_of(self._folder / name), created(audio)
-        if created(beside) == start_time:
+        beside, start_time = recording_of(self._folder / name), rec_start_time(audio)
+        if rec_start_time(beside) == start_time:
             return self.write(name, audio, syllables, channel)
         copy = rec_path(beside)
         with file_errors(copy):

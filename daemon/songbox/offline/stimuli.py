@@ -8,10 +8,11 @@ import numpy as np
 import soundfile
 
 from songbox.errors import SongboxError
-from songbox.grammar.songs import split_songs
+from songbox.grammar.bouts import split_songs
 from songbox.recordings.audio import duration_s, read_stretch
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.segments import Labelled, read_segments, write_segments
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.segments import read_segments, write_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
 from songbox.support.atomic import atomic_write
 
@@ -64,7 +65,7 @@ def write_stimuli(
         stimulus, placed = make_stimulus(audio, segments, *reversals)
         with atomic_write(files[kind].audio) as partial, partial.open("wb") as file:
             soundfile.write(file, stimulus, SAMPLE_RATE, "PCM_16", format="WAV")
-        write_segments(files[kind], placed, afresh=True)
+        write_segments(files[kind], placed, replace_all=True)
     return [pair.audio for pair in files.values()]
 
 

@@ -15,7 +15,8 @@ from songbox.offline.bad_inputs import BadInputs
 from songbox.offline.dataset import check_recordings, obstacle
 from songbox.offline.score import Score
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.segments import Labelled, read_reference
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.segments import read_reference
 from songbox.song import UNKNOWN, Arrangement
 from songbox.support.providers import Provider
 

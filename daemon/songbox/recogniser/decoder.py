@@ -16,7 +16,7 @@ from songbox.recogniser.features import Floats
 from songbox.recogniser.network import Heads
 from songbox.song import EarlyLabel, Syllable
 
-MAX_BEFORE = 32
+MAX_PREVIOUS_SYLLABLES = 32
 """An early label carries this many of the syllables before it."""
 
 
@@ -51,7 +51,7 @@ class Decoder:
         self._rows = np.zeros(slots * (frames + 2) * (wait // PARTS + 3), viterbi.ROW)
         self._early_labeller = EarlyLabeller(models, frames)
         self.first_samples = np.zeros(slots, np.int64)
-        self._latest = [deque[Syllable](maxlen=MAX_BEFORE) for _ in models]
+        self._latest = [deque[Syllable](maxlen=MAX_PREVIOUS_SYLLABLES) for _ in models]
 
         for slot, model in enumerate(models):
             stream, decoding = self._streams[slot], model.manifest.decoding
@@ -140,7 +140,7 @@ class Decoder:
         onset_sample = first + max(round(onset * self._hop), 0)
         # If the early label came late, the search has already reached the same syllable.
         others = (guess for guess in guesses if guess.onset_sample < onset_sample - PARTS * self._hop)
-        before = (*self._latest[slot], *others)[-MAX_BEFORE:]
+        before = (*self._latest[slot], *others)[-MAX_PREVIOUS_SYLLABLES:]
         return EarlyLabel(
             onset_sample, first + decided * self._hop, self._classes[slot][label], probability, before
         )

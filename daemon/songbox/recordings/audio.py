@@ -38,7 +38,10 @@ class AudioHeader(NamedTuple):
 
 
 def read_blocks(
-    path: Path, block_samples: int = BLOCK_SAMPLES, channel: int | None = None, mend: bool = False
+    path: Path,
+    block_samples: int = BLOCK_SAMPLES,
+    channel: int | None = None,
+    invalid_as_silence: bool = False,
 ) -> Iterator[Audio]:
     """Yield the recording in blocks of 1 to `block_samples` samples, in bounded memory.
 
@@ -47,7 +50,7 @@ def read_blocks(
     """
     with _open(path) as file:
         _warn_if_incomplete(path, file)
-        blocks = _read(path, file, channel, block_samples, range(file.frames), mend)
+        blocks = _read(path, file, channel, block_samples, range(file.frames), invalid_as_silence)
         for block in _resample(blocks, file.samplerate):
             for start in range(0, len(block), block_samples):
                 yield block[start : start + block_samples]
@@ -66,7 +69,9 @@ def read_stretch(path: Path, start_s: float, end_s: float, channel: int | None =
         period = SAMPLE_RATE // math.gcd(SAMPLE_RATE, file.samplerate)
         lead = max(0, first - _WARM_UP_SAMPLES) // period * period
         start, stop = (sample * file.samplerate // SAMPLE_RATE for sample in (lead, last + _WARM_UP_SAMPLES))
-        blocks = _read(path, file, channel, BLOCK_SAMPLES, range(start, min(stop, file.frames)), mend=False)
+        blocks = _read(
+            path, file, channel, BLOCK_SAMPLES, range(start, min(stop, file.frames)), invalid_as_silence=False
+        )
         audio = np.concatenate([np.empty(0, np.float32), *_resample(blocks, file.samplerate)])
         return audio[first - lead : max(first, last) - lead]
 
@@ -148,7 +153,12 @@ def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
 
 
 def _read(
-    path: Path, file: soundfile.SoundFile, channel: int | None, block_samples: int, part: range, mend: bool
+    path: Path,
+    file: soundfile.SoundFile,
+    channel: int | None,
+    block_samples: int,
+    part: range,
+    invalid_as_silence: bool,
 ) -> Iterator[Audio]:
     """Yield the frames in `part` of one channel, at the file's own sample rate."""
     channel = 1 if channel is None else channel
@@ -171,7 +181,7 @@ def _read(
             raise SongboxError(damaged)
         block = np.ascontiguousarray(frames[:, channel - 1])
         valid = np.abs(block) <= _MAX_LEVEL  # false for NaN too
-        if mend and not valid.all():
+        if invalid_as_silence and not valid.all():
             warn_once(f"{path}: has samples that are not valid numbers; taking them for silence")
             block[~valid] = 0
         elif not valid.all():

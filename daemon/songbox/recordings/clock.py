@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from songbox.recordings.audio import AUDIO_SUFFIXES
-from songbox.recordings.evtaf import created, is_cbin
+from songbox.recordings.evtaf import is_cbin, rec_start_time
 from songbox.recordings.formats import named_after
 from songbox.recordings.notices import warn_once
 
@@ -26,7 +26,9 @@ def start_time(path: Path) -> float | None:
     """
     audio = recording_of(path)
     stem = audio.stem
-    moment = _songbox_time(stem) or _sap_time(stem) or created(audio) or _evtaf_time(stem, is_cbin(audio))
+    moment = (
+        _songbox_time(stem) or _sap_time(stem) or rec_start_time(audio) or _evtaf_time(stem, is_cbin(audio))
+    )
     return moment.timestamp() if moment else None
 
 

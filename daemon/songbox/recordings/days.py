@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 from songbox.errors import SongboxError
 from songbox.recordings import formats
+from songbox.recordings.audio import AUDIO_SUFFIXES
 from songbox.recordings.clock import start_time
-from songbox.recordings.folders import AUDIO_SUFFIXES, find_label_files
+from songbox.recordings.folders import find_label_files
 from songbox.recordings.formats import format_by_name, named_after, slips, table
 from songbox.recordings.formats.channels import channels_by_row, rows_on_channel
 from songbox.recordings.formats.columns import TIMES, require_once
 from songbox.recordings.formats.rows import MAX_ROWS, Row, count_rows
-from songbox.recordings.matching import first_difference, some
+from songbox.recordings.matching import first_difference, list_first
 from songbox.recordings.notices import warn_once
 from songbox.song import SAMPLE_RATE, Segment
 from songbox.support.times import AmbiguousDateError, day_comes_first, parse_datetime
@@ -59,7 +60,7 @@ def read_folder(folder: Path) -> Iterator[TimedLabels]:
                 untimed.append(recording.name)
             yield recording
     if any_timed and untimed:
-        warn_once(f"{folder}: some recordings have a clock time, but these have none: {some(untimed)}")
+        warn_once(f"{folder}: some recordings have a clock time, but these have none: {list_first(untimed)}")
 
 
 def _check_rows(folder: Path, files: list[Path]) -> None:

@@ -56,7 +56,7 @@ def read_rec(cbin: Path) -> CbinHeader:
     return rec
 
 
-def created(audio: Path) -> datetime | None:
+def rec_start_time(audio: Path) -> datetime | None:
     """The local time at which the recording began, if a .rec file beside it gives one."""
     with suppress(OSError, ValueError):
         match = _CREATED.search(_head(rec_path(audio)))

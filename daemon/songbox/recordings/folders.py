@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
-from songbox.recordings.audio import AUDIO_SUFFIXES as AUDIO_SUFFIXES
+from songbox.recordings.audio import AUDIO_SUFFIXES
 from songbox.recordings.formats import format_of, has_label_suffix
-from songbox.recordings.labelled import Labelled as Labelled
-from songbox.recordings.matching import UNKNOWN_FORMAT, Report, pair, some
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.matching import UNKNOWN_FORMAT, ErrorReporter, list_first, match_label_files
 from songbox.recordings.notices import warn_once
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _OTHER_LABELS = (".xlsx", ".xls", ".ods", ".eaf", ".svl", ".lab", ".data", ".mat
 _WORD_END = re.compile(r"[._ -]")
 
 
-class Survey(NamedTuple):
+class FoundRecordings(NamedTuple):
     labelled: list[Labelled]
     unlabelled: list[Path]
     """Recordings without a label file. Those whose labels are at fault are in neither list."""
@@ -40,7 +40,7 @@ def find_audio(paths: Iterable[Path]) -> list[Path]:
     paths = list(paths)
     found = unique(sorted(audio for path in paths for audio in audio_under(path)))
     if not found:
-        raise SongboxError(f"no {_ANY_AUDIO} in {some(paths)}")
+        raise SongboxError(f"no {_ANY_AUDIO} in {list_first(paths)}")
     return found
 
 
@@ -52,10 +52,13 @@ def audio_under(path: Path) -> list[Path]:
         others = _unconverted(files, found)
         if not found:
             raise SongboxError(
-                f"{path}: holds no {_ANY_AUDIO}" + (f", only {some(others)}; {_CONVERT}" if others else "")
+                f"{path}: holds no {_ANY_AUDIO}"
+                + (f", only {list_first(others)}; {_CONVERT}" if others else "")
             )
         if others:
-            warn_once(f"leaving out {len(others)} file(s) of other audio formats: {some(others)}; {_CONVERT}")
+            warn_once(
+                f"leaving out {len(others)} file(s) of other audio formats: {list_first(others)}; {_CONVERT}"
+            )
         return found
     if not path.exists():
         raise SongboxError(f"{path}: no such file or folder")
@@ -69,29 +72,31 @@ def audio_under(path: Path) -> list[Path]:
 
 
 def find_labelled(
-    paths: Iterable[Path], channel: int | None = None, report: Report | None = None
+    paths: Iterable[Path], channel: int | None = None, report: ErrorReporter | None = None
 ) -> list[Labelled]:
     """Find the recordings that have labels in any format, and warn of files without a partner.
 
     A recording whose label files are in doubt is left out and its fault given to `report`, or else raised.
     """
     paths, faults = list(paths), list[SongboxError]()
-    labelled, unlabelled = survey(paths, channel, faults.append)
+    labelled, unlabelled = find_recordings(paths, channel, faults.append)
     for fault in faults:
         (report or _raise)(fault)
     if faults and not labelled:
-        raise SongboxError(f"no recording in {some(paths)} has labels that can be used")
+        raise SongboxError(f"no recording in {list_first(paths)} has labels that can be used")
     if not labelled:
         raise SongboxError(
-            f"no label files in {some(paths)}; each recording needs one beside it, such as NAME.csv or "
+            f"no label files in {list_first(paths)}; each recording needs one beside it, such as NAME.csv or "
             "NAME.wav.not.mat, or rows in a table that names it"
         )
     if unlabelled:
-        log.warning("leaving out %d recording(s) with no labels: %s", len(unlabelled), some(unlabelled))
+        log.warning("leaving out %d recording(s) with no labels: %s", len(unlabelled), list_first(unlabelled))
     return labelled
 
 
-def survey(paths: Iterable[Path], channel: int | None = None, report: Report | None = None) -> Survey:
+def find_recordings(
+    paths: Iterable[Path], channel: int | None = None, report: ErrorReporter | None = None
+) -> FoundRecordings:
     """Find every recording, as `find_labelled` does, but with or without labels."""
     paths = list(paths)
     recordings = find_audio(paths)
@@ -102,15 +107,18 @@ def survey(paths: Iterable[Path], channel: int | None = None, report: Report | N
     beside = [file for folder in nearby for file in folder.iterdir() if not _is_hidden(file.name)]
     files = sorted({*given, *filter(_is_label_file, beside)})
     files += _excluding(files, filter(Path.exists, sorted(above)))
-    chosen, used = pair(recordings, files, channel, report or _raise)
+    chosen, used = match_label_files(recordings, files, channel, report or _raise)
     if orphans := [file for file in _excluding(used, given) if format_of(file)]:
         log.warning(
-            "leaving out %d label file(s) with no recording: %s; %s", len(orphans), some(orphans), _PAIRING
+            "leaving out %d label file(s) with no recording: %s; %s",
+            len(orphans),
+            list_first(orphans),
+            _PAIRING,
         )
     unlabelled = [audio for audio in recordings if audio not in chosen]
     if unlabelled and (unread := _unreadable_labels(unlabelled, beside)):
-        log.warning("%s: %s%s", some(unread), "each " * (len(unread) > 1), UNKNOWN_FORMAT)
-    return Survey([found for found in chosen.values() if found], unlabelled)
+        log.warning("%s: %s%s", list_first(unread), "each " * (len(unread) > 1), UNKNOWN_FORMAT)
+    return FoundRecordings([found for found in chosen.values() if found], unlabelled)
 
 
 def find_label_files(folder: Path) -> list[Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from songbox.recordings.formats.columns import COLUMNS
 from songbox.recordings.formats.rows import TIME_DECIMALS, format_time
-from songbox.recordings.formats.table import text_cell as text_cell
+from songbox.recordings.formats.table import text_cell
 from songbox.song import SAMPLE_RATE, Segment, Syllable
 from songbox.support.atomic import atomic_write
 

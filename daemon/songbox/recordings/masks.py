@@ -15,10 +15,10 @@ from songbox.song import SAMPLE_RATE, UNKNOWN
 HEADER_BYTES = 44
 CHUNK_ID = b"sbox"
 MAX_CHUNK_BYTES = 1 << 20
-LONGEST_HOLE = SAMPLE_RATE // 10  # a longer pause under a playback is a masked row of its own
+MAX_MASK_GAP_SAMPLES = SAMPLE_RATE // 10  # a longer pause under a playback is a masked row of its own
 _DETECTOR_FRAME = 256  # in the recordings that have no chunk
 
-Span = tuple[int, int]
+SampleSpan = tuple[int, int]
 
 
 class Metadata(msgspec.Struct):
@@ -26,7 +26,7 @@ class Metadata(msgspec.Struct):
 
     name: str
     """The start of the name that the daemon gave the file, up to the box."""
-    masks: list[Span]
+    masks: list[SampleSpan]
     """The masked spans, in samples from the start of the file."""
     labels_crc32: int | None = None
     """The checksum of the label file as the daemon wrote it."""
@@ -59,7 +59,7 @@ def read_metadata(path: Path) -> Metadata | None:
         raise SongboxError(f"{path}: is damaged at its end, where its masks are noted ({error})") from error
 
 
-def _masks_from_labels(audio_path: Path) -> list[Span]:
+def _masks_from_labels(audio_path: Path) -> list[SampleSpan]:
     """Song that was saved without the chunk has its masks as rows of `?` with confidence 0.
 
     Sound that the model passed over has such rows too. Its edges, where it does not touch a syllable,
@@ -88,12 +88,12 @@ def _masks_from_labels(audio_path: Path) -> list[Span]:
     ]
 
 
-def _group(spans: Iterable[Span], edges: set[int]) -> list[list[Span]]:
+def _group(spans: Iterable[SampleSpan], edges: set[int]) -> list[list[SampleSpan]]:
     """The spans, grouped where they lie close together with no syllable's edge between them."""
-    runs: list[list[Span]] = []
+    runs: list[list[SampleSpan]] = []
     for start, end in spans:
-        last = runs[-1][-1][1] if runs else -LONGEST_HOLE
-        if start - last >= LONGEST_HOLE or not edges.isdisjoint(range(last, start)):
+        last = runs[-1][-1][1] if runs else -MAX_MASK_GAP_SAMPLES
+        if start - last >= MAX_MASK_GAP_SAMPLES or not edges.isdisjoint(range(last, start)):
             runs.append([])
         runs[-1].append((start, end))
     return runs

@@ -18,7 +18,7 @@ from songbox.song import Segment
 
 log = logging.getLogger(__name__)
 
-Report = Callable[[SongboxError], None]
+ErrorReporter = Callable[[SongboxError], None]
 UNKNOWN_FORMAT = (
     "is not in a format of labels that songbox knows, so it is not read; "
     "save the labels as CSV with the columns onset_s, offset_s and label"
@@ -26,8 +26,8 @@ UNKNOWN_FORMAT = (
 _AGREEMENT_S = 1e-3  # converters round to this
 
 
-def pair(
-    recordings: Sequence[Path], files: Sequence[Path], channel: int | None, report: Report
+def match_label_files(
+    recordings: Sequence[Path], files: Sequence[Path], channel: int | None, report: ErrorReporter
 ) -> tuple[dict[Path, Labelled | None], list[Path]]:
     """Map each labelled recording to its labels, or to None if in doubt. Also list the files used."""
     index = RecordingIndex(recordings)
@@ -110,7 +110,7 @@ def first_difference(these: Sequence[Segment], those: Sequence[Segment]) -> floa
     return rest[0].onset_s if rest else None
 
 
-def some(paths: Sequence[Path | str], shown: int = 5) -> str:
+def list_first(paths: Sequence[Path | str], shown: int = 5) -> str:
     """List the first few for a message."""
     more = f" and {len(paths) - shown} more" if len(paths) > shown else ""
     return ", ".join(map(str, paths[:shown])) + more
@@ -143,7 +143,9 @@ def _match_entries(file: Path, own: list[Path], index: RecordingIndex) -> dict[s
     if fits and (unnamed := annotations.get("")) and unnamed.rows:
         raise SongboxError(f"{file}, row {unnamed.rows[0][0]}: names no recording; name one on every row")
     if fits and (absent := [entry for entry in annotations if entry not in fits]):
-        log.warning("%s: leaving out %d recording(s) that are not here: %s", file, len(absent), some(absent))
+        log.warning(
+            "%s: leaving out %d recording(s) that are not here: %s", file, len(absent), list_first(absent)
+        )
     return fits
 
 

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from songbox.errors import SongboxError
 from songbox.recordings.audio import AUDIO_SUFFIXES, duration_s, read_header
-from songbox.recordings.folders import find_labelled, survey
+from songbox.recordings.folders import find_labelled, find_recordings
 from songbox.recordings.formats import FORMATS, format_by_name, format_of, merged, read_annotations
 from songbox.recordings.formats.rows import CONTROL, Annotation, FileEdit, RecordingEdit, Span, check_times
 from songbox.recordings.formats.slips import Slip
-from songbox.recordings.labelled import Labelled as Labelled
-from songbox.recordings.labelled import checked
+from songbox.recordings.labelled import Labelled, checked
 from songbox.song import UNKNOWN, Segment
 from songbox.support.atomic import atomic_write
 
@@ -37,7 +36,9 @@ def read_segments(source: Labelled | Path | str, channel: int | None = None) -> 
     annotation = merged(annotations)
     if annotation.in_samples:  # Only the recording can tell the sample rate.
         try:
-            [recording] = (r for r in survey([path.parent], channel).labelled if r.labels.samefile(path))
+            [recording] = (
+                r for r in find_recordings([path.parent], channel).labelled if r.labels.samefile(path)
+            )
         except (SongboxError, ValueError) as error:
             raise SongboxError(f"{path}: is timed in samples, so give its recording instead") from error
         return recording.read().segments
@@ -72,13 +73,13 @@ def read_with_confidences(recording: Labelled) -> list[tuple[Segment, float | No
     return [(segment, annotation.confidences.get(row)) for row, segment in annotation.rows]
 
 
-def write_segments(recording: Labelled, segments: Iterable[Segment], afresh: bool = False) -> int:
+def write_segments(recording: Labelled, segments: Iterable[Segment], replace_all: bool = False) -> int:
     """Replace the recording's segments in its label file, whole or not at all, and count them.
 
     With `afresh`, nothing of an existing file is kept. The caller decides whether it may be replaced.
     """
     path, segments = recording.labels, list(segments)
-    keep = path.exists() and not afresh
+    keep = path.exists() and not replace_all
     try:
         data = render_segments({recording: segments}, keep)
         # A link is followed, because it would otherwise be replaced by a file.

@@ -89,7 +89,7 @@ class DailySpan(NamedTuple):
                     return cls(start, end)
         raise SongboxError(f'{text!r} is not a clear span of the day; write it like "07:00-21:00"')
 
-    def holds(self, unix_s: float) -> bool:
+    def contains(self, unix_s: float) -> bool:
         clock = datetime.fromtimestamp(unix_s)
         seconds = 3600 * clock.hour + 60 * clock.minute + clock.second
         if self.start_s < self.end_s:

@@ -10,7 +10,7 @@ from songbox.web.routes import Response, Route, as_response
 from songbox.web.server import WebServer
 
 
-class HttpServer(WebServer):
+class DaemonServer(WebServer):
     """The daemon sets `registry`, `problems` and `overview` once it has started."""
 
     def __init__(self, address: str) -> None:

@@ -10,8 +10,9 @@ from lab_files import silence
 from songbox.errors import SongboxError
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.formats.rows import MAX_FILE_BYTES
+from songbox.recordings.labelled import Labelled
 from songbox.recordings.labels import write_labels
-from songbox.recordings.segments import Labelled, read_segments
+from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, Segment, Syllable
 
 HEADER = "onset_s,offset_s,label\n"

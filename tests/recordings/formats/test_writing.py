@@ -12,7 +12,8 @@ from lab_files import koumura, silence, write_notmat
 
 from songbox.errors import SongboxError
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.segments import Labelled, read_segments, read_unlabelled, write_segments
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.segments import read_segments, read_unlabelled, write_segments
 from songbox.song import SAMPLE_RATE, Segment
 
 NAMES = ["a.csv", "a.wav.not.mat", "a.txt", "a.Table.1.selections.txt", "a.TextGrid", "Annotation.xml"]
@@ -55,9 +56,9 @@ def test_what_is_written_or_rewritten_reads_back_to_the_sample(audio, name, data
     texts = st.text("a01 ,;\"'=<&!\\?さ", min_size=1, max_size=4).filter(lambda text: text == text.strip())
     labels = st.sampled_from("ax1@?さ") if name.endswith(".mat") else texts
     recording = Labelled(audio, audio.with_name(name))
-    for afresh in (True, False):
+    for replace_all in (True, False):
         segments = data.draw(songs(labels))
-        assert write_segments(recording, segments, afresh) == len(segments)
+        assert write_segments(recording, segments, replace_all) == len(segments)
         assert in_samples(read_segments(recording)) == in_samples(segments)
 
 
@@ -68,7 +69,7 @@ def test_what_is_written_or_rewritten_reads_back_to_the_sample(audio, name, data
 def test_crowsetta_reads_the_same(crowsetta, audio, name, data):
     labels = ["a", "B", "@", "é"] + ([] if name.endswith(".mat") else ["b2", "long call", "c,d"])
     segments = data.draw(songs(st.sampled_from(labels), min_size=1))
-    write_segments(Labelled(audio, audio.with_name(name)), segments, afresh=True)
+    write_segments(Labelled(audio, audio.with_name(name)), segments, replace_all=True)
     assert in_samples(by_crowsetta(crowsetta, audio.with_name(name))) == in_samples(segments)
 
 

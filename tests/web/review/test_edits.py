@@ -6,7 +6,8 @@ import pytest
 from reviewing import SUFFIXES, contents, on_disk, reviewing, writable_copy, write_bird, write_bird_as
 
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.segments import Labelled, read_reference, write_segments
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.segments import read_reference, write_segments
 from songbox.song import SAMPLE_RATE, Segment
 from songbox.web.review.label_files import ORIGINALS
 

@@ -18,7 +18,7 @@ def test_classes_are_corrected_from_the_keyboard(page, tmp_path, review):
     with reviewing(tmp_path) as client:
         strays = [client.get("class", label=label)["ids"][-1] for label in "bcd"]
         client.edit("relabel", ids=strays, label="a")
-        client.edit("relabel", ids=client.get("class", label="c", order="sung")["ids"][::2], label="z")
+        client.edit("relabel", ids=client.get("class", label="c", order="time")["ids"][::2], label="z")
     before = contents(tmp_path)
     review()
     expect(page.locator(".tile .hint")).to_have_count(3)

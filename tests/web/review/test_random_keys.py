@@ -154,7 +154,7 @@ def test_random_keys_do_what_the_model_does(page, tmp_path, review, seed):
     write_song(tmp_path, SONG)
     page.set_viewport_size({"width": 1500, "height": 800})
     client = review()
-    page.select_option("#order", "sung")
+    page.select_option("#order", "time")
     wait_until_idle(page)
     press(page, "Home")
     for _ in range(50):

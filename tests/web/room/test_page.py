@@ -23,7 +23,7 @@ from rig import PATIENCE_S, Rig, box, room, song_file, wait_for
 
 from songbox.cli import app
 from songbox.demo import MODEL_PATH, synth
-from songbox.demo.past import make_up_hours
+from songbox.demo.history import make_up_hours
 from songbox.model import load_model
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.counts import CountsKey

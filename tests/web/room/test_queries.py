@@ -17,7 +17,7 @@ from rig import wait_for
 
 from songbox.config import Box
 from songbox.demo import synth
-from songbox.demo.past import make_up_hours
+from songbox.demo.history import make_up_hours
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.counts import CountsKey

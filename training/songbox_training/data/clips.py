@@ -11,7 +11,8 @@ import numpy as np
 from songbox.errors import SongboxError
 from songbox.offline.dataset import obstacle
 from songbox.recordings.audio import duration_s, highest_hz, read_blocks
-from songbox.recordings.segments import Labelled, read_reference
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.segments import read_reference
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
 
 CLIP_S = 3.0
@@ -54,7 +55,7 @@ class ClipSet:
         return Counter(label for sequence in self.sequences for label in sequence)
 
 
-def load_corpus(recordings: Sequence[Labelled]) -> ClipSet:
+def load_clips(recordings: Sequence[Labelled]) -> ClipSet:
     # Every label file is checked before any audio is read, so that a fault shows at once.
     rows = [read_reference(recording) for recording in recordings]
     sequences = [[segment.label for segment in segments] for segments in rows]

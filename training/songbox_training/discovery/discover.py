@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from songbox.model import Model
 from songbox.recordings.audio import read_header
-from songbox.recordings.segments import Labelled, write_segments
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.segments import write_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
 from songbox.support.providers import Provider
 from songbox_training.discovery.draft import CALL, draft_labels

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from songbox.errors import SongboxError
 from songbox.offline.output import OutputFolder, output_names
-from songbox.recordings.evtaf import created, is_cbin, rec_path
-from songbox.recordings.folders import audio_under, survey, unique
-from songbox.recordings.matching import some
+from songbox.recordings.evtaf import is_cbin, rec_path, rec_start_time
+from songbox.recordings.folders import audio_under, find_recordings, unique
+from songbox.recordings.matching import list_first
 from songbox.song import Syllable
 from songbox.support.atomic import atomic_write
 
 
-def find_recordings(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
+def recordings_to_label(paths: Sequence[Path], out: Path) -> dict[Path, Path]:
     """Map each recording to the name of its label file in `out`."""
     roots: dict[Path, Path] = {}
     for root in paths:
@@ -35,18 +35,19 @@ class DiscoveryFolder(OutputFolder):
         files = {folder / name: audio for audio, name in names.items()}
         if others := [file for file in _label_files(folder) if file not in files]:
             raise SongboxError(
-                f"{folder}: holds other labels, which would be mixed with the new ones ({some(others, 3)}); "
+                f"{folder}: holds other labels, which would be mixed with the new ones "
+                f"({list_first(others, 3)}); "
                 "choose another --out"
             )
         if protected := [file for file, audio in files.items() if not self.may_write(file, audio)]:
             raise SongboxError(
-                f"{folder}: holds label files that may be someone's work ({some(protected, 3)}); "
+                f"{folder}: holds label files that may be someone's work ({list_first(protected, 3)}); "
                 "choose another --out, or replace them with --overwrite"
             )
 
     def add(self, audio: Path, syllables: Iterable[Syllable]) -> None:
         name = self._names[audio]
-        sources = [audio, rec_path(audio)] if is_cbin(audio) or created(audio) else [audio]
+        sources = [audio, rec_path(audio)] if is_cbin(audio) or rec_start_time(audio) else [audio]
         links = {self._folder / name.with_name(source.name): source for source in sources}
         try:
             for link, source in links.items():
@@ -66,7 +67,7 @@ def _label_files(folder: Path) -> list[Path]:
         audio_under(folder)
     except SongboxError:
         return []
-    return list(dict.fromkeys(recording.labels for recording in survey([folder]).labelled))
+    return list(dict.fromkeys(recording.labels for recording in find_recordings([folder]).labelled))
 
 
 def _is_earlier_output(audio: Path, root: Path, out: Path) -> bool:

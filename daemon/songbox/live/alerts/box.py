@@ -43,7 +43,7 @@ class BoxAlerts:
     def lights(self, now: float) -> Literal["on", "off"] | None:
         if self._lights is None:
             return None
-        return "on" if self._lights.holds(now) else "off"
+        return "on" if self._lights.contains(now) else "off"
 
     def alerts(self, now: float, is_listening: bool) -> dict[Alert, str]:
         alerts = self.sound.alerts(self._quiet_hours, self.lights(now) != "off") if is_listening else {}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from songbox.config import Box, Target, load_config, target_of
+from songbox.config import Box, Target, load_config, parse_target
 from songbox.errors import SongboxError
 from songbox.feedback.targets import load_target
 from songbox.model import Model, load_model
@@ -39,7 +39,7 @@ def plan_rehearsals(
             map(msgspec.to_builtins, chosen(box)) if box and not is_new_target else [{"name": "--pattern"}]
         )
         targets = []
-        for target in [target_of({**table, **changes}) for table in tables]:
+        for target in [parse_target({**table, **changes}) for table in tables]:
             try:
                 targets.append(load_target(target, model))
             except SongboxError as error:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from songbox.events import Outcome
-from songbox.feedback.masking import is_same
+from songbox.feedback.masking import is_same_syllable
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
 from songbox.feedback.pending import FinalSyllable
 from songbox.feedback.targets import LoadedTarget
@@ -21,10 +21,11 @@ from songbox.offline.label import process_blocks
 from songbox.offline.masked import SavedMasks, to_syllable
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks
-from songbox.recordings.folders import survey
-from songbox.recordings.segments import Labelled, read_reference
+from songbox.recordings.folders import find_recordings
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.segments import read_reference
 from songbox.song import UNKNOWN, Audio, EarlyLabel, Syllable
-from songbox.store.song.names import OUR_FILE
+from songbox.store.song.names import FINISHED_NAME
 
 TRIAL_WINDOW_MS = (12.0, 28.0)
 """Where the pitch is measured for a target that has no window yet."""
@@ -57,7 +58,7 @@ class Rehearsal:
     cases: list[Case] = field(default_factory=list)
 
     def run(self, channel: int | None, bad_inputs: BadInputs) -> None:
-        labelled, unlabelled = survey(self.paths, channel, bad_inputs.report)
+        labelled, unlabelled = find_recordings(self.paths, channel, bad_inputs.report)
         labels = dict.fromkeys(unlabelled) | {each.audio: each for each in labelled}
         recogniser = Recogniser([self.model], "cpu", OFFLINE_STEP_MS)
         for path in sorted(labels):
@@ -106,7 +107,7 @@ def _reference(
     labelled: Labelled | None, model: Model, final: list[Syllable]
 ) -> tuple[Reference, list[Syllable]]:
     name = labelled.labels.name if labelled else ""
-    is_saved_song = OUR_FILE.fullmatch(name) and "_model-labelled-" in name
+    is_saved_song = FINISHED_NAME.fullmatch(name) and "_model-labelled-" in name
     # Another model's labels may be other classes altogether.
     if not labelled or (is_saved_song and not labelled.labels.stem.endswith(model.hash[:8])):
         return "the model's final labels", final
@@ -129,7 +130,7 @@ def _cases(
     }
     for trial in trials:
         index = bisect.bisect_left(song, trial.early.decided_sample, key=lambda each: each.onset_sample) - 1
-        syllable = song[index] if index >= 0 and is_same(trial.early, song[index]) else None
+        syllable = song[index] if index >= 0 and is_same_syllable(trial.early, song[index]) else None
         verdict: Verdict = "unlabelled" if syllable and syllable.label == UNKNOWN else "false"
         if syllable and index in missed:
             verdict = "hit"

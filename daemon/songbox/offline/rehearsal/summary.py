@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from songbox.config import Target
 from songbox.offline.rehearsal.run import TRIAL_WINDOW_MS, Reference, Rehearsal
-from songbox.recordings.labels import text_cell
+from songbox.recordings.formats.table import text_cell
 from songbox.song import SAMPLE_RATE
 from songbox.support.atomic import atomic_write
 

@@ -41,7 +41,7 @@ def correct(path: Path, rows: Sequence[Row], duration_s: float | None = None) ->
     return kept, slips
 
 
-def describe(slips: Iterable[Slip], with_rows: bool = True) -> str:
+def describe_slips(slips: Iterable[Slip], with_rows: bool = True) -> str:
     rows = defaultdict(list)
     for row, kind in slips:
         rows[kind].append(row)
@@ -53,7 +53,7 @@ def describe(slips: Iterable[Slip], with_rows: bool = True) -> str:
 
 def warn_of(path: Path, slips: Sequence[Slip]) -> None:
     if slips:
-        warn_once(f"{path}: corrected {len(slips)} slip(s): {describe(slips)}")
+        warn_once(f"{path}: corrected {len(slips)} slip(s): {describe_slips(slips)}")
 
 
 def is_point(segment: Segment) -> bool:

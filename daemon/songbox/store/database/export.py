@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from songbox.errors import SongboxError
-from songbox.recordings.labels import text_cell
+from songbox.recordings.formats.table import text_cell
 from songbox.store.database.damage import salvage
 from songbox.store.database.losses import read_losses, summarise
 from songbox.store.database.records import DamagedDatabaseError, reading

@@ -12,7 +12,7 @@ import scipy.fft
 from numpy.typing import NDArray
 
 from songbox.grammar.bouts import is_bout_gap
-from songbox.recordings.masks import Span
+from songbox.recordings.masks import SampleSpan
 from songbox.song import SAMPLE_RATE, Audio
 
 FRAME = 256
@@ -43,7 +43,7 @@ _TO_BANDS /= BLOCK // FRAME * np.square(_WINDOW).sum()
 class Stretch:
     """A series of sounds with no long pause between them."""
 
-    sounds: list[Span] = field(default_factory=list)
+    sounds: list[SampleSpan] = field(default_factory=list)
     sound_samples: int = 0
     is_song_like: bool = False
     examined: bool = False
@@ -57,7 +57,7 @@ class Stretch:
         return self.sounds[-1][1]
 
 
-def append_span(spans: list[Span], onset: int, offset: int) -> None:
+def append_span(spans: list[SampleSpan], onset: int, offset: int) -> None:
     """Appends a span, or extends the last one if the two meet."""
     spans.append((spans.pop()[0] if spans and spans[-1][1] == onset else onset, offset))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from songbox.grammar.bouts import is_bout_gap
-from songbox.recordings.masks import LONGEST_HOLE, Span
+from songbox.recordings.masks import MAX_MASK_GAP_SAMPLES, SampleSpan
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Syllable
 from songbox.store.song import detector
 from songbox.store.song.detector import BLOCK, FRAME, Stretch
@@ -28,7 +28,7 @@ EXCERPT = 4 * SAMPLE_RATE
 FULL_SCALE = 32768
 MASKED_CONFIDENCE = 0.0
 
-AnySpan = TypeVar("AnySpan", Span, Syllable)
+AnySpan = TypeVar("AnySpan", SampleSpan, Syllable)
 
 
 class Excerpt(NamedTuple):
@@ -58,9 +58,9 @@ class SongRecorder:
         self._chunk_due = self._first_chunk = CHUNK + stagger * FRAME % CHUNK
         self._chunks: deque[tuple[int, Pcm]] = deque()
         self._syllables: list[Syllable] = []
-        self._loud: list[Span] = []
-        self._voiced: list[Span] = []
-        self._masks: list[Span] = []
+        self._loud: list[SampleSpan] = []
+        self._voiced: list[SampleSpan] = []
+        self._masks: list[SampleSpan] = []
         self._was_masked = False
         self._to_save: list[tuple[int, int, bool]] = []  # Each is an onset, an offset, and True for a bout.
         self._recording: OpenRecording | None = None
@@ -77,7 +77,7 @@ class SongRecorder:
         if is_masked:
             onset, offset = syllable[:2]
             syllable = Syllable(onset, offset, UNKNOWN, MASKED_CONFIDENCE)
-            if self._was_masked and self._masks and onset - self._masks[-1][1] < LONGEST_HOLE:
+            if self._was_masked and self._masks and onset - self._masks[-1][1] < MAX_MASK_GAP_SAMPLES:
                 onset = self._masks.pop()[0]
             self._masks.append((onset, offset))
         self._syllables.append(syllable)
@@ -209,16 +209,18 @@ def _after(spans: list[AnySpan], sample: int) -> list[AnySpan]:
     return [span for span in spans if span[1] > sample]
 
 
-def _sounds_after(stretch: Stretch, sample: int) -> list[Span]:
+def _sounds_after(stretch: Stretch, sample: int) -> list[SampleSpan]:
     first = bisect.bisect(stretch.sounds, sample, key=lambda sound: sound[1])
     return [(max(onset, sample), offset) for onset, offset in stretch.sounds[first:]]
 
 
-def _soft_song(voiced: list[Span], syllables: list[Syllable], loud: list[Span]) -> list[Span]:
+def _soft_song(
+    voiced: list[SampleSpan], syllables: list[Syllable], loud: list[SampleSpan]
+) -> list[SampleSpan]:
     """The voiced sounds that lie clear of all syllables and loud sounds, where they are as dense as song."""
     known = sorted([*loud, *(syllable[:2] for syllable in syllables)])
     ends = list(accumulate((offset for _, offset in known), max))
-    runs: list[list[Span]] = []
+    runs: list[list[SampleSpan]] = []
     for onset, offset in voiced:
         before = bisect.bisect(known, (offset + BLOCK, 0))
         if not before or ends[before - 1] + BLOCK <= onset:
@@ -229,7 +231,7 @@ def _soft_song(voiced: list[Span], syllables: list[Syllable], loud: list[Span]) 
     return [sound for run in dense for sound in run]
 
 
-def label_rows(syllables: list[Syllable], sounds: list[Span], start: int, stop: int) -> list[Syllable]:
+def label_rows(syllables: list[Syllable], sounds: list[SampleSpan], start: int, stop: int) -> list[Syllable]:
     """A recording's labels. Sound that the model missed is `?`, or training would learn it as silence."""
     rows = list(syllables)
     onsets = [syllable.onset_sample for syllable in syllables]

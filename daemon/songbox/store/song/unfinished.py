@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from songbox.recordings.labels import write_labels
-from songbox.recordings.masks import HEADER_BYTES, Metadata, Span
+from songbox.recordings.masks import HEADER_BYTES, Metadata, SampleSpan
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox.store.folder import FOLDER_MODE
 from songbox.store.song.names import LABELLED, SONG_FOLDER, UNLABELLED
@@ -33,7 +33,7 @@ class UnfinishedFile:
 
     def __init__(self, path: Path) -> None:
         self.path, self.samples = path, 0
-        self.masks: list[Span] = []
+        self.masks: list[SampleSpan] = []
         self._state_dir, self._masks_path = path.parents[2], path.with_suffix(".masks")
         day, _, self._name = path.stem.partition(" ")
         self._folder = self._state_dir / SONG_FOLDER / path.parent.name / day
@@ -75,7 +75,7 @@ class UnfinishedFile:
         self._descriptor = descriptor
         return True
 
-    def append(self, pcm: Pcm, masks: list[Span]) -> None:
+    def append(self, pcm: Pcm, masks: list[SampleSpan]) -> None:
         """`masks` are all of the recording's so far."""
         with self._file() as file:
             if masks != self.masks:
@@ -129,7 +129,7 @@ class UnfinishedFile:
         self._state_dir.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
 
-    def _write_masks(self, masks: list[Span]) -> None:
+    def _write_masks(self, masks: list[SampleSpan]) -> None:
         if masks:
             with atomic_write(self._masks_path) as partial:
                 partial.write_bytes(b"".join(_MASK.pack(*mask) for mask in masks))
@@ -162,7 +162,7 @@ class UnfinishedFile:
             os.fsync(copy.fileno())
 
 
-def shift_masks(masks: list[Span], start: int) -> list[Span]:
+def shift_masks(masks: list[SampleSpan], start: int) -> list[SampleSpan]:
     """The masks of a recording that begins at this sample."""
     return [(max(onset - start, 0), offset - start) for onset, offset in masks if offset > start]
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from songbox.config import Box
 from songbox.errors import SongboxError
-from songbox.recordings.masks import Span
+from songbox.recordings.masks import SampleSpan
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox.store.database.losses import Loss
 from songbox.store.folder import file_id
@@ -43,7 +43,9 @@ class OpenRecording:
         self.file = self._new_file()
         self.waiting: deque[Pcm] = deque()
         self.queued_samples = self.dropped_samples = 0
-        self.masks: list[Span] = []  # The list is replaced and never changed, as the other thread reads it.
+        self.masks: list[
+            SampleSpan
+        ] = []  # The list is replaced and never changed, as the other thread reads it.
         self.labels: list[Syllable] | None = None
         self.mislabelled_time = math.inf
 

@@ -14,7 +14,7 @@ from songbox.recordings.formats import FORMATS, format_by_name
 from songbox.recordings.segments import read_unlabelled
 from songbox.web.media import MAX_CLIP_S, to_png, to_wav
 from songbox.web.review.edits import Edit
-from songbox.web.review.session import Session
+from songbox.web.review.session import ReviewSession
 from songbox.web.review.syllables import RESERVED_LABELS, ReviewItem, in_time_order, is_class
 from songbox.web.routes import HttpError, Response, Route, encodable, static_routes
 
@@ -22,11 +22,11 @@ MAX_DOUBTFUL = 500
 _MAX_PROBLEMS = 200
 _PARTLY_LABELLED = (FORMATS["koumura"], FORMATS["notmat"])
 
-Order = Literal["doubtful", "odd", "short", "long", "sung"]
+Order = Literal["doubtful", "odd", "short", "long", "time"]
 Seconds = Annotated[float, Meta(ge=-MAX_CLIP_S, le=1e7)]
 
 
-def routes(session: Session) -> dict[str, Route]:
+def routes(session: ReviewSession) -> dict[str, Route]:
     def locked(handler: Callable[..., object], method: str = "GET") -> Route:
         @wraps(handler)
         def with_lock(*arguments: object) -> object:
@@ -49,7 +49,7 @@ def routes(session: Session) -> dict[str, Route]:
     }
 
 
-def _state(session: Session) -> object:
+def _state(session: ReviewSession) -> object:
     similar = session.similarity.similar_classes()
     return {
         "name": encodable(session.name),
@@ -65,29 +65,29 @@ def _state(session: Session) -> object:
                 "label": label,
                 "count": len(members),
                 "examples": [each._asdict() for each in session.similarity.profile(label).examples],
-                "twin": similar.get(label),
+                "similar_to": similar.get(label),
             }
-            for label, members in sorted(session.marks.by_label.items())
+            for label, members in sorted(session.syllables.by_label.items())
         ],
     }
 
 
-def _recordings(session: Session) -> object:
+def _recordings(session: ReviewSession) -> object:
     return [{"name": encodable(each.name), "duration_s": each.duration_s} for each in session.recordings]
 
 
-def _class(session: Session, label: str, order: Order = "doubtful") -> object:
-    members = session.marks.of_class(label)
-    if order == "sung":
+def _class(session: ReviewSession, label: str, order: Order = "doubtful") -> object:
+    members = session.syllables.of_class(label)
+    if order == "time":
         return _gallery(in_time_order(members))
     if order in ("short", "long"):
         return _gallery(sorted(members, key=_duration_s, reverse=order == "long"))
     return _gallery(session.similarity.rank([members], by_confidence=order == "doubtful"))
 
 
-def _doubtful(session: Session) -> object:
-    labels = filter(is_class, session.marks.by_label)
-    classes = [[each for each in session.marks.of_class(label) if not each.confirmed] for label in labels]
+def _doubtful(session: ReviewSession) -> object:
+    labels = filter(is_class, session.syllables.by_label)
+    classes = [[each for each in session.syllables.of_class(label) if not each.confirmed] for label in labels]
     return _gallery(session.similarity.rank(classes, by_confidence=True)[:MAX_DOUBTFUL])
 
 
@@ -101,22 +101,22 @@ def _duration_s(syllable: ReviewItem) -> float:
 
 
 def _syllables(
-    session: Session, ids: Annotated[str, Meta(pattern=r"^[0-9]{1,12}(,[0-9]{1,12})*$")]
+    session: ReviewSession, ids: Annotated[str, Meta(pattern=r"^[0-9]{1,12}(,[0-9]{1,12})*$")]
 ) -> object:
-    existing = [each for id in ids.split(",") if (each := session.marks.by_id.get(int(id)))]
+    existing = [each for id in ids.split(",") if (each := session.syllables.by_id.get(int(id)))]
     return [each._asdict() | {"hint": hint} for each, hint in session.similarity.hints(existing).items()]
 
 
-def _song(session: Session, recording: int) -> object:
+def _song(session: ReviewSession, recording: int) -> object:
     source, unlabelled = session.recording(recording).source, []
     with suppress(SongboxError):  # Another program has changed the file. The next refresh reports that.
         if format_by_name(source.labels) in _PARTLY_LABELLED:
             unlabelled = read_unlabelled(source)
-    syllables = [each._asdict() for each in session.marks.of_recording(recording)]
+    syllables = [each._asdict() for each in session.syllables.of_recording(recording)]
     return {"syllables": syllables, "unlabelled": unlabelled}
 
 
-def _edit(session: Session, run: str, revision: int, edit: Edit) -> object:
+def _edit(session: ReviewSession, run: str, revision: int, edit: Edit) -> object:
     try:
         if (run, revision) != (session.run, session.revision):
             raise SongboxError("The labels have changed since this tab showed them; look again.")
@@ -133,13 +133,13 @@ def _edit(session: Session, run: str, revision: int, edit: Edit) -> object:
     }
 
 
-def _refresh(session: Session) -> object:
+def _refresh(session: ReviewSession) -> object:
     session.refresh()
     return _state(session)
 
 
 def _picture(
-    session: Session,
+    session: ReviewSession,
     recording: int,
     start_s: Seconds,
     end_s: Seconds,
@@ -153,7 +153,7 @@ def _picture(
     return to_png(levels, *session.contrast)._replace(is_cacheable=True)
 
 
-def _sound(session: Session, recording: int, start_s: Seconds, end_s: Seconds) -> Response:
+def _sound(session: ReviewSession, recording: int, start_s: Seconds, end_s: Seconds) -> Response:
     _check_interval(start_s, end_s)
     return to_wav(session.recording(recording).audio(start_s, end_s))
 

@@ -29,8 +29,8 @@ class EditContext:
 
     def __init__(self) -> None:
         self.recordings: list[Recording] = []
-        self.marks = SyllableIndex()
-        self.similarity = Similarity(self.marks)
+        self.syllables = SyllableIndex()
+        self.similarity = Similarity(self.syllables)
 
     def recording(self, number: int) -> Recording:
         if not 0 <= number < len(self.recordings):
@@ -56,7 +56,7 @@ class Relabel(_Edit):
 
     def plan(self, review: EditContext) -> EditPlan:
         label = _parse_label(self.label, review)
-        changes = [_relabel(each, label) for each in review.marks.of_ids(self.ids) if each.label != label]
+        changes = [_relabel(each, label) for each in review.syllables.of_ids(self.ids) if each.label != label]
         if not changes:
             return Confirm(self.ids).plan(review)
         verb = "Relabelled" if is_class(label) else "Marked"
@@ -67,7 +67,7 @@ class Confirm(_Edit):
     ids: list[int]
 
     def plan(self, review: EditContext) -> EditPlan:
-        chosen = review.marks.of_ids(self.ids)
+        chosen = review.syllables.of_ids(self.ids)
         changes = [Change(each, each._replace(confirmed=True)) for each in chosen if is_class(each.label)]
         return EditPlan(f"Confirmed {_count(changes)}", changes)
 
@@ -78,7 +78,7 @@ class Accept(_Edit):
     ids: list[int]
 
     def plan(self, review: EditContext) -> EditPlan:
-        hints = review.similarity.hints(review.marks.of_ids(self.ids))
+        hints = review.similarity.hints(review.syllables.of_ids(self.ids))
         changes = [_relabel(syllable, hint) for syllable, hint in hints.items() if hint]
         return EditPlan(f"Relabelled {_count(changes)} as hinted", changes)
 
@@ -91,11 +91,11 @@ class Rename(_Edit):
 
     def plan(self, review: EditContext) -> EditPlan:
         label = _parse_label(self.label, review)
-        is_merge = label in review.marks.by_label or not is_class(label)
+        is_merge = label in review.syllables.by_label or not is_class(label)
         summary = "Merged {} into {}" if is_merge else "Renamed {} to {}"
         changes = [
             Change(each, each._replace(label=label, confirmed=each.confirmed and is_class(label)))
-            for each in review.marks.of_class(self.old)
+            for each in review.syllables.of_class(self.old)
         ]
         return EditPlan(summary.format(self.old or "noise", label or "noise"), changes, is_whole_class=True)
 
@@ -106,7 +106,7 @@ class Move(_Edit):
     time_s: float
 
     def plan(self, review: EditContext) -> EditPlan:
-        old = _require_label(review.marks[self.id])
+        old = _require_label(review.syllables[self.id])
         time_s = _clamp(self.time_s, review.recording(old.recording))
         new = old._replace(onset_s=time_s) if self.edge == "onset_s" else old._replace(offset_s=time_s)
         new = old if new == old else new._replace(confidence=None)
@@ -129,7 +129,7 @@ class Add(_Edit):
         if self.find:
             onset_s, offset_s = (_clamp(t, recording) for t in recording.loudest_sound(onset_s, offset_s))
         label = _parse_label(self.label, review)
-        new = ReviewItem(review.marks.new_id(), self.recording, onset_s, offset_s, label)
+        new = ReviewItem(review.syllables.new_id(), self.recording, onset_s, offset_s, label)
         return EditPlan(f"Added a syllable at {onset_s:.3f} s", [Change(None, _require_duration(new))])
 
 
@@ -137,12 +137,12 @@ class Split(_Edit):
     id: int
 
     def plan(self, review: EditContext) -> EditPlan:
-        old = _require_label(review.marks[self.id])
+        old = _require_label(review.syllables[self.id])
         recording = review.recording(old.recording)
         end_s, start_s = (_clamp(t, recording) for t in recording.deepest_dip(*old.span))
         part = old._replace(confidence=None, confirmed=False)
         first = _require_duration(part._replace(offset_s=end_s))
-        second = _require_duration(part._replace(id=review.marks.new_id(), onset_s=start_s))
+        second = _require_duration(part._replace(id=review.syllables.new_id(), onset_s=start_s))
         return EditPlan(f"Split {old.label} at {end_s:.3f} s", [Change(old, first), Change(None, second)])
 
 
@@ -150,11 +150,11 @@ class Join(_Edit):
     ids: list[int]
 
     def plan(self, review: EditContext) -> EditPlan:
-        chosen = in_time_order(map(_require_label, review.marks.of_ids(self.ids)))
+        chosen = in_time_order(map(_require_label, review.syllables.of_ids(self.ids)))
         if len(chosen) < 2 or chosen[0].recording != chosen[-1].recording:
             raise SongboxError("To join syllables, select neighbours in one song.")
         first, *rest = chosen
-        song = review.marks.of_recording(first.recording)
+        song = review.syllables.of_recording(first.recording)
         spanned = [each for each in song[song.index(first) : song.index(rest[-1]) + 1] if each.label != NOISE]
         gap_s = max(later.onset_s - earlier.offset_s for earlier, later in pairwise(spanned))
         if round(gap_s, _DECIMALS) > MAX_JOINED_GAP_S:
@@ -191,7 +191,7 @@ def _parse_label(text: str, review: EditContext) -> str:
         raise SongboxError(
             f"A label is up to {MAX_LABEL_LENGTH} printable characters, with no space around them."
         )
-    return text if text in review.marks.by_label else RESERVED_LABELS.get(text.lower(), text)
+    return text if text in review.syllables.by_label else RESERVED_LABELS.get(text.lower(), text)
 
 
 def _clamp(time_s: float, recording: Recording) -> float:

@@ -7,11 +7,13 @@ from pathlib import Path
 from songbox.errors import SongboxError
 from songbox.recordings.folders import audio_under, find_audio, find_label_files, find_labelled
 from songbox.recordings.formats import may_label_many, named_after
-from songbox.recordings.matching import Report, outranks, pair
-from songbox.recordings.segments import Labelled
+from songbox.recordings.labelled import Labelled
+from songbox.recordings.matching import ErrorReporter, match_label_files, outranks
 
 
-def find_recordings(folder: Path, audio: Path | None, channel: int | None, report: Report) -> list[Labelled]:
+def find_recordings(
+    folder: Path, audio: Path | None, channel: int | None, report: ErrorReporter
+) -> list[Labelled]:
     """Finds what `train` would use in `folder`, or else the recordings in `audio` that its files label."""
     if audio is not None:
         return _match_by_name(folder, audio, channel, report)
@@ -30,7 +32,7 @@ def find_second_label_files(folder: Path, found: list[Labelled]) -> dict[Path, P
         unused = [file for file in find_label_files(folder) if file.resolve() not in used]
     except SongboxError:  # The label files are above the folder.
         return {}
-    paired, _ = pair([recording.audio for recording in found], unused, None, lambda _: None)
+    paired, _ = match_label_files([recording.audio for recording in found], unused, None, lambda _: None)
     return {
         own.audio: other.labels
         for own in found
@@ -38,7 +40,7 @@ def find_second_label_files(folder: Path, found: list[Labelled]) -> dict[Path, P
     }
 
 
-def _match_by_name(folder: Path, audio: Path, channel: int | None, report: Report) -> list[Labelled]:
+def _match_by_name(folder: Path, audio: Path, channel: int | None, report: ErrorReporter) -> list[Labelled]:
     """`label` names each file after its recording, inside as many of its parent folders as it needs."""
     recordings, files = find_audio([audio]), find_label_files(folder)
     by_path_end: defaultdict[tuple[str, ...], list[Path]] = defaultdict(list)
@@ -48,7 +50,7 @@ def _match_by_name(folder: Path, audio: Path, channel: int | None, report: Repor
             for start in range(len(parts)):
                 by_path_end[parts[start:]].append(recording)
 
-    tables, used = pair(recordings, list(filter(may_label_many, files)), channel, report)
+    tables, used = match_label_files(recordings, list(filter(may_label_many, files)), channel, report)
     candidates = defaultdict(list, {recording: [own] for recording, own in tables.items() if own})
     for file in sorted(set(files) - set(used)):
         subfolder = file.parent.relative_to(folder)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_stretch
-from songbox.recordings.segments import Labelled
+from songbox.recordings.labelled import Labelled
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.web.media import MAX_CLIP_S, ROWS, WINDOW_SAMPLES, Decibels, spectrogram
 from songbox.web.review.syllables import ReviewItem

@@ -37,7 +37,7 @@ class _HistoryEntry(NamedTuple):
         return _CHANGE_BYTES * len(self.plan.changes) + sum(map(len, filter(None, self.files.values())))
 
 
-class Session(EditContext):
+class ReviewSession(EditContext):
     """Hold `lock` to use the syllables, their similarity or the history."""
 
     def __init__(self, folder: Path, audio: Path | None = None, channel: int | None = None) -> None:
@@ -54,7 +54,7 @@ class Session(EditContext):
         self._unreadable: dict[int, str] = {}
         self._is_closed = False
         self._open(folder, audio, channel)
-        self.contrast = fit_contrast(self.recordings, list(self.marks.by_id.values()))
+        self.contrast = fit_contrast(self.recordings, list(self.syllables.by_id.values()))
         # The syllables are measured in the background, so that the page can open at once.
         self._unmeasured = deque(range(len(self.recordings)))
         self._measuring = PeriodicThread("measuring", self._measure_recordings, 0.05)
@@ -99,7 +99,7 @@ class Session(EditContext):
         self._second_files = find_second_label_files(folder, found)
         root = audio or folder
         for source in found:
-            file = self._files.get(source.labels) or LabelFile(source.labels, self.marks)
+            file = self._files.get(source.labels) or LabelFile(source.labels, self.syllables)
             name = source.audio.name if source.audio == root else os.path.relpath(source.audio, root)
             try:
                 recording = Recording(source, name, read_header(source.audio).duration_s)
@@ -110,7 +110,7 @@ class Session(EditContext):
                 continue
             self._files[file.path] = file
             self.recordings.append(recording)
-            if len(self.marks.by_id) > MAX_SYLLABLES:
+            if len(self.syllables.by_id) > MAX_SYLLABLES:
                 raise SongboxError(f"{folder}: has over {MAX_SYLLABLES:,} syllables; review a part of it")
         if not self.recordings:
             raise SongboxError(f"{folder}: has no labels that can be reviewed; see above")
@@ -118,7 +118,7 @@ class Session(EditContext):
     def _reload(self, file: LabelFile) -> None:
         file.reset()
         for number, recording in file.recordings.items():
-            self.marks.apply([Change(each, None) for each in self.marks.of_recording(number)])
+            self.syllables.apply([Change(each, None) for each in self.syllables.of_recording(number)])
             self.problems.pop(self._unreadable.pop(number, ""), None)
             try:
                 file.load(number, recording)
@@ -190,7 +190,7 @@ class Session(EditContext):
         }
         save(by_file, contents)
         self.originals.update(file.original for file in contents if file.original)
-        self.marks.apply(plan.changes)
+        self.syllables.apply(plan.changes)
         for before, after in plan.changes:
             if after and (before is None or before.span != after.span):
                 self._measure(after.recording, [after])
@@ -201,7 +201,7 @@ class Session(EditContext):
     def _measure_recordings(self) -> None:
         while self._unmeasured and not self._is_closed:
             with self.lock:
-                syllables = self.marks.of_recording(self._unmeasured[0])
+                syllables = self.syllables.of_recording(self._unmeasured[0])
             self._measure(self._unmeasured[0], syllables)
             with self.lock:
                 self._unmeasured.popleft()

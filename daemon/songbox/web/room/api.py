@@ -10,7 +10,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from songbox.errors import SongboxError
-from songbox.web.monitoring import HttpServer
+from songbox.web.monitoring import DaemonServer
 from songbox.web.room.limits import CpuBudget, QueryWorker
 from songbox.web.room.strip import BoxSnapshot, next_strip
 from songbox.web.routes import Response, Route, as_response, static_routes
@@ -25,8 +25,8 @@ UnixTime = Annotated[float, Meta(ge=0, le=1e10)]
 class RoomPage:
     """Adds the page to the daemon's server. It costs nothing until a page is open."""
 
-    def __init__(self, http: HttpServer, state_dir: Path) -> None:
-        self.watched: Callable[[str], BoxSnapshot | None] = lambda _: None
+    def __init__(self, http: DaemonServer, state_dir: Path) -> None:
+        self.snapshot_of: Callable[[str], BoxSnapshot | None] = lambda _: None
         self._http, self._state_dir = http, state_dir
         self._worker, self._budget = QueryWorker(), CpuBudget()
         self._rows_lock, self._rows, self._rows_expiry = threading.Lock(), as_response(None), -math.inf
@@ -69,6 +69,6 @@ class RoomPage:
         return self._worker.query(function, self._state_dir, self._snapshot(box).bird, *arguments)
 
     def _snapshot(self, box: str) -> BoxSnapshot:
-        if not (snapshot := self.watched(box)):
+        if not (snapshot := self.snapshot_of(box)):
             raise SongboxError(f"the daemon has no box named {box[:64]!r}")
         return snapshot

@@ -6,16 +6,16 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from songbox.analysis.legible import (
+from songbox.analysis.display import (
     MIN_PLOTTED_SYLLABLES,
     MIN_PLOTTED_VISITS,
     common_branches,
     short_contexts,
 )
 from songbox.events import Branch, BranchPoint, Figures
+from songbox.grammar.counts import Counts
 from songbox.grammar.figures import branch_point, figures
 from songbox.grammar.periods import HOUR_S, hour_start
-from songbox.grammar.tally import Tally
 from songbox.grammar.tree import last_label
 from songbox.store.database.records import FILE_NAME, reading
 from songbox.web.room.bird import Bird, boxes_of, stored_bouts
@@ -75,9 +75,9 @@ def plots(state_dir: Path, bird: Bird, count: int) -> dict[str, object]:
 
 def _branch_points(hours: list[Contexts]) -> list[tuple[str, object]]:
     """Returns the busiest contexts, each with the hourly probabilities of its common next labels."""
-    total = Tally()
+    total = Counts()
     for contexts in hours:
-        total.add(Tally(following=contexts))
+        total.add(Counts(following=contexts))
     plotted = {}
     for point in sorted(figures(total).branch_points, key=_is_repeat):
         common = common_branches(point)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from songbox.analysis.automaton import MIN_VISITS, fit_automaton
 from songbox.analysis.layout import lay_out
-from songbox.grammar.songs import Song
+from songbox.grammar.bouts import Song
 from songbox.store.database.records import FILE_NAME, reading
 from songbox.web.room.bird import Bird, stored_bouts
 

@@ -41,8 +41,8 @@ export function thumbnail(syllable) {
   return span("thumbnail", element("img", { loading: "lazy", alt: "", src, style }));
 }
 
-function row({ label, count, examples, twin }, open) {
-  const hint = twin !== null && span("warn", `≈ ${twin}`);
+function row({ label, count, examples, similar_to }, open) {
+  const hint = similar_to !== null && span("warn", `≈ ${similar_to}`);
   const about = element(
     "div",
     { className: "about" },
@@ -66,7 +66,7 @@ function note() {
   if (store.label === null) return ["Confirm or relabel each, until they all look right."];
   if (!own) return ["None left. PageDown opens the next class."];
   if (!isClass(own.label)) return [NOTES[own.label]];
-  return own.twin === null ? [] : [span("warn", "Sounds much like "), chip(own.twin)];
+  return own.similar_to === null ? [] : [span("warn", "Sounds much like "), chip(own.similar_to)];
 }
 
 /** `open` is called with the label of a class that was clicked. */

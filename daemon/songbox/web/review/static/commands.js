@@ -52,7 +52,7 @@ function renameQuestion(merging) {
   const name = className(old);
   return {
     title: merging ? `Merge ${name} into` : `Rename ${name} to`,
-    text: merging ? (classOf(old).twin ?? "") : old,
+    text: merging ? (classOf(old).similar_to ?? "") : old,
     except: old,
     explain: explainer((label) => {
       if (label === old) return "Type the new name.";

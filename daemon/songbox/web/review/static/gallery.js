@@ -42,7 +42,7 @@ export async function load(reorder) {
   const found = await fetchMembers(reorder);
   syllables = new Map();
   // A new member goes first, unless the tiles are in time order.
-  const isTimeOrder = store.label !== null && byId("order").value === "sung";
+  const isTimeOrder = store.label !== null && byId("order").value === "time";
   if (reorder || (isTimeOrder && found.ids.some((id) => !ranks.has(id))))
     ranks = new Map(found.ids.map((id, rank) => [id, rank]));
   if (reorder) {

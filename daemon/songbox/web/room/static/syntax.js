@@ -56,21 +56,21 @@ function diagram({ nodes, arrows, left, right, bottom, top, is_lettered }) {
   return picture;
 }
 
-function node({ name, left, bottom, width, height, is_sung }, isLettered) {
+function node({ name, left, bottom, width, height, is_chunk }, isLettered) {
   const outline = {
     x: left * UNITS,
     y: -(bottom + height) * UNITS,
     width: width * UNITS,
     height: height * UNITS,
-    rx: is_sung ? 10 : (height / 2) * UNITS,
+    rx: is_chunk ? 10 : (height / 2) * UNITS,
   };
   const [x, y] = toUnits([left + width / 2, bottom + height / 2]);
   const text = svg("text", { x, y });
-  if (!is_sung) text.append(name);
+  if (!is_chunk) text.append(name);
   else
     for (const part of isLettered ? name : name.split(/( )/))
       text.append(svg("tspan", { fill: colourOf(part) }, part));
-  return svg("g", { class: is_sung ? "chunk" : "" }, svg("rect", outline), text);
+  return svg("g", { class: is_chunk ? "chunk" : "" }, svg("rect", outline), text);
 }
 
 function arrow({ points, probability }) {

@@ -8,8 +8,8 @@ from pathlib import Path
 import soundfile
 
 from songbox.demo import MODEL_PATH, synth
+from songbox.demo.history import make_up_hours
 from songbox.demo.launch import PrivateDaemon, write_config
-from songbox.demo.past import make_up_hours
 from songbox.model import load_model
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.counts import CountsKey

@@ -10,9 +10,9 @@ import numpy as np
 
 from songbox.demo import synth
 from songbox.events import VERSION, BoutEvent
+from songbox.grammar.bouts import Song
 from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, hour_start
-from songbox.grammar.songs import Song
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.counts import CountsKey, Increment
 from songbox.store.database.records import FILE_NAME, Record, open_for_writing, write
