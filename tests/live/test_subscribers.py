@@ -212,7 +212,7 @@ def test_a_bout_cut_off_by_a_crash_reaches_a_subscriber_once(tmp_path, was_publi
                 crashed.publisher.publish(SyllableEvent, bird, label="a", confidence=1, **edges)
                 for _ in range(9)
             ]
-            crashed.store.save(*sung[:8])
+            crashed.database.save(*sung[:8])
             if was_published:
                 crashed.publisher.publish(BoutEvent, bird, labels=["a"] * 9, **edges)
             heard = list(islice(events, 9 + was_published))
