@@ -4,16 +4,21 @@ BENCH := build/bench
 BIN := $(VENV)/bin
 TEST_PACKAGES := chromium libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 prometheus systemd
 
-.PHONY: demo test test-quick lint system-packages schemas demo-model bench peers
+.PHONY: demo test test-quick bytecode lint system-packages schemas demo-model bench peers
 
 demo: $(VENV)/.installed
 	$(BIN)/songbox demo
 
-test: system-packages lint
-	$(BIN)/pytest --numprocesses 4 --dist loadfile
+# More workers than cores, since the daemon's tests mostly wait for audio that plays in real time.
+test: system-packages lint bytecode
+	$(BIN)/pytest --numprocesses 6 --dist worksteal
 
-test-quick: $(VENV)/.installed-dev
+test-quick: bytecode
 	$(BIN)/pytest --numprocesses 2 -m "not slow"
+
+# The tests start Python hundreds of times, and PYTHONDONTWRITEBYTECODE would have each start compile songbox.
+bytecode: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q daemon training tests/helpers
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
