@@ -245,12 +245,15 @@ def test_the_words_noise_and_unsure_start_no_class(tmp_path, word):
     assert_same(on_disk(tmp_path), [[s for s in expected if s.label != "?" or word == "UNSURE"]])
 
 
-def test_a_labs_own_class_called_noise_stays_a_class(tmp_path):
+@pytest.mark.parametrize(
+    ("old", "label", "expected"), [("a", "noise", ["noise", "noise"]), ("noise", "Noise", ["Noise", "a"])]
+)
+def test_a_labs_own_class_called_noise_stays_a_class(tmp_path, old, label, expected):
     write_bird(tmp_path, 1)
     (tmp_path / "0.csv").write_text("onset_s,offset_s,label\n1,1.1,noise\n2,2.1,a\n")
     with reviewing(tmp_path) as client:
-        client.edit("rename", old="a", label="noise")
-    assert [segment.label for segment in on_disk(tmp_path)[0]] == ["noise", "noise"]
+        client.edit("rename", old=old, label=label)
+    assert [segment.label for segment in on_disk(tmp_path)[0]] == expected
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".txt"])

@@ -29,6 +29,7 @@ pytestmark = pytest.mark.slow
         pytest.param("a a = b", "PageDown = b", "= b = b", id="a class called like a dialog's key"),
         pytest.param("/ a", "a Tab Home /", "a a", id="and when that class has gone"),
         pytest.param("a a b", "= N o i s e Enter", "b", id="merging into Noise"),
+        pytest.param("noise noise", "F2 N o i s e Enter", "Noise Noise", id="a change of case is a rename"),
         pytest.param("a b", "Enter u n s u r e Enter", "? b", id="relabelling as Unsure"),
         pytest.param("a a b", "+ b", "a a b", id="a refused edit stops the run"),
         pytest.param("a b c", "Tab ArrowRight Tab c", "a b c", id="Tab selects no other syllable"),

@@ -90,7 +90,8 @@ class Rename(_Edit):
     label: str
 
     def plan(self, review: EditContext) -> EditPlan:
-        label = _parse_label(self.label, review)
+        is_own_name = self.label.lower() == self.old.lower()  # Even `noise` may become `Noise`.
+        label = self.label if is_own_name else _parse_label(self.label, review)
         is_merge = label in review.syllables.by_label or not is_class(label)
         summary = "Merged {} into {}" if is_merge else "Renamed {} to {}"
         changes = [

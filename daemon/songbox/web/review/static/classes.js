@@ -14,10 +14,11 @@ export const isClass = (label) => label !== NOISE && label !== UNKNOWN;
 
 export const classOf = (label) => store.state.classes.find((own) => own.label === label);
 
-/** The words Noise and Unsure start no class. */
-export function parseLabel(word) {
+/** The words Noise and Unsure start no class, but the `renamed` class may change its letter case. */
+export function parseLabel(word, renamed) {
   const words = new Map(Object.entries(store.state.reserved_labels));
-  return classOf(word) ? word : (words.get(word.toLowerCase()) ?? word);
+  const isOwnName = word.toLowerCase() === renamed?.toLowerCase();
+  return classOf(word) || isOwnName ? word : (words.get(word.toLowerCase()) ?? word);
 }
 
 const byRank = (a, b) => [UNKNOWN, NOISE].indexOf(a) - [UNKNOWN, NOISE].indexOf(b) || byName(a, b);

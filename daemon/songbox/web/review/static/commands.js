@@ -32,8 +32,8 @@ const pausingOnFailure = (edit) => async (argument) => {
   }
 };
 
-const explainer = (ofClass) => (word) => {
-  const label = parseLabel(word);
+const explainer = (ofClass, renamed) => (word) => {
+  const label = parseLabel(word, renamed);
   return isClass(label) ? ofClass(label) : EFFECTS[label];
 };
 
@@ -57,7 +57,7 @@ function renameQuestion(merging) {
     explain: explainer((label) => {
       if (label === old) return "Type the new name.";
       return classOf(label) ? `Merges ${name} into the class ${label}.` : `Renames ${name} to ${label}.`;
-    }),
+    }, old),
     accept: pausingOnFailure((label) => edits.rename(old, label)),
   };
 }

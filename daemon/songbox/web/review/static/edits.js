@@ -74,7 +74,7 @@ async function sendLabels(edit) {
 }
 
 export async function rename(old, word) {
-  const label = parseLabel(word);
+  const label = parseLabel(word, old);
   await send({ type: "rename", old, label });
   await (label === NOISE ? pick([]) : openClass(label));
 }
