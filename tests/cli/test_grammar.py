@@ -78,8 +78,8 @@ def test_little_song_gives_a_reduced_report(tmp_path, syllables):
         (["--since", "2030-01-01"], "no song in that time range"),
         (["--since", "2024-05-02", "--until", "2024-05-01"], "ends before it begins"),
         (["--bird", "b"], "no bird to choose"),
-        (["--out", "SOURCE"], "holds something else"),
-        (["--traces", "SOURCE"], "holds something else"),
+        (["--out", "SOURCE"], "left as it is"),
+        (["--traces", "SOURCE"], "left as it is"),
         (["--baseline", "SOURCE"], "holds no baseline"),
     ],
 )

@@ -6,8 +6,6 @@ from lab_files import run
 
 from songbox.demo import MODEL_PATH, synth
 
-CASES = "box,target,recording,onset_s,label,verdict,decided_s,pitch_hz,outcome"
-
 
 @pytest.fixture
 def command(capsys, tmp_path):
@@ -22,29 +20,15 @@ def command(capsys, tmp_path):
     return lambda kind, *rest: run(capsys, *commands[kind], *rest)
 
 
-@pytest.mark.parametrize(
-    ("kind", "text"),
-    [
-        ("report", "<!doctype html>\n<title>My lab's page</title>\n</html>"),
-        ("report", "<!doctype html>\n<title>Song grammar of red12</title>\n<p>My notes</p>\n</html>"),
-        ("traces", "song,recording,notes\n1,a.wav,a good one\n"),
-        ("traces", "song,recording,onset_s,until_s,label\n1,a.wav,0.1,0.2,a\n"),
-        ("traces", "song,recording,onset_s,until_s,label,trace_a,mean_a,spikes\n"),
-        ("cases", f"{CASES},my verdict\n"),
-        ("cases", f"{CASES}\r\nbox1,saved by a spreadsheet\r\n"),
-    ],
-)
-def test_a_file_that_only_starts_alike_is_left(command, tmp_path, kind, text):
-    (own := tmp_path / "own").write_bytes(text.encode())
-    status, _, err = command(kind, own)
-    assert (status, own.read_bytes()) == (1, text.encode())
-    assert "own: holds something else" in err
-
-
 @pytest.mark.parametrize("kind", ["report", "traces", "cases"])
 @pytest.mark.slow
-def test_earlier_output_is_replaced(command, tmp_path, kind):
+def test_earlier_output_is_replaced_until_somebody_changes_it(command, tmp_path, kind):
     assert [command(kind, tmp_path / "out")[0] for _ in range(2)] == [0, 0]
+    lines = (tmp_path / "out").read_bytes().splitlines(keepends=True)
+    (tmp_path / "out").write_bytes(edited := b"".join(lines[:-2] + lines[-1:]))
+    status, _, err = command(kind, tmp_path / "out")
+    assert (status, (tmp_path / "out").read_bytes()) == (1, edited)
+    assert "out: left as it is" in err
 
 
 def test_one_file_cannot_be_both_report_and_traces(command, tmp_path):

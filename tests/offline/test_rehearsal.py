@@ -85,7 +85,7 @@ def test_a_threshold_is_chosen_on_yesterdays_song(tmp_path):
         ([], "1 input"),
         (["--day", "2020-01-01"], "1 input"),
         (["--target", "high"], "box1: low; box2: none"),
-        (["--out", config], "holds something else"),
+        (["--out", config], "left as it is"),
     ]:
         with pytest.raises(SongboxError, match=message):
             run("rehearse", config, *options)

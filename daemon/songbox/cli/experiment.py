@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from songbox.cli.options import DEFAULT_CONFIG, ChannelOption, JsonOption, OverwriteOption
-from songbox.cli.overwriting import check_output, is_table
+from songbox.cli.overwriting import check_output, record_output
 from songbox.cli.terminal import PrintedBadInputs, echo, print_json
 
 Span = tuple[float, float] | None
@@ -35,9 +35,9 @@ def rehearse(
     """Try targets on recordings, playing nothing. Reports hits, misses, false triggers, timing and pitch."""
     from songbox.offline.rehearsal.options import plan_rehearsals
     from songbox.offline.rehearsal.report import describe
-    from songbox.offline.rehearsal.summary import COLUMNS, summarise, write_cases
+    from songbox.offline.rehearsal.summary import summarise, write_cases
 
-    check_output(out, is_table(lambda header: header == list(COLUMNS)))
+    check_output(out)
     keys = {
         "pattern": pattern,
         "pitch_window_ms": pitch_window_ms,
@@ -60,6 +60,7 @@ def rehearse(
         echo(*[line for summary in results for line in ("", *describe(summary))][1:])
     if out and results:
         write_cases(out, rehearsals)
+        record_output(out)
     bad_inputs.exit_if_any("left out of the rehearsal")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from songbox.cli.options import JsonOption, SinceOption, UntilOption
-from songbox.cli.overwriting import check_output, is_report, is_table
+from songbox.cli.overwriting import check_output, record_output
 from songbox.cli.terminal import echo, print_json, print_table, printable
 from songbox.errors import SongboxError
 
@@ -37,12 +37,11 @@ def grammar(
     from songbox.analysis import analyse, read_songs, write_traces
     from songbox.analysis.sources import read_bird, read_heard, read_notes
     from songbox.analysis.summary import headline, tables
-    from songbox.analysis.traces import are_trace_columns
     from songbox.grammar.baseline import read_baseline
     from songbox.support.times import parse_time
 
-    check_output(out, is_report)
-    check_output(traces, is_table(are_trace_columns))
+    check_output(out)
+    check_output(traces)
     if out and traces and out.resolve() == traces.resolve():
         raise SongboxError(f"{out}: is given to both --out and --traces; give each its own file")
     bird = read_bird(source, bird)
@@ -69,7 +68,9 @@ def grammar(
         from songbox.analysis.report import write_report
 
         write_report(out, analysis, printable(bird or source.resolve().stem))
+        record_output(out)
     if traces:
         if not analysis.history_network:
             raise SongboxError(f"{traces}: not written, as there are too few songs to choose a time constant")
         write_traces(traces, songs, analysis.history_network.tau_s)
+        record_output(traces)

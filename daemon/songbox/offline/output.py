@@ -1,16 +1,15 @@
 """Where `songbox label` writes, and what it may replace there."""
 
-import hashlib
 import logging
 import os
 import shutil
-import threading
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from songbox.errors import SongboxError
 from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.receipts import Receipts
 from songbox.recordings.clock import recording_of
 from songbox.recordings.evtaf import is_cbin, rec_path, rec_start_time
 from songbox.recordings.folders import audio_under, find_recordings, unique
@@ -24,8 +23,6 @@ from songbox.song import Syllable
 from songbox.support.atomic import atomic_write
 
 log = logging.getLogger(__name__)
-
-RECEIPTS_NAME = ".songbox-receipts"
 
 
 def plan_output(paths: list[Path], out: Path, label_format: str, bad_inputs: BadInputs) -> dict[Path, Path]:
@@ -81,23 +78,16 @@ def output_names(roots: Mapping[Path, Path], label_format: str = "csv") -> dict[
 
 
 class OutputFolder:
-    """Replaces only label files that it wrote for the same recording and that nobody has changed since.
-
-    A corrected file looks like any other output, so each file written leaves a receipt: a hash of the
-    recording's path and the file's bytes.
-    """
+    """Replaces only label files that it wrote for the same recording and that nobody has changed since."""
 
     def __init__(self, folder: Path, overwrite: bool) -> None:
         self._folder = folder
         self._overwrite = overwrite
-        self._lock = threading.Lock()
-        self._receipts_path = folder / RECEIPTS_NAME
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            receipts = self._receipts_path.read_bytes() if self._receipts_path.exists() else b""
+            self._receipts = Receipts(folder)
         except OSError as error:
             raise SongboxError(f"{folder}: cannot be the output folder ({error.strerror})") from error
-        self._receipts = set(receipts.split())
 
     def write(
         self, name: Path, audio: Path, syllables: Iterable[Syllable], channel: int | None = None
@@ -116,7 +106,7 @@ class OutputFolder:
             else:
                 recording = Labelled(audio, path, channel=channel)
                 count = write_segments(recording, map(to_segment, syllables), replace_all=True)
-            self._add_receipt(audio, path)
+            self._receipts.add(path, audio)
         return count
 
     def write_with_rec(
@@ -128,7 +118,7 @@ class OutputFolder:
             return self.write(name, audio, syllables, channel)
         copy = rec_path(beside)
         with file_errors(copy):
-            if os.path.lexists(copy) and _receipt(copy, copy) not in self._receipts:
+            if os.path.lexists(copy) and not self._receipts.has(copy, copy):
                 raise SongboxError(
                     f"{copy}: is not the .rec of {audio}, whose labels would have the wrong clock time "
                     "beside it; choose another --out"
@@ -137,24 +127,10 @@ class OutputFolder:
             if start_time:
                 with atomic_write(copy) as partial:
                     shutil.copyfile(rec_path(audio), partial)
-                self._add_receipt(copy, copy)
+                self._receipts.add(copy, copy)
             else:  # The copy belonged to the labels that have just been replaced.
                 copy.unlink()
         return count
 
     def may_write(self, path: Path, audio: Path) -> bool:
-        if self._overwrite or not os.path.lexists(path):
-            return True
-        return path.exists() and _receipt(audio, path) in self._receipts
-
-    def _add_receipt(self, source: Path, written: Path) -> None:
-        if (receipt := _receipt(source, written)) not in self._receipts:
-            with self._lock, self._receipts_path.open("ab") as file:
-                file.write(receipt + b"\n")
-
-
-def _receipt(audio: Path, labels: Path) -> bytes:
-    with labels.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256")
-    digest.update(bytes(audio.resolve()))
-    return digest.hexdigest().encode()
+        return self._overwrite or not os.path.lexists(path) or self._receipts.has(path, audio)
