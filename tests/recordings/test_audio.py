@@ -190,9 +190,14 @@ def test_a_little_audio_after_a_stale_header_is_not_taken_for_metadata(tmp_path,
         chunk(b"guan", b"odd", padded=False) + chunk(b"cue ", bytes(28)),
         b"TAG" + bytes(range(125)),
         b"ID3\3\0\0\0\0\1\2" + b"\xff" * 130,
-        bytes(400),
+        bytes(8192),
+        b"APETAGEX" + bytes(range(256)) * 8,
+        b"Recorded with rig 3, gain 20 dB\r\n" * 40,
+        b"\xff" * 300,
+        chunk(b"id3\0", bytes(range(256)) * 8),
+        chunk(b"LIST", b"INFO" * 500)[:-20],
     ],
-    ids=["large", "unpadded", "ID3v1", "ID3v2", "padding"],
+    ids=["large", "unpadded", "ID3v1", "ID3v2", "padding", "APE", "text", "stray", "id3", "wrong length"],
 )
 @pytest.mark.parametrize(("depth", "container"), [("PCM_16", "WAV"), ("PCM_U8", "WAV"), ("PCM_16", "RF64")])
 def test_metadata_may_follow_the_audio(tmp_path, after, depth, container):

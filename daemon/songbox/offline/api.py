@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-import soxr
 from numpy.typing import ArrayLike
 
 from songbox.errors import SongboxError
@@ -16,9 +15,9 @@ from songbox.offline.label import label_blocks
 from songbox.offline.label_checks import LabelChecks
 from songbox.offline.tables import LABEL_COLUMNS, Table, to_table
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
-from songbox.recordings.audio import BLOCK_SAMPLES
+from songbox.recordings.audio import BLOCK_SAMPLES, MAX_RATE_HZ, MIN_RATE_HZ, resample
 from songbox.recordings.labels import to_segment
-from songbox.song import SAMPLE_RATE, Audio, Syllable
+from songbox.song import Audio, Syllable
 from songbox.support.providers import Provider
 
 MAX_FLOAT = 100  # Larger floats are integer samples that nobody scaled, and syllables would be lost.
@@ -43,12 +42,10 @@ def label(
             raise SongboxError(f"{audio}: a file has its own sample rate; `sample_rate` is only for an array")
         [table] = label_files(model, [Path(audio)], _to_table, channel, provider, BadInputs())
         return table
-    if sample_rate is None or not 4_000 <= sample_rate <= 1_000_000:
-        raise SongboxError("the array: give its `sample_rate`, from 4000 to 1000000 Hz")
-    blocks, checks = (
-        _blocks(_one_channel(np.asarray(audio), channel), sample_rate),
-        LabelChecks(model, channel),
-    )
+    if sample_rate is None or not MIN_RATE_HZ <= sample_rate <= MAX_RATE_HZ:
+        raise SongboxError(f"the array: give its `sample_rate`, from {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz")
+    blocks = resample(_blocks(_one_channel(np.asarray(audio), channel)), sample_rate)
+    checks = LabelChecks(model, channel)
     syllables = label_blocks(Recogniser([model], provider, OFFLINE_STEP_MS, early=False), blocks)
     table = _to_table(None, checks.count("the array", sample_rate, syllables))
     checks.warn()
@@ -60,14 +57,12 @@ def _to_table(_: object, syllables: Iterable[Syllable]) -> Table:
     return to_table(rows, LABEL_COLUMNS | {"confidence": float})
 
 
-def _blocks(samples: np.ndarray, rate: float) -> Iterator[Audio]:
+def _blocks(samples: np.ndarray) -> Iterator[Audio]:
     """Convert the samples as those of a file are. Blocks keep a long array from being copied whole."""
     full_scale = _full_scale(samples)
-    resampler = soxr.ResampleStream(rate, SAMPLE_RATE, 1) if rate != SAMPLE_RATE else None
     for start in range(0, len(samples), BLOCK_SAMPLES):
-        end = start + BLOCK_SAMPLES
-        block = samples[start:end].astype(np.float32) / full_scale - (samples.dtype.kind == "u")
-        yield resampler.resample_chunk(block, last=end >= len(samples)) if resampler else block
+        block = samples[start : start + BLOCK_SAMPLES]
+        yield block.astype(np.float32) / full_scale - (samples.dtype.kind == "u")
 
 
 def _one_channel(array: np.ndarray, channel: int | None) -> np.ndarray:

@@ -11,13 +11,12 @@ from songbox.grammar.bouts import MIN_SYLLABLES
 from songbox.model import Model
 from songbox.offline.label import label_blocks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
-from songbox.recordings.audio import read_blocks, read_header
+from songbox.recordings.audio import PASSBAND, read_blocks, read_header
 from songbox.recordings.matching import list_first
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
 
 log = logging.getLogger(__name__)
 
-PASSBAND = 0.45  # of the sample rate
 MIN_SOUNDS = 20  # Fewer sounds in one recording may be just a few calls.
 MAX_OTHER_CHANNELS_S = 600  # Labelling this much audio takes about a second.
 

@@ -20,8 +20,8 @@ from songbox.song import SAMPLE_RATE, Audio
 
 AUDIO_SUFFIXES = (".wav", ".flac", CBIN_SUFFIX)
 BLOCK_SAMPLES = 8 * SAMPLE_RATE
-_RATES_HZ = range(4_000, 1_000_001)
-_PASSBAND = 0.45  # of the sample rate
+MIN_RATE_HZ, MAX_RATE_HZ = 4_000, 1_000_000
+PASSBAND = 0.45  # of the sample rate
 _MIN_READ_SAMPLES = SAMPLE_RATE // 4
 _MAX_READ_VALUES = 1 << 22  # bounds a block's memory whatever the rate and the channel count
 _MAX_METADATA_BYTES = 1 << 18  # in another container that is named .wav
@@ -45,13 +45,13 @@ def read_blocks(
 ) -> Iterator[Audio]:
     """Yield the recording in blocks of 1 to `block_samples` samples, in bounded memory.
 
-    `channel` counts from 1; None means the first. With `mend`, a NaN or infinite sample is silence, and
-    not an error.
+    `channel` counts from 1; None means the first. With `invalid_as_silence`, a NaN or infinite sample is
+    silence, and not an error.
     """
     with _open(path) as file:
         _warn_if_incomplete(path, file)
         blocks = _read(path, file, channel, block_samples, range(file.frames), invalid_as_silence)
-        for block in _resample(blocks, file.samplerate):
+        for block in resample(blocks, file.samplerate):
             for start in range(0, len(block), block_samples):
                 yield block[start : start + block_samples]
 
@@ -72,7 +72,7 @@ def read_stretch(path: Path, start_s: float, end_s: float, channel: int | None =
         blocks = _read(
             path, file, channel, BLOCK_SAMPLES, range(start, min(stop, file.frames)), invalid_as_silence=False
         )
-        audio = np.concatenate([np.empty(0, np.float32), *_resample(blocks, file.samplerate)])
+        audio = np.concatenate([np.empty(0, np.float32), *resample(blocks, file.samplerate)])
         return audio[first - lead : max(first, last) - lead]
 
 
@@ -88,7 +88,7 @@ def duration_s(path: Path) -> float:
 
 def highest_hz(path: Path) -> int:
     """The top of the band that the recording's sample rate can hold."""
-    return int(_PASSBAND * read_header(path).rate)
+    return int(PASSBAND * read_header(path).rate)
 
 
 @contextmanager
@@ -112,10 +112,10 @@ def _cbin_layout(path: Path) -> dict[str, object]:
 
 
 def _check_header(path: Path, file: soundfile.SoundFile) -> None:
-    if file.samplerate not in _RATES_HZ:
+    if not MIN_RATE_HZ <= file.samplerate <= MAX_RATE_HZ:
         raise SongboxError(
-            f"{path}: the sample rate is {file.samplerate} Hz; songbox reads {_RATES_HZ[0]} to "
-            f"{_RATES_HZ[-1]} Hz"
+            f"{path}: the sample rate is {file.samplerate} Hz; songbox reads {MIN_RATE_HZ} to "
+            f"{MAX_RATE_HZ} Hz"
         )
     if file.frames == _UNKNOWN_LENGTH:
         raise SongboxError(
@@ -191,7 +191,7 @@ def _read(
         yield block
 
 
-def _resample(blocks: Iterator[Audio], rate: int) -> Iterator[Audio]:
+def resample(blocks: Iterator[Audio], rate: float) -> Iterator[Audio]:
     if rate == SAMPLE_RATE:
         yield from blocks
         return

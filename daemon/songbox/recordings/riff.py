@@ -12,11 +12,12 @@ _CHUNK_HEADS = {
     b"RIFX": struct.Struct(">4sI"),
 }
 _HEAD_BYTES = 8
-_CHUNK_NAME = re.compile(rb"[ -~]{4}")
+_CHUNK_NAME = re.compile(rb"[ -~]{3}[\0 -~]")
+_PADDING_OR_TEXT = re.compile(rb"\0*|[\t\n\r -~]*\0?")
 _MAX_CHUNKS = 10_000
-_MAX_PADDING_BYTES = 4096  # some recorders fill up the disk's last block
+_MAX_PADDING_BYTES = 16_384  # some recorders fill up the disk's last block
+_MAX_STRAY_BYTES = 1024  # As audio, this would be 16 ms at 32 kHz, which is too short for a syllable.
 _SIZE_ELSEWHERE = 0xFFFF_FFFF
-_ID3V1_BYTES = 128
 _ID3V2_HEAD_BYTES = 10
 
 
@@ -47,17 +48,17 @@ def uncounted_bytes(path: Path, audio_bytes: int) -> int | None:
 def _is_metadata(file: BinaryIO, head: struct.Struct, at: int, size: int, riff_end: int) -> bool:
     """Whether whole chunks and tags lead from `at` to the end of the file."""
     for _ in range(_MAX_CHUNKS):
-        if size - at < _HEAD_BYTES:
+        if size - at <= _MAX_STRAY_BYTES:
             return True
         file.seek(at)
         data = file.read(_MAX_PADDING_BYTES + 1)
-        if size - at <= _MAX_PADDING_BYTES and not any(data):
+        if size - at <= _MAX_PADDING_BYTES and _PADDING_OR_TEXT.fullmatch(data):
             return True
         if at % 2 and not data[0]:  # a chunk of odd length should be padded, and not every program does it
             at += 1
             continue
         name, length = head.unpack_from(data)
-        if name.startswith(b"TAG") and size - at == _ID3V1_BYTES:
+        if data.startswith(b"APETAGEX"):
             return True
         if name in (b"ID3\2", b"ID3\3", b"ID3\4"):
             at += _ID3V2_HEAD_BYTES + sum(byte << 7 * (3 - place) for place, byte in enumerate(data[6:10]))
@@ -65,6 +66,6 @@ def _is_metadata(file: BinaryIO, head: struct.Struct, at: int, size: int, riff_e
             at += _HEAD_BYTES + length
         else:
             return False
-        if at > size:
+        if at > size + _MAX_STRAY_BYTES:
             return at <= riff_end <= at + 1  # the last chunk was cut short, but the header knows of it
     return False
