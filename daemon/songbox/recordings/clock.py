@@ -1,8 +1,10 @@
 """Find when a recording began, from its name or from the .rec file beside it."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 
 from songbox.recordings.audio import AUDIO_SUFFIXES
@@ -16,20 +18,25 @@ _SAP = re.compile(r"_(\d{5})[._](\d{1,8})" + 5 * r"_(\d\d?)" + r"(?!\d)")
 _SAP_DAY_0 = datetime(1899, 12, 30)
 # The date, the time with or without seconds, and the file's number.
 _EVTAF = re.compile(r"_(\d{6})_(\d{4})(\d\d)?[._]-?\d+$")
+_DAY_FIRST, _YEAR_FIRST = "%d%m%y", "%y%m%d"
+_MIN_SPAN_RATIO = 4  # In the wrong order, dates that are days apart lie years apart.
 
 
-def start_time(path: Path) -> float | None:
+def start_time(path: Path, dates: frozenset[str] = frozenset()) -> float | None:
     """Unix seconds of a recording's first sample, or None if neither gives them.
 
     `path` is the recording or its label file, and need not exist. Only songbox's own names have a time zone;
-    the others are taken to be in this computer's.
+    the others are taken to be in this computer's. `dates` are the `dates_in` the names of the recordings that
+    are read together, which show whether the day or the year is first.
     """
     audio = recording_of(path)
     stem = audio.stem
-    moment = (
-        _songbox_time(stem) or _sap_time(stem) or rec_start_time(audio) or _evtaf_time(stem, is_cbin(audio))
-    )
+    moment = _songbox_time(stem) or _sap_time(stem) or rec_start_time(audio) or _evtaf_time(audio, dates)
     return moment.timestamp() if moment else None
+
+
+def dates_in(paths: Iterable[Path]) -> frozenset[str]:
+    return frozenset(match[1] for path in paths if (match := _EVTAF.search(recording_of(path).stem)))
 
 
 def recording_of(path: Path) -> Path:
@@ -57,23 +64,38 @@ def _sap_time(stem: str) -> datetime | None:
     return midnight + timedelta(seconds=ms / 1000 if ms // 1000 == seconds else seconds)
 
 
-def _evtaf_time(stem: str, from_evtaf: bool) -> datetime | None:
-    if not (match := _EVTAF.search(stem)):
+def _evtaf_time(audio: Path, dates: frozenset[str]) -> datetime | None:
+    """Other recorders have such names too, with the year first."""
+    if not (match := _EVTAF.search(audio.stem)):
         return None
     date, minute, second = match.groups()
-    day_first, year_first = (
-        _if_past(date + minute + (second or "00"), order) for order in ("%d%m%y", "%y%m%d")
-    )
-    if from_evtaf or year_first in (None, day_first):
-        return day_first
-    if second or not day_first:  # other recorders have such names too, with the year first
+    order = _DAY_FIRST if is_cbin(audio) else _date_order(dates or frozenset([date]), bool(second))
+    return _if_past(date + minute + (second or "00"), order) if order else None
+
+
+@lru_cache(maxsize=64)
+def _date_order(dates: frozenset[str], has_seconds: bool) -> str | None:
+    readings = {
+        order: [day for date in sorted(dates) if (day := _if_past(f"{date}000000", order))]
+        for order in (_DAY_FIRST, _YEAR_FIRST)
+    }
+    day_first, year_first = readings.values()
+    if day_first == year_first:
+        return _DAY_FIRST
+    spans = {order: max(days) - min(days) for order, days in readings.items() if len(days) == len(dates)}
+    if len(spans) == 1 or (spans and _MIN_SPAN_RATIO * min(spans.values()) < max(spans.values())):
+        return min(spans, key=spans.__getitem__)
+    if len(dates) == 1 and not has_seconds:  # Within one day, the order changes no hour and no interval.
         warn_once(
-            "names like BIRD_YYMMDD_HHMMSS.N give no clock time, as the day or the year may be first; "
-            "keep each recording's .rec file beside it"
+            f"taking {min(dates)} in the recordings' names for {day_first[0]:%Y-%m-%d}, as EvTAF writes it; "
+            f"if it means {year_first[0]:%Y-%m-%d}, the times of day are right but the date is not"
         )
-        return None
-    warn_once("reading names like BIRD_DDMMYY_HHMM.N as EvTAF writes them, with the day first")
-    return day_first
+        return _DAY_FIRST
+    warn_once(
+        f"names with dates like {min(dates)} give no clock time, as the day or the year may be first; "
+        "keep each recording's .rec file beside it, or give the table a column `start`"
+    )
+    return None
 
 
 def _if_past(digits: str, date_order: str) -> datetime | None:

@@ -4,16 +4,17 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
 from songbox.recordings import formats
 from songbox.recordings.audio import AUDIO_SUFFIXES
-from songbox.recordings.clock import start_time
+from songbox.recordings.clock import dates_in, recording_of, start_time
 from songbox.recordings.folders import find_label_files
 from songbox.recordings.formats import format_by_name, named_after, slips, table
-from songbox.recordings.formats.channels import channels_by_row, rows_on_channel
+from songbox.recordings.formats.channels import listed_channels, read_channels, song_rows
 from songbox.recordings.formats.columns import TIMES, require_once
 from songbox.recordings.formats.rows import MAX_ROWS, Row, count_rows
 from songbox.recordings.matching import first_difference, list_first
@@ -34,26 +35,35 @@ class TimedLabels(NamedTuple):
     segments: list[Segment]
 
 
-def read_recordings(path: Path) -> list[TimedLabels]:
+@dataclass
+class _Folder:
+    """What the label files that are read together tell about each other."""
+
+    dates: frozenset[str] = frozenset()
+    channels: dict[int, str] = field(default_factory=dict)
+    """The first recording that was read from each channel, by the channel's number in its table."""
+
+
+def read_recordings(path: Path, folder: _Folder | None = None) -> list[TimedLabels]:
     """Read a label file of any format. It is one recording, unless it names several."""
-    kind = formats.format_of(path)
+    kind, folder = formats.format_of(path), folder or _Folder()
     if not kind or kind.read is table.read:
-        return _read_table(path)
+        return _read_table(path, folder)
     # Only Koumura's files count in samples, and his program records at our rate.
     groups: dict[tuple[float | None, str], list[Row]] = {
         (None, name): formats.in_seconds(path, annotation, SAMPLE_RATE).rows
         for name, annotation in formats.read_annotations(path).items()
     }
-    return _recordings(path, named_after(path)[-1], groups)
+    return _recordings(path, named_after(path)[-1], groups, folder)
 
 
 def read_folder(folder: Path) -> Iterator[TimedLabels]:
     """Read all the label files in and under a folder. A recording labelled in two formats counts once."""
     files = sorted(find_label_files(folder), key=lambda path: (path.parent, path.suffix.lower() != ".csv"))
     _check_rows(folder, files)
-    untimed, any_timed = [], False
+    untimed, any_timed, shared = [], False, _Folder(dates_in(files))
     for _, together in itertools.groupby(files, lambda path: path.parent):
-        for recording in _each_once(list(together)):
+        for recording in _each_once(list(together), shared):
             if recording.start_time is not None:
                 any_timed = True
             elif recording.segments:
@@ -72,10 +82,10 @@ def _check_rows(folder: Path, files: list[Path]) -> None:
         raise SongboxError(f"{folder}: its label files may hold {MAX_ROWS:,} rows at most; give a part of it")
 
 
-def _each_once(files: list[Path]) -> Iterator[TimedLabels]:
+def _each_once(files: list[Path], folder: _Folder) -> Iterator[TimedLabels]:
     seen: dict[str, tuple[Path, TimedLabels]] = {}
     for path in files:
-        for recording in read_recordings(path):
+        for recording in read_recordings(path, folder):
             name = _AUDIO_SUFFIX.sub("", recording.name)
             first_path, first = seen.setdefault(name, (path, recording))
             if format_by_name(first_path) is format_by_name(path):
@@ -87,7 +97,7 @@ def _each_once(files: list[Path]) -> Iterator[TimedLabels]:
                 warn_once(f"{fault}; taking {first_path.name}")
 
 
-def _read_table(path: Path) -> list[TimedLabels]:
+def _read_table(path: Path, folder: _Folder) -> list[TimedLabels]:
     header, table_rows = table.read_table(path, MAX_TABLE_BYTES)
     if TIMES[header.times] is None:
         raise SongboxError(f"{path}: is timed in samples at an unknown rate; it needs onset_s and offset_s")
@@ -106,34 +116,47 @@ def _read_table(path: Path) -> list[TimedLabels]:
         if segment and not repeat:
             groups[None if start_at is None else cells[start_at], recording].append((row, segment))
 
-    channels = channels_by_row(path, header, channel_cells)
-    channel = min(channels.values(), default=1)
+    channels = read_channels(path, header, channel_cells)
     times = _start_times(path, {start: rows[0][0] for (start, _), rows in groups.items() if start})
     recordings: defaultdict[tuple[float | None, str], list[Row]] = defaultdict(list)
     for (start, name), rows in groups.items():
-        recordings[times[start] if start else None, name] += rows_on_channel(path, rows, channels, channel)
-    return _recordings(path, named_after(path)[-1] if header.is_raven else path.stem, recordings)
+        recordings[times[start] if start else None, name] += song_rows(path, rows, channels, None, None)
+        if channels.by_row and (listed := listed_channels(channels, (row for row, _ in rows))):
+            folder.channels.setdefault(min(listed) - (channels.first == 0), name or path.name)
+    if len(folder.channels) > 1:
+        (one, this), (other, that), *_ = folder.channels.items()
+        warn_once(
+            f"taking each recording's lowest channel, which is {one} in {this} but {other} in {that}; "
+            "check that these are the same bird"
+        )
+    read = _recordings(path, named_after(path)[-1] if header.is_raven else path.stem, recordings, folder)
+    # The only file that a series names may be a later one, whose clock times would then be shifted.
+    if header.lacks_file_offset and len(read) == 1 and read[0].start_time:
+        own, named = (recording_of(Path(PureWindowsPath(name).name)) for name in (path.name, read[0].name))
+        if own.stem != named.stem:
+            raise table.needs_file_offset(str(path))
+    return read
 
 
 def _recordings(
-    path: Path, stem: str, groups: Mapping[tuple[float | None, str], list[Row]]
+    path: Path, stem: str, groups: Mapping[tuple[float | None, str], list[Row]], folder: _Folder
 ) -> list[TimedLabels]:
     """`groups` has the rows by the start and the name that the file gives them, if it does."""
-    recordings, all_slips = [], []
+    # A table may name a recording by its path on another computer.
+    audio = {name: path.parent / PureWindowsPath(name).name if name else path for _, name in groups}
+    recordings, all_slips, dates = [], [], folder.dates | dates_in(audio.values())
     for (start, name), rows in groups.items():
         kept, found = slips.correct(path, rows)
         all_slips += found
-        time = _clock_time(path, name) if start is None else start
+        time = _clock_time(audio[name], dates) if start is None else start
         recordings.append(TimedLabels(name or stem, time, [segment for _, segment in kept]))
     slips.warn_of(path, all_slips)
     return recordings
 
 
-def _clock_time(path: Path, name: str) -> float | None:
-    """A table may name a recording by its path on another computer."""
-    audio = path.parent / PureWindowsPath(name).name if name else path
+def _clock_time(audio: Path, dates: frozenset[str]) -> float | None:
     try:
-        return start_time(audio)
+        return start_time(audio, dates)
     except (OSError, ValueError):  # no file can have that name
         return None
 

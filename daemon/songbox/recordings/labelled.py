@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from songbox.errors import SongboxError
 from songbox.recordings.audio import AudioHeader, read_header
 from songbox.recordings.formats import cached_annotations, in_seconds, merged, read_annotations, slips
-from songbox.recordings.formats.channels import rows_on_channel, song_channel
+from songbox.recordings.formats.channels import song_rows
 from songbox.recordings.formats.rows import Annotation
 
 
@@ -26,21 +25,12 @@ class Labelled:
         else:
             annotation = cached_annotations(self.labels).get(self.entry, Annotation([]))
         audio = read_header(self.audio)
-        return checked(self.labels, in_seconds(self.labels, annotation, audio.rate), self.channel or 1, audio)
+        return checked(self.labels, in_seconds(self.labels, annotation, audio.rate), self.channel, audio)
 
 
-def checked(path: Path, annotation: Annotation, channel: int, audio: AudioHeader | None) -> Annotation:
+def checked(path: Path, annotation: Annotation, channel: int | None, audio: AudioHeader | None) -> Annotation:
     """Keep the rows of one channel, sort them and correct their slips. Any larger fault is an error."""
-    rows, channels = annotation.rows, annotation.channels
-    if channels and (listed := {channels[row] for row, _ in rows if row in channels}):
-        channel = song_channel(listed, channel, audio.channels) if audio else channel
-        if all(channels.get(row, channel) != channel for row, _ in rows):  # The song would pass for silence.
-            raise SongboxError(
-                f"{path}, row {rows[0][0]}: by the column `channel` these labels are on channel "
-                f"{min(listed)}, counted from 1, but channel {channel} is read; "
-                f"give --channel {min(listed)}, or correct the column"
-            )
-        rows = rows_on_channel(path, rows, channels, channel)
+    rows = song_rows(path, annotation.rows, annotation.channels, channel, audio.channels if audio else None)
     rows, found = slips.correct(path, rows, audio.duration_s if audio else None)
     slips.warn_of(path, found)
     return annotation._replace(rows=rows, slips=found)

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from songbox.errors import SongboxError
 from songbox.recordings import formats
+from songbox.recordings.audio import AUDIO_SUFFIXES
 from songbox.recordings.entries import RecordingIndex
 from songbox.recordings.evtaf import is_cbin
 from songbox.recordings.formats import FORMATS, columns_of, format_by_name, format_of
 from songbox.recordings.formats.rows import head_lines
-from songbox.recordings.formats.table import needs_file_offset
+from songbox.recordings.formats.table import needs_file_offset, read_table
 from songbox.recordings.labelled import Labelled
 from songbox.song import Segment
 
@@ -135,8 +136,9 @@ def _match_entries(file: Path, own: list[Path], index: RecordingIndex) -> dict[s
     fits: dict[str | None, list[Path]] = dict(index.match(file, annotations).items())
     names_own = any(audio in audios for audio in own[:1] for audios in fits.values())
     # Raven names a table after the first file of its series, which may have no selections.
-    if own and not names_own and is_raven and fits:
-        if "file_offset_s" not in columns_of(file):
+    if is_raven and fits and not names_own:
+        [[audio, *_], *_] = fits.values()
+        if read_table(file)[0].lacks_file_offset and (own or (labels_one and _has_neighbours(audio))):
             raise needs_file_offset(str(file))
     elif own and (labels_one or not names_own):
         return whole
@@ -147,6 +149,11 @@ def _match_entries(file: Path, own: list[Path], index: RecordingIndex) -> dict[s
             "%s: leaving out %d recording(s) that are not here: %s", file, len(absent), list_first(absent)
         )
     return fits
+
+
+def _has_neighbours(audio: Path) -> bool:
+    """The folder is searched, because the command may have been given only this recording."""
+    return any(f.suffix.lower() in AUDIO_SUFFIXES and f.stem != audio.stem for f in audio.parent.iterdir())
 
 
 def _choose(candidates: list[Labelled]) -> Labelled:

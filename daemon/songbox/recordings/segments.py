@@ -42,7 +42,7 @@ def read_segments(source: Labelled | Path | str, channel: int | None = None) -> 
         except (SongboxError, ValueError) as error:
             raise SongboxError(f"{path}: is timed in samples, so give its recording instead") from error
         return recording.read().segments
-    return checked(path, annotation, channel or min(annotation.channels.values(), default=1), None).segments
+    return checked(path, annotation, channel, None).segments
 
 
 def read_with_slips(recording: Labelled) -> tuple[list[Segment], list[Slip]]:
@@ -76,7 +76,7 @@ def read_with_confidences(recording: Labelled) -> list[tuple[Segment, float | No
 def write_segments(recording: Labelled, segments: Iterable[Segment], replace_all: bool = False) -> int:
     """Replace the recording's segments in its label file, whole or not at all, and count them.
 
-    With `afresh`, nothing of an existing file is kept. The caller decides whether it may be replaced.
+    With `replace_all`, nothing of an existing file is kept. The caller decides whether it may be replaced.
     """
     path, segments = recording.labels, list(segments)
     keep = path.exists() and not replace_all

@@ -178,6 +178,38 @@ def test_labels_of_another_channel_never_pass_for_silence(stereo):
         read_segments(*find_labelled([stereo]))
 
 
+def test_a_table_that_may_count_channels_from_0_is_not_guessed(stereo, caplog):
+    (path := stereo.with_suffix(".csv")).write_text("onset_s,offset_s,label,channel\n1,2,x,1\n")
+    with pytest.raises(SongboxError, match="may count from 0 or from 1"):
+        read_segments(Labelled(stereo, path))
+    assert read_segments(Labelled(stereo, path, channel=1)) and "taken to count from 1" in caplog.text
+    for first, channel in ((1, None), (0, 2)):
+        path.write_text(f"onset_s,offset_s,label,channel_from_{first}\n1,2,x,1\n")
+        assert read_segments(Labelled(stereo, path, channel=channel)) == [Segment(1, 2, "x")]
+
+
+@pytest.mark.parametrize(
+    ("text", "channel"),
+    [
+        ("onset_s,offset_s,label,channel\n0,1,a,0\n1,2,x,1\n", 1),
+        (f"{RAVEN}\n1\tS\t1\t0\t1\n2\tS\t2\t1\t2\n", 2),
+    ],
+)
+def test_no_edit_lets_another_channels_rows_pass_for_the_song(stereo, text, channel):
+    (path := stereo.with_suffix(".txt")).write_text(text)
+    with pytest.raises(SongboxError, match="without this channel's last row"):
+        write_segments(Labelled(stereo, path, channel=channel), [])
+    assert path.read_text() == text
+
+
+def test_a_raven_table_that_says_1_in_every_row_labels_the_chosen_channel(stereo, caplog):
+    recording = Labelled(stereo, stereo.with_suffix(".selections.txt"), channel=2)
+    recording.labels.write_text(f"{RAVEN}\tAnnotation\n1\tS\t1\t1\t2\ta\n")
+    assert read_segments(recording) == [Segment(1, 2, "a")] and "every row says channel 1" in caplog.text
+    write_segments(recording, edited := [Segment(0, 1, "b"), Segment(2, 3, "c")])
+    assert read_segments(recording) == edited
+
+
 def test_a_raven_table_names_the_channel_that_was_labelled(stereo):
     recording = Labelled(stereo, stereo.with_suffix(".selections.txt"), channel=2)
     for segments in ([Segment(1, 2, "a")], [], [Segment(0, 1, "b")]):
@@ -190,6 +222,13 @@ def test_a_raven_table_names_the_channel_that_was_labelled(stereo):
     ("name", "columns", "rows", "missing"),
     [
         ("all.txt", "Begin File", ["1\t1.5\ta.wav", "3.5\t4\tb.wav"], "File Offset"),
+        ("series.txt", "Begin File", ["3.5\t4\tb.wav"], "File Offset"),
+        (
+            "joined.txt",
+            "Begin File\tSelection",
+            ["1\t2\ta.wav\t1", "4\t5\tb.wav\t2", "1\t2\tc.wav\t1", "5\t6\tc.wav\t2"],
+            "File Offset",
+        ),
         ("a.Table.1.selections.txt", "Begin Path", ["3.5\t4\tC:\\song\\b.wav"], "File Offset"),
         ("a.Table.1.selections.txt", "File Offset (s)", ["1\t1.5\t1", "3.5\t4\t0.5"], "Begin File"),
     ],
@@ -199,6 +238,30 @@ def test_a_raven_series_that_lacks_a_column_is_refused(tmp_path, name, columns, 
     (tmp_path / name).write_text("\n".join([f"Begin Time (s)\tEnd Time (s)\t{columns}", *rows]))
     with pytest.raises(SongboxError, match=f"{name}.* without the column `{missing}"):
         list(map(read_segments, find_labelled([tmp_path])))
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        ("a.Table.1.selections.txt", [(1, 1, "a")]),
+        ("all.txt", [(1, 0, "a"), (2, 2, "a"), (3, 1, "b")]),
+        ("all.txt", [(1, 0, "a"), (1, 1, "b")]),
+    ],
+    ids=["named after its file", "times start again", "selections start again"],
+)
+def test_a_raven_table_that_cannot_be_a_series_needs_no_file_offset(tmp_path, name, rows):
+    silence(tmp_path / "a.wav"), silence(tmp_path / "b.wav")
+    lines = (f"{number}\tS\t1\t{onset}\t{onset}.5\t{stem}.wav\n" for number, onset, stem in rows)
+    (tmp_path / name).write_text(f"{RAVEN}\tBegin File\n{''.join(lines)}")
+    found = [(s.onset_s, each.audio.stem) for each in find_labelled([tmp_path]) for s in read_segments(each)]
+    assert found == [row[1:] for row in rows]
+
+
+@pytest.mark.parametrize("column", ["End Note", "Begin Syllable", "Song Time Type", "Type (a-k)"])
+def test_a_users_column_may_be_named_like_ravens(audio, column):
+    recording = Labelled(audio, audio.with_name("user.selections.txt"))
+    recording.labels.write_text(f"{RAVEN}\tMax Power (dB FS)\t{column}\n1\tS\t1\t1\t2\t-20\ta\n")
+    assert read_segments(recording) == [Segment(1, 2, "a")]
 
 
 def test_a_raven_table_may_be_named_after_a_file_without_selections(tmp_path):

@@ -1,45 +1,66 @@
 """Read a table's `channel` column. Rows of other channels are another microphone's, often another bird's."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from songbox.errors import SongboxError
 from songbox.recordings.formats.columns import TableHeader
-from songbox.recordings.formats.rows import Row
+from songbox.recordings.formats.rows import Channels, Row
 from songbox.recordings.notices import warn_once
 
 _ANY = re.compile(r"|-1([.,]0*)?|nan?|none", re.IGNORECASE)  # -1 is DAS's
 _WHOLE = re.compile(r"([0-9]{1,4})([.,]0*)?")
+NAME_THE_COLUMN = "name the column `channel_from_0` or `channel_from_1`"
 
 
-def first_number(header: TableHeader, cells: Collection[str]) -> int:
-    """The number, 0 or 1, that a table with these cells in its column gives to the first channel."""
-    has_zero = any((whole := _WHOLE.fullmatch(cell)) and not int(whole[1]) for cell in cells)
-    return 0 if header.is_das or has_zero else 1
-
-
-def channels_by_row(path: Path, header: TableHeader, cells: Mapping[int, str]) -> dict[int, int]:
-    """Number each row's channel from 1. A row that names none belongs to every channel, and is left out."""
+def read_channels(path: Path, header: TableHeader, cells: Mapping[int, str]) -> Channels:
+    """A row that names no channel belongs to every channel, and is left out."""
     listed = {cell for cell in set(cells.values()) if not _ANY.fullmatch(cell)}
-    shift = 1 - first_number(header, listed)
-    numbers = {cell: int(whole[1]) + shift for cell in listed if (whole := _WHOLE.fullmatch(cell))}
+    numbers = {cell: int(whole[1]) for cell in listed if (whole := _WHOLE.fullmatch(cell))}
     if len(listed) > max(1, len(numbers)):
         row = next(row for row, cell in cells.items() if cell in listed and cell not in numbers)
         raise SongboxError(
             f"{path}, row {row}: the column `channel` holds {cells[row][:40]!r}; number the channels from 1"
         )
-    return {row: numbers[cell] for row, cell in cells.items() if cell in numbers}
+    first = 0 if 0 in numbers.values() else header.first_channel
+    by_row = {row: numbers[cell] + (first == 0) for row, cell in cells.items() if cell in numbers}
+    highest = max(by_row.values(), default=0)
+    return Channels(by_row, first, highest, header.is_raven and highest == 1)
 
 
-def song_channel(listed: Collection[int], channel: int, recorded: int) -> int:
-    """Choose among a table's `listed` channels for `channel` of a recording with `recorded` channels."""
+def listed_channels(channels: Channels, rows: Iterable[int]) -> set[int]:
+    return {channels.by_row[row] for row in rows if row in channels.by_row}
+
+
+def song_channel(channels: Channels, listed: set[int], channel: int, recorded: int | None) -> int:
+    """Choose among a recording's `listed` channels for `channel` of its `recorded` channels."""
     # A mono file may have been cut out of the recording that was labelled.
-    return min(listed) if recorded == len(listed) == 1 else channel
+    return min(listed) if len(listed) == 1 and (recorded == 1 or channels.is_placeholder) else channel
 
 
-def rows_on_channel(path: Path, rows: list[Row], channels: Mapping[int, int], channel: int) -> list[Row]:
-    kept = [row for row in rows if channels.get(row[0], channel) == channel]
+def song_rows(
+    path: Path, rows: list[Row], channels: Channels, asked: int | None, recorded: int | None
+) -> list[Row]:
+    """Keep one recording's rows on the `asked` channel. `recorded` counts its channels, if that is known."""
+    if not channels.by_row or not (listed := listed_channels(channels, (row for row, _ in rows))):
+        return rows
+    channel = song_channel(channels, listed, asked or (1 if recorded else min(listed)), recorded)
+    # Only a table that counts from 1 can hold the number of the recording's last channel.
+    if channels.first is None and (channels.highest < recorded if recorded else asked):
+        doubt = f"{path}: the column `channel` may count from 0 or from 1"
+        if not asked:
+            raise SongboxError(f"{doubt}; {NAME_THE_COLUMN}, or give --channel if it counts from 1")
+        warn_once(f"{doubt}, and is taken to count from 1; {NAME_THE_COLUMN}")
+    if channels.is_placeholder and asked and asked != channel:
+        warn_once(f"{path}: every row says channel 1; taking the rows for labels of channel {asked}")
+    kept = [row for row in rows if channels.by_row.get(row[0], channel) == channel]
+    if not kept:  # The song would pass for silence.
+        raise SongboxError(
+            f"{path}, row {rows[0][0]}: by the column `channel` these labels are on channel "
+            f"{min(listed)}, counted from 1, but channel {channel} is read; "
+            f"give --channel {min(listed)}, or correct the column"
+        )
     if len(kept) < len(rows):
         warn_once(f"{path}: taking the rows of channel {channel}, counted from 1, and leaving out the others")
     return kept

@@ -27,8 +27,12 @@ _RAVEN_COLUMNS = (
     *("notes", "note", "comment", "comments", "remarks", ""),
     *("score", "rank", "detector", "occupancy", "tags"),
 )
-# Raven's measurements that have no unit, such as `Begin Date`, `Peak Time Relative` and `PFC Num Inf Pts`.
-_RAVEN_UNITLESS = re.compile(r"^(begin|beg|end|pfc)_|(^|_)(date|time|hour|rel|relative)(_|$)")
+_RAVEN_UNITLESS = re.compile(
+    r"((begin|end)_)?(date|hour|time|clock_time|date_time)|sample_length|pfc_.*"
+    r"|((peak|center|min|max)_time|time_\d+)_rel(ative)?"
+)
+_RAVEN_UNIT = re.compile(r"\((m?s|k?Hz|dB|k?U|FS|bits|samples|frames)\b", re.IGNORECASE)
+_FIRST_CHANNELS = {"channel_from_0": 0, "channel_from_1": 1}
 _MAX_HEADER_LENGTH = 1 << 16
 _SEPARATORS = ",;\t| "
 
@@ -42,14 +46,18 @@ class TableHeader(NamedTuple):
     times: tuple[str, str]
     label: str
     recording: str | None
+    first_channel: int | None
+    """The number of the first channel, if the header shows it."""
 
     @property
     def is_raven(self) -> bool:
         return self.times[0] == "begin_time_s"
 
     @property
-    def is_das(self) -> bool:
-        return self.times[0] == "start_seconds"
+    def lacks_file_offset(self) -> bool:
+        """Raven's times run on through a series of files, and `File Offset` gives the time in each file."""
+        is_named = self.is_raven and self.recording in ("begin_path", "begin_file")
+        return is_named and "file_offset_s" not in self.names
 
     def place(self, name: str | None) -> int | None:
         return self.names.index(name) if name in self.names else None
@@ -76,15 +84,20 @@ def parse_header(path: Path, row: int, separator: str, cells: list[str]) -> Tabl
     times = next((pair for pair in TIMES if set(names) >= set(pair)), None)
     if times is None:
         raise SongboxError(f"{where}: needs the columns {', '.join(COLUMNS)}; check the quotation marks")
+    usual = {"start_seconds": 0, "begin_time_s": 1}.get(times[0])  # DAS and Raven
+    first_channel = next((_FIRST_CHANNELS[name] for name in names if name in _FIRST_CHANNELS), usual)
+    names = ["channel" if name in _FIRST_CHANNELS else name for name in names]
     label = next((name for name in _LABELS if name in names), None)
     if label == "name" and times[0] not in ("start_seconds", "begin_time_s"):
         raise SongboxError(f"{where}: `name` may be the label or the recording; name one column label")
     if label is None or (label == "cluster" and times[0] == "begin_time_s"):
-        # Raven's users name their own column. Its measurements have a unit in brackets.
-        added = [
-            n for n, cell in zip(names, cells, strict=True) if "(" not in cell and n not in _RAVEN_COLUMNS
+        # Raven's users name their own column. Most of its measurements have a unit in brackets.
+        others = [
+            (name, cell)
+            for name, cell in zip(names, cells, strict=True)
+            if not (name in _RAVEN_COLUMNS or _RAVEN_UNITLESS.fullmatch(name) or _RAVEN_UNIT.search(cell))
         ]
-        added = [name for name in added if not _RAVEN_UNITLESS.search(name)]
+        added = [name for name, cell in others if "(" not in cell] or [name for name, _ in others]
         if len(added) > 1:
             raise SongboxError(f"{where}: any of {', '.join(added)} may hold the labels; name one Annotation")
         if not added:
@@ -93,7 +106,7 @@ def parse_header(path: Path, row: int, separator: str, cells: list[str]) -> Tabl
     for name in (*times, label):
         require_once(where, names, name)
     recording = next((name for name in RECORDINGS if name in names), None)
-    return TableHeader(row, separator, cells, names, times, label, recording)
+    return TableHeader(row, separator, cells, names, times, label, recording, first_channel)
 
 
 def require_once(where: str, names: list[str], name: str) -> None:

@@ -34,6 +34,18 @@ Row = tuple[int, Segment]
 Span = tuple[float, float]
 
 
+class Channels(NamedTuple):
+    """What a table's `channel` column says."""
+
+    by_row: Mapping[int, int] = {}
+    """The channel of each row that names one, counted from 1."""
+    first: int | None = 1
+    """The table's number for the first channel. It is None if that is not shown, and 1 is then assumed."""
+    highest: int = 0
+    is_placeholder: bool = False
+    """Programs that write Raven's tables often put a 1 in every row, whichever channel they labelled."""
+
+
 class Annotation(NamedTuple):
     """One recording's part of a label file."""
 
@@ -43,8 +55,7 @@ class Annotation(NamedTuple):
     in_samples: bool = False
     confidences: Mapping[int, float] = {}
     """The confidence of each row that has one."""
-    channels: Mapping[int, int] = {}
-    """The channel of each row that names one, counted from 1."""
+    channels: Channels = Channels()
     slips: Sequence[tuple[int, str]] = ()
 
     @property

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.channels import channels_by_row
+from songbox.recordings.formats.channels import read_channels
 from songbox.recordings.formats.columns import COLUMNS, TIMES, TableHeader, find_header, parse_header
 from songbox.recordings.formats.rows import (
     MAX_FILE_BYTES,
@@ -51,8 +51,8 @@ def text_cell(text: str) -> str:
 def needs_file_offset(where: str) -> SongboxError:
     """The files' lengths do not help, as a file without selections is not listed but shifts the times."""
     return SongboxError(
-        f"{where}: the times run on through a series of files, and without the column `File Offset (s)` the "
-        f"table does not say where each file starts; {_ADD_COLUMN}"
+        f"{where}: the times may run on through a series of files, and without the column `File Offset (s)` "
+        f"the table does not say where each file starts; {_ADD_COLUMN}"
     )
 
 
@@ -70,7 +70,7 @@ def read(path: Path) -> dict[str, Annotation]:
     unit = TIMES[header.times]
     if unit == 1000:
         refuse_tiny(path, [row for rows in groups.values() for row in rows])
-    channels = channels_by_row(path, header, channel_cells)
+    channels = read_channels(path, header, channel_cells)
     return {
         name: Annotation(rows, None, unit is None, confidences, channels) for name, rows in groups.items()
     }
@@ -87,7 +87,27 @@ def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[TableHeader
     row, separator, _ = found
     rows = _split(path, itertools.chain(head[row - 1 :], lines), row, separator)
     header = parse_header(path, row, separator, next(rows)[1])
-    return header, _parse_rows(path, header, rows)
+    parsed = _parse_rows(path, header, rows)
+    return header, _refuse_series(path, header, parsed) if header.lacks_file_offset else parsed
+
+
+def _refuse_series(path: Path, header: TableHeader, rows: Iterator[TableRow]) -> Iterator[TableRow]:
+    """The files of a series follow each other in time, whereas in joined tables the times start again."""
+    tables: list[defaultdict[str, list[float]]] = [defaultdict(list)]
+    selection_at, recordings = header.place("selection"), dict[str, str]()
+    for row in rows:
+        if row.segment and row.recording:
+            # Each of the joined tables numbers its own selections, and may itself be a series.
+            selection = row.cells[selection_at] if selection_at is not None else ""
+            if selection and recordings.setdefault(selection, row.recording) != row.recording:
+                tables.append(defaultdict(list))
+                recordings = {selection: row.recording}
+            tables[-1][row.recording].append(row.segment.onset_s)
+        yield row
+    for onsets in tables:
+        spans = sorted((min(times), max(times)) for times in onsets.values())
+        if len(spans) > 1 and all(earlier[1] < later[0] for earlier, later in itertools.pairwise(spans)):
+            raise needs_file_offset(str(path))
 
 
 def _split(
@@ -118,11 +138,10 @@ def _parse_rows(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[
     places = [names.index(name) for name in (*header.times, header.label)]
     recording_at, channel_at = header.place(header.recording), header.place("channel")
     is_raven, unit = header.is_raven, TIMES[header.times] or 1
-    # Raven's times run on through a series of files, and `File Offset` gives the time in each file.
     view_at, file_offset_at = (header.place(name) if is_raven else None for name in ("view", "file_offset_s"))
     decimal_marks: set[str] = set()
     views: dict[tuple[str, str, Segment], str] = {}
-    first_recording, file_name = "", str(path)
+    file_name = str(path)
     for row, cells in rows:
         where = f"{file_name}, row {row}"
         if len(cells) > len(names):
@@ -147,10 +166,6 @@ def _parse_rows(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[
                     f"table does not say which; {_ADD_COLUMN}"
                 )
             start, end = in_file, round(in_file + end - start, 9)
-        elif is_raven and header.recording in ("begin_path", "begin_file") and recording:
-            first_recording = first_recording or recording
-            if recording != first_recording:
-                raise needs_file_offset(where)
         if not (label or is_raven):
             raise SongboxError(f"{where}: the label is empty; give one, or ? for a sound without a label")
         label = parse_label(where, label.removeprefix("'") if _FORMULA.match(label) else label)

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Final
 
-from songbox.recordings.formats.channels import channels_by_row, first_number, song_channel
+from songbox.errors import SongboxError
+from songbox.recordings.formats.channels import listed_channels, read_channels, song_channel
 from songbox.recordings.formats.columns import COLUMNS, RECORDINGS, TIMES
 from songbox.recordings.formats.rows import (
     NUMBER,
@@ -75,9 +76,8 @@ class _TableEditor:
         self._added: defaultdict[int, list[bytes]] = defaultdict(list)  # after each row
         self._comma = any("," in cell for name in self._header.times for cell in self._column(name))
         used = (int(cell) for cell in self._column("selection") if cell.isdecimal() and len(cell) < 20)
-        channel_cells = {record.row: record.channel for record in self._records if record.channel}
-        self._channels = channels_by_row(edit.path, self._header, channel_cells)
-        self._first_channel = first_number(self._header, set(channel_cells.values()))
+        self._channel_cells = {record.row: record.channel for record in self._records if record.channel}
+        self._channels = read_channels(edit.path, self._header, self._channel_cells)
         self._selections = itertools.count(1 + max(used, default=0))
 
     def render(self) -> bytes:
@@ -89,13 +89,23 @@ class _TableEditor:
             by_entry[record.recording].append(record)
         for recording in self._edit.recordings:
             self._apply(recording, self._records if recording.entry is None else by_entry[recording.entry])
+        self._check_channels()
         lines = (line + b"".join(self._added.get(row, ())) for row, line in enumerate(self._lines, 1))
         return self._bom + b"".join(lines)
 
+    def _check_channels(self) -> None:
+        old, new = self._channels, read_channels(self._edit.path, self._header, self._channel_cells)
+        if old.by_row and new.by_row and (old.first, old.is_placeholder) != (new.first, new.is_placeholder):
+            raise SongboxError(
+                f"{self._edit.path}: left as it is, because without this channel's last row the rows of "
+                "another channel would pass for its labels; mark the sound as unsure instead"
+                + (", or name the column `channel_from_0`" if old.first == 0 else "")
+            )
+
     def _apply(self, recording: RecordingEdit, records: list[TableRow]) -> None:
-        listed = {self._channels[record.row] for record in records if record.row in self._channels}
-        channel = song_channel(listed, recording.channel, recording.audio.channels)
-        on_channel = [record for record in records if self._channels.get(record.row, channel) == channel]
+        listed = listed_channels(self._channels, (record.row for record in records))
+        channel = song_channel(self._channels, listed, recording.channel, recording.audio.channels)
+        on_channel = [each for each in records if self._channels.by_row.get(each.row, channel) == channel]
         rate, in_samples = recording.audio.rate, TIMES[self._header.times] is None
         per_second = rate if in_samples else 1
         old: defaultdict[Segment, list[TableRow]] = defaultdict(list)  # Raven has a row for each view
@@ -104,7 +114,7 @@ class _TableEditor:
                 old[Segment(s.onset_s / per_second, s.offset_s / per_second, s.label)].append(record)
         first = self._by_column((on_channel or records)[0]) if records else {}
         if not on_channel:
-            first["channel"] = str(channel - 1 + self._first_channel)
+            first["channel"] = str(channel - (self._channels.first == 0))
         originals = find_originals(old, recording.segments, rate if in_samples else 1e6)
         after = records[0].row - 1 if records else len(self._lines)
         for segment in recording.segments:
@@ -118,8 +128,10 @@ class _TableEditor:
                     after = record.row
             else:
                 self._added[after].append(self._new_line(segment, recording.entry, rate, first))
+                self._channel_cells[-channel] = first.get("channel", "")  # No row has this key.
         for record in itertools.chain.from_iterable(old.values()):
             self._lines[record.row - 1] = b""
+            self._channel_cells.pop(record.row, None)
 
     def _change(self, record: TableRow, old: Segment, new: Segment, rate: int) -> None:
         moved = max(abs(old.onset_s - new.onset_s), abs(old.offset_s - new.offset_s)) > ROUNDING_US * 1e-6
