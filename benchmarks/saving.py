@@ -4,6 +4,7 @@ Each recording goes through a recorder of its own, so that no other recording's 
 """
 
 import time
+from functools import partial
 
 import numpy as np
 import scipy.ndimage
@@ -88,13 +89,25 @@ def softer(audio, syllables, rng):
     return gain * audio + np.sqrt(1 - gain**2) * noise
 
 
-def in_noise(audio, syllables, rng):
-    """White noise 10 dB under the syllables' mean power."""
+def white_noise(samples, rng):
+    return rng.standard_normal(samples)
+
+
+def band_noise(samples, rng):
+    band = scipy.signal.butter(4, (500, 8000), "bandpass", fs=SAMPLE_RATE, output="sos")
+    noise = scipy.signal.sosfilt(band, rng.standard_normal(samples))
+    return noise / noise.std()
+
+
+def in_noise(noise, audio, syllables, rng):
+    """The noise is 10 dB under the syllables' mean power."""
     level = np.concatenate([audio[onset:offset] for onset, offset in syllables]).std()
-    return audio + rng.normal(0, level * 10 ** (-10 / 20), len(audio))
+    return audio + level * 10 ** (-10 / 20) * noise(len(audio), rng)
 
 
-CHANGES = {"as recorded": as_recorded, "15 dB softer": softer, "noise 10 dB under": in_noise}
+NOISES = {"white noise": white_noise, "band noise": band_noise}
+CHANGES = {"as recorded": as_recorded, "15 dB softer": softer}
+CHANGES |= {f"{name} 10 dB under": partial(in_noise, noise) for name, noise in NOISES.items()}
 
 
 def digitised(audio):
@@ -127,9 +140,10 @@ def measure(work):
             "seconds": round(sum(map(len, cage)) / SAMPLE_RATE, 1),
             "saved_s": round(sum(map(saved_s, cage)), 1),
         }
-    steady = digitised(np.random.default_rng(0).normal(0, 0.003, 1800 * SAMPLE_RATE))
+    rng = np.random.default_rng(0)
+    steady = {name: digitised(0.003 * noise(1800 * SAMPLE_RATE, rng)) for name, noise in NOISES.items()}
     song = np.concatenate([audio for audio, _ in load(SONG / "gy6or6" / "test")])
-    for name, audio in (("steady noise", steady), ("song", song)):
+    for name, audio in (*steady.items(), ("song", song)):
         start, seconds = time.process_time(), len(audio) / SAMPLE_RATE
         figures[name] = {
             "seconds": round(seconds),

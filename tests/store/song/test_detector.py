@@ -42,7 +42,16 @@ def record(audio, bout=()):
     return recordings, is_saved
 
 
-def share_saved(paths, noise_db=None):
+def make_noise(samples, band_hz, rng):
+    noise = rng.standard_normal(samples)
+    if band_hz:
+        noise = scipy.signal.sosfilt(
+            scipy.signal.butter(4, band_hz, "bandpass", fs=RATE, output="sos"), noise
+        )
+    return noise / noise.std()
+
+
+def share_saved(paths, noise_db=None, band_hz=None):
     rng, saved = np.random.default_rng(1), []
     for path in paths:
         audio = read_audio(path)
@@ -50,7 +59,7 @@ def share_saved(paths, noise_db=None):
         syllables = [slice(round(row.onset_s * RATE), round(row.offset_s * RATE)) for row in rows]
         if noise_db is not None:
             level = np.concatenate([audio[each] for each in syllables]).std()
-            audio = audio + rng.normal(0, level * 10 ** (noise_db / 20), len(audio))
+            audio = audio + level * 10 ** (noise_db / 20) * make_noise(len(audio), band_hz, rng)
         is_saved = record(audio)[1]
         saved += [is_saved[each].all() for each in syllables]
     return np.mean(saved)
@@ -62,9 +71,10 @@ def soft_notes(seconds):
     return 1.4 * room(1).std() * np.sin(2 * np.pi * 4000 * time_s) * (time_s % 0.2 < 0.1)
 
 
+@pytest.mark.parametrize("band_hz", [None, (500, 8000)])
 @pytest.mark.parametrize("bird", ["bird0", "gy6or6", "katahira2", "zebra-G402", "canary-llb3"])
-def test_real_song_is_saved_in_noise_10_db_under_it(shared, bird):
-    assert share_saved(sorted((shared / "song" / bird / "test").glob("*.flac"))[:12], noise_db=-10) >= 0.99
+def test_real_song_is_saved_in_noise_10_db_under_it(shared, bird, band_hz):
+    assert share_saved(sorted((shared / "song" / bird / "test").glob("*.flac"))[:12], -10, band_hz) >= 0.99
 
 
 def test_the_scattered_sounds_of_juveniles_are_saved(shared):
@@ -83,6 +93,7 @@ def test_steady_noise_and_soft_rustling_are_not_saved():
     white, time_s = np.random.default_rng(0).normal(0, 0.002, 60 * RATE), np.arange(60 * RATE) / RATE
     for audio in (
         white,
+        0.002 * make_noise(60 * RATE, (500, 8000), np.random.default_rng(0)),
         scipy.signal.lfilter([1], [1, -0.98], white),
         white + 0.02 * np.sin(2 * np.pi * 4000 * time_s),
         white * np.where(time_s % 1 < 0.3, 2.2, 1),

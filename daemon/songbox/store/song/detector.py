@@ -26,8 +26,10 @@ MIN_SOUND_SAMPLES = SAMPLE_RATE // 4  # This is more than a call or a knock, but
 BLOCK = 4 * FRAME
 BAND_EDGES_HZ = np.array([(1000, 3000), (3000, 5000), (5000, 7000), (7000, 9000), (11_000, 15_000)])
 """Birds sing in all of these bands but the top one."""
-VOICE_ABOVE_BACKGROUND = 10 ** (6 / 10)
+VOICE_ABOVE_BACKGROUND = 10 ** (5 / 10)
 VOICE_ABOVE_TOP_BAND = 10 ** (4 / 10)
+MIN_TOP_BACKGROUND = 10 ** (-6 / 10)
+"""A share of the background at 3 to 5 kHz. Over a quieter top band, harmonics would pass for rustling."""
 RINGING_BLOCKS = 12  # A knock's low tones outlast its high ones by this much.
 VOICE_PAUSE_SAMPLES = 2 * SAMPLE_RATE  # A juvenile's sounds lie far apart, and noise hides the softest.
 
@@ -146,7 +148,9 @@ class VoiceDetector(Detector):
         power = np.square(spectra.view(np.float32)).reshape(blocks, -1) @ _TO_BANDS
         self._quiet_powers[self._chunks % BACKGROUND_CHUNKS] = np.sort(power, axis=0)[blocks // 8]
         self._chunks += 1
-        rise = power / np.maximum(self._quiet_powers.min(axis=0), QUIETEST / 4)
+        background = np.maximum(self._quiet_powers.min(axis=0), QUIETEST / 4)
+        background[-1] = max(background[-1], MIN_TOP_BACKGROUND * background[1])
+        rise = power / background
 
         voice = rise[:, :-1].max(axis=1)
         top = np.concatenate([self._top_band_rise, rise[:, -1]])
