@@ -11,17 +11,18 @@ from hypothesis import strategies as st
 from lab_files import run
 
 from songbox.demo import MODEL_PATH, synth
+from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel
 from songbox.offline.masked import EDGE_SAMPLES, SavedMasks
-from songbox.recordings.masks import Metadata
+from songbox.recordings.masks import Metadata, SavedMask
 from songbox.recordings.segments import read_segments
-from songbox.song import SAMPLE_RATE, Syllable
+from songbox.song import SAMPLE_RATE, EarlyLabel, Syllable
 
 AUDIO, TRUTH = synth.sing(0, 20, 7)
 
 
-def saved_song(path, audio, masks):
+def saved_song(path, audio, masks, model=""):
     soundfile.write(path, audio, SAMPLE_RATE, "PCM_16")
-    path.write_bytes(path.read_bytes() + Metadata(name="", masks=masks).as_chunk())
+    path.write_bytes(path.read_bytes() + Metadata("", [SavedMask(*m) for m in masks], model).as_chunk())
     return path
 
 
@@ -55,6 +56,27 @@ def test_label_evaluate_and_rehearse_honour_the_masks_of_saved_song(capsys, tmp_
     assert (score["syllables"], score["edits"]) == (len(clear), 0)
 
 
+@pytest.mark.parametrize(
+    ("model", "target_offset", "decided", "target"),
+    [
+        ("the daemon's", 3600, 3500, (3000, 3600, "e", 0.9)),
+        ("another", 3600, 3500, (3000, 3600, "x", 0.8)),
+        ("another", 3600, 4500, None),  # It had heard the playback by then.
+        ("another", None, 3500, (3000, 3500, "x", 0.8)),
+    ],
+)
+def test_a_target_keeps_its_part_before_the_playback(tmp_path, model, target_offset, decided, target):
+    masks = [(3000, 9000, target_offset, "e", 0.9)]
+    audio = saved_song(tmp_path / "a.wav", np.zeros(1), masks, "the daemon's")
+    before, *_, after = heard = [
+        Syllable(*span, "d", 1) for span in [(0, 2500), (2950, 6000), (6500, 8000), (9500, 9900)]
+    ]
+    results = [FinalSyllable(each, False, None, None, None) for each in heard]
+    results.append(MaskedEarlyLabel(EarlyLabel(3050, decided, "x", 0.8, ()), False))
+    masked = [target, (target[1], 9000, "?", 0)] if target else [(2950, 9000, "?", 0)]
+    assert list(SavedMasks(audio).with_targets(iter(results), model)) == [before, *masked, after]
+
+
 spans = st.lists(st.integers(1, 1500), max_size=24).map(
     lambda steps: list(zip(np.cumsum(steps).tolist()[::2], np.cumsum(steps).tolist()[1::2], strict=False))
 )
@@ -64,13 +86,17 @@ spans = st.lists(st.integers(1, 1500), max_size=24).map(
 @given(spans, spans)
 @pytest.mark.slow
 def test_masked_rows_are_in_order_and_name_nothing_under_a_mask(tmp_path_factory, syllables, masks):
-    audio = saved_song(tmp_path_factory.getbasetemp() / "masked.wav", np.zeros(1), masks)
-    rows = list(SavedMasks(audio).over_syllables(Syllable(*span, "a", 1) for span in syllables))
+    targets = [(start, (start + end) // 2) for start, end in masks]
+    noted = [(*mask, middle, "e", 1) for mask, (_, middle) in zip(masks, targets, strict=True)]
+    audio = saved_song(tmp_path_factory.getbasetemp() / "masked.wav", np.zeros(1), noted)
+    results = (FinalSyllable(Syllable(*span, "a", 1), False, None, None, None) for span in syllables)
+    rows = list(SavedMasks(audio).with_targets(results, ""))
     edges = [edge for row in rows for edge in row[:2]]
     assert edges == sorted(edges) and all(row.onset_sample < row.offset_sample for row in rows)
     known = [row[:2] for row in rows if row.label == "a"]
-    unknown = {sample for row in rows if row.label == "?" for sample in range(*row[:2])}
+    unknown = {sample for row in rows if row.label != "a" for sample in range(*row[:2])}
     assert all(unknown.issuperset(range(*mask)) for mask in masks)
+    assert [row[:2] for row in rows if row.label == "e"] == [span for span in targets if span[0] < span[1]]
     for onset, offset in syllables:
         overlap = sum(max(0, min(offset, end) - max(onset, start)) for start, end in masks)
         assert overlap or (onset, offset) in known

@@ -8,10 +8,10 @@ so no transition is counted across a playback, and none ends a bout.
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from songbox.recordings.masks import MAX_MASK_GAP_SAMPLES
 from songbox.song import SAMPLE_RATE, UNKNOWN, EarlyLabel, Syllable
 
 SAME_ONSET = 20 * SAMPLE_RATE // 1000
-LONGEST_HOLE = 100 * SAMPLE_RATE // 1000
 
 
 class Mask(NamedTuple):
@@ -86,5 +86,5 @@ def _holes(rows: list[MaskedSyllable], mask: Mask) -> list[MaskedSyllable]:
     return [
         MaskedSyllable(Syllable(first, last, UNKNOWN, 0.0), True)
         for first, last in spans
-        if last - first >= (LONGEST_HOLE if edges else 1)
+        if last - first >= (MAX_MASK_GAP_SAMPLES if edges else 1)
     ]

@@ -2,12 +2,14 @@
 
 import bisect
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from songbox.feedback.masking import SAME_ONSET
+from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel
 from songbox.recordings.labels import to_segment
-from songbox.recordings.masks import read_masks
+from songbox.recordings.masks import SavedMask, read_masks
 from songbox.song import SAMPLE_RATE, UNKNOWN, EarlyLabel, Segment, Syllable
 
 EDGE_SAMPLES = 4 * SAMPLE_RATE // 1000  # A boundary can differ by this much from one run to another.
@@ -17,8 +19,37 @@ class SavedMasks:
     """A recording's masked spans. Each starts with the target. Only saved song has any."""
 
     def __init__(self, audio: Path) -> None:
-        self._spans = [to_syllable(Segment(*span, UNKNOWN))[:2] for span in read_masks(audio)]
+        self._masks, self._model = read_masks(audio)
+        self._spans = [mask[:2] for mask in self._masks]
         self._ends = [end for _, end in self._spans]
+
+    def needs_early_labels(self, model: str) -> bool:
+        """Whether this model must name the targets itself, as the daemon's may have had other classes."""
+        return bool(self._masks) and model != self._model
+
+    def with_targets(self, results: Iterable[object], model: str) -> Iterator[Syllable]:
+        """The pipeline's syllables, where each target keeps its part before the playback."""
+        if self._masks:
+            results = list(results)
+        rows = self.over_syllables(each.syllable for each in results if isinstance(each, FinalSyllable))
+        masks = self._masks
+        if self.needs_early_labels(model):
+            early_labels = [each.early for each in results if isinstance(each, MaskedEarlyLabel)]
+            masks = [_relabelled(mask, early_labels) for mask in masks]
+        targets = deque(
+            Syllable(onset, target_offset, label, confidence)
+            for onset, _, target_offset, label, confidence in masks
+            if label != UNKNOWN and target_offset and onset < target_offset
+        )
+        for row in rows:
+            while targets and targets[0].onset_sample < row.offset_sample:
+                target = targets.popleft()
+                if target.onset_sample - row.onset_sample > EDGE_SAMPLES:
+                    yield row._replace(offset_sample=target.onset_sample)
+                yield target
+                row = row._replace(onset_sample=target.offset_sample)
+            if row.onset_sample < row.offset_sample:
+                yield row
 
     def over_syllables(self, syllables: Iterable[Syllable]) -> Iterator[Syllable]:
         """Each span becomes one `?` with confidence 0, which takes in the syllables that it covers."""
@@ -70,6 +101,16 @@ class SavedMasks:
         return tuple(
             r for r in rows if since < r.offset_sample and (r.confidence or r.offset_sample <= until)
         )
+
+
+def _relabelled(mask: SavedMask, early_labels: list[EarlyLabel]) -> SavedMask:
+    """The mask with this model's early label for its target, if the label came before the playback."""
+    index = bisect.bisect(early_labels, mask.onset - SAME_ONSET, key=lambda early: early.onset_sample)
+    for onset, decided, label, confidence, _ in early_labels[index : index + 1]:
+        end = min(decided, mask.offset) if mask.target_offset is None else mask.target_offset
+        if onset <= mask.onset + SAME_ONSET and decided <= end + 2 * EDGE_SAMPLES:
+            return SavedMask(mask.onset, mask.offset, end, label, confidence)
+    return mask._replace(label=UNKNOWN)
 
 
 def to_syllable(segment: Segment) -> Syllable:

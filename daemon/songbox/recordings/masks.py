@@ -4,11 +4,11 @@ import os
 import struct
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats import in_seconds, merged, read_annotations
 from songbox.recordings.notices import file_errors
 from songbox.song import SAMPLE_RATE, UNKNOWN
 
@@ -21,13 +21,34 @@ _DETECTOR_FRAME = 256  # in the recordings that have no chunk
 SampleSpan = tuple[int, int]
 
 
+class SavedMask(NamedTuple):
+    """A target and the playback after it, in samples. The label and confidence are the target's."""
+
+    onset: int
+    offset: int
+    target_offset: int | None = None
+    """From here on the playback may be heard. Song without the chunk does not say."""
+    label: str = UNKNOWN
+    confidence: float = 0.0
+
+    def within(self, start: int, stop: int) -> "SavedMask":
+        """The part in a recording of these samples. A target belongs to the recording that has its onset."""
+        onset, offset = self.onset - start, min(self.offset, stop) - start
+        if onset < 0:
+            return SavedMask(0, offset, 0)
+        target_offset = self.target_offset and min(self.target_offset - start, offset)
+        return SavedMask(onset, offset, target_offset, self.label, self.confidence)
+
+
 class Metadata(msgspec.Struct):
     """The chunk's content, as JSON."""
 
     name: str
     """The start of the name that the daemon gave the file, up to the box."""
-    masks: list[SampleSpan]
-    """The masked spans, in samples from the start of the file."""
+    masks: list[SavedMask]
+    """These are in order, and count from the start of the file."""
+    model: str = ""
+    """The hash of the model that labelled the targets."""
     labels_crc32: int | None = None
     """The checksum of the label file as the daemon wrote it."""
 
@@ -37,11 +58,10 @@ class Metadata(msgspec.Struct):
         return struct.pack("<4sI", CHUNK_ID, len(content)) + content
 
 
-def read_masks(audio_path: Path) -> list[tuple[float, float]]:
-    """The masked spans in seconds, in order, each with its target. Other audio than saved song has none."""
+def read_masks(audio_path: Path) -> tuple[list[SavedMask], str]:
+    """The masks, and the model that labelled their targets. Other audio than saved song has none."""
     metadata = read_metadata(audio_path)
-    spans = metadata.masks if metadata else _masks_from_labels(audio_path)
-    return [(start / SAMPLE_RATE, end / SAMPLE_RATE) for start, end in spans]
+    return (metadata.masks, metadata.model) if metadata else (_masks_from_labels(audio_path), "")
 
 
 def read_metadata(path: Path) -> Metadata | None:
@@ -59,12 +79,15 @@ def read_metadata(path: Path) -> Metadata | None:
         raise SongboxError(f"{path}: is damaged at its end, where its masks are noted ({error})") from error
 
 
-def _masks_from_labels(audio_path: Path) -> list[SampleSpan]:
+def _masks_from_labels(audio_path: Path) -> list[SavedMask]:
     """Song that was saved without the chunk has its masks as rows of `?` with confidence 0.
 
     Sound that the model passed over has such rows too. Its edges, where it does not touch a syllable,
     all lie a whole number of the detector's frames apart. Those of a mask do not.
     """
+    # The real-time process imports this module, and the readers would slow its start.
+    from songbox.recordings.formats import in_seconds, merged, read_annotations
+
     path = audio_path.with_suffix(".csv")
     if "_model-labelled-" not in path.name:
         return []
@@ -82,7 +105,7 @@ def _masks_from_labels(audio_path: Path) -> list[SampleSpan]:
         else:
             edges.update(span)
     return [
-        (run[0][0], run[-1][1])
+        SavedMask(run[0][0], run[-1][1])
         for run in _group(sorted(candidates), edges)
         if len({edge % _DETECTOR_FRAME for span in run for edge in span if edge not in edges}) > 1
     ]

@@ -19,13 +19,14 @@ from songbox.config import Box
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_audio
 from songbox.recordings.labels import write_labels
-from songbox.recordings.masks import read_masks
+from songbox.recordings.masks import SavedMask, read_masks
+from songbox.recordings.segments import read_segments
 from songbox.song import Syllable
 from songbox.store.database.losses import Loss
 from songbox.store.song import writer as writer_module
 from songbox.store.song.index import SongFileIndex
 from songbox.store.song.recorder import SongRecorder, label_rows
-from songbox.store.song.unfinished import UnfinishedFile
+from songbox.store.song.unfinished import UnfinishedFile, masks_within
 from songbox.store.song.writer import SongWriter
 
 RATE = 32_000
@@ -59,7 +60,7 @@ def play(writer, seconds, has_bout):
     masked = {2, 3, 7}
     for number in range(10):
         onset = 3 * RATE + 6400 * number
-        recorder.label(Syllable(onset, onset + 4800, "a", 1.0), number in masked)
+        recorder.label(Syllable(onset, onset + 4800, "?" if number == 3 else "a", 1.0), number in masked)
     if has_bout:
         recorder.keep_bout(3 * RATE, 5 * RATE)
     for start in range(0, len(audio), 512):
@@ -121,7 +122,7 @@ def test_song_in_progress_outlasts_the_removal_of_its_folder(tmp_path, folder, i
     with closing(SongWriter(state_dir, None)) as writer:
         record(writer, START)
         recording = record(writer, START + 10, finish=False)
-        recording.masks = [(100, 200)]
+        recording.masks = [SavedMask(100, 200, 150, "a", 1.0)]
         wait_for(lambda: writer.saved_files and not writer.waiting_samples)
         time.sleep(0.1)
         assert not writer.notice
@@ -134,7 +135,7 @@ def test_song_in_progress_outlasts_the_removal_of_its_folder(tmp_path, folder, i
         record(writer, START + 20)
     *_, whole, later = recordings(state_dir)
     assert np.array_equal(soundfile.read(whole, dtype="int16")[0], [*RAMP, *-RAMP])
-    assert read_masks(whole) == [(100 / RATE, 200 / RATE)] and whole.with_suffix(".csv").exists()
+    assert read_masks(whole) == (recording.masks, MODEL) and whole.with_suffix(".csv").exists()
     assert soundfile.info(later).duration == 1 and not writer.losses and not writer.fault
     assert "deleted or moved" in caplog.text and not list(state_dir.glob("unfinished/*/*"))
     assert folder or stat.S_IMODE(state_dir.stat().st_mode) == 0o770
@@ -239,13 +240,23 @@ def test_masks_stay_with_the_audio(tmp_path, ending, monkeypatch):
     (saved,) = SongFileIndex(tmp_path, "box1", "bird").before(START + 9)
     assert ("unlabelled" not in path.name) == (ending == "labelled")
     copy = shutil.copy(path, tmp_path / "copy.wav")
-    masks = np.array(read_masks(copy)) + saved.start_time - START
-    assert masks == pytest.approx(np.array([(3.4, 3.75), (4.4, 4.55)]), abs=0.0011)
+    masks, model = read_masks(copy)
+    times = np.array([mask[:3] for mask in masks]) / RATE + saved.start_time - START
+    assert times == pytest.approx(np.array([(3.4, 3.75, 3.55), (4.4, 4.55, 4.55)]), abs=0.0011)
+    assert ([mask.label for mask in masks], model) == (["a", "a"], MODEL)
+    if ending == "labelled":
+        assert [row.label for row in read_segments(path.with_suffix(".csv"))].count("a") == 7
     with wave.open(str(copy)) as file:
         assert file.getnframes() == len(read_audio(copy)) == writer.written_samples
     assert len(saved.read(START, START + 99)) == writer.written_samples
     assert not list(tmp_path.glob("unfinished/*/*"))
     assert [excerpt.onset_sample for excerpt in recorder.excerpts] == pytest.approx([3 * RATE], abs=256)
+
+
+def test_a_target_at_the_end_of_a_recording_is_not_in_the_next_one_too():
+    masks = [SavedMask(100, 300, 200, "a", 1.0)]
+    assert masks_within(masks, 50, 150) == [SavedMask(50, 100, 100, "a", 1.0)]
+    assert masks_within(masks, 150) == [SavedMask(0, 150, 0)]
 
 
 def test_masks_are_told_from_passed_over_sound_in_song_without_the_chunk(tmp_path):
@@ -259,7 +270,7 @@ def test_masks_are_told_from_passed_over_sound_in_song_without_the_chunk(tmp_pat
     ]
     sounds = [(256 * on, 256 * off) for on, off in [(27, 44), (45, 56), (80, 90), (92, 99), (200, 201)]]
     write_labels(path.with_suffix(".csv"), label_rows(syllables, sounds, 100, 3 * RATE))
-    expected = [pytest.approx((6900 / RATE, 11_100 / RATE), abs=0.005)]
+    expected = [pytest.approx((6900, 11_100, None, "?", 0), abs=160)], ""
     assert read_masks(path) == expected
 
     (originals := tmp_path / ".songbox-originals/2026-03-29_10-00-00").mkdir(parents=True)
@@ -268,4 +279,4 @@ def test_masks_are_told_from_passed_over_sound_in_song_without_the_chunk(tmp_pat
     assert read_masks(path) == expected
 
     write_labels(tmp_path / "other.csv", syllables)
-    assert read_masks(path.rename(tmp_path / "other.wav")) == []
+    assert read_masks(path.rename(tmp_path / "other.wav")) == ([], "")

@@ -10,11 +10,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from songbox.grammar.bouts import is_bout_gap
-from songbox.recordings.masks import MAX_MASK_GAP_SAMPLES, SampleSpan
+from songbox.recordings.masks import MAX_MASK_GAP_SAMPLES, SampleSpan, SavedMask
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Syllable
 from songbox.store.song import detector
 from songbox.store.song.detector import BLOCK, FRAME, Stretch
-from songbox.store.song.unfinished import Pcm, shift_masks
+from songbox.store.song.unfinished import Pcm, masks_within
 from songbox.store.song.writer import OpenRecording
 
 # All lengths are in samples.
@@ -28,7 +28,7 @@ EXCERPT = 4 * SAMPLE_RATE
 FULL_SCALE = 32768
 MASKED_CONFIDENCE = 0.0
 
-AnySpan = TypeVar("AnySpan", SampleSpan, Syllable)
+AnySpan = TypeVar("AnySpan", SampleSpan, SavedMask, Syllable)
 
 
 class Excerpt(NamedTuple):
@@ -60,7 +60,7 @@ class SongRecorder:
         self._syllables: list[Syllable] = []
         self._loud: list[SampleSpan] = []
         self._voiced: list[SampleSpan] = []
-        self._masks: list[SampleSpan] = []
+        self._masks: list[SavedMask] = []
         self._was_masked = False
         self._to_save: list[tuple[int, int, bool]] = []  # Each is an onset, an offset, and True for a bout.
         self._recording: OpenRecording | None = None
@@ -73,13 +73,16 @@ class SongRecorder:
         return self.end >= self._chunk_due
 
     def label(self, syllable: Syllable, is_masked: bool = False) -> None:
-        """A syllable under a playback is saved as `?`, even the target, so that no model learns it."""
+        """A masked syllable is `?` in the label file, even the target, so that no model learns it."""
         if is_masked:
-            onset, offset = syllable[:2]
+            onset, offset, label, confidence = syllable
             syllable = Syllable(onset, offset, UNKNOWN, MASKED_CONFIDENCE)
-            if self._was_masked and self._masks and onset - self._masks[-1][1] < MAX_MASK_GAP_SAMPLES:
-                onset = self._masks.pop()[0]
-            self._masks.append((onset, offset))
+            if label != UNKNOWN:
+                self._masks.append(SavedMask(onset, offset, offset, label, confidence))
+            elif self._was_masked and self._masks and onset - self._masks[-1].offset < MAX_MASK_GAP_SAMPLES:
+                self._masks[-1] = self._masks[-1]._replace(offset=offset)
+            else:
+                self._masks.append(SavedMask(onset, offset, onset))
         self._syllables.append(syllable)
         self._was_masked = is_masked
 
@@ -181,7 +184,7 @@ class SongRecorder:
     def _save_until(self, sample: int) -> None:
         recording, start = self._recording, self._start
         if recording and self._masks:  # These go first, so that no audio is on the disk without its masks.
-            recording.masks = shift_masks(self._masks, start)
+            recording.masks = masks_within(self._masks, start)
         if recording and sample > self._saved_until:
             recording.add(pcm := self._read(self._saved_until, sample))
             self._saved_until += len(pcm)

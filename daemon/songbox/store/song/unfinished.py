@@ -4,22 +4,22 @@ import errno
 import os
 import shutil
 import struct
+import sys
 import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from songbox.recordings.labels import write_labels
-from songbox.recordings.masks import HEADER_BYTES, Metadata, SampleSpan
+from songbox.recordings.masks import HEADER_BYTES, Metadata, SavedMask
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox.store.folder import FOLDER_MODE
 from songbox.store.song.names import LABELLED, SONG_FOLDER, UNLABELLED
 from songbox.support.atomic import atomic_write
-
-_MASK = struct.Struct("<II")
 
 Pcm = NDArray[np.int16]
 
@@ -31,9 +31,9 @@ class UnfinishedFile:
     the daemon is killed. Every method can be tried again after an OSError.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.samples = path, 0
-        self.masks: list[SampleSpan] = []
+    def __init__(self, path: Path, model: str = "") -> None:
+        self.path, self.samples, self._model = path, 0, model
+        self.masks: list[SavedMask] = []
         self._state_dir, self._masks_path = path.parents[2], path.with_suffix(".masks")
         day, _, self._name = path.stem.partition(" ")
         self._folder = self._state_dir / SONG_FOLDER / path.parent.name / day
@@ -47,8 +47,9 @@ class UnfinishedFile:
             # The header lags behind the audio, until it makes room for the chunk that ends the file.
             size = file.seek(0, os.SEEK_END) - HEADER_BYTES
             self.samples = max(0, min(size, audio) if whole > audio + HEADER_BYTES - 8 else size) // 2
-            with suppress(FileNotFoundError):
-                self.masks = list(_MASK.iter_unpack(self._masks_path.read_bytes()))
+            with suppress(FileNotFoundError, msgspec.DecodeError):  # A power cut can leave it empty.
+                noted = msgspec.json.decode(self._masks_path.read_bytes(), type=Metadata)
+                self.masks, self._model = noted.masks, noted.model
         labelled, unlabelled = self._name + LABELLED, self._name + UNLABELLED
         if any(self._folder.glob(f"{labelled}*.wav")) or (self._folder / f"{unlabelled}.wav").exists():
             self.samples = 0  # It was moved away and put back, and the whole recording has been saved.
@@ -75,7 +76,7 @@ class UnfinishedFile:
         self._descriptor = descriptor
         return True
 
-    def append(self, pcm: Pcm, masks: list[SampleSpan]) -> None:
+    def append(self, pcm: Pcm, masks: list[SavedMask]) -> None:
         """`masks` are all of the recording's so far."""
         with self._file() as file:
             if masks != self.masks:
@@ -86,10 +87,10 @@ class UnfinishedFile:
             file.write(_wav_header(self.samples + len(pcm)))
         self.samples += len(pcm)
 
-    def finish(self, labels: list[Syllable] | None, model: str) -> bool:
+    def finish(self, labels: list[Syllable] | None) -> bool:
         """Moves the file to `song/BIRD/DATE/`, with any labels. An empty one is deleted, and gives False."""
         if self.samples:
-            self._save(labels, model)
+            self._save(labels)
         self.close()
         for path in (self.path, self._masks_path):
             with suppress(OSError):
@@ -101,11 +102,10 @@ class UnfinishedFile:
         if descriptor is not None:
             os.close(descriptor)
 
-    def _save(self, labels: list[Syllable] | None, model: str) -> None:
+    def _save(self, labels: list[Syllable] | None) -> None:
         self._make_folder(self._folder)
-        masks = [(start, min(end, self.samples)) for start, end in self.masks if start < self.samples]
-        metadata = Metadata(self._name, masks)
-        labelled = self._folder / f"{self._name}{LABELLED}{model[:8]}.csv"
+        metadata = Metadata(self._name, masks_within(self.masks, 0, self.samples), self._model)
+        labelled = self._folder / f"{self._name}{LABELLED}{self._model[:8]}.csv"
         path = self._folder / f"{self._name}{UNLABELLED}.wav"
         try:
             if labels is not None:  # These go first, so that whoever sees the audio finds its labels.
@@ -129,10 +129,10 @@ class UnfinishedFile:
         self._state_dir.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
 
-    def _write_masks(self, masks: list[SampleSpan]) -> None:
+    def _write_masks(self, masks: list[SavedMask]) -> None:
         if masks:
             with atomic_write(self._masks_path) as partial:
-                partial.write_bytes(b"".join(_MASK.pack(*mask) for mask in masks))
+                partial.write_bytes(msgspec.json.encode(Metadata(self._name, masks, self._model)))
         self.masks = masks
 
     def _end_with(self, chunk: bytes) -> None:
@@ -162,9 +162,9 @@ class UnfinishedFile:
             os.fsync(copy.fileno())
 
 
-def shift_masks(masks: list[SampleSpan], start: int) -> list[SampleSpan]:
-    """The masks of a recording that begins at this sample."""
-    return [(max(onset - start, 0), offset - start) for onset, offset in masks if offset > start]
+def masks_within(masks: list[SavedMask], start: int, stop: int = sys.maxsize) -> list[SavedMask]:
+    """The masks of a recording of these samples."""
+    return [mask.within(start, stop) for mask in masks if mask.offset > start and mask.onset < stop]
 
 
 def count_samples(path: Path) -> int:

@@ -15,13 +15,13 @@ import numpy as np
 
 from songbox.config import Box
 from songbox.errors import SongboxError
-from songbox.recordings.masks import SampleSpan
+from songbox.recordings.masks import SavedMask
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox.store.database.losses import Loss
 from songbox.store.folder import file_id
 from songbox.store.song import retention
 from songbox.store.song.names import SONG_FOLDER, UNFINISHED_FOLDER, recording_name, safe_name
-from songbox.store.song.unfinished import Pcm, UnfinishedFile, shift_masks
+from songbox.store.song.unfinished import Pcm, UnfinishedFile, masks_within
 from songbox.support.threads import PeriodicThread
 
 WRITE_INTERVAL_S = 0.25
@@ -43,9 +43,7 @@ class OpenRecording:
         self.file = self._new_file()
         self.waiting: deque[Pcm] = deque()
         self.queued_samples = self.dropped_samples = 0
-        self.masks: list[
-            SampleSpan
-        ] = []  # The list is replaced and never changed, as the other thread reads it.
+        self.masks: list[SavedMask] = []  # It is replaced and never changed, as the other thread reads it.
         self.labels: list[Syllable] | None = None
         self.mislabelled_time = math.inf
 
@@ -79,11 +77,11 @@ class OpenRecording:
         lost = self.file.samples
         self.report_loss(0, lost, "its file was deleted or moved before it was finished")
         self.start_time, self.queued_samples = self.time_of(lost), self.queued_samples - lost
-        self.file, self.masks, self.labels = self._new_file(), shift_masks(self.masks, lost), None
+        self.file, self.masks, self.labels = self._new_file(), masks_within(self.masks, lost), None
 
     def _new_file(self) -> UnfinishedFile:
         name = f"{self._day} {recording_name(self.box, self.start_time)}.part"
-        return UnfinishedFile(self._writer.unfinished_folder / safe_name(self.box.bird) / name)
+        return UnfinishedFile(self._writer.unfinished_folder / safe_name(self.box.bird) / name, self.model)
 
 
 class SongWriter:
@@ -182,7 +180,7 @@ class SongWriter:
     def _recover(self, file: UnfinishedFile) -> None:
         file.recover()
         with closing(file):
-            self.saved_files += file.finish(None, "")
+            self.saved_files += file.finish(None)
 
     def _write(self, recording: OpenRecording) -> None:
         is_finished = recording.is_finished  # This is read first, as the last audio comes before it.
@@ -198,7 +196,7 @@ class SongWriter:
             if is_finished:
                 file.masks = recording.masks
                 is_right = recording.time_of(file.samples) <= recording.mislabelled_time
-                self.saved_files += file.finish(recording.labels if is_right else None, recording.model)
+                self.saved_files += file.finish(recording.labels if is_right else None)
                 self._recordings.remove(recording)
         except OSError:
             if is_finished and file.is_in_place:  # Otherwise a long fault would use up the open files.
