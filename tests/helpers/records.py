@@ -8,7 +8,7 @@ from contextlib import closing
 
 from rig import wait_for
 
-from songbox.events import SyllableEvent
+from songbox.events import StatusEvent, SyllableEvent
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import hour_start
 from songbox.store.database.counts import CountsKey
@@ -33,6 +33,10 @@ def syllable(run, serial):
     return SyllableEvent(
         1, "box1", "bird", run, serial, serial, "a", 1.0, onset, onset + 1600, time, time + 0.05, "hash"
     )
+
+
+def status(run, serial, time, state="listening"):
+    return StatusEvent(1, "box1", "bird", run, serial, serial, state, "", time, 0, 0, {}, None, None, None)
 
 
 def fill(store, numbers):

@@ -63,5 +63,8 @@ def test_a_visit_by_another_bird_is_flagged_from_its_first_stretch_to_its_last(t
     assert len(visit) > 20 and [row for row in rows if row["wrong_bird"]] == visit
     assert 0 < visit[0]["onset_time"] - alert["wrong_bird_since_time"] < 0.5
     assert hours[0]["bouts"] == sum(row["bouts"] for row in stored(tmp_path, "hours")) == 3
+    own_s = pytest.approx(len(song) / 32_000 - 12, abs=0.2)
+    assert hours[0]["heard_s"] == own_s
+    assert sum(row["heard_s"] for row in stored(tmp_path, "hours") if row["bird"] == "own") == own_s
     assert len(read_songs(tmp_path / "state", "own")) == 3
     assert f"{len(visit)} rows are another bird's" in songbox("export", cwd=tmp_path).stderr

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.grammar.bouts import MIN_SYLLABLES, Song, split_songs
 from songbox.grammar.search import MAX_CLASSES
@@ -12,7 +11,7 @@ from songbox.recordings.audio import AUDIO_SUFFIXES
 from songbox.recordings.days import read_folder, read_recordings
 from songbox.song import UNKNOWN
 from songbox.store.database.losses import read_losses, summarise
-from songbox.store.database.records import FILE_NAME, reading
+from songbox.store.database.records import database_path, reading
 from songbox.store.database.songs import stored_songs
 
 MAX_SYLLABLES = 5_000_000
@@ -88,15 +87,14 @@ def is_timed(songs: Sequence[Song]) -> bool:
 
 
 def _database(source: Path) -> Path | None:
+    """Returns None if the source holds labels, and not the daemon's state."""
     if not source.exists():
         raise SongboxError(f"{source}: no such file or folder")
     if source.is_dir():
-        return source / FILE_NAME if (source / FILE_NAME).exists() else None
-    if source.suffix.lower() == ".toml":
-        return Path(load_config(source).state_dir) / FILE_NAME
+        return path if (path := database_path(source)).exists() else None
     if source.suffix.lower() in AUDIO_SUFFIXES:
         raise SongboxError(f"{source}: is a recording; give the labels that `songbox label` makes of it")
-    return source if source.suffix.lower() == Path(FILE_NAME).suffix else None
+    return database_path(source) if source.suffix.lower() in (".toml", ".sqlite") else None
 
 
 def _choose_bird(path: Path, bird: str | None) -> str:

@@ -29,9 +29,10 @@ def export(
     until: UntilOption = None,
 ) -> None:
     """Print stored syllables, bouts, triggers or losses as CSV. The labels are the model's."""
-    from songbox.offline.tables import database_path, time_range
+    from songbox.offline.tables import time_range
     from songbox.store.database import export as csv
     from songbox.store.database.damage import damage_notice
+    from songbox.store.database.records import database_path
 
     start, end = time_range(since, until)
     path = database_path(config)

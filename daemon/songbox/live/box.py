@@ -189,8 +189,7 @@ class LiveBox:
     def _count_heard(self, until: int) -> None:
         if (samples := until - self._counted_sample) > 0:
             end, self._counted_sample = self._time_of(until), until
-            if not self.events.is_wrong_bird:  # or the own bird would seem to have been silent
-                self.grammar.add_heard(end - samples / SAMPLE_RATE, end)
+            self.grammar.add_heard(end - samples / SAMPLE_RATE, end, self.events.is_wrong_bird)
 
     def _monitor(self) -> None:
         source, row = self.input

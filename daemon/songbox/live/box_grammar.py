@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from typing import Any
@@ -26,6 +27,8 @@ from songbox.store.database.state import StoredState
 from songbox.store.database.wrong_bird import WrongBirdFlag
 
 CHECKPOINT_BOUTS = 100  # the next start tests the later ones again, so this only bounds its work
+MAX_HEARD_SPANS = 1000
+CLOCK_SLIP_S = 0.01
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,7 @@ class BoxGrammar:
         self._held: list[Song] = []
         self._untested: list[Song] = []
         self._flagged_since = math.inf  # of the flags that the windows do not yet show
+        self._heard: deque[tuple[float, float]] = deque(maxlen=MAX_HEARD_SPANS)  # Each span is unbroken.
         self._fitted_day: int | None = None
         self._fault = ""
         self._tested_until, self._unsaved_bouts = 0.0, 0
@@ -109,13 +113,23 @@ class BoxGrammar:
 
     def flag_wrong_bird(self, since_time: float, is_wrong: bool) -> None:
         """Correct the stored song from this time on, and count it again."""
+        for start, end in self._heard:
+            if (start := max(start, since_time, self.hours.oldest)) < end:
+                minutes = count_listening(start, end)
+                for counts in minutes.values():
+                    counts.heard_s *= -1 if is_wrong else 1
+                self._database.save(*self._add(minutes))
         self._database.save(WrongBirdFlag(*self._key[:2], self._database.run, since_time, is_wrong))
         self._flagged_since = min(self._flagged_since, since_time)
         self._fitting, self._fitted_day = None, None
         self.follow_baseline()
 
-    def add_heard(self, start: float, end: float) -> None:
-        self._database.save(*self._add(count_listening(start, end)))
+    def add_heard(self, start: float, end: float, is_wrong_bird: bool = False) -> None:
+        """Another bird's time does not count, or the own bird would seem to have been silent."""
+        is_unbroken = self._heard and abs(start - self._heard[-1][1]) < CLOCK_SLIP_S
+        self._heard.append((self._heard.pop()[0] if is_unbroken else start, end))
+        if not is_wrong_bird:
+            self._database.save(*self._add(count_listening(start, end)))
 
     def windows(self, now: float, counted_until: float) -> Iterator[dict[str, Any]]:
         """The fields of a `grammar` event for the last 60 minutes, and then for each open hour."""
@@ -175,5 +189,6 @@ class BoxGrammar:
     def _fields(
         self, window: str, start: float, end: float, counts: Counts, complete: bool
     ) -> dict[str, Any]:
+        counts.heard_s = max(counts.heard_s, 0)  # Time that is taken back can differ by a clock's drift.
         span = {"window": window, "start_time": start, "end_time": end, "complete": complete}
         return span | {"model": self._key.model} | counts.summary(self.baseline)

@@ -136,7 +136,9 @@ class Daemon:
         for path, fault in ((database.path, database.fault), (song_writer.folder, song_writer.fault)):
             if fault:
                 problems.append(f"cannot write to {path}: {fault}")
-        problems += filter(None, [database.damage, database.rescue, song_writer.notice])
+        problems += filter(
+            None, [database.damage, database.rescue, database.models.fault, song_writer.notice]
+        )
         if time.monotonic() > self._last_tick + STUCK_S:
             problems.append("the recogniser is stuck")
         return problems

@@ -11,13 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.events import SyllableEvent
 from songbox.recordings.segments import read_segments
 from songbox.store.database.damage import damage_notice
 from songbox.store.database.losses import read_losses, summarise
-from songbox.store.database.records import FILE_NAME, read_events, reading
+from songbox.store.database.records import database_path, read_events, reading
 from songbox.support.times import parse_time
 
 log = logging.getLogger(__name__)
@@ -92,11 +91,6 @@ def read_syllables(
     for warning in filter(None, [losses and summarise(losses), damage_notice(path)]):
         log.warning("%s", warning)
     return table
-
-
-def database_path(source: Path) -> Path:
-    """The database of a config or of a state folder."""
-    return Path(source if source.is_dir() else load_config(source).state_dir, FILE_NAME)
 
 
 def time_range(since: Time, until: Time) -> tuple[float, float]:

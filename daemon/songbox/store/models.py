@@ -4,9 +4,10 @@ import logging
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from songbox.errors import SongboxError
+from songbox.support.atomic import atomic_write
 
 if TYPE_CHECKING:
     from songbox.model import Model
@@ -17,35 +18,78 @@ log = logging.getLogger(__name__)
 
 
 class ModelCopies:
-    """A model waits in memory until its copy is written, since its own file may be replaced at any time."""
+    """A model waits in memory until its copy is written, since its own file may be replaced at any time.
+
+    The copy of a model in use then stays open, so that it can be written again if it is moved or deleted.
+    """
 
     def __init__(self, state_dir: Path) -> None:
+        self.fault = ""
         self._folder = state_dir / MODELS_FOLDER
+        self._in_use: set[str] = set()
         self._waiting: dict[str, Model] = {}
-        self._originals: dict[str, str] = {}
+        self._copies: dict[str, tuple[BinaryIO, tuple[int, ...] | None]] = {}
 
     def keep(self, models: Iterable["Model"]) -> None:
-        for model in models:
-            self._originals[model.hash], self._waiting[model.hash] = model.name, model
+        """Takes all the models that are in use now."""
+        by_hash = {model.hash: model for model in models}
+        self._waiting.update(by_hash)
+        self._in_use, self.fault = set(by_hash), ""
 
     def write(self) -> None:
-        if self._originals and not self._waiting and not self._folder.is_dir():
-            self._load_again()
         for name, model in list(self._waiting.items()):
             from songbox.model import save_model  # A daemon without models does not load it.
 
-            if not (path := self._folder / f"{name}.songbox").exists():
-                self._folder.mkdir(exist_ok=True)
-                save_model(model, path)
+            if name not in self._copies:
+                if not _holds(path := self._path(name), name):
+                    self._folder.mkdir(exist_ok=True)
+                    save_model(model, path)
+                self._open(name)
             del self._waiting[name]
+        for name, (file, stamp) in list(self._copies.items()):
+            if name not in self._in_use:
+                self._copies.pop(name)[0].close()
+            elif _stamp(self._path(name)) != stamp:
+                self._restore(name, file)
 
-    def _load_again(self) -> None:
-        """The copies have been moved or deleted. Those whose originals are unchanged can be made again."""
-        from songbox.model import load_model
+    def close(self) -> None:
+        while self._copies:
+            self._copies.popitem()[1][0].close()
 
-        self._folder.mkdir()
-        for name, original in list(self._originals.items()):
-            with suppress(SongboxError):
-                if (model := load_model(original)).hash == name:
-                    self._waiting[name] = model
-        log.warning("%s has gone; the models in use are copied there again", self._folder)
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name}.songbox"
+
+    def _open(self, name: str) -> None:
+        path = self._path(name)
+        self._copies[name] = path.open("rb"), _stamp(path)
+
+    def _restore(self, name: str, file: BinaryIO) -> None:
+        if not _holds(path := self._path(name), name):
+            self._folder.mkdir(exist_ok=True)
+            with atomic_write(path) as partial:
+                file.seek(0)
+                partial.write_bytes(file.read())
+            if not _holds(path, name):
+                self.fault = f"{path} was overwritten; reload, to have the model in use copied there again"
+                log.error("%s", self.fault)
+                self._copies.pop(name)[0].close()
+                return
+            log.warning("%s had gone, and has been written again", path)
+        self._open(name)
+        file.close()
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _holds(path: Path, name: str) -> bool:
+    from songbox.model import load_model
+
+    with suppress(SongboxError):
+        return load_model(path).hash == name
+    return False

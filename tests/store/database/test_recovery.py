@@ -5,9 +5,11 @@ from contextlib import closing
 import psutil
 import pytest
 from lab_files import run
-from records import NOON, history, syllable
+from msgspec.structs import replace
+from records import NOON, history, status, syllable
 from rig import Rig, assert_match_schemas, box, song_file, songbox, stored, wait_for
 
+from songbox.analysis.sources import read_notes
 from songbox.errors import SongboxError
 from songbox.events import StatusEvent
 from songbox.grammar.counts import Counts
@@ -42,14 +44,14 @@ def test_the_next_start_records_and_reports_what_a_bad_end_lost(tmp_path, end, c
     last_stored = stored(tmp_path, "syllables")[-1]["onset_time"]
     with Rig(tmp_path, boxes) as rig:
         listening = rig.expect("status", state="listening")[0]
-        status, out, _ = run(capfd, "status")
-        assert status == 1 and "are missing: the daemon was killed" in out
+        code, out, _ = run(capfd, "status")
+        assert code == 1 and "are missing: the daemon was killed" in out
         rig.reload(boxes)
         wait_for(lambda: rig.alerts("box1") == set())
         rig.stop()
     assert_match_schemas(rig.events)
     (loss,) = stored(tmp_path, "losses")
-    assert (loss["bird"], loss["what"]) == ("bird of box1", "records")
+    assert (loss["bird"], loss["what"]) == (None, "records")
     assert last_stored <= loss["start_time"] < last_stored + 1.5 and loss["end_time"] <= listening["time"]
     (gap,) = [row for row in stored(tmp_path, "statuses") if row["state"] == "gap"]
     assert gap["lost_samples"] == round((loss["end_time"] - loss["start_time"]) * 32_000) > 0
@@ -85,3 +87,27 @@ def test_song_that_was_waiting_for_the_disk_at_a_kill_is_on_record(tmp_path):
     assert (
         losses["song"]["start_time"] == 2000 and losses["song"]["end_time"] == losses["records"]["start_time"]
     )
+
+
+def test_a_loss_lasts_until_a_run_really_starts(tmp_path):
+    with closing(DatabaseWriter(tmp_path / "state")) as store:
+        store.save(status(store.run, 1, killed := time.time() - 60))
+    for _ in range(2):  # These starts fail before they have an event to store.
+        DatabaseWriter(tmp_path / "state").close()
+    before = time.time()
+    with closing(DatabaseWriter(tmp_path / "state")) as store:
+        store.save(status(store.run, 1, after := time.time(), "stopped"))
+    for _ in range(2):
+        DatabaseWriter(tmp_path / "state").close()
+    (loss,), (_, gap, stopped, _) = stored(tmp_path, "losses"), stored(tmp_path, "statuses")
+    assert loss["start_time"] == killed and before < loss["end_time"] == stopped["time"] < after
+    assert gap["lost_samples"] == pytest.approx((loss["end_time"] - killed) * 32_000, abs=3)
+
+
+def test_a_bird_of_which_nothing_was_stored_has_the_loss_too(tmp_path):
+    with closing(DatabaseWriter(tmp_path)) as store:
+        store.save(status(store.run, 1, 1000.0))
+    with closing(DatabaseWriter(tmp_path)) as store:
+        store.save(replace(syllable(store.run, 1), box="box2", bird="new"))
+        assert "are missing" in store.notice("box2")
+    assert "are missing" in read_notes(tmp_path, "new", None, None)[0]

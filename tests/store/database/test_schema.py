@@ -115,7 +115,32 @@ def test_an_upgrade_flags_the_song_of_earlier_alerts_and_lists_earlier_gaps(old,
         database.execute("UPDATE statuses SET sounds_like = 'other', lost_samples = 64000")
     DatabaseWriter(old.parent).close()
     assert {row["wrong_bird"] for table in ("syllables", "bouts") for row in stored(tmp_path, table)} == {1}
-    assert [(row["bouts"], row["heard_s"]) for row in stored(tmp_path, "hours")] == [(0, 60)]
+    assert [(row["bouts"], row["heard_s"]) for row in stored(tmp_path, "hours")] == [(0, 57)]
     assert ("box1", "bird", "audio", NOON - 2, NOON, "") in [
         tuple(row.values()) for row in stored(tmp_path, "losses")
     ]
+
+
+@pytest.mark.parametrize("visits", [[10, 20], [20]])  # The model may find no syllable in a stretch.
+def test_an_upgrade_flags_an_earlier_visit_from_its_first_stretch_to_its_last(old, tmp_path, visits):
+    with closing(sqlite3.connect(old)) as database, database:
+        database.execute("UPDATE runs SET latest_time = ?", [NOON + 60])
+        own, columns = "'box1', 'bird', 'old'", "box, bird, run, seq, serial"
+        for start in [*visits, 30, 40, 50]:
+            for serial in range(10 * start, 10 * start + 6):
+                database.execute(
+                    f"INSERT INTO syllables ({columns}, label, confidence, onset_sample, offset_sample, "
+                    f"onset_time, offset_time, model) "
+                    f"VALUES ({own}, ?1, ?1, 'a', ?2, 0, 0, ?3, ?3 + 0.05, 'm')",
+                    (serial, 0.5 if start < 40 else 1.0, NOON + serial / 10),
+                )
+        for at, other in [(21, "other"), (41, None)]:
+            database.execute(
+                f"INSERT INTO statuses ({columns}, state, detail, time, sample, lost_samples, alerts, "
+                f"sounds_like) VALUES ({own}, ?1, ?1, 'listening', '', ?2, 0, 0, '{{}}', ?3)",
+                (10 * at, NOON + at, other),
+            )
+    DatabaseWriter(old.parent).close()
+    flagged = [row["serial"] // 10 for row in stored(tmp_path, "syllables") if row["wrong_bird"]]
+    assert flagged == sorted([*visits, 30] * 6)
+    assert stored(tmp_path, "hours")[0]["heard_s"] == 60 - (40 - visits[0])

@@ -12,7 +12,9 @@ from songbox.events import Repeats
 from songbox.grammar.baseline import Baseline
 from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, hour_start, minute_start
-from songbox.store.database.baselines import baseline_by_id
+from songbox.grammar.windows import count_listening
+from songbox.song import SAMPLE_RATE
+from songbox.store.database.baselines import baseline_by_id, latest_baseline
 from songbox.store.database.schema import insert
 from songbox.store.database.songs import LONGEST_BOUT_S, counted_songs
 
@@ -72,6 +74,34 @@ def recount_since(database: sqlite3.Connection, box: str, bird: str, since: floa
             table.write(start, table.recount(start, heard_s, baseline), baseline)
 
 
+def recount_missing_hours(database: sqlite3.Connection) -> None:
+    """Counts the hours without a row from the bouts, and takes their `heard_s` from the statuses."""
+    heard: defaultdict[tuple[str, str, int], float] = defaultdict(float)
+    for box, bird, start, end in database.execute(
+        f"SELECT box, bird, time, until FROM (SELECT *, lead(time - lost_samples / {SAMPLE_RATE}.0, 1, "
+        "latest_time) OVER (PARTITION BY run, box ORDER BY serial) AS until FROM statuses JOIN runs "
+        "USING (run)) WHERE state IN ('listening', 'gap') AND sounds_like ISNULL AND until > time"
+    ):
+        for minute, counts in count_listening(start, end).items():
+            heard[box, bird, hour_start(minute)] += counts.heard_s
+    sung = defaultdict(set)
+    for box, bird, model, *times in database.execute(
+        "SELECT box, bird, model, onset_time, offset_time FROM bouts WHERE NOT wrong_bird"
+    ):
+        for time in times:
+            sung[box, bird, hour_start(time)].add(model)
+    intact = set(database.execute("SELECT box, bird, start_time FROM hours"))
+    latest_models: dict[tuple[str, str], str] = {}  # A silent hour goes to the model of the song before it.
+    for hour in sorted({*heard, *sung}):
+        box, bird, start = hour
+        for model in sorted(sung.get(hour) or [latest_models.get((box, bird), "")]):
+            latest_models[box, bird] = model
+            if hour not in intact:
+                table = CountsTable(database, "hours", CountsKey(box, bird, model))
+                baseline = latest_baseline(database, bird, model)
+                table.write(start, table.recount(start, heard.pop(hour, 0), baseline), baseline)
+
+
 class CountsTable:
     """One key's rows in `hours` or `minutes`, by their start time."""
 
@@ -108,6 +138,7 @@ class CountsTable:
         return count_songs(baseline, own, self._period_of).get(start, Counts()).add(Counts(heard_s=heard_s))
 
     def write(self, start: int, counts: Counts, baseline: Baseline | None) -> None:
+        counts.heard_s = max(counts.heard_s, 0)  # Time that is taken back can differ by a clock's drift.
         span = {"start_time": start, "end_time": start + self._length_s}
         insert(self._database, self._name, [self._key._asdict() | span | counts.summary(baseline)])
 

@@ -11,9 +11,9 @@ from typing import Any, TextIO
 
 from songbox.errors import SongboxError
 from songbox.recordings.formats.table import text_cell
-from songbox.store.database.damage import salvage
 from songbox.store.database.losses import read_losses, summarise
-from songbox.store.database.records import DamagedDatabaseError, reading
+from songbox.store.database.records import DamagedDatabaseError, explaining_errors, reading
+from songbox.store.database.repair import salvage
 from songbox.store.database.schema import SONG_TABLES, TIME_COLUMNS
 
 USERS_TEXT = (
@@ -32,9 +32,10 @@ def export(path: Path, what: str, bird: str | None, since: float, until: float, 
     """
     table = _Export(what, bird, since, until, out)
     try:
-        table.write_from(path)
+        with explaining_errors(path):
+            table.write_from(path)
     except DamagedDatabaseError as error:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, explaining_errors(path):
             losses = salvage(path, copy := Path(folder, path.name))
             if not any(loss.is_total for loss in losses):
                 table.write_from(copy)
@@ -95,7 +96,9 @@ class _Export:
                 (bird, self._since, share),
             )
         ]
-        return float(min([*ends, self._until]))
+        if (page_end := float(min([*ends, self._until]))) <= self._since:
+            raise ValueError("the index of times is out of order")
+        return page_end
 
     def _query(self) -> str:
         source = self._what
@@ -111,7 +114,8 @@ class _Export:
         if not rows:
             return
         cells = dict(zip(self._columns, zip(*rows, strict=True), strict=True))
-        safe = [map(self._as_text, own) if name in USERS_TEXT else own for name, own in cells.items()]
+        # A damaged cell raises its error here, before any of the page has been written.
+        safe = [list(map(self._as_text, own)) if name in USERS_TEXT else own for name, own in cells.items()]
         self._writer.writerows(zip(*safe, strict=True))
         self.count += len(rows)
         self._wrong_birds += cells.get("wrong_bird", ()).count(1)
@@ -132,10 +136,12 @@ class _Export:
 
 
 def _birds(database: sqlite3.Connection) -> list[str]:
-    birds = [""]
+    birds = [b""]
     # This steps from bird to bird along the index. DISTINCT would read all of it.
-    query = "SELECT min(bird) FROM syllables WHERE bird > ?"
-    while bird := database.execute(query, birds[-1:]).fetchone()[0]:
+    query = "SELECT CAST(min(bird) AS BLOB) FROM syllables WHERE bird > ?"
+    while bird := database.execute(query, [birds[-1].decode()]).fetchone()[0]:
+        if bird <= birds[-1]:
+            raise ValueError("the index of birds is out of order")
         birds.append(bird)
     others = database.execute("SELECT DISTINCT bird FROM statuses UNION SELECT DISTINCT bird FROM hours")
-    return sorted({*birds[1:], *(bird for (bird,) in others)})
+    return sorted({*map(bytes.decode, birds[1:]), *(bird for (bird,) in others)})

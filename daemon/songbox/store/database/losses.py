@@ -4,6 +4,8 @@ import sqlite3
 import time
 from typing import Literal, NamedTuple
 
+from songbox.store.database.schema import check_times
+
 UNREADABLE = "the database was damaged, and none of it could be copied"
 
 
@@ -35,7 +37,10 @@ def write_losses(database: sqlite3.Connection, losses: list[Loss]) -> None:
 def read_losses(database: sqlite3.Connection, bird: str | None, since: float, until: float) -> list[Loss]:
     """The losses that overlap a time range, of one bird or of all."""
     query = "SELECT * FROM losses WHERE coalesce(bird = ?, 1) AND end_time > ? AND start_time < ?"
-    return [Loss(*row) for row in database.execute(f"{query} ORDER BY start_time", (bird, since, until))]
+    losses = [Loss(*row) for row in database.execute(f"{query} ORDER BY start_time", (bird, since, until))]
+    for loss in losses:
+        check_times(loss.start_time, loss.end_time)
+    return losses
 
 
 def summarise(losses: list[Loss]) -> str:

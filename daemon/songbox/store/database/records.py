@@ -11,12 +11,13 @@ from typing import Any
 from msgspec.structs import asdict
 
 from songbox import events
+from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.events import Event
 from songbox.store.database import schema
 from songbox.store.database.baselines import BaselineRecord, Checkpoint, write_baseline
 from songbox.store.database.counts import Increment, write_increments
-from songbox.store.database.damage import is_damage
+from songbox.store.database.damage import finding_damage, is_damage
 from songbox.store.database.losses import Loss, write_losses
 from songbox.store.database.wrong_bird import WrongBirdFlag, flag_earlier_alerts, write_flag
 
@@ -42,6 +43,13 @@ class DamagedDatabaseError(SongboxError):
     pass
 
 
+def database_path(source: Path) -> Path:
+    """`source` is a config, a state folder, or the database itself."""
+    if source.suffix.lower() == Path(FILE_NAME).suffix and not source.is_dir():
+        return source
+    return Path(source if source.is_dir() else load_config(source).state_dir, FILE_NAME)
+
+
 def open_for_writing(path: Path) -> sqlite3.Connection:
     database = schema.connect(path, check_same_thread=False)
     try:
@@ -53,7 +61,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
             schema.upgrade(database, version)
             if 0 < version < 3:
                 flag_earlier_alerts(database)
-    except (sqlite3.Error, SongboxError):
+    except BaseException:
         database.close()
         raise
     return database
@@ -64,12 +72,18 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
     """Gives one consistent view of the database, whatever the daemon writes meanwhile."""
     if not path.is_file():
         raise SongboxError(f"{path}: nothing is stored yet; check `state_dir`, or start `songbox run`")
+    with explaining_errors(path), closing(schema.connect(path, "ro")) as database:
+        database.execute("BEGIN")
+        if schema.version_of(database, path, oldest=1) < schema.SCHEMA_VERSION:
+            schema.view_as_upgraded(database)
+        yield database
+
+
+@contextmanager
+def explaining_errors(path: Path) -> Iterator[None]:
     try:
-        with closing(schema.connect(path, "ro")) as database:
-            database.execute("BEGIN")
-            if schema.version_of(database, path, oldest=1) < schema.SCHEMA_VERSION:
-                schema.view_as_upgraded(database)
-            yield database
+        with finding_damage(path):
+            yield
     except sqlite3.Error as error:
         if is_damage(error):
             raise DamagedDatabaseError(

@@ -27,19 +27,41 @@ def recover(database: sqlite3.Connection, own_run: str, unfinished: Mapping[str,
     """`unfinished` has the start times of the runs that the state folder knows to be incomplete."""
     records: list[Record] = []
     latest_times = dict(database.execute("SELECT run, latest_time FROM runs ORDER BY number"))
-    starts = dict(unfinished)
+    stored_until = {run: max(start, latest_times.get(run, 0)) for run, start in unfinished.items()}
     if (run := next(reversed(latest_times), own_run)) != own_run:
+        if not latest_times[run]:
+            _extend_losses(database, next(filter(None, reversed(latest_times.values())), 0), now)
         stored_serials = (_last_serial(database, table, run) for table in TABLES.values())
         serials = count(max(RECOVERED_SERIAL, *stored_serials) + 1)
-        for status in _boxes_left_running(database, run):
-            starts.pop(run, None)
-            since = min(_stored_until(database, status, latest_times[run]), now)
+        statuses = _boxes_left_running(database, run)
+        times = [min(_stored_until(database, status, latest_times[run]), now) for status in statuses]
+        for status, since in zip(statuses, times, strict=True):
+            stored_until[run] = max(times)
             records += _interrupted_bout(database, status, latest_times[run], serials)
             records += _gap(database, status, since, now, serials)
-    for run, start in starts.items():
-        since = min(max(start, latest_times.get(run, 0)), now)
-        records.append(Loss(None, None, "records", since, now, CAUSE))
+            if since < stored_until[run]:
+                records.append(Loss(status.box, status.bird, "records", since, stored_until[run], CAUSE))
+    # These are about all boxes, as the run may have had boxes and birds of which nothing was stored.
+    records += [Loss(None, None, "records", min(since, now), now, CAUSE) for since in stored_until.values()]
     write(database, records)
+
+
+def _extend_losses(database: sqlite3.Connection, latest_time: float, now: float) -> None:
+    """The last start failed before it stored an event, so the losses that it ended went on until now."""
+    values = {"latest": latest_time, "now": now, "cause": CAUSE}
+    samples = f"round((:now - time) * {SAMPLE_RATE})"
+    with database:
+        database.execute(
+            "UPDATE losses SET end_time = :now "
+            "WHERE cause = :cause AND box ISNULL AND end_time BETWEEN :latest AND :now",
+            values,
+        )
+        database.execute(
+            f"UPDATE statuses SET time = :now, sample = sample + {samples}, "
+            f"lost_samples = lost_samples + (state = 'gap') * {samples} "
+            "WHERE detail = :cause AND time BETWEEN :latest AND :now",
+            values,
+        )
 
 
 def _last_serial(database: sqlite3.Connection, table: str, run: str) -> int:
@@ -100,7 +122,7 @@ def _gap(
         return replace(event, state=state, detail=CAUSE, lost_samples=lost_samples)
 
     gap, stopped = status("gap", round((now - since) * SAMPLE_RATE)), status("stopped", 0)
-    records: list[Record] = [gap, stopped, Loss(last.box, last.bird, "records", since, now, CAUSE)]
+    records: list[Record] = [gap, stopped]
     if "song_not_saved" in last.alerts:  # Song was waiting in memory.
         query = "SELECT time, alerts FROM statuses WHERE run = ? AND box = ? ORDER BY serial DESC"
         statuses = database.execute(query, (last.run, last.box))

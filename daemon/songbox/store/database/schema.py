@@ -16,8 +16,11 @@ STEPS = ("schema.sql", "schema_2.sql", "schema_3.sql")
 SCHEMA_VERSION = len(STEPS)
 SONG_TABLES = ("syllables", "bouts", "triggers", "escapes")
 """These are the large tables. Each has the column `wrong_bird`, and an index by bird and onset."""
+DERIVED_TABLES = ("runs", "hours", "minutes", "baselines", "detectors")
+"""What these hold can be worked out again from the other tables, so damage to them is no loss."""
 TIME_COLUMNS = dict.fromkeys(SONG_TABLES, "onset_time")
 TIME_COLUMNS |= {"statuses": "time", "changes": "time", "hours": "start_time", "losses": "start_time"}
+MAX_TIME = 1e10  # A stored time that is further from 1970 than this is damaged.
 JSON_COLUMNS = (
     "labels", "masked_places", "alerts", "syllables", "transitions", "contexts", "figures",
     "pitch_window_ms", "pitch_range_hz", "settings",
@@ -50,6 +53,11 @@ def table_names(database: sqlite3.Connection) -> list[str]:
 def column_defaults(database: sqlite3.Connection, table: str, schema: str = "main") -> dict[str, str]:
     query = "SELECT name, coalesce(dflt_value, 'NULL') FROM pragma_table_info(?, ?)"
     return dict(database.execute(query, (table, schema)))
+
+
+def check_times(*times: float) -> None:
+    if not max(map(abs, times)) < MAX_TIME:
+        raise ValueError("a stored time is impossible")
 
 
 def version_of(database: sqlite3.Connection, path: Path, oldest: int) -> int:

@@ -13,6 +13,7 @@ import msgspec
 from songbox.events import Place
 from songbox.grammar.bouts import Song, SyllableRow, song_of, split_bouts
 from songbox.grammar.periods import minute_start
+from songbox.store.database.schema import check_times
 
 LONGEST_BOUT_S = 1800
 _LABELS, _PLACES = msgspec.json.Decoder(list[str]), msgspec.json.Decoder(list[int])
@@ -38,6 +39,7 @@ def stored_songs(database: sqlite3.Connection, bird: str, since: float, until: f
     for ((_, box, model), _), unbroken in parts:
         models.add(model)
         for song in map(song_of, split_bouts(SyllableRow(*row[4:]) for row in unbroken)):
+            check_times(*song.onsets_s, *song.offsets_s)
             yield song._replace(labels=tuple(map(sys.intern, song.labels)), recording=box)
     if len(models) > 1:
         log.warning(

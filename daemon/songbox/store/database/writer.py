@@ -7,14 +7,16 @@ import threading
 import time
 import uuid
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 from songbox.errors import SongboxError
-from songbox.store.database.damage import DamageCheck, damage_notice, is_damage, repair
+from songbox.store.database.damage import DamageCheck, damage_notice, finding_damage, is_damage
 from songbox.store.database.file import DatabaseFile
 from songbox.store.database.losses import Loss, read_losses
 from songbox.store.database.records import FILE_NAME, Record, write
 from songbox.store.database.recovery import recover
+from songbox.store.database.repair import repair
 from songbox.store.folder import StateFolder
 from songbox.store.models import ModelCopies
 from songbox.support.threads import PeriodicThread
@@ -23,6 +25,7 @@ WRITE_INTERVAL_S = 0.25
 MAX_BACKLOG = 200_000
 MAX_BATCH = 5_000
 SLOW_S = 5.0
+REPAIR_INTERVAL_S = 300
 NOTICE_S = 24 * 3600  # A fault at night must still be seen by day.
 
 log = logging.getLogger(__name__)
@@ -46,6 +49,7 @@ class DatabaseWriter:
         self._recorded_drop: Loss | None = None
         self._notices: dict[str | None, tuple[float, str]] = {}  # Each box has an end time and a message.
         self._rescue = 0.0, ""
+        self._repair_due = 0.0
         self._has_written = threading.Event()
         self._claim()
         self.damage = damage_notice(self.path)
@@ -104,9 +108,12 @@ class DatabaseWriter:
             time.sleep(WRITE_INTERVAL_S / 5)
 
     def close(self) -> None:
+        if self._error:  # This is the last chance for the records that wait.
+            self._repair_due = 0.0
         self.thread.close()
         self._check.close()
         self._close_file()
+        self.models.close()
         self._folder.release(is_stored=not self.backlog and self._latest_drop is self._recorded_drop)
         if unsaved := len(self.backlog) + self.dropped:
             raise SongboxError(f"{self.path}: {unsaved} records could not be stored; check the disk")
@@ -143,31 +150,55 @@ class DatabaseWriter:
                 log.info("%s is being written again", self.path)
             self._error, self._last_write = "", time.monotonic()
             self._check.start_if_due()
-        if self.damage and not damage_notice(self.path):
+        if self.damage and not self._check.fault and not damage_notice(self.path):
             self.damage = ""
         self._has_written.set()
 
     def _write_or_repair(self) -> None:
-        if not self._check.fault:
-            try:
-                return self._write()
-            except sqlite3.Error as error:
-                if not is_damage(error):
-                    raise
-                self._check.fault = str(error)
-        self._check.close()
-        self._close_file()
-        repair(self.path)
-        self.damage = damage_notice(self.path)
-        log.error("%s (%s)", self.damage, self._check.fault)
-        self._check = DamageCheck(self.path)
-        self._write()
-
-    def _write(self) -> None:
         if self._file and self._file.is_displaced:
             message, self._file = self._file.rescue(), None
             log.error("%s", message)
             self._rescue = time.monotonic() + NOTICE_S, message
+            self._check_anew()
+        self._repair_if_due()
+        try:
+            self._write()
+        except sqlite3.Error as error:
+            if is_damage(error):
+                self._check.fault = str(error)
+            if not self._repair_if_due():
+                raise
+            self._write()
+
+    def _repair_if_due(self) -> bool:
+        """A database that cannot be copied stays in place, and is written to if it takes the records."""
+        if not (fault := self._check.fault) or time.monotonic() < self._repair_due:
+            return False
+        self._check.close()
+        self._close_file()
+        try:
+            repair(self.path)
+        except (OSError, sqlite3.Error) as error:
+            self._repair_due = time.monotonic() + REPAIR_INTERVAL_S
+            self.damage = (
+                f"{self.path} is damaged, and cannot be repaired yet: {error}; "
+                "check that the disk works and has room for a copy of that file"
+            )
+        else:
+            self.damage = damage_notice(self.path)
+            self._check_anew()
+        log.error("%s (%s)", self.damage, fault)
+        return not self._check.fault
+
+    def _check_anew(self) -> None:
+        self._check.close()
+        self._check = DamageCheck(self.path)
+
+    def _write(self) -> None:
+        with finding_damage(self.path, self._check.fault):
+            self._write_batches()
+
+    def _write_batches(self) -> None:
         database = (self._file or self._open()).connection
         if (loss := self._latest_drop) and loss is not self._recorded_drop:
             write(database, [loss])
@@ -189,8 +220,9 @@ class DatabaseWriter:
             self._folder.forget_earlier_runs()
             with database:
                 database.execute("INSERT OR IGNORE INTO runs (run, latest_time) VALUES (?, 0)", [self.run])
-            for loss in read_losses(database, None, time.time() - NOTICE_S, float("inf")):
-                self._announce(loss)
+            with suppress(TypeError, ValueError):  # The check for damage, which follows, finds the cause.
+                for loss in read_losses(database, None, time.time() - NOTICE_S, float("inf")):
+                    self._announce(loss)
         except BaseException:
             file.close()
             raise

@@ -1,0 +1,37 @@
+import shutil
+from contextlib import closing
+
+import pytest
+
+from songbox.demo import MODEL_PATH
+from songbox.model import load_model
+from songbox.store.models import ModelCopies
+
+
+@pytest.fixture
+def kept(tmp_path):
+    """The copy of a model whose own file has gone."""
+    model = load_model(shutil.copy(MODEL_PATH, own := tmp_path / "own.songbox"))
+    with closing(ModelCopies(tmp_path)) as copies:
+        copies.keep([model])
+        copies.write()
+        own.unlink()
+        yield copies, model, tmp_path / f"models/{model.hash}.songbox"
+
+
+def test_a_deleted_copy_is_written_again(kept):
+    copies, model, path = kept
+    for delete in (path.unlink, lambda: shutil.rmtree(path.parent)):
+        delete()
+        copies.write()
+        assert load_model(path).hash == model.hash and not copies.fault
+
+
+def test_an_overwritten_copy_is_a_fault_until_a_reload_writes_it_again(kept):
+    copies, model, path = kept
+    path.write_text("something else")
+    copies.write()
+    assert "was overwritten" in copies.fault
+    copies.keep([model])
+    copies.write()
+    assert load_model(path).hash == model.hash and not copies.fault
