@@ -1,11 +1,11 @@
 """Exports stored events, hours or losses as CSV."""
 
 import csv
-import functools
 import json
 import logging
 import sqlite3
 import tempfile
+from operator import countOf, itemgetter
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -54,7 +54,6 @@ class _Export:
         self._what, self._bird, self._since, self._until = what, bird, since, until
         self._tables = ["triggers", "escapes"] if what == "renditions" else [what]
         self._writer = csv.writer(out, lineterminator="\n")
-        self._as_text = functools.cache(lambda cell: cell and text_cell(cell))
         self._columns: list[str] = []
         self._wrong_birds = 0
         self._pitch_rules: set[tuple[Any, ...]] = set()
@@ -111,17 +110,18 @@ class _Export:
         return f"SELECT * FROM {source} WHERE ({birds}) AND {start} AND {time} < ? ORDER BY {time}"
 
     def _write(self, rows: list[Any]) -> None:
-        if not rows:
-            return
-        cells = dict(zip(self._columns, zip(*rows, strict=True), strict=True))
+        place = self._columns.index
         # A damaged cell raises its error here, before any of the page has been written.
-        safe = [list(map(self._as_text, own)) if name in USERS_TEXT else own for name, own in cells.items()]
-        self._writer.writerows(zip(*safe, strict=True))
+        for at in map(place, set(USERS_TEXT).intersection(self._columns)):
+            if any(cell and text_cell(cell) != cell for cell in set(map(itemgetter(at), rows))):
+                rows = [(*row[:at], row[at] and text_cell(row[at]), *row[at + 1 :]) for row in rows]
+        self._writer.writerows(rows)
         self.count += len(rows)
-        self._wrong_birds += cells.get("wrong_bird", ()).count(1)
-        if "pitch_hz" in cells:
-            keys = (cells[name] for name in ("bird", "target", "pitch_window_ms", "pitch_range_hz"))
-            self._pitch_rules.update(rule for rule in zip(*keys, strict=True) if rule[2])
+        if "wrong_bird" in self._columns:
+            self._wrong_birds += countOf(map(itemgetter(place("wrong_bird")), rows), 1)
+        if "pitch_hz" in self._columns:
+            rule_of = itemgetter(*map(place, ("bird", "target", "pitch_window_ms", "pitch_range_hz")))
+            self._pitch_rules.update(rule for rule in map(rule_of, rows) if rule[2])
 
     def _warn_of_mixed_rows(self) -> None:
         if self._wrong_birds:
