@@ -116,6 +116,7 @@ def test_a_database_that_cannot_be_copied_stays_in_use_until_it_can(tmp_path, mo
     assert serials(store.path) == list(range(1, 5004)) and not exported(store.path, "losses")
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_in_an_index_costs_no_row(path):
     change_page(path, "syllables_by_bird", lambda page: page.replace(b"bird", b"bir\xf4", 1))
     with pytest.raises(SongboxError, match="is damaged"):
@@ -125,6 +126,7 @@ def test_a_flipped_bit_in_an_index_costs_no_row(path):
 
 
 @pytest.mark.parametrize("cell", ["label = x'61'", "label = x'61', offset_time = 'a'"])
+@pytest.mark.slow
 def test_a_cell_of_the_wrong_type_costs_only_its_row(path, cell):
     with closing(sqlite3.connect(path)) as database, database:
         database.execute(f"UPDATE syllables SET {cell} WHERE serial = 5")
@@ -136,6 +138,7 @@ def test_a_cell_of_the_wrong_type_costs_only_its_row(path, cell):
     assert serials(repair(path).path) == [2, 3, 4, 6, 7, 8, 9]
 
 
+@pytest.mark.slow
 def test_an_impossible_time_of_a_loss_does_not_stop_the_records(path):
     with closing(sqlite3.connect(path)) as database, database:
         database.execute("INSERT INTO losses VALUES (NULL, NULL, 'records', 1e9, 1e200, '')")
