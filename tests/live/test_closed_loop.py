@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from contextlib import closing
 from itertools import islice, pairwise
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -23,7 +24,7 @@ from rig import (
     stored,
     wait_for,
 )
-from sound_servers import jack_server, private_env
+from sound_servers import jack_server, private_env, pulse_card
 
 from songbox import subscribe
 from songbox.analysis import read_songs
@@ -302,3 +303,43 @@ def test_a_baseline_has_no_trials_and_each_rendition_has_its_whole_rule(tmp_path
     assert json.loads(first["pitch_range_hz"]) == [400, 10_000]
     assert json.loads(first["settings"])["refractory_ms"] == 70
     assert "measured in more than one way" in result.stderr
+
+
+def test_a_loudspeaker_that_fails_costs_no_recording_and_comes_back(tmp_path):
+    target = {"name": "t", "pattern": "e", "play": "pulse", "output_channel": 1, "max_delay_ms": 400}
+    with private_env() as env, pulse_card("input", env), pulse_card("output", env) as output:
+        folder = Path(env["XDG_CONFIG_HOME"])
+        (folder / "alsa/asoundrc").write_text(
+            f'pcm.!both {{ type asym capture.pcm {{ type pulse server "unix:{folder}/input.socket" '
+            f'device "card.monitor" }} playback.pcm {{ type pulse server "unix:{folder}/output.socket" }} }}\n'
+        )
+        with Rig(tmp_path, [box("box1", device="both", channel=1, target=[target])], env) as rig:
+            wait_for(lambda: rig.metric("songbox_targets_armed"), lambda: rig.log)
+            output.terminate()
+            wait_for(lambda: "no_feedback" in rig.alerts("box1"), lambda: rig.log)
+            with pulse_card("output", env):
+                wait_for(lambda: rig.metric("songbox_targets_armed"), lambda: rig.log)
+                rig.stop()
+    assert not rig.select("status", state="lost")
+
+
+def test_nothing_is_counted_in_a_stall_of_the_daemon_and_it_stops_during_a_reload(tmp_path):
+    soundfile.write(path := tmp_path / "song.wav", SONG, 32_000)
+    boxes = [
+        box("box1", file=path, loop=True, target=[{"name": "t", "pattern": pattern}]) for pattern in "bc"
+    ]
+    with Rig(tmp_path, boxes[:1]) as rig:
+        rig.expect("trigger")
+        rig.process.send_signal(signal.SIGSTOP)
+        time.sleep(3.2)  # longer than the ring buffer
+        rig.process.send_signal(signal.SIGCONT)
+        (gap,) = rig.expect("status", state="gap")
+        rig.expect_more("syllable")
+        daemon = psutil.Process(rig.process.pid)
+        before = set(daemon.children(recursive=True))
+        write_config(tmp_path, boxes[1:], publish=rig.config.publish, http=rig.config.http)
+        rig.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: set(daemon.children(recursive=True)) - before)
+        rig.stop()
+    missing = range(gap["sample"] - gap["lost_samples"], gap["sample"])
+    assert not [each for each in rig.select("syllable") if each["onset_sample"] in missing]

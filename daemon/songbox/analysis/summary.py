@@ -36,6 +36,8 @@ def headline(analysis: Analysis) -> list[str]:
         f"Chunks: {chunks or 'none'}",
         f"Divergence of the first, middle and last third of a song: {thirds} bits",
     ]
+    if trials := ", ".join(f"{after.trials:,} {kind}" for kind, after in analysis.trials.items()):
+        lines.append(f"Trials: {trials}; they are compared at the branch points that follow them, if any")
     if analysis.baseline and analysis.changes is not None:
         end = _local_time(analysis.baseline.end_time)
         lines.append(f"Changes after the baseline (to {end}): {len(analysis.changes)}")

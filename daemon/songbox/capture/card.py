@@ -17,6 +17,7 @@ from songbox.support.processes import RETRY_S, Report
 INPUT_BUFFER_S = 0.05
 OUTPUT_BUFFER_S = 0.004
 LONGEST_BLOCK_MS = 8
+STOPPED = "the card stopped; is it plugged in?"
 OUTPUT_FAULT = "output"
 """The key under which a card that goes on recording reports that it cannot play."""
 
@@ -40,28 +41,26 @@ class CardSettings(NamedTuple):
 
 
 def run_card(card: CardSettings, ring: RingBuffer, report: Report) -> None:
-    """Fill the ring and play what is asked for, until either direction stops."""
-    stopped = threading.Event()
+    """Fill the ring and play what is asked for, until the card stops or is told to."""
     if card.is_low_latency or card.output:
         use_real_time_priority()
-    if card.inputs:
-        _start_recording(card, card.inputs, ring, stopped)
-    while card.outputs and card.output and not stopped.is_set():
+    input_stopped = _start_recording(card, card.inputs, ring) if card.inputs else None
+    while card.outputs and card.output:
         try:
-            _start_playing(card.name, card.outputs, card.output, stopped)
-            break
+            _play(card.name, card.outputs, card.output)
+            leave_portaudio()
+            return
         except SongboxError as error:
-            if not card.inputs:
+            report(OUTPUT_FAULT, str(error))
+            if not input_stopped or input_stopped.wait(RETRY_S):  # playback must never cost the recording
                 raise
-            report(OUTPUT_FAULT, str(error))  # a fault in playback must never cost the recording
-            stopped.wait(RETRY_S)
-    stopped.wait()
-    if not (card.output and card.output.header.is_stopping):
-        raise SongboxError("the card stopped; is it plugged in?")
-    leave_portaudio()
+    if input_stopped:
+        input_stopped.wait()
+    raise SongboxError(STOPPED)
 
 
-def _start_recording(card: CardSettings, side: CardSide, ring: RingBuffer, stopped: threading.Event) -> None:
+def _start_recording(card: CardSettings, side: CardSide, ring: RingBuffer) -> threading.Event:
+    """Returns an event that is set when the recording stops."""
     header = ring.header
     device = reopen_device(card.name, *side, "input", header.card)
     rate, width = choose_format(device, side.highest_channel, "input")
@@ -77,11 +76,13 @@ def _start_recording(card: CardSettings, side: CardSide, ring: RingBuffer, stopp
         meter.measure(block)
 
     options = {"samplerate": rate, "channels": width, "blocksize": size, "latency": INPUT_BUFFER_S}
-    start_stream(device, "input", on_input, stopped, **options)
+    _, stopped = start_stream(device, "input", on_input, **options)
     header.card, header.channels, header.inputs = device.make.encode(), device.channels, width
+    return stopped
 
 
-def _start_playing(name: str, side: CardSide, output: OutputBuffer, stopped: threading.Event) -> None:
+def _play(name: str, side: CardSide, output: OutputBuffer) -> None:
+    """Until the daemon asks it to stop."""
     header = output.header
     device = reopen_device(name, *side, "output", header.card)
     rate, width = choose_format(device, side.highest_channel, "output")
@@ -98,10 +99,11 @@ def _start_playing(name: str, side: CardSide, output: OutputBuffer, stopped: thr
     set_alsa_periods()
     # The card chooses the blocks, so that each call comes at its own time and not in a burst.
     options = {"samplerate": rate, "channels": width, "latency": OUTPUT_BUFFER_S}
-    latency_s = start_stream(device, "output", on_output, stopped, **options)
+    stream, stopped = start_stream(device, "output", on_output, **options)
+    header.card, header.channels = device.make.encode(), width
     # For a JACK port that states no latency, PortAudio's figure wraps round to days.
-    header.card, header.channels, header.latency_s = (
-        device.make.encode(),
-        width,
-        latency_s * (latency_s < 3600),
-    )
+    header.latency_s = stream.latency if stream.latency < 3600 else 0
+    stopped.wait()
+    if not header.is_stopping:
+        stream.close()  # so that the output can be opened again. If this hangs, the card has gone.
+        raise SongboxError(STOPPED)

@@ -73,7 +73,7 @@ class Inputs:
         for source in self.sources:
             rows = {name: row for name, (own, row) in routing.inputs.items() if own is source}
             if isinstance(source, CardSource):
-                source.settings, source.rows = cards[source], rows
+                source.settings, source.rows, source.is_reloaded = cards[source], rows, True
             else:  # a file that has ended stays so
                 source.rows = {name: row for name, row in source.rows.items() if name in rows}
 

@@ -17,7 +17,7 @@ Frames = NDArray[np.float32]
 
 
 class QuickResampler:
-    """A windowed sinc. It has the methods of soxr's stream that the timekeeper uses."""
+    """A windowed sinc. It has the methods of soxr's stream that the card's clock uses."""
 
     def __init__(self, rate: int, inputs: int) -> None:
         common = math.gcd(rate, SAMPLE_RATE)

@@ -45,6 +45,7 @@ class Source(ABC):
         self.position, self.lag_s = 0, 0.0
         self.is_held = False  # keeps it from starting
         self._timeout_s, self._stretch_start, self._gap_warned = timeout_s, 0, -math.inf
+        self._stale_until = 0  # the end of what an earlier process left unread
         self._invalid_blocks = self._invalid_due = 0
         self._invalid = [0] * ring.rows  # of the ring's counts, what is on record
 
@@ -70,7 +71,7 @@ class Source(ABC):
     def read(self, audio: dict[str, Audio]) -> list[StateChange]:
         """Add each box's new samples to `audio`."""
         start, stop = self.position, self.ring.readable_until()
-        if stop <= start or not self.supervisor.process:
+        if stop <= max(start, self._stale_until) or not self.supervisor.process:
             return self._supervise()
         self.supervisor.expect_progress(self._timeout_s)
         self.lag_s = (self.ring.present_sample() - start) / SAMPLE_RATE
@@ -91,7 +92,8 @@ class Source(ABC):
 
     def _supervise(self) -> list[StateChange]:
         # Files are written ahead of time, so their process can end before all of its audio has been read.
-        if self.is_held or (self.supervisor.process and self.position < self.ring.header.end):
+        has_audio = max(self.position, self._stale_until) < self.ring.header.end
+        if self.is_held or (self.supervisor.process and has_audio):
             return []
         if_stuck = "no audio is arriving" if self.rows else "it does not play"
         return self._lose() if self.supervisor.check(if_stuck, "the capture process died") else []
@@ -141,7 +143,7 @@ class CardSource(Source):
     def __init__(self, settings: CardSettings) -> None:
         super().__init__(settings.name, RingBuffer(MAX_CHANNELS), CARD_TIMEOUT_S)
         self.settings = self._opened = settings
-        self._is_open = False
+        self._is_open = self.is_reloaded = False
 
     @property
     def is_playing(self) -> bool:
@@ -164,7 +166,8 @@ class CardSource(Source):
 
     def read(self, audio: dict[str, Audio]) -> list[StateChange]:
         if self.supervisor.process:
-            if reason := self._reason_to_reopen():
+            reason, self.is_reloaded = self._reason_to_reopen(), False
+            if reason:
                 return self._lose() if self.supervisor.restart(f"reopening the card {reason}", 0) else []
             if not self._opened.inputs and self.is_playing:
                 self.supervisor.fault = ""
@@ -182,6 +185,7 @@ class CardSource(Source):
 
     def _start(self) -> ChildProcess:
         self._opened, self._is_open, self.ring.header.inputs = self.settings, False, 0
+        self._stale_until = self.ring.header.end
         if output := self.settings.output:
             output.header.heartbeat = output.header.channels = 0
         return ChildProcess(partial(run_card, self.settings, self.ring))
@@ -198,6 +202,9 @@ class CardSource(Source):
             channels = (new.output.header.channels or old.outputs.highest_channel) if old.outputs else 0
             if not is_opened or channels < new.outputs.highest_channel:
                 return "with more outputs"
+            # A process lists the cards only once, so it cannot find outputs that have appeared since.
+            if self.is_reloaded and self.output_fault(math.inf):
+                return "to try its outputs again"
         return ""
 
 

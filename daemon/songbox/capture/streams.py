@@ -43,10 +43,10 @@ def set_alsa_periods(blocks: int = 4) -> None:
 
 
 def start_stream(
-    device: Device, side: Side, callback: Callable[..., None], stopped: threading.Event, **options: Any
-) -> float:
-    """Returns its stated latency in seconds, and sets `stopped` when it ends. The options are PortAudio's."""
-    sounddevice = portaudio()
+    device: Device, side: Side, callback: Callable[..., None], **options: Any
+) -> tuple[Any, threading.Event]:
+    """Returns the stream, and an event that is set when it stops. The options are PortAudio's."""
+    sounddevice, stopped = portaudio(), threading.Event()
     kind = sounddevice.InputStream if side == "input" else sounddevice.OutputStream
     try:
         stream = kind(
@@ -55,6 +55,6 @@ def start_stream(
         stream.start()
     except sounddevice.PortAudioError as error:
         raise SongboxError(f"cannot open {device.name!r}: {error}; is another program using it?") from error
-    # Never closed, as that can hang once a card is gone. The end of the process frees it.
+    # Kept for good, as closing can hang once a card is gone. The end of the process frees it.
     _STREAMS.append(stream)
-    return float(stream.latency)
+    return stream, stopped

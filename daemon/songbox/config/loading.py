@@ -191,7 +191,8 @@ def _check_pitch(target: Target) -> str | None:
 def _check_playback(target: Target, card: str | None) -> str | None:
     if not target.play:
         has_output = target.output_channel or target.output_device or target.duration_ms
-        return f'`play` is missing; give "{NOISE}", "{PULSE}" or a WAV file' if has_output else None
+        fix = f'give "{NOISE}", "{PULSE}" or a WAV file, or remove the `output_` keys and `duration_ms`'
+        return f"`play` is missing; {fix}" if has_output else None
     if target.output_channel is None:
         return "`output_channel` is missing; give the output's number, from 1"
     if card is None:

@@ -27,7 +27,7 @@ class Corpus:
 
     def __init__(self, songs: Sequence[Sequence[str]], seed: int = 0) -> None:
         self.labels = sorted({label for song in songs for label in song} - {UNKNOWN})
-        self.start_code, self.unknown_code = len(self.labels), len(self.labels) + 1
+        self.start_code = len(self.labels)
         code_of = {label: code for code, label in enumerate([*self.labels, START, UNKNOWN])}
         self.stream: Ints = np.fromiter((code_of[x] for song in songs for x in (START, *song)), np.int64)
         self.places: Ints = np.flatnonzero(self.stream < self.start_code)

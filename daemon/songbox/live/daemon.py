@@ -69,15 +69,18 @@ class Daemon:
         return self.recognition.pipelines.plain.recogniser.provider
 
     def tick(self) -> None:
-        """Take the new audio of all boxes through the pipeline, and out to the subscribers and the disk."""
+        """Take the new audio through the pipeline, and out to the subscribers and the disk.
+
+        A box with targets is recognised in a real-time process instead, and only its results come here.
+        """
         audio, breaks = self.inputs.read()
-        self._publish(self.recognition.process(audio))
+        self._publish(self.recognition.process_plain(audio))
         settled = self.recognition.settled_samples()
         for name, samples in audio.items():
             self.boxes[name].on_audio(samples, settled.get(name, 0))
         if breaks:
             self._on_breaks(breaks)
-        self._receive_from_targets()
+        self._receive_from_real_time()
         self._do_periodic_work()
 
     def wait(self) -> None:
@@ -112,7 +115,7 @@ class Daemon:
         self._on_breaks(
             [source.change_for(name) for name, source in sources.items() if source.state != "starting"]
         )
-        self._receive_from_targets()
+        self._receive_from_real_time()
         if old_boxes:  # whoever reloads has seen the notices
             self.outputs.database.clear_notices()
         self.outputs.database.models.keep(prepared.models.values())
@@ -169,10 +172,10 @@ class Daemon:
 
     def _sleep(self, seconds: float) -> None:
         if self.recognition.sleep(seconds):
-            self._receive_from_targets()
+            self._receive_from_real_time()
 
-    def _receive_from_targets(self) -> None:
-        """Boxes with targets are recognised in other processes, whose results are published as they come."""
+    def _receive_from_real_time(self) -> None:
+        """Publish the results of the boxes with targets, and keep their processes running."""
         self._publish(self.recognition.receive())
         self._resume_labels(self.recognition.start_ready())
         for name, status in self.recognition.check_targets().items():

@@ -9,15 +9,18 @@ from multiprocessing.connection import Connection
 
 from songbox.capture.output import OutputBuffer
 from songbox.capture.source import Source
+from songbox.errors import SongboxError
 from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.trials import Trial
 from songbox.live.pipeline import BoxState, Results
 from songbox.live.realtime import Progress, Restart, Start, Stop, TargetBox, run_pipeline
+from songbox.song import SAMPLE_RATE
 from songbox.support.processes import PROCESSES, ChildProcess, SharedPickle
 from songbox.support.supervisor import Supervisor
 
 START_TIMEOUT_S = 60.0
 STUCK_S = 2.0
+MAX_AHEAD_SAMPLES = SAMPLE_RATE
 
 
 class RealTimePipeline:
@@ -26,6 +29,7 @@ class RealTimePipeline:
     def __init__(self, source: Source, boxes: dict[str, TargetBox], outputs: dict[str, OutputBuffer]) -> None:
         self.source, self.boxes, self.outputs = source, boxes, outputs
         self.supervisor = Supervisor(f"the targets on {source.name}", self._start_process, START_TIMEOUT_S)
+        self.created = time.monotonic()
         self.pipe: Connection | None = None
         self.settled: dict[str, int] = {}
         self.is_ready = self.is_started = (
@@ -50,11 +54,14 @@ class RealTimePipeline:
         """The results so far. It never waits, and must be called at every tick."""
         self._heartbeat.value = time.monotonic()
         results: Results = []
-        while progress := self._read(0):
+        # A daemon that was held up must read its audio first, since these results may lie in a gap.
+        while not (
+            self.is_started and self.source.ring.readable_until() > self.source.position + MAX_AHEAD_SAMPLES
+        ):
+            if not (progress := self._read(0)):
+                self._supervise()
+                break
             results += progress.results
-        self.supervisor.check("it is stuck", "its process died")
-        if not self.supervisor.process:
-            self.pipe, self.is_ready, self.is_started = None, False, False
         return results
 
     def restart(self, next_samples: Mapping[str, int], listening: set[str]) -> Results:
@@ -70,13 +77,18 @@ class RealTimePipeline:
         results: Results = []
         if self.is_started:
             self._send(message)
-            while progress := self._read(STUCK_S):
+            while progress := self._read(self.supervisor.seconds_left):
                 results += progress.results
                 if progress.is_answer:
                     return results, progress.states or {}
             self.supervisor.expect_progress(0)
-            self.receive()
+            self._supervise()
         return results, {}
+
+    def _supervise(self) -> None:
+        self.supervisor.check("it is stuck", "its process died")
+        if not self.supervisor.process:
+            self.pipe, self.is_ready, self.is_started = None, False, False
 
     def _send(self, message: Start | Restart | Stop) -> None:
         with suppress(OSError):  # the supervisor will find that the process has died
@@ -107,10 +119,14 @@ class RealTimePipeline:
 
 
 def wait_until_ready(pipelines: list[RealTimePipeline]) -> None:
-    """Or until they have failed. This is not for the live loop."""
-    while not all(pipeline.is_ready or pipeline.supervisor.fault for pipeline in pipelines):
+    """If one fails, all are stopped. This is not for the live loop."""
+    while not all(pipeline.is_ready for pipeline in pipelines):
         for pipeline in pipelines:
             pipeline.receive()
+            if fault := pipeline.supervisor.fault:
+                for each in pipelines:
+                    each.stop()
+                raise SongboxError(f"{pipeline.supervisor.name}: {fault}")
         time.sleep(0.02)
 
 

@@ -16,6 +16,8 @@ from songbox.live.realtime import TargetBox
 from songbox.live.realtime_client import RealTimePipeline
 from songbox.song import Audio
 
+MAX_CARD_WAIT_S = 10.0  # after this, a card is recorded although some of its boxes have no labels yet
+
 
 class TargetStatus(NamedTuple):
     """How a box's targets are doing. `label_fault` says why the box has no labels, if it has none."""
@@ -40,7 +42,7 @@ class Recognition:
         self._limits: WeakKeyDictionary[Source, defaultdict[str, PlaybackLimits]] = WeakKeyDictionary()
         self._taken_over: dict[str, int] = {}  # where boxes stand that have just left a real-time process
 
-    def process(self, audio: Mapping[str, Audio]) -> Results:
+    def process_plain(self, audio: Mapping[str, Audio]) -> Results:
         """The plain boxes' results. The real-time processes read their audio themselves."""
         if self._taken_over:
             audio = self._align(dict(audio))
@@ -113,7 +115,7 @@ class Recognition:
             own = {name: self._status(pipeline, box) for name, box in pipeline.boxes.items()}
             # A file can wait for its loudspeakers too, so that none of its song is passed over.
             is_ready = (
-                pipeline.is_started or pipeline.supervisor.fault
+                pipeline.is_started or time.monotonic() > pipeline.created + MAX_CARD_WAIT_S
                 if isinstance(pipeline.source, CardSource)
                 else all(status.is_armed or status.fault for status in own.values())
             )

@@ -1,5 +1,6 @@
 """A child process, which dies with the daemon and can always be killed."""
 
+import atexit
 import ctypes
 import multiprocessing
 import os
@@ -72,6 +73,13 @@ class SharedPickle(Generic[Content]):
     def load(self) -> Content:
         content: Content = pickle.loads(self._bytes)
         return content
+
+
+@atexit.register
+def _kill_children() -> None:
+    """They ignore SIGTERM, so Python would wait for ever for one that an unfinished reload has left."""
+    for child in multiprocessing.active_children():
+        child.kill()
 
 
 def ignore_signals() -> None:

@@ -18,12 +18,17 @@ class Supervisor:
         self._start, self._start_timeout_s = start, start_timeout_s
         self._deadline = 0.0  # for the next progress, or with no process for the next attempt
 
+    @property
+    def seconds_left(self) -> float:
+        """Until the process counts as stuck."""
+        return max(0.0, self._deadline - time.monotonic())
+
     def expect_progress(self, timeout_s: float) -> None:
         self._deadline = time.monotonic() + timeout_s
 
     def check(self, if_stuck: str, if_dead: str) -> bool:
         """Call it often. Returns whether there is a new fault, for which these are the default messages."""
-        is_due = time.monotonic() >= self._deadline
+        is_due = not self.seconds_left
         if not self.process:
             if is_due:
                 self.process = self._start()
