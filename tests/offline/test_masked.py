@@ -40,7 +40,7 @@ def test_label_evaluate_and_rehearse_honour_the_masks_of_saved_song(capsys, tmp_
 
     assert run(capsys, "label", MODEL_PATH, audio, "--out", tmp_path / "out")[::2] == (0, "")
     labels = [segment.label for segment in read_segments(tmp_path / "out/a.csv")]
-    assert (labels.count("?"), [label for label in labels if label != "?"]) == (len(masks), clear)
+    assert labels == ["?" if segment in hidden[1::2] else segment.label for segment in TRUTH]
 
     [targets] = json.loads(run(capsys, "rehearse", MODEL_PATH, audio, "--pattern", "e", "--json")[1])
     assert targets["unlabelled_triggers"] == len(masks)

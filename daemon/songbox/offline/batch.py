@@ -12,7 +12,7 @@ from typing import TypeVar
 from songbox.errors import SongboxError
 from songbox.model import Model
 from songbox.offline.bad_inputs import BadInputs
-from songbox.offline.label import label_blocks
+from songbox.offline.label import process_blocks
 from songbox.offline.label_checks import LabelChecks
 from songbox.offline.masked import SavedMasks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
@@ -34,8 +34,9 @@ def label_files(
 ) -> Generator[Result, None, None]:
     """Call `work` with each file and its syllables, and yield the results in order.
 
-    A file is read only as `work` takes its syllables. What a playback masked in saved song is `?`. With
-    `check`, labels that cannot be right are warned of at the end. Closing the generator stops the threads.
+    A file is read only as `work` takes its syllables. What a playback masked in saved song is `?`, after
+    its target. With `check`, labels that cannot be right are warned of at the end. Closing the generator
+    stops the threads.
     """
     local, stopped, checks = threading.local(), threading.Event(), LabelChecks(model, channel)
 
@@ -46,12 +47,17 @@ def label_files(
             yield block
 
     def label_file(path: Path) -> Result | SongboxError:
-        # An error here, such as a missing GPU, is not the file's, so it ends the batch.
-        if not hasattr(local, "recogniser"):
-            local.recogniser = Recogniser([model], provider, OFFLINE_STEP_MS, early=False)
         try:
-            with closing(label_blocks(local.recogniser, blocks(path))) as syllables:
-                masked = SavedMasks(path).over_syllables(syllables)
+            masks = SavedMasks(path)
+        except SongboxError as error:
+            return error
+        # An error here, such as a missing GPU, is not the file's, so it ends the batch.
+        recognisers = vars(local).setdefault("recognisers", {})
+        if (early := masks.needs_early_labels(model.hash)) not in recognisers:
+            recognisers[early] = Recogniser([model], provider, OFFLINE_STEP_MS, early=early)
+        try:
+            with closing(process_blocks(recognisers[early], blocks(path))) as results:
+                masked = masks.with_targets(results, model.hash)
                 return work(path, checks.count(path, read_header(path).rate, masked))
         except SongboxError as error:
             return SongboxError(str(error))  # The old traceback would keep the file's audio in memory.
