@@ -109,16 +109,28 @@ def test_triggers_are_published_stored_replayed_and_exported_as_rehearsed(tmp_pa
 
 
 @pytest.mark.skipif(not has_real_time_priority(), reason="playback needs real-time priority")
-def test_sound_reaches_its_own_loudspeaker_within_the_default_delay_and_is_masked_in_what_is_kept(tmp_path):
-    noise = {
-        "name": "noise",
-        "pattern": "d e",
-        "play": "noise",
-        "output_channel": 1,
-        "duration_ms": 20,
-        "level_dbfs": -6,
-    }
-    pulse = {"name": "ttl", "pattern": "d e", "play": "pulse", "output_channel": 5}
+def test_sounds_are_played_within_the_default_delay(tmp_path):
+    target = {"name": "t", "pattern": "b|d|e|f", "play": "pulse", "output_channel": 1}
+    with (
+        private_env() as env,
+        jack_server(env, 32_000, 128, realtime=True, timeout_ms=100),
+        booth(tmp_path, env, np.pad(np.tile(SONG, 2), 16_000)[:, None], 32_000, 128) as sing,
+        Rig(tmp_path, [box("box1", device=CARD, channel=1, target=[target])], env) as rig,
+    ):
+        wait_for(lambda: rig.metric("songbox_targets_armed"), lambda: rig.log)
+        (loudspeaker,) = sing().loudspeakers.T
+        rig.stop()
+    # With such short blocks a busy virtual card loses audio, and nothing may be played just after that.
+    due = [each for each in rig.select("trigger") if each["outcome"] != "gap"]
+    delays = [each["played_sample"] - each["decided_sample"] for each in due if each["outcome"] == "played"]
+    assert len(due) >= 8 and min(len(delays), len(sound_starts(loudspeaker))) >= 0.75 * len(due), due
+    assert max(delays) <= 32 * 15 + 1
+
+
+def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_path):
+    lax = {"pattern": "d e", "max_delay_ms": 200}  # since the card's blocks are long, so that it loses none
+    noise = lax | {"name": "noise", "play": "noise", "output_channel": 1, "duration_ms": 20, "level_dbfs": -6}
+    pulse = lax | {"name": "ttl", "play": "pulse", "output_channel": 5}
     boxes = [
         box("fed", device=CARD, channel=1, target=[noise, pulse]),
         box("caught", device=CARD, channel=2, target=[noise | {"output_channel": 2, "catch_share": 1}]),
@@ -127,8 +139,8 @@ def test_sound_reaches_its_own_loudspeaker_within_the_default_delay_and_is_maske
     songs = np.pad(SONG, (16_000, 16_000))[:, None] * [1, 1, 1, 0, 0]
     with (
         private_env() as env,
-        jack_server(env, 32_000, 128, realtime=True, timeout_ms=100),
-        booth(tmp_path, env, songs, 32_000, 128, echo=1.0) as sing,
+        jack_server(env, 32_000, PERIOD, realtime=True, timeout_ms=100),
+        booth(tmp_path, env, songs, 32_000, PERIOD, echo=1.0) as sing,
         Rig(tmp_path, boxes, env) as rig,
     ):
         wait_for(lambda: rig.metric("songbox_targets_armed") == 2, lambda: rig.log)
@@ -138,11 +150,10 @@ def test_sound_reaches_its_own_loudspeaker_within_the_default_delay_and_is_maske
     assert_match_schemas(rig.events)
 
     counts = Counter(each["target"] for each in played)
-    # A virtual card can miss a block when the computer pauses it, and the sound is then rightly dropped.
-    assert min(counts["noise"], counts["ttl"]) > SUNG["de"] / 2, rig.select("trigger", box="fed")
+    assert counts["noise"] == counts["ttl"] > 0, rig.select("trigger", box="fed")
     assert [len(sound_starts(each)) for each in loudspeakers.T] == [counts["noise"], 0, 0, 0, counts["ttl"]]
     assert np.abs(loudspeakers).max(axis=0)[[0, 4]] == pytest.approx([0.5, 0.1], rel=0.03)
-    assert all(0 <= each["played_sample"] - each["decided_sample"] <= 32 * 15 + 1 for each in played)
+    assert all(0 <= each["played_sample"] - each["decided_sample"] <= 32 * 200 + 1 for each in played)
     assert {each["outcome"] for each in rig.select("trigger", box="caught")} == {"catch"}
 
     fed = rig.select("syllable", box="fed")
@@ -311,7 +322,8 @@ def test_a_loudspeaker_that_fails_costs_no_recording_and_comes_back(tmp_path):
         folder = Path(env["XDG_CONFIG_HOME"])
         (folder / "alsa/asoundrc").write_text(
             f'pcm.!both {{ type asym capture.pcm {{ type pulse server "unix:{folder}/input.socket" '
-            f'device "card.monitor" }} playback.pcm {{ type pulse server "unix:{folder}/output.socket" }} }}\n'
+            f'device "card.monitor" }} '
+            f'playback.pcm {{ type pulse server "unix:{folder}/output.socket" }} }}\n'
         )
         with Rig(tmp_path, [box("box1", device="both", channel=1, target=[target])], env) as rig:
             wait_for(lambda: rig.metric("songbox_targets_armed"), lambda: rig.log)
