@@ -4,6 +4,7 @@ Every bout gets the same gain and the same loud background, so that neither meth
 """
 
 import itertools
+from functools import partial
 
 import numpy as np
 import scipy.signal
@@ -27,7 +28,8 @@ def compare(models, training, test):
     training_bouts, test_bouts = (
         {bird: list(bouts(of_bird, rng)) for bird, of_bird in side.items()} for side in (training, test)
     )
-    identifier, reservoir = BirdIdentifier(models), Reservoir(training_bouts, rng)
+    loaders = {name: partial(models.get, name) for name in models}
+    identifier, reservoir = BirdIdentifier(loaders), Reservoir(training_bouts, rng)
 
     def share(right):
         return round(
@@ -38,7 +40,7 @@ def compare(models, training, test):
         return np.mean([identifier.sounds_like(box, audio) == bird for box in models if box != bird])
 
     def unknown_bird(bird, audio):
-        others = BirdIdentifier({name: model for name, model in models.items() if name != bird})
+        others = BirdIdentifier({name: load for name, load in loaders.items() if name != bird})
         return np.mean([others.sounds_like(box, audio) is None for box in models if box != bird])
 
     return {

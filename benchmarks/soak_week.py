@@ -31,7 +31,7 @@ from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
 from songbox.live.daemon import Daemon, make_plan
 from songbox.live.metrics import make_registry
-from songbox.live.outputs import open_outputs
+from songbox.live.outputs import Outputs
 from songbox.song import SAMPLE_RATE
 
 BOXES = 8
@@ -72,7 +72,10 @@ def soak(days=7.0, heard_s=12, every_s=600):
         events = songbox.subscribe(config.publish, topics=["syllable/", "bout/", "status/box7/"])
         subscriber = threading.Thread(target=_count, args=(events, published), daemon=True)
         subscriber.start()
-        with open_outputs(config) as outputs, closing(Daemon(make_plan(config, outputs), outputs)) as daemon:
+        with (
+            closing(Outputs(config)) as outputs,
+            closing(Daemon(make_plan(config, outputs), outputs)) as daemon,
+        ):
             while not outputs.publisher.has_new_subscriber():
                 time.sleep(0.05)
             registry, ring, played = make_registry(daemon), daemon.inputs.sources[0].ring, 0

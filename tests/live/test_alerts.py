@@ -1,8 +1,8 @@
 """The lab is told what is wrong, and is left in peace when nothing is."""
 
 import json
+from concurrent.futures import Future
 from datetime import datetime, timedelta
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -112,15 +112,15 @@ def test_real_song_on_another_day_is_no_drift_but_changed_syllables_are(shared, 
 
 
 def test_one_odd_stretch_asks_nothing_and_a_fitting_one_ends_the_alert():
-    asked = []
-    monitor = WrongBirdMonitor("own", SimpleNamespace(ask=lambda _, excerpt: asked.append(excerpt)))
+    asked, answer = [], Future()
+    monitor = WrongBirdMonitor("own", lambda _, excerpt: asked.append(excerpt) or answer)
     good, odd = (Excerpt(9, np.zeros(32_000, np.int16), [Syllable(0, 1, label, 1.0)] * 9) for label in "a?")
     for excerpt in (odd, good, odd, odd._replace(sounds=2)):
         monitor.on_excerpt(excerpt)
     assert not asked
     monitor.on_excerpt(odd)
-    monitor.answer("other", odd)
-    monitor.take_answers()
+    answer.set_result("other")
+    monitor.take_answer()
     for _ in range(20):
         monitor.on_excerpt(odd)
     assert (len(asked), list(monitor.alerts), monitor.sounds_like) == (1, ["wrong_bird"], "other")

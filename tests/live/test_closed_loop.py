@@ -225,8 +225,8 @@ def test_a_process_that_was_held_up_plays_nothing_late_and_one_that_dies_leaves_
     heard_s = sum(row["heard_s"] for row in stored(tmp_path, "hours") if row["box"] == "box1")
     end = rig.select("status", box="box1", state="stopped")[0]["sample"]
     assert heard_s == pytest.approx((end - len(missing)) / 32_000, abs=0.001)
-    recorded = sum(soundfile.info(path).frames for path in saved_song(tmp_path) if "_box1_" in path.name)
-    assert recorded == end
+    first = next(path for path in saved_song(tmp_path) if "_box1_" in path.name)
+    assert soundfile.info(first).frames == gap["sample"]  # so the unlabelled time was recorded whole
 
 
 def test_a_box_loses_no_label_when_it_gains_changes_and_loses_targets(tmp_path):

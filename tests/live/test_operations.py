@@ -20,7 +20,7 @@ from songbox.grammar.counts import Counts
 from songbox.grammar.periods import minute_start
 from songbox.live.daemon import Daemon, make_plan
 from songbox.live.metrics import HELP, make_registry
-from songbox.live.outputs import open_outputs
+from songbox.live.outputs import Outputs
 
 pytestmark = pytest.mark.slow
 
@@ -101,7 +101,7 @@ def test_a_large_repertoire_gives_a_bounded_number_of_series(tmp_path):
     config = load_config(write_config(tmp_path, [box("box1", file=song_file(tmp_path / "a.wav", 1))]))
     labels = [f"s{number}" for number in range(40)]
     counts = Counts(1, {label: dict.fromkeys(labels, 1) | {"s0": 9, "s1": 9} for label in labels})
-    with open_outputs(config) as outputs, closing(Daemon(make_plan(config, outputs), outputs)) as daemon:
+    with closing(Outputs(config)) as outputs, closing(Daemon(make_plan(config, outputs), outputs)) as daemon:
         live = daemon.boxes["box1"]
         live.grammar._add({minute_start(time.time()): counts})
         live.report()

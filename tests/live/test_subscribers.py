@@ -18,7 +18,7 @@ from songbox.config import Box, Config, load_config
 from songbox.demo.launch import PrivateDaemon, write_config
 from songbox.errors import SongboxError
 from songbox.events import BoutEvent, StatusEvent, SyllableEvent, replay_endpoint
-from songbox.live.outputs import open_outputs
+from songbox.live.outputs import Outputs
 from songbox.support.keys import key_pair, public_key
 
 SONG = ["syllable/", "bout/"]
@@ -85,7 +85,7 @@ def test_a_stalled_subscriber_slows_nobody_and_catches_up(tmp_path, monkeypatch)
     monkeypatch.setattr("songbox.live.sockets.BACKLOG_EVENTS", 10)
     config = Config([], str(tmp_path), f"ipc://{tmp_path}/s", "127.0.0.1:0")
     with (
-        open_outputs(config) as outputs,
+        closing(Outputs(config)) as outputs,
         closing(subscribe(config.publish, timeout_s=0.5)) as plain,
         closing(subscribe(config.publish, topics=SONG, since=0, timeout_s=0.5)) as replaying,
     ):
@@ -108,7 +108,7 @@ def test_a_stalled_subscriber_slows_nobody_and_catches_up(tmp_path, monkeypatch)
 def test_a_subscriber_gets_only_its_box_and_is_told_what_it_missed(tmp_path, caplog):
     config = Config([], str(tmp_path), f"ipc://{tmp_path}/s", "127.0.0.1:0")
     with (
-        open_outputs(config) as outputs,
+        closing(Outputs(config)) as outputs,
         closing(subscribe(config.publish, topics=["bout/box1/"], timeout_s=0.1)) as events,
     ):
 
@@ -173,7 +173,7 @@ def test_a_bad_subscription_is_explained(endpoint, options, message):
 @pytest.mark.slow
 def test_since_can_be_a_date_or_a_row_of_an_export(tmp_path):
     config = load_config(write_config(tmp_path, [box("box1", file="a.wav")]))
-    with open_outputs(config) as outputs:
+    with closing(Outputs(config)) as outputs:
         for label in "abc":
             publish(outputs, labels=label)
         for since, labels in [
@@ -199,7 +199,7 @@ def test_a_bout_cut_off_by_a_crash_reaches_a_subscriber_once(tmp_path, was_publi
         outputs.database.save(outputs.publisher.publish(StatusEvent, bird, **status))
 
     with closing(subscribe(config.publish, topics=SONG, since=0, timeout_s=PATIENCE_S)) as events:
-        with open_outputs(config) as crashed:
+        with closing(Outputs(config)) as crashed:
             greet(crashed)
             edges = {
                 "onset_sample": 0,
@@ -216,7 +216,7 @@ def test_a_bout_cut_off_by_a_crash_reaches_a_subscriber_once(tmp_path, was_publi
             if was_published:
                 crashed.publisher.publish(BoutEvent, bird, labels=["a"] * 9, **edges)
             heard = list(islice(events, 9 + was_published))
-        with open_outputs(config) as restarted:
+        with closing(Outputs(config)) as restarted:
             next_bout = threading.Thread(target=lambda: (greet(restarted), publish(restarted, labels="z")))
             next_bout.start()
             heard += islice(events, 2 - was_published)

@@ -14,7 +14,7 @@ from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, S
 from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel
 from songbox.grammar.bouts import SILENCE_SAMPLES, BoutFinder, bout_fields, song_of
 from songbox.live.alerts.box import BoxAlerts
-from songbox.live.alerts.wrong_bird import MIN_SOUNDS
+from songbox.live.alerts.wrong_bird import MIN_SOUNDS, WrongBirdMonitor
 from songbox.live.box_events import BoxEvents
 from songbox.live.box_grammar import BoxGrammar
 from songbox.live.outputs import Outputs
@@ -56,9 +56,8 @@ class LiveBox:
         self.latest_syllables: deque[SyllableEvent] = deque(maxlen=SHOWN_SYLLABLES)
         self.recent_grammar: GrammarEvent | None = None
         self._outputs, self._time_of = outputs, box_input.source.time_of
-        self.monitors = BoxAlerts(
-            config, model.manifest.validation if model else None, outputs.identification
-        )
+        singer = WrongBirdMonitor(config.bird, outputs.identify)
+        self.monitors = BoxAlerts(config, model.manifest.validation if model else None, singer)
         self.grammar = BoxGrammar(
             self.key, stored, outputs, partial(outputs.publisher.publish, ChangeEvent, config)
         )
@@ -218,7 +217,7 @@ class LiveBox:
                 self.monitors.sound.on_song()
                 self.last_song_time = time.time()
         recorder.excerpts.clear()
-        singer.take_answers()
+        singer.take_answer()
         if (is_wrong := bool(singer.sounds_like)) != self.events.is_wrong_bird:
             self._flag_wrong_bird(singer.since_sample, is_wrong)
         recorder.trust_labels = not singer.alerts

@@ -14,7 +14,7 @@ from songbox.capture.source import StateChange
 from songbox.config import Config
 from songbox.errors import SongboxError
 from songbox.live.box import LiveBox, counts_key
-from songbox.live.outputs import Outputs, record_lost_song
+from songbox.live.outputs import Outputs
 from songbox.live.pipeline import Results
 from songbox.live.preflight import Prepared, prepare
 from songbox.live.recognition import Pipelines, Recognition, make_pipelines
@@ -120,7 +120,7 @@ class Daemon:
             self.outputs.database.clear_notices()
         self.outputs.database.models.keep(prepared.models.values())
         self.outputs.song_writer.keep_days = config.keep_song_days
-        self.outputs.identification.identifier = prepared.identifier
+        self.outputs.identifier = prepared.identifier
         self._trim_due = time.monotonic() + TRIM_AFTER_S  # by when the plan's models have been let go
 
     def close(self) -> None:
@@ -210,7 +210,7 @@ class Daemon:
 
     def _do_periodic_work(self) -> None:
         now = self._last_tick = time.monotonic()
-        record_lost_song(self.outputs.song_writer, self.outputs.database)
+        self.outputs.record_lost_song()
         if now > self._subscribers_due:
             self._subscribers_due = now + SUBSCRIBER_CHECK_INTERVAL_S
             if self.outputs.publisher.has_new_subscriber():  # which needs a status to find the replay channel

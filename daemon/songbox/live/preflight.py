@@ -50,7 +50,7 @@ def prepare(config: Config) -> Prepared:
         if any(channels_of(box, "output") for box in config.box):
             listings["output"] = background.submit(list_devices, "output")
         from songbox.live.alerts.identifier import BirdIdentifier
-        from songbox.live.alerts.models import ModelFiles
+        from songbox.model import load_model
         from songbox.support.providers import unused_gpu_advice
 
         models, bad_models = _load_models(config.box)
@@ -82,7 +82,11 @@ def prepare(config: Config) -> Prepared:
         )
     advice += [*_rate_advice(models, held_hz), *_pitch_advice(config.box)]
     identifier = BirdIdentifier(
-        ModelFiles({box.bird: box.model for box in config.box if box.model and box.name in models})
+        {
+            box.bird: functools.partial(load_model, box.model)
+            for box in config.box
+            if box.model and box.name in models
+        }
     )
     baselines, bad_baselines = _load_baselines(config.box, models)
     targets = {

@@ -26,9 +26,6 @@ class ReplayServer:
         self.port = int(bound.rpartition(":")[2]) if bound.startswith("tcp://") else None
         self.thread = PeriodicThread("replay", self._answer, pause_s=0.002)
 
-    def close(self) -> None:
-        self.thread.close()
-
     def _answer(self) -> None:
         if not self._socket.poll(POLL_MS):
             return

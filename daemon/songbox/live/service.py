@@ -15,7 +15,7 @@ from songbox.errors import SongboxError
 from songbox.live.daemon import Daemon, Plan, make_plan
 from songbox.live.earlier import EarlierSong
 from songbox.live.metrics import make_registry
-from songbox.live.outputs import open_outputs
+from songbox.live.outputs import Outputs
 from songbox.live.preflight import channels_of
 from songbox.live.realtime_client import wait_until_ready
 from songbox.live.recognition import Pipelines, make_pipelines
@@ -41,7 +41,7 @@ def serve(config_path: Path) -> None:
     config = load_config(config_path)
     # Opened first: a second daemon fails at once, and waiting subscribers connect while the models load.
     with (
-        open_outputs(config) as outputs,
+        closing(Outputs(config)) as outputs,
         closing(RoomPage(outputs.http, Path(config.state_dir))) as room,
         closing(Daemon(make_plan(config, outputs), outputs)) as daemon,
     ):

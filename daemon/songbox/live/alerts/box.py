@@ -6,7 +6,7 @@ from songbox.config import Box
 from songbox.events import Alert
 from songbox.live.alerts.drift import DriftMonitor
 from songbox.live.alerts.sound import QUIET_HOURS_OF_LIGHT, QUIET_HOURS_WITHOUT_SCHEDULE, SoundMonitor
-from songbox.live.alerts.wrong_bird import IdentificationQueue, WrongBirdMonitor
+from songbox.live.alerts.wrong_bird import WrongBirdMonitor
 from songbox.support.times import DailySpan
 
 if TYPE_CHECKING:
@@ -22,14 +22,8 @@ FAULT_MESSAGES: dict[Alert, str] = {
 
 
 class BoxAlerts:
-    def __init__(
-        self, box: Box, validation: "Validation | None", identification: IdentificationQueue
-    ) -> None:
-        self.sound, self.drift, self.singer = (
-            SoundMonitor(),
-            DriftMonitor(validation),
-            WrongBirdMonitor(box.bird, identification),
-        )
+    def __init__(self, box: Box, validation: "Validation | None", singer: WrongBirdMonitor) -> None:
+        self.sound, self.drift, self.singer = SoundMonitor(), DriftMonitor(validation), singer
         self.faults: dict[Alert, str] = {}
         """The causes of the alerts that are found elsewhere. An empty one is no fault."""
         self.configure(box)

@@ -3,19 +3,12 @@
 import logging
 import math
 import time
-from collections import deque
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from concurrent.futures import Future
 
-import numpy as np
-
-from songbox.errors import SongboxError
 from songbox.events import Alert
 from songbox.song import SAMPLE_RATE, UNKNOWN
-from songbox.store.song.recorder import FULL_SCALE, Excerpt
-from songbox.support.threads import PeriodicThread
-
-if TYPE_CHECKING:
-    from songbox.live.alerts.identifier import BirdIdentifier
+from songbox.store.song.recorder import Excerpt
 
 MIN_SOUNDS = 5
 MIN_SAMPLES = SAMPLE_RATE // 2
@@ -25,50 +18,25 @@ HEALTHY_SHARE = 0.85
 MISFITS_BEFORE_ASKING = 2
 MISFITS_BEFORE_UNFAMILIAR = 3
 ASK_AGAIN_S = 300.0
-MAX_QUESTIONS = 32
 
 log = logging.getLogger(__name__)
 
 
-class IdentificationQueue:
-    """Scores song under every bird's model, on a thread of its own. A box has one question at a time."""
-
-    def __init__(self) -> None:
-        self.identifier: BirdIdentifier  # given with each config
-        self._questions: dict[WrongBirdMonitor, Excerpt] = {}
-        self.thread = PeriodicThread("identification", self._answer, pause_s=0.25)
-
-    def ask(self, monitor: "WrongBirdMonitor", excerpt: Excerpt) -> None:
-        if len(self._questions) < MAX_QUESTIONS:
-            self._questions[monitor] = excerpt
-
-    def close(self) -> None:
-        self._questions.clear()
-        self.thread.close()
-
-    def _answer(self) -> None:
-        for monitor in list(self._questions)[:1]:
-            if excerpt := self._questions.pop(monitor, None):
-                try:
-                    audio = (excerpt.pcm / FULL_SCALE).astype(np.float32)
-                    monitor.answer(self.identifier.sounds_like(monitor.bird, audio), excerpt)
-                except SongboxError as error:
-                    log.warning("cannot tell who is singing: %s", error)
-
-
 class WrongBirdMonitor:
-    """One box's view. While the live labels fit, which is nearly always, this costs nothing."""
+    """While the live labels fit, which is nearly always, this costs nothing.
 
-    def __init__(self, bird: str, identification: IdentificationQueue) -> None:
-        self.bird, self._identification = bird, identification
+    `identify` asks whose song an excerpt is, which takes every bird's model and so another thread.
+    """
+
+    def __init__(self, bird: str, identify: Callable[[str, Excerpt], Future[str | None]]) -> None:
+        self.bird, self._identify = bird, identify
         self.since_sample = 0
         """Where the song began that `sounds_like` is about: another bird's, or the own bird's again."""
         self._misfits = 0  # in a row
         self._first_misfit: int | None = None  # the onset of the first that may yet prove another bird's
         self._answer: str | None = bird
-        self._answers: deque[tuple[str | None, Excerpt]] = deque()
+        self._question: tuple[Future[str | None], Excerpt] | None = None
         self._asked_at = -math.inf
-        self._last_fit = -1
 
     @property
     def sounds_like(self) -> str | None:
@@ -104,34 +72,28 @@ class WrongBirdMonitor:
             self._first_misfit = excerpt.onset_sample
         is_settled = self.sounds_like or self._misfits > 2 * MISFITS_BEFORE_UNFAMILIAR
         is_due = not is_settled or time.monotonic() > self._asked_at + ASK_AGAIN_S
-        if self._misfits >= MISFITS_BEFORE_ASKING and is_due:
-            self._asked_at = time.monotonic()
-            self._identification.ask(self, excerpt)
+        if self._misfits >= MISFITS_BEFORE_ASKING and is_due and not self._question:
+            self._asked_at, self._question = time.monotonic(), (self._identify(self.bird, excerpt), excerpt)
 
-    def answer(self, bird: str | None, excerpt: Excerpt) -> None:
-        """This is called on the queue's thread."""
-        self._answers.append((bird, excerpt))
-
-    def take_answers(self) -> None:
-        while self._answers:
-            bird, excerpt = self._answers.popleft()
-            if excerpt.onset_sample < self._last_fit:  # the own bird has sung since
-                continue
-            if bird == self.bird:
-                self._fit(excerpt)
-            elif self.sounds_like:  # one noisy bout does not end the alert
-                self._answer = bird or self._answer
-            elif self._misfits:
-                self._answer = bird
-                if bird:
-                    self.since_sample = (
-                        excerpt.onset_sample if self._first_misfit is None else self._first_misfit
-                    )
-                elif self._misfits > MISFITS_BEFORE_UNFAMILIAR:  # so far it has been no other bird's
-                    self._first_misfit = None
+    def take_answer(self) -> None:
+        if not (self._question and self._question[0].done()):
+            return
+        (answer, excerpt), self._question = self._question, None
+        if error := answer.exception():
+            log.warning("cannot tell who is singing: %s", error)
+        elif (bird := answer.result()) == self.bird:
+            self._fit(excerpt)
+        elif self.sounds_like:  # one noisy bout does not end the alert
+            self._answer = bird or self._answer
+        else:
+            self._answer = bird
+            if bird:
+                self.since_sample = excerpt.onset_sample if self._first_misfit is None else self._first_misfit
+            elif self._misfits > MISFITS_BEFORE_UNFAMILIAR:  # so far it has been no other bird's
+                self._first_misfit = None
 
     def _fit(self, excerpt: Excerpt) -> None:
         if self.sounds_like:
             self.since_sample = excerpt.onset_sample
         self._misfits, self._answer, self._first_misfit = 0, self.bird, None
-        self._last_fit = excerpt.onset_sample
+        self._question = None  # its answer would be about earlier song
