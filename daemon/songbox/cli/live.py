@@ -1,6 +1,7 @@
 """`songbox run`, `listen` and `demo`."""
 
 import logging
+import re
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from songbox.cli.options import DEFAULT_CONFIG
 from songbox.cli.terminal import echo
 from songbox.errors import SongboxError
 
@@ -38,7 +40,8 @@ def run(config: Annotated[Path, Argument(metavar="CONFIG", help="See `songbox in
 
 def listen(
     endpoints: Annotated[
-        list[str] | None, Argument(metavar="[ENDPOINT...]", help="By default, this computer's daemon.")
+        list[str] | None,
+        Argument(metavar="[ENDPOINT...]", help=f"By default, that of {DEFAULT_CONFIG} in this folder."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print every event as a line of JSON.")] = False,
     since: Annotated[
@@ -54,8 +57,9 @@ def listen(
 
     from songbox.client import subscribe
 
-    events = subscribe(*endpoints or [], since=since, secret_key=secret_key, server_key=server_key)
-    echo("Waiting for events; Ctrl-C stops.", err=True)
+    endpoints = endpoints or [_local_endpoint(has_keys=bool(secret_key))]
+    events = subscribe(*endpoints, since=since, secret_key=secret_key, server_key=server_key)
+    echo(f"Waiting for events from {', '.join(endpoints)}; Ctrl-C stops.", err=True)
     printer = _EventPrinter()
     with suppress(KeyboardInterrupt):
         for event in events:
@@ -89,6 +93,20 @@ def demo(
     echo(
         "", "That song was synthetic. For a real bird, start with `songbox init` and docs/guides/new-bird.md."
     )
+
+
+def _local_endpoint(has_keys: bool) -> str:
+    """Where the daemon of this folder's config publishes, or the default if there is no config."""
+    from songbox.config import load_config
+    from songbox.events import DEFAULT_ENDPOINT
+
+    if not DEFAULT_CONFIG.exists():
+        return DEFAULT_ENDPOINT
+    config = load_config(DEFAULT_CONFIG)
+    if config.secret_key and not has_keys:
+        raise SongboxError(f"{DEFAULT_CONFIG}: its daemon has keys; give --secret-key and --server-key")
+    # A daemon can bind to these names, but a subscriber cannot connect to them.
+    return re.sub(r"^tcp://(\*|0\.0\.0\.0|lo):", "tcp://127.0.0.1:", config.publish)
 
 
 def _armed(status: dict[str, Any]) -> str:

@@ -29,10 +29,10 @@ def export(
     until: UntilOption = None,
 ) -> None:
     """Print stored syllables, bouts, triggers or losses as CSV. The labels are the model's."""
-    from songbox.offline.tables import time_range
     from songbox.store.database import export as csv
     from songbox.store.database.damage import damage_notice
     from songbox.store.database.records import database_path
+    from songbox.support.times import time_range
 
     start, end = time_range(since, until)
     path = database_path(config)
@@ -40,7 +40,7 @@ def export(
         count = csv.export(path, what, bird, start, end, out)
     if notice := damage_notice(path):
         log.warning("%s", notice)
-    if not count:
+    if not count and what != "losses":
         log.warning("no %s in that time", what)
 
 
@@ -88,7 +88,10 @@ def _room_address(address: str, state_dir: Path) -> str:
     if not (token := read_token(state_dir)):
         return f"its address needs the token in {state_dir / FILE_NAME}, which this account cannot read"
     if not is_private(sys.stdout):
-        return "its address is a secret, and other accounts can read this output; ask in a terminal"
+        return (
+            "its address is a secret, and other accounts can read this output; "
+            "run `songbox status` in a terminal, without redirecting its output"
+        )
     return with_token(f"http://{address}/", token)
 
 

@@ -115,9 +115,10 @@ def discover(
     if written:
         types = len(total.counts.keys() - {UNKNOWN})
         total.show()
-        echo(f"Found {types} types, and wrote model-labelled sounds for {written} recording(s).")
+        echo(f"Found {types} types, and wrote {written} label file(s), which are model-labelled.")
         if reason := obstacle(types, total.seconds):
             log.warning("`train` will not take the whole folder: %s", reason)
         where = shlex.quote(str(out)) + (f" --channel {channel}" if channel else "")
-        echo(f"Check them:  songbox review {where}", f"Then train:  songbox train {where} --out bird.songbox")
+        name = shlex.quote(f"{out.resolve().name}.songbox")
+        echo(f"Check them:  songbox review {where}", f"Then train:  songbox train {where} --out {name}")
     bad_inputs.exit_if_any("not labelled")

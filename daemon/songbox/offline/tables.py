@@ -1,10 +1,8 @@
 """The tables that the Python functions return, and the two functions that read one from disk."""
 
 import logging
-import math
 import sys
 from collections.abc import Iterable, Mapping
-from datetime import date
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -17,11 +15,10 @@ from songbox.recordings.segments import read_segments
 from songbox.store.database.damage import damage_notice
 from songbox.store.database.losses import read_losses, summarise
 from songbox.store.database.records import database_path, read_events, reading
-from songbox.support.times import parse_time
+from songbox.support.times import Time, time_range
 
 log = logging.getLogger(__name__)
 
-Time = str | date | float | None
 # Text is stored as objects, because NumPy's own strings have a fixed length.
 LABEL_COLUMNS = {"onset_s": float, "offset_s": float, "label": object}
 STORED_COLUMNS = {
@@ -91,16 +88,3 @@ def read_syllables(
     for warning in filter(None, [losses and summarise(losses), damage_notice(path)]):
         log.warning("%s", warning)
     return table
-
-
-def time_range(since: Time, until: Time) -> tuple[float, float]:
-    """The range in Unix seconds. An end that is not given is infinite."""
-
-    def seconds(time: str | date | float, end_of_day: bool) -> float:
-        return time if isinstance(time, int | float) else parse_time(str(time), end_of_day)
-
-    start = -math.inf if since is None else seconds(since, end_of_day=False)
-    end = math.inf if until is None else seconds(until, end_of_day=True)
-    if not start < end:
-        raise SongboxError(f"since {since!r} is not before until {until!r}; swap them")
-    return start, end

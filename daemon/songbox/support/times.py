@@ -1,5 +1,6 @@
 """Parse dates and times as people type them. A time without an offset from UTC is local."""
 
+import math
 import re
 import warnings
 from collections.abc import Iterable
@@ -8,6 +9,8 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple, Self
 
 from songbox.errors import SongboxError
+
+Time = str | date | float | None
 
 _CLOCK = r"(\d{1,2})(?:[:.h](\d\d))?(?::(\d\d(?:\.\d+)?))?\s*(?:([ap])\.?m\.?)?"
 _YEAR_FIRST = r"\d{4}(?:[-/.]\d\d?[-/.]\d\d?|\d{4})"
@@ -70,6 +73,19 @@ def parse_time(text: str, end_of_day: bool = False) -> float:
         f"{text!r} is not a clear date; put the year first, as in 2026-03-28 or '2026-03-28 14:30', "
         "or give today, yesterday or Unix seconds"
     )
+
+
+def time_range(since: Time, until: Time) -> tuple[float, float]:
+    """The range in Unix seconds. An end that is not given is infinite."""
+
+    def seconds(time: str | date | float, end_of_day: bool) -> float:
+        return time if isinstance(time, int | float) else parse_time(str(time), end_of_day)
+
+    start = -math.inf if since is None else seconds(since, end_of_day=False)
+    end = math.inf if until is None else seconds(until, end_of_day=True)
+    if not start < end:
+        raise SongboxError(f"since {since!r} is not before until {until!r}; swap them")
+    return start, end
 
 
 class DailySpan(NamedTuple):
