@@ -24,7 +24,6 @@ MIN_RATE_HZ, MAX_RATE_HZ = 4_000, 1_000_000
 PASSBAND = 0.45  # of the sample rate
 _MIN_READ_SAMPLES = SAMPLE_RATE // 4
 _MAX_READ_VALUES = 1 << 22  # bounds a block's memory whatever the rate and the channel count
-_MAX_METADATA_BYTES = 1 << 18  # in another container that is named .wav
 _SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _MAX_LEVEL = 2.0**31  # no recorder writes more, and far more would overflow a spectrogram
 _UNKNOWN_LENGTH = 2**63 - 1
@@ -69,9 +68,7 @@ def read_stretch(path: Path, start_s: float, end_s: float, channel: int | None =
         period = SAMPLE_RATE // math.gcd(SAMPLE_RATE, file.samplerate)
         lead = max(0, first - _WARM_UP_SAMPLES) // period * period
         start, stop = (sample * file.samplerate // SAMPLE_RATE for sample in (lead, last + _WARM_UP_SAMPLES))
-        blocks = _read(
-            path, file, channel, BLOCK_SAMPLES, range(start, min(stop, file.frames)), invalid_as_silence=False
-        )
+        blocks = _read(path, file, channel, BLOCK_SAMPLES, range(start, min(stop, file.frames)))
         audio = np.concatenate([np.empty(0, np.float32), *resample(blocks, file.samplerate)])
         return audio[first - lead : max(first, last) - lead]
 
@@ -122,23 +119,15 @@ def _check_header(path: Path, file: soundfile.SoundFile) -> None:
             f"{path}: the header gives no length, as when a recorder is stopped abruptly; "
             "convert the file again, for example with `sox IN.flac OUT.flac`"
         )
+    frame_bytes = file.channels * _SAMPLE_BYTES.get(file.subtype, 0)
     # libsndfile trusts a header that was never updated, and would skip the rest of the night.
-    if file.format not in ("FLAC", "RAW") and (extra := _uncounted_bytes(path, file)):
-        frame_bytes = file.channels * _SAMPLE_BYTES.get(file.subtype, 0)
+    if file.format not in ("FLAC", "RAW") and (extra := uncounted_bytes(path, file.frames, frame_bytes)):
         room = f"{(file.frames + extra / frame_bytes) / file.samplerate:.1f} s" if frame_bytes else "more"
         raise SongboxError(
             f"{path}: the header gives {file.frames / file.samplerate:.1f} s but the file has room for "
             f"{room} ({extra} more bytes), as when a recorder is stopped abruptly; "
             "repair it, for example with `sox --ignore-length IN.wav OUT.flac`"
         )
-
-
-def _uncounted_bytes(path: Path, file: soundfile.SoundFile) -> int:
-    audio_bytes = file.frames * file.channels * _SAMPLE_BYTES.get(file.subtype, 0)
-    if (extra := uncounted_bytes(path, audio_bytes)) is not None:
-        return extra
-    extra = path.stat().st_size - audio_bytes
-    return extra if file.subtype in _SAMPLE_BYTES and extra > _MAX_METADATA_BYTES else 0
 
 
 def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
@@ -158,7 +147,7 @@ def _read(
     channel: int | None,
     block_samples: int,
     part: range,
-    invalid_as_silence: bool,
+    invalid_as_silence: bool = False,
 ) -> Iterator[Audio]:
     """Yield the frames in `part` of one channel, at the file's own sample rate."""
     channel = 1 if channel is None else channel

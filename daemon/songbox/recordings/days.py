@@ -134,7 +134,7 @@ def _read_table(path: Path, folder: _Folder) -> list[TimedLabels]:
     if header.lacks_file_offset and len(read) == 1 and read[0].start_time:
         own, named = (recording_of(Path(PureWindowsPath(name).name)) for name in (path.name, read[0].name))
         if own.stem != named.stem:
-            raise table.needs_file_offset(str(path))
+            raise table.needs_file_offset(path)
     return read
 
 

@@ -65,8 +65,9 @@ def rec_start_time(audio: Path) -> datetime | None:
     return None
 
 
-def is_from_moove(audio: Path) -> bool:
-    """Moove writes a .rec too, with lines of its own."""
+def is_from_moove(notmat: Path) -> bool:
+    """Moove writes a .rec too, with lines of its own, for the recording that a .not.mat file labels."""
+    audio = notmat.parent / (notmat.name[: -len(".not.mat")] or notmat.name)
     return (path := rec_path(audio)).is_file() and "Hand Classified" in _head(path)
 
 

@@ -35,6 +35,10 @@ class FoundRecordings(NamedTuple):
     """Recordings without a label file. Those whose labels are at fault are in neither list."""
 
 
+def _raise(error: SongboxError) -> None:
+    raise error
+
+
 def find_audio(paths: Iterable[Path]) -> list[Path]:
     """List the given recordings and those in or under the given folders, sorted and each once."""
     paths = list(paths)
@@ -51,10 +55,8 @@ def audio_under(path: Path) -> list[Path]:
         found = [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
         others = _unconverted(files, found)
         if not found:
-            raise SongboxError(
-                f"{path}: holds no {_ANY_AUDIO}"
-                + (f", only {list_first(others)}; {_CONVERT}" if others else "")
-            )
+            cause = f", only {list_first(others)}; {_CONVERT}" if others else ""
+            raise SongboxError(f"{path}: holds no {_ANY_AUDIO}{cause}")
         if others:
             warn_once(
                 f"leaving out {len(others)} file(s) of other audio formats: {list_first(others)}; {_CONVERT}"
@@ -62,9 +64,8 @@ def audio_under(path: Path) -> list[Path]:
         return found
     if not path.exists():
         raise SongboxError(f"{path}: no such file or folder")
-    if (
-        has_label_suffix(path) or path.suffix.lower() in _EVTAF_SUFFIXES
-    ):  # the shell's `folder/*` names these too
+    # The shell's `folder/*` names these too.
+    if has_label_suffix(path) or path.suffix.lower() in _EVTAF_SUFFIXES:
         return []
     if path.suffix.lower() not in AUDIO_SUFFIXES:
         raise SongboxError(f"{path}: is not a .wav, .flac or .cbin recording; {_CONVERT}")
@@ -72,7 +73,7 @@ def audio_under(path: Path) -> list[Path]:
 
 
 def find_labelled(
-    paths: Iterable[Path], channel: int | None = None, report: ErrorReporter | None = None
+    paths: Iterable[Path], channel: int | None = None, report: ErrorReporter = _raise
 ) -> list[Labelled]:
     """Find the recordings that have labels in any format, and warn of files without a partner.
 
@@ -81,7 +82,7 @@ def find_labelled(
     paths, faults = list(paths), list[SongboxError]()
     labelled, unlabelled = find_recordings(paths, channel, faults.append)
     for fault in faults:
-        (report or _raise)(fault)
+        report(fault)
     if faults and not labelled:
         raise SongboxError(f"no recording in {list_first(paths)} has labels that can be used")
     if not labelled:
@@ -95,7 +96,7 @@ def find_labelled(
 
 
 def find_recordings(
-    paths: Iterable[Path], channel: int | None = None, report: ErrorReporter | None = None
+    paths: Iterable[Path], channel: int | None = None, report: ErrorReporter = _raise
 ) -> FoundRecordings:
     """Find every recording, as `find_labelled` does, but with or without labels."""
     paths = list(paths)
@@ -107,7 +108,7 @@ def find_recordings(
     beside = [file for folder in nearby for file in folder.iterdir() if not _is_hidden(file.name)]
     files = sorted({*given, *filter(_is_label_file, beside)})
     files += _excluding(files, filter(Path.exists, sorted(above)))
-    chosen, used = match_label_files(recordings, files, channel, report or _raise)
+    chosen, used = match_label_files(recordings, files, channel, report)
     if orphans := [file for file in _excluding(used, given) if format_of(file)]:
         log.warning(
             "leaving out %d label file(s) with no recording: %s; %s",
@@ -165,10 +166,6 @@ def _excluding(known: Iterable[Path], files: Iterable[Path]) -> list[Path]:
     """Leave out the known files, under whichever name they appear."""
     known = unique(known)
     return unique([*known, *files])[len(known) :]
-
-
-def _raise(error: SongboxError) -> None:
-    raise error
 
 
 def _is_label_file(path: Path) -> bool:

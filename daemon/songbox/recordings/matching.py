@@ -63,19 +63,15 @@ def match_label_files(
             fault = SongboxError(f"{file}: {what} both {one} and {other}; keep one, or give its whole name")
             ambiguous.append((fault, audios))
 
-    doubtful: set[Path] = set()
+    chosen: dict[Path, Labelled | None] = {}
     for fault, audios in ambiguous:
         # An ambiguous name elsewhere is no reason to doubt a recording's own CSV.
         if affected := [audio for audio in audios if not any(map(_is_own_csv, candidates.get(audio, ())))]:
             report(fault)
-            doubtful.update(affected)
-
-    chosen: dict[Path, Labelled | None] = {}
-    for audio in recordings:
+            chosen |= dict.fromkeys(affected)
+    for audio in [audio for audio in recordings if audio not in chosen]:
         copies = [other for other in by_name[audio.with_suffix("")] if other != audio and other in candidates]
-        if audio in doubtful:
-            chosen[audio] = None
-        elif is_cbin(audio) and copies:
+        if is_cbin(audio) and copies:
             log.warning("%s: left out, as %s is taken for a copy of it", audio, copies[0].name)
             chosen[audio] = None
         elif audio in candidates:
@@ -139,7 +135,7 @@ def _match_entries(file: Path, own: list[Path], index: RecordingIndex) -> dict[s
     if is_raven and fits and not names_own:
         [[audio, *_], *_] = fits.values()
         if read_table(file)[0].lacks_file_offset and (own or (labels_one and _has_neighbours(audio))):
-            raise needs_file_offset(str(file))
+            raise needs_file_offset(file)
     elif own and (labels_one or not names_own):
         return whole
     if fits and (unnamed := annotations.get("")) and unnamed.rows:
@@ -169,10 +165,15 @@ def _choose(candidates: list[Labelled]) -> Labelled:
     )
     segments = first.read().segments
     for other in others:
-        if fault := _disagreement(first, segments, other):
-            if not outranks(first, other):
-                raise SongboxError(f"{first.audio}: has more than one label file, and {fault}; keep one")
-            log.warning("%s: %s; taking %s", first.audio, fault, first.labels.name)
+        try:
+            if (at_s := first_difference(segments, other.read().segments)) is None:
+                continue
+            fault = f"{first.labels.name} and {other.labels.name} differ from {at_s:.3f} s"
+        except SongboxError as error:
+            fault = f"one cannot be read ({error})"
+        if not outranks(first, other):
+            raise SongboxError(f"{first.audio}: has more than one label file, and {fault}; keep one")
+        log.warning("%s: %s; taking %s", first.audio, fault, first.labels.name)
     return first
 
 
@@ -183,11 +184,3 @@ def _is_own_csv(candidate: Labelled) -> bool:
 
 def _is_empty_text(path: Path) -> bool:
     return format_by_name(path) is FORMATS["audacity"] and not any(map(str.strip, head_lines(path)))
-
-
-def _disagreement(first: Labelled, segments: list[Segment], other: Labelled) -> str | None:
-    try:
-        at_s = first_difference(segments, other.read().segments)
-    except SongboxError as error:
-        return f"one cannot be read ({error})"
-    return None if at_s is None else f"{first.labels.name} and {other.labels.name} differ from {at_s:.3f} s"

@@ -17,31 +17,33 @@ _PADDING_OR_TEXT = re.compile(rb"\0*|[\t\n\r -~]*\0?")
 _MAX_CHUNKS = 10_000
 _MAX_PADDING_BYTES = 16_384  # some recorders fill up the disk's last block
 _MAX_STRAY_BYTES = 1024  # As audio, this would be 16 ms at 32 kHz, which is too short for a syllable.
+_MAX_METADATA_BYTES = 1 << 18  # in another container that is named .wav
 _SIZE_ELSEWHERE = 0xFFFF_FFFF
 _ID3V2_HEAD_BYTES = 10
 
 
-def uncounted_bytes(path: Path, audio_bytes: int) -> int | None:
-    """Count the bytes after the audio that are not metadata. The count is None if this is no RIFF file.
-
-    `audio_bytes` is what the decoder will read, or 0 if that is unknown.
-    """
+def uncounted_bytes(path: Path, frames: int, frame_bytes: int) -> int:
+    """Count the bytes after the audio that are not metadata. `frame_bytes` is 0 if it is unknown."""
+    size, audio_bytes = path.stat().st_size, frames * frame_bytes
     with path.open("rb") as file:
-        size, start = os.fstat(file.fileno()).st_size, file.read(12)
-        if not (head := _CHUNK_HEADS.get(start[:4])):
-            return None
-        riff_end = _HEAD_BYTES + head.unpack_from(start)[1]
-        for _ in range(_MAX_CHUNKS):
-            if len(data := file.read(_HEAD_BYTES)) < _HEAD_BYTES:
-                break
-            name, length = head.unpack(data)
-            if name == b"data":
-                counted = (
-                    audio_bytes if audio_bytes and length == _SIZE_ELSEWHERE else max(length, audio_bytes)
-                )
-                end = file.tell() + counted
-                return 0 if _is_metadata(file, head, end, size, riff_end) else size - end
-            file.seek(length + length % 2, os.SEEK_CUR)
+        start = file.read(12)
+        if (head := _CHUNK_HEADS.get(start[:4])) and (length := _seek_audio(file, head)) is not None:
+            counted = audio_bytes if audio_bytes and length == _SIZE_ELSEWHERE else max(length, audio_bytes)
+            end, riff_end = file.tell() + counted, _HEAD_BYTES + head.unpack_from(start)[1]
+            return 0 if _is_metadata(file, head, end, size, riff_end) else size - end
+    extra = size - audio_bytes
+    return extra if frame_bytes and extra > _MAX_METADATA_BYTES else 0
+
+
+def _seek_audio(file: BinaryIO, head: struct.Struct) -> int | None:
+    """Go to the start of the audio, and return the length that its chunk gives."""
+    for _ in range(_MAX_CHUNKS):
+        if len(data := file.read(_HEAD_BYTES)) < _HEAD_BYTES:
+            break
+        name, length = head.unpack(data)
+        if name == b"data":
+            return int(length)
+        file.seek(length + length % 2, os.SEEK_CUR)
     return None
 
 

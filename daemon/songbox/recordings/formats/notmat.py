@@ -77,11 +77,7 @@ def render(edit: FileEdit) -> bytes:
 def _has_row_vectors(path: Path, variables: matlab.Variables) -> bool:
     """Moove writes rows, and evsonganaly columns. One segment or none may not show which."""
     rows, columns, *_ = np.atleast_2d(matlab.load_array(path, variables, "onsets")).shape
-    return _is_from_moove(path) if rows == columns else rows == 1
-
-
-def _is_from_moove(path: Path) -> bool:
-    return is_from_moove(path.parent / (path.name[: -len(".not.mat")] or path.name))
+    return is_from_moove(path) if rows == columns else rows == 1
 
 
 def _label(char: str) -> str:
@@ -103,7 +99,7 @@ def _raw_segments(path: Path, variables: matlab.Variables) -> list[Segment]:
         chars = [chr(int(code)) for code in chars]
     # Moove labels a new segment x, which elsewhere is a class like any other.
     is_ours = variables["labels"].startswith(matlab.OUR_TITLE)
-    if "x" in chars and not is_ours and (set(chars) == {"x"} or _is_from_moove(path)):
+    if "x" in chars and not is_ours and (set(chars) == {"x"} or is_from_moove(path)):
         chars = ["-" if char == "x" else char for char in chars]
     if not len(onsets) == len(offsets) == len(chars):
         raise SongboxError(

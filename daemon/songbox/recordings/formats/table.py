@@ -48,10 +48,10 @@ def text_cell(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def needs_file_offset(where: str) -> SongboxError:
+def needs_file_offset(path: Path) -> SongboxError:
     """The files' lengths do not help, as a file without selections is not listed but shifts the times."""
     return SongboxError(
-        f"{where}: the times may run on through a series of files, and without the column `File Offset (s)` "
+        f"{path}: the times may run on through a series of files, and without the column `File Offset (s)` "
         f"the table does not say where each file starts; {_ADD_COLUMN}"
     )
 
@@ -107,7 +107,7 @@ def _refuse_series(path: Path, header: TableHeader, rows: Iterator[TableRow]) ->
     for onsets in tables:
         spans = sorted((min(times), max(times)) for times in onsets.values())
         if len(spans) > 1 and all(earlier[1] < later[0] for earlier, later in itertools.pairwise(spans)):
-            raise needs_file_offset(str(path))
+            raise needs_file_offset(path)
 
 
 def _split(
