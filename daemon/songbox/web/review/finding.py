@@ -61,11 +61,8 @@ def _match_by_name(folder: Path, audio: Path, channel: int | None, report: Error
         if len(matches) == 1:
             candidates[matches[0]].append(Labelled(matches[0], file, None, channel))
         elif matches:
-            report(
-                SongboxError(
-                    f"{file}: fits both {matches[0]} and {matches[1]}; give --audio a narrower folder"
-                )
-            )
+            one, other, *_ = matches
+            report(SongboxError(f"{file}: fits both {one} and {other}; give --audio a narrower folder"))
         else:
             report(SongboxError(f"{file}: has no recording of its name in {audio}"))
     for recording, (first, *others) in candidates.items():

@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import pairwise, repeat, starmap
 from pathlib import Path
 
@@ -35,29 +36,32 @@ FileVersion = tuple[int, int, int] | None
 
 
 class LabelFile:
-    """A label file and its confirmations. `original` is the copy of the version that was read."""
+    """A label file and its confirmations, until another program changes them. `original` is its copy."""
 
     def __init__(self, path: Path, index: SyllableIndex) -> None:
         self.path, self._index = path, index
         self.confirmations_path = path.parent / ".songbox-confirmed" / f"{path.name}.json"
         self.recordings: dict[int, Recording] = {}
-        self.reset()
-
-    def reset(self) -> None:
-        """Call this before reading the file again."""
-        self.versions = {path: _version_of(path) for path in (self.path, self.confirmations_path)}
-        self._confirmations: Confirmations | None = None
+        self.versions = {each: _version_of(each) for each in (path, self.confirmations_path)}
         self.original: Path | None = None
 
     @property
     def changed_on_disk(self) -> bool:
         return any(_version_of(path) != version for path, version in self.versions.items())
 
-    @property
+    @cached_property
     def confirmations(self) -> Confirmations:
-        if self._confirmations is None:
-            self._confirmations = _read_confirmations(self.confirmations_path)
-        return self._confirmations
+        path = self.confirmations_path
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=Confirmations)
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except OSError as error:
+            raise SongboxError(f"{path}: cannot be read ({error.strerror})") from error
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise SongboxError(
+                f"{path}: is damaged ({error}); delete it, which loses the confirmations but no labels"
+            ) from error
 
     def load(self, number: int, recording: Recording) -> None:
         """Adds one recording's syllables to the index."""
@@ -121,19 +125,6 @@ def save(changes: dict[LabelFile, list[Change]], contents: dict[LabelFile, bytes
     for (file, path, _), version in zip(writes, versions, strict=True):
         file.versions[path] = version
         file.confirmations.update(confirmed[file])
-
-
-def _read_confirmations(path: Path) -> Confirmations:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=Confirmations)
-    except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except OSError as error:
-        raise SongboxError(f"{path}: cannot be read ({error.strerror})") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise SongboxError(
-            f"{path}: is damaged ({error}); delete it, which loses the confirmations but no labels"
-        ) from error
 
 
 def _is_among(segment: Segment, confirmed: list[Segment]) -> bool:

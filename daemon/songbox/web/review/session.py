@@ -115,8 +115,9 @@ class ReviewSession(EditContext):
         if not self.recordings:
             raise SongboxError(f"{folder}: has no labels that can be reviewed; see above")
 
-    def _reload(self, file: LabelFile) -> None:
-        file.reset()
+    def _reload(self, old: LabelFile) -> None:
+        file = self._files[old.path] = LabelFile(old.path, self.syllables)
+        file.recordings = old.recordings
         for number, recording in file.recordings.items():
             self.syllables.apply([Change(each, None) for each in self.syllables.of_recording(number)])
             self.problems.pop(self._unreadable.pop(number, ""), None)
@@ -128,7 +129,7 @@ class ReviewSession(EditContext):
             self._unmeasured.append(number)
         # Undoing past this point would discard the other program's work.
         for stack in (self.undo_stack, self.redo_stack):
-            while any(file in entry.files for entry in stack):
+            while any(old in entry.files for entry in stack):
                 del stack[0]
         self.similarity.invalidate()
         self.revision += 1
