@@ -87,9 +87,8 @@ class _ReplayingConnection(_Connection):
         while self._pending and self._position == (self._pending[0]["run"], self._pending[0]["serial"] - 1):
             self._deliver(self._pending.popleft())
         if self._pending and self._status and not self._request:
-            self._request = self._connect(
-                zmq.REQ, replay_endpoint(self._endpoint, self._status["replay_port"])
-            )
+            address = replay_endpoint(self._endpoint, self._status["replay_port"])
+            self._request = self._connect(zmq.REQ, address)
             before = self._pending[0]["run"], self._pending[0]["serial"]
             self._request.send(msgspec.json.encode(ReplayRequest(before, self._position, self._since)))
             self._requested_at = time.monotonic()

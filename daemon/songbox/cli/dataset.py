@@ -60,10 +60,8 @@ def check_folders(folders: list[Path], channel: int | None) -> None:
 
 
 def _print_overview(checked: list[CheckedRecording], syllables: int, classes: int, unknown: int) -> None:
-    recordings, unlabelled_s = (
-        [each.recording for each in checked],
-        sum(each.unlabelled_s for each in checked),
-    )
+    recordings = [each.recording for each in checked]
+    unlabelled_s = sum(each.unlabelled_s for each in checked)
     headers = {each.audio: read_header(each.audio) for each in recordings}
     audio = Counter(
         f"{a.suffix.lower()} at {h.rate} Hz in {h.channels} channel(s)" for a, h in headers.items()
@@ -76,10 +74,9 @@ def _print_overview(checked: list[CheckedRecording], syllables: int, classes: in
         f"Syllables   {syllables} in {classes} classes",
         f"Unlabelled  {unlabelled_s:.1f} s, with {unknown} segment(s); learnt neither as song nor as silence",
     )
-    if slips := describe_slips(
-        (slip for each in recordings for slip in read_with_slips(each)[1]), with_rows=False
-    ):
-        echo(f"Corrected   {slips}")
+    slips = (slip for each in recordings for slip in read_with_slips(each)[1])
+    if corrected := describe_slips(slips, with_rows=False):
+        echo(f"Corrected   {corrected}")
     if len(rates := {each.rate for each in headers.values()}) > 1 and min(rates) < SAMPLE_RATE:
         log.warning("the sample rates differ, and the model will use only what %d Hz holds", min(rates))
     if 0 < syllables < FEW_SYLLABLES:

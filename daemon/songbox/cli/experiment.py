@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from songbox.cli.options import DEFAULT_CONFIG, ChannelOption, JsonOption, OverwriteOption
-from songbox.cli.overwriting import check_output, record_output
 from songbox.cli.terminal import PrintedBadInputs, echo, print_json
+from songbox.offline.receipts import check_output, record_output
 
 Span = tuple[float, float] | None
 

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from songbox.cli.options import JsonOption, SinceOption, UntilOption
-from songbox.cli.overwriting import check_output, record_output
 from songbox.cli.terminal import echo, print_json, print_table, printable
 from songbox.errors import SongboxError
+from songbox.offline.receipts import check_output, record_output
 
 MAX_TERMINAL_ROWS = 20
 

@@ -136,10 +136,8 @@ class _EventPrinter:
                 when = event["start_time"]
                 text = f"hour of {event['bouts']} bouts and {sum(event['syllables'].values())} syllables"
             case "change":
-                when, text = (
-                    event["time"],
-                    "{context} -> {label}  from {old:.2f} to {new:.2f}".format(**event),
-                )
+                when = event["time"]
+                text = "{context} -> {label}  from {old:.2f} to {new:.2f}".format(**event)
             case "status" if self._has_changed(event):
                 parts = (event["state"], _armed(event), event["detail"], *event["alerts"].values())
                 when, text = event["time"], "  ".join(filter(None, parts))

@@ -16,8 +16,6 @@ from songbox.errors import SongboxError
 log = logging.getLogger(__name__)
 
 HEADINGS = ("box", "bird", "state", "level", "bouts today", "last song", "confidence", "?", "alerts")
-
-
 Rows = Literal["syllables", "bouts", "hours", "statuses", "changes", "triggers", "renditions", "losses"]
 
 
@@ -44,10 +42,7 @@ def export(
         log.warning("no %s in that time", what)
 
 
-def status(
-    config: ConfigArgument = DEFAULT_CONFIG,
-    as_json: JsonOption = False,
-) -> None:
+def status(config: ConfigArgument = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:
     """Show how every box of the running daemon is. Exits with 1 if anything needs a person."""
     import http.client
     import json

@@ -40,7 +40,7 @@ def train(
 ) -> None:
     """Train a bird's model on labelled recordings."""
     from songbox.cli.score import print_score
-    from songbox.offline.train import poor_score_warning, train_and_save
+    from songbox.offline.train import train_and_save, warn_of_poor_score
 
     bad_inputs = PrintedBadInputs()
     model, examples, validation = train_and_save(
@@ -51,8 +51,7 @@ def train(
     if validation:
         echo("", "On song that was held out of training until it was scored:")
         print_score(validation)
-    if warning := poor_score_warning(validation):
-        echo(f"songbox: warning: {warning}", err=True)
+    warn_of_poor_score(validation)
     scored = {row.label for row in validation.classes if row.count} if validation else set()
     if unscored := [label for label in labels if label not in scored]:
         echo(f"Not scored, as no example was held out: {', '.join(unscored)}")

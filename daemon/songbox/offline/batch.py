@@ -63,9 +63,8 @@ def label_files(
             return SongboxError(str(error))  # The old traceback would keep the file's audio in memory.
 
     # Decoding, resampling and the recogniser's kernels all release the GIL.
-    with ThreadPoolExecutor(
-        len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    ) as pool:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    with ThreadPoolExecutor(cores) as pool:
         try:
             outcomes = pool.map(label_file, paths)
             for _ in bad_inputs.with_progress(paths):

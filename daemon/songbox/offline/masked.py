@@ -20,8 +20,7 @@ class SavedMasks:
 
     def __init__(self, audio: Path) -> None:
         self._masks, self._model = read_masks(audio)
-        self._spans = [mask[:2] for mask in self._masks]
-        self._ends = [end for _, end in self._spans]
+        self._ends = [mask.offset for mask in self._masks]
 
     def needs_early_labels(self, model: str) -> bool:
         """Whether this model must name the targets itself, as the daemon's may have had other classes."""
@@ -53,10 +52,10 @@ class SavedMasks:
 
     def over_syllables(self, syllables: Iterable[Syllable]) -> Iterator[Syllable]:
         """Each span becomes one `?` with confidence 0, which takes in the syllables that it covers."""
-        if not self._spans:  # A night's file is then written while it is read.
+        if not self._masks:  # A night's file is then written while it is read.
             yield from syllables
             return
-        clear, covered = [], list(self._spans)
+        clear, covered = [], [mask[:2] for mask in self._masks]
         for syllable in syllables:
             onset, offset = syllable[:2]
             edge = min(EDGE_SAMPLES, (offset - onset) // 4)
@@ -74,13 +73,13 @@ class SavedMasks:
         yield from sorted(clear + unknown)
 
     def over_segments(self, segments: list[Segment]) -> list[Segment]:
-        if not self._spans:
+        if not self._masks:
             return segments
         return list(map(to_segment, self.over_syllables(map(to_syllable, segments))))
 
     def over_early(self, labels: Iterable[EarlyLabel]) -> Iterable[EarlyLabel]:
         """Keep those that the daemon could have acted on: the targets, but nothing under a playback."""
-        if not self._spans:
+        if not self._masks:
             return labels
         return [
             early._replace(before=self._before(early))
@@ -91,7 +90,7 @@ class SavedMasks:
     def _free_around(self, sample: int) -> tuple[int, int]:
         """The end of the last span that is over by this sample, and the start of the one after it."""
         index = bisect.bisect(self._ends, sample)
-        start = self._spans[index][0] if index < len(self._spans) else sys.maxsize
+        start = self._masks[index].onset if index < len(self._masks) else sys.maxsize
         return self._ends[index - 1] if index else 0, start
 
     def _before(self, early: EarlyLabel) -> tuple[Syllable, ...]:

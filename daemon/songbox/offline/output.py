@@ -41,9 +41,8 @@ def plan_output(paths: list[Path], out: Path, label_format: str, bad_inputs: Bad
     labelled = find_recordings(beside, report=lambda _: None).labelled if beside else []
     if others := unique(each.labels for each in labelled if each.labels.name != names[each.audio].name):
         log.warning(
-            f"writing beside other labels of the same recordings ({list_first(others, 3)}); those are "
-            "kept, but "
-            "`train` and `review` need one label file for each recording, so another --out is better"
+            f"writing beside other labels of the same recordings ({list_first(others, 3)}); those are kept, "
+            "but `train` and `review` need one label file for each recording, so another --out is better"
         )
     return names
 

@@ -1,12 +1,15 @@
-"""Tell songbox's unchanged output from a person's work.
+"""Tell songbox's unchanged output, which a command may replace, from a person's work.
 
 A corrected file looks like any other output, so each file written leaves a receipt in its folder: a hash of
 the file's bytes and of its source.
 """
 
 import hashlib
+import os
 import threading
 from pathlib import Path
+
+from songbox.errors import SongboxError
 
 RECEIPTS_NAME = ".songbox-receipts"
 
@@ -25,6 +28,24 @@ class Receipts:
         if (receipt := _receipt(file, source)) not in self._known:
             with self._lock, self._path.open("ab") as receipts:
                 receipts.write(receipt + b"\n")
+
+
+def check_output(path: Path | None) -> None:
+    """Call this before the work, so that a typing error costs neither time nor someone's file."""
+    if path and not path.parent.is_dir():
+        raise SongboxError(f"{path}: there is no folder {path.parent}")
+    if path and os.path.lexists(path):
+        if not path.is_file():
+            raise SongboxError(f"{path}: is not a file; give the name of the file to write")
+        if path.stat().st_size and not Receipts(path.parent).has(path):
+            raise SongboxError(
+                f"{path}: left as it is, because it may hold someone's work; choose another name or delete it"
+            )
+
+
+def record_output(path: Path) -> None:
+    """Call this after writing, so that the command may replace the file until somebody changes it."""
+    Receipts(path.parent).add(path)
 
 
 def _receipt(file: Path, source: Path | None) -> bytes:

@@ -48,8 +48,7 @@ def train(
         )
     paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
     trained = train_and_save(paths, Path(out), seed, steps, channel, provider, arrangement, BadInputs())
-    if warning := poor_score_warning(trained.validation):
-        log.warning("%s", warning)
+    warn_of_poor_score(trained.validation)
     return load_model(out)
 
 
@@ -85,10 +84,11 @@ def train_and_save(
     return trained
 
 
-def poor_score_warning(validation: Score | None) -> str | None:
-    if not validation or (validation.syllable_error or 0) <= POOR_ERROR:
-        return None
-    return "this model errs far more than is usual; check the labels, and label more song or raise --steps"
+def warn_of_poor_score(validation: Score | None) -> None:
+    if validation and (validation.syllable_error or 0) > POOR_ERROR:
+        log.warning(
+            "this model errs far more than is usual; check the labels, and label more song or raise --steps"
+        )
 
 
 def require_train_extra(*modules: str) -> None:

@@ -35,9 +35,7 @@ def plan_rehearsals(
         return [target for target in box.target if target_name in (None, target.name)]
 
     def plan(box: Box | None, model: Model) -> Rehearsal:
-        tables = (
-            map(msgspec.to_builtins, chosen(box)) if box and not is_new_target else [{"name": "--pattern"}]
-        )
+        tables = msgspec.to_builtins(chosen(box)) if box and not is_new_target else [{"name": "--pattern"}]
         targets = []
         for target in [parse_target({**table, **changes}) for table in tables]:
             try:

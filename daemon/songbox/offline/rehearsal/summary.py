@@ -100,9 +100,7 @@ def write_cases(path: Path, rehearsals: Sequence[Rehearsal]) -> None:
         writer.writerow(COLUMNS)
         for rehearsal in rehearsals:
             for recording, target, verdict, syllable, trial, pitch_hz in rehearsal.cases:
-                row: list[object] = [
-                    text_cell(text) for text in (rehearsal.box or "", target, str(recording))
-                ]
+                row: list[object] = list(map(text_cell, (rehearsal.box or "", target, str(recording))))
                 row += [_seconds(syllable.onset_sample), text_cell(syllable.label)] if syllable else ["", ""]
                 row += [verdict, trial and _seconds(trial.decided_sample), pitch_hz and round(pitch_hz, 1)]
                 writer.writerow([*row, trial and (trial.outcome or "escape")])
