@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import soundfile
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from lab_files import run
 
@@ -84,6 +84,7 @@ spans = st.lists(st.integers(1, 1500), max_size=24).map(
 
 @settings(max_examples=150)
 @given(spans, spans)
+@example([(1, 4)], [(1, 2), (3, 5)])  # One mask is only a few samples before the next one's target.
 @pytest.mark.slow
 def test_masked_rows_are_in_order_and_name_nothing_under_a_mask(tmp_path_factory, syllables, masks):
     targets = [(start, (start + end) // 2) for start, end in masks]

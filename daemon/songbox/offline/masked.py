@@ -43,7 +43,8 @@ class SavedMasks:
         for row in rows:
             while targets and targets[0].onset_sample < row.offset_sample:
                 target = targets.popleft()
-                if target.onset_sample - row.onset_sample > EDGE_SAMPLES:
+                starts_masked = self._free_around(row.onset_sample)[1] < target.onset_sample
+                if starts_masked or target.onset_sample - row.onset_sample > EDGE_SAMPLES:
                     yield row._replace(offset_sample=target.onset_sample)
                 yield target
                 row = row._replace(onset_sample=target.offset_sample)
