@@ -13,6 +13,7 @@ from songbox.analysis.sources import read_notes
 from songbox.errors import SongboxError
 from songbox.events import StatusEvent
 from songbox.grammar.counts import Counts
+from songbox.store.database.losses import Loss
 from songbox.store.database.recovery import RECOVERED_SERIAL
 from songbox.store.database.writer import DatabaseWriter
 
@@ -111,3 +112,19 @@ def test_a_bird_of_which_nothing_was_stored_has_the_loss_too(tmp_path):
         store.save(replace(syllable(store.run, 1), box="box2", bird="new"))
         assert "are missing" in store.notice("box2")
     assert "are missing" in read_notes(tmp_path, "new", None, None)[0]
+
+
+def test_a_dismissed_loss_stays_dismissed_and_any_other_outlives_a_restart(tmp_path):
+    with closing(DatabaseWriter(tmp_path / "state")) as store:
+        store.save(status(store.run, 1, now := time.time()))  # No `stopped` follows, as after a kill.
+    with closing(DatabaseWriter(tmp_path / "state")) as store:
+        store.save(status(store.run, 1, time.time(), "stopped"))
+        for age_s in (20, 10):
+            store.save_loss(Loss("box1", "bird", "song", now - 60, now - age_s, "seen"))
+        assert "killed" in store.notice("box1")
+        store.clear_notices()
+        store.save_loss(Loss("box2", "other", "song", now - 60, now - 30, "reported after the reload"))
+    with closing(DatabaseWriter(tmp_path / "state")) as store:
+        assert not store.notice("box1")
+        assert "reported after the reload" in store.notice("box2")
+    assert len(stored(tmp_path, "losses")) == 4

@@ -30,8 +30,14 @@ class Loss(NamedTuple):
         return f"{self.what} {span} {'are' if self.what == 'records' else 'is'} missing: {self.cause}"
 
 
-def write_losses(database: sqlite3.Connection, losses: list[Loss]) -> None:
-    database.executemany("INSERT INTO losses VALUES (?, ?, ?, ?, ?, ?)", losses)
+class Dismissal(NamedTuple):
+    """Someone has seen the alert about this loss, so no later run raises it again."""
+
+    loss: Loss
+
+
+def write_losses(database: sqlite3.Connection, losses: list[Loss], table: str = "losses") -> None:
+    database.executemany(f"INSERT INTO {table} VALUES (?, ?, ?, ?, ?, ?)", losses)
 
 
 def read_losses(database: sqlite3.Connection, bird: str | None, since: float, until: float) -> list[Loss]:

@@ -16,8 +16,8 @@ STEPS = ("schema.sql", "schema_2.sql", "schema_3.sql")
 SCHEMA_VERSION = len(STEPS)
 SONG_TABLES = ("syllables", "bouts", "triggers", "escapes")
 """These are the large tables. Each has the column `wrong_bird`, and an index by bird and onset."""
-DERIVED_TABLES = ("runs", "hours", "minutes", "baselines", "detectors")
-"""What these hold can be worked out again from the other tables, so damage to them is no loss."""
+DERIVED_TABLES = ("runs", "hours", "minutes", "baselines", "detectors", "dismissed_losses")
+"""Damage to these is no loss: their content is worked out again, or at worst an alert comes back."""
 TIME_COLUMNS = dict.fromkeys(SONG_TABLES, "onset_time")
 TIME_COLUMNS |= {"statuses": "time", "changes": "time", "hours": "start_time", "losses": "start_time"}
 MAX_TIME = 1e10  # A stored time that is further from 1970 than this is damaged.

@@ -20,3 +20,9 @@ CREATE TABLE losses (
 );
 INSERT INTO losses
 SELECT box, bird, 'audio', time - lost_samples / 32000.0, time, detail FROM statuses WHERE lost_samples > 0;
+
+-- These are copies of the losses whose alert a reload has dismissed.
+CREATE TABLE dismissed_losses (
+    box TEXT, bird TEXT, what TEXT NOT NULL, start_time REAL NOT NULL, end_time REAL NOT NULL,
+    cause TEXT NOT NULL
+);

@@ -13,7 +13,7 @@ from pathlib import Path
 from songbox.errors import SongboxError
 from songbox.store.database.damage import DamageCheck, damage_notice, finding_damage, is_damage
 from songbox.store.database.file import DatabaseFile
-from songbox.store.database.losses import Loss, read_losses
+from songbox.store.database.losses import Dismissal, Loss, read_losses
 from songbox.store.database.records import FILE_NAME, Record, write
 from songbox.store.database.recovery import recover
 from songbox.store.database.repair import repair
@@ -48,6 +48,7 @@ class DatabaseWriter:
         self._latest_drop: Loss | None = None
         self._recorded_drop: Loss | None = None
         self._notices: dict[str | None, tuple[float, str]] = {}  # Each box has an end time and a message.
+        self._announced: list[Loss] = []
         self._rescue = 0.0, ""
         self._repair_due = 0.0
         self._has_written = threading.Event()
@@ -82,7 +83,11 @@ class DatabaseWriter:
         return message if time.monotonic() < end else ""
 
     def clear_notices(self) -> None:
+        """Dismisses the losses that have been announced so far, for later runs too."""
         self._notices, self._rescue = {}, (0.0, "")
+        seen, self._announced = self._announced, []
+        if seen:
+            self.save(*map(Dismissal, seen))
 
     def save(self, *records: Record) -> None:
         """Queues records that are to be stored together. This never waits."""
@@ -132,6 +137,7 @@ class DatabaseWriter:
         if loss.what != "audio":  # Lost audio has the `gap` and `lost` states.
             age_s = time.time() - loss.end_time
             self._notices[loss.box] = time.monotonic() + NOTICE_S - age_s, loss.message
+            self._announced.append(loss)
 
     def _report(self, error: Exception) -> None:
         if not self._error:
@@ -220,9 +226,11 @@ class DatabaseWriter:
             self._folder.forget_earlier_runs()
             with database:
                 database.execute("INSERT OR IGNORE INTO runs (run, latest_time) VALUES (?, 0)", [self.run])
+            dismissed = set(database.execute("SELECT * FROM dismissed_losses"))
             with suppress(TypeError, ValueError):  # The check for damage, which follows, finds the cause.
                 for loss in read_losses(database, None, time.time() - NOTICE_S, float("inf")):
-                    self._announce(loss)
+                    if loss not in dismissed:
+                        self._announce(loss)
         except BaseException:
             file.close()
             raise
