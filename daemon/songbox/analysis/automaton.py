@@ -47,8 +47,8 @@ class Automaton(Struct, frozen=True):
         return [state for state in self.states if len(state) > 1]
 
 
-def fit_automaton(songs: Sequence[Song], cut_off: float = CUT_OFF, coverage: float = COVERAGE) -> Automaton:
-    """Finds the fewest states that have this coverage or, failing that, nearly the best coverage."""
+def fit_automaton(songs: Sequence[Song]) -> Automaton:
+    """Finds the fewest states that reach `COVERAGE` or, failing that, nearly the best coverage."""
     corpus = Corpus([(*song.labels, _END_LABEL) for song in songs])
     table = ContextTable(corpus, max(MIN_VISITS, MIN_FREQUENCY * len(corpus.codes)))
     gain = table.evidence(table.counts.sum(axis=0)) / len(corpus.codes)
@@ -61,18 +61,18 @@ def fit_automaton(songs: Sequence[Song], cut_off: float = CUT_OFF, coverage: flo
             kept[prefix[level][kept[level]]] = True
         if kept.sum() not in sizes:
             sizes.add(kept.sum())
-            candidates.append(_reduce(table, kept, cut_off, threshold))
+            candidates.append(_reduce(table, kept, threshold))
     best = max(candidate.coverage for candidate in candidates)
-    enough = coverage if best >= coverage else best - (1 - coverage) / 2
+    enough = COVERAGE if best >= COVERAGE else best - (1 - COVERAGE) / 2
     good = (candidate for candidate in candidates if candidate.coverage >= enough)
     return min(good, key=lambda candidate: (len(candidate.states), len(candidate.transitions)))
 
 
-def _reduce(table: ContextTable, kept: Flags, cut_off: float, threshold: float) -> Automaton:
+def _reduce(table: ContextTable, kept: Flags, threshold: float) -> Automaton:
     seen = _count_edges(table, kept)
     leaving = _out_counts(seen)
     # A way out is judged among the ways out, or a long repeat would cut off the rest of the song.
-    common = {(a, b) for (a, b), n in seen.items() if n >= cut_off * (leaving[a] - seen[a, a] * (a != b))}
+    common = {(a, b) for (a, b), n in seen.items() if n >= CUT_OFF * (leaving[a] - seen[a, a] * (a != b))}
     if edges := _connected(common):
         edges = _connected(edges | _path_to_end(edges, seen))
     label = {state: table.contexts[state][-1] for edge in seen for state in edge if state >= 0}

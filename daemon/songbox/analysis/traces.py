@@ -35,22 +35,13 @@ def history_traces(songs: Sequence[Song], labels: Sequence[str], tau_s: float) -
     return traces[known]
 
 
-def _columns(labels: Sequence[str]) -> list[str]:
-    by_label = (f"{kind}_{label}" for kind in ("trace", "mean") for label in labels)
-    return ["song", "recording", "onset_s", "until_s", "label", *by_label]
-
-
-def are_trace_columns(header: list[str]) -> bool:
-    labels = [name.removeprefix("trace_") for name in header if name.startswith("trace_")]
-    return bool(labels) and header == _columns(labels)
-
-
 def write_traces(path: Path | str, songs: Sequence[Song], tau_s: float) -> None:
     """Writes a CSV row for each recognised syllable, with each trace at its onset, then its mean."""
     labels = Corpus([song.labels for song in songs]).labels
     with atomic_write(Path(path)) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(_columns(labels))
+        by_label = (f"{kind}_{label}" for kind in ("trace", "mean") for label in labels)
+        writer.writerow(["song", "recording", "onset_s", "until_s", "label", *by_label])
         for number, song in enumerate(songs, 1):
             spans = zip(song.labels, song.onsets_s, [*song.onsets_s[1:], song.offsets_s[-1]], strict=True)
             known = (span for span in spans if span[0] != UNKNOWN)

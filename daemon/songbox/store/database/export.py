@@ -13,7 +13,7 @@ from songbox.errors import SongboxError
 from songbox.recordings.formats.table import text_cell
 from songbox.store.database.losses import read_losses, summarise
 from songbox.store.database.records import DamagedDatabaseError, explaining_errors, reading
-from songbox.store.database.repair import salvage
+from songbox.store.database.repair import UNREADABLE, salvage
 from songbox.store.database.schema import SONG_TABLES, TIME_COLUMNS
 
 USERS_TEXT = (
@@ -37,7 +37,7 @@ def export(path: Path, what: str, bird: str | None, since: float, until: float, 
     except DamagedDatabaseError as error:
         with tempfile.TemporaryDirectory() as folder, explaining_errors(path):
             losses = salvage(path, copy := Path(folder, path.name))
-            if not any(loss.is_total for loss in losses):
+            if not any(loss.cause == UNREADABLE for loss in losses):
                 table.write_from(copy)
         raise SongboxError(
             f"{path}: is damaged, so the output has only the rows that can still be read"

@@ -6,8 +6,6 @@ from typing import Literal, NamedTuple
 
 from songbox.store.database.schema import check_times
 
-UNREADABLE = "the database was damaged, and none of it could be copied"
-
 
 class Loss(NamedTuple):
     """Input, database rows or recordings were lost. `box` and `bird` are None if that concerns every box."""
@@ -18,10 +16,6 @@ class Loss(NamedTuple):
     start_time: float
     end_time: float
     cause: str
-
-    @property
-    def is_total(self) -> bool:
-        return self.cause == UNREADABLE
 
     @property
     def message(self) -> str:

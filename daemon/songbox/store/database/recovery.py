@@ -31,8 +31,9 @@ def recover(database: sqlite3.Connection, own_run: str, unfinished: Mapping[str,
     if (run := next(reversed(latest_times), own_run)) != own_run:
         if not latest_times[run]:
             _extend_losses(database, next(filter(None, reversed(latest_times.values())), 0), now)
-        stored_serials = (_last_serial(database, table, run) for table in TABLES.values())
-        serials = count(max(RECOVERED_SERIAL, *stored_serials) + 1)
+        queries = (f"SELECT max(serial) FROM {table} WHERE run = ?" for table in TABLES.values())
+        last_serials = (database.execute(query, [run]).fetchone()[0] or 0 for query in queries)
+        serials = count(max(RECOVERED_SERIAL, *last_serials) + 1)
         statuses = _boxes_left_running(database, run)
         times = [min(_stored_until(database, status, latest_times[run]), now) for status in statuses]
         for status, since in zip(statuses, times, strict=True):
@@ -62,10 +63,6 @@ def _extend_losses(database: sqlite3.Connection, latest_time: float, now: float)
             "WHERE detail = :cause AND time BETWEEN :latest AND :now",
             values,
         )
-
-
-def _last_serial(database: sqlite3.Connection, table: str, run: str) -> int:
-    return database.execute(f"SELECT max(serial) FROM {table} WHERE run = ?", [run]).fetchone()[0] or 0
 
 
 def _boxes_left_running(database: sqlite3.Connection, run: str) -> list[StatusEvent]:

@@ -12,10 +12,11 @@ from pathlib import Path
 from songbox.store.database import schema
 from songbox.store.database.counts import recount_missing_hours
 from songbox.store.database.damage import dated_path, is_damage, sound_cells
-from songbox.store.database.losses import UNREADABLE, Loss, write_losses
+from songbox.store.database.losses import Loss, write_losses
 from songbox.support.atomic import atomic_write
 
 ROWID_BITS = 48
+UNREADABLE = "the database was damaged, and none of it could be copied"
 
 
 def repair(path: Path) -> None:

@@ -202,22 +202,19 @@ class DatabaseWriter:
 
     def _write(self) -> None:
         with finding_damage(self.path, self._check.fault):
-            self._write_batches()
-
-    def _write_batches(self) -> None:
-        database = (self._file or self._open()).connection
-        if (loss := self._latest_drop) and loss is not self._recorded_drop:
-            write(database, [loss])
-            self._announce(loss)
-            self._recorded_drop = loss
-        waiting = list(self.backlog)
-        for start in range(0, len(waiting), MAX_BATCH):
-            batch = waiting[start : start + MAX_BATCH]
-            write(database, [record for records in batch for record in records])
-            for _ in batch:  # This comes after the write, so that a replay finds each event somewhere.
-                self.backlog.popleft()
-                self._written += 1
-            self._last_write = time.monotonic()
+            database = (self._file or self._open()).connection
+            if (loss := self._latest_drop) and loss is not self._recorded_drop:
+                write(database, [loss])
+                self._announce(loss)
+                self._recorded_drop = loss
+            waiting = list(self.backlog)
+            for start in range(0, len(waiting), MAX_BATCH):
+                batch = waiting[start : start + MAX_BATCH]
+                write(database, [record for records in batch for record in records])
+                for _ in batch:  # This comes after the write, so that a replay finds each event somewhere.
+                    self.backlog.popleft()
+                    self._written += 1
+                self._last_write = time.monotonic()
 
     def _open(self) -> DatabaseFile:
         file = DatabaseFile(self.path)

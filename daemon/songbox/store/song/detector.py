@@ -11,7 +11,7 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
-from songbox.grammar.bouts import is_bout_gap
+from songbox.grammar.bouts import SILENCE_SAMPLES
 from songbox.recordings.masks import SampleSpan
 from songbox.song import SAMPLE_RATE, Audio
 
@@ -31,7 +31,6 @@ VOICE_ABOVE_TOP_BAND = 10 ** (4 / 10)
 MIN_TOP_BACKGROUND = 10 ** (-6 / 10)
 """A share of the background at 3 to 5 kHz. Over a quieter top band, harmonics would pass for rustling."""
 RINGING_BLOCKS = 12  # A knock's low tones outlast its high ones by this much.
-VOICE_PAUSE_SAMPLES = 2 * SAMPLE_RATE  # A juvenile's sounds lie far apart, and noise hides the softest.
 
 _WINDOW = np.hanning(FRAME + 2)[1:-1].astype(np.float32)
 _HERTZ = np.repeat(np.fft.rfftfreq(FRAME, 1 / SAMPLE_RATE), 2)[:, None]  # for real and imaginary parts
@@ -69,6 +68,7 @@ class Detector:
 
     step_samples: int
     min_sound_samples: int
+    pause_samples: int
     longest_call_samples = 0
     stretch: Stretch | None = None  # This one may still grow.
 
@@ -91,9 +91,6 @@ class Detector:
     def _is_sound(self, audio: Audio) -> NDArray[np.bool_]:
         raise NotImplementedError
 
-    def _is_pause(self, offset: int, onset: int) -> bool:
-        return is_bout_gap(offset, onset)
-
     def _add(self, onset: int, offset: int) -> None:
         stretch = self.stretch = self.stretch or Stretch()
         append_span(stretch.sounds, onset, offset)
@@ -104,14 +101,16 @@ class Detector:
     def _silent_until(self, sample: int) -> Stretch | None:
         """Returns the stretch that this silence ends, if there is one."""
         last = self.stretch
-        if last and (self._is_pause(last.offset, sample) or sample - last.onset >= MAX_STRETCH_SAMPLES):
+        if last and (
+            sample - last.offset >= self.pause_samples or sample - last.onset >= MAX_STRETCH_SAMPLES
+        ):
             self.stretch = None
             return last
         return None
 
 
 class LoudnessDetector(Detector):
-    step_samples, min_sound_samples = FRAME, MIN_SOUND_SAMPLES
+    step_samples, min_sound_samples, pause_samples = FRAME, MIN_SOUND_SAMPLES, SILENCE_SAMPLES
 
     def __init__(self) -> None:
         self.background = 0.0  # This is the power between sounds, over about the last ten seconds.
@@ -133,14 +132,12 @@ class VoiceDetector(Detector):
     """
 
     step_samples, min_sound_samples, longest_call_samples = BLOCK, 6 * BLOCK, 10 * BLOCK
+    pause_samples = 2 * SAMPLE_RATE  # A juvenile's sounds lie far apart, and noise hides the softest.
 
     def __init__(self) -> None:
         self._quiet_powers = np.full((BACKGROUND_CHUNKS, len(BAND_EDGES_HZ)), np.inf, np.float32)
         self._chunks = 0
         self._top_band_rise = np.zeros(RINGING_BLOCKS, np.float32)
-
-    def _is_pause(self, offset: int, onset: int) -> bool:
-        return onset - offset >= VOICE_PAUSE_SAMPLES
 
     def _is_sound(self, audio: Audio) -> NDArray[np.bool_]:
         blocks = len(audio) // BLOCK
