@@ -38,13 +38,17 @@ def loop(work):
     model, song = default_training(work, "gy6or6").path, SONG / "gy6or6" / "test"
     return {
         "8 boxes": measure(model, song, "d e"),
+        "8 boxes, played on another card": measure(model, song, "d e", other_card=True),
         "8 boxes, blocks of 128": measure(model, song, "d e", block=128),
         "8 boxes beside 56 others": measure(model, song, "d e", bystanders=56),
     }
 
 
-def measure(model, song, pattern, boxes=8, block=64, bystanders=0, seconds=90.0):
-    """Every box has a model file of its own, and a target. `bystanders` are further boxes that play files."""
+def measure(model, song, pattern, boxes=8, block=64, bystanders=0, other_card=False, seconds=90.0):
+    """Every box has a model file of its own, and a target. `bystanders` are further boxes that play files.
+
+    With `other_card`, the output has a second name, so that the daemon opens it as a card of its own.
+    """
     with tempfile.TemporaryDirectory() as name, private_env() as env:
         folder = Path(name)
         tables = write_boxes(folder, [(model, song)], boxes + bystanders, seconds, silent=False)
@@ -52,6 +56,7 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, seconds=90.0)
         for channel, table in enumerate(tables[:boxes], 1):
             target = {"name": "target", "pattern": pattern, "play": "pulse", "duration_ms": PULSE_MS}
             target |= {"output_channel": channel, "max_delay_ms": LATEST_MS}
+            target |= {"output_device": f"{CARD}, JACK" if other_card else CARD}
             table.update(device=CARD, channel=channel, target=[target])
         for table in tables[boxes:]:
             table["loop"] = True
@@ -122,5 +127,6 @@ if __name__ == "__main__":
     parser.add_argument("--boxes", type=int, default=8, choices=range(1, 9))
     parser.add_argument("--block", type=int, default=64, help="JACK's period, in samples")
     parser.add_argument("--bystanders", type=int, default=0, help="further singing boxes, without targets")
+    parser.add_argument("--other-card", action="store_true", help="play through a process of its own")
     parser.add_argument("--seconds", type=float, default=90)
     print(json.dumps(measure(**vars(parser.parse_args())), indent=2))

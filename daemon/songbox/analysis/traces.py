@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import Corpus
-from songbox.recordings.formats.table import text_cell
 from songbox.song import UNKNOWN
 from songbox.support.atomic import atomic_write
+from songbox.support.spreadsheets import text_cell
 
 Float32s = NDArray[np.float32]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from songbox.recordings.formats.columns import COLUMNS
 from songbox.recordings.formats.rows import TIME_DECIMALS, format_time
-from songbox.recordings.formats.table import text_cell
 from songbox.song import SAMPLE_RATE, Segment, Syllable
 from songbox.support.atomic import atomic_write
+from songbox.support.spreadsheets import text_cell
 
 
 def write_labels(path: Path, syllables: Iterable[Syllable]) -> int:

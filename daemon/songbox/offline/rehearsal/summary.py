@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from songbox.config import Target
 from songbox.offline.rehearsal.run import TRIAL_WINDOW_MS, Reference, Rehearsal
-from songbox.recordings.formats.table import text_cell
 from songbox.song import SAMPLE_RATE
 from songbox.support.atomic import atomic_write
+from songbox.support.spreadsheets import text_cell
 
 PERCENTILES = (5, 10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90, 95)
 BINS = 12

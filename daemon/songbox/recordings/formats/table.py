@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -25,9 +24,8 @@ from songbox.recordings.formats.rows import (
     to_float,
 )
 from songbox.song import Segment
+from songbox.support.spreadsheets import cell_text
 
-# A sign by itself and a negative whole number stay as they are in a spreadsheet.
-_FORMULA = re.compile(r"'*\s*(?!-[1-9][0-9]*\Z)[-+=@].", re.DOTALL)
 _SHIFT_SLACK_S = 0.002  # Raven rounds its columns to different places
 _ADD_COLUMN = "in Raven, add that measurement and save the table again"
 
@@ -41,11 +39,6 @@ class TableRow(NamedTuple):
     repeat: bool
     """Raven lists a selection once for each view."""
     channel: str
-
-
-def text_cell(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run. Labels like `@` and `-` need none."""
-    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def needs_file_offset(path: Path) -> SongboxError:
@@ -168,7 +161,7 @@ def _parse_rows(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[
             start, end = in_file, round(in_file + end - start, 9)
         if not (label or is_raven):
             raise SongboxError(f"{where}: the label is empty; give one, or ? for a sound without a label")
-        label = parse_label(where, label.removeprefix("'") if _FORMULA.match(label) else label)
+        label = parse_label(where, cell_text(label))
         # With both marks in one file, one of them may group thousands.
         decimal_marks.update(mark for mark in ".," if mark in onset + offset)
         if len(decimal_marks) > 1:

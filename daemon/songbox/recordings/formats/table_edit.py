@@ -20,8 +20,9 @@ from songbox.recordings.formats.rows import (
     to_float,
 )
 from songbox.recordings.formats.slips import find_originals, is_point
-from songbox.recordings.formats.table import TableRow, read_table, text_cell
+from songbox.recordings.formats.table import TableRow, read_table
 from songbox.song import Segment
+from songbox.support.spreadsheets import text_cell
 
 _RAVEN = ("Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)")
 # A new row takes these from its recording's first row.

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from songbox.errors import SongboxError
-from songbox.recordings.formats.table import text_cell
 from songbox.store.database.losses import read_losses, summarise
 from songbox.store.database.records import DamagedDatabaseError, explaining_errors, reading
 from songbox.store.database.repair import UNREADABLE, salvage
 from songbox.store.database.schema import SONG_TABLES, TIME_COLUMNS
+from songbox.support.spreadsheets import text_cell
 
 USERS_TEXT = (
     "box", "bird", "label", "context", "detail", "sounds_like", "heard_as", "target", "pattern", "cause",
