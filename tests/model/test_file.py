@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -32,12 +33,11 @@ def with_graph(change):
 
 
 def test_a_released_model_of_format_1_keeps_its_hash_its_thresholds_and_its_file(tmp_path):
-    # The demo's model is the released file. If it is ever trained again, keep a copy for this test.
-    model = load_model(MODEL_PATH)
+    model = load_model(released := Path(__file__).with_name("format_1.songbox"))
     assert (model.manifest.format_version, model.hash) == (1, "1d34cca62ecf21f4")
     assert model.manifest.early_thresholds == EarlyThresholds(sound_probability=0.97, label_share=0.96)
     save_model(model, tmp_path / "copy")
-    assert (tmp_path / "copy").read_bytes() == MODEL_PATH.read_bytes()
+    assert (tmp_path / "copy").read_bytes() == released.read_bytes()
 
 
 def test_format_2_stores_the_early_thresholds_and_they_change_the_hash(tmp_path):
