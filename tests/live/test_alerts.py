@@ -168,3 +168,11 @@ def test_swapped_real_birds_are_named_within_three_bouts(tmp_path, shared, real_
 
 def test_a_question_about_a_bird_that_a_reload_removed_has_no_answer():
     assert BirdIdentifier({}).sounds_like("removed", room(1)) is None
+
+
+def test_a_question_is_withdrawn_when_the_own_bird_sings():
+    answer = Future()
+    monitor = WrongBirdMonitor("own", lambda *_: answer)
+    for label in "??a":
+        monitor.on_excerpt(Excerpt(9, np.zeros(32_000, np.int16), [Syllable(0, 1, label, 1.0)] * 9))
+    assert answer.cancelled()

@@ -53,6 +53,12 @@ class Source(ABC):
     def has_started(self) -> bool:
         return self.state != "starting" or self.supervisor.process is not None
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether over a second of audio is waiting for the next `read`."""
+        unread_from = max(self.position + SAMPLE_RATE, self._stale_until)
+        return bool(self.rows and self.supervisor.process) and self.ring.readable_until() > unread_from
+
     def time_of(self, sample: int) -> float:
         """The Unix time of a sample."""
         return _wall_clock_offset() + self.ring.monotonic_time(sample)

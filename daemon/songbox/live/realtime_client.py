@@ -14,13 +14,11 @@ from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.trials import Trial
 from songbox.live.pipeline import BoxState, Results
 from songbox.live.realtime import Progress, Restart, Start, Stop, TargetBox, run_pipeline
-from songbox.song import SAMPLE_RATE
 from songbox.support.processes import PROCESSES, ChildProcess, SharedPickle
 from songbox.support.supervisor import Supervisor
 
 START_TIMEOUT_S = 60.0
 STUCK_S = 2.0
-MAX_AHEAD_SAMPLES = SAMPLE_RATE
 
 
 class RealTimePipeline:
@@ -55,9 +53,7 @@ class RealTimePipeline:
         self._heartbeat.value = time.monotonic()
         results: Results = []
         # A daemon that was held up must read its audio first, since these results may lie in a gap.
-        while not (
-            self.is_started and self.source.ring.readable_until() > self.source.position + MAX_AHEAD_SAMPLES
-        ):
+        while not (self.is_started and self.source.is_behind):
             if not (progress := self._read(0)):
                 self._supervise()
                 break

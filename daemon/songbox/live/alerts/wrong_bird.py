@@ -96,4 +96,6 @@ class WrongBirdMonitor:
         if self.sounds_like:
             self.since_sample = excerpt.onset_sample
         self._misfits, self._answer, self._first_misfit = 0, self.bird, None
-        self._question = None  # its answer would be about earlier song
+        if self._question:  # its answer would be about earlier song
+            self._question[0].cancel()
+        self._question = None
