@@ -1,6 +1,5 @@
 """An analysis in words and tables, for the terminal and the page alike."""
 
-import time
 from typing import NamedTuple
 
 from songbox.analysis.daytime import BranchOverTime
@@ -9,6 +8,7 @@ from songbox.analysis.grammar import Analysis
 from songbox.events import BranchPoint, Repeats
 from songbox.grammar.change import GrammarChange
 from songbox.grammar.tree import context_name, join_labels
+from songbox.support.times import format_time
 
 
 class TextTable(NamedTuple):
@@ -17,14 +17,10 @@ class TextTable(NamedTuple):
     rows: list[list[str]]
 
 
-def _local_time(unix_s: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(unix_s))
-
-
 def headline(analysis: Analysis) -> list[str]:
     extent = f"{analysis.songs:,} songs, {analysis.syllables:,} syllables, {len(analysis.labels)} classes"
     if analysis.start_time is not None and analysis.end_time is not None:
-        extent += f", {_local_time(analysis.start_time)} to {_local_time(analysis.end_time)}"
+        extent += f", {format_time(analysis.start_time)} to {format_time(analysis.end_time)}"
     automaton, nodes = analysis.automaton, analysis.suffix_tree.nodes
     chunks = ", ".join(dict.fromkeys(chunk_name(chunk, analysis.labels) for chunk in automaton.chunks))
     thirds = ", ".join(f"{third.divergence_bits:.3f}" for third in analysis.thirds)
@@ -39,7 +35,7 @@ def headline(analysis: Analysis) -> list[str]:
     if trials := ", ".join(f"{after.trials:,} {kind}" for kind, after in analysis.trials.items()):
         lines.append(f"Trials: {trials}; they are compared at the branch points that follow them, if any")
     if analysis.baseline and analysis.changes is not None:
-        end = _local_time(analysis.baseline.end_time)
+        end = format_time(analysis.baseline.end_time)
         lines.append(f"Changes after the baseline (to {end}): {len(analysis.changes)}")
     return lines
 
@@ -119,6 +115,6 @@ def _daytime_row(point: BranchOverTime) -> list[str]:
 
 
 def _change_row(change: GrammarChange) -> list[str]:
-    times = map(_local_time, (change.time, change.since_time))
+    times = map(format_time, (change.time, change.since_time))
     numbers = f"{change.old:.2f}", f"{change.new:.2f}", str(change.visits)
     return [*times, change.context, join_labels([change.label]), *numbers]

@@ -2,7 +2,6 @@
 
 import logging
 import sys
-import time
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +11,7 @@ from typer import Option
 from songbox.cli.options import DEFAULT_CONFIG, ConfigArgument, JsonOption, SinceOption, UntilOption
 from songbox.cli.terminal import echo, printable
 from songbox.errors import SongboxError
+from songbox.support.times import format_time, time_range
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,6 @@ def export(
     from songbox.store.database import export as csv
     from songbox.store.database.damage import damage_notice
     from songbox.store.database.records import database_path
-    from songbox.support.times import time_range
 
     start, end = time_range(since, until)
     path = database_path(config)
@@ -72,7 +71,7 @@ def status(config: ConfigArgument = DEFAULT_CONFIG, as_json: JsonOption = False)
         echo("", *notes or ["All is well."])
         for box in boxes:
             if change := box["last_change"]:
-                echo(f"box {box['box']}: {_minute(change['time'])}: {change['message']}")
+                echo(f"box {box['box']}: {format_time(change['time'])}: {change['message']}")
         echo(f"The room: {_room_address(address, Path(loaded.state_dir))}")
     raise typer.Exit(bool(notes))
 
@@ -90,15 +89,11 @@ def _room_address(address: str, state_dir: Path) -> str:
     return with_token(f"http://{address}/", token)
 
 
-def _minute(unix_s: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(unix_s))
-
-
 def _cells(box: dict[str, Any]) -> list[str]:
     def number(key: str, form: str) -> str:
         return "-" if box[key] is None else form.format(box[key])
 
-    last_song = box["last_song_time"] and _minute(box["last_song_time"])
+    last_song = box["last_song_time"] and format_time(box["last_song_time"])
     state = [box["state"], *["lights off"] * (box["lights"] == "off"), *["no model"] * (not box["model"])]
     state += ["armed"] * bool(box.get("armed"))
     alerts = [

@@ -15,5 +15,9 @@ def hour_start(unix_s: float) -> int:
     return int(unix_s) - (int(unix_s) + time.localtime(unix_s).tm_gmtoff) % HOUR_S
 
 
+def day_start(unix_s: float) -> float:
+    return time.mktime(date.fromtimestamp(unix_s).timetuple())
+
+
 def local_day(unix_s: float) -> int:
     return date.fromtimestamp(unix_s).toordinal()

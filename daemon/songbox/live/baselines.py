@@ -3,7 +3,6 @@
 import itertools
 import math
 import sqlite3
-import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -16,7 +15,7 @@ from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_bas
 from songbox.grammar.bouts import Song
 from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.counts import Counts, count_songs
-from songbox.grammar.periods import HOUR_S, hour_start, local_day, minute_start
+from songbox.grammar.periods import HOUR_S, day_start, hour_start, local_day, minute_start
 from songbox.grammar.windows import HOURS_KEPT_S
 from songbox.store.database.baselines import BaselineRecord, latest_baseline, read_checkpoint
 from songbox.store.database.counts import CountsKey
@@ -86,7 +85,7 @@ class BaselineFitter:
 def _has_earlier_song(path: Path, request: BaselineRequest) -> bool:
     key, now = request.key, request.now
     with reading(path) as database:
-        songs = counted_songs(database, key.bird, key.model, -math.inf, _midnight(now))
+        songs = counted_songs(database, key.bird, key.model, -math.inf, day_start(now))
         return next(songs, None) is not None
 
 
@@ -118,14 +117,10 @@ def _fit_or_load(path: Path, request: BaselineRequest) -> BaselineResult:
 
 def _fit(database: sqlite3.Connection, key: CountsKey, now: float) -> Baseline | None:
     """From the first days with song, once they are over. A bird that sings little takes more of them."""
-    stored = counted_songs(database, key.bird, key.model, -math.inf, _midnight(now))
+    stored = counted_songs(database, key.bird, key.model, -math.inf, day_start(now))
     songs: list[Song] = []
     for days, (_, own) in enumerate(itertools.groupby(stored, lambda song: local_day(song.start_time)), 1):
         songs += own
         if days >= BASELINE_DAYS and len(songs) >= MIN_SONGS:
             return fit_baseline(songs)
     return None
-
-
-def _midnight(now: float) -> float:
-    return time.mktime((*time.localtime(now)[:3], 0, 0, 0, 0, 0, -1))

@@ -5,11 +5,11 @@ import sqlite3
 import time
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
 from songbox.errors import SongboxError
+from songbox.grammar.periods import day_start
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
 from songbox.store.database.records import reading
@@ -26,10 +26,6 @@ class Earlier(NamedTuple):
     midnight: float = 0.0
     bouts: int = 0
     last_recording_time: float | None = None
-
-
-def midnight() -> float:
-    return time.mktime(date.today().timetuple())
 
 
 def bird_of(daemon: Daemon, box: LiveBox) -> Bird:
@@ -71,7 +67,7 @@ class EarlierSong:
 
 
 def _look_up(database: sqlite3.Connection, state_dir: Path, bird: Bird) -> Earlier:
-    since = midnight()
+    since = day_start(time.time())
     total, own = database.execute(
         "SELECT count(*), total(box = ? AND model = ?) FROM bouts "
         "WHERE bird = ? AND onset_time >= ? AND NOT wrong_bird",

@@ -30,18 +30,13 @@ class RealTimePipeline:
         self.created = time.monotonic()
         self.pipe: Connection | None = None
         self.settled: dict[str, int] = {}
-        self.is_ready = self.is_started = (
-            False  # whether it has loaded its models, and has been told to start
-        )
+        self.is_ready = False  # whether it has loaded its models
+        self.is_started = False  # whether it has been told to start
         self._limits: Mapping[str, PlaybackLimits] = {}
         self._shared_boxes, self._heartbeat = SharedPickle(boxes), PROCESSES.RawValue(ctypes.c_double)
 
-    def does_the_same(self, other: "RealTimePipeline") -> bool:
-        return (self.source, self.outputs, _describe(self.boxes)) == (
-            other.source,
-            other.outputs,
-            _describe(other.boxes),
-        )
+    def serves(self, source: Source, boxes: dict[str, TargetBox], outputs: dict[str, OutputBuffer]) -> bool:
+        return (self.source, self.outputs, _describe(self.boxes)) == (source, outputs, _describe(boxes))
 
     def start(self, states: Mapping[str, BoxState], limits: Mapping[str, PlaybackLimits]) -> None:
         """`limits` are kept up with the process's own, so that the next process can go on from them."""

@@ -165,7 +165,8 @@ def make_pipelines(
     real_time = []
     for source, boxes in by_source.items():
         cards = {each.target.output_device for box in boxes.values() for each in box.targets}
-        new = RealTimePipeline(source, boxes, {card: buffers[card] for card in buffers if card in cards})
-        real_time.append(next((old for old in running if old.does_the_same(new)), new))
+        outputs = {card: buffers[card] for card in buffers if card in cards}
+        same = next((old for old in running if old.serves(source, boxes, outputs)), None)
+        real_time.append(same or RealTimePipeline(source, boxes, outputs))
     plain = [name for name in prepared.models if name not in prepared.targets]
     return Pipelines(routing, Pipeline(prepared.recogniser, plain), real_time)

@@ -4,9 +4,10 @@ import time
 from collections import Counter
 from typing import Any
 
+from songbox.grammar.periods import day_start
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
-from songbox.live.earlier import Earlier, EarlierSong, bird_of, midnight
+from songbox.live.earlier import Earlier, EarlierSong, bird_of
 from songbox.live.metrics import dbfs
 from songbox.web.room.strip import BoxSnapshot
 
@@ -40,7 +41,7 @@ def watched(daemon: Daemon, name: str) -> BoxSnapshot | None:
 def _row(box: LiveBox, earlier: Earlier) -> dict[str, Any]:
     source, row = box.input
     baseline, change = box.grammar.baseline, box.grammar.last_change
-    today, song_times = midnight(), (box.last_song_time, earlier.last_recording_time)
+    today, song_times = day_start(time.time()), (box.last_song_time, earlier.last_recording_time)
     return {
         **box.key._asdict(),
         "state": box.state,

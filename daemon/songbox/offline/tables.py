@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from songbox.errors import SongboxError
 from songbox.events import SyllableEvent
 from songbox.recordings.segments import read_segments
 from songbox.store.database.damage import damage_notice
 from songbox.store.database.losses import read_losses, summarise
-from songbox.store.database.records import database_path, read_events, reading
+from songbox.store.database.records import choose_birds, database_path, read_events, reading
 from songbox.support.times import Time, time_range
 
 log = logging.getLogger(__name__)
@@ -69,11 +68,7 @@ def read_syllables(
     """
     path, (start, end) = database_path(Path(source)), time_range(since, until)
     with reading(path) as database:
-        query = "SELECT DISTINCT bird FROM syllables UNION SELECT DISTINCT bird FROM statuses"
-        known = [name for (name,) in database.execute(query)]
-        if bird is not None and bird not in known:
-            raise SongboxError(f"{path}: has nothing of the bird {bird!r}; its birds are {known}")
-        birds = known if bird is None else [bird]
+        birds = choose_birds(database, path, bird)
         where = (
             f"bird IN ({', '.join('?' * len(birds))}) AND onset_time >= ? AND onset_time < ? "
             "AND NOT wrong_bird ORDER BY onset_time"

@@ -1,4 +1,4 @@
-"""Parse dates and times as people type them. A time without an offset from UTC is local."""
+"""Dates and times as people type and read them. A time without an offset from UTC is local."""
 
 import math
 import re
@@ -119,3 +119,7 @@ def _seconds_into_day(hour: str, minute: str | None, second: str | None, half: s
     if total > 86_400 or max(minutes, seconds) >= 60 or (half and not 1 <= hours <= 12):
         raise ValueError("no such time of day")
     return total
+
+
+def format_time(unix_s: float) -> str:
+    return f"{datetime.fromtimestamp(unix_s):%Y-%m-%d %H:%M}"

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from songbox.errors import SongboxError
 from songbox.store.database.losses import read_losses, summarise
-from songbox.store.database.records import DamagedDatabaseError, explaining_errors, reading
+from songbox.store.database.records import DamagedDatabaseError, choose_birds, explaining_errors, reading
 from songbox.store.database.repair import UNREADABLE, salvage
 from songbox.store.database.schema import SONG_TABLES, TIME_COLUMNS
 from songbox.support.spreadsheets import text_cell
@@ -61,16 +61,12 @@ class _Export:
     def write_from(self, path: Path) -> None:
         """Goes on from where an earlier call was interrupted."""
         with reading(path) as database:
-            birds = _birds(database)
-            if self._bird is not None and self._bird not in birds:
-                known = ", ".join(map(repr, birds)) or "none"
-                raise SongboxError(f"{path}: has nothing of the bird {self._bird!r}; its birds are {known}")
+            chosen = choose_birds(database, path, self._bird)
             losses = read_losses(database, self._bird, self._since, self._until)
             header = database.execute(f"SELECT * FROM {self._tables[0]} LIMIT 0")
         if not self._columns:
             self._columns = [name for name, *_ in header.description]
             self._writer.writerow(self._columns)
-        chosen = birds if self._bird is None else [self._bird]
         while self._since < self._until:
             with reading(path) as database:
                 end = self._page_end(database, chosen)
@@ -133,15 +129,3 @@ class _Export:
                 "a target's pitch was measured in more than one way; compare only rows with the same "
                 "`pitch_window_ms` and `pitch_range_hz`"
             )
-
-
-def _birds(database: sqlite3.Connection) -> list[str]:
-    birds = [b""]
-    # This steps from bird to bird along the index. DISTINCT would read all of it.
-    query = "SELECT CAST(min(bird) AS BLOB) FROM syllables WHERE bird > ?"
-    while bird := database.execute(query, [birds[-1].decode()]).fetchone()[0]:
-        if bird <= birds[-1]:
-            raise ValueError("the index of birds is out of order")
-        birds.append(bird)
-    others = database.execute("SELECT DISTINCT bird FROM statuses UNION SELECT DISTINCT bird FROM hours")
-    return sorted({*map(bytes.decode, birds[1:]), *(bird for (bird,) in others)})

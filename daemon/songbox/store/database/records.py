@@ -129,3 +129,24 @@ def read_events(
             log.warning("a row of `%s` is damaged, and is left out", TABLES[event_type])
         else:
             yield event_type(events.VERSION, **cells)
+
+
+def choose_birds(database: sqlite3.Connection, path: Path, bird: str | None) -> list[str]:
+    """Returns the bird that was asked for, which must be in the database, or else all of them."""
+    birds = _birds(database)
+    if bird is not None and bird not in birds:
+        known = ", ".join(map(repr, birds)) or "none"
+        raise SongboxError(f"{path}: has nothing of the bird {bird!r}; its birds are {known}")
+    return birds if bird is None else [bird]
+
+
+def _birds(database: sqlite3.Connection) -> list[str]:
+    birds = [b""]
+    # This steps from bird to bird along the index. DISTINCT would read all of it.
+    query = "SELECT CAST(min(bird) AS BLOB) FROM syllables WHERE bird > ?"
+    while bird := database.execute(query, [birds[-1].decode()]).fetchone()[0]:
+        if bird <= birds[-1]:
+            raise ValueError("the index of birds is out of order")
+        birds.append(bird)
+    others = database.execute("SELECT DISTINCT bird FROM statuses UNION SELECT DISTINCT bird FROM hours")
+    return sorted({*map(bytes.decode, birds[1:]), *(bird for (bird,) in others)})
