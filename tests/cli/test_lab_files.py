@@ -20,7 +20,7 @@ from songbox.demo import MODEL_PATH, synth
 from songbox.errors import SongboxError
 from songbox.offline.score import score
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_segments, write_segments
 from songbox.song import SAMPLE_RATE, Segment
 from songbox.store.song.writer import SongWriter
@@ -48,7 +48,7 @@ def lab(tmp_path, song):
     (folder := tmp_path / "my bird").mkdir()
     hiss = np.random.default_rng(0).normal(0, 1e-3, len(audio))
     cbin = write_cbin(folder / "bout 1.cbin", np.column_stack([hiss, audio]))
-    write_segments(Labelled(cbin, folder / FILES["notmat"]), segments)
+    write_segments(LabelledRecording(cbin, folder / FILES["notmat"]), segments)
     return folder
 
 
@@ -138,7 +138,9 @@ def test_what_nobody_labelled_is_learnt_neither_as_silence_nor_as_a_class(tmp_pa
 
 def test_a_segment_shorter_than_a_frame_is_kept_and_scored(capsys, tmp_path, song):
     soundfile.write(tmp_path / "a.wav", song[0], SAMPLE_RATE)
-    write_segments(Labelled(tmp_path / "a.wav", tmp_path / "a.txt"), [Segment(0, 1e-4, "tick"), *song[1]])
+    write_segments(
+        LabelledRecording(tmp_path / "a.wav", tmp_path / "a.txt"), [Segment(0, 1e-4, "tick"), *song[1]]
+    )
     assert "tick" in load_clips(find_labelled([tmp_path])).song[0].sequence
     assert json.loads(run(capsys, "evaluate", MODEL_PATH, tmp_path, "--json")[1])["edits"] >= 1
 
@@ -194,7 +196,7 @@ def test_check_summarises_a_data_set(capsys, caplog, lab, song):
 def test_check_names_what_would_spoil_a_model(capsys, caplog, lab, song):
     for name in ("loud", "copy"):
         soundfile.write(lab / f"{name}.wav", np.clip(100 * song[0], -1, 1), SAMPLE_RATE)
-        write_segments(Labelled(lab / f"{name}.wav", lab / f"{name}.txt"), song[1])
+        write_segments(LabelledRecording(lab / f"{name}.wav", lab / f"{name}.txt"), song[1])
     silence(lab / "bare.wav")
     silence(lab / "gap.wav").with_suffix(".txt").write_text("0\t1\tSIL\n1\t2\t-")
     silence(lab / "blank.wav").with_suffix(".txt").touch()
@@ -223,7 +225,7 @@ def test_check_fails_where_there_is_nothing_to_train_on(capsys, tmp_path):
 def test_grammar_reads_any_format_and_counts_a_recording_once(lab, song):
     songs = read_songs(lab)
     (lab / "notes.txt").write_text("fed at nine")
-    other = Labelled(lab / "bout 1.cbin", lab / FILES["textgrid"])
+    other = LabelledRecording(lab / "bout 1.cbin", lab / FILES["textgrid"])
     write_segments(other, song[1])
     assert [s.labels for s in read_songs(lab)] == [s.labels for s in songs] != []
     write_segments(other, song[1][1:])

@@ -12,13 +12,13 @@ from lab_files import run
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.model import load_model
-from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.batch import label_files
 from songbox.offline.label import label_blocks
 from songbox.offline.score import score
 from songbox.recogniser import Recogniser
 from songbox.recordings.audio import read_blocks
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.labels import to_segment, write_labels
 from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, Syllable
@@ -59,7 +59,7 @@ def test_label_gives_the_same_syllables_as_the_live_recogniser(songbox, data, tm
     assert songbox("label", data, "--out", tmp_path / "out")[0] == 0
     live = Recogniser([load_model(MODEL_PATH)])
     for name in "012":
-        predicted = read_segments(Labelled(data / f"{name}.flac", tmp_path / f"out/{name}.csv"))
+        predicted = read_segments(LabelledRecording(data / f"{name}.flac", tmp_path / f"out/{name}.csv"))
         assert predicted == list(map(to_segment, label_blocks(live, read_blocks(data / f"{name}.flac"))))
         assert score([(read_segments(data / f"{name}.csv"), predicted, SECONDS)]).edits == 0
 
@@ -148,7 +148,9 @@ def test_a_stopped_batch_does_not_finish_its_files(data, monkeypatch):
     def write(audio, syllables):
         return write_labels(audio.with_suffix(".out"), syllables)
 
-    batch = label_files(load_model(MODEL_PATH), sorted(data.glob("*.flac")), write, None, "cpu", BadInputs())
+    batch = label_files(
+        load_model(MODEL_PATH), sorted(data.glob("*.flac")), write, None, "cpu", BadInputHandler()
+    )
     assert next(batch) == 0
     batch.close()
     assert [path.name for path in data.iterdir() if path.suffix not in (".flac", ".csv")] == ["0.out"]

@@ -11,7 +11,7 @@ from lab_files import run, silence, write_notmat
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.model import load_model
-from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.dataset import check_recordings
 from songbox.offline.score import score
 from songbox.recordings.audio import read_header
@@ -75,7 +75,7 @@ def test_from_a_labs_folder_to_one_that_train_and_review_take(discover, caplog, 
     labelled = find_labelled([out], channel=2)
     assert len(labelled) == 3
     caplog.clear()
-    check_recordings(labelled, BadInputs())
+    check_recordings(labelled, BadInputHandler())
     assert not caplog.text
     result = score(
         (truths[each.audio.relative_to(out).as_posix()], read_segments(each), SECONDS) for each in labelled

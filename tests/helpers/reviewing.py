@@ -10,7 +10,7 @@ from urllib.parse import urlencode, urlsplit
 
 from songbox.demo import synth
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_segments, write_segments
 from songbox.web.review.api import routes
 from songbox.web.review.session import ReviewSession
@@ -32,7 +32,7 @@ def write_bird(folder, recordings=2, seconds=4):
 def write_bird_as(folder, suffix):
     for number, segments in enumerate(write_bird(folder)):
         (folder / f"{number}.csv").unlink()
-        write_segments(Labelled(folder / f"{number}.wav", folder / f"{number}{suffix}"), segments)
+        write_segments(LabelledRecording(folder / f"{number}.wav", folder / f"{number}{suffix}"), segments)
 
 
 def writable_copy(source, folder):

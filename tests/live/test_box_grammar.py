@@ -24,7 +24,7 @@ from songbox.live.baselines import BaselineFitter, BaselineRequest
 from songbox.live.preflight import prepare
 from songbox.model import load_model
 from songbox.store.database.baselines import Checkpoint
-from songbox.store.database.counts import CountsKey, Increment
+from songbox.store.database.counts import CountsIncrement, CountsKey
 from songbox.store.database.writer import DatabaseWriter
 
 pytestmark = pytest.mark.slow
@@ -49,7 +49,7 @@ def store_song(folder, starts, chance):
             serial += 1
             minutes = count_songs(None, [song_of(bout)], minute_start)
             event = BoutEvent(1, "box1", BIRD, store.run, serial, serial, **bout_fields(bout))
-            store.save(*bout, event, *(Increment(subject, *item) for item in minutes.items()))
+            store.save(*bout, event, *(CountsIncrement(subject, *item) for item in minutes.items()))
 
 
 def days_ago(*days):

@@ -14,7 +14,7 @@ from songbox.grammar.bouts import bout_fields
 from songbox.grammar.counts import Counts
 from songbox.recordings.audio import read_audio
 from songbox.recordings.segments import read_segments
-from songbox.store.database.counts import Increment
+from songbox.store.database.counts import CountsIncrement
 from songbox.store.database.writer import DatabaseWriter
 from songbox.store.database.wrong_bird import WrongBirdFlag
 
@@ -24,7 +24,7 @@ def test_a_flag_takes_whole_bouts_out_of_the_counts_and_can_be_taken_back(tmp_pa
         for first in (1, 21, 41):
             sung = [syllable(store.run, serial) for serial in range(first, first + 8)]
             bout = BoutEvent(1, "box1", "bird", store.run, first, first + 8, **bout_fields(sung))
-            store.save(*sung, bout, Increment(BIRD, NOON, BOUT))
+            store.save(*sung, bout, CountsIncrement(BIRD, NOON, BOUT))
         for since_s, is_wrong, flags in [(2.4, True, [0, 1, 1]), (4.0, False, [0, 1, 0])]:
             store.save(WrongBirdFlag("box1", "bird", store.run, NOON + since_s, is_wrong))
             wait_for(lambda: not store.backlog)

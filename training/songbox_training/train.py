@@ -12,7 +12,7 @@ import torch
 from songbox.errors import SongboxError
 from songbox.model import Model
 from songbox.offline.score import Score
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.song import Arrangement
 from songbox.support.providers import Provider
 from songbox_training.data.clips import load_clips
@@ -28,7 +28,7 @@ class Trained(NamedTuple):
 
 
 def train(
-    recordings: Sequence[Labelled],
+    recordings: Sequence[LabelledRecording],
     steps: int,
     seed: int = 0,
     provider: Provider = "auto",

@@ -25,7 +25,7 @@ ODD_LENGTH_FACTOR = 3.0
 MAX_ROWS = 250
 
 
-class Example(NamedTuple):
+class SyllableExample(NamedTuple):
     length_ms: float
     onset_s: float
     audio: Path
@@ -41,7 +41,7 @@ def check_folders(folders: list[Path], channel: int | None) -> None:
     classes = defaultdict(list)
     for recording, segments, _ in checked:
         for onset_s, offset_s, label in segments:
-            classes[label].append(Example(1e3 * (offset_s - onset_s), onset_s, recording.audio))
+            classes[label].append(SyllableExample(1e3 * (offset_s - onset_s), onset_s, recording.audio))
     unknown = len(classes.pop(UNKNOWN, []))
     if checked:
         _print_overview(checked, sum(map(len, classes.values())), len(classes), unknown)
@@ -83,7 +83,7 @@ def _print_overview(checked: list[CheckedRecording], syllables: int, classes: in
         log.warning("only %d syllables are labelled; two minutes of song hold about 800", syllables)
 
 
-def _print_classes(classes: dict[str, list[Example]]) -> None:
+def _print_classes(classes: dict[str, list[SyllableExample]]) -> None:
     rows = []
     for label, own in classes.items():
         lengths_ms = [each.length_ms for each in own]

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import typer
 
 from songbox.errors import SongboxError
-from songbox.offline.bad_inputs import BadInputs, Input
+from songbox.offline.bad_inputs import BadInputHandler, Input
 
 
 def printable(text: str) -> str:
@@ -48,7 +48,7 @@ class WarningFormatter(logging.Formatter):
         return f"songbox: warning: {printable(record.getMessage())}"
 
 
-class PrintedBadInputs(BadInputs):
+class PrintedBadInputs(BadInputHandler):
     """Prints each error as it turns up, and shows a progress bar on a terminal."""
 
     def report(self, error: SongboxError) -> None:

@@ -14,7 +14,7 @@ from songbox.grammar.bouts import Song
 from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, hour_start
 from songbox.song import SAMPLE_RATE
-from songbox.store.database.counts import CountsKey, Increment
+from songbox.store.database.counts import CountsIncrement, CountsKey
 from songbox.store.database.records import FILE_NAME, Record, open_for_writing, write
 
 SYLLABLE_S = 0.1
@@ -39,7 +39,7 @@ def make_up_hours(state_dir: Path, subject: CountsKey, hours: int, seed: int) ->
             )
             songs.append(Song(labels, [onset_time] * len(labels), [onset_time] * len(labels)))
         counts = count_songs(None, songs, hour_start).get(start, Counts())
-        records.append(Increment(subject, start, counts.add(Counts(heard_s=HOUR_S))))
+        records.append(CountsIncrement(subject, start, counts.add(Counts(heard_s=HOUR_S))))
     state_dir.mkdir(0o770, exist_ok=True)
     with closing(open_for_writing(state_dir / FILE_NAME)) as database:
         write(database, records)

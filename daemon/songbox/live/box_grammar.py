@@ -21,7 +21,7 @@ from songbox.grammar.windows import HourlyCounts, RecentCounts, count_listening
 from songbox.live.baselines import BaselineRequest, BaselineResult
 from songbox.live.outputs import Outputs
 from songbox.store.database.baselines import Checkpoint
-from songbox.store.database.counts import CountsKey, Increment
+from songbox.store.database.counts import CountsIncrement, CountsKey
 from songbox.store.database.records import Record
 from songbox.store.database.state import StoredState
 from songbox.store.database.wrong_bird import WrongBirdFlag
@@ -140,7 +140,9 @@ class BoxGrammar:
             # An hour that was not heard has a row too. A later row tells the next run that it is complete.
             if complete:
                 minutes = start + HOUR_S - 60, minute_start(counted_until)
-                self._database.save(*(Increment(self._key, at, Counts(), self.baseline) for at in minutes))
+                self._database.save(
+                    *(CountsIncrement(self._key, at, Counts(), self.baseline) for at in minutes)
+                )
 
     def _adopt(self, result: BaselineResult) -> None:
         records: list[Record] = [result.adoption] if result.adoption else []
@@ -151,7 +153,9 @@ class BoxGrammar:
             self._add(count_songs(self.baseline, self._held, minute_start))
             self.hours.reopen(self._flagged_since)
             if is_new:  # adding nothing under the new baseline has the database count those rows again
-                records += [Increment(self._key, start, Counts(), self.baseline) for start in sorted(starts)]
+                records += [
+                    CountsIncrement(self._key, start, Counts(), self.baseline) for start in sorted(starts)
+                ]
                 log.info("box %s: baseline: %s", self._key.box, self.baseline.id if self.baseline else "none")
         self._detector, self._tested_until = result.detector, result.tested_until
         self._unsaved_bouts = CHECKPOINT_BOUTS
@@ -180,11 +184,13 @@ class BoxGrammar:
             records.append(Checkpoint(bird, model, baseline, self._tested_until, state, box))
         return records
 
-    def _add(self, minutes: dict[int, Counts]) -> list[Increment]:
+    def _add(self, minutes: dict[int, Counts]) -> list[CountsIncrement]:
         for minute, counts in minutes.items():
             self._recent.add(minute, counts)
             self.hours.add(minute, counts)
-        return [Increment(self._key, minute, counts, self.baseline) for minute, counts in minutes.items()]
+        return [
+            CountsIncrement(self._key, minute, counts, self.baseline) for minute, counts in minutes.items()
+        ]
 
     def _fields(
         self, window: str, start: float, end: float, counts: Counts, complete: bool

@@ -13,14 +13,14 @@ from songbox.grammar.periods import day_start
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
 from songbox.store.database.records import reading
-from songbox.web.room.bird import Bird, recordings_without_model, stored_bouts
+from songbox.web.room.bird import BirdInBox, recordings_without_model, stored_bouts
 
 PATIENCE_S = 2.0  # `/status` must answer even if the disk does not
 
 log = logging.getLogger(__name__)
 
 
-class Earlier(NamedTuple):
+class EarlierSong(NamedTuple):
     """`bouts` are those since `midnight` that the box's own counts lack."""
 
     midnight: float = 0.0
@@ -28,18 +28,18 @@ class Earlier(NamedTuple):
     last_recording_time: float | None = None
 
 
-def bird_of(daemon: Daemon, box: LiveBox) -> Bird:
+def bird_of(daemon: Daemon, box: LiveBox) -> BirdInBox:
     name, bird, model = box.key
     others = (other.key for other in daemon.boxes.values() if other is not box)
-    return Bird(name, bird, model, tuple(other.box for other in others if other.bird == bird))
+    return BirdInBox(name, bird, model, tuple(other.box for other in others if other.bird == bird))
 
 
-class EarlierSong:
+class EarlierSongReader:
     """Reads it once for each box that starts, on another thread."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
-        self._found: dict[LiveBox, Earlier] = {}
+        self._found: dict[LiveBox, EarlierSong] = {}
         self._reading: Future[None]
         self.update()
 
@@ -47,7 +47,7 @@ class EarlierSong:
         """Call it when the daemon has taken up a config. This never waits."""
         self._reading = self._daemon.outputs.background.submit(self._read)
 
-    def by_box(self) -> dict[LiveBox, Earlier]:
+    def by_box(self) -> dict[LiveBox, EarlierSong]:
         wait([self._reading], PATIENCE_S)
         return self._found
 
@@ -66,7 +66,7 @@ class EarlierSong:
             log.error("%s; today's songs will lack those from other boxes and models", error)
 
 
-def _look_up(database: sqlite3.Connection, state_dir: Path, bird: Bird) -> Earlier:
+def _look_up(database: sqlite3.Connection, state_dir: Path, bird: BirdInBox) -> EarlierSong:
     since = day_start(time.time())
     total, own = database.execute(
         "SELECT count(*), total(box = ? AND model = ?) FROM bouts "
@@ -76,4 +76,4 @@ def _look_up(database: sqlite3.Connection, state_dir: Path, bird: Bird) -> Earli
     if total > own:  # seldom, so that most boxes need no row read here
         total = sum(not bout.wrong_bird for bout in stored_bouts(database, bird, since))
     latest = recordings_without_model(database, state_dir, bird, 1)
-    return Earlier(since, max(0, total - int(own)), latest[0].end_time if latest else None)
+    return EarlierSong(since, max(0, total - int(own)), latest[0].end_time if latest else None)

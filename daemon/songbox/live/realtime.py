@@ -1,7 +1,8 @@
 """The real-time process that runs the pipeline of one card's boxes with targets, a hop at a time.
 
 It reads the card's ring buffer beside the daemon, so neither waits for the other. The daemon alone decides
-where the audio breaks off, and says so with a `Restart`. The daemon's side is in `realtime_client`.
+where the audio breaks off, and says so with a `RestartMessage`. The daemon's side is in
+`realtime_client`.
 """
 
 import ctypes
@@ -47,26 +48,26 @@ class TargetBox(NamedTuple):
     targets: list[LoadedTarget]
 
 
-class Start(NamedTuple):
+class StartMessage(NamedTuple):
     """The daemon's first message. `states` has the boxes that another pipeline has been hearing until now."""
 
     states: Mapping[str, BoxState]
     limits: Mapping[str, PlaybackLimits]
 
 
-class Restart(NamedTuple):
+class RestartMessage(NamedTuple):
     """The audio of these boxes breaks off. It goes on at these samples for those that are `listening`."""
 
     next_samples: Mapping[str, int]
     listening: set[str]
 
 
-class Stop(NamedTuple):
+class StopMessage(NamedTuple):
     """Asks for the boxes' states, once they have been heard at least as far as the daemon has."""
 
 
-class Progress(NamedTuple):
-    """What the process sends, the first time when it is ready. `states` answers a `Stop`."""
+class ProgressMessage(NamedTuple):
+    """What the process sends, the first time when it is ready. `states` answers a `StopMessage`."""
 
     results: Results
     settled: dict[str, int]
@@ -95,14 +96,17 @@ def run_pipeline(
                 results += loop.obey(message)
             if results or message is not None or time.monotonic() > next_report:
                 next_report = time.monotonic() + PROGRESS_INTERVAL_S
-                states = loop.pipeline.get_states() if isinstance(message, Stop) else None
+                states = loop.pipeline.get_states() if isinstance(message, StopMessage) else None
                 sender.submit(
                     pipe.send,
-                    Progress(
-                        results, loop.pipeline.settled_samples(), isinstance(message, Restart | Stop), states
+                    ProgressMessage(
+                        results,
+                        loop.pipeline.settled_samples(),
+                        isinstance(message, RestartMessage | StopMessage),
+                        states,
                     ),
                 )
-            if isinstance(message, Stop):
+            if isinstance(message, StopMessage):
                 return
             loop.wait()
 
@@ -153,18 +157,18 @@ class _RealTimeLoop:
             if start < stop:
                 if (block := self._ring.read([self._boxes[name].row], start, stop)) is not None:
                     audio[name], self._positions[name] = block[0], stop
-                elif start >= self._ring.header.start:  # or else a `Restart` is coming
+                elif start >= self._ring.header.start:  # or else a `RestartMessage` is coming
                     raise SongboxError("it cannot keep up with the audio")
         return self.pipeline.process(audio) if audio else []
 
-    def obey(self, message: Start | Restart | Stop) -> Results:
-        if isinstance(message, Start):
+    def obey(self, message: StartMessage | RestartMessage | StopMessage) -> Results:
+        if isinstance(message, StartMessage):
             self.pipeline.set_states(message.states)
             for name, matcher in self._matchers.items():
                 matcher.limits = message.limits[name]
             for name, (stream, _, _) in message.states.items():
                 self._positions[name], self._hop_origin = stream.next_sample, stream.decoder.first_sample
-        elif isinstance(message, Restart):
+        elif isinstance(message, RestartMessage):
             # This process may be ahead of the daemon, and must not hear anything twice.
             starts = {
                 name: max(at, self._positions.pop(name, at)) for name, at in message.next_samples.items()

@@ -13,7 +13,14 @@ from songbox.errors import SongboxError
 from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.trials import Trial
 from songbox.live.pipeline import BoxState, Results
-from songbox.live.realtime import Progress, Restart, Start, Stop, TargetBox, run_pipeline
+from songbox.live.realtime import (
+    ProgressMessage,
+    RestartMessage,
+    StartMessage,
+    StopMessage,
+    TargetBox,
+    run_pipeline,
+)
 from songbox.support.processes import PROCESSES, ChildProcess, SharedPickle
 from songbox.support.supervisor import Supervisor
 
@@ -41,7 +48,7 @@ class RealTimePipeline:
     def start(self, states: Mapping[str, BoxState], limits: Mapping[str, PlaybackLimits]) -> None:
         """`limits` are kept up with the process's own, so that the next process can go on from them."""
         self._limits, self.is_started, self.supervisor.fault = limits, True, ""
-        self._send(Start(states, {name: limits[name] for name in self.boxes}))
+        self._send(StartMessage(states, {name: limits[name] for name in self.boxes}))
 
     def receive(self) -> Results:
         """The results so far. It never waits, and must be called at every tick."""
@@ -56,15 +63,15 @@ class RealTimePipeline:
         return results
 
     def restart(self, next_samples: Mapping[str, int], listening: set[str]) -> Results:
-        return self._ask(Restart(next_samples, listening))[0]
+        return self._ask(RestartMessage(next_samples, listening))[0]
 
     def stop(self) -> tuple[Results, dict[str, BoxState]]:
         """Its last results, so that every sound that was played has its event, and its boxes' states."""
-        answer = self._ask(Stop())
+        answer = self._ask(StopMessage())
         self.supervisor.stop()
         return answer
 
-    def _ask(self, message: Restart | Stop) -> tuple[Results, dict[str, BoxState]]:
+    def _ask(self, message: RestartMessage | StopMessage) -> tuple[Results, dict[str, BoxState]]:
         results: Results = []
         if self.is_started:
             self._send(message)
@@ -81,16 +88,16 @@ class RealTimePipeline:
         if not self.supervisor.process:
             self.pipe, self.is_ready, self.is_started = None, False, False
 
-    def _send(self, message: Start | Restart | Stop) -> None:
+    def _send(self, message: StartMessage | RestartMessage | StopMessage) -> None:
         with suppress(OSError):  # the supervisor will find that the process has died
             if self.pipe:
                 self.pipe.send(message)
 
-    def _read(self, timeout_s: float) -> Progress | None:
+    def _read(self, timeout_s: float) -> ProgressMessage | None:
         try:
             if not (self.pipe and self.pipe.poll(timeout_s)):
                 return None
-            progress: Progress = self.pipe.recv()
+            progress: ProgressMessage = self.pipe.recv()
         except (EOFError, OSError):
             self.pipe = None
             return None

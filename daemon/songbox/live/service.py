@@ -13,7 +13,7 @@ from pathlib import Path
 from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.live.daemon import Daemon, Plan, make_plan
-from songbox.live.earlier import EarlierSong
+from songbox.live.earlier import EarlierSongReader
 from songbox.live.metrics import make_registry
 from songbox.live.outputs import Outputs
 from songbox.live.preflight import channels_of
@@ -45,7 +45,7 @@ def serve(config_path: Path) -> None:
         closing(RoomPage(outputs.http, Path(config.state_dir))) as room,
         closing(Daemon(make_plan(config, outputs), outputs)) as daemon,
     ):
-        http, earlier = outputs.http, EarlierSong(daemon)
+        http, earlier = outputs.http, EarlierSongReader(daemon)
         http.registry, http.problems = make_registry(daemon), daemon.problems
         room.snapshot_of, http.overview = partial(watched, daemon), partial(overview, daemon, earlier)
         provider, run = daemon.provider, outputs.database.run
@@ -72,7 +72,7 @@ def serve(config_path: Path) -> None:
 class _Reloader:
     """Loads the config again on another thread, and hands it to the daemon only if all of it works."""
 
-    def __init__(self, path: Path, daemon: Daemon, earlier: EarlierSong) -> None:
+    def __init__(self, path: Path, daemon: Daemon, earlier: EarlierSongReader) -> None:
         self._path, self._daemon, self._earlier = path, daemon, earlier
         self._loading: Future[tuple[Plan, Pipelines]] | None = None
 

@@ -7,18 +7,18 @@ from typing import Any
 from songbox.grammar.periods import day_start
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
-from songbox.live.earlier import Earlier, EarlierSong, bird_of
+from songbox.live.earlier import EarlierSong, EarlierSongReader, bird_of
 from songbox.live.metrics import dbfs
 from songbox.web.room.strip import BoxSnapshot
 
 ROWS_AT_ONCE = 16
 
 
-def overview(daemon: Daemon, earlier_song: EarlierSong) -> dict[str, Any]:
+def overview(daemon: Daemon, earlier_song: EarlierSongReader) -> dict[str, Any]:
     reload = [f"not reloaded: {daemon.reload_fault}"] if daemon.reload_fault else []
     rows, earlier = [], earlier_song.by_box()
     for count, box in enumerate(daemon.boxes.values(), 1):
-        rows.append(_row(box, earlier.get(box, Earlier())))
+        rows.append(_row(box, earlier.get(box, EarlierSong())))
         if count % ROWS_AT_ONCE == 0:
             time.sleep(0.001)  # a tick that has begun gets the interpreter to itself
     return {
@@ -38,7 +38,7 @@ def watched(daemon: Daemon, name: str) -> BoxSnapshot | None:
     )
 
 
-def _row(box: LiveBox, earlier: Earlier) -> dict[str, Any]:
+def _row(box: LiveBox, earlier: EarlierSong) -> dict[str, Any]:
     source, row = box.input
     baseline, change = box.grammar.baseline, box.grammar.last_change
     today, song_times = day_start(time.time()), (box.last_song_time, earlier.last_recording_time)

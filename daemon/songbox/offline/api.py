@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from songbox.errors import SongboxError
 from songbox.model import Model, load_model
-from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.batch import label_files
 from songbox.offline.label import label_blocks
 from songbox.offline.label_checks import LabelChecks
@@ -40,7 +40,7 @@ def label(
     if isinstance(audio, str | os.PathLike):
         if sample_rate is not None:
             raise SongboxError(f"{audio}: a file has its own sample rate; `sample_rate` is only for an array")
-        [table] = label_files(model, [Path(audio)], _to_table, channel, provider, BadInputs())
+        [table] = label_files(model, [Path(audio)], _to_table, channel, provider, BadInputHandler())
         return table
     if sample_rate is None or not MIN_RATE_HZ <= sample_rate <= MAX_RATE_HZ:
         raise SongboxError(f"the array: give its `sample_rate`, from {MIN_RATE_HZ} to {MAX_RATE_HZ} Hz")

@@ -9,7 +9,7 @@ from songbox.errors import SongboxError
 Input = TypeVar("Input")
 
 
-class BadInputs:
+class BadInputHandler:
     """Raises the first error, as the Python functions do. The commands' subclass prints it and goes on."""
 
     count = 0

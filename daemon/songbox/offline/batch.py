@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from songbox.errors import SongboxError
 from songbox.model import Model
-from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.label import process_blocks
 from songbox.offline.label_checks import LabelChecks
 from songbox.offline.masked import SavedMasks
@@ -29,7 +29,7 @@ def label_files(
     work: Callable[[Path, Iterator[Syllable]], Result],
     channel: int | None,
     provider: Provider,
-    bad_inputs: BadInputs,
+    bad_inputs: BadInputHandler,
     check: bool = True,
 ) -> Generator[Result, None, None]:
     """Call `work` with each file and its syllables, and yield the results in order.

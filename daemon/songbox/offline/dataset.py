@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from songbox.model.manifest import MAX_CLASSES
-from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.bad_inputs import BadInputHandler
 from songbox.recordings.audio import read_blocks, read_header
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.matching import list_first
 from songbox.recordings.segments import read_reference, read_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
@@ -27,7 +27,7 @@ SILENCE, SYLLABLE, UNLABELLED = range(3)
 
 
 class CheckedRecording(NamedTuple):
-    recording: Labelled
+    recording: LabelledRecording
     segments: list[Segment]
     unlabelled_s: float
 
@@ -43,9 +43,11 @@ def obstacle(classes: int, syllables_s: float) -> str | None:
     return None
 
 
-def check_recordings(recordings: Sequence[Labelled], bad_inputs: BadInputs) -> list[CheckedRecording]:
+def check_recordings(
+    recordings: Sequence[LabelledRecording], bad_inputs: BadInputHandler
+) -> list[CheckedRecording]:
     """Return the recordings that can be read, and warn of what may make a model worse."""
-    checked, by_sound = [], dict[bytes, Labelled]()
+    checked, by_sound = [], dict[bytes, LabelledRecording]()
     for recording in bad_inputs.with_progress(recordings):
         with bad_inputs.catch():
             reference, segments = read_reference(recording), read_segments(recording)
@@ -64,7 +66,7 @@ def check_recordings(recordings: Sequence[Labelled], bad_inputs: BadInputs) -> l
     return checked
 
 
-def _check_sound(recording: Labelled, reference: list[Segment]) -> bytes:
+def _check_sound(recording: LabelledRecording, reference: list[Segment]) -> bytes:
     """Warn if the sound does not fit the labels, and return its hash."""
     edges = SAMPLE_RATE * np.array([0.0, *(time_s for s in reference for time_s in s[:2])])
     after_edge = np.full(len(edges), SILENCE)

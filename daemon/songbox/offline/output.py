@@ -8,13 +8,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from songbox.errors import SongboxError
-from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.receipts import Receipts
 from songbox.recordings.clock import recording_of
 from songbox.recordings.evtaf import is_cbin, rec_path, rec_start_time
 from songbox.recordings.folders import audio_under, find_recordings, unique
 from songbox.recordings.formats import FORMATS, format_by_name
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.labels import to_segment, write_labels
 from songbox.recordings.matching import list_first
 from songbox.recordings.notices import file_errors
@@ -25,7 +25,9 @@ from songbox.support.atomic import atomic_write
 log = logging.getLogger(__name__)
 
 
-def plan_output(paths: list[Path], out: Path, label_format: str, bad_inputs: BadInputs) -> dict[Path, Path]:
+def plan_output(
+    paths: list[Path], out: Path, label_format: str, bad_inputs: BadInputHandler
+) -> dict[Path, Path]:
     """Find the recordings, and give each the name of its label file in `out`."""
     roots: dict[Path, Path] = {}
     for path in paths:
@@ -103,7 +105,7 @@ class OutputFolder:
             if format_by_name(path) is FORMATS["csv"]:
                 count = write_labels(path, syllables)
             else:
-                recording = Labelled(audio, path, channel=channel)
+                recording = LabelledRecording(audio, path, channel=channel)
                 count = write_segments(recording, map(to_segment, syllables), replace_all=True)
             self._receipts.add(path, audio)
         return count

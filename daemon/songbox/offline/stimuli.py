@@ -11,7 +11,7 @@ from songbox.errors import SongboxError
 from songbox.grammar.bouts import split_songs
 from songbox.recordings.audio import duration_s, read_stretch
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_segments, write_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
 from songbox.support.atomic import atomic_write
@@ -54,7 +54,9 @@ def write_stimuli(
     audio = audio / max(1, np.abs(audio).max())  # A file of floats can exceed full scale.
 
     stem = recording.audio.stem + (f"_song{song}" if song else "")
-    files = {kind: Labelled(out / f"{stem}_{kind}.wav", out / f"{stem}_{kind}.csv") for kind in KINDS}
+    files = {
+        kind: LabelledRecording(out / f"{stem}_{kind}.wav", out / f"{stem}_{kind}.csv") for kind in KINDS
+    }
     for target in (each for pair in files.values() for each in (pair.audio, pair.labels)):
         if os.path.lexists(target) and not overwrite:
             raise SongboxError(f"{target}: already exists; choose another --out, or give --overwrite")
@@ -69,7 +71,7 @@ def write_stimuli(
     return [pair.audio for pair in files.values()]
 
 
-def _read(recording: Labelled, song: int | None) -> tuple[Audio, list[Segment]]:
+def _read(recording: LabelledRecording, song: int | None) -> tuple[Audio, list[Segment]]:
     segments, start_s, end_s = read_segments(recording), 0.0, duration_s(recording.audio)
     if not (known := [index for index, segment in enumerate(segments) if segment.label != UNKNOWN]):
         raise SongboxError(f"{recording.labels}: has no labelled syllable; label the song first")

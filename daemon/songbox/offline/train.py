@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, get_args
 from songbox.errors import SongboxError
 from songbox.model import Model, load_model, save_model
 from songbox.offline import TRAINING_STEPS
-from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.dataset import check_recordings, obstacle
 from songbox.offline.score import Score
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_reference
 from songbox.song import UNKNOWN, Arrangement
 from songbox.support.providers import Provider
@@ -47,7 +47,7 @@ def train(
             f"`steps` must be 100 or more, `seed` 0 or more, and `arrangement` one of {get_args(Arrangement)}"
         )
     paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
-    trained = train_and_save(paths, Path(out), seed, steps, channel, provider, arrangement, BadInputs())
+    trained = train_and_save(paths, Path(out), seed, steps, channel, provider, arrangement, BadInputHandler())
     warn_of_poor_score(trained.validation)
     return load_model(out)
 
@@ -60,7 +60,7 @@ def train_and_save(
     channel: int | None,
     provider: Provider,
     arrangement: Arrangement,
-    bad_inputs: BadInputs,
+    bad_inputs: BadInputHandler,
     progress: Callable[[str, float], None] = lambda device, done: None,
 ) -> "Trained":
     require_train_extra("torch")
@@ -96,7 +96,7 @@ def require_train_extra(*modules: str) -> None:
         raise SongboxError("training needs the `train` extra: run `pip install '.[train]'` in the checkout")
 
 
-def _check_size(recordings: list[Labelled]) -> None:
+def _check_size(recordings: list[LabelledRecording]) -> None:
     """Refuse too much song by the labels alone, before hours of audio are read."""
     labels, syllables_s = set[str](), 0.0
     for recording in recordings:

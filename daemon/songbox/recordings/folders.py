@@ -10,7 +10,7 @@ from typing import NamedTuple
 from songbox.errors import SongboxError
 from songbox.recordings.audio import AUDIO_SUFFIXES
 from songbox.recordings.formats import format_of, has_label_suffix
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.matching import UNKNOWN_FORMAT, ErrorReporter, list_first, match_label_files
 from songbox.recordings.notices import warn_once
 
@@ -30,7 +30,7 @@ _WORD_END = re.compile(r"[._ -]")
 
 
 class FoundRecordings(NamedTuple):
-    labelled: list[Labelled]
+    labelled: list[LabelledRecording]
     unlabelled: list[Path]
     """Recordings without a label file. Those whose labels are at fault are in neither list."""
 
@@ -74,7 +74,7 @@ def audio_under(path: Path) -> list[Path]:
 
 def find_labelled(
     paths: Iterable[Path], channel: int | None = None, report: ErrorReporter = _raise
-) -> list[Labelled]:
+) -> list[LabelledRecording]:
     """Find the recordings that have labels in any format, and warn of files without a partner.
 
     A recording whose label files are in doubt is left out and its fault given to `report`, or else raised.

@@ -10,7 +10,7 @@ from songbox.recordings.formats.rows import Annotation
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledRecording:
     audio: Path
     labels: Path
     entry: str | None = None

@@ -14,7 +14,7 @@ from songbox.recordings.evtaf import is_cbin
 from songbox.recordings.formats import FORMATS, columns_of, format_by_name, format_of
 from songbox.recordings.formats.rows import head_lines
 from songbox.recordings.formats.table import needs_file_offset, read_table
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.song import Segment
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _AGREEMENT_S = 1e-3  # converters round to this
 
 def match_label_files(
     recordings: Sequence[Path], files: Sequence[Path], channel: int | None, report: ErrorReporter
-) -> tuple[dict[Path, Labelled | None], list[Path]]:
+) -> tuple[dict[Path, LabelledRecording | None], list[Path]]:
     """Map each labelled recording to its labels, or to None if in doubt. Also list the files used."""
     index = RecordingIndex(recordings)
     by_name: defaultdict[Path, list[Path]] = defaultdict(list)
@@ -37,7 +37,7 @@ def match_label_files(
         for name in (audio.name, audio.stem):
             by_name[audio.with_name(name)].append(audio)
 
-    candidates: defaultdict[Path, list[Labelled]] = defaultdict(list)
+    candidates: defaultdict[Path, list[LabelledRecording]] = defaultdict(list)
     ambiguous: list[tuple[SongboxError, list[Path]]] = []
     used, unreadable, unknown_format = [], [], {}
     for file in files:
@@ -56,14 +56,14 @@ def match_label_files(
             # A .cbin beside a WAV of its name is the original of a converted copy.
             audios = [audio for audio in audios if not is_cbin(audio) or len(audios) == 1] or audios
             if len(audios) == 1:
-                candidates[audios[0]].append(Labelled(audios[0], file, entry, channel))
+                candidates[audios[0]].append(LabelledRecording(audios[0], file, entry, channel))
                 continue
             one, other = (os.path.relpath(audio, file.parent) for audio in audios[:2])
             what = f"{entry!r} fits" if entry else "fits"
             fault = SongboxError(f"{file}: {what} both {one} and {other}; keep one, or give its whole name")
             ambiguous.append((fault, audios))
 
-    chosen: dict[Path, Labelled | None] = {}
+    chosen: dict[Path, LabelledRecording | None] = {}
     for fault, audios in ambiguous:
         # An ambiguous name elsewhere is no reason to doubt a recording's own CSV.
         if affected := [audio for audio in audios if not any(map(_is_own_csv, candidates.get(audio, ())))]:
@@ -92,7 +92,7 @@ def match_label_files(
     return chosen, used
 
 
-def outranks(this: Labelled, that: Labelled) -> bool:
+def outranks(this: LabelledRecording, that: LabelledRecording) -> bool:
     """A person's NAME.csv wins over any other file. A CSV with confidences may be a model's, and does not."""
     return _is_own_csv(this) and not _is_own_csv(that) and "confidence" not in columns_of(this.labels)
 
@@ -152,7 +152,7 @@ def _has_neighbours(audio: Path) -> bool:
     return any(f.suffix.lower() in AUDIO_SUFFIXES and f.stem != audio.stem for f in audio.parent.iterdir())
 
 
-def _choose(candidates: list[Labelled]) -> Labelled:
+def _choose(candidates: list[LabelledRecording]) -> LabelledRecording:
     """Choose among several label files, if they agree or if one is a CSV that a person made for songbox."""
     # An empty .txt may be Audacity's track without labels, but beside real labels it is just an empty file.
     candidates = [candidate for candidate in candidates if not _is_empty_text(candidate.labels)] or candidates
@@ -177,7 +177,7 @@ def _choose(candidates: list[Labelled]) -> Labelled:
     return first
 
 
-def _is_own_csv(candidate: Labelled) -> bool:
+def _is_own_csv(candidate: LabelledRecording) -> bool:
     named = candidate.labels.stem in (candidate.audio.name, candidate.audio.stem)
     return named and candidate.entry is None and candidate.labels.suffix.lower() == ".csv"
 

@@ -12,20 +12,20 @@ from songbox.recordings.folders import find_labelled, find_recordings
 from songbox.recordings.formats import FORMATS, format_by_name, format_of, merged, read_annotations
 from songbox.recordings.formats.rows import CONTROL, Annotation, FileEdit, RecordingEdit, Span, check_times
 from songbox.recordings.formats.slips import Slip
-from songbox.recordings.labelled import Labelled, checked
+from songbox.recordings.labelled import LabelledRecording, checked
 from songbox.song import UNKNOWN, Segment
 from songbox.support.atomic import atomic_write
 
 _NOT_TEXT = re.compile(r"[\ud800-\udfff\ufffe\uffff]")
 
 
-def read_segments(source: Labelled | Path | str, channel: int | None = None) -> list[Segment]:
+def read_segments(source: LabelledRecording | Path | str, channel: int | None = None) -> list[Segment]:
     """Read the segments of one recording, in time order. A segment that has no label yet is UNKNOWN.
 
     `source` is a label file in any format, or a recording that has one. `channel` counts from 1, and chooses
     among the rows of a table that has a channel column. To train or to score, use `read_reference`.
     """
-    if isinstance(source, Labelled):
+    if isinstance(source, LabelledRecording):
         return source.read().segments
     path = Path(source)
     if path.suffix.lower() in AUDIO_SUFFIXES:
@@ -45,13 +45,13 @@ def read_segments(source: Labelled | Path | str, channel: int | None = None) -> 
     return checked(path, annotation, channel, None).segments
 
 
-def read_with_slips(recording: Labelled) -> tuple[list[Segment], list[Slip]]:
+def read_with_slips(recording: LabelledRecording) -> tuple[list[Segment], list[Slip]]:
     """Read the segments, and the slips that were corrected in them."""
     annotation = recording.read()
     return annotation.segments, list(annotation.slips)
 
 
-def read_reference(recording: Labelled) -> list[Segment]:
+def read_reference(recording: LabelledRecording) -> list[Segment]:
     """Read the segments, with each unlabelled stretch as one UNKNOWN. All the time between is silence."""
     annotation = recording.read()
     if annotation.labelled is None:
@@ -62,18 +62,20 @@ def read_reference(recording: Labelled) -> list[Segment]:
     return sorted([*kept, *(Segment(*stretch, UNKNOWN) for stretch in stretches)])
 
 
-def read_unlabelled(recording: Labelled) -> list[Span]:
+def read_unlabelled(recording: LabelledRecording) -> list[Span]:
     """Read the stretches that nobody labelled: outside Koumura's sequences, or at a .not.mat's end."""
     return _unlabelled(recording.read(), duration_s(recording.audio))
 
 
-def read_with_confidences(recording: Labelled) -> list[tuple[Segment, float | None]]:
+def read_with_confidences(recording: LabelledRecording) -> list[tuple[Segment, float | None]]:
     """Read each segment with the number in the table's `confidence` column, if it has one."""
     annotation = recording.read()
     return [(segment, annotation.confidences.get(row)) for row, segment in annotation.rows]
 
 
-def write_segments(recording: Labelled, segments: Iterable[Segment], replace_all: bool = False) -> int:
+def write_segments(
+    recording: LabelledRecording, segments: Iterable[Segment], replace_all: bool = False
+) -> int:
     """Replace the recording's segments in its label file, whole or not at all, and count them.
 
     With `replace_all`, nothing of an existing file is kept. The caller decides whether it may be replaced.
@@ -92,7 +94,9 @@ def write_segments(recording: Labelled, segments: Iterable[Segment], replace_all
     return len(segments)
 
 
-def render_segments(songs: Mapping[Labelled, list[Segment]], keep: bool, renaming: bool = False) -> bytes:
+def render_segments(
+    songs: Mapping[LabelledRecording, list[Segment]], keep: bool, renaming: bool = False
+) -> bytes:
     """Return the bytes that the label file of these recordings would hold with these segments.
 
     With `keep` the file keeps its format and all else that it holds: other recordings, columns, tiers and

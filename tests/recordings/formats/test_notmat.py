@@ -9,8 +9,8 @@ import scipy.io
 from lab_files import silence, write_notmat
 
 from songbox.errors import SongboxError
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import (
-    Labelled,
     read_reference,
     read_segments,
     read_unlabelled,
@@ -54,7 +54,9 @@ def test_a_zero_among_digits_is_warned_of(tmp_path, caplog):
 def test_labelling_stopped_where_only_placeholders_follow(tmp_path, labels, reference, unlabelled):
     audio = silence(tmp_path / "a.wav")
     onsets = np.arange(4) * 500.0
-    recording = Labelled(audio, write_notmat(audio.with_suffix(".not.mat"), labels, onsets, onsets + 100))
+    recording = LabelledRecording(
+        audio, write_notmat(audio.with_suffix(".not.mat"), labels, onsets, onsets + 100)
+    )
     assert len(read_segments(recording)) == 4
     assert "".join(s.label for s in read_reference(recording)) == reference
     assert read_unlabelled(recording) == unlabelled
@@ -75,7 +77,9 @@ def test_labelling_stopped_where_only_placeholders_follow(tmp_path, labels, refe
 )
 def test_a_bad_not_mat_is_named(tmp_path, fields, message):
     with pytest.raises(SongboxError, match=rf"a\.not\.mat.*{message}"):
-        read_segments(Labelled(silence(tmp_path / "a.wav"), write_notmat(tmp_path / "a.not.mat", **fields)))
+        read_segments(
+            LabelledRecording(silence(tmp_path / "a.wav"), write_notmat(tmp_path / "a.not.mat", **fields))
+        )
 
 
 def test_a_not_mat_that_unpacks_too_far_is_refused_unpacked(tmp_path):

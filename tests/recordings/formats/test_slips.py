@@ -13,8 +13,8 @@ from lab_files import koumura, run, silence, write_cbin, write_notmat
 from songbox.errors import SongboxError
 from songbox.recordings.days import read_recordings
 from songbox.recordings.folders import find_labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import (
-    Labelled,
     read_segments,
     read_with_confidences,
     read_with_slips,
@@ -64,7 +64,7 @@ def written(audio, name, rows):
         write_notmat(path, "".join(labels), np.array(onsets, float), np.array(offsets, float))
     else:
         path.write_text(texts[name])
-    return Labelled(audio, path)
+    return LabelledRecording(audio, path)
 
 
 def in_ms(segments):
@@ -120,7 +120,7 @@ def test_an_edit_keeps_point_labels_and_the_cells_of_corrected_rows(audio):
         "onset_s,offset_s,label,note,confidence\n"
         "-0.002,0.21,a,one,0.1\n0.2,0.31,b,two,0.2\n0.25,0.25,light,three,\n0.3,0.4,c,four,0.4\n"
     )
-    table = Labelled(audio, path)
+    table = LabelledRecording(audio, path)
     assert [confidence for _, confidence in read_with_confidences(table)] == [0.1, 0.2, 0.4]
     write_segments(table, [s._replace(label=s.label.replace("c", "z")) for s in read_segments(table)])
     assert path.read_text().splitlines()[1:] == [
@@ -181,11 +181,13 @@ def test_labels_of_another_channel_never_pass_for_silence(stereo):
 def test_a_table_that_may_count_channels_from_0_is_not_guessed(stereo, caplog):
     (path := stereo.with_suffix(".csv")).write_text("onset_s,offset_s,label,channel\n1,2,x,1\n")
     with pytest.raises(SongboxError, match="may count from 0 or from 1"):
-        read_segments(Labelled(stereo, path))
-    assert read_segments(Labelled(stereo, path, channel=1)) and "taken to count from 1" in caplog.text
+        read_segments(LabelledRecording(stereo, path))
+    assert (
+        read_segments(LabelledRecording(stereo, path, channel=1)) and "taken to count from 1" in caplog.text
+    )
     for first, channel in ((1, None), (0, 2)):
         path.write_text(f"onset_s,offset_s,label,channel_from_{first}\n1,2,x,1\n")
-        assert read_segments(Labelled(stereo, path, channel=channel)) == [Segment(1, 2, "x")]
+        assert read_segments(LabelledRecording(stereo, path, channel=channel)) == [Segment(1, 2, "x")]
 
 
 @pytest.mark.parametrize(
@@ -198,12 +200,12 @@ def test_a_table_that_may_count_channels_from_0_is_not_guessed(stereo, caplog):
 def test_no_edit_lets_another_channels_rows_pass_for_the_song(stereo, text, channel):
     (path := stereo.with_suffix(".txt")).write_text(text)
     with pytest.raises(SongboxError, match="without this channel's last row"):
-        write_segments(Labelled(stereo, path, channel=channel), [])
+        write_segments(LabelledRecording(stereo, path, channel=channel), [])
     assert path.read_text() == text
 
 
 def test_a_raven_table_that_says_1_in_every_row_labels_the_chosen_channel(stereo, caplog):
-    recording = Labelled(stereo, stereo.with_suffix(".selections.txt"), channel=2)
+    recording = LabelledRecording(stereo, stereo.with_suffix(".selections.txt"), channel=2)
     recording.labels.write_text(f"{RAVEN}\tAnnotation\n1\tS\t1\t1\t2\ta\n")
     assert read_segments(recording) == [Segment(1, 2, "a")] and "every row says channel 1" in caplog.text
     write_segments(recording, edited := [Segment(0, 1, "b"), Segment(2, 3, "c")])
@@ -211,7 +213,7 @@ def test_a_raven_table_that_says_1_in_every_row_labels_the_chosen_channel(stereo
 
 
 def test_a_raven_table_names_the_channel_that_was_labelled(stereo):
-    recording = Labelled(stereo, stereo.with_suffix(".selections.txt"), channel=2)
+    recording = LabelledRecording(stereo, stereo.with_suffix(".selections.txt"), channel=2)
     for segments in ([Segment(1, 2, "a")], [], [Segment(0, 1, "b")]):
         write_segments(recording, segments)
         rows = recording.labels.read_text().splitlines()[1:]
@@ -259,7 +261,7 @@ def test_a_raven_table_that_cannot_be_a_series_needs_no_file_offset(tmp_path, na
 
 @pytest.mark.parametrize("column", ["End Note", "Begin Syllable", "Song Time Type", "Type (a-k)"])
 def test_a_users_column_may_be_named_like_ravens(audio, column):
-    recording = Labelled(audio, audio.with_name("user.selections.txt"))
+    recording = LabelledRecording(audio, audio.with_name("user.selections.txt"))
     recording.labels.write_text(f"{RAVEN}\tMax Power (dB FS)\t{column}\n1\tS\t1\t1\t2\t-20\ta\n")
     assert read_segments(recording) == [Segment(1, 2, "a")]
 
@@ -277,7 +279,7 @@ def test_a_raven_table_may_be_named_after_a_file_without_selections(tmp_path):
     "column", ["Begin Date", "Begin Clock Time", "Begin Hour", "Peak Time Relative", "Time 5% Rel.", "Score"]
 )
 def test_ravens_own_columns_are_no_labels(audio, column):
-    recording = Labelled(audio, audio.with_name("own.selections.txt"))
+    recording = LabelledRecording(audio, audio.with_name("own.selections.txt"))
     for added, label in (("", "?"), ("\tType", "Type")):
         recording.labels.write_text(f"{RAVEN}\t{column}{added}\n1\tS\t1\t1\t2\t2019/5/1{added}\n")
         assert read_segments(recording) == [Segment(1, 2, label)]
@@ -285,8 +287,8 @@ def test_ravens_own_columns_are_no_labels(audio, column):
 
 def test_whispersegs_file_keeps_what_else_it_holds(audio):
     (path := audio.with_name("more.json")).write_text('{"onset":[1],"offset":[2],"cluster":[0],"eps":2e-2}')
-    assert read_segments(Labelled(audio, path)) == [Segment(1, 2, "0")]
-    write_segments(Labelled(audio, path), [Segment(1, 2.5, "a")])
+    assert read_segments(LabelledRecording(audio, path)) == [Segment(1, 2, "0")]
+    write_segments(LabelledRecording(audio, path), [Segment(1, 2.5, "a")])
     assert json.loads(path.read_text()) == {"onset": [1], "offset": [2.5], "cluster": ["a"], "eps": 0.02}
 
 
@@ -294,7 +296,7 @@ def test_whispersegs_file_keeps_what_else_it_holds(audio):
 def test_an_edit_keeps_a_not_mats_rows_or_columns(audio, shape):
     times = [np.reshape([100.0, 300.0], shape), np.reshape([200.0, 400.0], shape)]
     path = write_notmat(audio.with_name("shaped.not.mat"), "ab", *times, durations=times[0])
-    write_segments(Labelled(audio, path), [Segment(n, n + 0.5, "a") for n in range(3)])
+    write_segments(LabelledRecording(audio, path), [Segment(n, n + 0.5, "a") for n in range(3)])
     saved = scipy.io.loadmat(path)
     assert {saved[name].shape for name in ("onsets", "offsets", "durations")} == {
         np.zeros(3).reshape(shape).shape
@@ -306,6 +308,6 @@ def test_a_not_mats_threshold_lies_between_silence_and_song_as_evsonganaly_reads
     tmp_path, name, full_scale
 ):
     audio = write_cbin(tmp_path / name, np.zeros((9600, 1))) if name == "a.cbin" else silence(tmp_path / name)
-    write_segments(Labelled(audio, tmp_path / f"{name}.not.mat"), [])
+    write_segments(LabelledRecording(audio, tmp_path / f"{name}.not.mat"), [])
     threshold = scipy.io.loadmat(tmp_path / f"{name}.not.mat")["threshold"].item()
     assert (0.0003 * full_scale) ** 2 < threshold < (0.01 * full_scale) ** 2

@@ -10,7 +10,7 @@ from lab_files import silence
 from songbox.errors import SongboxError
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.formats.rows import MAX_FILE_BYTES
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.labels import write_labels
 from songbox.recordings.segments import read_segments
 from songbox.song import SAMPLE_RATE, Segment, Syllable
@@ -29,7 +29,7 @@ def read(path, text, seconds=None):
     if seconds is None:
         return read_segments(path)
     audio = path.with_name(f"{seconds}.wav")
-    return read_segments(Labelled(audio if audio.exists() else silence(audio, seconds), path))
+    return read_segments(LabelledRecording(audio if audio.exists() else silence(audio, seconds), path))
 
 
 @pytest.mark.parametrize(

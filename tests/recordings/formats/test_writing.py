@@ -12,7 +12,7 @@ from lab_files import koumura, silence, write_notmat
 
 from songbox.errors import SongboxError
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_segments, read_unlabelled, write_segments
 from songbox.song import SAMPLE_RATE, Segment
 
@@ -55,7 +55,7 @@ def by_crowsetta(crowsetta, path):
 def test_what_is_written_or_rewritten_reads_back_to_the_sample(audio, name, data):
     texts = st.text("a01 ,;\"'=<&!\\?さ", min_size=1, max_size=4).filter(lambda text: text == text.strip())
     labels = st.sampled_from("ax1@?さ") if name.endswith(".mat") else texts
-    recording = Labelled(audio, audio.with_name(name))
+    recording = LabelledRecording(audio, audio.with_name(name))
     for replace_all in (True, False):
         segments = data.draw(songs(labels))
         assert write_segments(recording, segments, replace_all) == len(segments)
@@ -69,7 +69,7 @@ def test_what_is_written_or_rewritten_reads_back_to_the_sample(audio, name, data
 def test_crowsetta_reads_the_same(crowsetta, audio, name, data):
     labels = ["a", "B", "@", "é"] + ([] if name.endswith(".mat") else ["b2", "long call", "c,d"])
     segments = data.draw(songs(st.sampled_from(labels), min_size=1))
-    write_segments(Labelled(audio, audio.with_name(name)), segments, replace_all=True)
+    write_segments(LabelledRecording(audio, audio.with_name(name)), segments, replace_all=True)
     assert in_samples(by_crowsetta(crowsetta, audio.with_name(name))) == in_samples(segments)
 
 
@@ -87,13 +87,13 @@ def test_crowsetta_reads_the_same(crowsetta, audio, name, data):
 def test_what_a_file_cannot_hold_is_refused_and_nothing_is_lost(tmp_path, audio, segment, message):
     before = (path := write_notmat(tmp_path / "a.wav.not.mat")).read_bytes()
     with pytest.raises(SongboxError, match=rf"a\.wav\.not\.mat, row 2: .*{message}"):
-        write_segments(Labelled(audio, path), [Segment(0, 1, "a"), segment])
+        write_segments(LabelledRecording(audio, path), [Segment(0, 1, "a"), segment])
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [before]
 
 
 def test_a_not_mat_keeps_its_other_variables_and_its_placeholders(tmp_path, audio):
     path = write_notmat(tmp_path / "a.not.mat", "a0", num_syls=2, durations=[9, 9], mine={"who": "J"}, Fs=7.0)
-    recording = Labelled(audio, path)
+    recording = LabelledRecording(audio, path)
     write_segments(recording, [*read_segments(recording), Segment(1, 1.5, "?")])
     saved = scipy.io.loadmat(path, simplify_cells=True)
     assert [saved[name] for name in ("labels", "num_syls", "mine", "Fs")] == ["a0-", 3, {"who": "J"}, 7]
@@ -139,7 +139,7 @@ def test_a_textgrid_keeps_its_other_tiers(crowsetta, tmp_path, audio):
         '"ooTextFile" "TextGrid" 0 3 <exists> 2 "TextTier" "bell" 0 3 1 2.5 "ding" '
         '"IntervalTier" "song" 0 3 1 0 3 "a"'
     )
-    write_segments(Labelled(audio, path), [Segment(1, 2, "b")])
+    write_segments(LabelledRecording(audio, path), [Segment(1, 2, "b")])
     bell, song = crowsetta.formats.seq.TextGrid.from_file(path).tiers
     assert [(point.number, point.mark) for point in bell.points] == [(2.5, "ding")]
     assert [(song.name, i.xmin, i.xmax, i.text) for i in song.intervals] == [("song", 1, 2, "b")]

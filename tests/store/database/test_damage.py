@@ -13,7 +13,7 @@ from songbox.errors import SongboxError
 from songbox.events import BoutEvent
 from songbox.grammar.bouts import bout_fields
 from songbox.store.database import writer
-from songbox.store.database.counts import Increment
+from songbox.store.database.counts import CountsIncrement
 from songbox.store.database.writer import DatabaseWriter
 
 
@@ -23,7 +23,7 @@ def path(tmp_path):
     with closing(DatabaseWriter(tmp_path / "state")) as store:
         sung = [syllable(store.run, serial) for serial in range(2, 10)]
         bout = BoutEvent(1, "box1", "bird", store.run, 1, 10, **bout_fields(sung))
-        store.save(status(store.run, 1, NOON), *sung, bout, Increment(BIRD, NOON, BOUT))
+        store.save(status(store.run, 1, NOON), *sung, bout, CountsIncrement(BIRD, NOON, BOUT))
         store.save(status(store.run, 11, NOON + 2.5, "stopped"))
     return store.path
 
@@ -53,7 +53,7 @@ def test_a_damaged_store_is_set_aside_whole(tmp_path, table):
         file.seek(4096 * (page - 1))
         file.write(scrawl := b"scrawl" * 500)
     with closing(DatabaseWriter(path.parent)) as store:
-        store.save(Increment(BIRD, NOON, BOUT), syllable(store.run, 1))
+        store.save(CountsIncrement(BIRD, NOON, BOUT), syllable(store.run, 1))
         wait_for(lambda: not store.backlog)
         (kept,) = path.parent.glob("songbox-damaged-*.sqlite")
         assert kept.name in store.damage and scrawl in kept.read_bytes()

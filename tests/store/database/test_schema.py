@@ -14,7 +14,7 @@ from songbox.analysis import read_songs
 from songbox.events import ReplayRequest
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import hour_start
-from songbox.store.database.counts import CountsKey, Increment
+from songbox.store.database.counts import CountsIncrement, CountsKey
 from songbox.store.database.export import export
 from songbox.store.database.records import reading
 from songbox.store.database.replay import missed_events
@@ -88,7 +88,7 @@ def test_the_daemon_upgrades_it_whole_and_goes_on_counting(old, tmp_path):
     before = {table: stored(tmp_path, table) for table in TABLES}
     subject = CountsKey("box1", "bird", "m")
     with closing(DatabaseWriter(old.parent)) as store:
-        store.save(Increment(subject, NOON, Counts(heard_s=5.0)))
+        store.save(CountsIncrement(subject, NOON, Counts(heard_s=5.0)))
         replayed = missed_events(store, ReplayRequest((store.run, 1)))
     for table in ("syllables", "bouts", "statuses", "changes", "detectors"):
         after = stored(tmp_path, table)

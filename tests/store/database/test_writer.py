@@ -9,7 +9,7 @@ from rig import stored, wait_for
 from songbox.errors import SongboxError
 from songbox.events import ReplayRequest
 from songbox.store.database import replay, writer
-from songbox.store.database.counts import Increment
+from songbox.store.database.counts import CountsIncrement
 from songbox.store.database.writer import DatabaseWriter
 
 
@@ -20,7 +20,7 @@ def test_records_wait_and_are_replayed_while_the_database_cannot_be_written(tmp_
         store.save(*events[:5])
         wait_for(lambda: not store.backlog)
         other.execute("ALTER TABLE hours RENAME TO away")
-        store.save(Increment(BIRD, NOON, BOUT), *events[5:])
+        store.save(CountsIncrement(BIRD, NOON, BOUT), *events[5:])
         wait_for(lambda: store.fault)
         pages = [
             replay.missed_events(store, ReplayRequest((store.run, 10), (store.run, n))) for n in (0, 4, 8, 9)
@@ -34,7 +34,7 @@ def test_records_wait_and_are_replayed_while_the_database_cannot_be_written(tmp_
 def test_records_that_were_dropped_are_an_error(tmp_path, monkeypatch):
     monkeypatch.setattr(writer, "MAX_BACKLOG", 0)
     store = DatabaseWriter(tmp_path)
-    store.save(Increment(BIRD, NOON, BOUT))
+    store.save(CountsIncrement(BIRD, NOON, BOUT))
     assert not store.backlog
     with pytest.raises(SongboxError, match="1 records could not be stored"):
         store.close()

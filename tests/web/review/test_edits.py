@@ -6,7 +6,7 @@ import pytest
 from reviewing import SUFFIXES, contents, on_disk, reviewing, writable_copy, write_bird, write_bird_as
 
 from songbox.recordings.folders import find_labelled
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_reference, write_segments
 from songbox.song import SAMPLE_RATE, Segment
 from songbox.web.review.label_files import ORIGINALS
@@ -154,7 +154,7 @@ def test_noise_is_learnt_as_no_song_and_unsure_is_ignored(tmp_path):
 def test_a_label_that_one_file_cannot_hold_changes_no_file(tmp_path):
     _, segments = write_bird(tmp_path)
     (tmp_path / "1.csv").unlink()
-    write_segments(Labelled(tmp_path / "1.wav", tmp_path / "1.wav.not.mat"), segments)
+    write_segments(LabelledRecording(tmp_path / "1.wav", tmp_path / "1.wav.not.mat"), segments)
     before = contents(tmp_path)
     with reviewing(tmp_path) as client:
         assert "1.wav.not.mat, row 1: a .not.mat file holds one character" in client.refusal(
@@ -283,7 +283,7 @@ def test_two_label_files_are_not_made_to_disagree(tmp_path):
     (segments,) = write_bird(tmp_path, 1)
     (tmp_path / "0.csv").unlink()
     for name in ("0.wav.not.mat", "0.TextGrid"):
-        write_segments(Labelled(tmp_path / "0.wav", tmp_path / name), segments)
+        write_segments(LabelledRecording(tmp_path / "0.wav", tmp_path / name), segments)
     with reviewing(tmp_path) as client:
         assert "Move 0.TextGrid out" in client.refusal("rename", old="a", label="x")
         (tmp_path / "0.TextGrid").unlink()

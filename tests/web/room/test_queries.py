@@ -25,11 +25,11 @@ from songbox.store.database.records import FILE_NAME, reading
 from songbox.store.song.index import SongFileIndex
 from songbox.store.song.writer import SongWriter
 from songbox.web.room import bouts, hours, limits, syntax
-from songbox.web.room.bird import Bird
+from songbox.web.room.bird import BirdInBox
 from songbox.web.routes import HttpError, as_response
 
 SUBJECT = CountsKey("box/1 [a]", "../red_12", "0123abcd")
-BIRD = Bird(*SUBJECT, other_boxes=("other",))
+BIRD = BirdInBox(*SUBJECT, other_boxes=("other",))
 
 
 def as_json(answer):

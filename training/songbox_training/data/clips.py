@@ -11,7 +11,7 @@ import numpy as np
 from songbox.errors import SongboxError
 from songbox.offline.dataset import obstacle
 from songbox.recordings.audio import duration_s, highest_hz, read_blocks
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_reference
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
 
@@ -55,7 +55,7 @@ class ClipSet:
         return Counter(label for sequence in self.sequences for label in sequence)
 
 
-def load_clips(recordings: Sequence[Labelled]) -> ClipSet:
+def load_clips(recordings: Sequence[LabelledRecording]) -> ClipSet:
     # Every label file is checked before any audio is read, so that a fault shows at once.
     rows = [read_reference(recording) for recording in recordings]
     sequences = [[segment.label for segment in segments] for segments in rows]
@@ -101,7 +101,7 @@ def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:
     return [song[index] for index in sorted(held)]
 
 
-def _cut(recording: Labelled, segments: list[Segment]) -> Iterator[Clip]:
+def _cut(recording: LabelledRecording, segments: list[Segment]) -> Iterator[Clip]:
     """Yield clips that end between syllables. Only the current clip is in memory."""
     blocks = read_blocks(recording.audio, channel=recording.channel)
     pending, start = np.zeros(0, np.float32), 0

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from songbox.model import Model
 from songbox.recordings.audio import read_header
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import write_segments
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
 from songbox.support.providers import Provider
@@ -37,7 +37,7 @@ def discover(
     with TemporaryDirectory(prefix="songbox-") as folder:
         labelled = []
         for number, (piece, segments) in enumerate(drafted):
-            labelled.append(Labelled(Path(folder, f"{number}.wav"), Path(folder, f"{number}.csv")))
+            labelled.append(LabelledRecording(Path(folder, f"{number}.wav"), Path(folder, f"{number}.csv")))
             soundfile.write(labelled[-1].audio, soxr.resample(piece.audio, SAMPLE_RATE, rate), rate, "FLOAT")
             write_segments(labelled[-1], segments)
         return train(labelled, steps, seed, provider, progress=progress).model

@@ -10,7 +10,7 @@ from songbox.config import Box, Target, load_config, parse_target
 from songbox.errors import SongboxError
 from songbox.feedback.targets import load_target
 from songbox.model import Model, load_model
-from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.rehearsal.run import Rehearsal
 from songbox.store.song.names import safe_name
 from songbox.support.times import parse_time
@@ -23,7 +23,7 @@ def plan_rehearsals(
     target_name: str | None,
     day: str | None,
     keys: Mapping[str, object],
-    bad_inputs: BadInputs,
+    bad_inputs: BadInputHandler,
 ) -> list[Rehearsal]:
     """`source` is a config or a model. `keys` are keys of a target, and replace those in the config."""
     is_new_target = "pattern" in keys and not target_name

@@ -16,13 +16,13 @@ from songbox.feedback.pending import FinalSyllable
 from songbox.feedback.targets import LoadedTarget
 from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.model import Model
-from songbox.offline.bad_inputs import BadInputs
+from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.label import process_blocks
 from songbox.offline.masked import SavedMasks, to_syllable
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks
 from songbox.recordings.folders import find_recordings
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_reference
 from songbox.song import UNKNOWN, Audio, EarlyLabel, Syllable
 from songbox.store.song.names import FINISHED_NAME
@@ -34,7 +34,7 @@ Reference = Literal["label files", "model-labelled files", "the model's final la
 Verdict = Literal["hit", "miss", "false", "unlabelled"]
 
 
-class Case(NamedTuple):
+class RehearsalCase(NamedTuple):
     """A syllable that fits a target by the reference, or a trial, or both."""
 
     recording: Path
@@ -55,9 +55,9 @@ class Rehearsal:
     paths: Sequence[Path]
     recordings: Counter[Reference] = field(default_factory=Counter)
     syllables: int = 0
-    cases: list[Case] = field(default_factory=list)
+    cases: list[RehearsalCase] = field(default_factory=list)
 
-    def run(self, channel: int | None, bad_inputs: BadInputs) -> None:
+    def run(self, channel: int | None, bad_inputs: BadInputHandler) -> None:
         labelled, unlabelled = find_recordings(self.paths, channel, bad_inputs.report)
         labels = dict.fromkeys(unlabelled) | {each.audio: each for each in labelled}
         recogniser = Recogniser([self.model], "cpu", OFFLINE_STEP_MS)
@@ -104,7 +104,7 @@ class _RehearsalMatcher(TargetMatcher):
 
 
 def _reference(
-    labelled: Labelled | None, model: Model, final: list[Syllable]
+    labelled: LabelledRecording | None, model: Model, final: list[Syllable]
 ) -> tuple[Reference, list[Syllable]]:
     name = labelled.labels.name if labelled else ""
     is_saved_song = FINISHED_NAME.fullmatch(name) and "_model-labelled-" in name
@@ -121,7 +121,7 @@ def _cases(
     trials: list[Trial],
     pitches: dict[int, float | None],
     song: list[Syllable],
-) -> Iterator[Case]:
+) -> Iterator[RehearsalCase]:
     target, pattern = loaded.target, loaded.pattern
     missed = {
         index
@@ -136,8 +136,8 @@ def _cases(
             verdict = "hit"
             missed.remove(index)
         pitch_hz = trial.pitch_hz if target.pitch_window_ms else pitches.get(trial.early.onset_sample)
-        yield Case(path, target.name, verdict, syllable, trial, pitch_hz)
-    yield from (Case(path, target.name, "miss", song[index]) for index in sorted(missed))
+        yield RehearsalCase(path, target.name, verdict, syllable, trial, pitch_hz)
+    yield from (RehearsalCase(path, target.name, "miss", song[index]) for index in sorted(missed))
 
 
 def _labels_before(song: list[Syllable], index: int) -> list[str]:

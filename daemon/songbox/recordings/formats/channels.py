@@ -6,7 +6,7 @@ from pathlib import Path
 
 from songbox.errors import SongboxError
 from songbox.recordings.formats.columns import TableHeader
-from songbox.recordings.formats.rows import Channels, Row
+from songbox.recordings.formats.rows import ChannelColumn, Row
 from songbox.recordings.notices import warn_once
 
 _ANY = re.compile(r"|-1([.,]0*)?|nan?|none", re.IGNORECASE)  # -1 is DAS's
@@ -14,7 +14,7 @@ _WHOLE = re.compile(r"([0-9]{1,4})([.,]0*)?")
 NAME_THE_COLUMN = "name the column `channel_from_0` or `channel_from_1`"
 
 
-def read_channels(path: Path, header: TableHeader, cells: Mapping[int, str]) -> Channels:
+def read_channels(path: Path, header: TableHeader, cells: Mapping[int, str]) -> ChannelColumn:
     """A row that names no channel belongs to every channel, and is left out."""
     listed = {cell for cell in set(cells.values()) if not _ANY.fullmatch(cell)}
     numbers = {cell: int(whole[1]) for cell in listed if (whole := _WHOLE.fullmatch(cell))}
@@ -26,21 +26,21 @@ def read_channels(path: Path, header: TableHeader, cells: Mapping[int, str]) -> 
     first = 0 if 0 in numbers.values() else header.first_channel
     by_row = {row: numbers[cell] + (first == 0) for row, cell in cells.items() if cell in numbers}
     highest = max(by_row.values(), default=0)
-    return Channels(by_row, first, highest, header.is_raven and highest == 1)
+    return ChannelColumn(by_row, first, highest, header.is_raven and highest == 1)
 
 
-def listed_channels(channels: Channels, rows: Iterable[int]) -> set[int]:
+def listed_channels(channels: ChannelColumn, rows: Iterable[int]) -> set[int]:
     return {channels.by_row[row] for row in rows if row in channels.by_row}
 
 
-def song_channel(channels: Channels, listed: set[int], channel: int, recorded: int | None) -> int:
+def song_channel(channels: ChannelColumn, listed: set[int], channel: int, recorded: int | None) -> int:
     """Choose among a recording's `listed` channels for `channel` of its `recorded` channels."""
     # A mono file may have been cut out of the recording that was labelled.
     return min(listed) if len(listed) == 1 and (recorded == 1 or channels.is_placeholder) else channel
 
 
 def song_rows(
-    path: Path, rows: list[Row], channels: Channels, asked: int | None, recorded: int | None
+    path: Path, rows: list[Row], channels: ChannelColumn, asked: int | None, recorded: int | None
 ) -> list[Row]:
     """Keep one recording's rows on the `asked` channel. `recorded` counts its channels, if that is known."""
     if not channels.by_row or not (listed := listed_channels(channels, (row for row, _ in rows))):

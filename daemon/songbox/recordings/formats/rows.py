@@ -34,7 +34,7 @@ Row = tuple[int, Segment]
 Span = tuple[float, float]
 
 
-class Channels(NamedTuple):
+class ChannelColumn(NamedTuple):
     """What a table's `channel` column says."""
 
     by_row: Mapping[int, int] = {}
@@ -55,7 +55,7 @@ class Annotation(NamedTuple):
     in_samples: bool = False
     confidences: Mapping[int, float] = {}
     """The confidence of each row that has one."""
-    channels: Channels = Channels()
+    channels: ChannelColumn = ChannelColumn()
     slips: Sequence[tuple[int, str]] = ()
 
     @property
@@ -64,7 +64,10 @@ class Annotation(NamedTuple):
 
 
 class RecordingEdit(NamedTuple):
-    """The segments to write for one recording, checked and in time order. The rest is as in `Labelled`."""
+    """The segments to write for one recording, checked and in time order.
+
+    The other fields are as in `LabelledRecording`.
+    """
 
     segments: list[Segment]
     entry: str | None

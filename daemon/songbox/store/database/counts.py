@@ -32,7 +32,7 @@ class CountsKey(NamedTuple):
     model: str
 
 
-class Increment(NamedTuple):
+class CountsIncrement(NamedTuple):
     """Counts to add to a minute and to its hour. Rows are only added to, so no restart overwrites one."""
 
     key: CountsKey
@@ -47,7 +47,7 @@ class _StoredRepeats(msgspec.Struct):
     repeats: list[Repeats]
 
 
-def write_increments(database: sqlite3.Connection, increments: Sequence[Increment]) -> None:
+def write_increments(database: sqlite3.Connection, increments: Sequence[CountsIncrement]) -> None:
     for name, (_, period_of) in PERIODS.items():
         by_row = defaultdict(list)
         for each in increments:
@@ -117,7 +117,7 @@ class CountsTable:
             for start, stored_id, counts in self._rows(first, last)
         }
 
-    def add(self, start: int, increments: Sequence[Increment]) -> None:
+    def add(self, start: int, increments: Sequence[CountsIncrement]) -> None:
         total, baseline = Counts(), increments[-1].baseline
         baseline_ids = {each.baseline and each.baseline.id for each in increments}
         for _, stored_id, stored in self._rows(start, start):

@@ -24,7 +24,7 @@ class Loss(NamedTuple):
         return f"{self.what} {span} {'are' if self.what == 'records' else 'is'} missing: {self.cause}"
 
 
-class Dismissal(NamedTuple):
+class DismissedLoss(NamedTuple):
     """Someone has seen the alert about this loss, so no later run raises it again."""
 
     loss: Loss

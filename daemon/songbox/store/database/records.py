@@ -16,9 +16,9 @@ from songbox.errors import SongboxError
 from songbox.events import Event
 from songbox.store.database import schema
 from songbox.store.database.baselines import BaselineRecord, Checkpoint, write_baseline
-from songbox.store.database.counts import Increment, write_increments
+from songbox.store.database.counts import CountsIncrement, write_increments
 from songbox.store.database.damage import finding_damage, is_damage
-from songbox.store.database.losses import Dismissal, Loss, write_losses
+from songbox.store.database.losses import DismissedLoss, Loss, write_losses
 from songbox.store.database.wrong_bird import WrongBirdFlag, flag_earlier_alerts, write_flag
 
 FILE_NAME = "songbox.sqlite"
@@ -34,7 +34,7 @@ TABLES: dict[type[Event], str] = {
 _DECODERS: dict[str, Any] = dict.fromkeys(schema.JSON_COLUMNS, json.loads)
 _DECODERS |= dict.fromkeys(("masked", "catch", "armed", "wrong_bird"), {0: False, 1: True}.get)
 
-Record = Event | Increment | BaselineRecord | Checkpoint | Loss | Dismissal | WrongBirdFlag
+Record = Event | CountsIncrement | BaselineRecord | Checkpoint | Loss | DismissedLoss | WrongBirdFlag
 
 log = logging.getLogger(__name__)
 
@@ -107,9 +107,9 @@ def write(database: sqlite3.Connection, records: Sequence[Record]) -> None:
             if isinstance(record, BaselineRecord | Checkpoint):
                 write_baseline(database, record)
         write_losses(database, [record for record in records if isinstance(record, Loss)])
-        dismissed = [record.loss for record in records if isinstance(record, Dismissal)]
+        dismissed = [record.loss for record in records if isinstance(record, DismissedLoss)]
         write_losses(database, dismissed, "dismissed_losses")
-        write_increments(database, [record for record in records if isinstance(record, Increment)])
+        write_increments(database, [record for record in records if isinstance(record, CountsIncrement)])
         for record in records:  # Flags go last, as they change rows that may be in this batch.
             if isinstance(record, WrongBirdFlag):
                 write_flag(database, record)

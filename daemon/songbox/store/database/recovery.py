@@ -13,7 +13,7 @@ from songbox.grammar.counts import count_songs
 from songbox.grammar.periods import minute_start
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.baselines import latest_baseline
-from songbox.store.database.counts import CountsKey, Increment
+from songbox.store.database.counts import CountsIncrement, CountsKey
 from songbox.store.database.losses import Loss
 from songbox.store.database.records import TABLES, Record, read_events, write
 from songbox.store.database.songs import LONGEST_BOUT_S
@@ -94,7 +94,7 @@ def _interrupted_bout(
     event = BoutEvent(VERSION, box, bird, run, seq + 1, next(serials), **fields)
     key, baseline = CountsKey(box, bird, event.model), latest_baseline(database, bird, event.model)
     minutes = count_songs(baseline, [] if event.wrong_bird else [song_of(bout)], minute_start)
-    return [event, *(Increment(key, minute, counts, baseline) for minute, counts in minutes.items())]
+    return [event, *(CountsIncrement(key, minute, counts, baseline) for minute, counts in minutes.items())]
 
 
 def _stored_until(database: sqlite3.Connection, status: StatusEvent, latest_time: float) -> float:

@@ -13,7 +13,7 @@ from pathlib import Path
 from songbox.errors import SongboxError
 from songbox.store.database.damage import DamageCheck, damage_notice, finding_damage, is_damage
 from songbox.store.database.file import DatabaseFile
-from songbox.store.database.losses import Dismissal, Loss, read_losses
+from songbox.store.database.losses import DismissedLoss, Loss, read_losses
 from songbox.store.database.records import FILE_NAME, Record, write
 from songbox.store.database.recovery import recover
 from songbox.store.database.repair import repair
@@ -87,7 +87,7 @@ class DatabaseWriter:
         self._notices, self._rescue = {}, (0.0, "")
         seen, self._announced = self._announced, []
         if seen:
-            self.save(*map(Dismissal, seen))
+            self.save(*map(DismissedLoss, seen))
 
     def save(self, *records: Record) -> None:
         """Queues records that are to be stored together. This never waits."""

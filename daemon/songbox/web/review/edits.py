@@ -11,7 +11,7 @@ from songbox.web.review.similarity import Similarity
 from songbox.web.review.syllables import (
     NOISE,
     RESERVED_LABELS,
-    Change,
+    ItemChange,
     ReviewItem,
     SyllableIndex,
     in_time_order,
@@ -40,7 +40,7 @@ class EditContext:
 
 class EditPlan(NamedTuple):
     summary: str
-    changes: list[Change]
+    changes: list[ItemChange]
     is_whole_class: bool = False
 
 
@@ -68,7 +68,7 @@ class Confirm(_Edit):
 
     def plan(self, review: EditContext) -> EditPlan:
         chosen = review.syllables.of_ids(self.ids)
-        changes = [Change(each, each._replace(confirmed=True)) for each in chosen if is_class(each.label)]
+        changes = [ItemChange(each, each._replace(confirmed=True)) for each in chosen if is_class(each.label)]
         return EditPlan(f"Confirmed {_count(changes)}", changes)
 
 
@@ -95,7 +95,7 @@ class Rename(_Edit):
         is_merge = label in review.syllables.by_label or not is_class(label)
         summary = "Merged {} into {}" if is_merge else "Renamed {} to {}"
         changes = [
-            Change(each, each._replace(label=label, confirmed=each.confirmed and is_class(label)))
+            ItemChange(each, each._replace(label=label, confirmed=each.confirmed and is_class(label)))
             for each in review.syllables.of_class(self.old)
         ]
         return EditPlan(summary.format(self.old or "noise", label or "noise"), changes, is_whole_class=True)
@@ -112,7 +112,7 @@ class Move(_Edit):
         new = old._replace(onset_s=time_s) if self.edge == "onset_s" else old._replace(offset_s=time_s)
         new = old if new == old else new._replace(confidence=None)
         summary = f"Moved the {self.edge.removesuffix('_s')} of {old.label} to {time_s:.3f} s"
-        return EditPlan(summary, [Change(old, _require_duration(new))])
+        return EditPlan(summary, [ItemChange(old, _require_duration(new))])
 
 
 class Add(_Edit):
@@ -131,7 +131,7 @@ class Add(_Edit):
             onset_s, offset_s = (_clamp(t, recording) for t in recording.loudest_sound(onset_s, offset_s))
         label = _parse_label(self.label, review)
         new = ReviewItem(review.syllables.new_id(), self.recording, onset_s, offset_s, label)
-        return EditPlan(f"Added a syllable at {onset_s:.3f} s", [Change(None, _require_duration(new))])
+        return EditPlan(f"Added a syllable at {onset_s:.3f} s", [ItemChange(None, _require_duration(new))])
 
 
 class Split(_Edit):
@@ -144,7 +144,9 @@ class Split(_Edit):
         part = old._replace(confidence=None, confirmed=False)
         first = _require_duration(part._replace(offset_s=end_s))
         second = _require_duration(part._replace(id=review.syllables.new_id(), onset_s=start_s))
-        return EditPlan(f"Split {old.label} at {end_s:.3f} s", [Change(old, first), Change(None, second)])
+        return EditPlan(
+            f"Split {old.label} at {end_s:.3f} s", [ItemChange(old, first), ItemChange(None, second)]
+        )
 
 
 class Join(_Edit):
@@ -163,8 +165,12 @@ class Join(_Edit):
                 f"These syllables are {gap_s * 1000:,.0f} ms apart, and parts of one syllable are "
                 f"at most {MAX_JOINED_GAP_S * 1000:g} ms apart."
             )
-        joined = Change(first, first._replace(offset_s=rest[-1].offset_s, confidence=None, confirmed=False))
-        return EditPlan(f"Joined {len(chosen)} syllables", [joined, *(Change(each, None) for each in rest)])
+        joined = ItemChange(
+            first, first._replace(offset_s=rest[-1].offset_s, confidence=None, confirmed=False)
+        )
+        return EditPlan(
+            f"Joined {len(chosen)} syllables", [joined, *(ItemChange(each, None) for each in rest)]
+        )
 
 
 class Undo(_Edit):
@@ -178,12 +184,12 @@ class Redo(_Edit):
 Edit = Relabel | Confirm | Accept | Rename | Move | Add | Split | Join | Undo | Redo
 
 
-def _count(changes: list[Change]) -> str:
+def _count(changes: list[ItemChange]) -> str:
     return f"{len(changes):,} syllable{'s' * (len(changes) != 1)}"
 
 
-def _relabel(syllable: ReviewItem, label: str) -> Change:
-    return Change(syllable, syllable._replace(label=label, confidence=None, confirmed=False))
+def _relabel(syllable: ReviewItem, label: str) -> ItemChange:
+    return ItemChange(syllable, syllable._replace(label=label, confidence=None, confirmed=False))
 
 
 def _parse_label(text: str, review: EditContext) -> str:

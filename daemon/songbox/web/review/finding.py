@@ -7,13 +7,13 @@ from pathlib import Path
 from songbox.errors import SongboxError
 from songbox.recordings.folders import audio_under, find_audio, find_label_files, find_labelled
 from songbox.recordings.formats import may_label_many, named_after
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.matching import ErrorReporter, match_label_files, outranks
 
 
 def find_recordings(
     folder: Path, audio: Path | None, channel: int | None, report: ErrorReporter
-) -> list[Labelled]:
+) -> list[LabelledRecording]:
     """Finds what `train` would use in `folder`, or else the recordings in `audio` that its files label."""
     if audio is not None:
         return _match_by_name(folder, audio, channel, report)
@@ -25,7 +25,7 @@ def find_recordings(
     return find_labelled([folder], channel, report)
 
 
-def find_second_label_files(folder: Path, found: list[Labelled]) -> dict[Path, Path]:
+def find_second_label_files(folder: Path, found: list[LabelledRecording]) -> dict[Path, Path]:
     """Maps a recording to another label file that would disagree with its own after an edit."""
     used = {recording.labels.resolve() for recording in found}
     try:
@@ -40,7 +40,9 @@ def find_second_label_files(folder: Path, found: list[Labelled]) -> dict[Path, P
     }
 
 
-def _match_by_name(folder: Path, audio: Path, channel: int | None, report: ErrorReporter) -> list[Labelled]:
+def _match_by_name(
+    folder: Path, audio: Path, channel: int | None, report: ErrorReporter
+) -> list[LabelledRecording]:
     """`label` names each file after its recording, inside as many of its parent folders as it needs."""
     recordings, files = find_audio([audio]), find_label_files(folder)
     by_path_end: defaultdict[tuple[str, ...], list[Path]] = defaultdict(list)
@@ -59,7 +61,7 @@ def _match_by_name(folder: Path, audio: Path, channel: int | None, report: Error
         )
         matches = [recording for recording in matches if recording.parent == audio / subfolder] or matches
         if len(matches) == 1:
-            candidates[matches[0]].append(Labelled(matches[0], file, None, channel))
+            candidates[matches[0]].append(LabelledRecording(matches[0], file, None, channel))
         elif matches:
             one, other, *_ = matches
             report(SongboxError(f"{file}: fits both {one} and {other}; give --audio a narrower folder"))

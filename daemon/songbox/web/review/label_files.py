@@ -24,7 +24,7 @@ from songbox.recordings.segments import read_with_confidences, render_segments
 from songbox.song import Segment
 from songbox.support.atomic import atomic_write
 from songbox.web.review.recording import Recording
-from songbox.web.review.syllables import NOISE, Change, ReviewItem, SyllableIndex
+from songbox.web.review.syllables import NOISE, ItemChange, ReviewItem, SyllableIndex
 
 ORIGINALS = ".songbox-originals"  # It is hidden, so that no command reads the copies as labels.
 _WRITER_THREADS = 32
@@ -67,12 +67,14 @@ class LabelFile:
         """Adds one recording's syllables to the index."""
         confirmed, new_id = self.confirmations.get(recording.source.entry or "", []), self._index.new_id
         self._index.apply(
-            Change(None, ReviewItem(new_id(), number, *segment, confidence, _is_among(segment, confirmed)))
+            ItemChange(
+                None, ReviewItem(new_id(), number, *segment, confidence, _is_among(segment, confirmed))
+            )
             for segment, confidence in read_with_confidences(recording.source)
         )
         self.recordings[number] = recording
 
-    def contents_after(self, changes: list[Change]) -> bytes | None:
+    def contents_after(self, changes: list[ItemChange]) -> bytes | None:
         """Returns None if only confirmations change."""
         if all(before and after and before.segment == after.segment for before, after in changes):
             return None
@@ -85,7 +87,7 @@ class LabelFile:
         renaming = any(after and after.confidence is not None for _, after in changes)
         return render_segments(segments, keep=True, renaming=renaming)
 
-    def confirmations_after(self, changes: list[Change]) -> Confirmations:
+    def confirmations_after(self, changes: list[ItemChange]) -> Confirmations:
         """Leaves out the recordings whose confirmations stay the same."""
         relevant = [change for change in changes if any(each and each.confirmed for each in change)]
         return {
@@ -93,7 +95,7 @@ class LabelFile:
             for recording, syllables in self._syllables_after(relevant)
         }
 
-    def _syllables_after(self, changes: list[Change]) -> Iterator[tuple[Recording, list[ReviewItem]]]:
+    def _syllables_after(self, changes: list[ItemChange]) -> Iterator[tuple[Recording, list[ReviewItem]]]:
         edited: defaultdict[int, dict[int, ReviewItem | None]] = defaultdict(dict)
         for change in changes:
             edited[change.syllable.recording][change.syllable.id] = change.after
@@ -102,7 +104,7 @@ class LabelFile:
             yield self.recordings[number], [each for each in syllables if each and each.label != NOISE]
 
 
-def save(changes: dict[LabelFile, list[Change]], contents: dict[LabelFile, bytes | None]) -> None:
+def save(changes: dict[LabelFile, list[ItemChange]], contents: dict[LabelFile, bytes | None]) -> None:
     """No file is replaced until all the new versions, and copies of the originals, are on the disk."""
     confirmed = {file: file.confirmations_after(own) for file, own in changes.items()}
     writes = []

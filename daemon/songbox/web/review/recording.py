@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_stretch
-from songbox.recordings.labelled import Labelled
+from songbox.recordings.labelled import LabelledRecording
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.web.media import MAX_CLIP_S, ROWS, WINDOW_SAMPLES, Decibels, spectrogram
 from songbox.web.review.syllables import ReviewItem
@@ -34,7 +34,7 @@ _BATCH_S = 10.0
 
 
 class Recording(NamedTuple):
-    source: Labelled
+    source: LabelledRecording
     name: str
     duration_s: float
 

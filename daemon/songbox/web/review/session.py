@@ -16,7 +16,7 @@ from songbox.web.review.edits import Edit, EditContext, EditPlan, Redo, Undo
 from songbox.web.review.finding import find_recordings, find_second_label_files
 from songbox.web.review.label_files import LabelFile, save
 from songbox.web.review.recording import Recording, fit_contrast
-from songbox.web.review.syllables import Change, ReviewItem
+from songbox.web.review.syllables import ItemChange, ReviewItem
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +119,7 @@ class ReviewSession(EditContext):
         file = self._files[old.path] = LabelFile(old.path, self.syllables)
         file.recordings = old.recordings
         for number, recording in file.recordings.items():
-            self.syllables.apply([Change(each, None) for each in self.syllables.of_recording(number)])
+            self.syllables.apply([ItemChange(each, None) for each in self.syllables.of_recording(number)])
             self.problems.pop(self._unreadable.pop(number, ""), None)
             try:
                 file.load(number, recording)
@@ -153,13 +153,13 @@ class ReviewSession(EditContext):
         if not source:
             return EditPlan("No more steps", [])
         plan, files = source[-1]
-        plan = plan._replace(changes=[Change(after, before) for before, after in plan.changes])
+        plan = plan._replace(changes=[ItemChange(after, before) for before, after in plan.changes])
         contents = {file: data and zlib.decompress(data) for file, data in files.items()}
         target.append(self._save(plan, self._by_unchanged_file(plan.changes), contents))
         source.pop()
         return plan._replace(summary=f"{verb}: {plan.summary}")
 
-    def _by_unchanged_file(self, changes: list[Change]) -> dict[LabelFile, list[Change]]:
+    def _by_unchanged_file(self, changes: list[ItemChange]) -> dict[LabelFile, list[ItemChange]]:
         """Groups the changes by file, and refuses them if another program has changed one of the files."""
         by_file = defaultdict(list)
         for change in changes:
@@ -183,7 +183,10 @@ class ReviewSession(EditContext):
             )
 
     def _save(
-        self, plan: EditPlan, by_file: dict[LabelFile, list[Change]], contents: dict[LabelFile, bytes | None]
+        self,
+        plan: EditPlan,
+        by_file: dict[LabelFile, list[ItemChange]],
+        contents: dict[LabelFile, bytes | None],
     ) -> _HistoryEntry:
         previous = {
             file: None if data is None else zlib.compress(file.path.read_bytes(), 1)

@@ -35,7 +35,7 @@ class ReviewItem(NamedTuple):
         return self.onset_s, self.offset_s
 
 
-class Change(NamedTuple):
+class ItemChange(NamedTuple):
     before: ReviewItem | None
     after: ReviewItem | None
 
@@ -73,7 +73,7 @@ class SyllableIndex:
     def of_recording(self, recording: int) -> list[ReviewItem]:
         return in_time_order(self.by_recording[recording].values())
 
-    def apply(self, changes: Iterable[Change]) -> None:
+    def apply(self, changes: Iterable[ItemChange]) -> None:
         for before, after in changes:
             if before:
                 del self.by_id[before.id], self.by_recording[before.recording][before.id]

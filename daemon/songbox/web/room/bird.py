@@ -25,7 +25,7 @@ WITH RECURSIVE boxes(name) AS (
 """
 
 
-class Bird(NamedTuple):
+class BirdInBox(NamedTuple):
     """A bird, its present box and model. Song from `other_boxes`, which record it now too, is left out."""
 
     box: str
@@ -47,13 +47,13 @@ class BoutRow(NamedTuple):
         return list(json.loads(self.labels_json))
 
 
-def boxes_of(database: sqlite3.Connection, bird: Bird) -> list[str]:
+def boxes_of(database: sqlite3.Connection, bird: BirdInBox) -> list[str]:
     """Returns the bird's present box, and then those that it has left."""
     found = (box for (box,) in database.execute(_BOXES, [bird.name]))
     return [bird.box, *(box for box in found if box not in (bird.box, *bird.other_boxes))]
 
 
-def stored_bouts(database: sqlite3.Connection, bird: Bird, since: float = 0) -> Iterator[BoutRow]:
+def stored_bouts(database: sqlite3.Connection, bird: BirdInBox, since: float = 0) -> Iterator[BoutRow]:
     """Yields the newest first. A bout that two boxes recorded at once is yielded once."""
     rows = database.execute(
         "SELECT onset_time, offset_time, box, model, wrong_bird, labels FROM bouts "
@@ -71,7 +71,7 @@ def stored_bouts(database: sqlite3.Connection, bird: Bird, since: float = 0) -> 
 
 
 def recordings_without_model(
-    database: sqlite3.Connection, state_dir: Path, bird: Bird, count: int
+    database: sqlite3.Connection, state_dir: Path, bird: BirdInBox, count: int
 ) -> list[SongFile]:
     """Returns the latest, newest first. A box without a model stores recordings but no bouts."""
     found, now = [], time.time()
@@ -96,7 +96,7 @@ def recordings_without_model(
     return sorted(found, reverse=True)[:count]
 
 
-def _ends_of_days(state_dir: Path, bird: Bird, until: float) -> Iterator[float]:
+def _ends_of_days(state_dir: Path, bird: BirdInBox, until: float) -> Iterator[float]:
     """Yields `until`, and then the end of each earlier day that has a folder of the bird's recordings."""
     yield until
     for folder in sorted((state_dir / SONG_FOLDER / safe_name(bird.name)).glob("????-??-??"), reverse=True):

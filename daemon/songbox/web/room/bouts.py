@@ -10,7 +10,7 @@ from songbox.errors import SongboxError
 from songbox.store.database.records import FILE_NAME, reading
 from songbox.store.song.index import SongFile, SongFileIndex
 from songbox.web.media import MAX_CLIP_S, to_wav
-from songbox.web.room.bird import Bird, boxes_of, recordings_without_model, stored_bouts
+from songbox.web.room.bird import BirdInBox, boxes_of, recordings_without_model, stored_bouts
 from songbox.web.routes import Response
 
 MAX_LISTED, MAX_LABELS = 24, 150
@@ -29,7 +29,7 @@ class PlaylistEntry(Struct):
     wrong_bird: bool = False
 
 
-def recent(state_dir: Path, bird: Bird) -> list[PlaylistEntry]:
+def recent(state_dir: Path, bird: BirdInBox) -> list[PlaylistEntry]:
     with reading(state_dir / FILE_NAME) as database:
         bouts = list(islice(stored_bouts(database, bird), MAX_LISTED))
         recordings = recordings_without_model(database, state_dir, bird, MAX_LISTED)
@@ -44,7 +44,7 @@ def recent(state_dir: Path, bird: Bird) -> list[PlaylistEntry]:
     return sorted(entries, key=lambda entry: -entry.start_time)[:MAX_LISTED]
 
 
-def sound(state_dir: Path, bird: Bird, start_time: float, end_time: float) -> Response:
+def sound(state_dir: Path, bird: BirdInBox, start_time: float, end_time: float) -> Response:
     end_time, boxes = min(end_time, start_time + MAX_CLIP_S), [bird.box]
     with suppress(SongboxError), reading(state_dir / FILE_NAME) as database:
         boxes = boxes_of(database, bird)

@@ -18,7 +18,7 @@ from songbox.grammar.figures import branch_point, figures
 from songbox.grammar.periods import HOUR_S, hour_start
 from songbox.grammar.tree import last_label
 from songbox.store.database.records import FILE_NAME, reading
-from songbox.web.room.bird import Bird, boxes_of, stored_bouts
+from songbox.web.room.bird import BirdInBox, boxes_of, stored_bouts
 
 MAX_BRANCH_POINTS, MAX_BRANCHES = 4, 4
 
@@ -34,7 +34,7 @@ class PlottedHour(Struct):
     surprise_bits: float | None = None
 
 
-def plots(state_dir: Path, bird: Bird, count: int) -> dict[str, object]:
+def plots(state_dir: Path, bird: BirdInBox, count: int) -> dict[str, object]:
     """Bouts count in any box and under any model. All else is from the present model and baseline only.
 
     Another baseline has other contexts, so its entropy would look like a change in the song.

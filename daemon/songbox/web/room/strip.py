@@ -9,7 +9,7 @@ from songbox.capture.inputs import BoxInput
 from songbox.events import SyllableEvent
 from songbox.song import SAMPLE_RATE
 from songbox.web.media import WINDOW_SAMPLES, spectrogram, to_png
-from songbox.web.room.bird import Bird
+from songbox.web.room.bird import BirdInBox
 
 HOP_SAMPLES = 128
 MAX_SAMPLES = SAMPLE_RATE // 2  # This bounds the work of one request.
@@ -20,7 +20,7 @@ _RANGE_DB = 52
 class BoxSnapshot(NamedTuple):
     """`position` is the next sample to read, and `background` is the power of the room's noise."""
 
-    bird: Bird
+    bird: BirdInBox
     input: BoxInput
     position: int
     background: float

@@ -8,16 +8,16 @@ from songbox.analysis.automaton import MIN_VISITS, fit_automaton
 from songbox.analysis.layout import lay_out
 from songbox.grammar.bouts import Song
 from songbox.store.database.records import FILE_NAME, reading
-from songbox.web.room.bird import Bird, stored_bouts
+from songbox.web.room.bird import BirdInBox, stored_bouts
 
 MIN_BOUTS, MAX_BOUTS, MAX_SYLLABLES = 2 * MIN_VISITS, 300, 20_000
 MAX_SEARCHED_BOUTS = 5000  # Without this limit, a new model would cause a search of every bout.
 CACHE_FACTOR = 100  # A diagram is cached for this many times the CPU time that it took.
 
-_cache: dict[Bird, tuple[float, dict[str, object]]] = {}
+_cache: dict[BirdInBox, tuple[float, dict[str, object]]] = {}
 
 
-def diagram(state_dir: Path, bird: Bird) -> dict[str, object]:
+def diagram(state_dir: Path, bird: BirdInBox) -> dict[str, object]:
     if bird not in _cache or time.monotonic() > _cache[bird][0]:
         start_s = time.thread_time()
         fitted = _fit(_latest_songs(state_dir, bird))
@@ -25,7 +25,7 @@ def diagram(state_dir: Path, bird: Bird) -> dict[str, object]:
     return _cache[bird][1]
 
 
-def _latest_songs(state_dir: Path, bird: Bird) -> list[Song]:
+def _latest_songs(state_dir: Path, bird: BirdInBox) -> list[Song]:
     songs, syllables = [], 0
     with reading(state_dir / FILE_NAME) as database:
         latest = islice(stored_bouts(database, bird), MAX_SEARCHED_BOUTS)
