@@ -14,7 +14,7 @@ from songbox.model import Model
 from songbox.offline.score import Score
 from songbox.recordings.labelled import LabelledRecording
 from songbox.song import Arrangement
-from songbox.support.providers import Provider
+from songbox.support.providers import Provider, gpu_runs
 from songbox_training.data.clips import load_clips
 from songbox_training.fitting.default import fit_default
 from songbox_training.thesis.fit import fit_thesis
@@ -50,6 +50,8 @@ def _prepare_torch(provider: Provider, seed: int) -> str:
             f'The provider is "cuda", but torch {torch.__version__} finds no GPU. Install a CUDA build of '
             'torch and an NVIDIA driver, or set the provider to "auto".'
         )
+    if on_gpu:
+        on_gpu = gpu_runs(lambda: torch.ones(1, device="cuda").item(), f"torch {torch.__version__}", provider)
     # The network is too small to gain from more threads, and their number would change the rounding.
     torch.set_num_threads(1)
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")

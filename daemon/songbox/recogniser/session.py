@@ -10,10 +10,11 @@ from functools import cache
 # onnxruntime reports its use to its makers unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import numpy as np
 import onnxruntime as ort
 
 from songbox.errors import SongboxError
-from songbox.support.providers import CUDA_ADVICE, Provider
+from songbox.support.providers import CUDA_ADVICE, Provider, gpu_runs
 
 __all__ = ["open_session", "ort"]
 
@@ -31,20 +32,38 @@ def open_session(
     for axis, size in sizes.items():
         options.add_free_dimension_override_by_name(axis, size)
 
-    if provider != "cpu" and _load_cuda():
-        # TF32 is too coarse to give the CPU's syllables.
-        wanted = [(CUDA, {"use_tf32": "0"}), CPU]
-        # onnxruntime falls back to the CPU, and says so on stdout, where our users' CSV or JSON goes.
-        with contextlib.redirect_stdout(sys.stderr):
-            session = ort.InferenceSession(network, options, providers=wanted)
-        if session.get_providers()[0] == CUDA:
-            session.disable_fallback()
-            return session, "cuda"
+    use_gpu = provider != "cpu" and _load_cuda() and _has_kernels(provider)
+    if use_gpu and (session := _open_on_gpu(network, options)):
+        return session, "cuda"
     if provider == "cuda":
         raise SongboxError(
             f'The provider is "cuda", but no GPU works here. {CUDA_ADVICE} Or set the provider to "auto".'
         )
     return ort.InferenceSession(network, options, providers=[CPU], enable_fallback=False), "cpu"
+
+
+def _open_on_gpu(network: bytes, options: ort.SessionOptions | None = None) -> ort.InferenceSession | None:
+    # TF32 is too coarse to give the CPU's syllables.
+    wanted = [(CUDA, {"use_tf32": "0"}), CPU]
+    # onnxruntime falls back to the CPU, and says so on stdout, where our users' CSV or JSON goes.
+    with contextlib.redirect_stdout(sys.stderr):
+        session = ort.InferenceSession(network, options, providers=wanted)
+    session.disable_fallback()
+    return session if session.get_providers()[0] == CUDA else None
+
+
+@cache
+def _has_kernels(provider: Provider) -> bool:
+    """Run a tiny network. On a GPU that is too old or too new, a session opens and only its runs fail."""
+    from onnx import parser
+
+    text = '<ir_version: 8, opset_import: ["": 17]> probe (float[1] x) => (float[1] y) { y = Relu(x) }'
+    session = _open_on_gpu(parser.parse_model(text).SerializeToString())
+    if not session:
+        return False
+    return gpu_runs(
+        lambda: session.run(None, {"x": np.ones(1, np.float32)}), f"onnxruntime {ort.__version__}", provider
+    )
 
 
 @cache

@@ -1,14 +1,21 @@
 """Where networks run: the choice of provider, and advice when a GPU sits unused."""
 
+import logging
 import shutil
 import subprocess
+from collections.abc import Callable
 from typing import Literal
+
+from songbox.errors import SongboxError
+
+log = logging.getLogger(__name__)
 
 Provider = Literal["auto", "cuda", "cpu"]
 
 CUDA_ADVICE = (
-    "Install the `cuda` extra (`pip install '.[cuda]'` in the songbox checkout). It needs an NVIDIA driver "
-    "for CUDA 13, and no `onnxruntime` package beside `onnxruntime-gpu`."
+    "Install the `cuda` extra (`pip install '.[cuda]'` in the songbox checkout). It needs a GPU of compute "
+    "capability 7.5 or more, an NVIDIA driver for CUDA 13, and no `onnxruntime` package beside "
+    "`onnxruntime-gpu`."
 )
 
 
@@ -21,6 +28,22 @@ def gpu_name() -> str | None:
         return subprocess.check_output(query, text=True, timeout=10).partition("\n")[0].strip() or None
     except subprocess.SubprocessError:
         return None
+
+
+def gpu_runs(trial: Callable[[], object], library: str, provider: Provider) -> bool:
+    """Whether `trial` runs on the GPU. If it does not, "auto" logs the reason and "cuda" raises it."""
+    try:
+        trial()
+    except Exception as error:  # onnxruntime's errors share no narrower base.
+        cause = str(error).strip().partition("\n")[0]
+        if "no kernel image" in cause:
+            cause = "it was built without code for this type of GPU"
+        fault = f"{library} cannot use this computer's {gpu_name() or 'GPU'}: {cause}"
+        if provider == "cuda":
+            raise SongboxError(f'The provider is "cuda", but {fault}. Set the provider to "auto".') from error
+        log.warning("%s. The CPU is used instead.", fault)
+        return False
+    return True
 
 
 def unused_gpu_advice() -> str | None:
