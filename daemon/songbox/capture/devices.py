@@ -1,11 +1,15 @@
 """Finding sound cards by name."""
 
 import multiprocessing
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from songbox.capture.listing_lock import listing_lock
+from songbox.config.host_apis import DEFAULT_HOST_API, split_host_api
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE
 from songbox.support.processes import PROCESSES
@@ -32,15 +36,34 @@ class Device(NamedTuple):
         """The name, without what changes when the card is plugged in elsewhere."""
         return re.sub(r"hw:\d+", "", self.name.replace(self.port, ""))
 
+    @property
+    def host_api(self) -> str:
+        return split_host_api(self.name)[1] or self.name.rpartition(", ")[2]
+
 
 class NoSuchDeviceError(SongboxError):
     """The card is not there, but may come later."""
 
 
+def enable_asio() -> None:
+    """Has the processes that start from now on load the build of PortAudio with ASIO, on Windows.
+
+    That build starts every ASIO driver on the computer, and a faulty driver crashes it.
+    """
+    os.environ["SD_ENABLE_ASIO"] = "1"
+
+
+def enable_asio_for(names: Iterable[str]) -> None:
+    if any(split_host_api(name)[1] == "ASIO" for name in names):
+        enable_asio()
+
+
+@cache
 def portaudio() -> Any:
     """The sounddevice module. A sick sound server can hang it, so only child processes load it."""
     try:
-        import sounddevice
+        with listing_lock():
+            import sounddevice  # which lists the cards
     except OSError as error:
         raise SongboxError(
             f"cannot use sound cards: {error}; on Debian or Ubuntu, run `sudo apt-get install libportaudio2`"
@@ -54,7 +77,7 @@ def cards_with(side: Side) -> list[Device]:
     devices = [
         Device(
             card["index"],
-            # Windows lists each card once for every sound system, under one name.
+            # Windows lists each card once for every host API, under one name.
             f"{card['name']}, {sounddevice.query_hostapis(card['hostapi'])['name']}",
             card[f"max_{side}_channels"],
             round(card["default_samplerate"]),
@@ -106,19 +129,19 @@ def find_device(
 ) -> Device:
     """The one card with this name, or with this as a part of its name. Guessing could swap birds."""
     key = key_prefix(side)
-    # With its own card unplugged, "mic" must not match "mic2", nor a card that another box names in full.
-    part = re.compile(re.escape(name) + r"(?!(?<=[^\W_])(?:[^\W_]|\.\d))", re.IGNORECASE)
-    exact = [device for device in devices if _is_named(device, name)]
-    found = exact or [
-        device
-        for device in devices
-        if part.search(device.name) and not any(_is_named(device, other) for other in others)
-    ]
+    preferred = [device for device in devices if device.host_api == DEFAULT_HOST_API]
+    found = _matches(name, preferred, others) or _matches(name, devices, others)
     names = ", ".join(repr(device.name) for device in found or devices) or "none"
     if not found:
         raise NoSuchDeviceError(
             f"`{key}device` {name!r} matches no free sound card (found: {names}); plug it in, stop the "
             "program that is using it, or correct the name"
+        )
+    if len(host_apis := dict.fromkeys(device.host_api for device in found)) > 1:
+        choices = " or ".join(f'"{each}"' for each in host_apis)
+        raise SongboxError(
+            f"`{key}device` {name!r} matches cards under several host APIs: {names}; "
+            f"set `host_api` to {choices}, or give one of these names in full"
         )
     if len(found) > 1:
         raise SongboxError(f"`{key}device` {name!r} matches several cards: {names}; give a name only one has")
@@ -163,5 +186,19 @@ def choose_format(device: Device, highest_channel: int, side: Side) -> tuple[int
     raise SongboxError(f"{device.name!r} accepts no sample rate; is another program using it?")
 
 
+def _matches(name: str, devices: Sequence[Device], others: Sequence[str]) -> list[Device]:
+    text, host_api = split_host_api(name)
+    # With its own card unplugged, "mic" must not match "mic2", nor a card that another box names in full.
+    part = re.compile(re.escape(text) + r"(?!(?<=[^\W_])(?:[^\W_]|\.\d))", re.IGNORECASE)
+    return [device for device in devices if _is_named(device, name)] or [
+        device
+        for device in devices
+        if host_api in (None, device.host_api)
+        and part.search(device.name)
+        and not any(_is_named(device, other) for other in others)
+    ]
+
+
 def _is_named(device: Device, name: str) -> bool:
-    return name in (device.name, device.name.rpartition(", ")[0])
+    own = device.name.rpartition(", ")[0]
+    return name in (device.name, own) or split_host_api(name) == (own, device.host_api)

@@ -1,27 +1,42 @@
 """`songbox devices`, `init`, `keys` and `check`: setting up a rig."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from songbox.cli.options import DEFAULT_CONFIG, ChannelOption, ConfigArgument
 from songbox.cli.terminal import echo
 from songbox.errors import SongboxError
 
 
-def devices() -> None:
+def devices(
+    asio: Annotated[bool, Option("--asio", help="On Windows, also start and list the ASIO drivers.")] = False,
+) -> None:
     """List the sound cards that can record, and those that can play."""
-    from songbox.capture.devices import list_devices
+    from songbox.capture.devices import enable_asio, list_devices
+    from songbox.config.host_apis import DEFAULT_HOST_API, HOST_APIS
 
+    if asio:
+        enable_asio()
+    listed: set[str] = set()
     for side in ("input", "output"):
         found = list_devices(side)
+        listed.update(device.host_api for device in found)
         for device in found:
             echo(f"{device.name!r}: {device.channels} {side}s, {device.default_rate} Hz by default")
         if not found:
             verb = "record" if side == "input" else "play"
             echo(f"No free sound card can {verb}. A card that another program is using is not listed.")
+    if len(choices := [f'"{name}"' for name in HOST_APIS if name in listed]) > 1:
+        default = f' The default is "{DEFAULT_HOST_API}".' if DEFAULT_HOST_API in listed else ""
+        echo("", f"Each name ends with a host API. `host_api` can be {' or '.join(choices)}.{default}")
+    if asio and "ASIO" not in listed:
+        echo("No ASIO card was found. ASIO needs Windows, the card's driver, and sounddevice from pip.")
+    elif sys.platform == "win32" and not asio:
+        echo("`songbox devices --asio` also lists the ASIO drivers.")
 
 
 def init(config: ConfigArgument = DEFAULT_CONFIG) -> None:

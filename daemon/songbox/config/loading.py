@@ -13,8 +13,18 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from songbox.config.host_apis import parse_host_api, split_host_api
 from songbox.config.messages import explain
-from songbox.config.tables import MAX_BOXES_WITH_TARGETS, MIN_PERIODS, NOISE, PULSE, Box, Config, Target
+from songbox.config.tables import (
+    HOST_API_CHOICES,
+    MAX_BOXES_WITH_TARGETS,
+    MIN_PERIODS,
+    NOISE,
+    PULSE,
+    Box,
+    Config,
+    Target,
+)
 from songbox.errors import SongboxError
 from songbox.support.times import DailySpan
 
@@ -60,6 +70,10 @@ def load_config(path: Path) -> Config:
         raise SongboxError(
             f"{path}: over {MAX_BOXES_WITH_TARGETS} boxes have a [[box.target]]; share them among computers"
         )
+    if config.host_api:
+        if not (host_api := parse_host_api(config.host_api)):
+            raise SongboxError(f"{path}: `host_api` is not valid; give {HOST_API_CHOICES}")
+        config = replace(config, box=[_add_host_api(box, host_api) for box in config.box])
     outputs: dict[tuple[str | None, int | None], str] = {}
     for index, box in enumerate(config.box):
         if (
@@ -202,6 +216,17 @@ def _check_playback(target: Target, card: str | None) -> str | None:
     if target.duration_ms and target.play not in (NOISE, PULSE):
         return "`duration_ms` is not for a file, which is played whole; remove it"
     return None
+
+
+def _add_host_api(box: Box, host_api: str) -> Box:
+    """Ends each card's name with the host API, unless it has its own, or is a number that will be refused."""
+
+    def in_full(card: str | None) -> str | None:
+        is_final = not card or split_host_api(card)[1] or _CARD_NUMBER.search(card)
+        return card if is_final else f"{card}, {host_api}"
+
+    targets = tuple(replace(target, output_device=in_full(target.output_device)) for target in box.target)
+    return replace(box, device=in_full(box.device), target=targets)
 
 
 def _resolve_playback(target: Target, box: Box, resolve: Callable[[str], str]) -> Target:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from songbox.config.host_apis import HOST_APIS
 from songbox.events import DEFAULT_ENDPOINT
 from songbox.support.providers import Provider
 
@@ -15,6 +16,7 @@ MAX_SOUND_MS = 2000
 LOWEST_HZ, HIGHEST_HZ = 200, 12_000
 MIN_PERIODS = 3  # A pitch's window must hold this many of its periods.
 NOISE, PULSE = "noise", "pulse"
+HOST_API_CHOICES = "one of " + ", ".join(f'"{name}"' for name in HOST_APIS)
 
 _PRINTABLE = r"^(?![\s\S]*[\x00-\x1f\x7f-\x9f])"
 _PORT = r"(6553[0-5]|655[0-2]\d|65[0-4]\d\d|6[0-4]\d{3}|[1-5]\d{4}|[1-9]\d{0,3})"
@@ -111,6 +113,7 @@ class Config(Struct, forbid_unknown_fields=True, frozen=True):
         "127.0.0.1:9556"
     )
     provider: Annotated[Provider, Meta(description='"auto", "cuda" or "cpu"')] = "auto"
+    host_api: Annotated[str, _text(HOST_API_CHOICES)] | None = None
     step_ms: Annotated[
         int, Meta(ge=2, le=128, multiple_of=2, description="an even number of milliseconds from 2 to 128")
     ] = 16

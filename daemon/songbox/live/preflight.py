@@ -6,9 +6,17 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, get_args
 
-from songbox.capture.devices import Device, NoSuchDeviceError, Side, find_device, key_prefix, list_devices
+from songbox.capture.devices import (
+    Device,
+    NoSuchDeviceError,
+    Side,
+    enable_asio_for,
+    find_device,
+    key_prefix,
+    list_devices,
+)
 from songbox.capture.streams import has_real_time_priority
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
@@ -42,6 +50,9 @@ def prepare(config: Config) -> Prepared:
     A bad model or baseline, or an absent card, is only noted, as it must not cost any box its recording.
     """
     load_keys(config)
+    enable_asio_for(
+        name for box in config.box for side in get_args(Side) for name, _ in channels_of(box, side)
+    )
     with ThreadPoolExecutor(1) as background:
         # Listing cards and importing the recogniser are both slow, so they overlap.
         listings: dict[Side, Future[list[Device]]] = {}
