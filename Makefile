@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BENCH := build/bench
 BIN := $(VENV)/bin
-TEST_PACKAGES := chromium libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 prometheus systemd
+TEST_PACKAGES := chromium libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 gcc libasound2-dev prometheus systemd
 
 .PHONY: demo test test-quick bytecode lint system-packages schemas demo-model bench peers
 
