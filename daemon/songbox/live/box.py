@@ -20,6 +20,7 @@ from songbox.live.box_grammar import BoxGrammar
 from songbox.live.outputs import Outputs
 from songbox.live.pipeline import Result
 from songbox.live.recognition import TargetStatus
+from songbox.recordings.masks import StreamPosition
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.store.database.counts import CountsKey
 from songbox.store.database.losses import Loss
@@ -257,8 +258,10 @@ class LiveBox:
             log.warning("box %s: %s", self.config.name, self.alerts[name])
 
     def _open_recording(self, start_sample: int, song_sample: int) -> OpenRecording:
-        times = map(self._time_of, (start_sample, song_sample))
-        return self._outputs.song_writer.open_recording(self.config, self.key.model, *times)
+        start = StreamPosition(self._outputs.database.run, start_sample, self._time_of(start_sample))
+        return self._outputs.song_writer.open_recording(
+            self.config, self.key.model, start.time, self._time_of(song_sample), start
+        )
 
     def _publish_status(self, change: StateChange) -> StatusEvent:
         now = time.time()

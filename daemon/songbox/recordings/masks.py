@@ -40,6 +40,14 @@ class SavedMask(NamedTuple):
         return SavedMask(onset, offset, target_offset, self.label, self.confidence)
 
 
+class StreamPosition(msgspec.Struct, frozen=True):
+    """Where a recording's first sample lies in its box's stream, in the terms of the events."""
+
+    run: str
+    sample: int
+    time: float
+
+
 class Metadata(msgspec.Struct):
     """The chunk's content, as JSON."""
 
@@ -51,6 +59,7 @@ class Metadata(msgspec.Struct):
     """The hash of the model that labelled the targets."""
     labels_crc32: int | None = None
     """The checksum of the label file as the daemon wrote it."""
+    start: StreamPosition | None = None
 
     def as_chunk(self) -> bytes:
         content = msgspec.json.encode(self)

@@ -48,6 +48,12 @@ def latest_baseline(
     return _read_baseline(database, "(bird, model) = (?, ?) AND is_fitted >= ?", bird, model, only_fitted)
 
 
+def relabelling_times(database: sqlite3.Connection) -> dict[tuple[str, str], float]:
+    """When each bird's song was last relabelled with each model."""
+    rows = database.execute("SELECT bird, model, time FROM relabellings WHERE time NOTNULL")
+    return {(bird, model): time for bird, model, time in rows}
+
+
 def baseline_by_id(database: sqlite3.Connection, baseline_id: str | None) -> Baseline | None:
     return _read_baseline(database, "id = ?", baseline_id)
 

@@ -116,9 +116,11 @@ def write(database: sqlite3.Connection, records: Sequence[Record]) -> None:
 
 
 def read_events(
-    database: sqlite3.Connection, event_type: type[Event], where: str, values: Sequence[Any]
+    database: sqlite3.Connection, event_type: type[Event], where: str, values: Sequence[Any], table: str = ""
 ) -> Iterator[Any]:
-    cursor = database.execute(f"SELECT * FROM {TABLES[event_type]} WHERE {where}", values)
+    """Reads the event's own table, unless another with the same columns is named."""
+    table = table or TABLES[event_type]
+    cursor = database.execute(f"SELECT * FROM {table} WHERE {where}", values)
     columns = [name for name, *_ in cursor.description]
     encoded = _DECODERS.keys() & columns
     for row in cursor:
@@ -126,7 +128,7 @@ def read_events(
         try:
             cells |= {key: _DECODERS[key](cells[key]) for key in encoded if cells[key] is not None}
         except json.JSONDecodeError:
-            log.warning("a row of `%s` is damaged, and is left out", TABLES[event_type])
+            log.warning("a row of `%s` is damaged, and is left out", table)
         else:
             yield event_type(events.VERSION, **cells)
 

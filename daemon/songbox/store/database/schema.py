@@ -14,12 +14,24 @@ from songbox.errors import SongboxError
 STEPS = ("schema.sql", "schema_2.sql", "schema_3.sql")
 """Step n leads from version n to n + 1. A released step never changes, and a later one removes nothing."""
 SCHEMA_VERSION = len(STEPS)
-SONG_TABLES = ("syllables", "bouts", "triggers", "escapes")
+REPLACED_TABLES = {table: f"replaced_{table}" for table in ("syllables", "bouts", "changes")}
+"""These keep the rows that a relabelling has taken out of each table."""
+SONG_TABLES = ("syllables", "bouts", "triggers", "escapes", "replaced_syllables", "replaced_bouts")
 """These are the large tables. Each has the column `wrong_bird`, and an index by bird and onset."""
-DERIVED_TABLES = ("runs", "hours", "minutes", "baselines", "detectors", "dismissed_losses")
+DERIVED_TABLES = (
+    "runs",
+    "hours",
+    "minutes",
+    "baselines",
+    "detectors",
+    "dismissed_losses",
+    "passages",
+    "relabellings",
+)
 """Damage to these is no loss: their content is worked out again, or at worst an alert comes back."""
 TIME_COLUMNS = dict.fromkeys(SONG_TABLES, "onset_time")
 TIME_COLUMNS |= {"statuses": "time", "changes": "time", "hours": "start_time", "losses": "start_time"}
+TIME_COLUMNS["replaced_changes"] = "time"
 MAX_TIME = 1e10  # A stored time that is further from 1970 than this is damaged.
 JSON_COLUMNS = (
     "labels", "masked_places", "alerts", "syllables", "transitions", "contexts", "figures",

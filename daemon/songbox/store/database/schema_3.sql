@@ -26,3 +26,28 @@ CREATE TABLE dismissed_losses (
     box TEXT, bird TEXT, what TEXT NOT NULL, start_time REAL NOT NULL, end_time REAL NOT NULL,
     cause TEXT NOT NULL
 );
+
+-- `relabel` moves the rows that it replaces to these three. Their columns are those of the originals.
+CREATE TABLE replaced_syllables AS SELECT * FROM syllables WHERE 0;
+CREATE UNIQUE INDEX replaced_syllables_in_order ON replaced_syllables (run, serial);
+CREATE INDEX replaced_syllables_by_bird ON replaced_syllables (bird, onset_time);
+CREATE TABLE replaced_bouts AS SELECT * FROM bouts WHERE 0;
+CREATE UNIQUE INDEX replaced_bouts_in_order ON replaced_bouts (run, serial);
+CREATE INDEX replaced_bouts_by_bird ON replaced_bouts (bird, onset_time);
+CREATE TABLE replaced_changes AS SELECT * FROM changes WHERE 0;
+CREATE UNIQUE INDEX replaced_changes_in_order ON replaced_changes (run, serial);
+
+-- A passage is saved song that was relabelled as a whole. `model` gave its present rows.
+CREATE TABLE passages (
+    number INTEGER PRIMARY KEY, box TEXT NOT NULL, bird TEXT NOT NULL, run TEXT NOT NULL,
+    recordings TEXT NOT NULL, start_sample INTEGER NOT NULL, end_sample INTEGER NOT NULL,
+    start_time REAL NOT NULL, end_time REAL NOT NULL,
+    model TEXT NOT NULL, row_count INTEGER NOT NULL
+);
+CREATE INDEX passages_by_bird ON passages (bird, start_time);
+
+-- `time` is when the relabelling last finished, and `baseline` is the one that it fitted or kept.
+CREATE TABLE relabellings (
+    bird TEXT NOT NULL, model TEXT NOT NULL, is_finished INTEGER NOT NULL, time REAL, baseline TEXT,
+    PRIMARY KEY (bird, model)
+);

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from songbox.errors import SongboxError
+from songbox.store.database.baselines import relabelling_times
 from songbox.store.database.damage import DamageCheck, damage_notice, finding_damage, is_damage
 from songbox.store.database.file import DatabaseFile
 from songbox.store.database.losses import DismissedLoss, Loss, read_losses
@@ -42,6 +43,7 @@ class DatabaseWriter:
         self.backlog: deque[tuple[Record, ...]] = deque()
         self.dropped = self._written = 0
         self.models = ModelCopies(state_dir)
+        self.relabelling_times: dict[tuple[str, str], float] = {}  # by bird and model
         self._error, self._last_write, self._start_time = "", time.monotonic(), time.time()
         self._folder, self._check = StateFolder(state_dir, self.run), DamageCheck(self.path)
         self._file: DatabaseFile | None = None
@@ -215,6 +217,7 @@ class DatabaseWriter:
                     self.backlog.popleft()
                     self._written += 1
                 self._last_write = time.monotonic()
+            self.relabelling_times = relabelling_times(database)
 
     def _open(self) -> DatabaseFile:
         file = DatabaseFile(self.path)

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from songbox.recordings.labels import write_labels
-from songbox.recordings.masks import HEADER_BYTES, Metadata, SavedMask
+from songbox.recordings.masks import HEADER_BYTES, Metadata, SavedMask, StreamPosition
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox.store.folder import FOLDER_MODE
 from songbox.store.song.names import LABELLED, SONG_FOLDER, UNLABELLED
@@ -31,8 +31,8 @@ class UnfinishedFile:
     the daemon is killed. Every method can be tried again after an OSError.
     """
 
-    def __init__(self, path: Path, model: str = "") -> None:
-        self.path, self.samples, self._model = path, 0, model
+    def __init__(self, path: Path, model: str = "", start: StreamPosition | None = None) -> None:
+        self.path, self.samples, self._model, self._start = path, 0, model, start
         self.masks: list[SavedMask] = []
         self._state_dir, self._masks_path = path.parents[2], path.with_suffix(".masks")
         day, _, self._name = path.stem.partition(" ")
@@ -104,7 +104,9 @@ class UnfinishedFile:
 
     def _save(self, labels: list[Syllable] | None) -> None:
         self._make_folder(self._folder)
-        metadata = Metadata(self._name, masks_within(self.masks, 0, self.samples), self._model)
+        metadata = Metadata(
+            self._name, masks_within(self.masks, 0, self.samples), self._model, start=self._start
+        )
         labelled = self._folder / f"{self._name}{LABELLED}{self._model[:8]}.csv"
         path = self._folder / f"{self._name}{UNLABELLED}.wav"
         try:

@@ -15,7 +15,7 @@ import numpy as np
 
 from songbox.config import Box
 from songbox.errors import SongboxError
-from songbox.recordings.masks import SavedMask
+from songbox.recordings.masks import SavedMask, StreamPosition
 from songbox.song import SAMPLE_RATE, Syllable
 from songbox.store.database.losses import Loss
 from songbox.store.folder import file_id
@@ -37,10 +37,18 @@ log = logging.getLogger(__name__)
 class OpenRecording:
     """The live loop adds to a recording, and the writer's thread writes it."""
 
-    def __init__(self, writer: "SongWriter", box: Box, model: str, start_time: float, day: date) -> None:
+    def __init__(
+        self,
+        writer: "SongWriter",
+        box: Box,
+        model: str,
+        start_time: float,
+        day: date,
+        start: StreamPosition | None,
+    ) -> None:
         self.has_bout = self.is_finished = self.is_cut_short = False
         self._writer, self.box, self.model, self.start_time, self._day = writer, box, model, start_time, day
-        self.file = self._new_file()
+        self.file = self._new_file(start)
         self.waiting: deque[Pcm] = deque()
         self.queued_samples = self.dropped_samples = 0
         self.masks: list[SavedMask] = []  # It is replaced and never changed, as the other thread reads it.
@@ -79,9 +87,11 @@ class OpenRecording:
         self.start_time, self.queued_samples = self.time_of(lost), self.queued_samples - lost
         self.file, self.masks, self.labels = self._new_file(), masks_within(self.masks, lost), None
 
-    def _new_file(self) -> UnfinishedFile:
+    def _new_file(self, start: StreamPosition | None = None) -> UnfinishedFile:
         name = f"{self._day} {recording_name(self.box, self.start_time)}.part"
-        return UnfinishedFile(self._writer.unfinished_folder / safe_name(self.box.bird) / name, self.model)
+        return UnfinishedFile(
+            self._writer.unfinished_folder / safe_name(self.box.bird) / name, self.model, start
+        )
 
 
 class SongWriter:
@@ -118,11 +128,13 @@ class SongWriter:
         """Says for an hour that files in use were deleted or moved, and is empty otherwise."""
         return self._notice if time.monotonic() < self._last_notice + NOTICE_S else ""
 
-    def open_recording(self, box: Box, model: str, start_time: float, song_time: float) -> OpenRecording:
+    def open_recording(
+        self, box: Box, model: str, start_time: float, song_time: float, start: StreamPosition | None = None
+    ) -> OpenRecording:
         """The file is named for its first sample, and lies under the date on which its song began."""
         starts = (*self._start_times.get(box.name, ()), start_time)
         self._start_times[box.name] = min(starts), max(starts)
-        recording = OpenRecording(self, box, model, start_time, date.fromtimestamp(song_time))
+        recording = OpenRecording(self, box, model, start_time, date.fromtimestamp(song_time), start)
         recording.is_cut_short = len(self._recordings) >= MAX_WAITING_RECORDINGS
         if not recording.is_cut_short:
             self._recordings.append(recording)
