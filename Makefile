@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BENCH := build/bench
+export PLATFORMS ?= build/platforms
 BIN := $(VENV)/bin
 TEST_PACKAGES := chromium libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 gcc libasound2-dev prometheus systemd
 
-.PHONY: demo test test-quick bytecode lint system-packages schemas demo-model bench peers
+.PHONY: demo test test-quick test-windows test-arm bytecode lint system-packages schemas demo-model bench peers
 
 demo: $(VENV)/.installed
 	$(BIN)/songbox demo
@@ -15,6 +16,15 @@ test: system-packages lint bytecode
 
 test-quick: bytecode
 	$(BIN)/pytest --numprocesses 2 -m "not slow"
+
+# These two install another system's Python in $(PLATFORMS). See docs/reference/systems.md.
+test-windows: TEST_PACKAGES := wine wine64 gcc-mingw-w64-x86-64-win32
+test-windows: system-packages
+	PYTHON=$(PYTHON) tests/platforms/windows.sh -m pytest --numprocesses 3 --dist worksteal
+
+test-arm: TEST_PACKAGES := qemu-user-static libc6-arm64-cross libstdc++6-arm64-cross
+test-arm: system-packages $(VENV)/.installed-dev
+	PYTHON=$(BIN)/python tests/platforms/test_arm.sh
 
 # The tests start Python hundreds of times, and PYTHONDONTWRITEBYTECODE would have each start compile songbox.
 bytecode: $(VENV)/.installed-dev

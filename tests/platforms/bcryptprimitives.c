@@ -1,0 +1,5 @@
+/* Wheels that are built with Rust need this function of Windows 10, which Wine 8 lacks. */
+#include <windows.h>
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return RtlGenRandom(data, size); }
