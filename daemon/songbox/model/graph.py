@@ -6,11 +6,13 @@ so stacking the weights of several models gives each box its own network.
 
 import hashlib
 import io
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
+
+from songbox.model.onnx_parts import proto
 
 FEATURES = "features"
 VALID_FRAMES = "valid_frames"
@@ -23,7 +25,8 @@ BOXES = "boxes"
 FRAMES = "frames"
 
 # Only plain arithmetic is allowed. None of these holds a subgraph, loops or names a file.
-OPERATORS = {"Add", "Concat", "GatherND", "MatMul", "Max", "Min", "Relu", "Reshape", "Slice"}
+OPERATORS = {"Add", "Max", "Min", "Mul", "Relu", "Sub", "MatMul", "ReduceMax"}
+OPERATORS |= {"Concat", "GatherND", "Reshape", "Slice"}
 MAX_PARTS = 5000
 MAX_STRUCTURE_BYTES = 2**20
 # The fields that lead to weights: a model's graph, its initializers, and their floats or bytes.
@@ -46,7 +49,7 @@ def parse_network(network: bytes) -> Graph:
     # Two bytes of structure can parse to a hundred, so it is measured first.
     if len(network) - _weight_bytes(network) > MAX_STRUCTURE_BYTES:
         raise ValueError(f"the network is over the limit of {MAX_STRUCTURE_BYTES >> 20} MiB besides weights")
-    model = onnx.load_from_string(network)
+    model = proto.ModelProto.FromString(network)
     graph = model.graph
     if len(graph.node) + len(graph.initializer) + len(graph.input) > MAX_PARTS:
         raise ValueError(f"the network has over {MAX_PARTS} nodes, weights and inputs")
@@ -62,8 +65,8 @@ def parse_network(network: bytes) -> Graph:
         if value.name.startswith(CACHE)
     }
     weights, place = {}, 0
-    for tensor in [tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT]:
-        weight = onnx.numpy_helper.to_array(tensor)
+    for tensor in [tensor for tensor in graph.initializer if tensor.data_type == proto.TensorProto.FLOAT]:
+        weight = to_array(tensor)
         if weight.ndim < 2 or weight.shape[0] != 1 or not np.isfinite(weight).all():
             raise ValueError(f"the weight {tensor.name} is not finite, or has no box axis")
         # The weight becomes a view of the network's bytes, so that a model holds it only once.
@@ -72,11 +75,27 @@ def parse_network(network: bytes) -> Graph:
             place = found + weight.nbytes
         weights[tensor.name] = weight
         # The last axis is left open: in the heads it is the number of classes.
-        shape = [BOXES, *weight.shape[1:-1], None]
-        graph.input.append(onnx.helper.make_tensor_value_info(tensor.name, onnx.TensorProto.FLOAT, shape))
+        declare(graph.input.add(name=tensor.name), tensor.data_type, [BOXES, *weight.shape[1:-1], None])
         graph.initializer.remove(tensor)
     structure = model.SerializeToString()
     return Graph(structure, weights, cache_shapes, hashlib.sha256(structure).hexdigest())
+
+
+def to_array(tensor: proto.TensorProto) -> NDArray[Any]:
+    """Return the values of a weight, or of a constant of whole numbers."""
+    is_weight = tensor.data_type == proto.TensorProto.FLOAT
+    dtype, listed = (np.float32, tensor.float_data) if is_weight else (np.int64, tensor.int64_data)
+    values = np.frombuffer(raw, dtype) if (raw := tensor.raw_data) else np.array(listed, dtype)
+    return values.reshape(tuple(tensor.dims))
+
+
+def declare(value: proto.ValueInfoProto, data_type: int, shape: Iterable[int | str | None]) -> None:
+    """Give an input or output its type. An axis has a length, a name, or neither."""
+    value.type.Clear()
+    value.type.tensor_type.elem_type = data_type
+    for axis in shape:
+        length, name = (axis, None) if isinstance(axis, int) else (None, axis)
+        value.type.tensor_type.shape.dim.add(dim_value=length, dim_param=name)
 
 
 def _weight_bytes(network: bytes) -> int:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Mapping
 
-import onnx
+from songbox.model.graph import declare
+from songbox.model.onnx_parts import compiled, proto
 
 # These limit the values in all of a step's tensors together. The wide arrangement with 200 classes just fits.
 VALUES_PER_BOX = 2**24
@@ -12,15 +13,18 @@ VALUES_PER_FRAME = 2**19
 
 def check_workload(structure: bytes, shapes: Mapping[str, tuple[int, ...]], boxes: int, frames: int) -> None:
     """Raise ValueError if the network is too large for inputs of these shapes. No tensor is allocated."""
-    model = onnx.load_from_string(structure)
+    model = proto.ModelProto.FromString(structure)
     # The sizes that the file declares cannot be trusted.
     for declared in (model.graph.value_info, model.graph.output):
         del declared[:]
     for value in model.graph.input:
-        kind = value.type.tensor_type.elem_type
-        value.CopyFrom(onnx.helper.make_tensor_value_info(value.name, kind, shapes.get(value.name)))
+        declare(value, value.type.tensor_type.elem_type, shapes.get(value.name, ()))
 
-    graph = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph
+    check_types, strict, propagate_data = False, True, False
+    inferred = compiled.shape_inference.infer_shapes(
+        model.SerializeToString(), check_types, strict, propagate_data
+    )
+    graph = proto.ModelProto.FromString(inferred).graph
     sizes = {value.name: _size(value.type.tensor_type) for value in (*graph.input, *graph.value_info)}
     made = (name for node in graph.node for name in node.output)
     total = sum(sizes.get(name, math.inf) for name in (*shapes, *made))
@@ -28,7 +32,7 @@ def check_workload(structure: bytes, shapes: Mapping[str, tuple[int, ...]], boxe
         raise ValueError("its tensors are too large, or have no fixed size")
 
 
-def _size(tensor: onnx.TypeProto.Tensor) -> float:
+def _size(tensor: proto.TypeProto.Tensor) -> float:
     axes = tensor.shape.dim
     fixed = tensor.HasField("shape") and all(axis.dim_value > 0 for axis in axes)
     return math.prod(float(axis.dim_value) for axis in axes) if fixed else math.inf

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from songbox.model import Model
@@ -12,6 +11,7 @@ from songbox.recogniser.decoder import Decoder, DecoderState
 from songbox.recogniser.features import Floats, extract
 from songbox.recogniser.network import StackedNetwork
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel, Syllable
+from songbox.support.jit import jit
 from songbox.support.providers import Provider
 
 Counts = NDArray[np.int64]
@@ -111,7 +111,7 @@ class ModelBatch:
         return self.decoder.decode(self.network.heads, valid_frames, self._none_ending)
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _windows(valid_frames: Counts, hop: int, slot_samples: int, slot_frames: int) -> tuple[Counts, Counts]:
     """Return where each whole window starts in the slots' audio, and its row in the network's input."""
     starts, rows = np.empty(valid_frames.sum(), np.int64), np.empty(valid_frames.sum(), np.int64)
@@ -123,7 +123,7 @@ def _windows(valid_frames: Counts, hop: int, slot_samples: int, slot_frames: int
     return starts, rows
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _drop_used(audio: Floats, filled: Counts, used: Counts) -> None:
     for slot in range(len(audio)):
         filled[slot] -= used[slot]

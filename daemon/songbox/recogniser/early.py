@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from songbox.model import Model
 from songbox.model.manifest import PARTS
 from songbox.recogniser.features import Floats
 from songbox.recogniser.viterbi import Table
+from songbox.support.jit import inline, jit
 
 # Times are in frames from the stream's start.
 STREAM = np.dtype(
@@ -59,7 +59,7 @@ class EarlyLabeller:
         self._streams[slot] = state
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _label(streams: Table, logits: Floats, valid_frames: Table, label_frames: Table, rows: Table) -> int:
     count, parts = 0, np.empty(PARTS)
     label_frames[:] = False
@@ -78,7 +78,7 @@ def _label(streams: Table, logits: Floats, valid_frames: Table, label_frames: Ta
     return count
 
 
-@njit(cache=True, inline="always")
+@inline
 def _track_onset(stream: Any, silence: float, parts: Table) -> None:
     """A syllable starts with a first part that follows silence or a last part."""
     if silence + parts[PARTS - 1] > 0.5:
@@ -93,7 +93,7 @@ def _track_onset(stream: Any, silence: float, parts: Table) -> None:
     stream.frames += 1
 
 
-@njit(cache=True, inline="always")
+@inline
 def _softmax(logits: Floats, classes: int, parts: Table) -> tuple[float, int, float]:
     """Return the probability of silence, the likeliest class and its probability. Fill in each part's."""
     peak = logits[0]

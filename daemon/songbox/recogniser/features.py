@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 import scipy.fft
-from numba import njit
 from numpy.typing import NDArray
 
 from songbox.model.manifest import Features
 from songbox.song import Audio
+from songbox.support.jit import jit
 
 Floats = NDArray[np.float32]
 
@@ -36,7 +36,7 @@ def _taper(samples: int) -> Floats:
     return np.asarray(taper / np.linalg.norm(taper), np.float32)
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _tapered_windows(audio: Audio, starts: NDArray[np.int64], taper: Floats) -> Floats:
     windows = np.empty((len(starts), len(taper)), np.float32)
     for frame, start in enumerate(starts):
@@ -47,7 +47,7 @@ def _tapered_windows(audio: Audio, starts: NDArray[np.int64], taper: Floats) -> 
     return windows
 
 
-@njit(cache=True, nogil=True)
+@jit
 def _band_power(spectra: NDArray[np.complex64], first_bin: int, width: int, power: Floats) -> None:
     for frame in range(len(spectra)):
         row = power[frame]

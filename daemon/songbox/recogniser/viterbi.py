@@ -8,11 +8,11 @@ from it, or once it has waited `max_wait` frames, when the most likely path deci
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from songbox.model.manifest import PARTS
 from songbox.recogniser.features import Floats
+from songbox.support.jit import inline, jit
 
 Table = NDArray[Any]
 
@@ -46,7 +46,7 @@ STREAM = np.dtype(
 )
 
 
-@njit(cache=True, nogil=True)
+@jit
 def search(
     streams: Table,
     newest_class: Table,
@@ -88,12 +88,12 @@ def search(
     return count
 
 
-@njit(cache=True, inline="always")
+@inline
 def _clip_shift(shift: float) -> float:
     return min(MAX_SHIFT, max(-MAX_SHIFT, shift))
 
 
-@njit(cache=True, inline="always")
+@inline
 def _write_record(stream: Any, token: Any, context: int, records: Table, offset: float) -> None:
     """Write the token's syllable as a record."""
     number = stream.frame * stream.contexts + context
@@ -103,7 +103,7 @@ def _write_record(stream: Any, token: Any, context: int, records: Table, offset:
     token.record = number
 
 
-@njit(cache=True, inline="always")
+@inline
 def _advance_states(stream: Any, tokens: Table, records: Table, offset: float) -> None:
     """Within each context, give every state its predecessor's token if that is better."""
     for context in range(len(tokens)):
@@ -114,7 +114,7 @@ def _advance_states(stream: Any, tokens: Table, records: Table, offset: float) -
                     _write_record(stream, tokens[context, state], context, records, offset)
 
 
-@njit(cache=True, inline="always")
+@inline
 def _start_syllables(
     stream: Any, tokens: Table, next_context: Table, entry_score: Table, onset: float
 ) -> None:
@@ -131,7 +131,7 @@ def _start_syllables(
                 target.evidence = target.frames = 0
 
 
-@njit(cache=True, inline="always")
+@inline
 def _score_frame(stream: Any, tokens: Table, newest: Table, logits: Floats, shares: Floats) -> None:
     """Add a frame's scores, and drop the tokens that fall out of the beam."""
     best = PRUNED
@@ -156,7 +156,7 @@ def _score_frame(stream: Any, tokens: Table, newest: Table, logits: Floats, shar
             token.score = PRUNED
 
 
-@njit(cache=True, inline="always")
+@inline
 def _class_shares(logits: Floats, classes: int, shares: Floats) -> None:
     """Fill `shares` with the softmax, summed over each class's parts."""
     peak = logits[0]
@@ -172,7 +172,7 @@ def _class_shares(logits: Floats, classes: int, shares: Floats) -> None:
         shares[label] /= total
 
 
-@njit(cache=True, inline="always")
+@inline
 def _oldest_undecided(stream: Any, token: Any, records: Table) -> int:
     """Return the oldest undecided record on the token's path."""
     oldest, number = NONE, token.record
@@ -181,7 +181,7 @@ def _oldest_undecided(stream: Any, token: Any, records: Table) -> int:
     return oldest
 
 
-@njit(cache=True, inline="always")
+@inline
 def _best_state(tokens: Table) -> int:
     flat, best = tokens.reshape(-1), 0
     for state in range(len(flat)):
@@ -190,7 +190,7 @@ def _best_state(tokens: Table) -> int:
     return best
 
 
-@njit(cache=True)
+@jit
 def _decide(
     stream: Any, tokens: Table, records: Table, newest: Table, due: int, out: Table, count: int
 ) -> int:
@@ -218,7 +218,7 @@ def _decide(
         count += 1
 
 
-@njit(cache=True)
+@jit
 def _peek(stream: Any, tokens: Table, records: Table, newest: Table, out: Table, count: int) -> int:
     best = _best_state(tokens)
     token, row = tokens.reshape(-1)[best], out[count]
@@ -235,13 +235,13 @@ def _peek(stream: Any, tokens: Table, records: Table, newest: Table, out: Table,
     return count + 1
 
 
-@njit(cache=True, inline="always")
+@inline
 def _write_row(row: Any, kind: int, label: int, record: Any) -> None:
     row.kind, row.label = kind, label
     row.onset, row.offset, row.evidence = record.onset, record.offset, record.evidence
 
 
-@njit(cache=True, inline="always")
+@inline
 def _end_stream(stream: Any, tokens: Table, records: Table) -> None:
     """Keep the best path alone, and close the syllable that it is in."""
     flat, best = tokens.reshape(-1), _best_state(tokens)
@@ -252,7 +252,7 @@ def _end_stream(stream: Any, tokens: Table, records: Table) -> None:
         _write_record(stream, flat[best], best // (SILENCE + 1), records, float(stream.frame))
 
 
-@njit(cache=True, inline="always")
+@inline
 def _update_complete(stream: Any, tokens: Table, records: Table) -> None:
     stream.complete = stream.frame - MAX_SHIFT
     for context in range(len(tokens)):
