@@ -182,16 +182,22 @@ def test_digital_silence_gives_nothing(models, samples):
     assert recognise(Recogniser(models, "cpu"), [np.zeros(samples, np.float32)] * 2) == [[], []]
 
 
+def untrained_network(features, classes):
+    import torch
+
+    from songbox_training.network import cdnn
+
+    torch.manual_seed(classes)
+    return cdnn.Cdnn(classes, torch.from_numpy(features)).eval().requires_grad_(False)
+
+
 @pytest.fixture(scope="module")
 def untrained():
     """Random weights hide no fault behind saturated outputs. Gives features, ONNX and torch's outputs."""
     import torch
 
-    from songbox_training.network import cdnn
-
-    torch.manual_seed(0)
     features = extract(SONGS[0][0], 30_000 + np.arange(300) * Features().hop_samples, Features())[None]
-    network = cdnn.Cdnn(9, torch.from_numpy(features)).eval().requires_grad_(False)
+    network = untrained_network(features, classes=9)
     return features, network.to_onnx(), [output.numpy() for output in network(torch.from_numpy(features))]
 
 
@@ -213,7 +219,8 @@ def test_the_onnx_network_streams_by_itself_and_matches_torch(untrained):
 def test_the_stacked_network_matches_torch(models, untrained, provider):
     features, network, (wanted, *_) = untrained
     model = replace(models[0], network=network).with_manifest(labels=list("abcdefgh"))
-    stack = StackedNetwork([models[1], model], 6, provider)
+    other = replace(model, network=untrained_network(features, classes=5).to_onnx())
+    stack = StackedNetwork([other.with_manifest(labels=list("abcd")), model], 6, provider)
     at = 0
     for frames in [6, 0, 1, 5, 3] * 20:
         stack.features[:] = 99

@@ -1,6 +1,6 @@
 """Turns scenes into the network's inputs and targets."""
 
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ MUFFLED_SHARE = 0.15
 RIPPLE = 0.5
 RIPPLE_FRAMES, RIPPLE_BANDS = 16, 12
 BLEND = 0.3
+POOL_SCENES, NEW_SCENES = 256, 3
 IGNORED = -100
 
 
@@ -33,9 +34,7 @@ class Batch(NamedTuple):
     """Frames from the hop's start to an onset and to an offset; NaN where none is near."""
 
 
-def make_batch(
-    maker: SceneMaker, settings: Features, scenes: int, frames: int, muffled_share: float = MUFFLED_SHARE
-) -> Batch:
+def make_batch(maker: SceneMaker, settings: Features, scenes: int, frames: int) -> Batch:
     features = np.empty((scenes, frames, settings.bands), np.float32)
     states = np.zeros((scenes, frames), np.int64)
     shifts = np.full((scenes, frames, 2), np.nan, np.float32)
@@ -50,19 +49,47 @@ def make_batch(
         audio = np.concatenate([np.zeros(window, np.float32), scene.audio])
         features[row] = extract(audio, starts, settings)
         _write_targets(scene, hop, states[row], shifts[row])
-        if maker.augments:
-            features[row] += _microphone_response(settings.bands, rng.random() < muffled_share, rng)
-            features[row] += _ripple(frames, settings.bands, rng)
-    if maker.augments:
-        _blend(features, rng)
     return Batch(*map(torch.from_numpy, (features, states, shifts)))
 
 
-def _ripple(frames: int, bands: int, rng: np.random.Generator) -> Floats:
-    """Draw a smooth change in time and frequency, because no two renditions are alike."""
+class BatchMaker:
+    """Makes batches whose spectrograms are varied further.
+
+    That costs far less than a new scene, so each scene is kept in a pool and used several times.
+    """
+
+    def __init__(self, maker: SceneMaker, settings: Features, scenes: int, frames: int) -> None:
+        self._make = partial(make_batch, maker, settings, frames=frames)
+        self._rng, self._scenes = maker.rng, scenes
+        self._pool = [field.numpy() for field in self._make(scenes)]
+        self._pool = [np.resize(field, (POOL_SCENES, *field.shape[1:])) for field in self._pool]
+        self._made = scenes
+
+    def next(self) -> Batch:
+        rng = self._rng
+        new = np.arange(self._made, self._made + NEW_SCENES) % POOL_SCENES
+        for field, values in zip(self._pool, self._make(NEW_SCENES), strict=True):
+            field[new] = values.numpy()
+        self._made += NEW_SCENES
+        rows = np.append(new, rng.integers(min(self._made, POOL_SCENES), size=self._scenes - NEW_SCENES))
+        rng.shuffle(rows)
+        features, states, shifts = (field[rows] for field in self._pool)
+        _vary(features, rng)
+        return Batch(*map(torch.from_numpy, (features, states, shifts)))
+
+
+def _vary(features: Floats, rng: np.random.Generator) -> None:
+    scenes, frames, bands = features.shape
+    features += _microphone_responses(scenes, bands, rng)[:, None]
+    features += _ripples(scenes, frames, bands, rng)
+    _blend(features, rng)
+
+
+def _ripples(scenes: int, frames: int, bands: int, rng: np.random.Generator) -> Floats:
+    """Draw smooth changes in time and frequency, because no two renditions are alike."""
     in_time, in_frequency = _interpolation(frames, RIPPLE_FRAMES), _interpolation(bands, RIPPLE_BANDS)
-    knots = rng.normal(0, RIPPLE, (in_time.shape[1], in_frequency.shape[1])).astype(np.float32)
-    return in_time @ knots @ in_frequency.T
+    knots = RIPPLE * rng.standard_normal((scenes, in_time.shape[1], in_frequency.shape[1]), np.float32)
+    return in_time @ (knots @ in_frequency.T)
 
 
 @cache
@@ -75,16 +102,17 @@ def _blend(features: Floats, rng: np.random.Generator) -> None:
     """Mix faint other song into half the scenes, so that a blend gets its stronger class's label."""
     half = len(features) // 2
     others = features[len(features) - half :]
-    features[:half] += rng.uniform(0, BLEND, (half, 1, 1)) * (others - others.mean(1, keepdims=True))
+    features[:half] += BLEND * rng.random((half, 1, 1), np.float32) * (others - others.mean(1, keepdims=True))
 
 
-def _microphone_response(bands: int, muffled: bool, rng: np.random.Generator) -> Floats:
-    """Draw a smooth change of the log spectrum. A muffled one loses treble, as a low sample rate does."""
+def _microphone_responses(scenes: int, bands: int, rng: np.random.Generator) -> Floats:
+    """Draw smooth changes of the log spectrum. A muffled one loses treble, as a low sample rate does."""
     height, waves = np.linspace(0, 1, bands), np.arange(1, 5)
-    change = rng.normal(0, TILT / waves) @ np.cos(np.pi * np.outer(waves, height))
-    if muffled:
-        change -= np.clip(10 ** rng.uniform(1, 3) * (height - rng.uniform(0.45, 0.9)), 0, rng.uniform(4, 25))
-    return np.asarray(change, np.float32)
+    changes = rng.normal(0, TILT / waves, (scenes, len(waves))) @ np.cos(np.pi * np.outer(waves, height))
+    for row in np.flatnonzero(rng.random(scenes) < MUFFLED_SHARE):
+        fall = 10 ** rng.uniform(1, 3) * (height - rng.uniform(0.45, 0.9))
+        changes[row] -= np.clip(fall, 0, rng.uniform(4, 25))
+    return np.asarray(changes, np.float32)
 
 
 @njit(cache=True, nogil=True)

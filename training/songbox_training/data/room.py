@@ -9,6 +9,9 @@ GAIN_DB = 15.0
 NOISE_DB = (-3.0, 17.0)
 NOISY_SHARE = 0.5
 HUMMING_SHARE = 0.25
+ECHO_SHARE = 0.3
+ECHO_S = (0.02, 0.3)  # The time in which an echo falls by 60 dB.
+ECHO_DB = (-12.0, 3.0)
 BANK_SAMPLES = 2**17
 
 
@@ -29,6 +32,8 @@ class RoomAugmenter:
 
     def augment(self, audio: Audio) -> None:
         rng = self._rng
+        if rng.random() < ECHO_SHARE:
+            self._echo(audio)
         if rng.random() < NOISY_SHARE:
             self._add(audio, self._noises, self._background * random_gain(rng, *NOISE_DB))
         if rng.random() < HUMMING_SHARE:
@@ -53,6 +58,18 @@ class RoomAugmenter:
                 self._add(stretch, self._hums, random_gain(rng, -10, 30))
             else:
                 self._add(stretch, self._noises[:4], self._song * random_gain(rng, -20, 30))
+
+    def _echo(self, audio: Audio) -> None:
+        samples = round(SAMPLE_RATE * np.exp(self._rng.uniform(*np.log(ECHO_S))))
+        response = np.zeros(samples, np.float32)
+        self._add(response, self._noises[:2], 1)
+        response *= np.exp(np.linspace(0, -np.log(1000), samples, dtype=np.float32))
+        response *= random_gain(self._rng, *ECHO_DB) / np.linalg.norm(response)
+        response[0] += 1
+        size = scipy.fft.next_fast_len(len(audio) + samples, real=True)
+        audio[:] = scipy.fft.irfft(scipy.fft.rfft(audio, size) * scipy.fft.rfft(response, size), size)[
+            : len(audio)
+        ]
 
     def _click(self, audio: Audio) -> None:
         start = self._rng.integers(len(audio))

@@ -18,6 +18,9 @@ FOREIGN_SHARE = 0.2
 FOREIGN_SPEED = (1.2, 2.0)
 MODULATED_SHARE = 0.4
 CARRIER = (0.1, 1.0)  # Radians per sample: 0.5 to 5 kHz.
+NEIGHBOUR_SHARE = 0.3
+NEIGHBOUR_DB = (-32.0, -14.0)
+NEIGHBOUR_SPEED = (1.0, 1.8)
 MAX_GAP = SAMPLE_RATE // 8
 
 
@@ -58,6 +61,8 @@ class SceneMaker:
         else:
             position = self._bank.onsets[self._draw_syllable()] - self.rng.uniform(-0.1, 1) * samples
             scene = self.as_recorded(position, samples)
+        if self.rng.random() < NEIGHBOUR_SHARE:
+            self._add_neighbour(scene.audio)
         self.room.augment(scene.audio)
         return scene
 
@@ -115,6 +120,14 @@ class SceneMaker:
             rows.append((at + (onset - start) / speed, at + (offset - start) / speed, label))
             at += length
         return Scene(audio, *map(np.array, zip(*rows, strict=True)))
+
+    def _add_neighbour(self, audio: Audio) -> None:
+        """Add the faint song of a bird in another box, which is learnt as silence."""
+        bank, rng, song = self._bank, self.rng, np.empty_like(audio)
+        speed = rng.uniform(*NEIGHBOUR_SPEED) ** rng.choice([-1, 1]) * rng.choice([-1, 1])
+        position = bank.onsets[self._draw_syllable()] - rng.random() * len(audio) * speed
+        bank.play(position, speed, random_gain(rng, *NEIGHBOUR_DB), song)
+        audio += song
 
     def _draw_syllable(self) -> int:
         return min(int(self._cumulative.searchsorted(self.rng.random(), "right")), len(self._cumulative) - 1)

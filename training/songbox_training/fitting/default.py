@@ -12,17 +12,16 @@ from msgspec.structs import replace
 from songbox.model.file import Model
 from songbox.model.manifest import Decoding, Features, Manifest
 from songbox.offline.score import Score
-from songbox_training.data.batches import Batch, make_batch
+from songbox_training.data.batches import Batch, BatchMaker, make_batch
 from songbox_training.data.clips import ClipSet, hold_out
 from songbox_training.data.scenes import SceneMaker
 from songbox_training.fitting.decoding import augmented_clips, choose_decoding
-from songbox_training.fitting.descent import cross_entropy, delayed, descend
+from songbox_training.fitting.descent import cross_entropy, delayed, gradients
 from songbox_training.fitting.grammar import fit_hmm, fit_tree_hmm
+from songbox_training.fitting.optimiser import Optimiser
 from songbox_training.network import cdnn
 
 SCENES, FRAMES = 8, 256
-ADAM_RATE, MUON_RATE = 3e-3, 0.01
-WEIGHT_DECAY = 0.2
 WARM_UP_STEPS = 30
 EARLY_WEIGHT = SHIFT_WEIGHT = 0.5
 AVERAGING = 0.02
@@ -55,21 +54,21 @@ def fit_default(
     song = [clip for clip in clips.song if clip not in held_out]
     scenes = SceneMaker(song, clips.quiet, clips.labels, rng)
 
-    examples = make_batch(scenes, manifest.features, 64, FRAMES, muffled_share=0).features
-    network = cdnn.Cdnn(len(manifest.classes), examples).to(device)
+    network = cdnn.Cdnn(len(manifest.classes), make_batch(scenes, manifest.features, 64, FRAMES).features)
+    network.to(device)
     # The model gets a running average of the weights, which errs less than the latest ones.
     average = copy.deepcopy(network).requires_grad_(False)
-    schedules = _schedules(network, steps)
+    hidden = [network.stem.weight, network.kernels]
+    optimiser = Optimiser(hidden, [network.stem.bias, network.biases, *network.heads.parameters()])
 
     def learn(scenes: SceneMaker, steps_now: int) -> None:
-        next_batch = partial(make_batch, scenes, manifest.features, SCENES, FRAMES)
-        optimisers = [schedule.optimizer for schedule in schedules]
-        for _ in descend(partial(_loss, network, device), optimisers, next_batch, steps_now):
-            for schedule in schedules:
-                schedule.step()
+        batches = BatchMaker(scenes, manifest.features, SCENES, FRAMES)
+        for _ in gradients(partial(_loss, network, device), network, batches.next, steps_now):
+            done = optimiser.steps
+            optimiser.step(min((done + 1) / WARM_UP_STEPS, 1, 1.5 * (1 - done / steps)))
             for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
                 mean.lerp_(weight.detach(), AVERAGING)
-            progress(schedules[0].last_epoch / steps)
+            progress(optimiser.steps / steps)
 
     learn(scenes, first_steps := round(VALIDATE_AFTER * steps))
     best, score = 0, None
@@ -85,18 +84,6 @@ def fit_default(
         scenes = SceneMaker(clips.song, clips.quiet, clips.labels, rng)
     learn(scenes, steps - first_steps)
     return Model(manifest, CANDIDATES[best][0](clips.sequences, manifest.classes), average.to_onnx()), score
-
-
-def _schedules(network: cdnn.Cdnn, steps: int) -> list[torch.optim.lr_scheduler.LambdaLR]:
-    def rate(step: int) -> float:
-        return min((step + 1) / WARM_UP_STEPS, 1, 1.5 * (1 - step / steps))
-
-    # Muon suits only the hidden layers' matrices.
-    hidden = [layer.weight for layer in (network.stem, *network.blocks)]
-    others = [weight for weight in network.parameters() if all(weight is not matrix for matrix in hidden)]
-    muon = torch.optim.Muon(hidden, MUON_RATE, weight_decay=WEIGHT_DECAY)
-    adam = torch.optim.AdamW(others, ADAM_RATE, weight_decay=WEIGHT_DECAY, fused=True)
-    return [torch.optim.lr_scheduler.LambdaLR(optimiser, rate) for optimiser in (muon, adam)]
 
 
 def _loss(network: cdnn.Cdnn, device: str, batch: Batch) -> torch.Tensor:

@@ -1,33 +1,29 @@
-"""Runs gradient descent for any network."""
+"""Computes losses and their gradients, for any network."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from songbox_training.data.batches import IGNORED, Batch
 
 
-def descend(
-    loss: Callable[[Batch], Tensor],
-    optimisers: Sequence[torch.optim.Optimizer],
-    next_batch: Callable[[], Batch],
-    steps: int,
+def gradients(
+    loss: Callable[[Batch], Tensor], network: nn.Module, next_batch: Callable[[], Batch], steps: int
 ) -> Iterator[None]:
-    """Yield after each step. The next batch is made meanwhile, on another core if there is one."""
-    weights = [weight for each in optimisers for group in each.param_groups for weight in group["params"]]
+    """Yield whenever the network has a new gradient. The next batch is made meanwhile, on another core."""
+    weights = list(network.parameters())
     with ThreadPoolExecutor(1) as worker:
         future = worker.submit(next_batch)
         for _ in range(steps):
             batch, future = future.result(), worker.submit(next_batch)
             torch.autograd.backward(loss(batch))
-            torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
-            for optimiser in optimisers:
-                optimiser.step()
-                optimiser.zero_grad()
+            nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
             yield
+            for weight in weights:
+                weight.grad = None
 
 
 def cross_entropy(logits: Tensor, states: Tensor, delay_frames: int) -> Tensor:

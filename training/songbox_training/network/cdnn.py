@@ -1,5 +1,8 @@
 """The default CDNN: causal, dilated, residual convolutions over time, with a late and an early head."""
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor, nn
 
 from songbox.model import graph
@@ -8,7 +11,7 @@ from songbox_training.network.writer import GraphWriter
 
 DELAY_FRAMES = 8
 EARLY_DELAY_FRAMES = 2
-CHANNELS = 64
+CHANNELS = 48
 DILATIONS = (1, 2, 4, 8, 16, 1, 2)
 TAPS = 3
 
@@ -44,29 +47,34 @@ class Cdnn(nn.Module):
         super().__init__()
         self.standardise = Standardise(examples)
         self.stem = nn.Linear(examples.shape[-1], CHANNELS)
-        self.blocks = nn.ModuleList(nn.Linear(TAPS * CHANNELS, CHANNELS) for _ in DILATIONS)
-        self.late = nn.Linear(CHANNELS, 1 + PARTS * classes)
-        self.early = nn.Linear(CHANNELS, 1 + PARTS * classes)
-        self.shifts = nn.Linear(CHANNELS, 2)
+        # The blocks' weights are one tensor and so are the heads', because each tensor costs time in a step.
+        blocks = [nn.Linear(TAPS * CHANNELS, CHANNELS) for _ in DILATIONS]
+        self.kernels = nn.Parameter(torch.stack([block.weight for block in blocks]))
+        self.biases = nn.Parameter(torch.stack([block.bias for block in blocks]))
+        states = 1 + PARTS * classes
+        self._widths = [states, states, 2]
+        self.heads = nn.Linear(CHANNELS, sum(self._widths))
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, features: Tensor) -> Sequence[Tensor]:
+        return torch.split(self.heads(self.embed(features)), self._widths, -1)
+
+    def embed(self, features: Tensor) -> Tensor:
         # On a CPU, torch convolves an image of one row with its channels last twice as fast as a sequence.
-        x = self.stem(self.standardise(features)).relu().mT[:, :, None]
-        for block, dilation in zip(self.blocks, DILATIONS, strict=True):
-            weight, bias = block.parameters()
+        x: Tensor = self.stem(self.standardise(features)).relu().mT[:, :, None]
+        for weight, bias, dilation in zip(self.kernels, self.biases, DILATIONS, strict=True):
             kernel = weight.view(CHANNELS, 1, TAPS, CHANNELS).permute(0, 3, 1, 2)
             history = nn.functional.pad(x, ((TAPS - 1) * dilation, 0))
             x = x + nn.functional.conv2d(history, kernel, bias, dilation=(1, dilation)).relu_()
-        x = x[:, :, 0].mT
-        return self.late(x), self.early(x), self.shifts(x)
+        return x[:, :, 0].mT
 
     def to_onnx(self) -> bytes:
         writer = GraphWriter(self.stem.in_features)
         x = writer.node("Relu", self.standardise.write(writer, *self.stem.parameters()))
-        for block, dilation in zip(self.blocks, DILATIONS, strict=True):
+        for weight, bias, dilation in zip(self.kernels, self.biases, DILATIONS, strict=True):
             taps = writer.node("Concat", *writer.taps(x, (CHANNELS,), TAPS, dilation), axis=2)
-            x = writer.node("Add", x, writer.linear_relu(taps, *block.parameters()))
-        writer.head(graph.LOGITS, x, *self.late.parameters())
-        writer.head(graph.EARLY_LOGITS, x, *self.early.parameters())
-        writer.head(graph.SHIFTS, x, *self.shifts.parameters())
+            x = writer.node("Add", x, writer.linear_relu(taps, weight, bias))
+        names = graph.LOGITS, graph.EARLY_LOGITS, graph.SHIFTS
+        weights, biases = (torch.split(values, self._widths) for values in self.heads.parameters())
+        for name, weight, bias in zip(names, weights, biases, strict=True):
+            writer.head(name, x, weight, bias)
         return writer.finish()

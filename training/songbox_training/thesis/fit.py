@@ -18,7 +18,7 @@ from songbox_training.data.batches import IGNORED, Batch, make_batch
 from songbox_training.data.clips import Clip, ClipSet
 from songbox_training.data.scenes import SceneMaker
 from songbox_training.fitting.decoding import choose_decoding
-from songbox_training.fitting.descent import cross_entropy, descend
+from songbox_training.fitting.descent import cross_entropy, gradients
 from songbox_training.fitting.grammar import fit_hmm
 from songbox_training.network.writer import GraphWriter
 from songbox_training.thesis.network import FEATURES, UNITS, ThesisCdnn
@@ -104,7 +104,8 @@ def _learn(
 
     optimiser = torch.optim.Adam(network.parameters(), RATE, fused=True)
     least, best, halvings = np.inf, network.state_dict(), 0
-    for step, _ in enumerate(descend(loss, [optimiser], next_batch, steps), 1):
+    for step, _ in enumerate(gradients(loss, network, next_batch, steps), 1):
+        optimiser.step()
         yield step
         if step % CHECK_EVERY_STEPS:
             continue
