@@ -13,6 +13,7 @@ from songbox.recordings.folders import find_labelled
 from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_segments, write_segments
 from songbox.web.review.api import routes
+from songbox.web.review.birds import BirdSessions
 from songbox.web.review.session import ReviewSession
 from songbox.web.server import WebServer
 
@@ -91,6 +92,10 @@ class Client:
         return answer["error"]
 
 
+def routes_of(session):
+    return routes(BirdSessions({"": lambda: session}))
+
+
 @contextmanager
 def measured_session(folder, **options):
     with closing(ReviewSession(folder, **options)) as session:
@@ -106,6 +111,6 @@ def reviewing(folder, **options):
     """Yields a client of a review that has measured every syllable."""
     with (
         measured_session(folder, **options) as session,
-        closing(WebServer("127.0.0.1", 0, routes(session))) as server,
+        closing(WebServer("127.0.0.1", 0, routes_of(session))) as server,
     ):
         yield Client(server.url)

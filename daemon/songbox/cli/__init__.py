@@ -8,13 +8,13 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from songbox.cli import experiment, grammar, live, offline, records, review, rig, train
+from songbox.cli import discover, experiment, grammar, live, offline, records, review, rig, train
 from songbox.cli.terminal import WarningFormatter, echo, printable
 from songbox.errors import SongboxError
 
 COMMANDS: dict[str, list[Any]] = {
     "Try it": [live.demo],
-    "Make a bird's model": [train.discover, review.review, train.train, offline.evaluate],
+    "Make a bird's model": [discover.discover, review.review, train.train, offline.evaluate],
     "Label and analyse recordings": [offline.label, grammar.grammar],
     "Set up a rig": [rig.devices, rig.init, rig.check, rig.keys],
     "Run a rig": [live.run, records.status, live.listen, records.export],

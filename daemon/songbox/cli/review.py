@@ -4,11 +4,13 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from songbox.cli.birds import BirdBatch, BirdsOption
 from songbox.cli.options import ChannelOption
 from songbox.cli.terminal import echo
 from songbox.errors import SongboxError
@@ -18,6 +20,7 @@ BROWSER_START_S = 60
 
 def review(
     folder: Annotated[Path, Argument(metavar="DIR", help="Labelled recordings, as for `train`.")],
+    birds: BirdsOption = False,
     audio: Annotated[Path | None, Option(metavar="DIR", help="Recordings kept apart from DIR.")] = None,
     channel: ChannelOption = None,
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 0,
@@ -25,22 +28,29 @@ def review(
 ) -> None:
     """Correct labels on a local page. Edits are saved at once, and originals are kept."""
     from songbox.web.review.api import routes
+    from songbox.web.review.birds import BirdSessions
     from songbox.web.review.session import ReviewSession
     from songbox.web.server import WebServer
     from songbox.web.tokens import make_private
 
-    session = ReviewSession(folder, audio, channel)
+    batch = BirdBatch([folder]) if birds else None
+    folders = batch.folders if batch else {"": folder}
+    opened = BirdSessions(
+        {bird: partial(ReviewSession, own, audio and audio / bird, channel) for bird, own in folders.items()}
+    )
     try:
-        server = WebServer("127.0.0.1", port, routes(session))
+        server = WebServer("127.0.0.1", port, routes(opened))
     except OSError as error:
-        session.close()
+        opened.close()
         raise SongboxError(f"cannot serve on port {port}: {error.strerror}; choose another --port") from error
 
     # With KeyboardInterrupt, a second Ctrl-C would interrupt the wait for a save.
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    echo(f"{len(session.syllables.by_id):,} syllables in {len(session.recordings):,} recording(s).")
+    first = opened.current
+    size = f"{len(first.syllables.by_id):,} syllables in {len(first.recordings):,} recording(s)."
+    echo(f"{len(folders)} bird(s). {opened.shown} has {size}" if birds else size)
     make_private(sys.stdout)
     echo(f"Review them at {server.url} and press Ctrl-C here when you are done.")
     if browser and sys.stdout.isatty():
@@ -48,16 +58,20 @@ def review(
     while not stop.wait(0.5):
         pass
     server.close()
-    session.close()
+    opened.close()
 
-    places = sorted({copy.parent.parent for copy in session.originals})
+    sessions = opened.sessions.values()
+    places = sorted({copy.parent.parent for session in sessions for copy in session.originals})
     if places:
         more = f" and {len(places) - 1} more such folder(s)" if places[1:] else ""
         echo(f"Every edit is saved. The originals are in {places[0]}{more}.")
     else:
         echo("No label file was changed.")
-    if session.problems:
-        raise SongboxError(f"{len(session.problems)} file(s) could not be reviewed; see above")
+    if batch:
+        batch.failed.update(opened.errors, (bird for bird, own in opened.sessions.items() if own.problems))
+        batch.exit_if_any_failed()
+    elif first.problems:
+        raise SongboxError(f"{len(first.problems)} file(s) could not be reviewed; see above")
 
 
 def _open_browser(url: str, stop: threading.Event) -> None:

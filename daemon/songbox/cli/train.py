@@ -1,35 +1,34 @@
-"""`songbox discover` and `train`: the commands that need torch."""
+"""`songbox train`."""
 
-import logging
-import shlex
-from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from songbox.cli.options import ChannelOption, OverwriteOption, ProviderOption
+from songbox.cli.birds import BirdBatch, BirdsOption, SameBirdOption
+from songbox.cli.options import ChannelOption, ProviderOption, SeedOption, StepsOption
 from songbox.cli.terminal import PrintedBadInputs, TrainingProgress, echo
 from songbox.errors import SongboxError
 from songbox.offline import TRAINING_STEPS
 
-log = logging.getLogger(__name__)
-
-DISCOVERY_STEPS = 1200
+if TYPE_CHECKING:
+    from songbox.offline.train import TrainingOptions
+    from songbox_training.train import Trained
 
 # This repeats `song.Arrangement`, whose module would make `--help` load NumPy.
 Arrangement = Literal["default", "thresholds", "narrow", "wide"]
-SeedOption = Annotated[
-    int, Option(min=0, max=2**32, metavar="N", help="The same seed gives the same result.")
-]
-StepsOption = Annotated[int, Option(min=100, max=10**6, metavar="N", help="How long to learn.")]
 
 
 def train(
     folders: Annotated[
         list[Path], Argument(metavar="DIR...", help="One bird's recordings, with their labels.")
     ],
-    out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")],
+    out: Annotated[
+        Path,
+        Option(metavar="MODEL", help="The model file to write. With --birds, the folder for the models."),
+    ],
+    birds: BirdsOption = False,
     seed: SeedOption = 0,
     steps: StepsOption = TRAINING_STEPS,
     channel: ChannelOption = None,
@@ -37,15 +36,62 @@ def train(
     arrangement: Annotated[
         Arrangement, Option(help="The others are published baselines, which are slower and less accurate.")
     ] = "default",
+    same_bird: SameBirdOption = False,
 ) -> None:
     """Train a bird's model on labelled recordings."""
-    from songbox.cli.score import print_score
-    from songbox.offline.train import train_and_save, warn_of_poor_score
+    from songbox.offline.train import TrainingOptions, train_and_save
 
+    options = TrainingOptions(seed, steps, channel, provider, arrangement, same_bird)
+    if birds:
+        _train_birds(folders, out, options)
+        return
     bad_inputs = PrintedBadInputs()
-    model, examples, validation = train_and_save(
-        folders, out, seed, steps, channel, provider, arrangement, bad_inputs, TrainingProgress()
-    )
+    _print_report(train_and_save(folders, out, options, bad_inputs, TrainingProgress()), out)
+    bad_inputs.exit_if_any(f"left out of the training of {out}")
+
+
+def _train_birds(folders: list[Path], out: Path, options: "TrainingOptions") -> None:
+    from songbox.offline.receipts import Receipts
+    from songbox.offline.train import plan_training, require_train_extra, save_trained, train_each
+
+    require_train_extra("torch")
+    if out.suffix == ".songbox":
+        raise SongboxError(f"{out}: with --birds, --out names a folder, which gets a model for each bird")
+    batch, receipts, jobs, digests = BirdBatch(folders, out), Receipts(out), {}, {}
+    for bird, folder in batch.folders.items():
+        bad_inputs = PrintedBadInputs()
+        try:
+            job = plan_training([folder], out / f"{bird}.songbox", options, bad_inputs)
+            digests[bird] = job.digest()
+        except (SongboxError, OSError) as error:
+            batch.report(bird, error)
+            continue
+        if bad_inputs.count:
+            batch.report(bird, f"{bad_inputs.count} input(s) are left out of the training")
+        if receipts.has(job.out, digests[bird]):
+            echo(f"{bird}: {job.out} was trained on these labels with these options, and is left as it is")
+        else:
+            jobs[bird] = job
+    echo(f"Training {len(jobs)} bird(s)", err=True)
+    with closing(train_each(jobs)) as outcomes:
+        for done, (bird, trained) in enumerate(outcomes, 1):
+            echo("", f"{bird} ({done} of {len(jobs)})")
+            try:
+                if isinstance(trained, SongboxError):
+                    raise trained
+                save_trained(jobs[bird], trained)
+                receipts.add(jobs[bird].out, digests[bird])
+                _print_report(trained, jobs[bird].out)
+            except (SongboxError, OSError) as error:
+                batch.report(bird, error)
+    batch.exit_if_any_failed()
+
+
+def _print_report(trained: "Trained", out: Path) -> None:
+    from songbox.cli.score import print_score
+    from songbox.offline.train import warn_of_poor_score
+
+    model, examples, validation = trained.model, trained.examples, trained.validation
     labels = model.manifest.labels
     echo("", "Examples: " + ", ".join(f"{label} ({examples[label]})" for label in labels))
     if validation:
@@ -56,68 +102,3 @@ def train(
     if unscored := [label for label in labels if label not in scored]:
         echo(f"Not scored, as no example was held out: {', '.join(unscored)}")
     echo(f"Wrote {out} (model {model.hash})")
-    bad_inputs.exit_if_any(f"left out of the training of {out}")
-
-
-def discover(
-    paths: Annotated[
-        list[Path], Argument(metavar="DIR...", help="One bird's recordings. Labels are ignored.")
-    ],
-    out: Annotated[
-        Path, Option(metavar="DIR", help="The folder for the labels, and links to the recordings.")
-    ],
-    seed: SeedOption = 0,
-    steps: StepsOption = DISCOVERY_STEPS,
-    overwrite: OverwriteOption = False,
-    channel: ChannelOption = None,
-    provider: ProviderOption = "auto",
-) -> None:
-    """Find a new bird's syllable types, and label its recordings."""
-    from songbox.offline.batch import label_files
-    from songbox.offline.dataset import obstacle
-    from songbox.offline.train import require_train_extra
-    from songbox.recordings.audio import read_stretch
-    from songbox.recordings.matching import list_first
-    from songbox.song import UNKNOWN, Syllable
-
-    require_train_extra("torch", "sklearn")
-    from songbox_training.discovery.folder import DiscoveryFolder, recordings_to_label
-
-    names = recordings_to_label(paths, out)
-    folder, bad_inputs, recordings = DiscoveryFolder(out, names, overwrite), PrintedBadInputs(), []
-    for audio in names:
-        with bad_inputs.catch():
-            read_stretch(audio, 0, 0.01, channel)  # Damage further into the file shows when it is labelled.
-            recordings.append(audio)
-    if not recordings:
-        raise SongboxError("no recording can be read")
-
-    from songbox_training.discovery import discover as discovery
-    from songbox_training.discovery.draft import NoSongError
-    from songbox_training.discovery.summary import TypeSummary
-
-    echo(f"Looking for syllable types in {len(recordings)} recording(s)", err=True)
-    try:
-        model = discovery.discover(recordings, steps, seed, channel, provider, TrainingProgress())
-    except NoSongError as error:
-        raise SongboxError(f"{list_first(paths)}: in channel {channel or 1}, {error}") from error
-
-    def write(audio: Path, syllables: Iterator[Syllable]) -> TypeSummary:
-        summary = TypeSummary()
-        folder.add(audio, summary.counting(discovery.without_calls(syllables)))
-        return summary
-
-    total, written = TypeSummary(), 0
-    for summary in label_files(model, recordings, write, channel, provider, bad_inputs, check=False):
-        total.add(summary)
-        written += 1
-    if written:
-        types = len(total.counts.keys() - {UNKNOWN})
-        total.show()
-        echo(f"Found {types} types, and wrote {written} label file(s), which are model-labelled.")
-        if reason := obstacle(types, total.seconds):
-            log.warning("`train` will not take the whole folder: %s", reason)
-        where = shlex.quote(str(out)) + (f" --channel {channel}" if channel else "")
-        name = shlex.quote(f"{out.resolve().name}.songbox")
-        echo(f"Check them:  songbox review {where}", f"Then train:  songbox train {where} --out {name}")
-    bad_inputs.exit_if_any("not labelled")

@@ -26,3 +26,14 @@ class BadInputHandler:
 
     def with_progress(self, inputs: Collection[Input]) -> Iterator[Input]:
         return iter(inputs)
+
+
+class CollectedBadInputs(BadInputHandler):
+    """Keeps the errors and goes on, in a process that must leave the printing to its parent."""
+
+    def __init__(self) -> None:
+        self.errors: list[SongboxError] = []
+
+    def report(self, error: SongboxError) -> None:
+        self.count += 1
+        self.errors.append(error)

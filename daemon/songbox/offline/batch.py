@@ -1,7 +1,5 @@
 """Label many files, on every core."""
 
-import os
-import sys
 import threading
 from collections.abc import Callable, Collection, Generator, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -18,6 +16,7 @@ from songbox.offline.masked import SavedMasks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks, read_header
 from songbox.song import Audio, Syllable
+from songbox.support.parallel import count_cores
 from songbox.support.providers import Provider
 
 Result = TypeVar("Result")
@@ -63,8 +62,7 @@ def label_files(
             return SongboxError(str(error))  # The old traceback would keep the file's audio in memory.
 
     # Decoding, resampling and the recogniser's kernels all release the GIL.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
+    with ThreadPoolExecutor(count_cores()) as pool:
         try:
             outcomes = pool.map(label_file, paths)
             for _ in bad_inputs.with_progress(paths):

@@ -15,16 +15,16 @@ RECEIPTS_NAME = ".songbox-receipts"
 
 
 class Receipts:
-    """`source` is the recording that a file was made from. Without one, the file's name stands for it."""
+    """`source` is the recording that a file was made from, or a hash of its inputs, or else its name."""
 
     def __init__(self, folder: Path) -> None:
         self._path, self._lock = folder / RECEIPTS_NAME, threading.Lock()
         self._known = set(self._path.read_bytes().split() if self._path.exists() else ())
 
-    def has(self, file: Path, source: Path | None = None) -> bool:
+    def has(self, file: Path, source: Path | bytes | None = None) -> bool:
         return file.exists() and _receipt(file, source) in self._known
 
-    def add(self, file: Path, source: Path | None = None) -> None:
+    def add(self, file: Path, source: Path | bytes | None = None) -> None:
         if (receipt := _receipt(file, source)) not in self._known:
             with self._lock, self._path.open("ab") as receipts:
                 receipts.write(receipt + b"\n")
@@ -48,8 +48,8 @@ def record_output(path: Path) -> None:
     Receipts(path.parent).add(path)
 
 
-def _receipt(file: Path, source: Path | None) -> bytes:
+def _receipt(file: Path, source: Path | bytes | None) -> bytes:
     with file.open("rb") as opened:
         digest = hashlib.file_digest(opened, "sha256")
-    digest.update(bytes(source.resolve() if source else Path(file.name)))
+    digest.update(bytes(source.resolve() if isinstance(source, Path) else source or Path(file.name)))
     return digest.hexdigest().encode()

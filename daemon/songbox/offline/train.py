@@ -1,23 +1,27 @@
 """`songbox.train`: check the recordings and the output file, train, and save the model."""
 
+import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import suppress
+from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from songbox.errors import SongboxError
 from songbox.model import Model, load_model, save_model
 from songbox.offline import TRAINING_STEPS
 from songbox.offline.bad_inputs import BadInputHandler
+from songbox.offline.birds import check_one_bird
 from songbox.offline.dataset import check_recordings, obstacle
 from songbox.offline.score import Score
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_reference
 from songbox.song import UNKNOWN, Arrangement
+from songbox.support.parallel import map_in_processes
 from songbox.support.providers import Provider
 
 if TYPE_CHECKING:
@@ -26,6 +30,33 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 POOR_ERROR = 0.1
+
+Progress = Callable[[str, float], None]
+"""Takes the device, and the share of the work that is done."""
+
+
+class TrainingOptions(NamedTuple):
+    """The options of `songbox train`."""
+
+    seed: int
+    steps: int
+    channel: int | None
+    provider: Provider
+    arrangement: Arrangement
+    same_bird: bool
+
+
+class TrainingJob(NamedTuple):
+    """One bird's training, with its inputs checked."""
+
+    recordings: list[LabelledRecording]
+    out: Path
+    options: TrainingOptions
+
+    def digest(self) -> bytes:
+        """A hash that changes with the labels, the recordings' names and sizes, and the options."""
+        inputs = [(r.audio.name, r.audio.stat().st_size, read_reference(r)) for r in self.recordings]
+        return hashlib.sha256(repr((version("songbox"), self.options, inputs)).encode()).digest()
 
 
 def train(
@@ -37,6 +68,7 @@ def train(
     channel: int | None = None,
     provider: Provider = "auto",
     arrangement: Arrangement = "default",
+    same_bird: bool = False,
 ) -> Model:
     """Train a model on one bird's labelled recordings, save it as `out`, and return it.
 
@@ -47,7 +79,8 @@ def train(
             f"`steps` must be 100 or more, `seed` 0 or more, and `arrangement` one of {get_args(Arrangement)}"
         )
     paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
-    trained = train_and_save(paths, Path(out), seed, steps, channel, provider, arrangement, BadInputHandler())
+    options = TrainingOptions(seed, steps, channel, provider, arrangement, same_bird)
+    trained = train_and_save(paths, Path(out), options, BadInputHandler())
     warn_of_poor_score(trained.validation)
     return load_model(out)
 
@@ -55,16 +88,23 @@ def train(
 def train_and_save(
     folders: list[Path],
     out: Path,
-    seed: int,
-    steps: int,
-    channel: int | None,
-    provider: Provider,
-    arrangement: Arrangement,
+    options: TrainingOptions,
     bad_inputs: BadInputHandler,
-    progress: Callable[[str, float], None] = lambda device, done: None,
+    progress: Progress = lambda device, done: None,
 ) -> "Trained":
     require_train_extra("torch")
-    labelled = find_labelled(folders, channel, bad_inputs.report)
+    job = plan_training(folders, out, options, bad_inputs)
+    save_trained(job, trained := _fit(job, progress))
+    return trained
+
+
+def plan_training(
+    folders: list[Path], out: Path, options: TrainingOptions, bad_inputs: BadInputHandler
+) -> TrainingJob:
+    """Check all that can be checked before the training."""
+    labelled = find_labelled(folders, options.channel, bad_inputs.report)
+    if not options.same_bird:
+        check_one_bird(labelled)
     _check_size(labelled)
     if not (usable := [each.recording for each in check_recordings(labelled, bad_inputs)]):
         raise SongboxError("no recording can be trained on")
@@ -75,13 +115,28 @@ def train_and_save(
         )
     if bad_inputs.count:
         log.warning("training on the other %d recording(s), without the input(s) above", len(usable))
+    return TrainingJob(usable, out, options)
 
+
+def train_each(
+    jobs: Mapping[str, TrainingJob],
+) -> Generator[tuple[str, "Trained | SongboxError"], None, None]:
+    """Train these birds on all cores, and yield each bird's name and result as soon as it is finished."""
+    return map_in_processes(_fit, jobs)
+
+
+def _fit(job: TrainingJob, progress: Progress = lambda device, done: None) -> "Trained":
     from songbox_training import train as training
 
-    trained = training.train(usable, steps, seed, provider, arrangement, progress)
-    _prepare_out(out)  # A file may have been put there during the training.
-    save_model(trained.model, out)
-    return trained
+    options = job.options
+    return training.train(
+        job.recordings, options.steps, options.seed, options.provider, options.arrangement, progress
+    )
+
+
+def save_trained(job: TrainingJob, trained: "Trained") -> None:
+    _prepare_out(job.out)  # A file may have been put there during the training.
+    save_model(trained.model, job.out)
 
 
 def warn_of_poor_score(validation: Score | None) -> None:

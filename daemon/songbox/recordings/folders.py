@@ -105,7 +105,7 @@ def find_recordings(
     nearby = {audio.parent for audio in recordings}
     # Koumura's annotation lies beside the folder Wave.
     above = [folder / ".." / "Annotation.xml" for folder in nearby if folder.resolve().name == "Wave"]
-    beside = [file for folder in nearby for file in folder.iterdir() if not _is_hidden(file.name)]
+    beside = [file for folder in nearby for file in folder.iterdir() if not is_hidden(file.name)]
     files = sorted({*given, *filter(_is_label_file, beside)})
     files += _excluding(files, filter(Path.exists, sorted(above)))
     chosen, used = match_label_files(recordings, files, channel, report)
@@ -190,10 +190,10 @@ def _walk(root: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not _is_hidden(name))
-        yield from (Path(folder, name) for name in files if not _is_hidden(name))
+        folders[:] = sorted(name for name in folders if not is_hidden(name))
+        yield from (Path(folder, name) for name in files if not is_hidden(name))
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     # The top of a disk also has the system's own folders, which are unreadable or hold deleted files.
     return name.startswith(".") or name in ("lost+found", "$RECYCLE.BIN", "System Volume Information")

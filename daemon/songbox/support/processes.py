@@ -105,7 +105,7 @@ def _start(*arguments: object) -> BaseProcess:
 
 def _work(work: Callable[[Report], None], pipe: Connection) -> None:
     ignore_signals()
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    threading.Thread(target=die_with_parent, daemon=True).start()
     try:
         work(lambda part, fault: pipe.send((part, fault)))
     except SongboxError as error:
@@ -114,7 +114,7 @@ def _work(work: Callable[[Report], None], pipe: Connection) -> None:
     os._exit(0)
 
 
-def _die_with_parent() -> None:
+def die_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(0)

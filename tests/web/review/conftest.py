@@ -5,9 +5,8 @@ from contextlib import ExitStack, closing
 import pytest
 from browser import VIEWPORT, chromium, open_tab  # noqa: F401
 from review_page import visit, write_song
-from reviewing import Client, measured_session
+from reviewing import Client, measured_session, routes_of
 
-from songbox.web.review.api import routes
 from songbox.web.server import WebServer
 
 
@@ -37,7 +36,7 @@ def review(shared_tab, page, tmp_path):
         def start(song=None, folder=tmp_path):
             if song:
                 write_song(folder, song)
-            server.routes = routes(stack.enter_context(measured_session(folder)))
+            server.routes = routes_of(stack.enter_context(measured_session(folder)))
             visit(page, client := Client(server.url))
             return client
 

@@ -13,6 +13,7 @@ from songbox.errors import SongboxError
 from songbox.recordings.formats import FORMATS, format_by_name
 from songbox.recordings.segments import read_unlabelled
 from songbox.web.media import MAX_CLIP_S, to_png, to_wav
+from songbox.web.review.birds import BirdSessions
 from songbox.web.review.edits import Edit
 from songbox.web.review.session import ReviewSession
 from songbox.web.review.syllables import RESERVED_LABELS, ReviewItem, in_time_order, is_class
@@ -26,14 +27,14 @@ Order = Literal["doubtful", "odd", "short", "long", "time"]
 Seconds = Annotated[float, Meta(ge=-MAX_CLIP_S, le=1e7)]
 
 
-def routes(session: ReviewSession) -> dict[str, Route]:
+def routes(birds: BirdSessions) -> dict[str, Route]:
     def locked(handler: Callable[..., object], method: str = "GET") -> Route:
         @wraps(handler)
-        def with_lock(*arguments: object) -> object:
-            with session.lock:
-                return handler(*arguments)
+        def with_lock(birds: BirdSessions, *arguments: object) -> object:
+            with (session := birds.current).lock:
+                return handler(session, *arguments)
 
-        return Route(partial(with_lock, session), method)
+        return Route(partial(with_lock, birds), method)
 
     return static_routes(Path(__file__).with_name("static")) | {
         "/api/state": locked(_state),
@@ -44,9 +45,25 @@ def routes(session: ReviewSession) -> dict[str, Route]:
         "/api/song": locked(_song),
         "/api/edit": locked(_edit, "POST"),
         "/api/refresh": locked(_refresh, "POST"),
-        "/api/picture": Route(partial(_picture, session)),
-        "/api/sound": Route(partial(_sound, session)),
+        "/api/picture": Route(partial(_picture, birds)),
+        "/api/sound": Route(partial(_sound, birds)),
+        "/api/birds": Route(partial(_birds, birds)),
+        "/api/bird": Route(partial(_show_bird, birds), "POST"),
     }
+
+
+def _birds(birds: BirdSessions) -> object:
+    return [
+        {"name": encodable(name), "is_shown": name == birds.shown, "has_failed": name in birds.errors}
+        for name in birds.names
+    ]
+
+
+def _show_bird(birds: BirdSessions, place: Annotated[int, Meta(ge=0)], or_later: bool = False) -> object:
+    names = birds.names[place : None if or_later else place + 1]
+    if not birds.show_first(names):
+        raise SongboxError(f"{names[0]}: {birds.errors[names[0]]}" if names else "This is the last bird.")
+    return {}
 
 
 def _state(session: ReviewSession) -> object:
@@ -139,23 +156,25 @@ def _refresh(session: ReviewSession) -> object:
 
 
 def _picture(
-    session: ReviewSession,
+    birds: BirdSessions,
     recording: int,
     start_s: Seconds,
     end_s: Seconds,
     columns: Annotated[int, Meta(ge=1, le=2048)],
     gain_db: Annotated[float, Meta(ge=-100, le=100)] = 0.0,
+    run: str = "",
 ) -> Response:
     _check_interval(start_s, end_s)
+    session = birds.of_run(run)
     times_s = start_s + (end_s - start_s) * (np.arange(columns) + 0.5) / columns
     levels = session.recording(recording).spectrogram(times_s) + np.float32(gain_db)
     # The page puts the run into the address, so a browser's cache cannot confuse two folders.
     return to_png(levels, *session.contrast)._replace(is_cacheable=True)
 
 
-def _sound(session: ReviewSession, recording: int, start_s: Seconds, end_s: Seconds) -> Response:
+def _sound(birds: BirdSessions, recording: int, start_s: Seconds, end_s: Seconds, run: str = "") -> Response:
     _check_interval(start_s, end_s)
-    return to_wav(session.recording(recording).audio(start_s, end_s))
+    return to_wav(birds.of_run(run).recording(recording).audio(start_s, end_s))
 
 
 def _check_interval(start_s: float, end_s: float) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_stretch
 from songbox.recordings.labelled import LabelledRecording
-from songbox.song import SAMPLE_RATE, Audio
+from songbox.song import SAMPLE_RATE, Audio, Segment
 from songbox.web.media import MAX_CLIP_S, ROWS, WINDOW_SAMPLES, Decibels, spectrogram
 from songbox.web.review.syllables import ReviewItem
 
@@ -88,6 +88,12 @@ class Recording(NamedTuple):
         times_s = np.arange(start_s, end_s, _LEVEL_STEP_S)
         power = 10 ** (self.spectrogram(times_s)[:, _HUM_ROWS:] / 10)
         return times_s, 10 * np.log10(power.sum(axis=1))
+
+
+def sound_features(source: LabelledRecording, segments: list[Segment]) -> Floats:
+    """The features of these segments, which must be in time order."""
+    batches = Recording(source, "", 0).features([ReviewItem(0, 0, *segment) for segment in segments])
+    return np.concatenate([np.zeros((0, FEATURE_COUNT), np.float32), *(rows for _, rows in batches)])
 
 
 def fit_contrast(recordings: list[Recording], syllables: list[ReviewItem]) -> tuple[float, float]:

@@ -2,6 +2,7 @@
 
 import { UNKNOWN } from "/web/labels.js";
 import { byId, plural } from "/web/page.js";
+import { showNextBird } from "./birds.js";
 import { classOf, isClass, parseLabel } from "./classes.js";
 import * as edits from "./edits.js";
 import * as navigation from "./navigation.js";
@@ -103,6 +104,7 @@ export const COMMANDS = {
       (store.pane === "gallery" ? navigation.stepClass : navigation.stepRecording)(key === "PageUp" ? -1 : 1),
   },
   doubtful: { keys: ["F4"], help: "The most doubtful of all classes", run: () => navigation.openClass(null) },
+  nextBird: { keys: ["F8"], help: "The next bird, if there are several", run: showNextBird },
   pane: { keys: ["Tab"], help: "Between the gallery and the song", run: navigation.switchPane },
   all: { keys: ["Ctrl+A"], help: "Select the whole class, or song", run: navigation.selectAll },
   none: {

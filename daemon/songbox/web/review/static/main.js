@@ -2,6 +2,7 @@
 
 import { byId, element, get, number, plural, post, Unreachable } from "/web/page.js";
 import { poll } from "/web/polling.js";
+import { listBirds, showBird } from "./birds.js";
 import { classes, classOf, isClass, showClasses } from "./classes.js";
 import { showGallery } from "./gallery.js";
 import { listenForCommands } from "./keyboard.js";
@@ -88,7 +89,7 @@ function pollState() {
 enqueue(async () => {
   [store.state, store.recordings] = await Promise.all([post("/api/refresh", {}), get("/api/recordings")]);
   for (const { name } of store.recordings) byId("recording").append(element("option", {}, name));
-  await load(0);
+  await Promise.all([load(0), listBirds()]);
 
   onRender(renderBars);
   showClasses((label) => enqueue(() => openClass(label)));
@@ -100,6 +101,7 @@ enqueue(async () => {
   // A list can change as it closes with Esc, so neither of these selects a syllable.
   onChange("order", () => showClass(store.label));
   onChange("recording", showRecording);
+  onChange("bird", showBird);
   onChange("brightness", () => {});
   for (const id of ["tiles", "song"]) byId(id).addEventListener("dblclick", () => enqueue(playSelection));
   // Someone who comes back from another program may have changed a file there.
