@@ -11,6 +11,7 @@ import psutil
 import pytest
 import soundfile
 from reviewing import Client, on_disk, reviewing, write_bird
+from systems import require_linux
 
 from songbox.errors import SongboxError
 from songbox.recordings.labels import write_labels
@@ -34,8 +35,10 @@ def command(*arguments):
             process.kill()
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", ["ctrl-c", "kill"])
 def test_no_edit_is_lost_however_it_ends(tmp_path, ending):
+    if ending == "ctrl-c":
+        require_linux("Ctrl-C is sent to one process")
     write_bird(tmp_path)
     with command(tmp_path) as (process, client):
         listening = [
@@ -43,10 +46,10 @@ def test_no_edit_is_lost_however_it_ends(tmp_path, ending):
         ]
         assert listening == ["127.0.0.1"]
         client.edit("rename", old="a", label="intro")
-        process.send_signal(ending)
+        process.send_signal(signal.SIGINT) if ending == "ctrl-c" else process.kill()
         output, errors = process.communicate(timeout=30)
     assert [song[0].label for song in on_disk(tmp_path)] == ["intro", "intro"]
-    if ending == signal.SIGINT:
+    if ending == "ctrl-c":
         assert (process.returncode, errors) == (0, "")
         assert f"The originals are in {tmp_path / '.songbox-originals'}" in output
 

@@ -1,9 +1,8 @@
-import time
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from known_grammars import events_of
+from systems import time_zone
 
 from songbox.grammar.bouts import song_of
 from songbox.grammar.counts import Counts, count_songs
@@ -48,9 +47,5 @@ def test_time_heard_is_shared_among_its_minutes(start_s, length_s):
 
 
 def test_hours_are_those_of_the_local_clock():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "IST-5:30")
-        time.tzset()
-        start = hour_start(1_800_000_000.5)
-    time.tzset()
-    assert start == 1_800_000_000 - 1800
+    with time_zone("IST-5:30"):
+        assert hour_start(1_800_000_000.5) == 1_800_000_000 - 1800

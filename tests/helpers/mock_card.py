@@ -10,7 +10,6 @@ Channels count from 1. Frames count the card's own clock from its creation, whet
 """
 
 import ctypes
-import fcntl
 import mmap
 import subprocess
 import time
@@ -113,6 +112,8 @@ class MockCard:
     @contextmanager
     def busy(self, direction):
         """As if another program had opened this direction, and had not yet chosen a rate."""
+        import fcntl  # Windows lacks it, and must still be able to collect the tests.
+
         with self._path.open("r+b") as file:
             fcntl.lockf(file, fcntl.LOCK_EX, 1, direction)
             self.state.is_set_up[direction] = False

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from rig import require, wait_for
+from systems import require_linux
 
 # The order in which ALSA numbers eight channels.
 CHANNEL_MAP = "front-left,front-right,rear-left,rear-right,front-center,lfe,side-left,side-right"
@@ -30,6 +31,7 @@ def succeeds(command, env):
 @contextmanager
 def private_env():
     """An environment in which none of the computer's own sound servers is found."""
+    require_linux("virtual cards are made with ALSA")
     # Not under pytest's folder, whose name can be too long for a socket.
     with tempfile.TemporaryDirectory() as folder:
         yield os.environ | {

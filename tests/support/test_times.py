@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from systems import time_zone
 
 from songbox.errors import SongboxError
 from songbox.support.times import DailySpan, parse_time
@@ -11,11 +12,8 @@ from songbox.support.times import DailySpan, parse_time
 
 @pytest.fixture
 def berlin():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3")
-        time.tzset()
+    with time_zone("CET-1CEST,M3.5.0,M10.5.0/3"):
         yield
-    time.tzset()
 
 
 def utc(*parts):

@@ -1,7 +1,6 @@
 """A page needs the token in its address. The room's own tests check that with a running daemon."""
 
 import os
-import pty
 import re
 import stat
 import subprocess
@@ -15,6 +14,7 @@ import pytest
 from browser import chromium, page  # noqa: F401
 from reviewing import Client, write_bird
 from rig import wait_for
+from systems import require_linux
 
 from songbox.web.routes import Route
 from songbox.web.server import WebServer
@@ -55,11 +55,12 @@ def test_a_browser_keeps_the_cookies_of_two_servers_apart(page):
 
 @pytest.mark.slow
 def test_review_opens_a_browser_without_the_token_on_its_command_line(chromium, tmp_path):
+    require_linux("a pseudo-terminal, and a shell script as the browser")
     write_bird(tmp_path / "bird", 1)
     browser, opened = tmp_path / "browser", tmp_path / "opened"
     browser.write_text(f'#!/bin/sh\necho "$@" > {opened}\n')
     browser.chmod(0o700)
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     command = [sys.executable, "-m", "songbox", "review", tmp_path / "bird"]
     env = os.environ | {"BROWSER": str(browser), "HOME": str(tmp_path)}
     with subprocess.Popen(command, stdout=terminal, env=env) as process, closing(chromium.new_page()) as tab:

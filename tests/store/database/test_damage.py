@@ -1,12 +1,12 @@
 import csv
 import io
-import resource
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 from records import BIRD, BOUT, NOON, exported, fill, history, serials, status, syllable
 from rig import stored, wait_for
+from systems import full_disk
 
 from songbox.analysis import read_songs
 from songbox.errors import SongboxError
@@ -102,16 +102,13 @@ def test_a_database_that_cannot_be_copied_stays_in_use_until_it_can(tmp_path, mo
     with closing(DatabaseWriter(tmp_path)) as store:
         fill(store, range(1, 5001))
     change_page(store.path, "bouts_by_bird")
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, usual[1]))
-    with closing(DatabaseWriter(tmp_path)) as store:
-        try:
+    with ExitStack() as stack:
+        with full_disk(200_000):
+            store = stack.enter_context(closing(DatabaseWriter(tmp_path)))
             wait_for(lambda: store.damage)
             for serial in range(5001, 5004):
                 fill(store, [serial])
             assert "cannot be repaired yet" in store.damage and caplog.text.count("repaired yet") < 3
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, usual)
         wait_for(lambda: "is a new one" in store.damage)
     assert serials(store.path) == list(range(1, 5004)) and not exported(store.path, "losses")
 

@@ -1,4 +1,3 @@
-import resource
 import time
 from contextlib import closing
 
@@ -8,6 +7,7 @@ from lab_files import run
 from msgspec.structs import replace
 from records import NOON, history, status, syllable
 from rig import Rig, assert_match_schemas, box, song_file, songbox, stored, wait_for
+from systems import full_disk
 
 from songbox.analysis.sources import read_notes
 from songbox.errors import SongboxError
@@ -62,15 +62,12 @@ def test_the_next_start_records_and_reports_what_a_bad_end_lost(tmp_path, end, c
 
 def test_a_run_that_never_reached_the_disk_is_on_record_and_a_clean_one_is_not(tmp_path):
     DatabaseWriter(tmp_path / "state").close()
-    usual, start = resource.getrlimit(resource.RLIMIT_FSIZE), time.time()
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, usual[1]))
-    try:
+    start = time.time()
+    with full_disk():
         store = DatabaseWriter(tmp_path / "state")
         store.save(syllable(store.run, 1))
         with pytest.raises(SongboxError):
             store.close()
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     for _ in range(2):
         with closing(DatabaseWriter(tmp_path / "state")) as store:
             assert "are missing" in store.notice("any box")

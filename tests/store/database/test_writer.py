@@ -1,10 +1,10 @@
-import resource
 import sqlite3
 from contextlib import closing
 
 import pytest
 from records import BIRD, BOUT, NOON, history, syllable
 from rig import stored, wait_for
+from systems import full_disk
 
 from songbox.errors import SongboxError
 from songbox.events import ReplayRequest
@@ -52,14 +52,10 @@ def test_a_newer_store_is_refused_and_left_alone(tmp_path):
 def test_a_run_starts_on_a_full_disk_and_is_stored_once_there_is_room(tmp_path):
     with closing(DatabaseWriter(tmp_path / "state")) as store:
         store.save(syllable(store.run, 1))
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, usual[1]))
-    try:
+    with full_disk():
         store = DatabaseWriter(tmp_path / "state")
         store.save(syllable(store.run, 1))
         fault = store.fault
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     store.close()
     assert fault and not store.damage
     assert [len(stored(tmp_path, table)) for table in ("runs", "syllables")] == [2, 2]
