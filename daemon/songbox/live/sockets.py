@@ -1,5 +1,8 @@
 """The daemon's ZeroMQ sockets. With keys in the config, each admits only the allowed subscribers."""
 
+import stat
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import zmq
@@ -54,9 +57,19 @@ class Sockets:
                 f"`{config_key}`: cannot serve {endpoint}: {zmq.strerror(error.errno or 0)}; "
                 "stop the other daemon, or choose another port of this computer"
             ) from error
+        _admit_group(socket.getsockopt_string(zmq.LAST_ENDPOINT))
         return socket
 
     def close(self) -> None:
         if self._keys:
             self._authenticator.stop()
         self._context.destroy()
+
+
+def _admit_group(endpoint: str) -> None:
+    """Connecting needs the right to write. A group that may read the daemon's files may also subscribe."""
+    if endpoint.startswith("ipc://"):
+        path = Path(endpoint.removeprefix("ipc://"))
+        with suppress(FileNotFoundError):  # Linux's abstract sockets have no file.
+            if (mode := path.stat().st_mode) & stat.S_IRGRP:
+                path.chmod(mode | stat.S_IWGRP)

@@ -2,12 +2,12 @@
 
 import os
 import sqlite3
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from songbox.store.database.damage import dated_path
 from songbox.store.database.records import open_for_writing
-from songbox.store.database.schema import upgrade
+from songbox.store.database.schema import connect, upgrade
 from songbox.store.folder import file_id
 from songbox.support.atomic import atomic_write
 
@@ -50,6 +50,12 @@ class DatabaseFile:
         return f"{self.path} was moved while in use; the records go on in a new file without the earlier ones"
 
     def close(self) -> None:
+        """Leaves an empty log. Reading needs one, and those who may only read the folder cannot make it."""
+        self._close()
+        with suppress(sqlite3.Error), closing(connect(self.path, "ro")) as reader:
+            reader.execute("PRAGMA user_version")
+
+    def _close(self) -> None:
         self.connection.close()
         os.close(self._descriptor)
 
@@ -62,7 +68,7 @@ class DatabaseFile:
                     copy.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
     def _close_and_delete_log(self) -> None:
-        self.close()
+        self._close()
         for part, known in list(self._ids.items())[1:]:  # This log would corrupt another database.
             if known and file_id(part) == known:
                 part.unlink()
