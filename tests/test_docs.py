@@ -110,7 +110,7 @@ def example_files(tmp_path_factory):
 def lab(example_files, rig, tmp_path, monkeypatch):
     """Work in a fresh copy of the files, beside the daemon's config."""
     shutil.copytree(example_files, tmp_path, dirs_exist_ok=True)
-    shutil.copy(rig.folder / "songbox.toml", tmp_path)
+    (tmp_path / "songbox.toml").hardlink_to(rig.folder / "songbox.toml")  # `reload` refuses a copy
     monkeypatch.chdir(tmp_path)
 
 

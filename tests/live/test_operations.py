@@ -1,26 +1,36 @@
-"""The systemd unit, and what monitoring/ has for Prometheus and Grafana."""
+"""Reloading, backups, the systemd unit, and what monitoring/ has for Prometheus and Grafana."""
 
 import json
+import multiprocessing
 import os
 import re
 import select
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
+import zmq
+from lab_files import run
 from monitoring_servers import prometheus
-from rig import PATIENCE_S, ROOT, Rig, box, require, song_file, wait_for
+from records import exported, fill
+from reviewing import Client
+from rig import PATIENCE_S, ROOT, Rig, box, require, saved_song, song_file, stored, wait_for
 
-from songbox.config import load_config
+from songbox.config import Config, load_config
 from songbox.demo.launch import write_config
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import minute_start
 from songbox.live.daemon import Daemon, make_plan
 from songbox.live.metrics import HELP, make_registry
 from songbox.live.outputs import Outputs
+from songbox.live.sockets import Sockets
+from songbox.store.database.writer import DatabaseWriter
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +46,102 @@ def test_systemd_accepts_the_unit_and_finds_it_hardened(tmp_path):
     unit.write_text((ROOT / "systemd/songbox.service").read_text().replace("/opt/songbox", sys.prefix))
     succeed("systemd-analyze", "verify", "--recursive-errors=no", unit)
     succeed("systemd-analyze", "security", "--offline=true", "--threshold=30", unit)
+
+
+def test_a_daemon_is_reloaded_and_backed_up_and_another_goes_on_from_the_backup(tmp_path, capsys):
+    (restored := tmp_path / "restored").mkdir()
+    song, config = song_file(tmp_path / "a.wav", 2), tmp_path / "songbox.toml"
+    boxes = [box("box1", file=song, loop=True), box("box2", file=song)]
+    with Rig(tmp_path, boxes[:1]) as rig:
+
+        def reload(boxes, **settings):
+            addresses = {"publish": rig.config.publish, "http": rig.config.http}
+            status, out, error = run(capsys, "reload", write_config(tmp_path, boxes, **addresses | settings))
+            return status, out + error
+
+        rig.expect("status")
+        for settings, message in [
+            ({"lights": "dim"}, "`lights`"),
+            ({"state_dir": "other"}, "`state_dir` has changed"),
+            ({"http": "127.0.0.1:1"}, "running config stays: .* `http` has changed"),
+        ]:
+            status, output = reload(boxes, **settings)
+            assert status == 1 and re.search(message, output)
+        assert rig.metric("songbox_reload_failed") == 1
+        copy = shutil.copy(config, tmp_path / "copy.toml")
+        assert "edit and reload that file" in run(capsys, "reload", copy)[2]
+        assert Client(rig.url).ask("/reload", json.dumps({"secret": rig.daemon.token}))[0] == 403
+        assert os.name != "posix" or not (tmp_path / "state/private/reload.json").stat().st_mode & 0o077
+        assert reload(boxes) == (0, f"Reloaded {config}; boxes: 2\n")
+        assert rig.metric("songbox_reload_failed") == 0 and rig.alerts("box2") is not None
+
+        wait_for(lambda: saved_song(tmp_path) and stored(tmp_path, "bouts"))
+        before, saved = stored(tmp_path, "syllables"), saved_song(tmp_path)
+        assert run(capsys, "backup", config, restored / "state")[0] == 0
+        rig.stop()
+    assert "no daemon is running" in run(capsys, "reload", config)[2]
+
+    backed_up = stored(restored, "syllables")
+    assert len(backed_up) >= len(before) and backed_up == stored(tmp_path, "syllables")[: len(backed_up)]
+    assert saved[0].read_bytes() == (restored / saved[0].relative_to(tmp_path)).read_bytes()
+    [model] = (restored / "state/models").iterdir()
+    with Rig(restored, [boxes[1] | {"model": model}]) as rig:
+        assert rig.wait() == 0, rig.log
+    syllables = stored(restored, "syllables")
+    assert syllables[: len(backed_up)] == backed_up
+    assert len(syllables) - len(backed_up) == len(rig.select("syllable")) > 0
+    assert sum(hour["bouts"] for hour in stored(restored, "hours")) == len(stored(restored, "bouts"))
+    assert "records" in {loss["what"] for loss in stored(restored, "losses")}  # the time since the backup
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can act as other accounts")
+def test_the_group_can_subscribe_and_export_but_not_write_and_others_can_do_nothing():
+    unit = (ROOT / "systemd/songbox.service").read_text()
+    umask, mode = (
+        int(re.search(rf"^{key}=(\d+)", unit, re.M)[1], 8) for key in ("UMask", "StateDirectoryMode")
+    )
+    service, member, stranger = (60_001, 60_001), (60_002, 60_001), (60_003, 60_003)
+
+    def can(account, action):
+        """Forked, since another account may not be able to reach this Python."""
+
+        def act():
+            os.setgroups([])
+            os.setgid(account[1])
+            os.setuid(account[0])
+            os.umask(umask)
+            action()
+
+        (process := multiprocessing.get_context("fork").Process(target=act)).start()
+        process.join()
+        return process.exitcode == 0
+
+    def serve():
+        Sockets(Config([])).serve(zmq.XPUB, f"ipc://{state}/events", "publish")
+        with closing(DatabaseWriter(state)) as store:
+            fill(store, [2])
+
+    def connect():
+        with (
+            socket.socket(socket.AF_UNIX) as client,
+            suppress(ConnectionRefusedError),
+        ):  # It was allowed to try.
+            client.connect(f"{state}/events")
+
+    def export():
+        assert len(exported(path, "syllables")) == 2
+
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own is closed to other accounts
+        state, path = Path(folder), Path(folder, "songbox.sqlite")
+        with closing(DatabaseWriter(state)) as store:
+            fill(store, [1])
+        for each in (state, *state.iterdir()):
+            os.chown(each, *service)
+            each.chmod(mode if each.is_dir() else 0o666 & ~umask)
+        assert can(service, serve)
+        assert can(member, connect) and can(member, export)
+        assert not can(member, lambda: path.open("ab"))
+        assert not can(stranger, connect) and not can(stranger, export)
 
 
 def test_the_watchdog_is_fed_only_while_the_live_loop_turns(tmp_path):

@@ -1,4 +1,4 @@
-"""`songbox run`, `listen` and `demo`."""
+"""`songbox run`, `reload`, `listen` and `demo`."""
 
 import logging
 import re
@@ -10,13 +10,13 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from songbox.cli.options import DEFAULT_CONFIG
+from songbox.cli.options import DEFAULT_CONFIG, ConfigArgument
 from songbox.cli.terminal import echo
 from songbox.errors import SongboxError
 
 
 def run(config: Annotated[Path, Argument(metavar="CONFIG", help="See `songbox init`.")]) -> None:
-    """Run the daemon: label every box live, until SIGTERM or Ctrl-C. SIGHUP reloads the config."""
+    """Run the daemon: label every box live, until SIGTERM or Ctrl-C."""
     from logging.handlers import QueueHandler, QueueListener
     from queue import SimpleQueue
 
@@ -36,6 +36,13 @@ def run(config: Annotated[Path, Argument(metavar="CONFIG", help="See `songbox in
         serve(config)
     finally:
         listener.stop()
+
+
+def reload(config: ConfigArgument = DEFAULT_CONFIG) -> None:
+    """Have the running daemon read its config again. Exits with 1 if the config is refused."""
+    from songbox.web.reload import request_reload
+
+    echo(*request_reload(config))
 
 
 def listen(

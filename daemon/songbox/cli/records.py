@@ -1,4 +1,4 @@
-"""`songbox status` and `export`: what a daemon is doing, and what it has stored."""
+"""`songbox status`, `export` and `backup`: what a daemon is doing, and what it has stored."""
 
 import logging
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from songbox.cli.options import DEFAULT_CONFIG, ConfigArgument, JsonOption, SinceOption, UntilOption
 from songbox.cli.terminal import echo, printable
@@ -39,6 +39,22 @@ def export(
         log.warning("%s", notice)
     if not count and what != "losses":
         log.warning("no %s in that time", what)
+
+
+def backup(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="The config file.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder, or that of an earlier backup.")],
+    no_song: Annotated[bool, Option("--no-song", help="Leave out the recordings.")] = False,
+) -> None:
+    """Copy the database, the models and the song, even while the daemon runs."""
+    from songbox.store.backup import back_up
+    from songbox.store.database.records import database_path
+
+    copied = back_up(database_path(config), folder, with_song=not no_song)
+    song = "The song was left out." if no_song else f"New or changed files of song: {copied.song_files:,}."
+    echo(
+        f"{folder} has the database, with {copied.syllables:,} syllables. New models: {copied.models}. {song}"
+    )
 
 
 def status(config: ConfigArgument = DEFAULT_CONFIG, as_json: JsonOption = False) -> None:

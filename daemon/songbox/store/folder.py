@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 from songbox.errors import SongboxError
 
 FOLDER_MODE = 0o770  # A microphone also records people.
+LOCK_NAME = "songbox.lock"
 
 
 def file_id(path: Path) -> tuple[int, int] | None:
@@ -26,7 +27,7 @@ class StateFolder:
     def __init__(self, path: Path, run: str) -> None:
         self.path = path
         self._marker = path / f"run-{run}-{time.time():.0f}.unfinished"
-        self._lock_path = path / "songbox.lock"
+        self._lock_path = path / LOCK_NAME
         self._lock = FileLock(self._lock_path, timeout=0, thread_local=False)
         self._lock_id: tuple[int, int] | None = None
 
