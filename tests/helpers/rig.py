@@ -163,12 +163,15 @@ class Rig:
         return next((set(row["alerts"]) for row in rows if row["box"] == box), None)
 
     def reload(self, boxes, **settings):
-        """Rewrite the config, send SIGHUP, and return what the log says of it."""
+        """Rewrite the config, ask for a reload, and return what the log says of it."""
         before = len(self.log)
         write_config(
             self.folder, boxes, **{"publish": self.config.publish, "http": self.config.http} | settings
         )
-        self.process.send_signal(signal.SIGHUP)
+        if sys.platform == "win32":
+            songbox("reload", self.folder / "songbox.toml")
+        else:
+            self.process.send_signal(signal.SIGHUP)
         return wait_for(lambda: "reloaded" in self.log[before:] and self.log[before:], lambda: self.log)
 
     def get(self, path):
@@ -192,6 +195,6 @@ class Rig:
         return status
 
     def stop(self):
-        self.process.terminate()
+        self.daemon.stop()
         assert self.wait() == 0, self.log
         assert "Traceback" not in self.log

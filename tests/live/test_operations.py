@@ -21,6 +21,7 @@ from monitoring_servers import prometheus
 from records import exported, fill
 from reviewing import Client
 from rig import PATIENCE_S, ROOT, Rig, box, require, saved_song, song_file, stored, wait_for
+from systems import require_linux
 
 from songbox.config import Config, load_config
 from songbox.demo.launch import write_config
@@ -69,17 +70,21 @@ def test_a_daemon_is_reloaded_and_backed_up_and_another_goes_on_from_the_backup(
             assert status == 1 and re.search(message, output)
         assert rig.metric("songbox_reload_failed") == 1
         copy = shutil.copy(config, tmp_path / "copy.toml")
-        assert "edit and reload that file" in run(capsys, "reload", copy)[2]
-        assert Client(rig.url).ask("/reload", json.dumps({"secret": rig.daemon.token}))[0] == 403
-        assert os.name != "posix" or not (tmp_path / "state/private/reload.json").stat().st_mode & 0o077
+        assert "reload with that file" in run(capsys, "reload", copy)[2]
+        for path in ("/reload", "/stop"):
+            assert Client(rig.url).ask(path, json.dumps({"secret": rig.daemon.token}))[0] == 403
+        assert os.name != "posix" or not (tmp_path / "state/private/control.json").stat().st_mode & 0o077
         assert reload(boxes) == (0, f"Reloaded {config}; boxes: 2\n")
         assert rig.metric("songbox_reload_failed") == 0 and rig.alerts("box2") is not None
 
         wait_for(lambda: saved_song(tmp_path) and stored(tmp_path, "bouts"))
         before, saved = stored(tmp_path, "syllables"), saved_song(tmp_path)
         assert run(capsys, "backup", config, restored / "state")[0] == 0
-        rig.stop()
-    assert "no daemon is running" in run(capsys, "reload", config)[2]
+        assert run(capsys, "stop", config) == (0, "The daemon has stopped.\n", "")
+        assert [row["state"] for row in stored(tmp_path, "statuses")][-1] == "stopped"
+        assert not list(tmp_path.glob("state/run-*")) and rig.wait() == 0
+    for command in ("reload", "stop"):
+        assert "no daemon is running" in run(capsys, command, config)[2]
 
     backed_up = stored(restored, "syllables")
     assert len(backed_up) >= len(before) and backed_up == stored(tmp_path, "syllables")[: len(backed_up)]
@@ -145,6 +150,7 @@ def test_the_group_can_subscribe_and_export_but_not_write_and_others_can_do_noth
 
 
 def test_the_watchdog_is_fed_only_while_the_live_loop_turns(tmp_path):
+    require_linux("the watchdog is systemd's")
     # Makes a tick hang, with the other threads alive, while this file exists.
     (tmp_path / "sitecustomize.py").write_text(
         "import os, time\n"

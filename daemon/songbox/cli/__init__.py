@@ -17,7 +17,15 @@ COMMANDS: dict[str, list[Any]] = {
     "Make a bird's model": [discover.discover, review.review, train.train, offline.evaluate],
     "Label and analyse recordings": [offline.label, grammar.grammar],
     "Set up a rig": [rig.devices, rig.init, rig.check, rig.keys],
-    "Run a rig": [live.run, records.status, live.reload, live.listen, records.export, records.backup],
+    "Run a rig": [
+        live.run,
+        records.status,
+        live.reload,
+        live.stop,
+        live.listen,
+        records.export,
+        records.backup,
+    ],
     "Prepare an experiment": [experiment.rehearse, experiment.stimuli],
 }
 

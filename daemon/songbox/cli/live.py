@@ -1,4 +1,4 @@
-"""`songbox run`, `reload`, `listen` and `demo`."""
+"""`songbox run`, `reload`, `stop`, `listen` and `demo`."""
 
 import logging
 import re
@@ -16,7 +16,7 @@ from songbox.errors import SongboxError
 
 
 def run(config: Annotated[Path, Argument(metavar="CONFIG", help="See `songbox init`.")]) -> None:
-    """Run the daemon: label every box live, until SIGTERM or Ctrl-C."""
+    """Run the daemon: label every box live, until Ctrl-C, `songbox stop` or SIGTERM."""
     from logging.handlers import QueueHandler, QueueListener
     from queue import SimpleQueue
 
@@ -40,9 +40,17 @@ def run(config: Annotated[Path, Argument(metavar="CONFIG", help="See `songbox in
 
 def reload(config: ConfigArgument = DEFAULT_CONFIG) -> None:
     """Have the running daemon read its config again. Exits with 1 if the config is refused."""
-    from songbox.web.reload import request_reload
+    from songbox.web.control import request_reload
 
     echo(*request_reload(config))
+
+
+def stop(config: ConfigArgument = DEFAULT_CONFIG) -> None:
+    """Stop the running daemon, and wait until it has closed its files."""
+    from songbox.web.control import request_stop
+
+    request_stop(config)
+    echo("The daemon has stopped.")
 
 
 def listen(

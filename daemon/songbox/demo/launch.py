@@ -11,6 +11,8 @@ from typing import Any
 
 from songbox.client import subscribe
 from songbox.config import load_config
+from songbox.errors import SongboxError
+from songbox.web.control import request_stop
 from songbox.web.tokens import read_token, with_token
 
 POLL_S = 0.2
@@ -47,7 +49,7 @@ class PrivateDaemon:
     """Runs `songbox run` in a process, with a subscriber that connected first. The options go to Popen."""
 
     def __init__(self, config_path: Path, **options: Any) -> None:
-        self.config = load_config(config_path)
+        self._config_path, self.config = config_path, load_config(config_path)
         self._subscription = subscribe(self.config.publish, timeout_s=POLL_S)
         self.process = subprocess.Popen([sys.executable, "-m", "songbox", "run", str(config_path)], **options)
 
@@ -70,9 +72,16 @@ class PrivateDaemon:
             if exited:
                 return
 
+    def stop(self) -> None:
+        """Asks the daemon to stop cleanly."""
+        if sys.platform == "win32" and self.process.poll() is None:  # There, `terminate` kills.
+            with suppress(SongboxError):  # It may be starting, or already stopping.
+                return request_stop(self._config_path)
+        self.process.terminate()
+
     def close(self) -> None:
         self._subscription.close()
-        self.process.terminate()
+        self.stop()
         try:
             self.process.wait(STOP_TIMEOUT_S)
         finally:

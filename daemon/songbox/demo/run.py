@@ -22,7 +22,8 @@ TARGET = {"name": "d-then-e", "pattern": "d e", "catch_share": 0.2}  # it plays 
 @contextmanager
 def demo_daemon(seconds: float) -> Iterator[PrivateDaemon]:
     """Start a daemon with two boxes. It exits when their birds have sung for this long."""
-    with tempfile.TemporaryDirectory(prefix="songbox-demo-") as name:
+    # Windows cannot delete a file that one of the daemon's processes still has open.
+    with tempfile.TemporaryDirectory(prefix="songbox-demo-", ignore_cleanup_errors=True) as name:
         folder = Path(name)
         boxes, model = [], load_model(MODEL_PATH).hash
         for number in (1, 2):

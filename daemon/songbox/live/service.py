@@ -5,7 +5,7 @@ import logging
 import signal
 import sys
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
@@ -17,9 +17,10 @@ from songbox.live.metrics import make_registry
 from songbox.live.outputs import Outputs
 from songbox.live.reloader import Reloader, ReloadRequests
 from songbox.live.status import overview, watched
+from songbox.support import windows
 from songbox.support.processes import RELOAD_SIGNALS, STOP_SIGNALS
 from songbox.support.systemd import notify
-from songbox.web.reload import ReloadRoute
+from songbox.web.control import ControlRoutes
 from songbox.web.room.api import RoomPage
 from songbox.web.tokens import is_private, make_private
 
@@ -29,18 +30,21 @@ log = logging.getLogger(__name__)
 
 
 def serve(config_path: Path) -> None:
-    """Run the daemon until SIGTERM or Ctrl-C, or until all its boxes are files that have ended."""
+    """Run the daemon until it is asked to stop, or until all its boxes are files that have ended."""
     signals: set[int] = set()
     for number in (*STOP_SIGNALS, *RELOAD_SIGNALS):
         signal.signal(number, lambda number, _: signals.add(number))
+    stop = partial(signals.add, signal.SIGTERM)
+    if sys.platform == "win32":
+        windows.on_console_close(stop)
+        windows.stay_awake()
     config, requests = load_config(config_path), ReloadRequests()
     # Opened first: a second daemon fails at once, and waiting subscribers connect while the models load.
-    with (
-        closing(Outputs(config)) as outputs,
-        closing(RoomPage(outputs.http, Path(config.state_dir))) as room,
-        closing(ReloadRoute(outputs.http, Path(config.state_dir), config_path, requests.ask)),
-        closing(Daemon(make_plan(config, outputs), outputs)) as daemon,
-    ):
+    with ExitStack() as closed_last, ExitStack() as stack:
+        outputs, state_dir = stack.enter_context(closing(Outputs(config))), Path(config.state_dir)
+        room = stack.enter_context(closing(RoomPage(outputs.http, state_dir)))
+        closed_last.callback(ControlRoutes(outputs.http, state_dir, config_path, requests.ask, stop).close)
+        daemon = stack.enter_context(closing(Daemon(make_plan(config, outputs), outputs)))
         http, earlier = outputs.http, EarlierSongReader(daemon)
         http.registry, http.problems = make_registry(daemon), daemon.problems
         room.snapshot_of, http.overview = partial(watched, daemon), partial(overview, daemon, earlier)

@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
 from songbox.errors import SongboxError
+from songbox.support import windows
 from songbox.support.processes import PROCESSES, ChildProcess, Report
 
 IDLE_S = 60.0
@@ -65,7 +66,9 @@ class JobProcess:
 
 
 def _serve(pipe: Connection, idle_s: float, _: Report) -> None:
-    if sys.platform != "win32":
+    if sys.platform == "win32":
+        windows.lower_priority()
+    else:
         os.nice(NICENESS)
     with suppress(OSError, EOFError):  # the daemon has gone
         while pipe.poll(idle_s):

@@ -19,9 +19,12 @@ from songbox.errors import SongboxError
 
 PROCESSES = multiprocessing.get_context("spawn")
 RETRY_S = 1.5
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-RELOAD_SIGNALS = () if sys.platform == "win32" else (signal.SIGHUP,)
-KILL_SIGNAL = signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL
+if sys.platform == "win32":
+    STOP_SIGNALS, RELOAD_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGBREAK), ()
+    KILL_SIGNAL = signal.SIGTERM
+else:
+    STOP_SIGNALS, RELOAD_SIGNALS = (signal.SIGTERM, signal.SIGINT), (signal.SIGHUP,)
+    KILL_SIGNAL = signal.SIGKILL
 
 Content = TypeVar("Content")
 Report = Callable[[Hashable, str], None]
@@ -51,7 +54,7 @@ class ChildProcess:
         while self.is_alive() and (left_s := deadline - time.monotonic()) > 0:
             self._pipe.poll(left_s)
         if self.is_alive() and self._process.pid:
-            with suppress(ProcessLookupError):
+            with suppress(ProcessLookupError, PermissionError):  # Windows refuses if it is already ending.
                 os.kill(self._process.pid, KILL_SIGNAL)
 
     def _listen(self) -> None:

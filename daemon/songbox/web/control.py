@@ -1,12 +1,13 @@
-"""Both ends of `songbox reload`, which is a request to the daemon's HTTP server.
+"""Both ends of `songbox reload` and `songbox stop`, which are requests to the daemon's HTTP server.
 
-The room's token is not enough, since the whole group can read it. The request also needs a secret that only
+The room's token is not enough, since the whole group can read it. A request also needs a secret that only
 the daemon's own account can read, and that account could send the daemon a signal anyway.
 """
 
 import hmac
 import http.client
 import os
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -23,7 +24,7 @@ from songbox.web.server import WebServer
 from songbox.web.tokens import CHECK_INTERVAL_S, new_token
 
 # It has a folder of its own because Python can close a folder to other accounts on Windows, but not a file.
-ACCESS_FILE = Path("private", "reload.json")
+ACCESS_FILE = Path("private", "control.json")
 TIMEOUT_S = 300
 
 
@@ -33,28 +34,43 @@ class _Access(msgspec.Struct):
     config: bytes  # its path
 
 
-class ReloadRoute:
+class ControlRoutes:
     """`reload` waits for the outcome. It returns the lines to print, or raises the reason for a refusal."""
 
     def __init__(
-        self, server: WebServer, state_dir: Path, config_path: Path, reload: Callable[[], list[str]]
+        self,
+        server: WebServer,
+        state_dir: Path,
+        config_path: Path,
+        reload: Callable[[], list[str]],
+        stop: Callable[[], None],
     ) -> None:
-        self._path, self._reload = state_dir / ACCESS_FILE, reload
+        self._path, self._reload, self._stop = state_dir / ACCESS_FILE, reload, stop
         self._access = _Access(server.url, new_token(), os.fsencode(config_path.absolute()))
-        server.routes["/reload"] = Route(self._answer, "POST")
+        server.routes["/reload"] = Route(self._on_reload, "POST")
+        server.routes["/stop"] = Route(self._on_stop, "POST")
         self._save()
-        self._thread = PeriodicThread("reload secret", self._save, CHECK_INTERVAL_S)
+        self._thread = PeriodicThread("control secret", self._save, CHECK_INTERVAL_S)
 
     def close(self) -> None:
+        """Call it once everything is stored, as `songbox stop` waits for this file to go."""
         self._thread.close()
         with suppress(OSError):
             self._path.unlink()
             self._path.parent.rmdir()
 
-    def _answer(self, secret: str) -> list[str]:
-        if not hmac.compare_digest(secret.encode(), self._access.secret.encode()):
-            raise HttpError(403, "only `songbox reload`, run by the daemon's own account, can reload")
+    def _on_reload(self, secret: str) -> list[str]:
+        self._check(secret)
         return list(map(encodable, self._reload()))
+
+    def _on_stop(self, secret: str) -> list[str]:
+        self._check(secret)
+        self._stop()
+        return []
+
+    def _check(self, secret: str) -> None:
+        if not hmac.compare_digest(secret.encode(), self._access.secret.encode()):
+            raise HttpError(403, "only the daemon's own account can reload or stop it")
 
     def _save(self) -> None:
         """The file is written again after a full disk or a deletion."""
@@ -71,37 +87,52 @@ class ReloadRoute:
 
 def request_reload(config_path: Path) -> list[str]:
     """Has the daemon of this config load it again, and returns what the daemon says."""
+    return _request("reload", config_path, "not reloaded, so the running config stays")[1]
+
+
+def request_stop(config_path: Path) -> None:
+    """Returns when the daemon of this config has closed its files."""
+    access_file, _ = _request("stop", config_path, "not stopped")
+    deadline = time.monotonic() + TIMEOUT_S
+    while access_file.exists():
+        if time.monotonic() > deadline:
+            raise SongboxError(f"{config_path}: its daemon has not stopped after {TIMEOUT_S} s; see its log")
+        time.sleep(0.05)
+
+
+def _request(action: str, config_path: Path, failure: str) -> tuple[Path, list[str]]:
+    """Returns the daemon's access file, and its answer."""
     try:
-        state_dir = Path(load_config(config_path).state_dir)
+        access_file = Path(load_config(config_path).state_dir) / ACCESS_FILE
     except SongboxError as error:
-        raise SongboxError(f"not reloaded, so any running config stays: {error}") from error
-    access = _read_access(config_path, state_dir / ACCESS_FILE)
+        raise SongboxError(f"{failure}: {error}") from error
+    access = _read_access(action, config_path, access_file)
     own_config = Path(os.fsdecode(access.config))
     if not (own_config.exists() and own_config.samefile(config_path)):
-        raise SongboxError(f"{config_path}: its daemon reads {own_config}; edit and reload that file instead")
+        raise SongboxError(f"{config_path}: its daemon reads {own_config}; {action} with that file instead")
     url = urlsplit(access.url)
     try:
         with closing(http.client.HTTPConnection(url.netloc, timeout=TIMEOUT_S)) as connection:
             body = msgspec.json.encode({"secret": access.secret})
-            connection.request("POST", f"/reload?{url.query}", body, {"Content-Type": "application/json"})
+            connection.request("POST", f"/{action}?{url.query}", body, {"Content-Type": "application/json"})
             reply = connection.getresponse()
             if reply.status == http.client.OK:
-                return msgspec.json.decode(reply.read(), type=list[str])
+                return access_file, msgspec.json.decode(reply.read(), type=list[str])
             refusal = msgspec.json.decode(reply.read(), type=dict[str, str]).get("error")
     except (OSError, http.client.HTTPException, msgspec.DecodeError) as error:
         raise SongboxError(
             f"{config_path}: no daemon answers at {url.netloc} ({error}); is it running?"
         ) from error
-    raise SongboxError(f"not reloaded, so the running config stays: {refusal}")
+    raise SongboxError(f"{failure}: {refusal}")
 
 
-def _read_access(config_path: Path, path: Path) -> _Access:
+def _read_access(action: str, config_path: Path, path: Path) -> _Access:
     try:
         return msgspec.json.decode(path.read_bytes(), type=_Access)
     except PermissionError:
         raise SongboxError(
-            f"{config_path}: only the daemon's own account or an administrator can reload it; "
-            "for the systemd service, run `sudo systemctl reload songbox`"
+            f"{config_path}: only the daemon's own account or an administrator can {action} it; "
+            f"for the systemd service, run `sudo systemctl {action} songbox`"
         ) from None
     except (OSError, msgspec.DecodeError):
         raise SongboxError(
