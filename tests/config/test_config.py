@@ -128,3 +128,18 @@ def test_init_writes_a_valid_config_and_never_overwrites(tmp_path, capsys, monke
     path.write_text("mine")
     assert run(capsys, "init")[0] == 1
     assert path.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('publish = "ipc://events"\n' + BOX, "`publish` cannot be ipc:// on Windows"),
+        (BOX + BOX.replace("1", "2").replace('"b"', '"B"'), "`bird` would share a folder with b"),
+    ],
+)
+def test_what_only_windows_cannot_do_is_refused_there(tmp_path, monkeypatch, text, message):
+    monkeypatch.setattr("sys.platform", "linux")
+    load(tmp_path, text)
+    monkeypatch.setattr("sys.platform", "win32")
+    with pytest.raises(SongboxError, match=message):
+        load(tmp_path, text)

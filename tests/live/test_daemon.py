@@ -14,6 +14,7 @@ import psutil
 import pytest
 import soundfile
 from rig import ROOT, Rig, assert_match_schemas, box, label_offline, song_file, songbox, stored, wait_for
+from systems import frozen
 
 from songbox.cli.schemas import write_schemas
 from songbox.demo import MODEL_PATH, synth
@@ -87,9 +88,8 @@ def test_a_loop_keeps_time_through_a_stall_and_sigterm_flushes(tmp_path):
         assert rig.metric("songbox_clipped_samples_total", box='lo"ud') >= 16_000
         assert rig.metric("songbox_clipped_samples_total", box="box1") == 0
 
-        rig.process.send_signal(signal.SIGSTOP)
-        time.sleep(3.2)  # longer than the ring
-        rig.process.send_signal(signal.SIGCONT)
+        with frozen(rig.process.pid):
+            time.sleep(3.2)  # longer than the ring
         (gap,) = rig.expect("status", box="box1", state="gap")
         assert rig.metric("songbox_overflows_total", box="box1") == 1
         assert rig.metric("songbox_lost_seconds_total", box="box1") == gap["lost_samples"] / 32_000 > 3
@@ -127,9 +127,10 @@ def test_listen_prints_events_and_capture_dies_with_the_daemon(tmp_path):
         command = [sys.executable, "-m", "songbox", "listen", rig.config.publish, "--json"]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as listener:
             printed = json.loads(listener.stdout.readline())
-            listener.send_signal(signal.SIGINT)
+            # Windows cannot send Ctrl-C to one process.
+            listener.send_signal(signal.SIGTERM if sys.platform == "win32" else signal.SIGINT)
             listener.communicate(timeout=30)  # closing its pipe under it would be another way to end
-        assert listener.returncode == 0
+        assert listener.returncode == 0 or sys.platform == "win32"
         wait_for(lambda: printed in rig.events)
 
         second = songbox("run", tmp_path / "songbox.toml")

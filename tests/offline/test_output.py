@@ -3,6 +3,7 @@
 import csv
 import json
 from datetime import datetime
+from pathlib import PureWindowsPath
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import soundfile
 from lab_files import run
 
 from songbox.demo import MODEL_PATH, synth
+from songbox.offline.output import _without_common_start
 from songbox.song import SAMPLE_RATE
 
 AUDIO, _ = synth.sing(0, 3, 7)
@@ -54,3 +56,15 @@ def test_labels_never_lie_beside_another_recordings_rec(capsys, tmp_path):
     copy.write_text(REC.format(12))
     status, _, err = run(capsys, "label", MODEL_PATH, audio, "--out", copy.parent, "--overwrite")
     assert (status, copy.read_text()) == (1, REC.format(12)) and "wrong clock time" in err
+
+
+def test_recordings_on_two_windows_drives_are_told_apart_by_the_drive():
+    def own_parts(*folders):
+        return _without_common_start(list(map(PureWindowsPath, folders)))
+
+    assert own_parts("D:/red/1", "D:/red/2") == [["1"], ["2"]]
+    assert own_parts("D:/red", "E:/red", "//lab/song/red") == [
+        ["D", "red"],
+        ["E", "red"],
+        ["lab", "song", "red"],
+    ]

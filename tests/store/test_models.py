@@ -2,6 +2,7 @@ import shutil
 from contextlib import closing
 
 import pytest
+from systems import require_linux
 
 from songbox.demo import MODEL_PATH
 from songbox.model import load_model
@@ -20,6 +21,7 @@ def kept(tmp_path):
 
 
 def test_a_deleted_copy_is_written_again(kept):
+    require_linux("an open file is deleted")
     copies, model, path = kept
     for delete in (path.unlink, lambda: shutil.rmtree(path.parent)):
         delete()

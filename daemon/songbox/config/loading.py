@@ -6,6 +6,7 @@ Each `_check` function returns a description of the problem that it finds, or No
 import ipaddress
 import os
 import re
+import sys
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -26,6 +27,7 @@ from songbox.config.tables import (
     Target,
 )
 from songbox.errors import SongboxError
+from songbox.events import DEFAULT_ENDPOINT
 from songbox.support.times import DailySpan
 
 MAX_BYTES = 1_000_000
@@ -117,6 +119,8 @@ def parse_target(keys: Mapping[str, object]) -> Target:
 def _check_access(config: Config) -> str | None:
     if bool(config.secret_key) != bool(config.allowed_keys):
         return "`secret_key` and `allowed_keys` go together; give both, from `songbox keys`"
+    if sys.platform == "win32" and config.publish.startswith("ipc://"):
+        return f'`publish` cannot be ipc:// on Windows; give "{DEFAULT_ENDPOINT}"'
     if not (config.secret_key or _is_local(config.publish)):
         return (
             f"`publish` is {config.publish}, which other computers can reach; "
@@ -162,6 +166,8 @@ def _check_box(box: Box, earlier: list[Box]) -> str | None:
     for other in earlier:
         if other.name == box.name:
             return "an earlier box has the same `name`; give each its own"
+        if sys.platform != "linux" and other.bird != box.bird and other.bird.lower() == box.bird.lower():
+            return f"on this system, its `bird` would share a folder with {other.bird}; rename one of them"
         if box.device and (other.device, other.channel) == (box.device, box.channel):
             return f"{other.name} already has this `device` and `channel`; give each box its own input"
     return None

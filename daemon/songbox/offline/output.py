@@ -2,10 +2,11 @@
 
 import logging
 import os
+import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePath
 
 from songbox.errors import SongboxError
 from songbox.offline.bad_inputs import BadInputHandler
@@ -61,8 +62,8 @@ def output_names(roots: Mapping[Path, Path], label_format: str = "csv") -> dict[
     stems = {audio: place.with_suffix("") for audio, place in places.items()}
     if len({(stems[audio], folders[audio]) for audio in roots}) > len(set(stems.values())):
         # Keep enough of the folders to tell day1/001.wav from day2/001.wav.
-        common = os.path.commonpath(list(folders.values()))
-        places = {audio: folders[audio].relative_to(common) / audio.name for audio in roots}
+        own = _without_common_start(list(folders.values()))
+        places = {audio: Path(*parts, audio.name) for audio, parts in zip(folders, own, strict=True)}
     uses = Counter(place.with_suffix("") for place in places.values())
     cbins = Counter(place.with_suffix("") for place in places.values() if is_cbin(place))
 
@@ -76,6 +77,13 @@ def output_names(roots: Mapping[Path, Path], label_format: str = "csv") -> dict[
     return {
         audio: place.with_name(name(place) + FORMATS[label_format].suffix) for audio, place in places.items()
     }
+
+
+def _without_common_start(folders: Sequence[PurePath]) -> list[list[str]]:
+    """Each folder's own parts. Where Windows drives differ, the drive becomes the first of them."""
+    parts = [[*re.findall(r"[^\\/:?]+", folder.drive), *folder.parts[1:]] for folder in folders]
+    common = len(os.path.commonprefix(parts))  # noqa: RUF071 (It compares whole parts.)
+    return [each[common:] for each in parts]
 
 
 class OutputFolder:

@@ -58,7 +58,7 @@ def match_label_files(
             if len(audios) == 1:
                 candidates[audios[0]].append(LabelledRecording(audios[0], file, entry, channel))
                 continue
-            one, other = (os.path.relpath(audio, file.parent) for audio in audios[:2])
+            one, other = (_path_from(file.parent, audio) for audio in audios[:2])
             what = f"{entry!r} fits" if entry else "fits"
             fault = SongboxError(f"{file}: {what} both {one} and {other}; keep one, or give its whole name")
             ambiguous.append((fault, audios))
@@ -184,3 +184,10 @@ def _is_own_csv(candidate: LabelledRecording) -> bool:
 
 def _is_empty_text(path: Path) -> bool:
     return format_by_name(path) is FORMATS["audacity"] and not any(map(str.strip, head_lines(path)))
+
+
+def _path_from(folder: Path, path: Path) -> str:
+    try:
+        return os.path.relpath(path, folder)
+    except ValueError:  # No relative path leads to another Windows drive.
+        return str(path)

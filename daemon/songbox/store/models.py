@@ -1,6 +1,7 @@
 """Keeps a copy of each model that the daemon uses, so that stored labels can always be traced to one."""
 
 import logging
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -65,10 +66,12 @@ class ModelCopies:
 
     def _restore(self, name: str, file: BinaryIO) -> None:
         if not _holds(path := self._path(name), name):
-            self._folder.mkdir(exist_ok=True)
-            with atomic_write(path) as partial:
-                file.seek(0)
-                partial.write_bytes(file.read())
+            # If the open file itself was overwritten, nothing is left to copy, and Windows would refuse to.
+            if not (path.exists() and os.path.samestat(path.stat(), os.fstat(file.fileno()))):
+                self._folder.mkdir(exist_ok=True)
+                with atomic_write(path) as partial:
+                    file.seek(0)
+                    partial.write_bytes(file.read())
             if not _holds(path, name):
                 self.fault = f"{path} was overwritten; reload, to have the model in use copied there again"
                 log.error("%s", self.fault)

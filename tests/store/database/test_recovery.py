@@ -7,7 +7,7 @@ from lab_files import run
 from msgspec.structs import replace
 from records import NOON, history, status, syllable
 from rig import Rig, assert_match_schemas, box, song_file, songbox, stored, wait_for
-from systems import full_disk
+from systems import full_disk, require_linux
 
 from songbox.analysis.sources import read_notes
 from songbox.errors import SongboxError
@@ -33,6 +33,8 @@ def test_a_bout_cut_off_by_a_crash_is_counted_once(tmp_path):
 @pytest.mark.parametrize("end", ["kill", "full disk"])
 @pytest.mark.slow
 def test_the_next_start_records_and_reports_what_a_bad_end_lost(tmp_path, end, capfd, monkeypatch):
+    if end == "full disk":
+        require_linux("a limit on the size of files stands in for a full disk")
     monkeypatch.chdir(tmp_path)
     boxes = [box("box1", file=song_file(tmp_path / "a.wav", 2), loop=True)]
     with Rig(tmp_path, boxes) as first:
@@ -40,7 +42,7 @@ def test_the_next_start_records_and_reports_what_a_bad_end_lost(tmp_path, end, c
         if end == "full disk":
             psutil.Process(first.process.pid).rlimit(psutil.RLIMIT_FSIZE, (4096, 4096))
             first.expect_more("bout")
-            first.process.terminate()
+            first.daemon.stop()
             assert first.wait() == 1
     last_stored = stored(tmp_path, "syllables")[-1]["onset_time"]
     with Rig(tmp_path, boxes) as rig:

@@ -6,6 +6,7 @@ import json
 import math
 import sqlite3
 from contextlib import closing
+from pathlib import PureWindowsPath
 
 import pytest
 from rig import ROOT, stored
@@ -18,7 +19,7 @@ from songbox.store.database.counts import CountsIncrement, CountsKey
 from songbox.store.database.export import export
 from songbox.store.database.records import reading
 from songbox.store.database.replay import missed_events
-from songbox.store.database.schema import SCHEMA_VERSION
+from songbox.store.database.schema import SCHEMA_VERSION, uri_of
 from songbox.store.database.state import read_stored_state
 from songbox.store.database.writer import DatabaseWriter
 
@@ -144,3 +145,12 @@ def test_an_upgrade_flags_an_earlier_visit_from_its_first_stretch_to_its_last(ol
     flagged = [row["serial"] // 10 for row in stored(tmp_path, "syllables") if row["wrong_bird"]]
     assert flagged == sorted([*visits, 30] * 6)
     assert stored(tmp_path, "hours")[0]["heard_s"] == 60 - (40 - visits[0])
+
+
+def test_a_windows_share_is_a_path_and_not_a_host_in_the_uri():
+    class AbsolutePath(PureWindowsPath):
+        def absolute(self):
+            return self
+
+    assert uri_of(AbsolutePath(r"\\lab\rig 1\a#.sqlite"), "ro") == "file:////lab/rig%201/a%23.sqlite?mode=ro"
+    assert uri_of(AbsolutePath(r"D:\a.sqlite"), "rw") == "file:///D:/a.sqlite?mode=rw"

@@ -1,5 +1,6 @@
 """The database's tables, and the upgrade to them from each earlier version."""
 
+import re
 import sqlite3
 from contextlib import closing
 from functools import partial
@@ -40,7 +41,8 @@ JSON_COLUMNS = (
 
 
 def uri_of(path: Path, mode: str) -> str:
-    return f"{path.absolute().as_uri()}?mode={mode}"
+    # SQLite takes no host name in a URI. It reads a Windows share, \\host\share, as the path //host/share.
+    return re.sub("^file://(?!/)", "file:////", path.absolute().as_uri()) + f"?mode={mode}"
 
 
 def connect(path: Path, mode: str = "rwc", **options: Any) -> sqlite3.Connection:

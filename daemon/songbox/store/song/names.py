@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from datetime import datetime
 
 from songbox.config import Box
@@ -13,6 +14,10 @@ NAME = r"(?P<name>(?P<bird>[\w%~-]+)_(?P<start>\d{4}-\d\d-\d\dT\d{6}_\d{3}[-+]\d
 _ENDING = rf"(?:{UNLABELLED}|(?P<labelled>{LABELLED}[0-9a-f]{{8}}))\.(?P<suffix>wav|csv)"
 FINISHED_NAME = re.compile(NAME + _ENDING)
 UNFINISHED_NAME = re.compile(rf"[\d-]+ {NAME}\.part")
+
+# Windows keeps some names for devices, and makes no folder of them.
+_DEVICE = r"|^(?=(?:con|prn|aux|nul|(?:com|lpt)[0-9¹²³])\Z)."
+_UNSAFE = re.compile(r"[^\w-]" + (_DEVICE if sys.platform == "win32" else ""), re.IGNORECASE)
 
 
 def recording_name(box: Box, start_time: float) -> str:
@@ -30,7 +35,7 @@ def start_time_of(name: re.Match[str]) -> float:
 
 def safe_name(text: str) -> str:
     """A bird's or box's name as one part of a path. Different names stay different."""
-    name = re.sub(r"[^\w-]", lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), text)
+    name = re.sub(_UNSAFE, lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), text)
     if len(name.encode()) <= MAX_NAME_BYTES:
         return name
     start = name.encode()[: MAX_NAME_BYTES - 13].decode(errors="ignore")

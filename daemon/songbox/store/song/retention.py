@@ -63,7 +63,8 @@ def _recordings_in(
     """Yields those that still have the daemon's name and place, each with its labels' checksum."""
     for path in sorted(day.glob("*.wav")):
         name = FINISHED_NAME.fullmatch(path.name)
-        if name and name["bird"] == day.parent.name and box in (None, name["box"]):
+        # As paths, the names are compared without regard to letter case on Windows.
+        if name and Path(name["bird"]) == Path(day.parent.name) and box in (None, name["box"]):
             with suppress(ValueError, SongboxError):  # It may not be the daemon's.
                 days_late = (date.fromisoformat(day.name) - date.fromisoformat(name["start"][:10])).days
                 if start_time_of(name) >= since_time and days_late in (0, 1):
