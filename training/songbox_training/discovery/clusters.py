@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
-from sklearn.cluster import AgglomerativeClustering
+from scipy.cluster.hierarchy import fcluster, ward
 
 from songbox.recogniser.features import Floats
 from songbox_training.discovery.distances import MIN_DISTANCE
@@ -22,8 +22,8 @@ MIN_SIZE = 8
 def find_clusters(distances: Floats) -> Clusters:
     """Divide the sounds into many small patches, and join those between which there is no empty space."""
     count = len(distances)
-    ward = AgglomerativeClustering(max(count // NEIGHBOURS, 2))
-    patches: Clusters = ward.fit_predict(_coordinates(distances))
+    tree = ward(_coordinates(distances))
+    patches: Clusters = fcluster(tree, max(count // NEIGHBOURS, 2), "maxclust").astype(np.int64) - 1
     near = (distances < MIN_DISTANCE).astype(np.float32) - np.eye(count, dtype=np.float32)
     np.put_along_axis(near, distances.argsort(axis=1, kind="stable")[:, 1 : NEIGHBOURS + 1], 1, axis=1)
     members = membership(patches)

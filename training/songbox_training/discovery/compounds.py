@@ -42,7 +42,7 @@ def _are_alike(firsts: list[int], wholes: list[int], sounds: Sounds) -> bool:
     joined, wholes, pieces = joined[:MAX_COMPARED], wholes[:MAX_COMPARED], sounds.piece_index[firsts]
     both = [cepstra(sounds.pieces[pieces[row]], span[None])[0] for row, span in enumerate(joined)]
     both += [sounds.cepstra[index] for index in wholes]
-    between = compare(both, np.r_[np.diff(joined)[:, 0], sounds.lengths[wholes]]).between_sounds()
+    between = compare(both, np.r_[np.diff(joined)[:, 0], sounds.lengths[wholes]]).between_sounds
     pairs, singles = slice(len(joined)), slice(len(joined), None)
     within = [d.sum() / (d.size - len(d)) for d in (between[pairs, pairs], between[singles, singles])]
     return bool(between[pairs, singles].mean() < ALIKE_FACTOR * max(np.mean(within), MIN_DISTANCE))

@@ -23,9 +23,8 @@ class Distances(NamedTuple):
     """The distance between every two sounds after time warping, without their mean spectra."""
     traits: Floats
     """For each sound: the mean spectrum's slope and detail, the log duration, and then the harmonics."""
-
-    def between_sounds(self) -> Floats:
-        return self.warped + trait_distances(self.traits, slope=0.5, detail=0.5, duration=20.0, pitch=0.0)
+    between_sounds: Floats
+    """The whole distance between every two sounds."""
 
 
 def compare(cepstra: Sequence[Cepstrum], lengths: NDArray[np.int64]) -> Distances:
@@ -34,14 +33,16 @@ def compare(cepstra: Sequence[Cepstrum], lengths: NDArray[np.int64]) -> Distance
     frames[:, 0] *= LEVEL_WEIGHT
     warped = _dtw(frames, np.cumsum([0, *(len(sound.frames) for sound in cepstra)]))
     traits = np.column_stack([means[:, 1:], np.log(lengths), [sound.harmonics for sound in cepstra]])
-    return Distances(warped, traits.astype(np.float32))
+    between = warped + trait_distances(traits, slope=0.5, detail=0.5, duration=20.0, pitch=0.0)
+    return Distances(warped, traits.astype(np.float32), between)
 
 
 def trait_distances(traits: Floats, slope: float, detail: float, duration: float, pitch: float) -> Floats:
     weights = np.repeat([slope, detail, duration], [1, CEPSTRA - 2, 1])
     smooth = pdist(traits[:, :CEPSTRA] * np.sqrt(weights), "sqeuclidean")
-    harmonics = (pdist(traits[:, CEPSTRA:], "sqeuclidean") - PITCH_DRIFT).clip(0)
-    return np.asarray(squareform(smooth + pitch * harmonics), np.float32)
+    if pitch:
+        smooth += pitch * (pdist(traits[:, CEPSTRA:], "sqeuclidean") - PITCH_DRIFT).clip(0)
+    return np.asarray(squareform(smooth), np.float32)
 
 
 @njit(cache=True, fastmath=True)

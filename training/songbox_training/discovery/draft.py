@@ -51,7 +51,7 @@ def draft_labels(pieces: Sequence[Piece]) -> list[tuple[Piece, list[Segment]]]:
             f"beside {len(sounds.spans) - found} calls or noises"
         )
     distances = compare(sounds.cepstra, sounds.lengths)
-    between = distances.between_sounds()
+    between = distances.between_sounds
     clusters = drop_miscuts(_drop_noises(find_clusters(between), sounds), sounds)
     if clusters.max() == NONE:
         raise NoSongError("found no song: no sound comes again and again, as a syllable does")

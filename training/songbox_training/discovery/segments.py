@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from songbox.recogniser.features import Floats
 from songbox.song import SAMPLE_RATE, Audio
+from songbox_training.discovery.trills import are_in_trill, cut_trill
 
 Spans = NDArray[np.int64]
 """An onset and an offset sample in each row."""
@@ -19,6 +20,8 @@ LOW_HZ, HIGH_HZ = 500, 10_000
 STEP_SAMPLES = 16
 MIN_GAP_SAMPLES = 3 * SAMPLE_RATE // 1000
 MIN_SOUND_SAMPLES = 20 * SAMPLE_RATE // 1000
+MIN_TRILLED_SAMPLES = 5 * SAMPLE_RATE // 1000
+MIN_UNBROKEN_TRILL_SAMPLES = 300 * SAMPLE_RATE // 1000
 THRESHOLDS_DB = (6.0, 7.5, 9.0, 10.5, 12.0, 15.0, 18.0, 21.0, 24.0, 27.0, 30.0)
 DIPS_DB = (np.inf, 18.0, 15.0, 12.0)
 DIP_STEPS = 70
@@ -46,12 +49,22 @@ class Piece:
         self._dips_db = scipy.ndimage.grey_opening(dips_db, 8)
 
     def segment(self, rule: Rule) -> Spans:
+        """Return the sounds that could be syllables. One as short as a click counts only in a trill."""
+        parts = [np.zeros((0, 2), np.int64)]
+        for span in self.loud_spans(rule, MIN_TRILLED_SAMPLES):
+            first, last = span // STEP_SAMPLES
+            is_long = span[1] - span[0] >= MIN_UNBROKEN_TRILL_SAMPLES
+            parts.append(span[0] + STEP_SAMPLES * cut_trill(self.decibels[first:last]) if is_long else span[None])
+        spans: Spans = np.concatenate(parts)
+        return spans[(spans[:, 1] - spans[:, 0] >= MIN_SOUND_SAMPLES) | are_in_trill(spans)]
+
+    def loud_spans(self, rule: Rule, min_samples: int = MIN_SOUND_SAMPLES) -> Spans:
         loud = (self.decibels > rule.threshold_db) & (self._dips_db < rule.dip_db)
         edges = STEP_SAMPLES * np.flatnonzero(np.diff(loud, prepend=False, append=False))
         gaps = edges[1:-1].reshape(-1, 2)
         gaps = gaps[gaps[:, 1] - gaps[:, 0] >= MIN_GAP_SAMPLES]
         spans: Spans = np.r_[edges[:1], gaps.ravel(), edges[-1:]].reshape(-1, 2)
-        return spans[spans[:, 1] - spans[:, 0] >= MIN_SOUND_SAMPLES]
+        return spans[spans[:, 1] - spans[:, 0] >= min_samples]
 
 
 def _decibels(audio: Audio) -> Floats:
@@ -79,7 +92,7 @@ def steadiest_rule(pieces: Sequence[Piece]) -> Rule:
         strict = Rule(rule.threshold_db + THRESHOLD_CHANGE_DB, rule.dip_db - DIP_CHANGE_DB)
         score = 0.0
         for piece in pieces:
-            wholes, parts = piece.segment(lax), piece.segment(strict)
+            wholes, parts = piece.loud_spans(lax), piece.loud_spans(strict)
             counts = np.bincount(wholes[:, 0].searchsorted(parts[:, 0], "right") - 1)
             score += 2 * np.count_nonzero(counts == 1) - (len(wholes) + len(parts)) / 2
         return score

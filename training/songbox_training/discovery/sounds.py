@@ -75,7 +75,7 @@ def _spectrograms(piece: Piece, spans: Spans) -> list[Floats]:
 
 
 def _cepstrum(power: Floats) -> Cepstrum:
-    count = min(len(power) // 2, MAX_FRAMES)
+    count = np.clip(len(power) // 2, 1, MAX_FRAMES)
     starts = np.arange(count + 1) * len(power) // count
     frames = np.add.reduceat(power @ _bands(power.shape[1]), starts[:-1]) / np.diff(starts)[:, None]
     harmonics = _transform(power)[:, CEPSTRA:].mean(axis=0)

@@ -5,6 +5,9 @@ there. Such variants are close for their spread, nearer to each other than to an
 the same syllable. Scores are natural logarithms of ratios.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +19,7 @@ JOIN_BELOW = -0.68
 OWN_SPREAD_WEIGHT = 0.5
 SAME_SUCCESSOR_BONUS = 1.4
 ISOLATION_BONUS = 0.55
+MIN_CROSSINGS = 3
 
 
 def join_variants(clusters: Clusters, distances: Distances, follows: NDArray[np.bool_]) -> Clusters:
@@ -23,7 +27,7 @@ def join_variants(clusters: Clusters, distances: Distances, follows: NDArray[np.
     members = membership(clusters)
     sizes, types = members.sum(axis=0), clusters.copy()
     transitions = members[:-1][follows[1:]].T @ members[1:][follows[1:]]
-    separation = _separation(members, distances)
+    separation = cluster_separation(members, distances)
     while np.isfinite(separation).any():
         scores = separation - SAME_SUCCESSOR_BONUS * _same_successor(transitions)
         scores -= ISOLATION_BONUS * _isolation(separation)
@@ -36,10 +40,28 @@ def join_variants(clusters: Clusters, distances: Distances, follows: NDArray[np.
         sizes[one] += sizes[other]
         merge_counts(transitions, one, other)
         types[types == other] = one
+    for one, other in _repeats(clusters, distances.between_sounds, follows):
+        types[types == types[clusters == other][0]] = types[clusters == one][0]
     return drop_small(np.where(clusters == NONE, NONE, types))
 
 
-def _separation(members: Floats, distances: Distances) -> Floats:
+def _repeats(clusters: Clusters, between: Floats, follows: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
+    """Yield the pairs of clusters that one syllable drifts through as it is repeated.
+
+    Where the song passes from one to the other, it changes less than two sounds of one cluster differ.
+    """
+    spreads = [np.median(between[np.ix_(members, members)]) for members in membership(clusters).T > 0]
+    changes = defaultdict(list)
+    for second in np.flatnonzero(follows):
+        one, other = sorted(clusters[second - 1 : second + 1].tolist())
+        if NONE < one < other:
+            changes[one, other].append(between[second - 1, second])
+    for (one, other), found in changes.items():
+        if len(found) >= MIN_CROSSINGS and np.median(found) < np.sqrt(spreads[one] * spreads[other]):
+            yield one, other
+
+
+def cluster_separation(members: Floats, distances: Distances) -> Floats:
     """Compare the distance between clusters' centres with their own spreads and the bird's usual one."""
     sizes = members.sum(axis=0)
     shares = members / sizes
