@@ -172,14 +172,17 @@ def test_train_passes_on_its_options_and_saves_the_model_that_it_returns(tmp_pat
     from songbox_training import train as training
 
     calls = []
-    trained = training.Trained(MODEL, {}, score([(TRUTH, TRUTH[::2], 10)]))
+    trained = training.Trained(MODEL, {}, score([(TRUTH, TRUTH[::2], 10)]), {})
     monkeypatch.setattr(training, "train", lambda *arguments: calls.append(arguments) or trained)
     synth.write_recording(tmp_path / "song/a.wav", AUDIO, TRUTH)
     out = tmp_path / "models/bird.songbox"
-    model = songbox.train(str(tmp_path / "song"), out=out, steps=200, seed=3, channel=1)
+    synth.write_recording(tmp_path / "saved/b.wav", AUDIO, TRUTH)
+    more = [tmp_path / "saved", tmp_path / "song"]
+    model = songbox.train(str(tmp_path / "song"), out=out, unlabelled=more, steps=200, seed=3, channel=1)
     assert model.hash == songbox.load_model(out).hash == MODEL.hash
     assert "errs far more than is usual" in caplog.text
-    [([recording], *options, _)] = calls
+    [([recording], *options, _, unlabelled)] = calls
+    assert unlabelled == [tmp_path / "saved/b.wav"]
     assert (recording.audio.name, recording.channel, options) == ("a.wav", 1, [200, 3, "auto", "default"])
 
 

@@ -166,7 +166,7 @@ def test_calls_are_written_as_unknown():
 
 
 def test_a_missing_extra_is_named(discover, song, monkeypatch):
-    monkeypatch.setattr("songbox.offline.train.find_spec", lambda name: name != "sklearn")
+    monkeypatch.setattr("songbox.offline.train.find_spec", lambda name: name != "torch")
     status, text = discover(song, "--out", song)
     assert status == 1
     assert "pip install '.[train]'" in text

@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ class Trained(NamedTuple):
     examples: Counter[str]
     validation: Score | None
     """This is None if there was too little song to hold any out."""
+    model_labelled: Counter[str]
+    """The further examples that the unlabelled song gave."""
 
 
 def train(
@@ -34,13 +37,19 @@ def train(
     provider: Provider = "auto",
     arrangement: Arrangement = "default",
     progress: Callable[[str, float], None] = lambda device, done: None,
+    unlabelled: Sequence[Path] = (),
 ) -> Trained:
     """The same recordings, steps and seed give the same model on the same computer."""
     device = _prepare_torch(provider, seed)
-    clips = load_clips(recordings)
+    clips = labelled = load_clips(recordings)
+    if unlabelled:
+        from songbox_training.unlabelled.infer import add_unlabelled  # This takes a second to import.
+
+        clips = add_unlabelled(labelled, unlabelled, recordings[0].channel, seed)
     fit = fit_default if arrangement == "default" else partial(fit_thesis, arrangement)
     model, score = fit(clips, steps, device, np.random.default_rng(seed), partial(progress, device))
-    return Trained(model.with_manifest(arrangement=arrangement, seed=seed), clips.examples, score)
+    model = model.with_manifest(arrangement=arrangement, seed=seed)
+    return Trained(model, labelled.examples, score, clips.examples - labelled.examples)
 
 
 def _prepare_torch(provider: Provider, seed: int) -> str:

@@ -58,7 +58,7 @@ def discover(
     """Find a new bird's syllable types, and label its recordings."""
     from songbox.offline.train import require_train_extra
 
-    require_train_extra("torch", "sklearn")
+    require_train_extra()
     job = DiscoveryJob(paths, out, seed, steps, overwrite, channel, provider, same_bird)
     if birds:
         _discover_birds(job)

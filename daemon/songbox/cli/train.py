@@ -28,6 +28,10 @@ def train(
         Path,
         Option(metavar="MODEL", help="The model file to write. With --birds, the folder for the models."),
     ],
+    unlabelled: Annotated[
+        list[Path] | None,
+        Option(metavar="DIR", help="More of the bird's recordings to learn from. Their labels are ignored."),
+    ] = None,
     birds: BirdsOption = False,
     seed: SeedOption = 0,
     steps: StepsOption = TRAINING_STEPS,
@@ -43,25 +47,30 @@ def train(
 
     options = TrainingOptions(seed, steps, channel, provider, arrangement, same_bird)
     if birds:
-        _train_birds(folders, out, options)
+        _train_birds(folders, out, options, unlabelled or [])
         return
     bad_inputs = PrintedBadInputs()
-    _print_report(train_and_save(folders, out, options, bad_inputs, TrainingProgress()), out)
+    _print_report(
+        train_and_save(folders, out, options, bad_inputs, TrainingProgress(), unlabelled or []), out
+    )
     bad_inputs.exit_if_any(f"left out of the training of {out}")
 
 
-def _train_birds(folders: list[Path], out: Path, options: "TrainingOptions") -> None:
+def _train_birds(folders: list[Path], out: Path, options: "TrainingOptions", unlabelled: list[Path]) -> None:
     from songbox.offline.receipts import Receipts
     from songbox.offline.train import plan_training, require_train_extra, save_trained, train_each
 
-    require_train_extra("torch")
+    require_train_extra()
     if out.suffix == ".songbox":
         raise SongboxError(f"{out}: with --birds, --out names a folder, which gets a model for each bird")
     batch, receipts, jobs, digests = BirdBatch(folders, out), Receipts(out), {}, {}
     for bird, folder in batch.folders.items():
         bad_inputs = PrintedBadInputs()
         try:
-            job = plan_training([folder], out / f"{bird}.songbox", options, bad_inputs)
+            more = [root / bird for root in unlabelled if (root / bird).exists()]
+            if unlabelled and not more:
+                batch.report(bird, f"has no folder in {unlabelled[0]}, and gets no unlabelled song")
+            job = plan_training([folder], out / f"{bird}.songbox", options, bad_inputs, more)
             digests[bird] = job.digest()
         except (SongboxError, OSError) as error:
             batch.report(bird, error)
@@ -94,6 +103,8 @@ def _print_report(trained: "Trained", out: Path) -> None:
     model, examples, validation = trained.model, trained.examples, trained.validation
     labels = model.manifest.labels
     echo("", "Examples: " + ", ".join(f"{label} ({examples[label]})" for label in labels))
+    if more := trained.model_labelled:
+        echo("Model-labelled examples: " + ", ".join(f"{label} ({more[label]})" for label in labels))
     if validation:
         echo("", "On song that was held out of training until it was scored:")
         print_score(validation)

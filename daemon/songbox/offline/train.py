@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from songbox.errors import SongboxError
 from songbox.model import Model, load_model, save_model
+from songbox.model.manifest import Features
 from songbox.offline import TRAINING_STEPS
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.birds import check_one_bird
 from songbox.offline.dataset import check_recordings, obstacle
 from songbox.offline.score import Score
-from songbox.recordings.folders import find_labelled
+from songbox.recordings.audio import highest_hz, read_header
+from songbox.recordings.folders import find_audio, find_labelled, unique
 from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_reference
 from songbox.song import UNKNOWN, Arrangement
@@ -52,17 +54,20 @@ class TrainingJob(NamedTuple):
     recordings: list[LabelledRecording]
     out: Path
     options: TrainingOptions
+    unlabelled: list[Path]
 
     def digest(self) -> bytes:
         """A hash that changes with the labels, the recordings' names and sizes, and the options."""
         inputs = [(r.audio.name, r.audio.stat().st_size, read_reference(r)) for r in self.recordings]
-        return hashlib.sha256(repr((version("songbox"), self.options, inputs)).encode()).digest()
+        more = [audio.name for audio in self.unlabelled]
+        return hashlib.sha256(repr((version("songbox"), self.options, inputs, more)).encode()).digest()
 
 
 def train(
     folders: Path | str | Iterable[Path | str],
     out: Path | str,
     *,
+    unlabelled: Path | str | Iterable[Path | str] = (),
     seed: int = 0,
     steps: int = TRAINING_STEPS,
     channel: int | None = None,
@@ -78,11 +83,16 @@ def train(
         raise SongboxError(
             f"`steps` must be 100 or more, `seed` 0 or more, and `arrangement` one of {get_args(Arrangement)}"
         )
-    paths = [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
     options = TrainingOptions(seed, steps, channel, provider, arrangement, same_bird)
-    trained = train_and_save(paths, Path(out), options, BadInputHandler())
+    trained = train_and_save(
+        _paths(folders), Path(out), options, BadInputHandler(), unlabelled=_paths(unlabelled)
+    )
     warn_of_poor_score(trained.validation)
     return load_model(out)
+
+
+def _paths(folders: Path | str | Iterable[Path | str]) -> list[Path]:
+    return [Path(folders)] if isinstance(folders, str | os.PathLike) else list(map(Path, folders))
 
 
 def train_and_save(
@@ -91,17 +101,25 @@ def train_and_save(
     options: TrainingOptions,
     bad_inputs: BadInputHandler,
     progress: Progress = lambda device, done: None,
+    unlabelled: Sequence[Path] = (),
 ) -> "Trained":
-    require_train_extra("torch")
-    job = plan_training(folders, out, options, bad_inputs)
+    require_train_extra()
+    job = plan_training(folders, out, options, bad_inputs, unlabelled)
     save_trained(job, trained := _fit(job, progress))
     return trained
 
 
 def plan_training(
-    folders: list[Path], out: Path, options: TrainingOptions, bad_inputs: BadInputHandler
+    folders: list[Path],
+    out: Path,
+    options: TrainingOptions,
+    bad_inputs: BadInputHandler,
+    unlabelled: Sequence[Path] = (),
 ) -> TrainingJob:
     """Check all that can be checked before the training."""
+    if unlabelled and options.arrangement != "default":
+        raise SongboxError(f"the {options.arrangement} arrangement does not learn from unlabelled song")
+    more = find_audio(unlabelled) if unlabelled else []
     labelled = find_labelled(folders, options.channel, bad_inputs.report)
     if not options.same_bird:
         check_one_bird(labelled)
@@ -115,7 +133,31 @@ def plan_training(
         )
     if bad_inputs.count:
         log.warning("training on the other %d recording(s), without the input(s) above", len(usable))
-    return TrainingJob(usable, out, options)
+    return TrainingJob(usable, out, options, _usable_unlabelled(more, usable, options.channel, bad_inputs))
+
+
+def _usable_unlabelled(
+    recordings: list[Path],
+    labelled: list[LabelledRecording],
+    channel: int | None,
+    bad_inputs: BadInputHandler,
+) -> list[Path]:
+    """Leave out the labelled recordings, those that cannot be read, and those that lack the higher notes."""
+    needed_hz = min(Features().high_hz, *(highest_hz(recording.audio) for recording in labelled))
+    known, usable = unique(recording.audio for recording in labelled), []
+    for audio in unique([*known, *recordings])[len(known) :]:
+        with bad_inputs.catch():
+            header = read_header(audio)
+            if 1 < header.channels < (channel or 1):
+                raise SongboxError(f"{audio}: has no channel {channel}; choose from 1 to {header.channels}")
+            if highest_hz(audio) < needed_hz:
+                raise SongboxError(
+                    f"{audio}: its sample rate, {header.rate} Hz, is lower than the labelled song's"
+                )
+            usable.append(audio)
+    if recordings and not usable:
+        log.warning("no unlabelled recording is left to learn from; those that are labelled do not count")
+    return usable
 
 
 def train_each(
@@ -130,7 +172,13 @@ def _fit(job: TrainingJob, progress: Progress = lambda device, done: None) -> "T
 
     options = job.options
     return training.train(
-        job.recordings, options.steps, options.seed, options.provider, options.arrangement, progress
+        job.recordings,
+        options.steps,
+        options.seed,
+        options.provider,
+        options.arrangement,
+        progress,
+        job.unlabelled,
     )
 
 
@@ -146,8 +194,8 @@ def warn_of_poor_score(validation: Score | None) -> None:
         )
 
 
-def require_train_extra(*modules: str) -> None:
-    if not all(map(find_spec, modules)):
+def require_train_extra() -> None:
+    if not find_spec("torch"):
         raise SongboxError("training needs the `train` extra: run `pip install '.[train]'` in the checkout")
 
 

@@ -5,7 +5,7 @@ import soxr
 from numba import njit
 
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio
-from songbox_training.data.clips import Clip
+from songbox_training.data.clips import FOREIGN, Clip
 
 UNLABELLED = -1
 # Cubic interpolation is clean only well below the Nyquist frequency.
@@ -22,7 +22,10 @@ class ClipBank:
         self._oversampled: Audio = soxr.resample(audio, 1, OVERSAMPLING)
         self.song_end, self.end = int(edges[len(song)]), len(audio)
 
-        codes = {label: code for code, label in enumerate(labels)} | {UNKNOWN: UNLABELLED}
+        codes = {label: code for code, label in enumerate(labels)} | {
+            UNKNOWN: UNLABELLED,
+            FOREIGN: len(labels),
+        }
         placed = [(edge, s) for edge, clip in zip(edges, song, strict=False) for s in clip.segments]
         self.onsets = np.array([edge + s.onset_s * SAMPLE_RATE for edge, s in placed])
         self.offsets = np.array([edge + s.offset_s * SAMPLE_RATE for edge, s in placed])

@@ -21,6 +21,8 @@ KEPT_QUIET_CLIPS = 200
 HELD_OUT_SHARE = 0.15
 MAX_HELD_OUT_S = 60.0
 EDGE_S = 1e-3
+FOREIGN = " ?"
+"""A syllable of none of the classes, which is learnt as unknown. No label file can hold this label."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class Clip:
 
     audio: Audio
     segments: list[Segment]
+    model_labelled: bool = False
+    """Such a clip is never held out, because its labels prove nothing."""
 
     @property
     def seconds(self) -> float:
@@ -36,7 +40,7 @@ class Clip:
 
     @property
     def sequence(self) -> list[str]:
-        return [segment.label for segment in self.segments]
+        return [UNKNOWN if segment.label == FOREIGN else segment.label for segment in self.segments]
 
 
 @dataclass(frozen=True)
@@ -94,7 +98,7 @@ def hold_out(song: list[Clip], rng: np.random.Generator) -> list[Clip]:
     for index in rng.permutation(len(song)):
         counts = Counter(song[index].sequence)
         # A clip of nothing but `?` would fill the validation with what cannot be scored.
-        if left_s > 0 and counts <= spare and counts.keys() != {UNKNOWN}:
+        if left_s > 0 and counts <= spare and counts.keys() != {UNKNOWN} and not song[index].model_labelled:
             held.append(index)
             spare -= counts
             left_s -= song[index].seconds

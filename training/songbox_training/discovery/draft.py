@@ -52,7 +52,7 @@ def draft_labels(pieces: Sequence[Piece]) -> list[tuple[Piece, list[Segment]]]:
         )
     distances = compare(sounds.cepstra, sounds.lengths)
     between = distances.between_sounds
-    clusters = drop_miscuts(_drop_noises(find_clusters(between), sounds), sounds)
+    clusters = drop_miscuts(drop_noises(find_clusters(between), sounds), sounds)
     if clusters.max() == NONE:
         raise NoSongError("found no song: no sound comes again and again, as a syllable does")
     types = join_variants(clusters, distances, sounds.follows)
@@ -79,9 +79,10 @@ def draft_labels(pieces: Sequence[Piece]) -> list[tuple[Piece, list[Segment]]]:
     return list(zip(sounds.pieces, segments, strict=True))
 
 
-def _drop_noises(clusters: Clusters, sounds: Sounds) -> Clusters:
+def drop_noises(clusters: Clusters, sounds: Sounds) -> Clusters:
     """Keep the clusters that are mostly in song and have a steady length, which noises lack."""
-    kept = clusters.copy()
+    # A syllable under a playback is much the same every time, and would become a type.
+    kept = np.where(sounds.masked, NONE, clusters)
     for number in range(clusters.max() + 1):
         members = clusters == number
         spread = np.log(sounds.lengths[members]).std()

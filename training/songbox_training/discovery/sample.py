@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from songbox.errors import SongboxError
-from songbox.recordings.audio import duration_s, highest_hz, read_stretch
+from songbox.recordings.audio import highest_hz, read_header, read_stretch
+from songbox.recordings.masks import read_metadata
+from songbox.recordings.matching import ErrorReporter
 from songbox.song import SAMPLE_RATE
-from songbox_training.discovery.segments import Piece, Rule
+from songbox_training.discovery.segments import NO_SPANS, Piece, Rule, Spans
 from songbox_training.discovery.sounds import are_song, are_voiced
 
 PIECE_S = 15.0
@@ -34,7 +36,10 @@ class RankedPiece(NamedTuple):
 def draw_sample(recordings: Sequence[Path], channel: int | None, rng: np.random.Generator) -> list[Piece]:
     """Read pieces at random until they hold enough song. Return those with the most song first."""
     kept: list[RankedPiece] = []
-    pieces = _in_random_order(recordings, channel, rng)
+    # A fault is reported when the whole recording is labelled.
+    pieces = pieces_in_random_order(
+        recordings, channel, min(map(highest_hz, recordings)), rng, lambda _: None
+    )
     for ranked in pieces:
         _keep(kept, ranked)
         if sum(other.syllables for other in kept) >= ENOUGH_SYLLABLES:
@@ -53,23 +58,35 @@ def _keep(kept: list[RankedPiece], ranked: RankedPiece) -> None:
         kept.pop()
 
 
-def _in_random_order(
-    recordings: Sequence[Path], channel: int | None, rng: np.random.Generator
+def pieces_in_random_order(
+    recordings: Sequence[Path],
+    channel: int | None,
+    shared_hz: int,
+    rng: np.random.Generator,
+    report: ErrorReporter,
 ) -> Iterator[RankedPiece]:
+    """`channel` is that of the recordings that have several, since saved song has only one."""
     places = [
-        (path, start_s, end_s)
-        for path, seconds in zip(recordings, map(duration_s, recordings), strict=True)
-        for start_s, end_s in pairwise(np.linspace(0, seconds, math.ceil(seconds / PIECE_S) + 1))
+        (path, channel if header.channels > 1 else None, start_s, end_s)
+        for path, header in zip(recordings, map(read_header, recordings), strict=True)
+        for start_s, end_s in pairwise(
+            np.linspace(0, header.duration_s, math.ceil(header.duration_s / PIECE_S) + 1)
+        )
     ]
-    shared_hz = min(map(highest_hz, recordings))
     for place in rng.permutation(len(places)).tolist():
-        path, start_s, end_s = places[place]
+        path, song_channel, start_s, end_s = places[place]
         try:
-            audio = read_stretch(path, start_s, end_s, channel)
-        except SongboxError:
-            continue  # The fault is reported when the whole recording is labelled.
+            audio, masks = read_stretch(path, start_s, end_s, song_channel), _masks(path)
+        except SongboxError as error:
+            report(error)
+            continue
         if len(audio) >= MIN_PIECE_S * SAMPLE_RATE:
-            piece = Piece(audio, shared_hz)
+            piece = Piece(audio, shared_hz, masks - round(start_s * SAMPLE_RATE))
             spans = piece.segment(Rule())
             voiced = are_voiced(piece, spans)
             yield RankedPiece(int(are_song(spans, voiced).sum()), int(voiced.sum()), len(spans), place, piece)
+
+
+def _masks(path: Path) -> Spans:
+    metadata = read_metadata(path)
+    return np.array([mask[:2] for mask in metadata.masks], np.int64).reshape(-1, 2) if metadata else NO_SPANS

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from songbox_training.discovery.trills import are_in_trill, cut_trill
 Spans = NDArray[np.int64]
 """An onset and an offset sample in each row."""
 
+NO_SPANS: Spans = np.zeros((0, 2), np.int64)
 LOW_HZ, HIGH_HZ = 500, 10_000
 STEP_SAMPLES = 16
 MIN_GAP_SAMPLES = 3 * SAMPLE_RATE // 1000
@@ -38,11 +40,17 @@ class Rule(NamedTuple):
     dip_db: float = np.inf
 
 
-class Piece:
-    """A few seconds of a recording, and their loudness at every STEP_SAMPLES."""
+RULES = tuple(Rule(threshold_db, dip_db) for dip_db in DIPS_DB for threshold_db in THRESHOLDS_DB)
 
-    def __init__(self, audio: Audio, highest_hz: int) -> None:
-        self.audio, self.highest_hz = audio, highest_hz
+
+class Piece:
+    """A few seconds of a recording, and their loudness at every STEP_SAMPLES.
+
+    `masks` are the spans in which the daemon played a sound over the song.
+    """
+
+    def __init__(self, audio: Audio, highest_hz: int, masks: Spans = NO_SPANS) -> None:
+        self.audio, self.highest_hz, self.masks = audio, highest_hz, masks
         self.decibels = _decibels(audio)
         # A dip's depth counts from the lower of the peaks on either side.
         dips_db = scipy.ndimage.grey_closing(self.decibels, DIP_STEPS) - self.decibels
@@ -50,11 +58,13 @@ class Piece:
 
     def segment(self, rule: Rule) -> Spans:
         """Return the sounds that could be syllables. One as short as a click counts only in a trill."""
-        parts = [np.zeros((0, 2), np.int64)]
+        parts = [NO_SPANS]
         for span in self.loud_spans(rule, MIN_TRILLED_SAMPLES):
             first, last = span // STEP_SAMPLES
             is_long = span[1] - span[0] >= MIN_UNBROKEN_TRILL_SAMPLES
-            parts.append(span[0] + STEP_SAMPLES * cut_trill(self.decibels[first:last]) if is_long else span[None])
+            parts.append(
+                span[0] + STEP_SAMPLES * cut_trill(self.decibels[first:last]) if is_long else span[None]
+            )
         spans: Spans = np.concatenate(parts)
         return spans[(spans[:, 1] - spans[:, 0] >= MIN_SOUND_SAMPLES) | are_in_trill(spans)]
 
@@ -65,6 +75,12 @@ class Piece:
         gaps = gaps[gaps[:, 1] - gaps[:, 0] >= MIN_GAP_SAMPLES]
         spans: Spans = np.r_[edges[:1], gaps.ravel(), edges[-1:]].reshape(-1, 2)
         return spans[spans[:, 1] - spans[:, 0] >= min_samples]
+
+
+def overlaps(these: Spans, those: Spans) -> NDArray[np.int64]:
+    """Return the number of samples that each of `these` shares with each of `those`."""
+    shared = np.minimum.outer(these[:, 1], those[:, 1]) - np.maximum.outer(these[:, 0], those[:, 0])
+    return np.asarray(shared.clip(0))
 
 
 def _decibels(audio: Audio) -> Floats:
@@ -83,7 +99,7 @@ def _decibels(audio: Audio) -> Floats:
     return np.asarray(decibels - max(-np.inf if is_gated else background, peak - MAX_RANGE_DB), np.float32)
 
 
-def steadiest_rule(pieces: Sequence[Piece]) -> Rule:
+def steadiest_rule(pieces: Sequence[Piece], rules: Sequence[Rule] = RULES) -> Rule:
     """Find the rule that could change a little with the fewest sounds splitting, joining or vanishing."""
 
     @cache
@@ -97,7 +113,9 @@ def steadiest_rule(pieces: Sequence[Piece]) -> Rule:
             score += 2 * np.count_nonzero(counts == 1) - (len(wholes) + len(parts)) / 2
         return score
 
-    best, *others = (max((Rule(db, dip_db) for db in THRESHOLDS_DB), key=steadiness) for dip_db in DIPS_DB)
+    best, *others = (
+        max(same_dip, key=steadiness) for _, same_dip in groupby(rules, lambda rule: rule.dip_db)
+    )
     for rule in others:
         # Syllables have dips of their own, so a shallower one has to be clearly better.
         if steadiness(rule) > steadiness(best) + CLEARLY_BETTER * abs(steadiness(best)):

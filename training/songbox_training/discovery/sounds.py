@@ -13,7 +13,7 @@ from songbox.grammar.bouts import is_bout_gap
 from songbox.model.manifest import Features
 from songbox.recogniser.features import Floats, extract
 from songbox.song import SAMPLE_RATE
-from songbox_training.discovery.segments import HIGH_HZ, LOW_HZ, STEP_SAMPLES, Piece, Spans
+from songbox_training.discovery.segments import HIGH_HZ, LOW_HZ, STEP_SAMPLES, Piece, Spans, overlaps
 
 HOP_SAMPLES = 64
 BANDS = 32
@@ -48,6 +48,9 @@ class Sounds:
         self.voiced = np.concatenate(voiced)
         self.in_song = np.concatenate(list(map(are_song, spans, voiced)))
         self.follows = np.concatenate(list(map(_follows, spans)))
+        self.masked = np.concatenate(
+            [overlaps(s, p.masks).any(axis=1) for p, s in zip(pieces, spans, strict=True)]
+        )
 
 
 def cepstra(piece: Piece, spans: Spans) -> list[Cepstrum]:
