@@ -1,9 +1,14 @@
 """Listing the cards, and choosing among host APIs."""
 
 import os
+import subprocess
+import sys
 import threading
+from contextlib import suppress
 
 import pytest
+from mock_card import CAPTURE, MockCard
+from sound_servers import private_env
 
 from songbox.capture import listing_lock as locking
 from songbox.capture.devices import Device, NoSuchDeviceError, enable_asio_for, find_device
@@ -98,3 +103,22 @@ def test_a_listing_waits_for_another_but_not_for_ever(monkeypatch, tmp_path):
     monkeypatch.setattr(locking, "WAIT_S", 0.05)
     with locking.listing_lock():
         assert start_listing().wait(30)
+
+
+LISTER = """
+from songbox.capture.devices import cards_with
+print(flush=True)
+print([card.name for card in cards_with("input")])
+"""
+
+
+@pytest.mark.slow
+def test_a_card_that_another_listing_has_open_is_still_found():
+    with private_env() as env:
+        card = MockCard("usb", env)
+        with locking.listing_lock(), card.busy(CAPTURE):
+            lister = subprocess.Popen([sys.executable, "-c", LISTER], env=env, stdout=subprocess.PIPE)
+            lister.stdout.readline()
+            with suppress(subprocess.TimeoutExpired):
+                lister.wait(2)
+        assert b"'usb, ALSA'" in lister.communicate()[0]
