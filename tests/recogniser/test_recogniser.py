@@ -18,8 +18,9 @@ from songbox.model import load_model
 from songbox.model.manifest import Features
 from songbox.offline.score import score
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
+from songbox.recogniser.compiled import CompiledNetwork
 from songbox.recogniser.features import extract
-from songbox.recogniser.network import StackedNetwork
+from songbox.recogniser.onnx_network import OnnxNetwork
 from songbox.recogniser.session import ort
 from songbox.recordings.labels import to_segment
 from songbox.song import SAMPLE_RATE
@@ -215,12 +216,13 @@ def test_the_onnx_network_streams_by_itself_and_matches_torch(untrained):
         np.testing.assert_allclose(np.concatenate(head, axis=1), whole, atol=1e-4)
 
 
-@pytest.mark.parametrize("provider", PROVIDERS)
+@pytest.mark.parametrize("provider", ["compiled", *PROVIDERS])
 def test_the_stacked_network_matches_torch(models, untrained, provider):
     features, network, (wanted, *_) = untrained
     model = replace(models[0], network=network).with_manifest(labels=list("abcdefgh"))
     other = replace(model, network=untrained_network(features, classes=5).to_onnx())
-    stack = StackedNetwork([other.with_manifest(labels=list("abcd")), model], 6, provider)
+    both = [other.with_manifest(labels=list("abcd")), model]
+    stack = CompiledNetwork(both, 6) if provider == "compiled" else OnnxNetwork(both, 6, provider)
     at = 0
     for frames in [6, 0, 1, 5, 3] * 20:
         stack.features[:] = 99

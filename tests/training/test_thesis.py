@@ -12,7 +12,7 @@ from songbox.model.manifest import PARTS, Decoding
 from songbox.offline.score import score
 from songbox.recogniser import Recogniser
 from songbox.recogniser.features import extract
-from songbox.recogniser.network import StackedNetwork
+from songbox.recogniser.onnx_network import OnnxNetwork
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.labels import to_segment
 from songbox_training.fitting.grammar import fit_hmm
@@ -36,7 +36,7 @@ def test_the_stacked_onnx_ensemble_matches_torch(wide):
     model = Model(manifest, fit_hmm([], manifest.classes), fit.to_onnx(networks, torch.zeros(10), None))
     other = replace(model, network=fit.to_onnx(networks[:1] * 2, torch.zeros(10), None))
 
-    stack, streamed = StackedNetwork([other, model], 25, "cpu"), []
+    stack, streamed = OnnxNetwork([other, model], 25, "cpu"), []
     for piece in features.split(25, dim=1):
         stack.features[:] = piece.numpy()
         stack.run(np.array([3, 25]))

@@ -30,6 +30,8 @@ class Features(Struct, frozen=True):
     bins_per_band: Annotated[int, Meta(ge=1, le=16)] = 2
 
     def __post_init__(self) -> None:
+        if self.window_samples.bit_count() != 1:
+            raise ValueError("the window's length is not a power of two")
         if self.bands < 1 or 2 * self.hop_samples > self.window_samples:
             raise ValueError("the feature settings leave no band, or the hop is over half the window")
 

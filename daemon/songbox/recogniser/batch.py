@@ -1,23 +1,26 @@
 """Takes the boxes whose models share an architecture through features, network and decoder together."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from songbox.model import Model
+from songbox.recogniser.compiled import CompiledNetwork, UnsupportedGraph
 from songbox.recogniser.decoder import Decoder, DecoderState
 from songbox.recogniser.features import Floats, extract
-from songbox.recogniser.network import StackedNetwork
+from songbox.recogniser.network import Caches, StackedNetwork
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel, Syllable
 from songbox.support.jit import jit
-from songbox.support.providers import Provider
+from songbox.support.providers import Provider, has_cuda_driver
 
 Counts = NDArray[np.int64]
 
 # This leaves room for a late tick's extra audio, which would otherwise cost every box a second step.
 SPARE_MS = 8
+MIN_COMPILED_FRAMES = 16  # A compiled network computes only the frames that have come, so room is free.
 
 
 class StreamState(NamedTuple):
@@ -25,7 +28,7 @@ class StreamState(NamedTuple):
 
     audio: Audio
     next_sample: int
-    caches: dict[str, Floats]
+    caches: Caches
     decoder: DecoderState
 
 
@@ -36,12 +39,13 @@ class ModelBatch:
         self._settings, self._delay_frames = models[0].manifest.features, models[0].manifest.delay_frames
         self._hop = self._settings.hop_samples
         self._overlap = self._settings.window_samples - self._hop
-        self._frames = -(-(step_ms + SPARE_MS) * SAMPLE_RATE // (1000 * self._hop))
+        frames = -(-(step_ms + SPARE_MS) * SAMPLE_RATE // (1000 * self._hop))
+        self.network = _open_network(models, frames, provider, early)
+        self._frames = self.network.features.shape[1]
         self._audio = np.zeros((len(models), self._overlap + (self._frames + 1) * self._hop), np.float32)
         self._filled = np.full(len(models), self._overlap)
         self._next_sample = [0] * len(models)
         self._none_ending = np.zeros(len(models), bool)
-        self.network = StackedNetwork(models, self._frames, provider, early)
         self.decoder = Decoder(models, self._frames)
         self._step()  # This loads the compiled code now, so that the first syllable need not wait.
 
@@ -111,16 +115,30 @@ class ModelBatch:
         return self.decoder.decode(self.network.heads, valid_frames, self._none_ending)
 
 
+def _open_network(models: Sequence[Model], frames: int, provider: Provider, early: bool) -> StackedNetwork:
+    def in_onnxruntime(provider: Provider) -> StackedNetwork:
+        from songbox.recogniser.onnx_network import OnnxNetwork  # A CPU seldom needs this slow import.
+
+        return OnnxNetwork(models, frames, provider, early)
+
+    may_use_gpu = provider == "cuda" or (provider == "auto" and has_cuda_driver())
+    if may_use_gpu and (network := in_onnxruntime(provider)).provider == "cuda":
+        return network
+    with suppress(UnsupportedGraph):
+        return CompiledNetwork(models, max(frames, MIN_COMPILED_FRAMES), early)
+    return in_onnxruntime("cpu")
+
+
 @jit
 def _windows(valid_frames: Counts, hop: int, slot_samples: int, slot_frames: int) -> tuple[Counts, Counts]:
     """Return where each whole window starts in the slots' audio, and its row in the network's input."""
-    starts, rows = np.empty(valid_frames.sum(), np.int64), np.empty(valid_frames.sum(), np.int64)
+    starts, rows = np.empty((2, len(valid_frames) * slot_frames), np.int64)
     window = 0
     for slot, frames in enumerate(valid_frames):
         for frame in range(frames):
             starts[window], rows[window] = slot * slot_samples + frame * hop, slot * slot_frames + frame
             window += 1
-    return starts, rows
+    return starts[:window], rows[:window]
 
 
 @jit

@@ -1,5 +1,6 @@
-"""Runs the networks of many boxes as one graph, with weights and state kept on the device."""
+"""What the two ways of running many boxes' networks share: their input, their outputs and their weights."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,8 +11,10 @@ from songbox.model import Model, graph
 from songbox.model.manifest import PARTS
 from songbox.model.workload import check_workload
 from songbox.recogniser.features import Floats
-from songbox.recogniser.session import open_session, ort
 from songbox.support.providers import Provider
+
+Caches = dict[str, Floats]
+"""One box's caches, by their names in the graph."""
 
 
 class Heads(NamedTuple):
@@ -22,10 +25,12 @@ class Heads(NamedTuple):
     shifts: Floats
 
 
-class StackedNetwork:
+class StackedNetwork(ABC):
     """Runs models of one architecture. Each `run` takes up to `frames` frames for each of them."""
 
-    def __init__(self, models: Sequence[Model], frames: int, provider: Provider, early: bool = True) -> None:
+    provider: Provider = "cpu"
+
+    def __init__(self, models: Sequence[Model], frames: int, early: bool) -> None:
         boxes, first = len(models), models[0].graph
         classes = max(len(model.manifest.classes) for model in models)
         self.features = np.zeros((boxes, frames, models[0].manifest.features.bands), np.float32)
@@ -33,76 +38,40 @@ class StackedNetwork:
         early_logits = logits.copy() if early and models[0].manifest.early_delay_frames is not None else None
         self.heads = Heads(logits, early_logits, np.zeros((boxes, frames, 2), np.float32))
 
-        inputs: dict[str, NDArray[np.generic]] = {
-            **{name: _stack([model.graph.weights[name] for model in models]) for name in first.weights},
-            graph.FEATURES: self.features.copy(),
-            graph.VALID_FRAMES: np.zeros((boxes, 1, 1), np.int64),
+        self._weight_shapes = {
+            name: (boxes, *weight.shape[1:-1], max(model.graph.weights[name].shape[-1] for model in models))
+            for name, weight in first.weights.items()
         }
-        cache_shapes = {name: (boxes, *shape) for name, shape in first.cache_shapes.items()}
-        shapes = {name: values.shape for name, values in inputs.items()}
-        check_workload(first.structure, shapes | cache_shapes, boxes, frames)
+        self._cache_shapes = {name: (boxes, *shape) for name, shape in first.cache_shapes.items()}
+        inputs = {graph.FEATURES: self.features.shape, graph.VALID_FRAMES: (boxes, 1, 1)}
+        check_workload(first.structure, inputs | self._weight_shapes | self._cache_shapes, boxes, frames)
 
-        sizes = {graph.BOXES: boxes, graph.FRAMES: frames}
-        self._session, self.provider = open_session(first.structure, sizes, provider)
-        self._inputs = {name: self._on_device(values) for name, values in inputs.items()}
-        # Two sets of caches take turns: a step reads one and writes the other.
-        self._caches = [
-            {name: self._on_device(np.zeros(shape, np.float32)) for name, shape in cache_shapes.items()}
-            for _ in range(2)
-        ]
-        self._bindings = [self._bind(*self._caches), self._bind(*reversed(self._caches))]
-        for _ in self._bindings:
-            self.run(np.zeros(boxes, np.int64))
-        if not np.isfinite(logits).all():
-            raise ValueError("its output is not finite")
-
+    @abstractmethod
     def run(self, valid_frames: NDArray[np.int64]) -> None:
         """Compute `heads` from `features`. Each box's state advances by its valid frames only."""
-        self._inputs[graph.FEATURES].update_inplace(self.features)
-        self._inputs[graph.VALID_FRAMES].update_inplace(valid_frames.reshape(-1, 1, 1))
-        self._session.run_with_iobinding(self._bindings[0])
-        self._bindings.reverse()
-        self._caches.reverse()
 
-    def reset(self, slots: list[int]) -> None:
-        for cache in self._caches[0].values():
-            _overwrite(cache, slots, 0)
-
-    def get_caches(self) -> list[dict[str, Floats]]:
+    @abstractmethod
+    def get_caches(self) -> list[Caches]:
         """Return a copy of each slot's caches."""
-        caches = {name: cache.numpy().copy() for name, cache in self._caches[0].items()}
-        return [{name: rows[slot] for name, rows in caches.items()} for slot in range(len(self.features))]
 
-    def set_caches(self, by_slot: Mapping[int, dict[str, Floats]]) -> None:
-        if by_slot:
-            for name, cache in self._caches[0].items():
-                _overwrite(cache, list(by_slot), np.stack([caches[name] for caches in by_slot.values()]))
+    @abstractmethod
+    def set_caches(self, by_slot: Mapping[int, Caches]) -> None: ...
 
-    def _on_device(self, values: NDArray[np.generic]) -> ort.OrtValue:
-        return ort.OrtValue.ortvalue_from_numpy(values, self.provider, 0)
+    def reset(self, slots: Sequence[int]) -> None:
+        empty = {name: np.zeros(shape[1:], np.float32) for name, shape in self._cache_shapes.items()}
+        self.set_caches(dict.fromkeys(slots, empty))
 
-    def _bind(self, read: dict[str, ort.OrtValue], write: dict[str, ort.OrtValue]) -> ort.IOBinding:
-        binding = self._session.io_binding()
-        for name, value in (self._inputs | read).items():
-            binding.bind_ortvalue_input(name, value)
-        for name, value in write.items():
-            binding.bind_ortvalue_output(graph.NEXT + name, value)
-        for name, values in self.heads._asdict().items():
-            if values is not None:
-                binding.bind_output(name, "cpu", 0, np.float32, values.shape, values.ctypes.data)
-        return binding
+    def _stack(self, models: Sequence[Model], name: str) -> Floats:
+        """Stack a weight along the box axis. Birds with fewer classes get zeros, which are never read."""
+        stacked = np.zeros(self._weight_shapes[name], np.float32)
+        for slot, weight in enumerate(model.graph.weights[name] for model in models):
+            stacked[slot, ..., : weight.shape[-1]] = weight[0]
+        return stacked
 
-
-def _overwrite(cache: ort.OrtValue, slots: list[int], rows: Floats | float) -> None:
-    values = cache.numpy().copy()
-    values[slots] = rows
-    cache.update_inplace(values)
-
-
-def _stack(weights: list[Floats]) -> Floats:
-    """Stack along the box axis. Birds with fewer classes get zeros, whose outputs the decoder never reads."""
-    width = max(weight.shape[-1] for weight in weights)
-    stacked = np.zeros((len(weights), *weights[0].shape[1:-1], width), np.float32)
-    for slot, weight in enumerate(weights):
-        stacked[slot, ..., : weight.shape[-1]] = weight[0]
-    return stacked
+    def _warm_up(self) -> None:
+        """Run once, so that the first syllable need not wait, and a network that overflows is refused."""
+        boxes = len(self.features)
+        self.run(np.ones(boxes, np.int64))
+        if not np.isfinite(self.heads.logits).all():
+            raise ValueError("its output is not finite")
+        self.reset(range(boxes))

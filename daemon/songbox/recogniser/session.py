@@ -1,7 +1,6 @@
 """Opens onnxruntime sessions, and checks which device they really use."""
 
 import contextlib
-import ctypes
 import io
 import os
 import sys
@@ -14,7 +13,7 @@ import numpy as np
 import onnxruntime as ort
 
 from songbox.errors import SongboxError
-from songbox.support.providers import CUDA_ADVICE, Provider, gpu_runs
+from songbox.support.providers import CUDA_ADVICE, Provider, gpu_runs, has_cuda_driver
 
 __all__ = ["open_session", "ort"]
 
@@ -69,11 +68,7 @@ def _has_kernels(provider: Provider) -> bool:
 @cache
 def _load_cuda() -> bool:
     """Load CUDA's libraries only if there is a driver, because they cost time and memory."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
-        return False
-    if CUDA not in ort.get_available_providers():
+    if not has_cuda_driver() or CUDA not in ort.get_available_providers():
         return False
     ort.set_default_logger_severity(4)
     with contextlib.redirect_stdout(io.StringIO()):

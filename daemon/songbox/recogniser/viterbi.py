@@ -64,18 +64,24 @@ def search(
     """Search each slot's new frames, and end the streams marked in `ending`. Count the rows written."""
     count = 0
     shares = np.empty(next_context.shape[2], np.float32)
+    # The beam leaves few contexts with a token, and the others are passed over.
+    active = np.empty(tokens.shape[1], np.bool_)
     for slot in range(len(streams)):
         stream, newest = streams[slot], newest_class[slot]
         paths, ring = tokens[slot, : stream.contexts], records[slot, : stream.records]
-        first = count
+        first, active[:] = count, True
         for i in range(valid_frames[slot]):
             if stream.frame >= 0:
-                _advance_states(stream, paths, ring, stream.frame + _clip_shift(shifts[slot, i, 1]))
+                _advance_states(stream, paths, active, ring, stream.frame + _clip_shift(shifts[slot, i, 1]))
                 onset = stream.frame + _clip_shift(shifts[slot, i, 0])
-                _start_syllables(stream, paths, next_context[slot], entry_score[slot], onset)
-                _class_shares(logits[slot, i], stream.classes, shares)
-                _score_frame(stream, paths, newest, logits[slot, i], shares)
-                count = _decide(stream, paths, ring, newest, stream.frame - stream.max_wait, rows, count)
+                _start_syllables(stream, paths, active, next_context[slot], entry_score[slot], onset)
+                best = _score_frame(stream, paths, active, newest, logits[slot, i])
+                is_undecided, is_sound = _prune(stream, paths, active, best)
+                if is_sound:
+                    _class_shares(logits[slot, i], stream.classes, shares)
+                    _add_evidence(paths, active, newest, shares)
+                if is_undecided:
+                    count = _decide(stream, paths, ring, newest, stream.frame - stream.max_wait, rows, count)
             stream.frame += 1
             if peeks[slot, i]:
                 count = _peek(stream, paths, ring, newest, rows, count)
@@ -104,9 +110,11 @@ def _write_record(stream: Any, token: Any, context: int, records: Table, offset:
 
 
 @inline
-def _advance_states(stream: Any, tokens: Table, records: Table, offset: float) -> None:
+def _advance_states(stream: Any, tokens: Table, active: Table, records: Table, offset: float) -> None:
     """Within each context, give every state its predecessor's token if that is better."""
     for context in range(len(tokens)):
+        if not active[context]:
+            continue
         for state in range(SILENCE, 0, -1):
             if tokens[context, state - 1].score > tokens[context, state].score:
                 tokens[context, state] = tokens[context, state - 1]
@@ -116,7 +124,7 @@ def _advance_states(stream: Any, tokens: Table, records: Table, offset: float) -
 
 @inline
 def _start_syllables(
-    stream: Any, tokens: Table, next_context: Table, entry_score: Table, onset: float
+    stream: Any, tokens: Table, active: Table, next_context: Table, entry_score: Table, onset: float
 ) -> None:
     """Start syllables. After `_advance_states`, silence also holds the paths that ended one just now."""
     for context in range(len(tokens)):
@@ -129,31 +137,55 @@ def _start_syllables(
             if score > target.score:
                 target.score, target.record, target.onset = score, source.record, onset
                 target.evidence = target.frames = 0
+                active[next_context[context, label]] = True
 
 
 @inline
-def _score_frame(stream: Any, tokens: Table, newest: Table, logits: Floats, shares: Floats) -> None:
-    """Add a frame's scores, and drop the tokens that fall out of the beam."""
+def _score_frame(stream: Any, tokens: Table, active: Table, newest: Table, logits: Floats) -> float:
+    """Add a frame's scores, and return the best token's."""
     best = PRUNED
     for context in range(len(tokens)):
+        if not active[context]:
+            continue
         for state in range(SILENCE + 1):
             token = tokens[context, state]
-            if token.score == PRUNED:
-                continue
             if state == SILENCE:
                 token.score += logits[0]
             else:
                 token.score += logits[1 + PARTS * newest[context] + state]
                 if newest[context] == stream.classes - 1:
                     token.score += stream.unknown_bias
-                token.evidence += shares[newest[context]]
-                token.frames += 1
             best = max(best, token.score)
-    for token in tokens.reshape(-1):
-        # Scores count from the best, so they keep their precision for ever.
-        token.score -= best
-        if token.score < -stream.beam:
-            token.score = PRUNED
+    return best
+
+
+@inline
+def _prune(stream: Any, tokens: Table, active: Table, best: float) -> tuple[bool, bool]:
+    """Drop the tokens outside the beam. Say if any that is left has an undecided record, or is in sound."""
+    is_undecided = is_sound = False
+    for context in range(len(tokens)):
+        if not active[context]:
+            continue
+        active[context] = False
+        for state in range(SILENCE + 1):
+            token = tokens[context, state]
+            token.score -= best  # Scores count from the best, so they keep their precision for ever.
+            if token.score < -stream.beam:
+                token.score = PRUNED
+            else:
+                active[context] = True
+                is_undecided |= token.record > stream.decided
+                is_sound |= state != SILENCE
+    return is_undecided, is_sound
+
+
+@inline
+def _add_evidence(tokens: Table, active: Table, newest: Table, shares: Floats) -> None:
+    for context in range(len(tokens)):
+        if active[context]:
+            for part in range(PARTS):
+                tokens[context, part].evidence += shares[newest[context]]
+                tokens[context, part].frames += 1
 
 
 @inline

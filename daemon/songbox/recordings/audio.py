@@ -157,17 +157,22 @@ def _read(
         max(block_samples, _MIN_READ_SAMPLES) * file.samplerate // SAMPLE_RATE,
         _MAX_READ_VALUES // file.channels,
     )
+    # numpy turns 16-bit samples into floats five times as fast as libsndfile, and all of them are valid.
+    is_16_bit = file.subtype == "PCM_16"
     for start in part[::step]:
         wanted = min(step, part.stop - start)
         damaged = f"{path}: is damaged or cut short, somewhere after {start / file.samplerate:.1f} s"
         try:
             if start == part.start > 0:
                 file.seek(start)
-            frames = file.read(wanted, dtype="float32", always_2d=True)
+            frames = file.read(wanted, dtype="int16" if is_16_bit else "float32", always_2d=True)
         except soundfile.LibsndfileError as error:
             raise SongboxError(damaged) from error
         if len(frames) < wanted:
             raise SongboxError(damaged)
+        if is_16_bit:
+            yield np.multiply(frames[:, channel - 1], 2.0**-15, dtype=np.float32)
+            continue
         block = np.ascontiguousarray(frames[:, channel - 1])
         valid = np.abs(block) <= _MAX_LEVEL  # false for NaN too
         if invalid_as_silence and not valid.all():

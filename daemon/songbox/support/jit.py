@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +23,10 @@ class _QuickCache(FunctionCache):
 
 
 def jit(function: Function) -> Function:
-    """Compile at the first call. The compiled function releases the GIL, and does not check divisors."""
+    """Compile at the first call. The compiled function releases the GIL, and does not check divisors.
+
+    Write a loop in place of an array's `sum`, `min` or `max`, which would import SciPy at every start.
+    """
     dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
     dispatcher._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
     return cast(Function, dispatcher)
@@ -31,4 +34,4 @@ def jit(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """For a small part of a `jit` function, which is compiled and cached as a piece of that function."""
-    return cast(Function, njit(inline="always")(function))
+    return cast(Function, njit(forceinline=True, error_model="numpy")(function))

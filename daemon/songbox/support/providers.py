@@ -1,8 +1,10 @@
 """Where networks run: the choice of provider, and advice when a GPU sits unused."""
 
+import ctypes
 import logging
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from typing import Literal
 
@@ -17,6 +19,14 @@ CUDA_ADVICE = (
     "capability 7.5 or more, an NVIDIA driver for CUDA 13, and no `onnxruntime` package beside "
     "`onnxruntime-gpu`."
 )
+
+
+def has_cuda_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def gpu_name() -> str | None:

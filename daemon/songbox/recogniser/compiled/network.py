@@ -1,0 +1,135 @@
+"""Lays out a plan's weights and tensors in memory, for the kernel."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from songbox.model import Model
+from songbox.model.workload import VALUES_PER_BOX
+from songbox.recogniser.compiled import kernel
+from songbox.recogniser.compiled.plan import ZERO, Step, Tensor, UnsupportedGraph, View, make_plan
+from songbox.recogniser.network import Caches, StackedNetwork
+from songbox.support.simd import CACHE_LINE_FLOATS, LANES, aligned_zeros
+
+MAX_BLOCK_FRAMES = 32
+
+
+class CompiledNetwork(StackedNetwork):
+    """Raises UnsupportedGraph for a graph that only onnxruntime can run, such as the thesis's."""
+
+    def __init__(self, models: Sequence[Model], frames: int, early: bool = True) -> None:
+        super().__init__(models, frames, early)
+        heads = {name: head for name, head in self.heads._asdict().items() if head is not None}
+        plan = make_plan(models[0].graph, self._weight_shapes, self.features.shape[2], heads)
+        if any(plan.heads[name].width != head.shape[2] for name, head in heads.items()):
+            raise ValueError("its outputs do not fit its labels")
+        self._outputs = tuple(
+            np.zeros((0, 0, 0), np.float32) if head is None else head for head in self.heads
+        )
+        self._block = min(_round_up(frames, kernel.TILE_FRAMES), MAX_BLOCK_FRAMES)
+
+        layout = _Layout(self._block)
+        for step in plan.steps:
+            layout.reserve_weights(step)
+        for view in (plan.features, *(plan.heads.get(name, ZERO) for name in self.heads._fields)):
+            layout.add_view(view)
+        for step in plan.steps:
+            layout.add_step(step)
+        self._caches = {name: (layout.add_view(view), frames) for name, (view, frames) in plan.caches.items()}
+        if layout.size > VALUES_PER_BOX:
+            raise UnsupportedGraph
+        self._steps, self._views = np.array(layout.steps, kernel.STEP), np.array(layout.views, kernel.VIEW)
+        # A vector may reach past the last tensor.
+        self._memory = aligned_zeros(len(models), layout.size + kernel.TILE_VECTORS * CACHE_LINE_FLOATS)
+        self._positions = np.zeros(len(models), np.int64)
+        self._write_weights(models, plan.steps, layout)
+        self._warm_up()
+
+    def run(self, valid_frames: NDArray[np.int64]) -> None:
+        tables = self._memory, self._steps, self._views, self._block, self._positions
+        kernel.run(*tables, valid_frames, self.features, self._outputs)
+
+    def get_caches(self) -> list[Caches]:
+        return [
+            {name: floats[self._cache_indexes(slot, name)] for name in self._caches}
+            for slot, floats in enumerate(self._memory)
+        ]
+
+    def set_caches(self, by_slot: Mapping[int, Caches]) -> None:
+        for slot, caches in by_slot.items():
+            for name, rows in caches.items():
+                self._memory[slot, self._cache_indexes(slot, name)] = rows
+
+    def _cache_indexes(self, slot: int, name: str) -> NDArray[np.int64]:
+        number, frames = self._caches[name]
+        view, position = self._views[number], self._positions[slot]
+        starts = kernel.row_start.py_func(view, np.arange(position - frames, position))  # type: ignore[attr-defined]
+        return np.asarray(starts[:, None] + np.arange(view["width"]))
+
+    def _write_weights(self, models: Sequence[Model], steps: list[Step], layout: "_Layout") -> None:
+        for tensor, start in layout.starts.items():
+            if tensor.weight:
+                self._memory[:, start : start + tensor.width] = self._stack(models, tensor.weight)[:, 0]
+        for step in (step for step in steps if step.matrix):
+            matrix = self._stack(models, step.matrix)
+            boxes, rows, _ = matrix.shape
+            for start, columns in layout.tiles[step.target.tensor]:
+                size = (1 + rows) * _round_up(len(columns), LANES)
+                tile = self._memory[:, start : start + size].reshape(boxes, 1 + rows, -1)[..., : len(columns)]
+                tile[:, 1:] = matrix[..., columns.start : columns.stop]
+                if step.bias:
+                    tile[:, :1] = self._stack(models, step.bias)[..., columns.start : columns.stop]
+
+
+class _Layout:
+    """Gives everything its place in a box's memory. The matrices come first, in the order of their use."""
+
+    def __init__(self, block: int) -> None:
+        self.size, self._block = 0, block
+        self.starts: dict[Tensor, int] = {}
+        self.tiles: dict[Tensor, list[tuple[int, range]]] = {}
+        """For the result of each product: where each tile's weights start, and its channels."""
+        self.views: list[tuple[int, ...]] = []
+        self.steps: list[tuple[int, ...]] = []
+
+    def reserve_weights(self, step: Step) -> None:
+        if step.matrix:
+            rows, width = 1 + sum(view.width for view in step.sources), step.target.width
+            vectors = -(-width // LANES)
+            count = -(-vectors // kernel.TILE_VECTORS)
+            edges = [LANES * (vectors * tile // count) for tile in range(count + 1)]
+            self.tiles[step.target.tensor] = [
+                (self._reserve(rows * (end - first)), range(first, min(end, width)))
+                for first, end in pairwise(edges)
+            ]
+
+    def add_view(self, view: View) -> int:
+        tensor = view.tensor
+        # A product writes whole vectors.
+        stride = _round_up(tensor.width, LANES) if tensor in self.tiles else tensor.width
+        frames = 1 if tensor.weight is not None else 1 << (tensor.history + self._block - 1).bit_length()
+        if tensor not in self.starts:
+            self.starts[tensor] = self._reserve(frames * stride)
+        self.views.append((self.starts[tensor] + view.column, view.delay, frames - 1, stride, view.width))
+        return len(self.views) - 1
+
+    def add_step(self, step: Step) -> None:
+        sources = [self.add_view(view) for view in step.sources]
+        inputs = kernel.OPERATORS.index(step.operator), sources[0], sources[-1]
+        if not step.matrix:
+            self.steps.append((*inputs, self.add_view(step.target), kernel.NONE, False, kernel.NONE))
+            return
+        for weights, columns in self.tiles[step.target.tensor]:
+            target = self.add_view(step.target.channels(columns))
+            residual = self.add_view(step.residual.channels(columns)) if step.residual else kernel.NONE
+            self.steps.append((*inputs, target, weights, step.relu, residual))
+
+    def _reserve(self, floats: int) -> int:
+        start, self.size = self.size, self.size + _round_up(floats, CACHE_LINE_FLOATS)
+        return start
+
+
+def _round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple
