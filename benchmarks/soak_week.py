@@ -11,14 +11,13 @@ import argparse
 import json
 import logging
 import sqlite3
+import sys
 import tempfile
 import threading
 import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 import psutil
@@ -29,26 +28,14 @@ from songbox.capture.ring import MAX_BLOCK
 from songbox.config import load_config
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
-from songbox.live.daemon import Daemon, make_plan
 from songbox.live.metrics import make_registry
-from songbox.live.outputs import Outputs
 from songbox.song import SAMPLE_RATE
+
+sys.path.append(str(Path(__file__).parent.parent / "tests/helpers"))
+from simulation import simulated_rig
 
 BOXES = 8
 SONG_S = 61
-
-
-class _NoProcess:
-    """Stands where the card's process would be."""
-
-    def __init__(self, *_):
-        pass
-
-    def is_alive(self):
-        return True
-
-    def kill(self, *_):
-        pass
 
 
 def soak(days=7.0, heard_s=12, every_s=600):
@@ -57,41 +44,21 @@ def soak(days=7.0, heard_s=12, every_s=600):
         {"name": f"box{n}", "bird": f"bird{n}", "model": MODEL_PATH, "device": "simulated", "channel": n + 1}
         for n in range(BOXES)
     ]
-    clock = {"s": 0.0}
-    start, cpu_before_s, published, memory_mb = time.time(), time.process_time(), Counter(), []
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        # A pipe that is polled would wait for ever on a clock that stands still.
-        mock.patch("multiprocessing.connection.time", SimpleNamespace(monotonic=time.monotonic)),
-        mock.patch("time.time", lambda: start + clock["s"]),
-        mock.patch("time.monotonic", lambda: 1 + clock["s"]),
-        mock.patch("songbox.capture.source.ChildProcess", _NoProcess),
-        mock.patch("songbox.live.preflight.list_devices", list),
-    ):
+    cpu_before_s, published, memory_mb = time.process_time(), Counter(), []
+    with tempfile.TemporaryDirectory() as folder:
         config = load_config(write_config(Path(folder), boxes, step_ms=128, keep_song_days=1))
         events = songbox.subscribe(config.publish, topics=["syllable/", "bout/", "status/box7/"])
         subscriber = threading.Thread(target=_count, args=(events, published), daemon=True)
         subscriber.start()
-        with (
-            closing(Outputs(config)) as outputs,
-            closing(Daemon(make_plan(config, outputs), outputs)) as daemon,
-        ):
+        with simulated_rig(config, time.time()) as rig:
+            outputs, registry, played = rig.outputs, make_registry(rig.daemon), 0
             while not outputs.publisher.has_new_subscriber():
                 time.sleep(0.05)
-            registry, ring, played = make_registry(daemon), daemon.inputs.sources[0].ring, 0
-            ring.header.origin = 1
-            daemon.tick()
+            rig.start()
             for episode_s in range(0, round(days * 86_400), every_s):
-                if ring.header.end < episode_s * SAMPLE_RATE:
-                    ring.skip_to(episode_s * SAMPLE_RATE)
                 for _ in range(heard_s * SAMPLE_RATE // MAX_BLOCK):
-                    ring.write(song[:, played % song.shape[1] :][:, :MAX_BLOCK])
+                    rig.play(song[:, played % song.shape[1] :][:, :MAX_BLOCK], episode_s)
                     played += MAX_BLOCK
-                    clock["s"] = ring.header.end / SAMPLE_RATE + 0.001
-                    daemon.tick()
-                    # A real bird gives the disk time to keep up.
-                    while outputs.song_writer.waiting_samples > 60 * SAMPLE_RATE:
-                        time.sleep(0.01)
                 generate_latest(registry)
                 if episode_s >= 3600:
                     memory_mb.append(psutil.Process().memory_info().rss / 1e6)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from songbox.cli import discover, experiment, grammar, live, offline, records, review, rig, train
+from songbox.cli import discover, experiment, grammar, live, offline, records, relabel, review, rig, train
 from songbox.cli.terminal import WarningFormatter, echo, printable
 from songbox.errors import SongboxError
 
@@ -25,6 +25,7 @@ COMMANDS: dict[str, list[Any]] = {
         live.listen,
         records.export,
         records.backup,
+        relabel.relabel,
     ],
     "Prepare an experiment": [experiment.rehearse, experiment.stimuli],
 }

@@ -25,6 +25,9 @@ def export(
     bird: Annotated[str | None, Option(metavar="NAME", help="By default, every bird.")] = None,
     since: SinceOption = None,
     until: UntilOption = None,
+    labels: Annotated[
+        str, Option(metavar="WHICH", help="After `relabel`: present, live, or the start of a model's hash.")
+    ] = "present",
 ) -> None:
     """Print stored syllables, bouts, triggers or losses as CSV. The labels are the model's."""
     from songbox.store.database import export as csv
@@ -34,7 +37,7 @@ def export(
     start, end = time_range(since, until)
     path = database_path(config)
     with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out:
-        count = csv.export(path, what, bird, start, end, out)
+        count = csv.export(path, what, bird, start, end, out, labels)
     if notice := damage_notice(path):
         log.warning("%s", notice)
     if not count and what != "losses":

@@ -17,10 +17,11 @@ def count_listening(start: float, end: float) -> dict[int, Counts]:
 
 
 def _replace_counts(periods: dict[int, Counts], song: dict[int, Counts]) -> dict[int, Counts]:
-    """The same periods and `heard_s`, with other counts of song."""
-    replaced = {start: song.get(start) or Counts() for start in periods}
-    for start, counts in replaced.items():
-        counts.heard_s = periods[start].heard_s
+    """The same periods with other counts of song. Those that bring more `heard_s` were relabelled."""
+    starts = {*periods, *(start for start, counts in song.items() if counts.heard_s)}
+    replaced = {start: song.get(start) or Counts() for start in sorted(starts)}
+    for start, counts in periods.items():
+        replaced[start].heard_s = max(counts.heard_s, replaced[start].heard_s)
     return replaced
 
 

@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from songbox.events import Place
+from songbox.events import ChangeEvent, Place
 from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline
 from songbox.grammar.bouts import Song
 from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, day_start, hour_start, local_day, minute_start
 from songbox.grammar.windows import HOURS_KEPT_S
-from songbox.store.database.baselines import BaselineRecord, latest_baseline, read_checkpoint
-from songbox.store.database.counts import CountsKey
+from songbox.store.database.baselines import BaselineRecord, fitted_baseline, is_relabelled, read_checkpoint
+from songbox.store.database.changes import find_changes, is_same_change, stored_changes
+from songbox.store.database.counts import CountsKey, CountsTable
 from songbox.store.database.records import reading
 from songbox.store.database.songs import LONGEST_BOUT_S, counted_songs
 from songbox.store.database.writer import DatabaseWriter
@@ -40,6 +41,8 @@ class BaselineRequest(NamedTuple):
     last: Place
     now: float
     must_recount: bool = False
+    is_relabelled: bool = False
+    """The stored song has been relabelled since the box last read it."""
 
 
 class BaselineResult(NamedTuple):
@@ -51,6 +54,7 @@ class BaselineResult(NamedTuple):
     detector: ChangeDetector | None
     tested_until: float
     changes: list[GrammarChange]
+    last_change: ChangeEvent | None = None
 
 
 class BaselineFitter:
@@ -90,11 +94,11 @@ def _has_earlier_song(path: Path, request: BaselineRequest) -> bool:
 
 
 def _fit_or_load(path: Path, request: BaselineRequest) -> BaselineResult:
-    key, other_boxes, chosen, in_use, oldest_hour, last, now, must_recount = request
+    key, other_boxes, chosen, in_use, oldest_hour, last, now, must_recount, is_stale = request
     box, bird, model = key
     with reading(path) as database:
         baseline = (
-            chosen or latest_baseline(database, bird, model, only_fitted=True) or _fit(database, key, now)
+            chosen or fitted_baseline(database, bird, model) or fit_first_days(database, bird, model, now)
         )
         adoption = recount = detector = None
         tested_until, changes = math.inf, []
@@ -103,21 +107,27 @@ def _fit_or_load(path: Path, request: BaselineRequest) -> BaselineResult:
             songs = list(counted_songs(database, bird, model, since, math.inf, box, last))
             recent = [song for song in songs if song.start_time > now - HOUR_S - LONGEST_BOUT_S]
             recount = count_songs(baseline, recent, minute_start), count_songs(baseline, songs, hour_start)
+            if is_stale:  # the earlier model's time of listening has come with its song
+                for name, periods in zip(("minutes", "hours"), recount, strict=True):
+                    first = now - HOUR_S if name == "minutes" else since + LONGEST_BOUT_S
+                    for start, heard_s in CountsTable(database, name, key).heard_since(first).items():
+                        periods.setdefault(start, Counts()).heard_s = heard_s
+        stored = stored_changes(database, bird, other_boxes) if is_relabelled(database, bird, model) else []
         if baseline:
             adoption = BaselineRecord(bird, model, not chosen, baseline.id, msgspec.json.encode(baseline))
             tested_until, state = read_checkpoint(database, bird, model, baseline, other_boxes)
+            if is_stale:
+                tested_until, state = baseline.end_time, None
             detector = ChangeDetector(baseline, state)
-            for song in counted_songs(
-                database, bird, model, tested_until, math.inf, last=last, without=other_boxes
-            ):
-                changes += detector.add(song)
-                tested_until = song.start_time
-    return BaselineResult(baseline, adoption, recount, detector, tested_until, changes)
+            found, tested_until = find_changes(database, key, other_boxes, detector, tested_until, last)
+            # A change that was reported under the earlier labels is not reported again.
+            changes = [each for each in found if not any(is_same_change(each, old) for old in stored)]
+    return BaselineResult(baseline, adoption, recount, detector, tested_until, changes, *stored[-1:])
 
 
-def _fit(database: sqlite3.Connection, key: CountsKey, now: float) -> Baseline | None:
+def fit_first_days(database: sqlite3.Connection, bird: str, model: str, now: float) -> Baseline | None:
     """From the first days with song, once they are over. A bird that sings little takes more of them."""
-    stored = counted_songs(database, key.bird, key.model, -math.inf, day_start(now))
+    stored = counted_songs(database, bird, model, -math.inf, day_start(now))
     songs: list[Song] = []
     for days, (_, own) in enumerate(itertools.groupby(stored, lambda song: local_day(song.start_time)), 1):
         songs += own

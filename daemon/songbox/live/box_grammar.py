@@ -56,6 +56,8 @@ class BoxGrammar:
         self._heard: deque[tuple[float, float]] = deque(maxlen=MAX_HEARD_SPANS)  # Each span is unbroken.
         self._fitted_day: int | None = None
         self._fault = ""
+        self.relabelling_time = stored.relabelling_time  # of the relabelling that the windows show
+        self._latest_relabelling = stored.relabelling_time
         self._tested_until, self._unsaved_bouts = 0.0, 0
 
     def choose(self, baseline: Baseline | None, other_boxes: list[str]) -> None:
@@ -67,6 +69,9 @@ class BoxGrammar:
 
     def follow_baseline(self) -> None:
         """Take up a baseline that is ready, and look for one each day while there is none."""
+        latest = self._database.relabelling_times.get((self._key.bird, self._key.model))
+        if latest and latest != self._latest_relabelling:
+            self._latest_relabelling, self._fitting, self._fitted_day = latest, None, None
         if self._fitting and self._fitting.done():
             done, self._fitting = self._fitting, None
             if error := done.exception():
@@ -89,7 +94,8 @@ class BoxGrammar:
                     oldest,
                     last,
                     now,
-                    self._flagged_since < math.inf,
+                    self._flagged_since < math.inf or self._is_stale,
+                    self._is_stale,
                 )
             )
 
@@ -144,6 +150,10 @@ class BoxGrammar:
                     *(CountsIncrement(self._key, at, Counts(), self.baseline) for at in minutes)
                 )
 
+    @property
+    def _is_stale(self) -> bool:
+        return self.relabelling_time != self._latest_relabelling
+
     def _adopt(self, result: BaselineResult) -> None:
         records: list[Record] = [result.adoption] if result.adoption else []
         if result.recount:
@@ -157,6 +167,9 @@ class BoxGrammar:
                     CountsIncrement(self._key, start, Counts(), self.baseline) for start in sorted(starts)
                 ]
                 log.info("box %s: baseline: %s", self._key.box, self.baseline.id if self.baseline else "none")
+        if self._is_stale:
+            self.relabelling_time, self.last_change = self._latest_relabelling, result.last_change
+            log.info("box %s: the relabelled song has been taken up", self._key.box)
         self._detector, self._tested_until = result.detector, result.tested_until
         self._unsaved_bouts = CHECKPOINT_BOUTS
         if records := records + self._test([], result.changes):

@@ -26,6 +26,7 @@ class EarlierSong(NamedTuple):
     midnight: float = 0.0
     bouts: int = 0
     last_recording_time: float | None = None
+    relabelling_time: float | None = None
 
 
 def bird_of(daemon: Daemon, box: LiveBox) -> BirdInBox:
@@ -35,7 +36,7 @@ def bird_of(daemon: Daemon, box: LiveBox) -> BirdInBox:
 
 
 class EarlierSongReader:
-    """Reads it once for each box that starts, on another thread."""
+    """Reads it on another thread, once for each box that starts or that takes up relabelled song."""
 
     def __init__(self, daemon: Daemon) -> None:
         self._daemon = daemon
@@ -48,8 +49,13 @@ class EarlierSongReader:
         self._reading = self._daemon.outputs.background.submit(self._read)
 
     def by_box(self) -> dict[LiveBox, EarlierSong]:
+        if self._reading.done() and not all(map(self._is_current, self._found)):
+            self.update()
         wait([self._reading], PATIENCE_S)
         return self._found
+
+    def _is_current(self, box: LiveBox) -> bool:
+        return box in self._found and self._found[box].relabelling_time == box.grammar.relabelling_time
 
     def _read(self) -> None:
         store, boxes = self._daemon.outputs.database, list(self._daemon.boxes.values())
@@ -58,15 +64,20 @@ class EarlierSongReader:
         try:
             with reading(store.path) as database:
                 self._found = {
-                    box: self._found.get(box)
-                    or _look_up(database, store.path.parent, bird_of(self._daemon, box))
+                    box: self._found[box]
+                    if self._is_current(box)
+                    else _look_up(
+                        database, store.path.parent, bird_of(self._daemon, box), box.grammar.relabelling_time
+                    )
                     for box in boxes
                 }
         except (SongboxError, OSError) as error:
             log.error("%s; today's songs will lack those from other boxes and models", error)
 
 
-def _look_up(database: sqlite3.Connection, state_dir: Path, bird: BirdInBox) -> EarlierSong:
+def _look_up(
+    database: sqlite3.Connection, state_dir: Path, bird: BirdInBox, relabelling_time: float | None
+) -> EarlierSong:
     since = day_start(time.time())
     total, own = database.execute(
         "SELECT count(*), total(box = ? AND model = ?) FROM bouts "
@@ -76,4 +87,6 @@ def _look_up(database: sqlite3.Connection, state_dir: Path, bird: BirdInBox) -> 
     if total > own:  # seldom, so that most boxes need no row read here
         total = sum(not bout.wrong_bird for bout in stored_bouts(database, bird, since))
     latest = recordings_without_model(database, state_dir, bird, 1)
-    return EarlierSong(since, max(0, total - int(own)), latest[0].end_time if latest else None)
+    return EarlierSong(
+        since, max(0, total - int(own)), latest[0].end_time if latest else None, relabelling_time
+    )

@@ -99,7 +99,7 @@ def prepare(config: Config) -> Prepared:
             if box.model and box.name in models
         }
     )
-    baselines, bad_baselines = _load_baselines(config.box, models)
+    baselines, bad_baselines = load_baselines(config.box, models)
     targets = {
         box.name: _load_targets(box, models[box.name])
         for box in config.box
@@ -168,7 +168,7 @@ def _open_recogniser(config: Config, models: dict[str, "Model"]) -> tuple["Recog
     return open_plain(), faults | more
 
 
-def _load_baselines(
+def load_baselines(
     boxes: list[Box], models: dict[str, "Model"]
 ) -> tuple[dict[str, Baseline], dict[str, str]]:
     birds: dict[str, str] = {}

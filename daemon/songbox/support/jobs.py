@@ -65,11 +65,16 @@ class JobProcess:
             return ChildProcess(partial(_serve, theirs, self._idle_s)), ours
 
 
-def _serve(pipe: Connection, idle_s: float, _: Report) -> None:
+def lower_priority() -> None:
+    """Makes this process give way to the daemon."""
     if sys.platform == "win32":
         windows.lower_priority()
     else:
         os.nice(NICENESS)
+
+
+def _serve(pipe: Connection, idle_s: float, _: Report) -> None:
+    lower_priority()
     with suppress(OSError, EOFError):  # the daemon has gone
         while pipe.poll(idle_s):
             function, arguments = pipe.recv()

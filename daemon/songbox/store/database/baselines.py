@@ -42,16 +42,27 @@ def write_baseline(database: sqlite3.Connection, record: BaselineRecord | Checkp
     database.execute(f"INSERT OR REPLACE INTO {table} VALUES ({cells})", record)
 
 
-def latest_baseline(
-    database: sqlite3.Connection, bird: str, model: str, only_fitted: bool = False
-) -> Baseline | None:
-    return _read_baseline(database, "(bird, model) = (?, ?) AND is_fitted >= ?", bird, model, only_fitted)
+def latest_baseline(database: sqlite3.Connection, bird: str, model: str) -> Baseline | None:
+    return _read_baseline(database, "(bird, model) = (?, ?)", bird, model)
 
 
 def relabelling_times(database: sqlite3.Connection) -> dict[tuple[str, str], float]:
     """When each bird's song was last relabelled with each model."""
     rows = database.execute("SELECT bird, model, time FROM relabellings WHERE time NOTNULL")
     return {(bird, model): time for bird, model, time in rows}
+
+
+def is_relabelled(database: sqlite3.Connection, bird: str, model: str) -> bool:
+    query = "SELECT 1 FROM relabellings WHERE (bird, model) = (?, ?)"
+    return bool(database.execute(query, (bird, model)).fetchone())
+
+
+def fitted_baseline(database: sqlite3.Connection, bird: str, model: str) -> Baseline | None:
+    """A relabelling's comes first, as the daemon may store its own again before it learns of that one."""
+    where = "id = (SELECT baseline FROM relabellings WHERE (bird, model) = (?, ?))"
+    return _read_baseline(database, where, bird, model) or _read_baseline(
+        database, "(bird, model) = (?, ?) AND is_fitted", bird, model
+    )
 
 
 def baseline_by_id(database: sqlite3.Connection, baseline_id: str | None) -> Baseline | None:

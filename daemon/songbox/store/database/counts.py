@@ -74,6 +74,28 @@ def recount_since(database: sqlite3.Connection, box: str, bird: str, since: floa
             table.write(start, table.recount(start, heard_s, baseline), baseline)
 
 
+def move_counts(database: sqlite3.Connection, key: CountsKey, hour: int, baseline: Baseline | None) -> None:
+    """Counts an hour again after a relabelling. Each earlier model gives up `heard_s` as it has bouts."""
+    box, bird, model = key
+    for name in PERIODS:
+        heard = {hour: 0.0} if name == "hours" else {}
+        for other, start, baseline_id, bouts, heard_s in database.execute(
+            f"SELECT model, start_time, baseline, bouts, heard_s FROM {name} "
+            "WHERE (box, bird) = (?, ?) AND start_time >= ? AND start_time < ?",
+            (box, bird, hour, hour + HOUR_S),
+        ).fetchall():
+            heard[start] = heard.get(start, 0) + heard_s
+            if other != model:
+                table = CountsTable(database, name, CountsKey(box, bird, other))
+                left = table.recount(start, 0, own := baseline_by_id(database, baseline_id))
+                left.heard_s = heard_s * min(left.bouts / bouts, 1) if bouts else 0
+                heard[start] -= left.heard_s
+                table.write(start, left, own) if left.following else table.delete(start)
+        table = CountsTable(database, name, key)
+        for start, heard_s in heard.items():
+            table.write(start, table.recount(start, heard_s, baseline), baseline)
+
+
 def recount_missing_hours(database: sqlite3.Connection) -> None:
     """Counts the hours without a row from the bouts, and takes their `heard_s` from the statuses."""
     heard: defaultdict[tuple[str, str, int], float] = defaultdict(float)
@@ -141,6 +163,14 @@ class CountsTable:
         counts.heard_s = max(counts.heard_s, 0)  # Time that is taken back can differ by a clock's drift.
         span = {"start_time": start, "end_time": start + self._length_s}
         insert(self._database, self._name, [self._key._asdict() | span | counts.summary(baseline)])
+
+    def delete(self, start: int) -> None:
+        query = f"DELETE FROM {self._name} WHERE (box, bird, model, start_time) = (?, ?, ?, ?)"
+        self._database.execute(query, (*self._key, start))
+
+    def heard_since(self, first: float) -> dict[int, float]:
+        query = f"SELECT start_time, heard_s FROM {self._name} WHERE (box, bird, model) = (?, ?, ?)"
+        return dict(self._database.execute(f"{query} AND start_time >= ?", (*self._key, first)))
 
     def _rows(self, first: float, last: float) -> Iterator[tuple[int, str | None, Counts]]:
         rows = self._database.execute(

@@ -80,7 +80,7 @@ def reading(path: Path) -> Iterator[sqlite3.Connection]:
 
 
 @contextmanager
-def explaining_errors(path: Path) -> Iterator[None]:
+def explaining_errors(path: Path, action: str = "read") -> Iterator[None]:
     try:
         with finding_damage(path):
             yield
@@ -89,7 +89,9 @@ def explaining_errors(path: Path) -> Iterator[None]:
             raise DamagedDatabaseError(
                 f"{path}: is damaged: {error}; `songbox run` repairs it, and `songbox export` reads the rest"
             ) from error
-        raise SongboxError(f"{path}: cannot be read: {error}; check the disk and your permissions") from error
+        raise SongboxError(
+            f"{path}: cannot be {action}: {error}; check the disk and your permissions"
+        ) from error
 
 
 def write(database: sqlite3.Connection, records: Sequence[Record]) -> None:
@@ -116,7 +118,11 @@ def write(database: sqlite3.Connection, records: Sequence[Record]) -> None:
 
 
 def read_events(
-    database: sqlite3.Connection, event_type: type[Event], where: str, values: Sequence[Any], table: str = ""
+    database: sqlite3.Connection,
+    event_type: type[Event],
+    where: str,
+    values: Sequence[Any] | dict[str, Any],
+    table: str = "",
 ) -> Iterator[Any]:
     """Reads the event's own table, unless another with the same columns is named."""
     table = table or TABLES[event_type]

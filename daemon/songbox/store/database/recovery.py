@@ -27,7 +27,7 @@ def recover(database: sqlite3.Connection, own_run: str, unfinished: Mapping[str,
     """`unfinished` has the start times of the runs that the state folder knows to be incomplete."""
     records: list[Record] = []
     latest_times = dict(database.execute("SELECT run, latest_time FROM runs ORDER BY number"))
-    stored_until = {run: max(start, latest_times.get(run, 0)) for run, start in unfinished.items()}
+    lost_since = {run: max(start, latest_times.get(run, 0)) for run, start in unfinished.items()}
     if (run := next(reversed(latest_times), own_run)) != own_run:
         if not latest_times[run]:
             _extend_losses(database, next(filter(None, reversed(latest_times.values())), 0), now)
@@ -35,15 +35,15 @@ def recover(database: sqlite3.Connection, own_run: str, unfinished: Mapping[str,
         last_serials = (database.execute(query, [run]).fetchone()[0] or 0 for query in queries)
         serials = count(max(RECOVERED_SERIAL, *last_serials) + 1)
         statuses = _boxes_left_running(database, run)
-        times = [min(_stored_until(database, status, latest_times[run]), now) for status in statuses]
+        times = [min(stored_until(database, status, latest_times[run]), now) for status in statuses]
         for status, since in zip(statuses, times, strict=True):
-            stored_until[run] = max(times)
+            lost_since[run] = max(times)
             records += _interrupted_bout(database, status, latest_times[run], serials)
             records += _gap(database, status, since, now, serials)
-            if since < stored_until[run]:
-                records.append(Loss(status.box, status.bird, "records", since, stored_until[run], CAUSE))
+            if since < lost_since[run]:
+                records.append(Loss(status.box, status.bird, "records", since, lost_since[run], CAUSE))
     # These are about all boxes, as the run may have had boxes and birds of which nothing was stored.
-    records += [Loss(None, None, "records", min(since, now), now, CAUSE) for since in stored_until.values()]
+    records += [Loss(None, None, "records", min(since, now), now, CAUSE) for since in lost_since.values()]
     write(database, records)
 
 
@@ -88,8 +88,9 @@ def _interrupted_bout(
         finder.add(syllable)
     if not (bout := finder.end()):
         return []
-    query = "SELECT seq FROM bouts WHERE run = ? AND box = ? ORDER BY serial DESC LIMIT 1"
-    (seq,) = database.execute(query, (run, box)).fetchone() or (0,)
+    query = "SELECT seq FROM {} WHERE run = ? AND box = ? AND serial > 0 ORDER BY serial DESC LIMIT 1"
+    latest = (database.execute(query.format(table), (run, box)) for table in ("bouts", "replaced_bouts"))
+    (seq,) = max(rows.fetchone() or (0,) for rows in latest)
     fields: dict[str, Any] = bout_fields(bout) | {"wrong_bird": bout[-1].wrong_bird}
     event = BoutEvent(VERSION, box, bird, run, seq + 1, next(serials), **fields)
     key, baseline = CountsKey(box, bird, event.model), latest_baseline(database, bird, event.model)
@@ -97,7 +98,7 @@ def _interrupted_bout(
     return [event, *(CountsIncrement(key, minute, counts, baseline) for minute, counts in minutes.items())]
 
 
-def _stored_until(database: sqlite3.Connection, status: StatusEvent, latest_time: float) -> float:
+def stored_until(database: sqlite3.Connection, status: StatusEvent, latest_time: float) -> float:
     """A silent box stores no events, only its `heard_s`."""
     if status.state == "lost":
         return status.time

@@ -13,10 +13,15 @@ from songbox.store.database import schema
 from songbox.store.database.counts import recount_missing_hours
 from songbox.store.database.damage import dated_path, is_damage, sound_cells
 from songbox.store.database.losses import Loss, write_losses
+from songbox.store.database.passages import LABEL_TABLES, Passage, count_rows
 from songbox.support.atomic import atomic_write
 
 ROWID_BITS = 48
 UNREADABLE = "the database was damaged, and none of it could be copied"
+NOT_RELABELLED = (
+    "serial > 0 AND onset_time > coalesce((SELECT end_time FROM passages WHERE bird = own.bird "
+    "AND start_time <= own.onset_time AND +box = own.box ORDER BY start_time DESC LIMIT 1), -9e999)"
+)
 
 
 def repair(path: Path) -> None:
@@ -42,9 +47,7 @@ def salvage(damaged: Path, copy: Path) -> list[Loss]:
             holes = [(table, *hole) for table in tables for hole in _copy_table(database, table)]
             database.execute("DETACH damaged")
             _derive_again(database, {table for table, *_ in holes})
-            losses = sorted(
-                {_loss(database, *hole) for hole in holes if hole[0] not in schema.DERIVED_TABLES}
-            )
+            losses = _losses(database, [hole for hole in holes if hole[0] not in schema.DERIVED_TABLES])
             write_losses(database, losses)
     except sqlite3.Error as error:
         # Damage to the header or the schema can give the plain code. A failing disk has codes of its own.
@@ -121,7 +124,25 @@ def _copy_table(database: sqlite3.Connection, table: str) -> Iterator[tuple[int,
 
 def _loss(database: sqlite3.Connection, table: str, first: int, last: int) -> Loss:
     """Rows are stored in the order of time, so their readable neighbours say when the lost ones were."""
-    query = f"SELECT {schema.TIME_COLUMNS[table]} FROM {table} WHERE rowid {{}} LIMIT 1"
+    cause, column = f"the table `{table}` was damaged", schema.TIME_COLUMNS[table]
+    if table in schema.REPLACED_TABLES.values():  # These are in the order of the relabellings.
+        span = database.execute("SELECT min(start_time), max(end_time) FROM passages").fetchone()
+        return Loss(None, None, "records", span[0] or 0.0, span[1] or time.time(), cause)
+    is_in_order = NOT_RELABELLED if table in LABEL_TABLES else "1"
+    query = f"SELECT {column} FROM {table} AS own WHERE {is_in_order} AND rowid {{}} LIMIT 1"
     (start,) = database.execute(query.format(f"< {first} ORDER BY rowid DESC")).fetchone() or [0.0]
     (end,) = database.execute(query.format(f"> {last} ORDER BY rowid")).fetchone() or [math.ceil(time.time())]
-    return Loss(None, None, "records", min(start, end), max(start, end), f"the table `{table}` was damaged")
+    return Loss(None, None, "records", min(start, end), max(start, end), cause)
+
+
+def _losses(database: sqlite3.Connection, holes: list[tuple[str, int, int]]) -> list[Loss]:
+    """Relabelled song is not stored in the order of time, so its passages' rows are counted instead."""
+    losses, unexplained = [], sum(last - first + 1 for table, first, last in holes if table in LABEL_TABLES)
+    query = f"SELECT row_count, {', '.join(Passage._fields)} FROM passages ORDER BY start_time"
+    for row_count, *cells in database.execute(query).fetchall() if unexplained else ():
+        if (missing := row_count - count_rows(database, passage := Passage(*cells))) > 0:
+            span, cause = (passage.start_time, passage.end_time), "the rows of relabelled song were damaged"
+            losses.append(Loss(passage.box, passage.bird, "records", *span, cause))
+            unexplained -= missing
+    others = {_loss(database, *hole) for hole in holes if unexplained > 0 or hole[0] not in LABEL_TABLES}
+    return sorted(others) + losses

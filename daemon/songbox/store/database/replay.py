@@ -7,14 +7,17 @@ from operator import attrgetter
 
 from songbox.events import Event, ReplayRequest
 from songbox.store.database.records import TABLES, read_events, reading
-from songbox.store.database.schema import TIME_COLUMNS
+from songbox.store.database.schema import REPLACED_TABLES, TIME_COLUMNS
 from songbox.store.database.writer import DatabaseWriter
 
 PAGE = 1000
 
 
 def missed_events(store: DatabaseWriter, request: ReplayRequest) -> list[Event]:
-    """Returns the first of the events asked for, in the order of publication. An empty list ends a replay."""
+    """Returns the first of the events asked for, in the order of publication. An empty list ends a replay.
+
+    They are as they were published, even if their song has been relabelled since.
+    """
     waiting = list(store.backlog)  # This is copied first, as the writer moves it to the database.
     with reading(store.path) as database:
         runs = dict(database.execute("SELECT run, latest_time FROM runs ORDER BY number"))
@@ -30,8 +33,9 @@ def missed_events(store: DatabaseWriter, request: ReplayRequest) -> list[Event]:
                 where = "run = ? AND serial > ? AND serial < ? AND {} >= ? ORDER BY serial"
                 values = (run, low, high, request.since)
                 streams = [
-                    read_events(database, event_type, where.format(TIME_COLUMNS[table]), values)
+                    read_events(database, event_type, where.format(TIME_COLUMNS[table]), values, each)
                     for event_type, table in TABLES.items()
+                    for each in filter(None, (table, REPLACED_TABLES.get(table)))
                 ]
                 in_order = heapq.merge(*streams, key=attrgetter("serial"))
                 found = {event.serial: event for event in islice(in_order, PAGE)}

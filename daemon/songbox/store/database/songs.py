@@ -29,21 +29,27 @@ def stored_songs(database: sqlite3.Connection, bird: str, since: float, until: f
         breaks[run, box].append(serial)
     # The order is by serial, as the samples begin again when a reload gives a box another input.
     rows = database.execute(
-        "SELECT run, box, model, serial, onset_sample, offset_sample, label, onset_time, offset_time, "
+        "SELECT run, box, model, serial, seq, onset_sample, offset_sample, label, onset_time, offset_time, "
         "trial, masked FROM syllables "
         "WHERE bird = ? AND onset_time BETWEEN ? AND ? AND NOT wrong_bird ORDER BY run, box, serial",
         (bird, since - 2 * LONGEST_BOUT_S, until + 2 * LONGEST_BOUT_S),
     )
     models = set()
-    parts = itertools.groupby(rows, lambda row: (row[:3], bisect_right(breaks[row[:2]], row[3])))
+    # A relabelled syllable has a negative serial, and the number of its passage as `seq`.
+    parts = itertools.groupby(
+        rows, lambda row: (row[:3], bisect_right(breaks[row[:2]], row[3]) if row[3] >= 0 else -row[4])
+    )
     for ((_, box, model), _), unbroken in parts:
-        models.add(model)
-        for song in map(song_of, split_bouts(SyllableRow(*row[4:]) for row in unbroken)):
+        for song in map(song_of, split_bouts(SyllableRow(*row[5:]) for row in unbroken)):
+            models.add(model)
             check_times(*song.onsets_s, *song.offsets_s)
             yield song._replace(labels=tuple(map(sys.intern, song.labels)), recording=box)
     if len(models) > 1:
         log.warning(
-            "%s was labelled by %d models; a new model can look like a new grammar", bird, len(models)
+            "%s was labelled by %d models; a new model can look like a new grammar, "
+            "unless `songbox relabel` has labelled the earlier song with it",
+            bird,
+            len(models),
         )
 
 

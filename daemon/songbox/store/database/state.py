@@ -9,7 +9,7 @@ from songbox.grammar.baseline import Baseline
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import HOUR_S
 from songbox.grammar.windows import HOURS_KEPT_S
-from songbox.store.database.baselines import latest_baseline
+from songbox.store.database.baselines import latest_baseline, relabelling_times
 from songbox.store.database.counts import CountsKey, CountsTable
 from songbox.store.database.records import read_events
 
@@ -22,6 +22,7 @@ class StoredState(NamedTuple):
     last_change: ChangeEvent | None
     last_hour: int | None
     """The hour in which the last run ended. It is among `hours`, however long ago that was."""
+    relabelling_time: float | None = None
 
     @classmethod
     def empty(cls) -> "StoredState":
@@ -42,4 +43,7 @@ def read_stored_state(database: sqlite3.Connection, key: CountsKey, now: float) 
     first_hour = min(now - HOURS_KEPT_S, last_hour or now)
     minutes = CountsTable(database, "minutes", key).read(now - HOUR_S, now, baseline)
     hours = CountsTable(database, "hours", key).read(first_hour, math.inf, baseline)
-    return StoredState(minutes, hours, latest and latest[0], baseline, next(changes, None), last_hour)
+    relabelled = relabelling_times(database).get((key.bird, key.model))
+    return StoredState(
+        minutes, hours, latest and latest[0], baseline, next(changes, None), last_hour, relabelled
+    )

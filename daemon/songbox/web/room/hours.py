@@ -35,7 +35,7 @@ class PlottedHour(Struct):
 
 
 def plots(state_dir: Path, bird: BirdInBox, count: int) -> dict[str, object]:
-    """Bouts count in any box and under any model. All else is from the present model and baseline only.
+    """Bouts count in any box and under any model. All else is from the present baseline only.
 
     Another baseline has other contexts, so its entropy would look like a change in the song.
     """
@@ -61,7 +61,7 @@ def plots(state_dir: Path, bird: BirdInBox, count: int) -> dict[str, object]:
     for start, model, heard_s, baseline, contexts, stored in rows:
         if hour := hours.get(start):
             hour.heard_s = min(hour.heard_s + heard_s, HOUR_S)
-            if (model, baseline) == (bird.model, latest):
+            if baseline == latest and (latest or model == bird.model):
                 contexts_by_hour[start] = msgspec.json.decode(contexts, type=Contexts)
                 own = msgspec.json.decode(stored, type=Figures)
                 if own.syllables >= MIN_PLOTTED_SYLLABLES:

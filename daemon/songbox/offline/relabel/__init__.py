@@ -1,0 +1,1 @@
+"""`songbox relabel`: a bird's saved song again, under its present model."""

@@ -1,0 +1,208 @@
+"""Finds a bird's saved recordings, and where each lies among the rows of the database."""
+
+import math
+import sqlite3
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import zip_longest
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from songbox.errors import SongboxError
+from songbox.events import StatusEvent, SyllableEvent
+from songbox.offline.bad_inputs import BadInputHandler
+from songbox.offline.masked import EDGE_SAMPLES
+from songbox.recordings.audio import read_header
+from songbox.recordings.formats import in_seconds, merged, read_annotations
+from songbox.recordings.masks import StreamPosition, read_metadata
+from songbox.song import SAMPLE_RATE
+from songbox.store.database.passages import LABEL_TABLES, OF_BOX, SLIP_S, Passage, live_syllables
+from songbox.store.database.records import read_events
+from songbox.store.database.recovery import stored_until
+from songbox.store.database.songs import LONGEST_BOUT_S
+from songbox.store.song import names
+from songbox.store.song.recorder import LONGEST_RECORDING
+
+ANY_SAMPLE = 2**62
+LONGEST_CLOCK_STEP_S = 26 * 3600
+STORING_S = 2  # A syllable is stored within this time of its end.
+
+
+class Recording(NamedTuple):
+    """`box` is as the file's name spells it. Without the chunk, `model` is empty and `start` is None."""
+
+    start_time: float
+    box: str
+    name: str
+    path: Path
+    samples: int
+    model: str
+    start: StreamPosition | None
+
+    @property
+    def end_time(self) -> float:
+        return self.start_time + self.samples / SAMPLE_RATE
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether it may end within a bout."""
+        return self.samples >= LONGEST_RECORDING
+
+
+class SavedPassage(NamedTuple):
+    """A passage with its recordings, which follow each other from `start`."""
+
+    passage: Passage
+    start: StreamPosition
+    recordings: Sequence[Recording]
+
+
+def find_recordings(state_dir: Path, bird: str, bad_inputs: BadInputHandler) -> list[list[Recording]]:
+    """Returns them in order of time. Those that were cut from one stretch of song are listed together."""
+    found: dict[str, Recording] = {}
+    for path in sorted((state_dir / names.SONG_FOLDER / names.safe_name(bird)).rglob("*.wav")):
+        with bad_inputs.catch():
+            recording = _read_recording(path, bird)
+            # A copy that a user has made does not count twice.
+            if recording and (recording.name not in found or path.name.startswith(recording.name)):
+                found[recording.name] = recording
+    groups: list[list[Recording]] = []
+    latest: dict[str, list[Recording]] = {}
+    for recording in sorted(found.values()):
+        group = latest.get(recording.box)
+        if not (group and group[-1].is_cut and abs(recording.start_time - group[-1].end_time) < SLIP_S):
+            groups.append(group := [])
+        group.append(recording)
+        latest[recording.box] = group
+    return groups
+
+
+def _read_recording(path: Path, bird: str) -> Recording | None:
+    """Returns None for a file that the daemon did not save for this bird. The chunk names a renamed one."""
+    metadata = read_metadata(path)
+    name = names.FINISHED_NAME.fullmatch(f"{metadata.name}{names.UNLABELLED}.wav" if metadata else path.name)
+    if not name or name["bird"] != names.safe_name(bird):
+        return None
+    try:
+        start_time = names.start_time_of(name) + 0.0005  # A name's time is rounded down to the millisecond.
+    except ValueError:
+        return None
+    rate, _, seconds = read_header(path)
+    if rate != SAMPLE_RATE:
+        raise SongboxError(f"{path}: has been converted to {rate:g} Hz; put back the file as it was saved")
+    model, start = (metadata.model, metadata.start) if metadata else ("", None)
+    return Recording(start_time, name["box"], name["name"], path, round(seconds * rate), model, start)
+
+
+class BoxHistory:
+    """What the statuses say of the boxes in which a bird has been."""
+
+    def __init__(self, database: sqlite3.Connection, bird: str) -> None:
+        self._bird = bird
+        self._by_run: defaultdict[tuple[str, str], list[StatusEvent]] = defaultdict(list)
+        self._restarted: set[tuple[str, str]] = set()  # where a new input has begun the samples again
+        for status in read_events(database, StatusEvent, "bird = ? ORDER BY serial", [bird]):
+            own = self._by_run[key := (status.run, names.safe_name(status.box))]
+            if own and status.sample < own[-1].sample and own[-1].state in ("stopped", "ended"):
+                self._restarted.add(key)
+            own.append(status)
+        self._by_box: defaultdict[str, list[StatusEvent]] = defaultdict(list)
+        for (_, box), own in self._by_run.items():
+            self._by_box[box] += own
+        for own in self._by_box.values():
+            own.sort(key=attrgetter("time"))
+
+    def locate(self, database: sqlite3.Connection, recordings: Sequence[Recording]) -> SavedPassage | None:
+        """Returns None if the database does not know the run, or has not yet stored all of this song."""
+        first, samples = recordings[0], sum(each.samples for each in recordings)
+        if not (status := self._status_at(first)):
+            return None
+        start = first.start or self._estimate_start(database, status, first)
+        end_time, last_status = start.time + samples / SAMPLE_RATE, self._by_run[start.run, first.box][-1]
+        if last_status.state in ("listening", "gap") and last_status.time < end_time:
+            query = "SELECT max(latest_time) FROM runs WHERE run = ?"
+            latest_time = database.execute(query, [start.run]).fetchone()[0] or 0
+            if (
+                recordings[-1].is_cut
+                or stored_until(database, last_status, latest_time) < end_time + STORING_S
+            ):
+                return None
+        own = status.box, self._bird, start.run, " ".join(each.name for each in recordings)
+        passage = Passage(*own, start.sample, start.sample + samples, start.time, end_time)
+        if (start.run, first.box) not in self._restarted:
+            passage = _across_clock_steps(database, passage)
+        return SavedPassage(_whole_bouts(database, passage), start, recordings)
+
+    def wrong_bird_spans(self, passage: Passage) -> list[tuple[float, float]]:
+        """The times during which the passage's box had the alert, from the song that raised it."""
+        own = self._by_run[passage.run, names.safe_name(passage.box)]
+        return [
+            (status.wrong_bird_since_time or status.time, following.time if following else math.inf)
+            for status, following in zip_longest(own, own[1:])
+            if status.sounds_like
+        ]
+
+    def _status_at(self, recording: Recording) -> StatusEvent | None:
+        if recording.start:
+            return next(iter(self._by_run.get((recording.start.run, recording.box), [])), None)
+        # A status is stored a moment after its sample, so the middle of the recording is the safer time.
+        own, middle = self._by_box[recording.box], (recording.start_time + recording.end_time) / 2
+        place = bisect(own, middle, key=attrgetter("time"))
+        return own[place - 1] if place and own[place - 1].state in ("listening", "gap") else None
+
+    def _estimate_start(
+        self, database: sqlite3.Connection, status: StatusEvent, recording: Recording
+    ) -> StreamPosition:
+        """A recording without the chunk has its start only in its name."""
+        time = recording.start_time
+        span = Passage(status.box, self._bird, status.run, "", 0, ANY_SAMPLE, time, recording.end_time)
+        if not (live := live_syllables(database, span)):
+            sample = status.sample + round((time - status.time) * SAMPLE_RATE)
+            return StreamPosition(status.run, max(sample, 0), time)
+        sample = live[0].onset_sample + round((time - live[0].onset_time) * SAMPLE_RATE)
+        return StreamPosition(status.run, max(_start_by_labels(recording.path, live, sample), 0), time)
+
+
+def _start_by_labels(audio: Path, live: Sequence[SyllableEvent], estimate: int) -> int:
+    """The label file has the stored syllables' onsets, counted from the recording's first sample."""
+    votes: Counter[int] = Counter()
+    if (path := audio.with_suffix(".csv")).is_file():
+        with suppress(SongboxError):  # It may have been edited in any way.
+            rows = in_seconds(path, merged(read_annotations(path)), SAMPLE_RATE).rows
+            onsets = [round(segment[0] * SAMPLE_RATE) for _, segment in rows]
+            starts = (row.onset_sample - onset for row in live[:20] for onset in onsets)
+            votes.update(start for start in starts if abs(start - estimate) < SLIP_S * SAMPLE_RATE)
+    return next((start for start, count in votes.most_common(1) if 2 * count > len(live[:20])), estimate)
+
+
+def _across_clock_steps(database: sqlite3.Connection, passage: Passage) -> Passage:
+    """If the computer's clock was set during a passage, its rows' times are not between those of its ends."""
+    query = (
+        f"SELECT min(onset_time), max(offset_time) FROM {{}} WHERE {OF_BOX} "
+        f"AND onset_time BETWEEN :start_time - {LONGEST_CLOCK_STEP_S} AND :end_time + {LONGEST_CLOCK_STEP_S} "
+        "AND onset_sample >= :start_sample AND offset_sample <= :end_sample"
+    )
+    for table in ("bouts", "syllables"):  # The bouts are far fewer, so they are asked first.
+        first, last = database.execute(query.format(table), passage._asdict()).fetchone()
+        if first is None or (passage.start_time - SLIP_S < first and last < passage.end_time + SLIP_S):
+            return passage
+    return passage._replace(start_time=min(first, passage.start_time), end_time=max(last, passage.end_time))
+
+
+def _whole_bouts(database: sqlite3.Connection, passage: Passage) -> Passage:
+    """Leaves out a bout or syllable that was only partly saved, so that each has one model's labels."""
+    start, end = passage.start_sample, passage.end_sample
+    for table, longest_s in zip(LABEL_TABLES, (10, LONGEST_BOUT_S), strict=True):
+        rows = database.execute(
+            f"SELECT onset_sample, offset_sample FROM {table} WHERE {OF_BOX} "
+            f"AND onset_time BETWEEN :start_time - {longest_s} AND :end_time AND offset_time > :start_time "
+            "AND offset_sample > :start_sample AND onset_sample < :end_sample",
+            passage._asdict(),
+        )
+        for onset, offset in rows:
+            start = max(start, offset) if onset < passage.start_sample - EDGE_SAMPLES else start
+            end = min(end, onset) if offset > passage.end_sample + EDGE_SAMPLES else end
+    return passage._replace(start_sample=start, end_sample=max(start, end))
