@@ -22,7 +22,7 @@ from songbox.support.atomic import atomic_write
 
 STEP_PAGES = 4096  # Ctrl-C works between steps.
 MTIME_STEP_S = 2  # FAT, which many USB disks have, keeps times no better.
-PARTIAL_PATTERN = f".{'[0-9a-f]' * 32}.partial"
+PARTIAL_PATTERN = f".{'[0-9a-f]' * 32}.partial*"  # SQLite adds a journal.
 
 log = logging.getLogger(__name__)
 
