@@ -41,6 +41,12 @@ class Model:
         """This identifies the model by its content, wherever the file is and however it was compressed."""
         return hashlib.sha256(b"".join(self.members())).hexdigest()[:16]
 
+    @property
+    def memory_samples(self) -> int:
+        """How far back the network can hear, at most."""
+        features, frames = self.manifest.features, sum(shape[0] for shape in self.graph.cache_shapes.values())
+        return (frames + 1) * features.hop_samples + features.window_samples
+
     def members(self) -> tuple[bytes, bytes, bytes]:
         return self.manifest.to_json(), msgspec.json.encode(self.hmm), self.network
 

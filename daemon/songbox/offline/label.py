@@ -2,10 +2,12 @@
 
 from collections.abc import Generator, Iterable
 from contextlib import closing
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from songbox.feedback.pending import FinalSyllable
 from songbox.live.pipeline import Pipeline, Result
+from songbox.offline.silence import SilenceSkipper
 from songbox.recogniser import Recogniser
 from songbox.song import Audio, Syllable
 
@@ -20,9 +22,15 @@ def process_blocks(
 ) -> Generator[Result, None, None]:
     """Yield all that the pipeline decides, as the blocks are read. The recogniser has one box."""
     pipeline = Pipeline(recogniser, [BOX], {BOX: matcher} if matcher else {})
+
+    def process(audio: Audio) -> list[Result]:
+        return [result for _, result in pipeline.process({BOX: audio})]
+
     try:
-        for block in blocks:
-            yield from (result for _, result in pipeline.process({BOX: block}))
+        if matcher:  # It measures pitch, and so needs all the audio.
+            yield from chain.from_iterable(map(process, blocks))
+        else:
+            yield from SilenceSkipper(recogniser, process).process(blocks)
     finally:
         # This is needed after a damaged file too, whose samples would otherwise shift the next file's times.
         last = pipeline.restart({BOX: 0})

@@ -1,6 +1,6 @@
 """Takes the boxes whose models share an architecture through features, network and decoder together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -47,21 +47,21 @@ class ModelBatch:
         self._next_sample = [0] * len(models)
         self._none_ending = np.zeros(len(models), bool)
         self.decoder = Decoder(models, self._frames)
-        self._step()  # This loads the compiled code now, so that the first syllable need not wait.
+        # This loads the compiled code now, so that the first syllable need not wait.
+        self.decoder.decode(self.network.heads, self._step(), self._none_ending)
 
     def process(self, audio: Mapping[int, Audio]) -> list[tuple[int, Syllable | EarlyLabel]]:
-        results, capacity = [], self._frames * self._hop
-        for start in range(0, max(map(len, audio.values()), default=0), capacity):
-            filled = self._filled.tolist()
-            for slot, samples in audio.items():
-                piece, at = samples[start : start + capacity], filled[slot]
-                filled[slot] = at + len(piece)
-                self._audio[slot, at : filled[slot]] = piece
-                self._next_sample[slot] += len(piece)
-            self._filled[:] = filled
-            if max(filled) >= self._settings.window_samples:
-                results += self._step()
+        results = []
+        for valid_frames in self._run_network(audio):
+            results += self.decoder.decode(self.network.heads, valid_frames, self._none_ending)
         return results
+
+    def skip(self, slot: int, samples: int, last: Audio) -> None:
+        # Whole hops are left out, so that the later frames lie where they would have.
+        hops = -((len(last) - samples) // self._hop)
+        last = last[len(last) - (samples - hops * self._hop) :]
+        self._next_sample[slot] += hops * self._hop
+        self.decoder.skip(slot, hops + sum(frames[slot] for frames in self._run_network({slot: last})))
 
     def finish(self, next_samples: Mapping[int, int]) -> list[tuple[int, Syllable]]:
         # Flushing takes time. Spent on streams that have had no audio, it could itself cause the next gap.
@@ -105,14 +105,28 @@ class ModelBatch:
             if isinstance(syllable, Syllable) and syllable.onset_sample < ends[slot]
         ]
 
-    def _step(self) -> list[tuple[int, Syllable | EarlyLabel]]:
-        valid_frames = (self._filled - self._overlap) // self._hop
+    def _run_network(self, audio: Mapping[int, Audio]) -> Iterator[Counts]:
+        """Take the audio through the network in steps. After each, yield each slot's number of frames."""
+        capacity = self._frames * self._hop
+        for start in range(0, max(map(len, audio.values()), default=0), capacity):
+            filled = self._filled.tolist()
+            for slot, samples in audio.items():
+                piece, at = samples[start : start + capacity], filled[slot]
+                filled[slot] = at + len(piece)
+                self._audio[slot, at : filled[slot]] = piece
+                self._next_sample[slot] += len(piece)
+            self._filled[:] = filled
+            if max(filled) >= self._settings.window_samples:
+                yield self._step()
+
+    def _step(self) -> Counts:
+        valid_frames: Counts = (self._filled - self._overlap) // self._hop
         starts, rows = _windows(valid_frames, self._hop, self._audio.shape[1], self._frames)
         features = extract(self._audio.reshape(-1), starts, self._settings)
         self.network.features.reshape(-1, features.shape[1])[rows] = features
         _drop_used(self._audio, self._filled, valid_frames * self._hop)
         self.network.run(valid_frames)
-        return self.decoder.decode(self.network.heads, valid_frames, self._none_ending)
+        return valid_frames
 
 
 def _open_network(models: Sequence[Model], frames: int, provider: Provider, early: bool) -> StackedNetwork:

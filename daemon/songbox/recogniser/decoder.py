@@ -75,6 +75,17 @@ class Decoder:
         self._latest[slot].clear()
         self._early_labeller.reset(slot)
 
+    def is_in_silence(self, slot: int) -> bool:
+        """Whether the best path is in silence, and every syllable on it has been given out."""
+        tokens = self._tokens[slot]
+        return bool(self._silent_tokens(slot).flat[tokens["score"].argmax()])
+
+    def skip(self, slot: int, frames: int) -> None:
+        """Stay in silence for so many frames."""
+        self._tokens[slot]["score"][~self._silent_tokens(slot)] = viterbi.PRUNED
+        self._streams[slot]["frame"] += frames
+        self._early_labeller.skip(slot, frames)
+
     def get_state(self, slot: int) -> DecoderState:
         stream = self._streams[slot].copy()
         tokens, records = self._tokens[slot, : stream["contexts"]], self._records[slot, : stream["records"]]
@@ -124,6 +135,10 @@ class Decoder:
     def complete_until(self) -> NDArray[np.int64]:
         complete: NDArray[np.int64] = (self._streams["complete"] * self._hop).astype(np.int64)
         return self.first_samples + np.maximum(complete, 0)
+
+    def _silent_tokens(self, slot: int) -> NDArray[np.bool_]:
+        is_decided = self._tokens[slot]["record"] <= self._streams[slot]["decided"]
+        return np.asarray(is_decided & (np.arange(PARTS + 1) == viterbi.SILENCE))
 
     def _syllable(self, slot: int, label: int, onset: float, offset: float, evidence: float) -> Syllable:
         first, latest = int(self.first_samples[slot]), self._latest[slot]

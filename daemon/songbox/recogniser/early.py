@@ -51,6 +51,11 @@ class EarlyLabeller:
     def reset(self, slot: int) -> None:
         self._streams[slot] = self._initial[slot]
 
+    def skip(self, slot: int, frames: int) -> None:
+        frames += self._streams[slot]["frames"]
+        self.reset(slot)
+        self._streams[slot]["frames"] = frames
+
     def get_state(self, slot: int) -> np.void:
         state: np.void = self._streams[slot].copy()
         return state

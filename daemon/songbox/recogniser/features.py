@@ -18,6 +18,8 @@ from songbox.support.simd import LANES, broadcast, load, load_broadcast, load_tr
 Floats = NDArray[np.float32]
 Indexes = NDArray[np.int64]
 
+TAPER_BETA = 4 * np.pi
+"""This gives Kaiser's closed form of the zeroth DPSS taper with a half-bandwidth of 4 bins."""
 POWER_FLOOR = 1e-14
 MAX_LEVEL = 2.0**31  # No recorder writes more, and far more would overflow the power.
 
@@ -35,22 +37,26 @@ def extract(audio: Audio, starts: Indexes, settings: Features) -> Floats:
     return np.log(power, out=power)
 
 
-def band_power(audio: Audio, starts: Indexes, settings: Features) -> Floats:
-    """Return what `extract` takes the logarithm of."""
+def band_power(audio: Audio, starts: Indexes, settings: Features, taper_beta: float = TAPER_BETA) -> Floats:
+    """Return what `extract` takes the logarithm of. A smaller `taper_beta` gives a wider Kaiser taper."""
     power: Floats = np.empty((len(starts), settings.bands), np.float32)
     # Every call has these types, so that the code is compiled once.
     audio, starts = np.require(audio, np.float32, ["C", "W"]), np.require(starts, np.int64, ["C", "W"])
     _band_power(
-        audio, starts, *_tables(settings.window_samples), settings.first_bin, settings.bins_per_band, power
+        audio,
+        starts,
+        *_tables(settings.window_samples, taper_beta),
+        settings.first_bin,
+        settings.bins_per_band,
+        power,
     )
     return power
 
 
 @cache
-def _tables(samples: int) -> _Tables:
-    # This is Kaiser's closed form of the zeroth DPSS taper with half-bandwidth 4 / samples, at unit energy.
-    taper = np.kaiser(samples, 4 * np.pi)
-    taper /= 2 * np.linalg.norm(taper)  # `_bin_power` doubles each amplitude.
+def _tables(samples: int, taper_beta: float) -> _Tables:
+    taper = np.kaiser(samples, taper_beta)
+    taper /= 2 * np.linalg.norm(taper)  # This gives unit energy, as `_bin_power` doubles each amplitude.
     twiddles = np.exp(-2j * np.pi * np.arange(samples // 2) / samples).astype(np.complex64)
     bits = samples.bit_length() - 2
     bit_reversed = np.arange(samples // 2, dtype=np.int64).reshape([2] * bits).T.flatten()

@@ -39,6 +39,10 @@ class Recogniser:
             for boxes in by_shape.values()
         ]
         self._boxes = set(range(len(models)))
+        self._slots = {box: (batch, slot) for batch, boxes in self._batches for slot, box in enumerate(boxes)}
+        self.features = [model.manifest.features for model in models]
+        self.memory_samples = max((model.memory_samples for model in models), default=0)
+        """No network depends on audio that is older than this."""
         on_gpu = {batch.network.provider for batch, _ in self._batches} == {"cuda"}
         self.provider: Provider = "cuda" if on_gpu else "cpu"
         self.early: list[tuple[int, EarlyLabel]] = []
@@ -70,6 +74,18 @@ class Recogniser:
             for batch, boxes in self._batches
             for slot, syllable in batch.finish(_by_slot(next_samples, boxes))
         ]
+
+    def is_in_silence(self, box: int) -> bool:
+        batch, slot = self._slots[box]
+        return batch.decoder.is_in_silence(slot)
+
+    def skip(self, box: int, samples: int, last: Audio) -> None:
+        """Go on as if a box that `is_in_silence` had heard so many more samples, and found nothing in them.
+
+        `last` is the last `memory_samples` of them.
+        """
+        batch, slot = self._slots[box]
+        batch.skip(slot, samples, last)
 
     def get_states(self) -> dict[int, StreamState]:
         """Return each box's state, from which another recogniser with the same model can continue."""

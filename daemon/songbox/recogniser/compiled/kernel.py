@@ -27,8 +27,8 @@ VIEW = np.dtype([(name, "i8") for name in ("start", "delay", "mask", "stride", "
 STEP = np.dtype(
     [(name, "i8") for name in ("operator", "first", "last", "target", "weights", "relu", "residual")]
 )
-FEATURES, LOGITS, EARLY_LOGITS, SHIFTS = range(4)
-"""These are the first views."""
+FEATURES, FIRST_HEAD = range(2)
+"""The first views are the input and then the heads."""
 
 
 @jit
@@ -63,7 +63,7 @@ def run(
                     _elementwise(floats, step, views, frames)
             for number, head in enumerate(heads):
                 for i in range(count if head.shape[2] else 0):
-                    start = row_start(views[LOGITS + number], frames[0] + i)
+                    start = row_start(views[FIRST_HEAD + number], frames[0] + i)
                     _copy(floats, start, head[box, first + i], 0, head.shape[2])
             positions[box] += count
 
