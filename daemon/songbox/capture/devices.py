@@ -19,6 +19,7 @@ ALSA_CARDS = Path("/proc/asound/cards")
 WIDEST_SURROUND = 8
 CLAIMED_BY_SERVERS = 32
 FALLBACK_RATES = (48_000, 44_100, 96_000)
+BAD_IO_COMBINATION = -9993  # PortAudio's paBadIODeviceCombination
 
 Side = Literal["input", "output"]
 
@@ -177,11 +178,16 @@ def choose_format(device: Device, highest_channel: int, side: Side) -> tuple[int
     # All the channels are opened, so that a box can be added without a break in the others. A sound server
     # claims more than it has, and mixes birds if it is asked for too few or too many.
     width = device.channels if device.channels < CLAIMED_BY_SERVERS else max(highest_channel, WIDEST_SURROUND)
+    if side == "output":  # PortAudio would copy an odd last channel to the next
+        is_hardware = device.port or "(hw:" in device.name
+        width = device.channels if is_hardware else min(width + width % 2, device.channels)
     for rate in (SAMPLE_RATE, *FALLBACK_RATES, device.default_rate):
         try:
             check(device.number, width, "float32", samplerate=rate)
-        except sounddevice.PortAudioError:
-            continue
+        except sounddevice.PortAudioError as error:
+            # This error is about the period of the trial, while the card's other direction is open.
+            if error.args[1:2] != (BAD_IO_COMBINATION,):
+                continue
         return rate, width
     raise SongboxError(f"{device.name!r} accepts no sample rate; is another program using it?")
 
