@@ -78,7 +78,7 @@ groups:
           summary: "{{ $labels.box }} ({{ $labels.bird }}) has targets that do not work. Check its output card."
       - alert: SongboxPlaybacksDropped
         expr: >-
-          sum without (outcome) (increase(songbox_triggers_total{outcome=~"late|gap|capped|failed"}[1h]))
+          sum without (outcome) (increase(songbox_triggers_total{outcome=~"late|gap|capped|failed|interrupted"}[1h]))
           > 3 + 0.05 * sum without (outcome) (increase(songbox_triggers_total[1h]))
         labels: {severity: warning}
         annotations:

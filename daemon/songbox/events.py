@@ -27,7 +27,7 @@ Alert = Literal[
     "song_not_saved",
     "data_lost",
 ]
-Outcome = Literal["played", "catch", "silent", "late", "gap", "capped", "failed"]
+Outcome = Literal["played", "interrupted", "catch", "silent", "late", "gap", "capped", "failed"]
 """What came of a trigger. `silent` is a target that has nothing to play."""
 TrialKind = Literal["catch", "feedback"]
 Confidence = Annotated[float, Meta(ge=0, le=1)]

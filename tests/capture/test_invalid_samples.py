@@ -68,7 +68,7 @@ def test_what_cannot_be_heard_is_refused_and_shifts_no_time(recogniser, audio, m
 @pytest.mark.parametrize(("rate", "is_quick"), [(32_000, False), (48_000, False), (48_000, True)])
 def test_no_invalid_sample_reaches_the_resampler_or_the_ring(value, rate, is_quick):
     ring = RingBuffer(2)
-    keeper = CardClock(ring, rate, 2, is_quick)
+    keeper, ring.header.is_low_latency = CardClock(ring, rate, 2), is_quick
     for number in range(1, 30):
         block = np.full((2, rate // 100), 0.25, np.float32)
         block[1, 7] = value if number == 5 else 0.25

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from songbox.analysis import analyse
 from songbox.analysis.summary import tables
-from songbox.capture.output import OutputBuffer
 from songbox.config import Target
 from songbox.demo import MODEL_PATH, synth
 from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks
@@ -110,25 +109,6 @@ def test_a_sound_cannot_trigger_the_next_but_one_that_was_not_played_masks_nothi
     assert outcomes(sing(TargetMatcher(targets[:1]), onsets_ms, outcome="late")) == ["late"] * 3
 
 
-def test_the_speaker_neither_starts_a_sound_late_nor_finishes_it_late():
-    buffer, sound = OutputBuffer(2), np.arange(1, 257, dtype=np.float32)
-    buffer.header.rate = 32_000
-
-    def blocks(*times):
-        output = np.ones((len(times), 64, 3), np.float32)
-        for block, time in zip(output, times, strict=True):
-            buffer.fill(block, time)
-        assert not output[:, :, [0, 2]].any()
-        return np.trim_zeros(output[:, :, 1].ravel(), "b").tolist()
-
-    assert blocks(0.5) == []
-    for second, times, played in [(1, (0, 2, 4, 6, 8), 256), (2, (16, 18), 0), (3, (0, 2, 30, 32), 128)]:
-        buffer.request(2, sound, second + 0.015)
-        assert buffer.start_time(2) is None
-        assert blocks(*(second + ms / 1000 for ms in times)) == sound[:played].tolist()
-        assert buffer.start_time(2) == (second if played else 0)
-
-
 @settings(max_examples=200)
 @given(
     st.sets(st.integers(0, 300), max_size=16),
@@ -161,7 +141,7 @@ def in_a_box_with_a_loudspeaker(song, target, block, handovers=()):
 
     def play(_, trial):
         air[trial.decided_sample + 128 :][: len(target.sound)] += target.sound
-        return lambda: ("played", trial.decided_sample + 128)
+        return lambda _: ("played", trial.decided_sample + 128)
 
     def make_pipeline():
         return Pipeline(Recogniser([MODEL], "cpu", 4), ["box"], {"box": TargetMatcher([target])}, play)

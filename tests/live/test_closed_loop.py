@@ -28,7 +28,7 @@ from sound_servers import jack_server, private_env, pulse_card
 
 from songbox import subscribe
 from songbox.analysis import read_songs
-from songbox.capture.streams import has_real_time_priority
+from songbox.capture.priority import has_real_time_priority
 from songbox.config import load_config
 from songbox.demo import synth
 from songbox.demo.launch import write_config

@@ -29,7 +29,7 @@ import mmap, struct, time
 with open({path!r}, "rb") as file:
     settings = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 true_monotonic = time.monotonic
-time.monotonic = lambda: true_monotonic() * struct.unpack("dd", settings)[0]
+time.monotonic = time.perf_counter = lambda: true_monotonic() * struct.unpack("dd", settings)[0]
 time.time = lambda: time.monotonic() + struct.unpack("dd", settings)[1]
 """
 

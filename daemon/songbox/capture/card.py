@@ -1,109 +1,107 @@
-"""The process that owns one sound card, in both directions."""
+"""The process that owns one sound card. A card that records and plays has one duplex stream."""
 
-import math
-import threading
-import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
 
-from songbox.capture.clock import CardClock
-from songbox.capture.devices import choose_format, leave_portaudio, portaudio, reopen_device
-from songbox.capture.output import OutputBuffer
-from songbox.capture.ring import Block, LevelMeter, RingBuffer
-from songbox.capture.streams import set_alsa_periods, start_stream, use_real_time_priority
+from songbox.capture import alsa
+from songbox.capture.callbacks import CallbackStream
+from songbox.capture.card_input import CardInput
+from songbox.capture.devices import Side, choose_format, leave_portaudio, portaudio, reopen_device
+from songbox.capture.output import OutputBuffer, SoundQueue
+from songbox.capture.priority import use_real_time_priority
+from songbox.capture.ring import RingBuffer
+from songbox.capture.streams import StreamFormat
 from songbox.errors import SongboxError
-from songbox.support.processes import RETRY_S, Report
+from songbox.support.processes import Report
 
-INPUT_BUFFER_S = 0.05
-OUTPUT_BUFFER_S = 0.004
-LONGEST_BLOCK_MS = 8
 STOPPED = "the card stopped; is it plugged in?"
-OUTPUT_FAULT = "output"
-"""The key under which a card that goes on recording reports that it cannot play."""
 
 
 class CardSide(NamedTuple):
     """What is wanted of a card's inputs or outputs. `cards` names all of the config's cards on that side."""
 
+    name: str
     highest_channel: int
     cards: Sequence[str]
 
 
 class CardSettings(NamedTuple):
-    """A card with targets `is_low_latency`: it hands on its audio in the shortest blocks."""
+    """A card with targets `is_low_latency`: it hands on its audio in the shortest blocks.
+
+    `max_delay_ms` is the strictest of the targets that play on it.
+    """
 
     name: str
     step_ms: int
     is_low_latency: bool
+    max_delay_ms: float
     inputs: CardSide | None
     outputs: CardSide | None
     output: OutputBuffer | None
 
 
-def run_card(card: CardSettings, ring: RingBuffer, report: Report) -> None:
-    """Fill the ring and play what is asked for, until the card stops or is told to."""
-    if card.is_low_latency or card.output:
-        use_real_time_priority()
-    input_stopped = _start_recording(card, card.inputs, ring) if card.inputs else None
-    while card.outputs and card.output:
-        try:
-            _play(card.name, card.outputs, card.output)
-            leave_portaudio()
-            return
-        except SongboxError as error:
-            report(OUTPUT_FAULT, str(error))
-            if not input_stopped or input_stopped.wait(RETRY_S):  # playback must never cost the recording
-                raise
-    if input_stopped:
-        input_stopped.wait()
-    raise SongboxError(STOPPED)
-
-
-def _start_recording(card: CardSettings, side: CardSide, ring: RingBuffer) -> threading.Event:
-    """Returns an event that is set when the recording stops."""
+def run_card(card: CardSettings, ring: RingBuffer, _: Report) -> None:
+    """Fill the ring until the card stops or is told to. Play too, if the same stream can."""
+    assert card.inputs
     header = ring.header
-    device = reopen_device(card.name, *side, "input", header.card)
-    rate, width = choose_format(device, side.highest_channel, "input")
-    clock, meter = CardClock(ring, rate, width, card.is_low_latency), LevelMeter(ring, rate)
-    size = rate * min(card.step_ms // 2, LONGEST_BLOCK_MS) // 1000
-    if card.is_low_latency:
-        size = 1 << (rate // 500).bit_length() - 1  # at most 2 ms, and a power of two as a sound server's are
-        set_alsa_periods(round(INPUT_BUFFER_S * rate / size) + 1)
+    form = _find_format(card.inputs, "input", header.card)
+    card_input, run, sounds = CardInput(ring, form, card.step_ms), None, None
+    if card.outputs and card.output:
+        with suppress(SongboxError):  # playback must never cost the recording; `run_outputs` will say why
+            own = _find_format(card.outputs, "output", card.output.header.card)
+            if own.device.number == form.device.number:
+                duplex, queue = (
+                    form._replace(outputs=own.outputs),
+                    SoundQueue(card.output, form.rate, own.outputs),
+                )
+                run, sounds = _open(duplex, card_input, queue), queue
+                _announce(sounds, duplex, ring.id)
+    run = run or _open(form, card_input, None)
+    header.card, header.channels = form.device.make.encode(), form.device.channels
+    header.is_duplex, header.inputs = bool(sounds), form.inputs
+    _run(run, sounds)
 
-    def on_input(frames: Block, _count: int, _times: Any, flags: Any) -> None:
-        block = frames.T.copy()
-        clock.write(block, time.monotonic(), flags.input_overflow or flags.input_underflow)
-        meter.measure(block)
 
-    options = {"samplerate": rate, "channels": width, "blocksize": size, "latency": INPUT_BUFFER_S}
-    _, stopped = start_stream(device, "input", on_input, **options)
-    header.card, header.channels, header.inputs = device.make.encode(), device.channels, width
-    return stopped
+def run_outputs(side: CardSide, output: OutputBuffer, _: Report) -> None:
+    """Play on a card that does not record, or that could not take these outputs into its stream."""
+    form = _find_format(side, "output", output.header.card)
+    sounds = SoundQueue(output, form.rate, form.outputs)
+    run = _open(form, None, sounds)
+    _announce(sounds, form, 0)
+    _run(run, sounds)
 
 
-def _play(name: str, side: CardSide, output: OutputBuffer) -> None:
-    """Until the daemon asks it to stop."""
-    header = output.header
-    device = reopen_device(name, *side, "output", header.card)
-    rate, width = choose_format(device, side.highest_channel, "output")
-    header.rate, header.latency_s = rate, math.inf
+def _find_format(wanted: CardSide, side: Side, make: bytes) -> StreamFormat:
+    device = reopen_device(*wanted, side, make)
+    rate, width = choose_format(device, wanted.highest_channel, side)
+    return StreamFormat(device, rate, *((width, 0) if side == "input" else (0, width)))
 
-    def on_output(block: Block, *_: Any) -> None:
-        now = time.monotonic()
-        output.fill(block, now + max(header.latency_s, len(block) / rate))
-        if header.latency_s < math.inf:
-            header.heartbeat = now
-        if header.is_stopping:
-            raise portaudio().CallbackStop
 
-    set_alsa_periods()
-    # The card chooses the blocks, so that each call comes at its own time and not in a burst.
-    options = {"samplerate": rate, "channels": width, "latency": OUTPUT_BUFFER_S}
-    stream, stopped = start_stream(device, "output", on_output, **options)
-    header.card, header.channels = device.make.encode(), width
-    # For a JACK port that states no latency, PortAudio's figure wraps round to days.
-    header.latency_s = stream.latency if stream.latency < 3600 else 0
-    stopped.wait()
-    if not header.is_stopping:
-        stream.close()  # so that the output can be opened again. If this hangs, the card has gone.
+def _open(form: StreamFormat, card_input: CardInput | None, sounds: SoundQueue | None) -> Callable[[], None]:
+    """Returns the function that runs the stream."""
+    if form.device.host_api != "ALSA":
+        return CallbackStream(form, card_input, sounds).run
+    stream = alsa.open_alsa_stream(form)
+    if card_input:
+        return partial(alsa.record_and_play, stream, card_input, sounds)
+    assert sounds
+    return partial(alsa.play, stream, sounds)
+
+
+def _announce(sounds: SoundQueue, form: StreamFormat, ring_id: int) -> None:
+    header = sounds.header
+    header.card, header.ring_id = form.device.make.encode(), ring_id
+    header.rate, header.channels = form.rate, form.outputs
+
+
+def _run(run: Callable[[], None], sounds: SoundQueue | None) -> None:
+    use_real_time_priority()
+    try:
+        run()
+    except portaudio().PortAudioError as error:
+        raise SongboxError(f"{STOPPED} ({error})") from error
+    if not (sounds and sounds.header.is_stopping):
         raise SongboxError(STOPPED)
+    leave_portaudio()

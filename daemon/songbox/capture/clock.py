@@ -3,9 +3,8 @@
 import math
 
 import numpy as np
-import soxr
 
-from songbox.capture.resampler import QuickResampler
+from songbox.capture.resampler import CardResampler
 from songbox.capture.ring import Block, RingBuffer
 from songbox.song import SAMPLE_RATE
 
@@ -24,21 +23,15 @@ class CardClock:
     that is much later is held back. Either the card catches up, or it stays late because audio went missing.
     """
 
-    def __init__(self, ring: RingBuffer, rate: int, inputs: int, is_low_latency: bool = False) -> None:
+    def __init__(self, ring: RingBuffer, rate: int, inputs: int) -> None:
         self._ring, self._rate = ring, rate
-        self._resampler: QuickResampler | soxr.ResampleStream | None = None
-        if rate != SAMPLE_RATE:
-            self._resampler = (
-                QuickResampler(rate, inputs)
-                if is_low_latency
-                else soxr.ResampleStream(rate, SAMPLE_RATE, inputs)
-            )
-        self._heard_s = math.nan
+        self._resampler = CardResampler(rate, inputs) if rate != SAMPLE_RATE else None
+        self.heard_s = math.nan  # the card's time, counted from the ring's sample 0
         self._drift_window_end, self._earliest = 0.0, math.inf
         self._held: list[tuple[Block, float]] = []  # each with its lateness
 
     def write(self, block: Block, arrival: float, overflowed: bool) -> None:
-        """Take a block that came at time.monotonic() == arrival; `overflowed` means a loss just before it.
+        """Take a block that came at time.perf_counter() == arrival; `overflowed` means a loss just before it.
 
         Samples that are NaN, infinite or absurdly large are set to 0 in `block` itself.
         """
@@ -47,14 +40,14 @@ class CardClock:
         header = self._ring.header
         duration_s = block.shape[1] / self._rate
         if not header.origin:
-            header.origin, self._heard_s = arrival - duration_s, 0.0
-        elif math.isnan(self._heard_s) or overflowed:  # NaN: the card has been opened again
+            header.origin, self.heard_s = arrival - duration_s, 0.0
+        elif math.isnan(self.heard_s) or overflowed:  # NaN: the card has been opened again
             self._skip(arrival - duration_s - header.origin)
-        self._heard_s += duration_s
-        origin = arrival - self._heard_s
+        self.heard_s += duration_s
+        origin = arrival - self.heard_s
         self._held.append((block, origin - header.origin))
         if origin > header.origin + MAX_SLIP_S:
-            self._weigh_lateness(math.ceil(LATE_WINDOW_S / duration_s))
+            self._weigh_lateness(math.ceil(LATE_WINDOW_S * self._rate / self._held[0][0].shape[1]))
             return
 
         if self._earliest == math.inf:
@@ -85,20 +78,21 @@ class CardClock:
         elif out_of_patience or abs(late_s - before_s) <= STEADY_S:
             # The loss lies somewhere before the last window, so only that window's times are sure.
             last_s = sum(block.shape[1] for block, _ in last) / self._rate
-            self._skip(self._heard_s + late_s - last_s)
-            self._held, self._heard_s = last, self._heard_s + last_s
+            self._skip(self.heard_s + late_s - last_s)
+            self._held, self.heard_s = last, self.heard_s + last_s
             self._release()
 
     def _release(self) -> None:
         for block, _ in self._held:
             if self._resampler:
-                block = self._resampler.resample_chunk(np.ascontiguousarray(block.T)).T
+                frames = np.ascontiguousarray(block.T)
+                block = self._resampler.resample_chunk(frames, self._ring.header.is_low_latency).T
             self._ring.write(block)
         self._held = []
 
     def _skip(self, to_s: float) -> None:
         sample = max(round(to_s * SAMPLE_RATE), int(self._ring.header.end) + 1)
         self._ring.skip_to(sample)
-        self._heard_s, self._held, self._earliest = sample / SAMPLE_RATE, [], math.inf
+        self.heard_s, self._held, self._earliest = sample / SAMPLE_RATE, [], math.inf
         if self._resampler:
             self._resampler.clear()

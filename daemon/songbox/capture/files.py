@@ -37,7 +37,7 @@ def play_files(files: Sequence[FileInput], ring: RingBuffer, report: Report) -> 
             if len(audio) < MAX_BLOCK:
                 ring.ends[row] = ring.header.end + len(audio)
                 del streams[row]
-        ring.header.origin = ring.header.origin or time.monotonic()
+        ring.header.origin = ring.header.origin or time.perf_counter()
         time.sleep(max(0, ring.header.end - AHEAD - ring.present_sample()) / SAMPLE_RATE)
         ring.write(block)
         meter.measure(block)

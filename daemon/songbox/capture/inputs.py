@@ -1,14 +1,16 @@
 """All the cards and files of a config, read as one."""
 
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from songbox.capture.card import CardSettings, CardSide
+from songbox.capture.card_source import CardSource
 from songbox.capture.files import FileInput
 from songbox.capture.output import OutputBuffer
-from songbox.capture.source import CardSource, FileSource, Source, StateChange
+from songbox.capture.source import FileSource, Source, StateChange
 from songbox.config import Box
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE, Audio
@@ -24,7 +26,10 @@ class BoxInput(NamedTuple):
 
 
 class Routing(NamedTuple):
-    """The sources for a config. Those that are running already are used again."""
+    """The sources for a config. Those that are running already are used again.
+
+    `cards` has a card under each of the names that the config has for it.
+    """
 
     inputs: dict[str, BoxInput]
     cards: dict[str, tuple[CardSource, CardSettings]]
@@ -38,20 +43,31 @@ class Inputs:
         self.routing = Routing({}, {})
         self._step_ms, self._last_read = step_ms, 0.0
 
-    def route(self, boxes: Sequence[Box]) -> Routing:
-        """Choose the sources for these boxes. It changes nothing, so another thread can call it."""
+    def route(self, boxes: Sequence[Box], same_cards: Mapping[str, str]) -> Routing:
+        """Choose the sources for these boxes. It changes nothing, so another thread can call it.
+
+        `same_cards` has the `device` for each `output_device` that is known to be the same card.
+        """
         targets = [target for box in boxes for target in box.target]
         inputs = [(box.device, box.channel) for box in boxes]
         outputs = [(target.output_device, target.output_channel) for target in targets]
-        cards = {}
-        for name in _cards(inputs + outputs):
-            source, old = self.routing.cards.get(name) or (None, None)
-            output, wanted = old and old.output, _side(name, outputs)
+        # A card that is running is in no list of cards, so it keeps the names that it has.
+        known = {**same_cards, **{name: card.name for name, (_, card) in self.routing.cards.items()}}
+        owners = {name: known.get(name, name) for name in _cards(outputs)}
+        owners |= {name: name for name in _cards(inputs)}
+        cards: dict[str, tuple[CardSource, CardSettings]] = {}
+        for name in dict.fromkeys(owners.values()):
+            spellings = [each for each, owner in owners.items() if owner == name]
+            running = self.routing.cards.values()
+            source, old = next((card for card in running if card[1].name == name), (None, None))
+            output, wanted = old and old.output, _side(spellings, outputs)
             if wanted and not (output and output.channels >= wanted.highest_channel):
                 output = OutputBuffer(wanted.highest_channel)
             has_targets = any(box.target for box in boxes if box.device == name)
-            settings = CardSettings(name, self._step_ms, has_targets, _side(name, inputs), wanted, output)
-            cards[name] = source or CardSource(settings), settings
+            delays_ms = [target.max_delay_ms for target in targets if target.output_device in spellings]
+            limit_ms, recorded = min(delays_ms, default=math.inf), _side([name], inputs)
+            settings = CardSettings(name, self._step_ms, has_targets, limit_ms, recorded, wanted, output)
+            cards |= dict.fromkeys(spellings, (source or CardSource(settings), settings))
         routed = {
             box.name: BoxInput(cards[box.device][0], (box.channel or 1) - 1) for box in boxes if box.device
         }
@@ -73,7 +89,8 @@ class Inputs:
         for source in self.sources:
             rows = {name: row for name, (own, row) in routing.inputs.items() if own is source}
             if isinstance(source, CardSource):
-                source.settings, source.rows, source.is_reloaded = cards[source], rows, True
+                source.rows = rows
+                source.configure(cards[source])
             else:  # a file that has ended stays so
                 source.rows = {name: row for name, row in source.rows.items() if name in rows}
 
@@ -86,7 +103,7 @@ class Inputs:
         samples = max(self._step_ms, at_least_ms) * SAMPLE_RATE // 1000
         leader = next((each for each in self.sources if each.state == "listening" and each.rows), None)
         deadline = self._last_read + 1.5 * samples / SAMPLE_RATE
-        while (left_s := deadline - time.monotonic()) > 0:
+        while (left_s := deadline - time.perf_counter()) > 0:
             wait_s = leader.wait_s(samples) if leader else left_s
             if wait_s == 0:
                 return
@@ -94,7 +111,7 @@ class Inputs:
 
     def read(self) -> tuple[dict[str, Audio], list[StateChange]]:
         """The new audio of each box, and the breaks that follow it."""
-        self._last_read = time.monotonic()
+        self._last_read = time.perf_counter()
         audio: dict[str, Audio] = {}
         return audio, [change for source in self.sources for change in source.read(audio)]
 
@@ -122,6 +139,6 @@ def _cards(sockets: list[Socket]) -> list[str]:
     return list(dict.fromkeys(card for card, _ in sockets if card))
 
 
-def _side(name: str, sockets: list[Socket]) -> CardSide | None:
-    channels = [channel for card, channel in sockets if card == name and channel]
-    return CardSide(max(channels), _cards(sockets)) if channels else None
+def _side(names: list[str], sockets: list[Socket]) -> CardSide | None:
+    own = [(channel, card) for card, channel in sockets if card and card in names and channel]
+    return CardSide(own[0][1], max(own)[0], _cards(sockets)) if own else None

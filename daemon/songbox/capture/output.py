@@ -1,41 +1,57 @@
-"""The memory through which other processes have a card play sounds. Times are time.monotonic()."""
+"""The memory through which other processes have a card play sounds.
+
+`OutputBuffer.play` asks for a sound, and its `Playback` tells when the sound began and whether it played
+whole. `SoundQueue` is the card's side.
+"""
 
 import ctypes
+import time
 from multiprocessing.heap import BufferWrapper
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from songbox.capture.ring import RingBuffer
 from songbox.config.tables import MAX_SOUND_MS
-from songbox.song import Audio
+from songbox.song import SAMPLE_RATE, Audio
 from songbox.support.processes import PROCESSES
 
 MIN_CHANNELS = 32  # so that a reload seldom needs a larger buffer, which would reopen the card
 SOUND_SAMPLES = MAX_SOUND_MS * 192  # at the highest rate that cards have
 MAX_SLIP_MS = 5
 """A sound that falls this far behind its own start is cut off."""
+ANSWER_TIMEOUT_S = 0.25
+
+PlaybackState = Literal["waiting", "playing", "played", "interrupted", "late", "failed"]
 
 
 class _OutputHeader(ctypes.Structure):
     _fields_ = (
-        ("heartbeat", ctypes.c_double),  # when the card last asked for a block; 0 until it works
-        ("latency_s", ctypes.c_double),  # as the card states it
+        ("heartbeat", ctypes.c_double),  # when the card last took a block; 0 until it works
+        ("delay_s", ctypes.c_double),  # the longest time from a request to its sound, at present
+        ("max_delay_s", ctypes.c_double),  # a longer one would make the sounds late
         ("rate", ctypes.c_int64),
         ("channels", ctypes.c_int64),  # how many outputs are open
+        ("ring_id", ctypes.c_int64),  # of the input that is on the same sample clock, or 0
         ("is_stopping", ctypes.c_bool),
         ("card", ctypes.c_char * 1024),  # the card that was opened first
     )
 
 
 class _Request(ctypes.Structure):
-    """A request for one channel's sound, and the card's answer. Each side writes its count last."""
+    """One channel's latest request, and the card's answers. Each side writes a request's number last."""
 
     _fields_ = (
         ("samples", ctypes.c_int64),
-        ("deadline", ctypes.c_double),  # the latest time for the sound to reach the output
+        ("deadline", ctypes.c_double),
         ("asked", ctypes.c_int64),
-        ("start_time", ctypes.c_double),  # when it does, or 0 if it was too late
-        ("answered", ctypes.c_int64),
+        ("start_s", ctypes.c_double),  # on the card's clock
+        ("origin", ctypes.c_double),  # time.perf_counter() at that clock's zero
+        ("started", ctypes.c_int64),
+        ("answered", ctypes.c_int64),  # it has started, or it was too late
+        ("whole", ctypes.c_int64),
+        ("ended", ctypes.c_int64),  # it has played whole, or it was interrupted
     )
 
 
@@ -45,39 +61,107 @@ class OutputBuffer:
     def __init__(self, highest_channel: int) -> None:
         self.channels = max(highest_channel, MIN_CHANNELS)
         self.header = PROCESSES.RawValue(_OutputHeader)
-        self._requests = PROCESSES.RawArray(_Request, self.channels)
+        self.requests = PROCESSES.RawArray(_Request, self.channels)
         # Unlike a RawArray, this takes no memory for the part that is never written.
         self._sounds = BufferWrapper(self.channels * SOUND_SAMPLES * ctypes.sizeof(ctypes.c_float))
-        self._playing: dict[int, tuple[Audio, float]] = {}  # by column: the rest, and when that is due
 
-    def request(self, channel: int, sound: Audio, deadline: float) -> None:
-        """Ask for a sound that is at the card's rate."""
-        request = self._requests[channel - 1]
-        self._sound(channel - 1)[: len(sound)] = sound
+    def play(self, channel: int, sound: Audio, deadline: float) -> "Playback":
+        """Ask for a sound at the card's rate, which must begin by time.perf_counter() == deadline.
+
+        It takes the place of the channel's last sound. It never waits.
+        """
+        request = self.requests[channel - 1]
+        self.sound(channel - 1)[: len(sound)] = sound
         request.samples, request.deadline = len(sound), deadline
         request.asked += 1
+        return Playback(self, channel)
 
-    def start_time(self, channel: int) -> float | None:
-        """When the latest sound reaches the output: 0 if that was too late, and None until it is known."""
-        request = self._requests[channel - 1]
-        return request.start_time if request.answered == request.asked else None
-
-    def fill(self, block: NDArray[np.float32], output_time: float) -> None:
-        """The card's side. `output_time` is when the block's first sample will reach the output."""
-        block.fill(0)
-        for column, request in enumerate(self._requests[: block.shape[1]]):
-            if (asked := request.asked) != request.answered:
-                is_in_time = output_time <= request.deadline
-                if is_in_time:
-                    self._playing[column] = self._sound(column)[: request.samples], output_time
-                request.start_time = output_time if is_in_time else 0
-                request.answered = asked
-        for column, (rest, due) in list(self._playing.items()):
-            if len(rest) and output_time <= due + MAX_SLIP_MS / 1000:
-                block[: len(rest), column] = rest[: len(block)]
-                self._playing[column] = rest[len(block) :], due + len(block) / self.header.rate
-            else:
-                del self._playing[column]
-
-    def _sound(self, column: int) -> Audio:
+    def sound(self, column: int) -> Audio:
         return np.frombuffer(self._sounds.create_memoryview(), np.float32).reshape(self.channels, -1)[column]  # type: ignore[no-any-return]
+
+
+class Playback:
+    """A sound that has been asked for. Call `poll` until it says neither `waiting` nor `playing`."""
+
+    def __init__(self, output: OutputBuffer, channel: int) -> None:
+        self._output, self._channel, self._request = output, channel, output.requests[channel - 1]
+        self._number, self._length_s = self._request.asked, self._request.samples / output.header.rate
+        self._timeout = self._request.deadline + ANSWER_TIMEOUT_S
+        self._start: tuple[float, float] | None = None
+        self._state: PlaybackState = "waiting"
+
+    def poll(self) -> PlaybackState:
+        """A sound is `played` only once the card has given out its last sample without an underrun."""
+        request, is_overdue = self._request, time.perf_counter() > self._timeout
+        if self._state == "waiting" and request.answered >= self._number:
+            if request.started == self._number:
+                self._state, self._start = "playing", (request.start_s, request.origin)
+                self._timeout = sum(self._start) + self._length_s + ANSWER_TIMEOUT_S
+                return self.poll()
+            self._state = "late"
+        elif self._state == "playing" and request.ended >= self._number:
+            self._state = "played" if request.whole == self._number else "interrupted"
+        elif is_overdue:
+            self.stop()
+        return self._state
+
+    def stop(self) -> PlaybackState:
+        """Cut the sound off, if it has not ended."""
+        if self._state in ("waiting", "playing"):
+            self._state = "failed" if self._state == "waiting" else "interrupted"
+            if self._request.asked == self._number:
+                self._output.play(self._channel, np.zeros(0, np.float32), 0)
+        return self._state
+
+    def first_sample(self, ring: RingBuffer) -> int | None:
+        """The sample of this input at which the sound began, if it did.
+
+        It is counted if one stream has both, and otherwise found through the computer's clock.
+        """
+        if not self._start:
+            return None
+        start_s, origin = self._start
+        shift_s = 0 if self._output.header.ring_id == ring.id else origin - ring.monotonic_time(0)
+        return round((start_s + shift_s) * SAMPLE_RATE)
+
+
+class SoundQueue:
+    """Turns the requests into blocks for the card. Times that end in `_s` are on the card's clock."""
+
+    def __init__(self, output: OutputBuffer, rate: int, channels: int) -> None:
+        self.header, self.rate, self.channels = output.header, rate, channels
+        self._output, self._requests = output, output.requests[:channels]
+        self._sounds: dict[int, tuple[Audio, float]] = {}  # by column: the rest, and when that is due
+
+    def fill(self, block: NDArray[np.float32], start_s: float, origin: float) -> None:
+        """The block will begin to sound at `start_s`, which is time.perf_counter() == origin + start_s."""
+        block.fill(0)
+        for column, request in enumerate(self._requests):
+            if (asked := request.asked) != request.answered:
+                self._end(column)
+                if origin + start_s <= request.deadline:
+                    self._sounds[column] = self._output.sound(column)[: request.samples], start_s
+                    request.start_s, request.origin, request.started = start_s, origin, asked
+                request.answered = asked
+        for column, (rest, due_s) in list(self._sounds.items()):
+            if len(rest) and start_s > due_s + MAX_SLIP_MS / 1000:
+                self._end(column)
+            elif len(part := rest[: len(block)]):
+                block[: len(part), column] = part
+                self._sounds[column] = rest[len(part) :], due_s + len(part) / self.rate
+
+    def confirm(self, until_s: float) -> None:
+        """There has been no underrun up to this time."""
+        for column, (rest, end_s) in list(self._sounds.items()):
+            if not len(rest) and end_s <= until_s:
+                self._requests[column].whole = self._requests[column].started
+                self._end(column)
+
+    def interrupt(self) -> None:
+        """There has been an underrun. The rest of each sound is dropped."""
+        for column in list(self._sounds):
+            self._end(column)
+
+    def _end(self, column: int) -> None:
+        if self._sounds.pop(column, None):
+            self._requests[column].ended = self._requests[column].started

@@ -1,6 +1,7 @@
 """The memory that a capture process shares with the daemon. The writer never waits for the reader."""
 
 import ctypes
+import secrets
 import time
 from functools import cached_property
 from multiprocessing.heap import BufferWrapper
@@ -24,10 +25,12 @@ class _Header(ctypes.Structure):
     _fields_ = (
         ("start", ctypes.c_int64),  # the first sample after the latest loss
         ("end", ctypes.c_int64),  # the sample after the newest
-        ("origin", ctypes.c_double),  # time.monotonic() at sample 0
+        ("origin", ctypes.c_double),  # time.perf_counter() at sample 0
         ("invalid", ctypes.c_int64),  # how many blocks have had invalid samples
         ("inputs", ctypes.c_int64),  # how many of a card's inputs are open
         ("channels", ctypes.c_int64),  # how many it has
+        ("is_duplex", ctypes.c_bool),  # whether the stream that records also plays
+        ("is_low_latency", ctypes.c_bool),  # set by the daemon: each block is to be handed on at once
         ("card", ctypes.c_char * 1024),  # the card that was opened first
     )
 
@@ -36,7 +39,7 @@ class RingBuffer:
     """The last few seconds of a source, addressed by sample number."""
 
     def __init__(self, rows: int) -> None:
-        self.rows = rows
+        self.rows, self.id = rows, secrets.randbits(62) + 1
         self.header = PROCESSES.RawValue(_Header)
         # Unlike a RawArray, this takes no memory for the rows that are never written.
         self._audio = BufferWrapper(rows * CAPACITY * ctypes.sizeof(ctypes.c_float))
@@ -70,7 +73,7 @@ class RingBuffer:
 
     def present_sample(self) -> int:
         """The sample that is sounding now."""
-        return int((time.monotonic() - self.header.origin) * SAMPLE_RATE)
+        return int((time.perf_counter() - self.header.origin) * SAMPLE_RATE)
 
     def readable_until(self) -> int:
         """Files are written ahead of time, but are read only as each sample falls due."""

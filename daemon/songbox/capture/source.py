@@ -7,18 +7,14 @@ from abc import ABC, abstractmethod
 from functools import partial
 from typing import NamedTuple
 
-from songbox.capture.card import OUTPUT_FAULT, CardSettings, run_card
 from songbox.capture.files import FileInput, play_files
 from songbox.capture.ring import RingBuffer
-from songbox.config import MAX_CHANNELS
 from songbox.events import State
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.support.processes import ChildProcess
 from songbox.support.supervisor import Supervisor
 
 OPEN_TIMEOUT_S = 15.0
-CARD_TIMEOUT_S = 2.0
-CLOSE_TIMEOUT_S = 1.0
 GAP_WARNING_INTERVAL_S = 10.0
 INVALID_GAP_SAMPLES = SAMPLE_RATE  # an input that stays broken has a gap a second, and not one a step
 
@@ -37,6 +33,8 @@ class StateChange(NamedTuple):
 
 class Source(ABC):
     """`rows` has the ring's row for each box that is listening to it."""
+
+    if_dead = "the capture process died"
 
     def __init__(self, name: str, ring: RingBuffer, timeout_s: float) -> None:
         self.name, self.ring, self.supervisor = name, ring, Supervisor(name, self._start, OPEN_TIMEOUT_S)
@@ -101,8 +99,7 @@ class Source(ABC):
         has_audio = max(self.position, self._stale_until) < self.ring.header.end
         if self.is_held or (self.supervisor.process and has_audio):
             return []
-        if_stuck = "no audio is arriving" if self.rows else "it does not play"
-        return self._lose() if self.supervisor.check(if_stuck, "the capture process died") else []
+        return self._lose() if self.supervisor.check("no audio is arriving", self.if_dead) else []
 
     def _lose(self) -> list[StateChange]:
         self.state = "lost"
@@ -135,83 +132,12 @@ class Source(ABC):
         return gaps
 
     def _warn_of_gap(self, where: str, lost_samples: int, cause: str) -> None:
-        if time.monotonic() > self._gap_warned + GAP_WARNING_INTERVAL_S:
-            self._gap_warned = time.monotonic()
+        if time.perf_counter() > self._gap_warned + GAP_WARNING_INTERVAL_S:
+            self._gap_warned = time.perf_counter()
             log.warning("%s: %.3f s not heard: %s", where, lost_samples / SAMPLE_RATE, cause)
 
     def _changes(self, state: State, lost_samples: int = 0, detail: str = "") -> list[StateChange]:
         return [StateChange(box, state, self.position, lost_samples, detail) for box in self.rows]
-
-
-class CardSource(Source):
-    """A card that records, plays, or both. It is opened again if new `settings` need more than it has."""
-
-    def __init__(self, settings: CardSettings) -> None:
-        super().__init__(settings.name, RingBuffer(MAX_CHANNELS), CARD_TIMEOUT_S)
-        self.settings = self._opened = settings
-        self._is_open = self.is_reloaded = False
-
-    @property
-    def is_playing(self) -> bool:
-        output = self.settings.output
-        return bool(output and time.monotonic() < output.header.heartbeat + CARD_TIMEOUT_S)
-
-    def output_fault(self, max_delay_ms: float) -> str:
-        """Why the card cannot play within this time. It is empty while the outputs are first being opened."""
-        if not (output := self.settings.output):
-            return ""
-        if not self.is_playing:
-            reported = process.fault(OUTPUT_FAULT) if (process := self.supervisor.process) else ""
-            return reported or self.supervisor.fault or ("it has stopped" if output.header.heartbeat else "")
-        if (delay_ms := 1000 * output.header.latency_s) < max_delay_ms:
-            return ""
-        return (
-            f"the card alone delays sound by {delay_ms:.0f} ms, so every playback would be late; "
-            "use a card with shorter blocks, or raise `max_delay_ms`"
-        )
-
-    def read(self, audio: dict[str, Audio]) -> list[StateChange]:
-        if self.supervisor.process:
-            reason, self.is_reloaded = self._reason_to_reopen(), False
-            if reason:
-                return self._lose() if self.supervisor.restart(f"reopening the card {reason}", 0) else []
-            if not self._opened.inputs and self.is_playing:
-                self.supervisor.fault = ""
-                self.supervisor.expect_progress(CARD_TIMEOUT_S)
-            elif self.ring.header.inputs and not self._is_open:  # so audio is due
-                self._is_open = True
-                self.supervisor.expect_progress(CARD_TIMEOUT_S)
-        return super().read(audio)
-
-    def close(self) -> None:
-        """A JACK client that is killed stalls the other clients, so one that plays is asked to leave."""
-        if output := self._opened.output if self.is_playing else None:
-            output.header.is_stopping = True
-        self.supervisor.stop(CLOSE_TIMEOUT_S if output else 0)
-
-    def _start(self) -> ChildProcess:
-        self._opened, self._is_open, self.ring.header.inputs = self.settings, False, 0
-        self._stale_until = self.ring.header.end
-        if output := self.settings.output:
-            output.header.heartbeat = output.header.channels = 0
-        return ChildProcess(partial(run_card, self.settings, self.ring))
-
-    def _reason_to_reopen(self) -> str:
-        new, old = self.settings, self._opened
-        if new.inputs and (not old.inputs or 0 < self.ring.header.inputs < new.inputs.highest_channel):
-            return "with more inputs"
-        if new.is_low_latency and not old.is_low_latency:
-            return "with short blocks, for its first target"
-        if new.outputs and new.output:
-            is_opened = old.outputs and new.output is old.output
-            # Until the outputs are open, it is not known how many the card will give.
-            channels = (new.output.header.channels or old.outputs.highest_channel) if old.outputs else 0
-            if not is_opened or channels < new.outputs.highest_channel:
-                return "with more outputs"
-            # A process lists the cards only once, so it cannot find outputs that have appeared since.
-            if self.is_reloaded and self.output_fault(math.inf):
-                return "to try its outputs again"
-        return ""
 
 
 class FileSource(Source):
@@ -244,6 +170,6 @@ class FileSource(Source):
 def _wall_clock_offset() -> float:
     # Read again if this thread was held up between the two clocks.
     while True:
-        before, wall, after = time.monotonic(), time.time(), time.monotonic()
+        before, wall, after = time.perf_counter(), time.time(), time.perf_counter()
         if after - before < 0.0005:
             return wall - after

@@ -32,7 +32,7 @@ class FinalSyllable(NamedTuple):
 
 
 class PendingSyllables:
-    """A syllable waits only while a playback covers it, or while a target may still trigger on it."""
+    """A syllable waits only while a playback covers it, or while its trial is undecided."""
 
     def __init__(self) -> None:
         self._early_labels: deque[EarlyLabel] = deque(maxlen=MAX_EARLY_LABELS)
@@ -55,9 +55,10 @@ class PendingSyllables:
         is_masked = any(mask.covers(early.onset_sample, early.decided_sample) for mask in self._masks)
         return MaskedEarlyLabel(early, is_masked)
 
+    def add_mask(self, mask: Mask) -> None:
+        self._masks.append(mask)
+
     def add_trial(self, trial: "Trial") -> None:
-        if trial.mask:
-            self._masks.append(trial.mask)
         # One target's feedback outweighs another's catch trial.
         if trial.kind and self._trial_kinds.get(trial.early.decided_sample) != "feedback":
             self._trial_kinds[trial.early.decided_sample] = trial.kind
@@ -66,7 +67,7 @@ class PendingSyllables:
         self._syllables.append(MaskedSyllable(syllable))
 
     def release(self, settled: int, undecided_from: int | None) -> list[FinalSyllable]:
-        """No syllable is to come before `settled`. None that ends by `undecided_from` can still trigger."""
+        """No syllable is to come before `settled`. Those that end by `undecided_from` have their trials."""
         while self._masks and self._masks[0].end <= settled:
             self._syllables = apply_masks(self._syllables, [self._masks.pop(0)])
         limit = math.inf if undecided_from is None else undecided_from

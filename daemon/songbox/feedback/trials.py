@@ -42,12 +42,12 @@ class Trial:
 
     @property
     def is_due(self) -> bool:
-        """Whether its sound is to be played now."""
+        """Whether its sound is to be played now, or is still playing."""
         return not (self.outcome or self.is_escape)
 
     @property
     def kind(self) -> TrialKind | None:
-        """None if the target only measures, or if its feedback was dropped."""
+        """None if the target only measures, or if its feedback was dropped or interrupted."""
         if not (self.target.play or self.target.external_feedback):
             return None
         return (
@@ -103,9 +103,8 @@ class TargetMatcher:
     def set_outcome(self, trial: Trial, outcome: Outcome | None, played_sample: int | None = None) -> None:
         trial.outcome, trial.played_sample = outcome, played_sample
         # Until it is known when a sound began, the limits and the mask allow for its latest start.
-        start = (
-            trial.decided_sample + to_samples(trial.target.max_delay_ms) if trial.is_due else played_sample
-        )
+        latest = trial.decided_sample + to_samples(trial.target.max_delay_ms)
+        start = latest if trial.is_due and played_sample is None else played_sample
         trial.mask = self.limits.add(
             self.targets[trial.target.name], trial.early, trial.decided_sample, start
         )

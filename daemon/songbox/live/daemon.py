@@ -57,7 +57,8 @@ def make_plan(config: Config, outputs: Outputs) -> Plan:
 class Daemon:
     def __init__(self, plan: Plan, outputs: Outputs) -> None:
         self.outputs, self.inputs = outputs, Inputs(plan.config.step_ms)
-        pipelines = make_pipelines(plan.prepared, self.inputs.route(plan.config.box))
+        routing = self.inputs.route(plan.config.box, plan.prepared.same_cards)
+        pipelines = make_pipelines(plan.prepared, routing)
         self.recognition = Recognition(pipelines)
         self.boxes: dict[str, LiveBox] = {}
         self.reload_fault = ""

@@ -46,6 +46,7 @@ HELP = {
     "syllables_total": "Syllables published, in bouts or not.",
     "early_labels_total": "Early labels published.",
     "targets_armed": "1 while the box's targets can trigger and play.",
+    "output_delay_seconds": "The time that the output card needs, at present, to begin a sound.",
     "triggers_total": "Triggers, by target and by what came of them.",
     "escapes_total": "Syllables that fit a target's pattern but not its pitch rule.",
     "bouts_total": "Bouts published.",
@@ -177,6 +178,7 @@ def _song(box: LiveBox) -> Iterator[Reading]:
 def _targets(box: LiveBox) -> Iterator[Reading]:
     yield "early_labels_total", {}, box.events.early_count
     yield "targets_armed", {}, box.is_armed
+    yield "output_delay_seconds", {}, box.target_status and box.target_status.output_delay_s
     for target in box.config.target:
         yield "escapes_total", {"target": target.name}, box.events.escapes[target.name]
         for outcome in get_args(Outcome):

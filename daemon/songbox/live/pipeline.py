@@ -4,7 +4,7 @@ The daemon runs one pipeline for its plain boxes, and each card with targets has
 `label`, `evaluate` and `rehearse` run one on files. A pipeline knows samples and no clock.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -20,9 +20,12 @@ if TYPE_CHECKING:
 Result: TypeAlias = "MaskedEarlyLabel | Trial | FinalSyllable"
 Results = list[tuple[str, Result]]
 """Each result comes with the name of its box."""
-Playback: TypeAlias = "Callable[[], tuple[Outcome, int | None]]"
-"""Waits until a sound has started or failed. Returns the outcome, and the sample at which it started."""
-Play: TypeAlias = "Callable[[str, Trial], Playback]"
+FollowSound: TypeAlias = "Callable[[bool], tuple[Outcome | None, int | None]]"
+"""Waits until a sound has started or failed, or if given True until it has ended.
+
+Returns the outcome, which is None while the sound plays, and the sample at which it started.
+"""
+Play: TypeAlias = "Callable[[str, Trial], FollowSound]"
 """Asks for a trial's sound in a box, and does not wait."""
 
 
@@ -52,7 +55,8 @@ class Pipeline:
         self._matchers, self._play = matchers or {}, play
         self._pending = {name: PendingSyllables() for name in names}
         self._waiting: set[str] = set()  # the boxes that have pending syllables
-        self._playbacks: list[tuple[str, Trial, Playback | None]] = []
+        self._new_trials: list[tuple[str, Trial, FollowSound | None]] = []
+        self._sounding: list[tuple[str, Trial, FollowSound]] = []
 
     def process(self, audio: Mapping[str, Audio]) -> Results:
         """Take new audio of any length, and return all that it decides. Other boxes' audio is ignored."""
@@ -65,14 +69,12 @@ class Pipeline:
             if name in audio:
                 own = [early for box, early in early_labels if box == name]
                 matcher.process(audio[name], own, partial(self._on_trial, name))
-        trials = self._finish_trials()
+        trials = self.follow_sounds() + self._start_trials()
 
-        for name, trial in trials:
-            self._pending[name].add_trial(trial)
         results: Results = [(name, self._pending[name].add_early(early)) for name, early in early_labels]
         for number, syllable in syllables:
             self._pending[self.names[number]].add_syllable(syllable)
-        self._waiting.update([name for name, _ in trials], [self.names[number] for number, _ in syllables])
+        self._waiting.update(self.names[number] for number, _ in syllables)
         return results + trials + self._release()
 
     def restart(self, next_samples: Mapping[str, int]) -> Results:
@@ -84,7 +86,22 @@ class Pipeline:
             self._pending[self.names[number]].add_syllable(syllable)
         for name in own.keys() & self._matchers.keys():
             self._matchers[name].restart(own[name])
-        return [(name, syllable) for name in own for syllable in self._pending[name].flush()]
+        trials = self.follow_sounds(own)
+        return trials + [(name, syllable) for name in own for syllable in self._pending[name].flush()]
+
+    def follow_sounds(self, ending: Collection[str] = ()) -> Results:
+        """The trials whose sounds have ended, as only then is it known whether they played whole.
+
+        It waits for the sounds of the `ending` boxes, which must be over before `get_states`.
+        """
+        results: Results = []
+        for name, trial, follow in self._sounding:
+            trial.outcome, _ = follow(name in ending)
+            if trial.outcome:
+                self._pending[name].add_trial(trial)
+                results.append((name, trial))
+        self._sounding = [sound for sound in self._sounding if sound[1].is_due]
+        return results
 
     def settled_samples(self) -> dict[str, int]:
         """For each box, the sample before which no syllable is still to come."""
@@ -111,24 +128,35 @@ class Pipeline:
     def _on_trial(self, name: str, trial: "Trial") -> None:
         if trial.is_due and not self._play:
             self._matchers[name].set_outcome(trial, "played", trial.decided_sample)
-        self._playbacks.append(
+        self._new_trials.append(
             (name, trial, self._play(name, trial) if self._play and trial.is_due else None)
         )
 
-    def _finish_trials(self) -> list[tuple[str, "Trial"]]:
+    def _start_trials(self) -> Results:
         """All of a step's sounds have been asked for by now, so that none waits for another."""
-        playbacks, self._playbacks = self._playbacks, []
-        for name, trial, wait in playbacks:
-            if wait:
-                self._matchers[name].set_outcome(trial, *wait())
-        return [(name, trial) for name, trial, _ in playbacks]
+        results: Results = []
+        trials, self._new_trials = self._new_trials, []
+        for name, trial, follow in trials:
+            if follow:
+                self._matchers[name].set_outcome(trial, *follow(False))
+            if trial.mask:
+                self._pending[name].add_mask(trial.mask)
+            self._waiting.add(name)
+            if follow and trial.is_due:
+                self._sounding.append((name, trial, follow))
+            else:
+                self._pending[name].add_trial(trial)
+                results.append((name, trial))
+        return results
 
     def _release(self) -> Results:
         results: Results = []
         settled = self.recogniser.settled_samples().tolist() if self._waiting else []
         for name in sorted(self._waiting, key=self._numbers.__getitem__):
             pending, matcher = self._pending[name], self._matchers.get(name)
-            ready = pending.release(settled[self._numbers[name]], matcher.undecided_from if matcher else None)
+            onsets = [trial.early.onset_sample for box, trial, _ in self._sounding if box == name]
+            undecided_from = min([matcher.undecided_from, *onsets]) if matcher else None
+            ready = pending.release(settled[self._numbers[name]], undecided_from)
             results += [(name, syllable) for syllable in ready]
             if pending.is_empty:
                 self._waiting.remove(name)

@@ -17,7 +17,7 @@ from songbox.capture.devices import (
     key_prefix,
     list_devices,
 )
-from songbox.capture.streams import has_real_time_priority
+from songbox.capture.priority import has_real_time_priority
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
 from songbox.feedback.targets import LoadedTarget, load_target
@@ -38,6 +38,7 @@ class Prepared(NamedTuple):
     identifier: "BirdIdentifier"
     bad_models: dict[str, str]  # a message, by box
     absent_cards: dict[tuple[Side, str], str]  # a message, by the config's name for the card
+    same_cards: dict[str, str]  # the `device` for each `output_device` that is the same card
     advice: list[str]
     baselines: dict[str, Baseline]  # by box, where the config names one
     bad_baselines: dict[str, str]  # a message, by box
@@ -72,24 +73,33 @@ def prepare(config: Config) -> Prepared:
                     held_hz[box.name] = _try_file(Path(box.file), box.channel)
         recogniser, failing = _open_recogniser(config, models)
         absent_cards: dict[tuple[Side, str], str] = {}
+        found: dict[Side, dict[str, Device]] = {"input": {}, "output": {}}
         for side, listing in listings.items():
             try:
-                found, absent = _find_cards(config.box, listing.result(), side)
+                found[side], absent = _find_cards(config.box, listing.result(), side)
                 absent_cards |= absent
-                if side == "input":  # a card that can do a usual rate has one as its default
-                    held_hz |= {box: device.default_rate // 2 for box, device in found.items()}
             except NoSuchDeviceError as error:
                 absent_cards |= {
                     (side, name): str(error) for box in config.box for name, _ in channels_of(box, side)
                 }
 
+    for box in config.box:
+        if card := found["input"].get(
+            box.device or ""
+        ):  # a card that can do a usual rate has one as its default
+            held_hz[box.name] = card.default_rate // 2
+    recording = {card.name: name for name, card in found["input"].items()}
+    same_cards = {
+        name: recording[card.name] for name, card in found["output"].items() if card.name in recording
+    }
     advice = [f"other computers can read {config.http} with no password"] if config.public_http else []
     if models and recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
         advice.append(unused_gpu)
     if listings and any(box.target for box in config.box) and not has_real_time_priority():
         advice.append(
-            "this user has no real-time priority, so on a busy computer the targets will lose audio and "
-            "playbacks; run the systemd service, or grant `rtprio` in /etc/security/limits.conf"
+            "this user has no real-time priority, so on a busy computer sounds will come later, and some "
+            "may be late or interrupted; run the systemd service, or "
+            "grant `rtprio` in /etc/security/limits.conf"
         )
     advice += [*_rate_advice(models, held_hz), *_pitch_advice(config.box)]
     identifier = BirdIdentifier(
@@ -111,6 +121,7 @@ def prepare(config: Config) -> Prepared:
         identifier,
         bad_models | failing,
         absent_cards,
+        same_cards,
         advice,
         baselines,
         bad_baselines,
@@ -231,7 +242,7 @@ def _try_file(path: Path, channel: int | None) -> int:
 def _find_cards(
     boxes: list[Box], devices: list[Device], side: Side
 ) -> tuple[dict[str, Device], dict[tuple[Side, str], str]]:
-    """A card of each box that has one here, and a message for each card that is absent."""
+    """The cards that are here, by the config's names for them, and a message for each card that is absent."""
     found: dict[str, Device] = {}
     uses = [(box, name, channel) for box in boxes for name, channel in channels_of(box, side)]
     absent: dict[tuple[Side, str], str] = {}
@@ -240,7 +251,7 @@ def _find_cards(
     for box, name, channel in uses:
         with _errors_of(box):
             try:
-                found[box.name] = device = find_device(name, channel, devices, cards, side)
+                found[name] = device = find_device(name, channel, devices, cards, side)
             except NoSuchDeviceError as error:
                 absent.setdefault((side, name), f"box {box.name}: {error}")
                 continue

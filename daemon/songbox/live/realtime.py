@@ -17,14 +17,14 @@ import numpy as np
 import soxr
 
 from songbox.capture.output import OutputBuffer
+from songbox.capture.priority import use_real_time_priority
 from songbox.capture.ring import RingBuffer
-from songbox.capture.streams import use_real_time_priority
 from songbox.errors import SongboxError
 from songbox.events import Outcome
 from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.targets import LoadedTarget
 from songbox.feedback.trials import TargetMatcher, Trial
-from songbox.live.pipeline import BoxState, Pipeline, Playback, Results
+from songbox.live.pipeline import BoxState, FollowSound, Pipeline, Results
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.support.processes import Report, SharedPickle
 
@@ -38,6 +38,7 @@ CARD_IDLE_S = 0.05
 PROGRESS_INTERVAL_S = 0.048
 OUTPUT_TIMEOUT_S = 0.25
 DAEMON_TIMEOUT_S = 2.0
+LAST_SOUNDS_S = 0.25  # at a break, the daemon waits this long for the sounds to end
 
 
 class TargetBox(NamedTuple):
@@ -94,8 +95,8 @@ def run_pipeline(
             results = loop.step()
             if message is not None:
                 results += loop.obey(message)
-            if results or message is not None or time.monotonic() > next_report:
-                next_report = time.monotonic() + PROGRESS_INTERVAL_S
+            if results or message is not None or time.perf_counter() > next_report:
+                next_report = time.perf_counter() + PROGRESS_INTERVAL_S
                 states = loop.pipeline.get_states() if isinstance(message, StopMessage) else None
                 sender.submit(
                     pipe.send,
@@ -136,6 +137,7 @@ class _RealTimeLoop:
         self._hop_origin = 0
         self._sounds: dict[tuple[str, str], Audio] = {}  # by box and target, at their cards' rates
         self._rates: list[int] = []
+        self._sounds_end_by = 0.0
 
     def wait(self) -> None:
         """Until the next hop is whole, or for a moment if the card has stopped."""
@@ -144,7 +146,7 @@ class _RealTimeLoop:
         due = position + self._hop - (position - self._hop_origin) % self._hop
         is_idle = not self._positions or position < self._ring.header.start
         while is_idle or self._ring.readable_until() < due:
-            left_s = self._ring.monotonic_time(due) - time.monotonic()
+            left_s = self._ring.monotonic_time(due) - time.perf_counter()
             if is_idle or left_s < -CARD_IDLE_S:
                 time.sleep(IDLE_POLL_S)
                 return
@@ -162,13 +164,16 @@ class _RealTimeLoop:
         return self.pipeline.process(audio) if audio else []
 
     def obey(self, message: StartMessage | RestartMessage | StopMessage) -> Results:
+        self._sounds_end_by = time.perf_counter() + LAST_SOUNDS_S
+        if isinstance(message, StopMessage):
+            return self.pipeline.follow_sounds(self._boxes)
         if isinstance(message, StartMessage):
             self.pipeline.set_states(message.states)
             for name, matcher in self._matchers.items():
                 matcher.limits = message.limits[name]
             for name, (stream, _, _) in message.states.items():
                 self._positions[name], self._hop_origin = stream.next_sample, stream.decoder.first_sample
-        elif isinstance(message, RestartMessage):
+        else:
             # This process may be ahead of the daemon, and must not hear anything twice.
             starts = {
                 name: max(at, self._positions.pop(name, at)) for name, at in message.next_samples.items()
@@ -178,28 +183,28 @@ class _RealTimeLoop:
             return self.pipeline.restart(starts)
         return []
 
-    def _play(self, box: str, trial: Trial) -> Playback:
-        target, now = trial.target, time.monotonic()
+    def _play(self, box: str, trial: Trial) -> FollowSound:
+        target, now = trial.target, time.perf_counter()
         output, channel = self._outputs[target.output_device or ""], target.output_channel or 0
         deadline = self._ring.monotonic_time(trial.decided_sample) + target.max_delay_ms / 1000
         sound = self._sounds.get((box, target.name))
         if now > self._daemon_heartbeat.value + DAEMON_TIMEOUT_S:  # so nothing is being recorded
-            return lambda: ("gap", None)
+            return lambda _: ("gap", None)
         if sound is None or now > output.header.heartbeat + OUTPUT_TIMEOUT_S:
-            return lambda: ("failed", None)
+            return lambda _: ("failed", None)
         if now > deadline:
-            return lambda: ("late", None)
-        output.request(channel, sound, deadline)
+            return lambda _: ("late", None)
+        playback = output.play(channel, sound, deadline)
 
-        def wait() -> tuple[Outcome, int | None]:
-            while (start_time := output.start_time(channel)) is None:
-                if time.monotonic() > deadline + OUTPUT_TIMEOUT_S:
-                    return "failed", None
+        def follow(must_end: bool) -> tuple[Outcome | None, int | None]:
+            while (state := playback.poll()) == "waiting" or (must_end and state == "playing"):
+                if must_end and time.perf_counter() > self._sounds_end_by:
+                    playback.stop()
                 time.sleep(POLL_S)
-            played_sample = round((start_time - self._ring.monotonic_time(0)) * SAMPLE_RATE)
-            return ("played", max(played_sample, trial.decided_sample)) if start_time else ("late", None)
+            sample = playback.first_sample(self._ring)
+            return None if state == "playing" else state, sample and max(sample, trial.decided_sample)
 
-        return wait
+        return follow
 
     def _resample_sounds(self) -> None:
         """This is too slow for the moment of a trigger, so it is done as soon as a card's rate is known."""

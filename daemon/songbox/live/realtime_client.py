@@ -34,7 +34,7 @@ class RealTimePipeline:
     def __init__(self, source: Source, boxes: dict[str, TargetBox], outputs: dict[str, OutputBuffer]) -> None:
         self.source, self.boxes, self.outputs = source, boxes, outputs
         self.supervisor = Supervisor(f"the targets on {source.name}", self._start_process, START_TIMEOUT_S)
-        self.created = time.monotonic()
+        self.created = time.perf_counter()
         self.pipe: Connection | None = None
         self.settled: dict[str, int] = {}
         self.is_ready = False  # whether it has loaded its models
@@ -52,7 +52,7 @@ class RealTimePipeline:
 
     def receive(self) -> Results:
         """The results so far. It never waits, and must be called at every tick."""
-        self._heartbeat.value = time.monotonic()
+        self._heartbeat.value = time.perf_counter()
         results: Results = []
         # A daemon that was held up must read its audio first, since these results may lie in a gap.
         while not (self.is_started and self.source.is_behind):

@@ -7,8 +7,9 @@ from multiprocessing.connection import wait
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from songbox.capture.card_source import CardSource
 from songbox.capture.inputs import Routing
-from songbox.capture.source import CardSource, Source, StateChange
+from songbox.capture.source import Source, StateChange
 from songbox.feedback.limits import PlaybackLimits
 from songbox.live.pipeline import Pipeline, Results
 from songbox.live.preflight import Prepared
@@ -25,6 +26,7 @@ class TargetStatus(NamedTuple):
     is_armed: bool
     fault: str
     label_fault: str
+    output_delay_s: float | None  # the longest among its cards that are playing
 
 
 class Pipelines(NamedTuple):
@@ -115,7 +117,7 @@ class Recognition:
             own = {name: self._status(pipeline, box) for name, box in pipeline.boxes.items()}
             # A file can wait for its loudspeakers too, so that none of its song is passed over.
             is_ready = (
-                pipeline.is_started or time.monotonic() > pipeline.created + MAX_CARD_WAIT_S
+                pipeline.is_started or time.perf_counter() > pipeline.created + MAX_CARD_WAIT_S
                 if isinstance(pipeline.source, CardSource)
                 else all(status.is_armed or status.fault for status in own.values())
             )
@@ -129,14 +131,15 @@ class Recognition:
     def _status(self, pipeline: RealTimePipeline, box: TargetBox) -> TargetStatus:
         supervisor = pipeline.supervisor
         fault = label_fault = supervisor.fault and f"{supervisor.name}: {supervisor.fault}"
-        is_armed = pipeline.is_started
+        is_armed, delays_s = pipeline.is_started, []
         for target, _, _ in box.targets:
             if target.output_device:
                 card = self.pipelines.routing.cards[target.output_device][0]
                 own = card.output_fault(target.max_delay_ms)
                 is_armed = is_armed and card.is_playing and not own
                 fault = fault or (own and f"playback on {card.name}: {own}")
-        return TargetStatus(is_armed, fault, label_fault)
+                delays_s += [card.output_delay_s] * card.is_playing
+        return TargetStatus(is_armed, fault, label_fault, max(delays_s, default=None))
 
     def _limits_of(self, source: Source) -> Mapping[str, PlaybackLimits]:
         return self._limits.setdefault(source, defaultdict(PlaybackLimits))

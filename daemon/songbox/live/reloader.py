@@ -89,8 +89,8 @@ class Reloader:
         for key in FIXED_KEYS:
             if getattr(config, key) != getattr(self._daemon.config, key):
                 raise SongboxError(f"{self._path}: `{key}` has changed; put it back, or restart the daemon")
-        routing = self._daemon.inputs.route(config.box)
         plan = make_plan(config, self._daemon.outputs)
+        routing = self._daemon.inputs.route(config.box, plan.prepared.same_cards)
         self._refuse_new_faults(plan)
         running = self._daemon.recognition.pipelines.real_time
         pipelines = make_pipelines(plan.prepared, routing, running)

@@ -46,6 +46,7 @@ def _row(box: LiveBox, earlier: EarlierSong) -> dict[str, Any]:
         **box.key._asdict(),
         "state": box.state,
         "armed": box.is_armed,
+        "output_delay_s": box.target_status and box.target_status.output_delay_s,
         "lights": box.monitors.lights(time.time()),
         "level_dbfs": dbfs(source.ring.rms[row]) if box.state == "listening" else None,
         "bouts_today": box.grammar.hours.bouts_since(today) + earlier.bouts * (earlier.midnight == today),

@@ -1,0 +1,193 @@
+"""Runs a card under ALSA, through PortAudio's blocking calls.
+
+With a callback, PortAudio keeps the output's buffer full, and restarts the input after each underrun of the
+output. So a short delay would cost recordings. Here both buffers are deep, as a USB card wants them alike,
+and only a little of the output's is filled. `read` and `write` each recover their own direction alone.
+"""
+
+import ctypes
+import math
+import signal
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from songbox.capture.card_input import CardInput
+from songbox.capture.devices import portaudio
+from songbox.capture.output import SoundQueue
+from songbox.capture.streams import StreamFormat, open_stream
+
+PERIOD_S = 0.002
+BUFFER_PERIODS = (251, 127, 61, 31)  # primes, so that no longer period gives the same buffer
+LONGEST_READ_S = 0.125
+MAX_SPIN_S = 0.2
+POSITION_ERROR_S = 0.001  # a USB card tells its position once a millisecond
+SLOWEST_START_S = 0.002
+FIRST_CHECK_S = 4.0
+SLOT_S = 0.25
+SLOTS = 120
+IGNORED_SLOTS = 2
+
+
+def open_alsa_stream(form: StreamFormat) -> Any:
+    """With the deepest buffer that the card has for short periods. Every stream on a card gets the same."""
+    period = _period(form.rate)
+    for periods in BUFFER_PERIODS:
+        # By default, PortAudio makes a period a quarter of the buffer.
+        with suppress(OSError, AttributeError):
+            ctypes.CDLL("libportaudio.so.2").PaAlsa_SetNumPeriods(periods + 1)
+        stream = open_stream(form, blocksize=period, latency=periods * period / form.rate)
+        if (
+            round(np.ravel(stream.latency)[0] * form.rate) == periods * period
+            or periods == BUFFER_PERIODS[-1]
+        ):
+            return stream
+        stream.close()
+
+
+def record_and_play(stream: Any, card_input: CardInput, sounds: SoundQueue | None) -> None:
+    """Raises PortAudioError when the input fails. If only the output does, the recording goes on."""
+    rate, header = round(stream.samplerate), card_input.ring.header
+    period, longest = _period(rate), round(LONGEST_READ_S * rate)
+    stream.start()
+    writer = _Writer(stream, sounds, card_input) if sounds else None
+    while not (sounds and sounds.header.is_stopping):
+        _limit_spinning()
+        frames, overflowed = stream.read(max(period, card_input.block_frames))
+        if waiting := min(stream.read_available, longest):
+            rest, has_overflowed = stream.read(waiting)
+            frames = rest if has_overflowed else np.concatenate([frames, rest])
+            overflowed |= has_overflowed
+        card_input.write(frames, overflowed)
+        if writer:
+            try:
+                writer.top_up()
+            except portaudio().PortAudioError:
+                writer, header.is_duplex = None, False
+
+
+def play(stream: Any, sounds: SoundQueue) -> None:
+    """Raises PortAudioError when the output fails."""
+    stream.start()
+    writer = _Writer(stream, sounds, None)
+    while not sounds.header.is_stopping:
+        _limit_spinning()
+        writer.top_up()
+        time.sleep(PERIOD_S - time.perf_counter() % PERIOD_S)
+
+
+class OutputDelay:
+    """How far ahead the output must be filled, going by how long this process has lately been held up."""
+
+    def __init__(self) -> None:
+        self.margin_s = 1.5 * POSITION_ERROR_S
+        self._longest_waits = deque([PERIOD_S] * SLOTS, SLOTS)
+        self._slot, self._wait_s = 0, PERIOD_S
+
+    def add(self, wait_s: float, now_s: float) -> None:
+        """The time since the output was last filled."""
+        is_new_slot = (slot := int(now_s / SLOT_S)) != self._slot
+        if is_new_slot:
+            self._slot = slot
+            self._longest_waits.append(PERIOD_S)
+        if is_new_slot or wait_s > self._longest_waits[-1]:
+            self._longest_waits[-1] = max(wait_s, PERIOD_S)
+            # A rare long wait seldom meets a sound, and is not worth delaying every sound for.
+            self._wait_s = sorted(self._longest_waits)[-1 - IGNORED_SLOTS]
+
+    def seconds(self, at_most_s: float) -> float:
+        """In whole milliseconds, so that it seldom changes."""
+        wait_s = max(PERIOD_S, min(self._wait_s, at_most_s - self.margin_s))
+        return round(wait_s + self.margin_s + 0.0002, 3)
+
+
+class _Writer:
+    """Keeps the output filled for a few milliseconds ahead. Times are on the input's clock, if there is one.
+
+    It counts frames, because asking a duplex stream for its queue after an underrun would restart the input.
+    """
+
+    def __init__(self, stream: Any, sounds: SoundQueue, card_input: CardInput | None) -> None:
+        self._stream, self._sounds, self._input, self._delay = stream, sounds, card_input, OutputDelay()
+        self._buffer_frames = stream.write_available
+        self._is_running, self._check_after_s = False, FIRST_CHECK_S
+        self._end_s = -math.inf  # when the queue will run out
+        self._started_s = self._filled_s = 0.0
+
+    def top_up(self) -> None:
+        header, now_s = self._sounds.header, self._now_s()
+        if self._is_running:
+            self._delay.add(now_s - self._filled_s, now_s)
+        header.delay_s = self._delay.seconds(header.max_delay_s)
+        if self._is_running and now_s < self._end_s:
+            self._fill(now_s)
+        elif self._is_running:
+            self._on_underrun(self._end_s)
+        elif now_s > self._end_s + 2 * POSITION_ERROR_S:
+            self._start()
+
+    def _fill(self, now_s: float) -> None:
+        sounds, delay_s = self._sounds, self._sounds.header.delay_s
+        block = self._silence(max(1 / sounds.rate, now_s + delay_s - self._end_s))
+        sounds.fill(block, self._end_s, self._input.ring.header.origin if self._input else 0)
+        if self._stream.write(block):  # the write before this one met an underrun, and started the card anew
+            if now_s < self._started_s + SLOT_S and now_s < self._filled_s + 2 * PERIOD_S:
+                self._delay.margin_s += POSITION_ERROR_S  # this card takes frames well before they sound
+            self._stream.write(self._silence(PERIOD_S))
+            self._on_underrun(self._now_s() + 2 * delay_s + PERIOD_S)
+            return
+        sounds.confirm(self._filled_s - POSITION_ERROR_S)
+        self._filled_s, self._end_s = now_s, self._end_s + len(block) / sounds.rate
+        sounds.header.heartbeat = time.perf_counter()
+        if not self._input:
+            self._end_s = self._measure_end_s()
+        elif now_s > self._started_s + self._check_after_s:
+            self._check_drift(now_s)
+
+    def _check_drift(self, now_s: float) -> None:
+        """One name can stand for two cards, each with its own clock. With one card, checks become rare."""
+        if (end_s := self._measure_end_s()) > self._end_s + 3 * POSITION_ERROR_S:
+            self._end_s, self._started_s = end_s, now_s
+            self._check_after_s = max(FIRST_CHECK_S, self._check_after_s / 2)
+        else:
+            self._check_after_s *= 2
+
+    def _on_underrun(self, empty_s: float) -> None:
+        """The queue is left to run out, as only a start from rest tells when a frame will sound."""
+        self._sounds.interrupt()
+        self._is_running, self._end_s = False, empty_s
+
+    def _start(self) -> None:
+        delay_s = self._sounds.header.delay_s
+        self._stream.write(self._silence(1 / self._sounds.rate))  # which clears the underrun
+        before = time.perf_counter()
+        self._stream.write(self._silence(delay_s))
+        self._started_s = self._filled_s = self._now_s()
+        self._is_running = time.perf_counter() < before + SLOWEST_START_S
+        self._end_s = self._started_s + delay_s + 1 / self._sounds.rate
+
+    def _now_s(self) -> float:
+        if not self._input:
+            return time.perf_counter()
+        return self._input.clock.heard_s + int(self._stream.read_available) / self._sounds.rate
+
+    def _measure_end_s(self) -> float:
+        queued_s = int(self._buffer_frames - self._stream.write_available) / self._sounds.rate
+        return self._now_s() + queued_s
+
+    def _silence(self, seconds: float) -> Any:
+        return np.zeros((round(seconds * self._sounds.rate), self._sounds.channels), np.float32)
+
+
+def _period(rate: int) -> int:
+    return round(PERIOD_S * rate)
+
+
+def _limit_spinning() -> None:
+    """PortAudio can poll an unplugged card for ever. The system ends this process if it does."""
+    if sys.platform != "win32":
+        signal.setitimer(signal.ITIMER_PROF, MAX_SPIN_S)

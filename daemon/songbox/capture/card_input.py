@@ -1,0 +1,30 @@
+"""What is done with each block that a card has recorded."""
+
+import time
+
+from songbox.capture.clock import CardClock
+from songbox.capture.resampler import Frames
+from songbox.capture.ring import LevelMeter, RingBuffer
+from songbox.capture.streams import StreamFormat
+
+LONGEST_BLOCK_MS = 8
+
+
+class CardInput:
+    """Writes a card's frames to its ring buffer."""
+
+    def __init__(self, ring: RingBuffer, form: StreamFormat, step_ms: int) -> None:
+        self.ring, self.clock = ring, CardClock(ring, form.rate, form.inputs)
+        self._meter = LevelMeter(ring, form.rate)
+        self._usual_frames = form.rate * min(step_ms // 2, LONGEST_BLOCK_MS) // 1000
+
+    @property
+    def block_frames(self) -> int:
+        """How many frames may wait for one `write`. A reload can change that."""
+        return 0 if self.ring.header.is_low_latency else self._usual_frames
+
+    def write(self, frames: Frames, overflowed: bool) -> None:
+        """The last of these frames has just arrived."""
+        block = frames.T.copy()
+        self.clock.write(block, time.perf_counter(), overflowed)
+        self._meter.measure(block)
