@@ -1,7 +1,10 @@
 """The `songbox` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import io
 import logging
+import os
 import sys
 from typing import Annotated, Any
 
@@ -72,6 +75,10 @@ def _show_warnings(
 
 
 def main() -> None:
+    # Python would spend 0.2 s at its exit in collecting the libraries' objects.
+    atexit.register(gc.freeze)
+    # numpy starts a thread for each core, and each would spin for 0.1 s before it first sleeps.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     # A terminal or a pipe may lack a label's letters. Python escapes them only on standard error.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
