@@ -96,12 +96,15 @@ def _copy_database(source: Path, copy: Path, earlier: Path) -> int:
 
 
 def _extent(path: Path) -> Counter[str]:
-    """Counts that never fall while a daemon goes on: one for each run, and the rows of each kind."""
+    """Counts that never fall: one for each run, and the rows of each kind that the daemon itself stored.
+
+    A relabelling moves those rows to another table. Its own rows have negative serials, and may be deleted.
+    """
     with reading(path) as database:
         extent = Counter(run for (run,) in database.execute("SELECT run FROM runs WHERE latest_time"))
         originals = {replaced: table for table, replaced in schema.REPLACED_TABLES.items()}
         for table in schema.SONG_TABLES:
-            (rows,) = database.execute(f"SELECT count(*) FROM {table}").fetchone()
+            (rows,) = database.execute(f"SELECT count(*) FROM {table} WHERE serial >= 0").fetchone()
             extent[originals.get(table, table)] += rows
         return extent
 
