@@ -52,7 +52,8 @@ class SimulatedRig:
 
     def reload(self, config):
         plan = make_plan(config, self.outputs)
-        self.daemon.adopt(plan, make_pipelines(plan.prepared, self.daemon.inputs.route(config.box)))
+        routing = self.daemon.inputs.route(config.box, plan.prepared.same_cards)
+        self.daemon.adopt(plan, make_pipelines(plan.prepared, routing))
 
     def settle(self):
         """Waits for the disk and the baselines, for which real hours would have left time."""
