@@ -22,6 +22,7 @@ import saving
 import speed
 import splices
 import summary
+import upkeep
 from accuracy import LARGE_BIRDS, default_model, default_training
 from common import BIRDS, SONG, load, training_folder
 
@@ -74,6 +75,7 @@ SECTIONS = {
     "speed": speed.speed,
     "canary": speed.canary,
     "discovery": discovery.discovery,
+    "upkeep": upkeep.upkeep,
     "early": early.measure,
     "targets": early.targets,
     "daemon": daemon,

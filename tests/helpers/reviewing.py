@@ -12,6 +12,8 @@ from songbox.demo import synth
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_segments, write_segments
+from songbox.song import SAMPLE_RATE, Syllable
+from songbox.store.song.unfinished import UnfinishedFile
 from songbox.web.review.api import routes
 from songbox.web.review.birds import BirdSessions
 from songbox.web.review.session import ReviewSession
@@ -114,3 +116,14 @@ def reviewing(folder, **options):
         closing(WebServer("127.0.0.1", 0, routes_of(session))) as server,
     ):
         yield Client(server.url)
+
+
+def save_song(folder, day="2026-03-28", model="5f3a9c01", seconds=20, seed=0, relabel=None):
+    """One recording as the daemon saves it. `relabel` takes a segment and gives a label and a confidence."""
+    audio, segments = _sing(0, seconds, seed)
+    name = f"{day} {folder.name}_{day}T0715{seed:02}_316+0100_box1.part"
+    file = UnfinishedFile(folder.parents[1] / "unfinished" / folder.name / name, model)
+    file.append((audio * 32767).astype("<i2"), [])
+    relabel = relabel or (lambda segment: (segment.label, 0.999))
+    file.finish([Syllable(*(round(t * SAMPLE_RATE) for t in s[:2]), *relabel(s)) for s in segments])
+    return segments

@@ -12,6 +12,7 @@ import torch
 
 from songbox.errors import SongboxError
 from songbox.model import Model
+from songbox.offline.corrections import Comparison
 from songbox.offline.score import Score
 from songbox.recordings.labelled import LabelledRecording
 from songbox.song import Arrangement
@@ -28,6 +29,8 @@ class Trained(NamedTuple):
     """This is None if there was too little song to hold any out."""
     model_labelled: Counter[str]
     """The further examples that the unlabelled song gave."""
+    comparison: Comparison | None = None
+    """For a retrained model."""
 
 
 def train(
@@ -40,7 +43,7 @@ def train(
     unlabelled: Sequence[Path] = (),
 ) -> Trained:
     """The same recordings, steps and seed give the same model on the same computer."""
-    device = _prepare_torch(provider, seed)
+    device = prepare_torch(provider, seed)
     clips = labelled = load_clips(recordings)
     if unlabelled:
         from songbox_training.unlabelled.infer import add_unlabelled  # This takes a second to import.
@@ -52,7 +55,7 @@ def train(
     return Trained(model, labelled.examples, score, clips.examples - labelled.examples)
 
 
-def _prepare_torch(provider: Provider, seed: int) -> str:
+def prepare_torch(provider: Provider, seed: int) -> str:
     on_gpu = provider != "cpu" and torch.cuda.is_available()
     if provider == "cuda" and not on_gpu:
         raise SongboxError(

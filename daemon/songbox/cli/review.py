@@ -1,5 +1,6 @@
 """`songbox review`."""
 
+import shlex
 import signal
 import sys
 import threading
@@ -21,6 +22,12 @@ BROWSER_START_S = 60
 def review(
     folder: Annotated[Path, Argument(metavar="DIR", help="Labelled recordings, as for `train`.")],
     birds: BirdsOption = False,
+    pick: Annotated[
+        int | None,
+        Option(
+            min=1, max=500, metavar="N", help="In saved song, show the N syllables that would teach most."
+        ),
+    ] = None,
     audio: Annotated[Path | None, Option(metavar="DIR", help="Recordings kept apart from DIR.")] = None,
     channel: ChannelOption = None,
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 0,
@@ -33,10 +40,13 @@ def review(
     from songbox.web.server import WebServer
     from songbox.web.tokens import make_private
 
+    if pick and (audio or channel not in (None, 1)):
+        raise SongboxError("--pick opens the song that the daemon saved, so it takes no --audio or --channel")
     batch = BirdBatch([folder]) if birds else None
     folders = batch.folders if batch else {"": folder}
+    session_of = partial(ReviewSession, channel=channel, pick=pick)
     opened = BirdSessions(
-        {bird: partial(ReviewSession, own, audio and audio / bird, channel) for bird, own in folders.items()}
+        {bird: partial(session_of, folders[bird], audio and audio / bird) for bird in folders}
     )
     try:
         server = WebServer("127.0.0.1", port, routes(opened))
@@ -50,6 +60,7 @@ def review(
         signal.signal(number, lambda *_: stop.set())
     first = opened.current
     size = f"{len(first.syllables.by_id):,} syllables in {len(first.recordings):,} recording(s)."
+    size = f"{len(first.unchecked_picks())} picked syllables to check." if pick else size
     echo(f"{len(folders)} bird(s). {opened.shown} has {size}" if birds else size)
     make_private(sys.stdout)
     echo(f"Review them at {server.url} and press Ctrl-C here when you are done.")
@@ -62,7 +73,13 @@ def review(
 
     sessions = opened.sessions.values()
     places = sorted({copy.parent.parent for session in sessions for copy in session.originals})
-    if places:
+    if pick:
+        left = sum(len(session.unchecked_picks()) for session in sessions)
+        echo("Every edit is saved." + f" {left} picked syllable(s) are left for next time." * bool(left))
+        where = shlex.quote(str(folder)) + " --birds" * birds
+        model = "models" if birds else shlex.quote(f"{first.name}.songbox")
+        echo(f"Now retrain:  songbox train {where} --out {model}")
+    elif places:
         more = f" and {len(places) - 1} more such folder(s)" if places[1:] else ""
         echo(f"Every edit is saved. The originals are in {places[0]}{more}.")
     else:

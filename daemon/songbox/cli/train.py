@@ -8,11 +8,12 @@ from typer import Argument, Option
 
 from songbox.cli.birds import BirdBatch, BirdsOption, SameBirdOption
 from songbox.cli.options import ChannelOption, ProviderOption, SeedOption, StepsOption
-from songbox.cli.terminal import PrintedBadInputs, TrainingProgress, echo
+from songbox.cli.terminal import PrintedBadInputs, TrainingProgress, echo, print_table
 from songbox.errors import SongboxError
 from songbox.offline import TRAINING_STEPS
 
 if TYPE_CHECKING:
+    from songbox.offline.corrections import Comparison
     from songbox.offline.train import TrainingOptions
     from songbox_training.train import Trained
 
@@ -32,6 +33,10 @@ def train(
         list[Path] | None,
         Option(metavar="DIR", help="More of the bird's recordings to learn from. Their labels are ignored."),
     ] = None,
+    start: Annotated[
+        Path | None,
+        Option("--from", metavar="MODEL", help="Retrain this model. With --birds, the folder of the models."),
+    ] = None,
     birds: BirdsOption = False,
     seed: SeedOption = 0,
     steps: StepsOption = TRAINING_STEPS,
@@ -45,7 +50,9 @@ def train(
     """Train a bird's model on labelled recordings."""
     from songbox.offline.train import TrainingOptions, train_and_save
 
-    options = TrainingOptions(seed, steps, channel, provider, arrangement, same_bird)
+    options = TrainingOptions(
+        seed, steps, channel, provider, arrangement, same_bird, start, needs_review=birds
+    )
     if birds:
         _train_birds(folders, out, options, unlabelled or [])
         return
@@ -63,6 +70,8 @@ def _train_birds(folders: list[Path], out: Path, options: "TrainingOptions", unl
     require_train_extra()
     if out.suffix == ".songbox":
         raise SongboxError(f"{out}: with --birds, --out names a folder, which gets a model for each bird")
+    if options.start and not options.start.is_dir():
+        raise SongboxError(f"{options.start}: is not a folder; with --birds, --from names the models' folder")
     batch, receipts, jobs, digests = BirdBatch(folders, out), Receipts(out), {}, {}
     for bird, folder in batch.folders.items():
         bad_inputs = PrintedBadInputs()
@@ -70,7 +79,8 @@ def _train_birds(folders: list[Path], out: Path, options: "TrainingOptions", unl
             more = [root / bird for root in unlabelled if (root / bird).exists()]
             if unlabelled and not more:
                 batch.report(bird, f"has no folder in {unlabelled[0]}, and gets no unlabelled song")
-            job = plan_training([folder], out / f"{bird}.songbox", options, bad_inputs, more)
+            own = options._replace(start=options.start and options.start / f"{bird}.songbox")
+            job = plan_training([folder], out / f"{bird}.songbox", own, bad_inputs, more)
             digests[bird] = job.digest()
         except (SongboxError, OSError) as error:
             batch.report(bird, error)
@@ -105,11 +115,37 @@ def _print_report(trained: "Trained", out: Path) -> None:
     echo("", "Examples: " + ", ".join(f"{label} ({examples[label]})" for label in labels))
     if more := trained.model_labelled:
         echo("Model-labelled examples: " + ", ".join(f"{label} ({more[label]})" for label in labels))
-    if validation:
+    if trained.comparison:
+        _print_comparison(trained.comparison)
+    elif validation:
         echo("", "On song that was held out of training until it was scored:")
         print_score(validation)
-    warn_of_poor_score(validation)
+        warn_of_poor_score(validation)
     scored = {row.label for row in validation.classes if row.count} if validation else set()
     if unscored := [label for label in labels if label not in scored]:
         echo(f"Not scored, as no example was held out: {', '.join(unscored)}")
     echo(f"Wrote {out} (model {model.hash})")
+
+
+def _print_comparison(comparison: "Comparison") -> None:
+    old, new, is_new_song = comparison
+    echo(
+        "",
+        f"On {old.syllables} corrected syllables, each scored by a retraining that had left it out:",
+        f"Old model  {old.edits} error(s)",
+        f"New model  {new.edits} error(s)",
+    )
+    if not is_new_song:
+        echo("If the old model was trained on this song, both figures are too good.")
+    counts = [{(each.reference, each.predicted): each.count for each in own.confusions} for own in (old, new)]
+    rows = [
+        [
+            label or "(noise)",
+            taken_for or "(missed)",
+            *(str(own.get((label, taken_for), 0)) for own in counts),
+        ]
+        for label, taken_for in counts[0] | counts[1]
+        if label != taken_for
+    ]
+    if rows:
+        print_table(["Label", "Taken for", "Old model", "New model"], rows, slice(2, None))

@@ -16,11 +16,19 @@ from songbox.model.manifest import Features
 from songbox.offline import TRAINING_STEPS
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.birds import check_one_bird
+from songbox.offline.corrections import (
+    CorrectedExcerpt,
+    find_training_song,
+    is_unreviewed,
+    labelling_model,
+    training_labels,
+)
 from songbox.offline.dataset import check_recordings, obstacle
 from songbox.offline.score import Score
 from songbox.recordings.audio import highest_hz, read_header
-from songbox.recordings.folders import find_audio, find_labelled, unique
+from songbox.recordings.folders import find_audio, unique
 from songbox.recordings.labelled import LabelledRecording
+from songbox.recordings.matching import list_first
 from songbox.recordings.segments import read_reference
 from songbox.song import UNKNOWN, Arrangement
 from songbox.support.parallel import map_in_processes
@@ -46,6 +54,9 @@ class TrainingOptions(NamedTuple):
     provider: Provider
     arrangement: Arrangement
     same_bird: bool
+    start: Path | None = None
+    needs_review: bool = False
+    """Refuse saved song that nobody has checked, as among many birds one is easily forgotten."""
 
 
 class TrainingJob(NamedTuple):
@@ -55,12 +66,17 @@ class TrainingJob(NamedTuple):
     out: Path
     options: TrainingOptions
     unlabelled: list[Path]
+    excerpts: list[CorrectedExcerpt]
+    start: Model | None
 
     def digest(self) -> bytes:
         """A hash that changes with the labels, the recordings' names and sizes, and the options."""
         inputs = [(r.audio.name, r.audio.stat().st_size, read_reference(r)) for r in self.recordings]
         more = [audio.name for audio in self.unlabelled]
-        return hashlib.sha256(repr((version("songbox"), self.options, inputs, more)).encode()).digest()
+        checks = [(excerpt.recording.audio.name, excerpt.checks) for excerpt in self.excerpts]
+        return hashlib.sha256(
+            repr((version("songbox"), self.options, inputs, more, checks)).encode()
+        ).digest()
 
 
 def train(
@@ -68,6 +84,7 @@ def train(
     out: Path | str,
     *,
     unlabelled: Path | str | Iterable[Path | str] = (),
+    start: Path | str | None = None,
     seed: int = 0,
     steps: int = TRAINING_STEPS,
     channel: int | None = None,
@@ -77,17 +94,21 @@ def train(
 ) -> Model:
     """Train a model on one bird's labelled recordings, save it as `out`, and return it.
 
-    The options are those of `songbox train`. A recording that cannot be used is an error.
+    The options are those of `songbox train`, with `start` for `--from`. A recording that cannot be used
+    is an error.
     """
     if steps < 100 or seed < 0 or arrangement not in get_args(Arrangement):
         raise SongboxError(
             f"`steps` must be 100 or more, `seed` 0 or more, and `arrangement` one of {get_args(Arrangement)}"
         )
-    options = TrainingOptions(seed, steps, channel, provider, arrangement, same_bird)
+    options = TrainingOptions(
+        seed, steps, channel, provider, arrangement, same_bird, Path(start) if start else None
+    )
     trained = train_and_save(
         _paths(folders), Path(out), options, BadInputHandler(), unlabelled=_paths(unlabelled)
     )
-    warn_of_poor_score(trained.validation)
+    if not trained.comparison:
+        warn_of_poor_score(trained.validation)
     return load_model(out)
 
 
@@ -120,11 +141,17 @@ def plan_training(
     if unlabelled and options.arrangement != "default":
         raise SongboxError(f"the {options.arrangement} arrangement does not learn from unlabelled song")
     more = find_audio(unlabelled) if unlabelled else []
-    labelled = find_labelled(folders, options.channel, bad_inputs.report)
+    labelled, excerpts = find_training_song(folders, options.channel, bad_inputs)
+    if (options.start or options.needs_review) and not excerpts and all(map(is_unreviewed, labelled)):
+        raise SongboxError(
+            f"{list_first(folders)}: nobody has checked the daemon's labels; use `review --pick 100`"
+        )
+    start = _choose_start(options, excerpts, bool(unlabelled))
     if not options.same_bird:
-        check_one_bird(labelled)
+        check_one_bird([*labelled, *(excerpt.recording for excerpt in excerpts)])
     _check_size(labelled)
-    if not (usable := [each.recording for each in check_recordings(labelled, bad_inputs)]):
+    usable = [each.recording for each in check_recordings(labelled, bad_inputs)]
+    if not usable and not excerpts:
         raise SongboxError("no recording can be trained on")
     _prepare_out(out)
     if bad_inputs.count and out.exists():
@@ -132,8 +159,30 @@ def plan_training(
             f"{out}: not replaced by a model that lacks the input(s) above; mend or remove them"
         )
     if bad_inputs.count:
-        log.warning("training on the other %d recording(s), without the input(s) above", len(usable))
-    return TrainingJob(usable, out, options, _usable_unlabelled(more, usable, options.channel, bad_inputs))
+        others = len(usable) + len(excerpts)
+        log.warning("training on the other %d recording(s), without the input(s) above", others)
+    more = _usable_unlabelled(
+        more, [*usable, *(each.recording for each in excerpts)], options.channel, bad_inputs
+    )
+    return TrainingJob(usable, out, options, more, excerpts, start)
+
+
+def _choose_start(options: TrainingOptions, excerpts: list[CorrectedExcerpt], has_more: bool) -> Model | None:
+    """The model to retrain. For reviewed saved song, it is by default the one that labelled the song."""
+    path, is_anew = options.start, has_more or options.arrangement != "default"
+    if path and is_anew:
+        raise SongboxError(
+            "--from goes on with a model as it is, so it takes no --unlabelled or --arrangement"
+        )
+    if excerpts and not path and not is_anew and not (path := labelling_model(excerpts[-1])):
+        log.warning(
+            f"{excerpts[-1].recording.audio.parent}: the model that labelled this song was not found, so a "
+            "new one is trained, and scored mostly on the old one's labels; it is better to give --from"
+        )
+    start = load_model(path) if path else None
+    if start and (kind := start.manifest.arrangement) != "default":
+        raise SongboxError(f"{path}: a model of the {kind} arrangement cannot be retrained")
+    return start
 
 
 def _usable_unlabelled(
@@ -169,10 +218,15 @@ def train_each(
 
 def _fit(job: TrainingJob, progress: Progress = lambda device, done: None) -> "Trained":
     from songbox_training import train as training
+    from songbox_training.retraining.retrain import retrain
 
     options = job.options
+    if job.start:
+        return retrain(
+            job.start, job.recordings, job.excerpts, options.steps, options.seed, options.provider, progress
+        )
     return training.train(
-        job.recordings,
+        [*job.recordings, *training_labels(job.excerpts)],
         options.steps,
         options.seed,
         options.provider,
@@ -184,6 +238,12 @@ def _fit(job: TrainingJob, progress: Progress = lambda device, done: None) -> "T
 
 def save_trained(job: TrainingJob, trained: "Trained") -> None:
     _prepare_out(job.out)  # A file may have been put there during the training.
+    if (comparison := trained.comparison) and comparison.is_worse:
+        old, new = comparison.old.edits, comparison.new.edits
+        fault = f"the new model makes {new} errors where the old one makes {old}"
+        if job.out.exists():
+            raise SongboxError(f"{job.out}: not replaced, because {fault}; check the corrections")
+        log.warning("%s; keep the old one, and check the corrections", fault)
     save_model(trained.model, job.out)
 
 

@@ -10,6 +10,7 @@ import msgspec
 
 from songbox.errors import SongboxError
 from songbox.recordings.notices import file_errors
+from songbox.recordings.reviewed import original_copies
 from songbox.song import SAMPLE_RATE, UNKNOWN
 
 HEADER_BYTES = 44
@@ -100,9 +101,7 @@ def _masks_from_labels(audio_path: Path) -> list[SavedMask]:
     path = audio_path.with_suffix(".csv")
     if "_model-labelled-" not in path.name:
         return []
-    unedited = sorted(
-        each for folder in path.parent.glob(".songbox-originals/*") if (each := folder / path.name).is_file()
-    )
+    unedited = original_copies(path)
     if not unedited and not path.is_file():
         return []
     annotation = in_seconds(path, merged(read_annotations(unedited[0] if unedited else path)), SAMPLE_RATE)

@@ -20,12 +20,14 @@ from songbox.errors import SongboxError
 from songbox.recordings.audio import read_audio
 from songbox.recordings.labels import write_labels
 from songbox.recordings.masks import SavedMask, read_masks
+from songbox.recordings.reviewed import ORIGINALS, confirmations_path
 from songbox.recordings.segments import read_segments
 from songbox.song import Syllable
 from songbox.store.database.losses import Loss
 from songbox.store.song import writer as writer_module
 from songbox.store.song.index import SongFileIndex
 from songbox.store.song.recorder import SongRecorder, label_rows
+from songbox.store.song.retention import remove_labels
 from songbox.store.song.unfinished import UnfinishedFile, masks_within
 from songbox.store.song.writer import SongWriter
 
@@ -280,3 +282,19 @@ def test_masks_are_told_from_passed_over_sound_in_song_without_the_chunk(tmp_pat
 
     write_labels(tmp_path / "other.csv", syllables)
     assert read_masks(path.rename(tmp_path / "other.wav")) == ([], "")
+
+
+def test_reviewed_song_is_neither_deleted_nor_unlabelled(tmp_path):
+    old = (datetime.now() - timedelta(5)).replace(hour=12).timestamp()
+    with closing(SongWriter(tmp_path, None)) as writer:
+        for number in range(3):
+            record(writer, old + number)
+    edited, confirmed, _ = recordings(tmp_path)
+    original = edited.parent / ORIGINALS / "2026-03-29_10-00-00" / edited.with_suffix(".csv").name
+    for path in (original, confirmations_path(confirmed.with_suffix(".csv"))):
+        path.parent.mkdir(parents=True)
+        path.touch()
+    remove_labels(tmp_path / "song", BOX, old, old, old + 3)
+    SongWriter(tmp_path, 3).close()
+    assert recordings(tmp_path) == [edited, confirmed]
+    assert all(path.with_suffix(".csv").exists() for path in (edited, confirmed))

@@ -26,15 +26,15 @@ def choose_decoding(
 ) -> tuple[int, Manifest, Score]:
     """Return the best candidate's index, its calibrated manifest, and its score on `held_out` alone."""
     clips = held_out + augmented
-    results = _recognise(candidates, clips)
-    edits = [_score(clips, result).edits for result in results]
+    results = recognise(candidates, clips)
+    edits = [score_clips(clips, result).edits for result in results]
     # A few errors are mostly luck, so another candidate must beat the first by their standard deviation.
     best = int(np.argmin(edits)) if min(edits) < edits[0] - np.sqrt(edits[0]) else 0
     model = candidates[best]
     model = model.with_manifest(decoding=_calibrate(model.manifest.decoding, clips, results[best]))
 
-    (final,) = _recognise([model], held_out)
-    result, syllables = _score(held_out, final), [syllable for found in final for syllable in found]
+    (final,) = recognise([model], held_out)
+    result, syllables = score_clips(held_out, final), [syllable for found in final for syllable in found]
     known = [syllable.confidence for syllable in syllables if syllable.label != UNKNOWN]
     validation = Validation(
         syllables=result.syllables,
@@ -61,7 +61,7 @@ def augmented_clips(held_out: list[Clip], labels: list[str], rng: np.random.Gene
     return clips
 
 
-def _recognise(models: list[Model], clips: list[Clip]) -> list[list[list[Syllable]]]:
+def recognise(models: list[Model], clips: list[Clip]) -> list[list[list[Syllable]]]:
     """Return the syllables that each model finds in each clip."""
     recogniser, boxes = Recogniser(models, "cpu", OFFLINE_STEP_MS // 4, early=False), range(len(models))
     found, restart = [], dict.fromkeys(boxes, 0)
@@ -70,7 +70,7 @@ def _recognise(models: list[Model], clips: list[Clip]) -> list[list[list[Syllabl
     return [[[syllable for source, syllable in pairs if source == box] for pairs in found] for box in boxes]
 
 
-def _score(clips: list[Clip], results: list[list[Syllable]]) -> Score:
+def score_clips(clips: list[Clip], results: list[list[Syllable]]) -> Score:
     pairs = zip(clips, results, strict=True)
     return score((clip.segments, list(map(to_segment, found)), clip.seconds) for clip, found in pairs)
 

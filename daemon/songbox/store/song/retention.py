@@ -1,4 +1,4 @@
-"""Deletes old recordings and wrong labels, but nothing that a user has made or renamed."""
+"""Deletes old recordings and wrong labels, but nothing that a user has made, renamed or reviewed."""
 
 import logging
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 from songbox.config import Box
 from songbox.errors import SongboxError
 from songbox.recordings.masks import read_metadata
+from songbox.recordings.reviewed import was_reviewed
 from songbox.song import SAMPLE_RATE
 from songbox.store.song.names import FINISHED_NAME, UNLABELLED, safe_name, start_time_of
 from songbox.store.song.unfinished import count_samples
@@ -22,6 +23,8 @@ def delete_before(folder: Path, first_kept: date) -> None:
     for day in sorted(folder.glob("*/????-??-??")):
         if day.name < str(first_kept) and day.is_dir():
             for path, name, _ in _recordings_in(day):
+                if was_reviewed(path.with_suffix(".csv")):
+                    continue
                 for file in [path.with_suffix(".csv"), path] if name["labelled"] else [path]:
                     try:
                         file.unlink()
@@ -51,10 +54,10 @@ def remove_labels(folder: Path, box: Box, since_time: float, first_start: float,
 
 
 def _is_unedited(path: Path, crc32: int | None) -> bool:
-    """Whether the recording's only label file is as the daemon wrote it."""
+    """Whether the recording's only label file is as the daemon wrote it, and nobody has confirmed it."""
     labels = path.with_suffix(".csv")
     is_alone = set(path.parent.glob(f"{path.stem}.*")) == {path, labels}
-    return is_alone and zlib.crc32(labels.read_bytes()) == crc32
+    return is_alone and not was_reviewed(labels) and zlib.crc32(labels.read_bytes()) == crc32
 
 
 def _recordings_in(

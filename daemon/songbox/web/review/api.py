@@ -76,6 +76,8 @@ def _state(session: ReviewSession) -> object:
         "can_undo": bool(session.undo_stack),
         "can_redo": bool(session.redo_stack),
         "problems": list(map(encodable, list(session.problems)[:_MAX_PROBLEMS])),
+        "picks": sum(map(len, session.picks.values())),
+        "picks_left": len(session.unchecked_picks()) if session.picks else 0,
         "reserved_labels": RESERVED_LABELS,
         "classes": [
             {
@@ -103,6 +105,8 @@ def _class(session: ReviewSession, label: str, order: Order = "doubtful") -> obj
 
 
 def _doubtful(session: ReviewSession) -> object:
+    if session.picks:
+        return _gallery(session.unchecked_picks())
     labels = filter(is_class, session.syllables.by_label)
     classes = [[each for each in session.syllables.of_class(label) if not each.confirmed] for label in labels]
     return _gallery(session.similarity.rank(classes, by_confidence=True)[:MAX_DOUBTFUL])

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from songbox.errors import SongboxError
+from songbox.song import Segment
 from songbox.web.review.recording import Recording
 from songbox.web.review.similarity import Similarity
 from songbox.web.review.syllables import (
@@ -16,6 +17,7 @@ from songbox.web.review.syllables import (
     SyllableIndex,
     in_time_order,
     is_class,
+    overlap,
 )
 
 MAX_LABEL_LENGTH = 100
@@ -31,6 +33,13 @@ class EditContext:
         self.recordings: list[Recording] = []
         self.syllables = SyllableIndex()
         self.similarity = Similarity(self.syllables)
+        self.picks: dict[int, list[Segment]] = {}
+        """In a review of saved song: each recording's picked syllables, as the model labelled them."""
+
+    def is_picked(self, syllable: ReviewItem) -> bool:
+        """Whether it was picked, and still has the model's label."""
+        picks = self.picks.get(syllable.recording, [])
+        return any(pick.label == syllable.label and overlap(pick, syllable.segment) for pick in picks)
 
     def recording(self, number: int) -> Recording:
         if not 0 <= number < len(self.recordings):
@@ -68,7 +77,9 @@ class Confirm(_Edit):
 
     def plan(self, review: EditContext) -> EditPlan:
         chosen = review.syllables.of_ids(self.ids)
-        changes = [ItemChange(each, each._replace(confirmed=True)) for each in chosen if is_class(each.label)]
+        # A picked `?` that nobody can name must be able to leave the list.
+        chosen = [each for each in chosen if is_class(each.label) or review.is_picked(each)]
+        changes = [ItemChange(each, each._replace(confirmed=True)) for each in chosen]
         return EditPlan(f"Confirmed {_count(changes)}", changes)
 
 
@@ -90,6 +101,8 @@ class Rename(_Edit):
     label: str
 
     def plan(self, review: EditContext) -> EditPlan:
+        if review.picks:
+            raise SongboxError("The classes of saved song keep the names that the model gives them.")
         is_own_name = self.label.lower() == self.old.lower()  # Even `noise` may become `Noise`.
         label = self.label if is_own_name else _parse_label(self.label, review)
         is_merge = label in review.syllables.by_label or not is_class(label)

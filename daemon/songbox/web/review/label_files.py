@@ -20,13 +20,13 @@ import msgspec
 
 from songbox.errors import SongboxError
 from songbox.recordings.formats.rows import overlaps
+from songbox.recordings.reviewed import ORIGINALS, confirmations_path
 from songbox.recordings.segments import read_with_confidences, render_segments
 from songbox.song import Segment
 from songbox.support.atomic import atomic_write
 from songbox.web.review.recording import Recording
 from songbox.web.review.syllables import NOISE, ItemChange, ReviewItem, SyllableIndex
 
-ORIGINALS = ".songbox-originals"  # It is hidden, so that no command reads the copies as labels.
 _WRITER_THREADS = 32
 _ROUNDING_S = 0.0002  # A label file may count in samples.
 
@@ -40,7 +40,7 @@ class LabelFile:
 
     def __init__(self, path: Path, index: SyllableIndex) -> None:
         self.path, self._index = path, index
-        self.confirmations_path = path.parent / ".songbox-confirmed" / f"{path.name}.json"
+        self.confirmations_path = confirmations_path(path)
         self.recordings: dict[int, Recording] = {}
         self.versions = {each: _version_of(each) for each in (path, self.confirmations_path)}
         self.original: Path | None = None
@@ -67,9 +67,7 @@ class LabelFile:
         """Adds one recording's syllables to the index."""
         confirmed, new_id = self.confirmations.get(recording.source.entry or "", []), self._index.new_id
         self._index.apply(
-            ItemChange(
-                None, ReviewItem(new_id(), number, *segment, confidence, _is_among(segment, confirmed))
-            )
+            ItemChange(None, ReviewItem(new_id(), number, *segment, confidence, is_among(segment, confirmed)))
             for segment, confidence in read_with_confidences(recording.source)
         )
         self.recordings[number] = recording
@@ -129,7 +127,7 @@ def save(changes: dict[LabelFile, list[ItemChange]], contents: dict[LabelFile, b
         file.confirmations.update(confirmed[file])
 
 
-def _is_among(segment: Segment, confirmed: list[Segment]) -> bool:
+def is_among(segment: Segment, confirmed: list[Segment]) -> bool:
     first = bisect_left(confirmed, (segment.onset_s - _ROUNDING_S,))
     if first == len(confirmed):
         return False

@@ -13,10 +13,11 @@ from songbox.errors import SongboxError
 from songbox.recordings.audio import read_header
 from songbox.support.threads import PeriodicThread
 from songbox.web.review.edits import Edit, EditContext, EditPlan, Redo, Undo
+from songbox.web.review.excerpts import PickedSong, open_picked
 from songbox.web.review.finding import find_recordings, find_second_label_files
 from songbox.web.review.label_files import LabelFile, save
 from songbox.web.review.recording import Recording, fit_contrast
-from songbox.web.review.syllables import ItemChange, ReviewItem
+from songbox.web.review.syllables import ItemChange, ReviewItem, is_class
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,10 @@ class _HistoryEntry(NamedTuple):
 class ReviewSession(EditContext):
     """Hold `lock` to use the syllables, their similarity or the history."""
 
-    def __init__(self, folder: Path, audio: Path | None = None, channel: int | None = None) -> None:
+    def __init__(
+        self, folder: Path, audio: Path | None = None, channel: int | None = None, pick: int | None = None
+    ) -> None:
+        """With `pick`, the folder holds saved song, of which that many syllables are shown."""
         super().__init__()
         self.name = folder.resolve().name
         self.run = uuid.uuid4().hex[:12]
@@ -53,7 +57,10 @@ class ReviewSession(EditContext):
         self._files: dict[Path, LabelFile] = {}
         self._unreadable: dict[int, str] = {}
         self._is_closed = False
-        self._open(folder, audio, channel)
+        if pick:
+            self._open_picked(open_picked(folder, pick, self._report))
+        else:
+            self._open(folder, audio, channel)
         self.contrast = fit_contrast(self.recordings, list(self.syllables.by_id.values()))
         # The syllables are measured in the background, so that the page can open at once.
         self._unmeasured = deque(range(len(self.recordings)))
@@ -62,6 +69,11 @@ class ReviewSession(EditContext):
     @property
     def share_measured(self) -> float:
         return max(0.0, 1 - len(self._unmeasured) / len(self.recordings))
+
+    def unchecked_picks(self) -> list[ReviewItem]:
+        """They come class by class, because a wrong one then stands out among its neighbours."""
+        left = (each for each in self.syllables.by_id.values() if not each.confirmed and self.is_picked(each))
+        return sorted(left, key=lambda each: (not is_class(each.label), each.label, -(each.confidence or 0)))
 
     def close(self) -> None:
         """Waits for a save that is under way."""
@@ -114,6 +126,12 @@ class ReviewSession(EditContext):
                 raise SongboxError(f"{folder}: has over {MAX_SYLLABLES:,} syllables; review a part of it")
         if not self.recordings:
             raise SongboxError(f"{folder}: has no labels that can be reviewed; see above")
+
+    def _open_picked(self, song: PickedSong) -> None:
+        self._open(song.folder, None, None)
+        for number, recording in enumerate(self.recordings):
+            excerpt = song.note.excerpts.get(recording.name)
+            self.picks[number] = excerpt.picked if excerpt else []
 
     def _reload(self, old: LabelFile) -> None:
         file = self._files[old.path] = LabelFile(old.path, self.syllables)

@@ -53,7 +53,7 @@ class Similarity:
         labels, centres, spreads = self._classes()
         if len(labels) < 2:
             return {}
-        ratios = _distances(centres, centres) / (np.add.outer(spreads, spreads) / 2 + 1)
+        ratios = pairwise_distances(centres, centres) / (np.add.outer(spreads, spreads) / 2 + 1)
         np.fill_diagonal(ratios, np.inf)
         rows = zip(labels, ratios, strict=True)
         return {label: labels[row.argmin()] for label, row in rows if row.min() < _SIMILAR_CLASS_RATIO}
@@ -86,10 +86,10 @@ class Similarity:
         for start in range(0, len(members), _BLOCK):
             block = slice(start, start + _BLOCK)
             features = self._features_of([each.id for each in members[block]])
-            to_own = _distances(features, own.centre[None])[:, 0]
+            to_own = pairwise_distances(features, own.centre[None])[:, 0]
             scores[block] = to_own / (own.spread + 1)
             if others:
-                to_others = _distances(features, centres)
+                to_others = pairwise_distances(features, centres)
                 nearest, to_nearest = to_others.argmin(axis=1), to_others.min(axis=1)
                 scores[block] *= to_own / (to_nearest + 1)
                 # Noise also has a nearest class, but lies far outside it.
@@ -107,7 +107,7 @@ class Similarity:
         if not measured.any():
             return ClassProfile(None, 0.0, [members[id] for id in ids[:_EXAMPLES]])
         centre = np.median(features[measured], axis=0)
-        distances = _distances(features[measured], centre[None])[:, 0]
+        distances = pairwise_distances(features[measured], centre[None])[:, 0]
         typical = ids[measured][np.argsort(distances)[:_EXAMPLES]]
         return ClassProfile(centre, float(np.median(distances)), [members[id] for id in typical])
 
@@ -132,6 +132,6 @@ class Similarity:
             self._features = np.pad(self._features, ((0, more), (0, 0)), constant_values=np.nan)
 
 
-def _distances(rows: Floats, columns: Floats) -> Floats:
+def pairwise_distances(rows: Floats, columns: Floats) -> Floats:
     squares = (rows**2).sum(axis=1)[:, None] + (columns**2).sum(axis=1) - 2 * rows @ columns.T
     return np.asarray(np.sqrt(np.maximum(squares, 0)), np.float32)

@@ -48,6 +48,11 @@ def is_class(label: str) -> bool:
     return label not in (NOISE, UNKNOWN)
 
 
+def overlap(one: Segment, other: Segment) -> bool:
+    """Whether they share over a millisecond. Neighbours may touch, and their times are rounded."""
+    return min(one.offset_s, other.offset_s) - max(one.onset_s, other.onset_s) > 0.001
+
+
 def in_time_order(syllables: Iterable[ReviewItem]) -> list[ReviewItem]:
     return sorted(syllables, key=lambda each: (each.recording, each.onset_s))
 

@@ -55,14 +55,21 @@ function row({ label, count, examples, similar_to }, open) {
 }
 
 function heading() {
-  if (store.label === null) return ["Most doubtful of all classes"];
+  if (store.label === null) return [store.state.picks ? "Picked syllables" : "Most doubtful of all classes"];
   const noun = isClass(store.label) ? "syllable" : "sound";
   return [chip(store.label, className(store.label)), ` ${plural(classOf(store.label)?.count ?? 0, noun)}`];
+}
+
+function picksNote() {
+  const { picks, picks_left } = store.state;
+  if (!picks_left) return [span("good", `All ${number(picks)} are checked.`)];
+  return [`${number(picks_left)} of ${number(picks)} left. Confirm each with . or give it the right label.`];
 }
 
 function note() {
   const own = classOf(store.label);
   if (!store.state.classes.length) return ["No syllables yet: drag across one below."];
+  if (store.label === null && store.state.picks) return picksNote();
   if (store.state.measured < 1) return [`Comparing sounds… ${Math.floor(store.state.measured * 100)}%`];
   if (store.label === null) return ["Confirm or relabel each, until they all look right."];
   if (!own) return ["None left. PageDown opens the next class."];
@@ -77,6 +84,7 @@ export function showClasses(open) {
   onRender(() => {
     byId("class-name").replaceChildren(...heading());
     byId("class-note").replaceChildren(...note());
+    if (store.state.picks) byId("doubtful").textContent = "Picked syllables";
     byId("doubtful").ariaCurrent = byId("order").hidden = store.label === null;
 
     const wanted = JSON.stringify([store.state.classes, store.label, byId("brightness").value]);

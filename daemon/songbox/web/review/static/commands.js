@@ -20,6 +20,7 @@ export const labelsSeen = new Set();
 
 const hasSelection = () => store.selection.size > 0;
 const hasClass = () => Boolean(classOf(store.label));
+const canRename = () => hasClass() && !store.state.picks;
 const ask = (prepare) => () => askLabel(prepare, (label) => labelsSeen.add(label));
 
 /** If an edit fails, the keys typed after it were meant for other syllables. */
@@ -136,13 +137,13 @@ export const COMMANDS = {
   rename: {
     keys: ["F2"],
     help: "Rename the class",
-    isEnabled: hasClass,
+    isEnabled: canRename,
     open: ask(() => renameQuestion(false)),
   },
   merge: {
     keys: ["="],
     help: "Merge the class into another",
-    isEnabled: hasClass,
+    isEnabled: canRename,
     open: ask(() => renameQuestion(true)),
   },
   add: { keys: ["+"], help: "Add the loudest sound of the next gap", ...editing(edits.addNext) },

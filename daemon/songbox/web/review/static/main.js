@@ -111,7 +111,7 @@ enqueue(async () => {
   window.addEventListener("beforeunload", (event) => hasBacklog() && event.preventDefault());
 
   const place = new URLSearchParams(location.hash.slice(1));
-  const wanted = classOf(place.get("class")) ?? classes()[0];
+  const wanted = classOf(place.get("class")) ?? (store.state.picks ? null : classes()[0]);
   render();
   await openClass(wanted && !place.has("doubtful") ? wanted.label : null);
   showMessage("Every edit is saved at once, and the originals are kept.");

@@ -1,0 +1,102 @@
+"""Retraining a model, from ordinary labels and from a review of saved song."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from lab_files import run
+from reviewing import save_song
+
+import songbox
+from songbox.demo import MODEL_PATH, synth
+from songbox.errors import SongboxError
+from songbox.model import load_model
+from songbox.offline import train as offline
+from songbox.offline.corrections import Comparison
+from songbox.offline.score import score
+from songbox.recordings.folders import find_labelled
+from songbox.song import SAMPLE_RATE, Segment
+from songbox.web.review.edits import Confirm
+from songbox.web.review.session import ReviewSession
+from songbox_training import train as training
+from songbox_training.retraining import retrain as retraining
+from songbox_training.retraining.network import GraphNetwork
+
+pytestmark = pytest.mark.slow
+
+FORMAT_1 = Path(__file__).parent.parent / "model" / "format_1.songbox"
+
+
+def labels_of(model, audio):
+    return "".join(syllable.label for syllable in songbox.label(model, audio, sample_rate=SAMPLE_RATE))
+
+
+def test_a_network_that_has_not_learnt_is_written_back_as_it_was(model_paths):
+    for model in map(load_model, (FORMAT_1, model_paths[1])):
+        examples = torch.randn(2, 64, model.manifest.features.bands)
+        assert GraphNetwork(model, model.manifest.labels, examples).to_onnx() == model.network
+
+
+def test_a_class_that_the_song_lacks_is_kept_and_a_new_one_is_learnt(tmp_path):
+    old, (audio, segments) = load_model(FORMAT_1), synth.sing(0, 20, 0)
+    audio = audio.copy()
+    for onset_s, offset_s, _ in (segment for segment in segments if segment.label == "b"):
+        gap = audio[round((onset_s - 0.004) * SAMPLE_RATE) : round((offset_s + 0.004) * SAMPLE_RATE)]
+        gap[:] = np.resize(audio[:1000], len(gap))
+    renamed = [s._replace(label="X") if s.label == "d" else s for s in segments if s.label != "b"]
+    synth.write_recording(tmp_path / "0.wav", audio, renamed)
+    new = retraining.retrain(old, find_labelled([tmp_path]), [], 600, provider="cpu", compare=False).model
+    assert new.manifest.labels == [*old.manifest.labels, "X"]
+    audio, segments = synth.sing(0, 10, 1)
+    assert "b" in (expected := "".join(segment.label for segment in segments).replace("d", "X"))
+    assert labels_of(new, audio) == expected
+
+
+def test_reviewed_song_retrains_its_model_and_is_scored_only_where_it_was_left_out(
+    capsys, tmp_path, monkeypatch
+):
+    old, bird, out = load_model(MODEL_PATH), tmp_path / "song" / "red12", tmp_path / "new.songbox"
+    (tmp_path / "models").mkdir()
+    shutil.copy(MODEL_PATH, tmp_path / "models" / f"{old.hash}.songbox")
+    save_song(bird, model=old.hash, seconds=60)
+    assert "nobody has checked" in run(capsys, "train", bird.parent, "--birds", "--out", tmp_path / "all")[2]
+    session = ReviewSession(bird, pick=8)
+    assert "no picked syllable has been confirmed" in run(capsys, "train", bird, "--out", out)[2]
+    with session.lock:
+        session.edit(Confirm([each.id for each in session.unchecked_picks()]))
+    session.close()
+
+    learnt, scored, scenes, label = [], [], retraining._scenes, retraining._label
+
+    def spy_on_scenes(song, quiet, excerpts, *others):
+        learnt.append({clip for _, clip in excerpts})
+        return scenes(song, quiet, excerpts, *others)
+
+    monkeypatch.setattr(retraining, "_scenes", spy_on_scenes)
+    monkeypatch.setattr(retraining, "_label", lambda *given: scored.append({*given[1]}) or label(*given))
+    status, text, _ = run(capsys, "train", bird, "--out", out, "--steps", 100)
+    assert status == 0
+    assert re.search(r"On 8 corrected syllables.*\nOld model  0 error.*\nNew model  0 error", text)
+    assert "too good" not in text
+    assert scored[-2:] == [learnt[2] - learnt[0], learnt[2] - learnt[1]] and all(scored)
+    assert load_model(out).manifest.labels == old.manifest.labels and load_model(out).hash != old.hash
+
+
+def test_another_birds_model_is_refused(tmp_path):
+    synth.write_recording(tmp_path / "0.wav", *synth.sing(1, 6, 0))
+    with pytest.raises(SongboxError, match="another bird's model"):
+        songbox.train(tmp_path, tmp_path / "new.songbox", start=MODEL_PATH, steps=100)
+    assert not (tmp_path / "new.songbox").exists()
+
+
+def test_a_worse_model_replaces_none(tmp_path):
+    truth = [Segment(n, n + 0.5, "a") for n in range(9)]
+    old, new = (score([(truth, found, 9)]) for found in (truth, []))
+    trained = training.Trained(load_model(MODEL_PATH), {}, new, {}, Comparison(old, new, True))
+    out = Path(shutil.copy(FORMAT_1, tmp_path))
+    with pytest.raises(SongboxError, match="makes 9 errors where the old one makes 0"):
+        offline.save_trained(offline.TrainingJob([], out, None, [], [], None), trained)
+    assert out.read_bytes() == FORMAT_1.read_bytes()

@@ -1,0 +1,1 @@
+"""Goes on training a bird's present model, whatever its architecture, on corrected song."""

@@ -1,0 +1,185 @@
+"""Retrains a model, and compares the old and the new on corrected song that the new has not learnt from."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count, pairwise
+from pathlib import Path
+
+import numpy as np
+
+from songbox.errors import SongboxError
+from songbox.model import Model
+from songbox.model.manifest import MAX_CLASSES
+from songbox.offline.corrections import Comparison, CorrectedExcerpt, training_labels
+from songbox.recordings.audio import read_audio
+from songbox.recordings.labelled import LabelledRecording
+from songbox.song import SAMPLE_RATE, UNKNOWN, Segment, Syllable
+from songbox.support.providers import Provider
+from songbox.web.review.syllables import NOISE, is_class
+from songbox_training.data.batches import BatchMaker, make_batch
+from songbox_training.data.clips import Clip, load_clips
+from songbox_training.data.scenes import Scene, SceneMaker
+from songbox_training.fitting.decoding import recognise, score_clips
+from songbox_training.fitting.default import FRAMES, SCENES, _loss
+from songbox_training.fitting.descent import gradients
+from songbox_training.fitting.grammar import fit_hmm
+from songbox_training.fitting.optimiser import Optimiser
+from songbox_training.retraining.network import GraphNetwork
+from songbox_training.train import Trained, prepare_torch
+
+STEPS_SHARE = 0.25  # of those of a training from the start
+RATE = 0.3
+WARM_UP_SHARE = 0.1
+CHECKED_SHARE = 0.4
+MIN_SCORED_PIECES = 4
+MIN_AGREEMENT = 0.5
+
+
+def retrain(
+    start: Model,
+    recordings: Sequence[LabelledRecording],
+    excerpts: Sequence[CorrectedExcerpt],
+    steps: int,
+    seed: int = 0,
+    provider: Provider = "auto",
+    progress: Callable[[str, float], None] = lambda device, done: None,
+    compare: bool = True,
+) -> Trained:
+    """A person has labelled all of `recordings`, but has checked only some syllables of `excerpts`.
+
+    With `compare`, each half of the song is first scored by a model that has learnt only the other half.
+    """
+    device, rng = prepare_torch(provider, seed), np.random.default_rng(seed)
+    labelled = load_clips(recordings) if recordings else None
+    song, quiet = (labelled.song, labelled.quiet) if labelled else ([], [])
+    checked = [_checked_clip(excerpt) for excerpt in excerpts]
+    examples = Counter(label for clip in song + checked for label in clip.sequence if label != UNKNOWN)
+    labels = [*start.manifest.labels, *sorted(examples.keys() - start.manifest.labels)]
+    if len(labels) > MAX_CLASSES:
+        raise SongboxError(f"{start.name}: would have {len(labels)} classes; the limit is {MAX_CLASSES}")
+    by_folder = defaultdict(list, {recordings[0].labels.parent: list(song)} if recordings else {})
+    for each, clip in zip(excerpts, checked, strict=True):
+        by_folder[each.recording.labels.parent].append(Clip(clip.audio, each.unchecked))
+    for folder, clips in by_folder.items():
+        _check_names(start, clips, folder)
+
+    # The present model may have learnt from the earlier reviews, so only its own song is scored.
+    own = [clip for clip, each in zip(checked, excerpts, strict=True) if start.hash.startswith(each.model)]
+    scored = own or checked or song
+    shuffled = [scored[number] for number in rng.permutation(len(scored))]
+    halves = [shuffled[::2], shuffled[1::2]] if compare and len(scored) >= MIN_SCORED_PIECES else []
+    steps, done = round(STEPS_SHARE * steps), count(1)
+
+    def fit_without(held_out: list[Clip]) -> Model:
+        kept = [(each, clip) for each, clip in zip(excerpts, checked, strict=True) if clip not in held_out]
+        scenes, sequences = _scenes([clip for clip in song if clip not in held_out], quiet, kept, labels, rng)
+        tick = lambda: progress(device, next(done) / steps / (len(halves) + 1))  # noqa: E731
+        return _fit(start, labels, scenes, sequences, steps, device, tick).with_manifest(seed=seed)
+
+    held_out = [clip for half in halves for clip in half]
+    old = score_clips(held_out, _label(start, held_out))
+    new = score_clips(held_out, [found for half in halves for found in _label(fit_without(half), half)])
+    comparison = Comparison(old, new, bool(own)) if held_out else None
+    return Trained(fit_without([]), examples, new if held_out else None, Counter(), comparison)
+
+
+class _MixedScenes(SceneMaker):
+    """A hundred corrections would be lost among thousands of the model's labels, so they get own scenes."""
+
+    checked: SceneMaker | None = None
+
+    def random_scene(self, samples: int) -> Scene:
+        if self.checked and self.rng.random() < CHECKED_SHARE:
+            return self.checked.random_scene(samples)
+        return super().random_scene(samples)
+
+
+def _scenes(
+    song: list[Clip],
+    quiet: list[Clip],
+    excerpts: list[tuple[CorrectedExcerpt, Clip]],
+    labels: list[str],
+    rng: np.random.Generator,
+) -> tuple[_MixedScenes, list[list[str]]]:
+    """Return the maker of scenes, and the sequences of labels that it draws from."""
+    trusted = training_labels([excerpt for excerpt, _ in excerpts])
+    song = song + [Clip(clip.audio, list(r.segments)) for (_, clip), r in zip(excerpts, trusted, strict=True)]
+    noises = [noise for excerpt, clip in excerpts for noise in _noises(excerpt, clip)]
+    scenes = _MixedScenes(song, quiet + noises, labels, rng)
+    if checked := [_with_gaps(each, clip) for each, clip in excerpts if set(clip.sequence) - {UNKNOWN}]:
+        scenes.checked = SceneMaker(checked, noises, labels, rng)
+    return scenes, [clip.sequence for clip in song]
+
+
+def _fit(
+    start: Model,
+    labels: list[str],
+    scenes: SceneMaker,
+    sequences: list[list[str]],
+    steps: int,
+    device: str,
+    on_step: Callable[[], None],
+) -> Model:
+    features = start.manifest.features
+    network = GraphNetwork(start, labels, make_batch(scenes, features, 16, FRAMES).features.to(device))
+    heard = {label for sequence in sequences for label in sequence}
+    for number, label in enumerate(labels):
+        if label not in heard:
+            network.freeze_class(number)
+    network.to(device)
+    optimiser = Optimiser([], list(network.parameters()))
+    batches = BatchMaker(scenes, features, SCENES, FRAMES)
+    loss = partial(_loss, network, device)  # type: ignore[arg-type]
+    for step, _ in enumerate(gradients(loss, network, batches.next, steps)):
+        optimiser.step(RATE * min((step + 1) / (WARM_UP_SHARE * steps), 1 - step / steps))
+        on_step()
+    # Excerpts show less of the grammar than the model's own training did, but a new class needs a place.
+    hmm = start.hmm if labels == start.manifest.labels else fit_hmm(sequences, [*labels, UNKNOWN])
+    return replace(start.with_manifest(labels=labels), hmm=hmm, network=network.to_onnx())
+
+
+def _checked_clip(excerpt: CorrectedExcerpt) -> Clip:
+    """The excerpt with `?` over all of the time that nobody has checked."""
+    audio = read_audio(excerpt.recording.audio)
+    checks = [check.segment for check in excerpt.checks]
+    ends = Segment(0, 0, NOISE), Segment(len(audio) / SAMPLE_RATE, 0, NOISE)
+    between = (Segment(a.offset_s, b.onset_s, UNKNOWN) for a, b in pairwise([ends[0], *checks, ends[1]]))
+    segments = [*(s for s in checks if s.label != NOISE), *(s for s in between if s.onset_s < s.offset_s)]
+    return Clip(audio, sorted(segments))
+
+
+def _with_gaps(excerpt: CorrectedExcerpt, clip: Clip) -> Clip:
+    """The excerpt with `?` for each syllable that nobody has checked."""
+    checked = (check.segment for check in excerpt.checks if check.segment.label != NOISE)
+    return Clip(clip.audio, sorted([*checked, *(s._replace(label=UNKNOWN) for s in excerpt.unchecked)]))
+
+
+def _noises(excerpt: CorrectedExcerpt, clip: Clip) -> list[Clip]:
+    """Each sound that was marked as noise, with the gaps around it."""
+    segments, noises = _with_gaps(excerpt, clip).segments, []
+    for onset_s, offset_s, label in (check.segment for check in excerpt.checks):
+        if label == NOISE:
+            start_s = max([onset_s - 0.2, 0, *(s.offset_s for s in segments if s.onset_s < onset_s)])
+            end_s = min([offset_s + 0.2, *(s.onset_s for s in segments if s.onset_s > onset_s)])
+            noises.append(Clip(clip.audio[round(start_s * SAMPLE_RATE) : round(end_s * SAMPLE_RATE)], []))
+    return noises
+
+
+def _check_names(start: Model, clips: list[Clip], folder: Path) -> None:
+    """Another bird's model, or labels from another run of `discover`, would give the names new meanings."""
+    sample = clips[:: len(clips) // 50 + 1]
+    result = score_clips(sample, _label(start, sample))
+    pairs = [p for p in result.confusions if p.reference and is_class(p.predicted or NOISE)]
+    alike = sum(pair.count for pair in pairs if pair.reference == pair.predicted)
+    if result.syllables and alike <= MIN_AGREEMENT * sum(pair.count for pair in pairs):
+        raise SongboxError(
+            f"{folder}: only {alike} of {result.syllables} syllables have the names that {start.name} gives "
+            "them, so that is another bird's model, or has other names for the classes. Choose another model "
+            "with --from, or move these labels away"
+        )
+
+
+def _label(model: Model, clips: list[Clip]) -> list[list[Syllable]]:
+    return recognise([model], clips)[0]
