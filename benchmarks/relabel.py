@@ -10,6 +10,7 @@ WORK keeps the two models, and the state folder of the latest run.
 import argparse
 import json
 import logging
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -19,19 +20,25 @@ from collections import Counter, defaultdict
 from contextlib import closing
 from datetime import date, timedelta
 from pathlib import Path
+from time import perf_counter  # The simulated clock does not replace this name.
+from unittest import mock
 
 import numpy as np
-import psutil
-from common import SONG, SONGBOX, run, trained
+from common import SONG, SONGBOX, trained
 from drifting_song import Singer, in_silence
 
 from songbox.analysis import read_songs
-from songbox.config import load_config
+from songbox.config import Box, load_config
 from songbox.demo.launch import write_config
 from songbox.demo.synth import write_recording
 from songbox.grammar.periods import hour_start
 from songbox.offline.score import score
+from songbox.recordings.masks import HEADER_BYTES, StreamPosition, read_metadata
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
+from songbox.store.backup import back_up
+from songbox.store.database.records import write
+from songbox.store.song.names import recording_name
+from songbox.store.song.unfinished import count_samples
 
 sys.path.append(str(Path(__file__).parent.parent / "tests/helpers"))
 from simulation import simulated_rig
@@ -55,7 +62,8 @@ def train_models(work):
 
 def simulate(work, bouts):
     first_model, second_model = train_models(work)
-    shutil.rmtree(work / "state", ignore_errors=True)
+    for name in ("state", "before"):
+        shutil.rmtree(work / name, ignore_errors=True)
     box = {"name": "box1", "bird": BIRD, "device": "simulated", "channel": 1}
     path = write_config(work, [box | {"model": first_model}], step_ms=128)
     start = time.mktime((date.today() - timedelta(DAYS + 1)).timetuple()) + 8 * 3600
@@ -80,9 +88,13 @@ def simulate(work, bouts):
             rig.settle()
             if day == RELABELLED_DAY - 1:
                 result["before"] = measure(database, truth, start)
-                result["relabel"] = relabel_beside(rig, command, in_silence(audio[:0], [], dice, 0, 1)[0])
+                back_up(database, work / "before")
+                result["relabel"] = relabel_beside(rig, command)
     result["after"] = after = measure(database, truth, start)
-    result["second_run_cpu_s"] = round(run(*command).cpu_s, 1)
+    for copies in (1, 10):
+        result[f"x{copies}"] = time_alone(
+            work / "before", work / "copies", box | {"model": second_model}, copies
+        )
     result["passed"] = (
         after["hours_equal_recount"]
         and after["models_in_hours"] == 1
@@ -94,29 +106,69 @@ def simulate(work, bouts):
     return result
 
 
-def relabel_beside(rig, command, silence):
+def relabel_beside(rig, command):
     """Kills the first attempt once it has stored something. The daemon listens and writes meanwhile."""
-    store, result, longest_wait_s = rig.outputs.database, {"cpu_s": 0.0, "memory_mb": 0}, 0.0
-    with closing(sqlite3.connect(store.path)) as database:
+    store, writes_s, quiet = rig.outputs.database, [], np.zeros((1, 5 * SAMPLE_RATE), np.float32)
+
+    def timed_write(*arguments):
+        began = perf_counter()
+        write(*arguments)
+        writes_s.append(perf_counter() - began)
+
+    with (
+        closing(sqlite3.connect(store.path)) as database,
+        mock.patch("songbox.store.database.writer.write", timed_write),
+    ):
         for is_killed in (True, False):
-            process = psutil.Popen(command, stdout=subprocess.PIPE, text=True)
-            while process.status() != psutil.STATUS_ZOMBIE:
-                result["memory_mb"] = max(result["memory_mb"], round(process.memory_info().rss / 1e6))
-                began = time.perf_counter()
-                rig.play(np.tile(silence, 5)[None])  # The daemon stores its time of listening every 5 s.
-                while store.backlog:
-                    time.sleep(0.01)
-                longest_wait_s = max(longest_wait_s, time.perf_counter() - began)
+            process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+            while process.poll() is None:
+                rig.play(quiet)  # The daemon stores its time of listening every 5 s.
+                time.sleep(0.2)
                 if is_killed and database.execute("SELECT 1 FROM passages").fetchall():
                     process.kill()
-            result["cpu_s"] = round(result["cpu_s"] + sum(process.cpu_times()[:2]), 1)
-            result["output"] = process.communicate()[0].splitlines()
-        query = "SELECT count(*), sum(end_time - start_time) / 3600 FROM passages"
-        result["recordings"], result["song_hours"] = database.execute(query).fetchone()
+            output = process.communicate()[0].splitlines()
         (lost,) = database.execute("SELECT count(*) FROM losses WHERE what != 'audio'").fetchone()
     time.sleep(1)
     rig.settle()
-    return result | {"longest_wait_s": round(longest_wait_s, 2), "lost_records": lost + store.dropped}
+    return {
+        "output": output,
+        "longest_write_s": round(max(writes_s), 2),
+        "lost_records": lost + store.dropped,
+    }
+
+
+def time_alone(state_dir, folder, box, copies):
+    """Relabels a copy of the state folder in which each recording is repeated, as if by other runs."""
+    shutil.rmtree(folder, ignore_errors=True)
+    back_up(state_dir / "songbox.sqlite", folder / "state")
+    with closing(sqlite3.connect(folder / "state/songbox.sqlite")) as database, database:
+        for table in ("statuses", "syllables", "bouts"):
+            columns = [name for _, name, *_ in database.execute(f"PRAGMA table_info({table})")]
+            cells = {"run": "run || :copy"} | {
+                name: f"{name} + :shift_s" for name in columns if "time" in name
+            }
+            query = f"SELECT {', '.join(cells.get(name, name) for name in columns)} FROM {table}"
+            for copy in range(1, copies):
+                values = {"copy": copy, "shift_s": copy * EPISODE_S}
+                database.execute(f"INSERT INTO {table} {query} WHERE run IN (SELECT run FROM runs)", values)
+        database.execute("UPDATE statuses SET state = 'stopped'")
+    song_s = 0
+    for path in sorted((folder / "state/song").rglob("*.wav")):
+        metadata, samples = read_metadata(path), count_samples(path)
+        audio, start = path.read_bytes()[: HEADER_BYTES + 2 * samples], metadata.start
+        song_s += samples / SAMPLE_RATE
+        for copy in range(1, copies):
+            metadata.start = StreamPosition(f"{start.run}{copy}", start.sample, start.time + copy * EPISODE_S)
+            metadata.name = recording_name(Box(box["name"], BIRD), metadata.start.time)
+            path.with_stem(f"{metadata.name}_unlabelled").write_bytes(audio + metadata.as_chunk())
+    result = {}
+    for attempt in ("first", "second"):
+        command = [*SONGBOX, "relabel", write_config(folder, [box]), "--bird", BIRD]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            output, usage = process.stdout.readline(), os.wait4(process.pid, 0)[2]
+        result[attempt] = {"said": output, "cpu_s": round(sum(usage[:2]), 1), "mb": usage.ru_maxrss // 1000}
+    shutil.rmtree(folder)
+    return result | {"song_hours": round(copies * song_s / 3600, 1)}
 
 
 def measure(path, truth, start):
@@ -144,7 +196,7 @@ def measure(path, truth, start):
                 for at, label in zip(song.onsets_s, song.labels, strict=True)
                 if label != UNKNOWN
             )
-        models, heard_s = database.execute("SELECT count(DISTINCT model), sum(heard_s) FROM hours").fetchone()
+        (models,) = database.execute("SELECT count(DISTINCT model) FROM hours").fetchone()
         (baseline,) = database.execute("SELECT baseline FROM baselines ORDER BY rowid DESC").fetchone()
         changes = database.execute(
             "SELECT time, context, label, old, new FROM changes ORDER BY time"
@@ -154,7 +206,6 @@ def measure(path, truth, start):
         "first_days_onset_error_ms": {"mean": 1000 * np.mean(edges_s), "sd": 1000 * np.std(edges_s)},
         "hours_equal_recount": counted == recounted,
         "models_in_hours": models,
-        "heard_s": heard_s,
         "baseline_days": [day_of(json.loads(baseline)[key]) for key in ("start_time", "end_time")],
         "changes": [
             (day_of(at), context, label, round(old, 2), round(new, 2))
@@ -167,6 +218,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("work", type=lambda text: Path(text).absolute())
     parser.add_argument("--bouts", type=int, default=30, help="on each day")
-    logging.disable(logging.WARNING)  # each drop-out is one
+    logging.disable(logging.ERROR)  # The clock's jumps look like drop-outs and a slow disk.
     print(json.dumps(result := simulate(**vars(parser.parse_args())), indent=2))
     raise SystemExit(not result["passed"])

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import sqlite3
 import time
 from contextlib import closing
 from datetime import date, datetime, timedelta
@@ -9,6 +10,7 @@ from datetime import date, datetime, timedelta
 import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import asdict
 from rig import PATIENCE_S, Rig, assert_match_schemas, box, song_file, songbox, stored, wait_for
 
 from songbox import subscribe
@@ -16,7 +18,7 @@ from songbox.analysis import fit_baseline, read_songs
 from songbox.config import load_config
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
-from songbox.events import BoutEvent, SyllableEvent
+from songbox.events import BoutEvent, ChangeEvent, SyllableEvent
 from songbox.grammar.bouts import bout_fields, song_of
 from songbox.grammar.counts import count_songs
 from songbox.grammar.periods import minute_start
@@ -173,6 +175,25 @@ def test_the_test_for_changes_follows_a_bird_but_is_not_shared_by_two_boxes(tmp_
         store.save(Checkpoint(BIRD, model, baseline.id, moved.tested_until, state, "box1"))
         assert not settled([]).changes
         assert settled(["box1"]).tested_until == baseline.end_time < moved.tested_until
+
+
+def test_relabelled_song_is_tested_again_but_a_change_is_not_reported_twice(tmp_path):
+    store_song(tmp_path, days_ago(5), chance=0.1)
+    baseline = fit_baseline(read_songs(tmp_path / "state"))
+    store_song(tmp_path, days_ago(4), chance=0.9)
+    key = CountsKey("box1", BIRD, load_model(MODEL_PATH).hash)
+    request = BaselineRequest(key, [], baseline, baseline, 0, ("", 0), time.time(), True, True)
+    with closing(DatabaseWriter(tmp_path / "state")) as store, closing(BaselineFitter(store)) as fitter:
+        with closing(sqlite3.connect(store.path)) as database, database:
+            database.execute("INSERT INTO relabellings VALUES (?, ?, 1, 1, NULL)", key[1:])
+        first = fitter.submit(request).result()
+        state = msgspec.json.encode(first.detector.state)
+        store.save(Checkpoint(BIRD, key.model, baseline.id, first.tested_until, state, "box1"))
+        [change] = fitter.submit(request).result().changes
+        fields = asdict(change) | {"time": change.time + 600, "context": "x d", "baseline": "b", "model": "m"}
+        store.save(reported := ChangeEvent(1, "box1", BIRD, store.run, 1, 1, **fields))
+        again = fitter.submit(request).result()
+    assert (again.changes, again.last_change, again.detector.state) == ([], reported, first.detector.state)
 
 
 def test_a_baseline_is_fitted_outside_the_daemons_interpreter(tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ from songbox.config import load_config
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
 from songbox.errors import SongboxError
-from songbox.events import ReplayRequest
+from songbox.events import ChangeEvent, ReplayRequest
 from songbox.grammar.periods import hour_start
 from songbox.live.earlier import EarlierSongReader
 from songbox.model import load_model, save_model
@@ -35,6 +35,7 @@ from songbox.recordings.masks import HEADER_BYTES, StreamPosition
 from songbox.song import Syllable
 from songbox.store.database import passages
 from songbox.store.database.export import export
+from songbox.store.database.records import write
 from songbox.store.database.repair import repair
 from songbox.store.database.replay import missed_events
 from songbox.store.database.schema import upgrade
@@ -284,6 +285,27 @@ def test_a_repair_reports_the_time_of_relabelled_rows_that_it_lost(folder):
     assert stored(folder, "replaced_syllables") == replaced
 
 
+@slow
+def test_a_change_that_the_new_labels_do_not_show_is_withdrawn_and_a_step_of_the_clock_is_kept(folder):
+    last = in_order(folder, "bouts")[-1]
+    own = 1, "box1", "red", last["run"], 1, 10**6
+    change = ChangeEvent(*own, *[last["onset_time"]] * 2, "a", "b", 1.0, 0.5, 40, "base", OLD.hash)
+    before_baseline = replace(change, serial=change.serial + 1, since_time=START)
+    with closing(sqlite3.connect(folder / "state/songbox.sqlite")) as database:
+        write(database, [change, before_baseline])
+        for table in ("syllables", "bouts"):  # The clock was set just after a recording had begun.
+            database.execute(
+                f"UPDATE {table} SET onset_time = onset_time + 90, offset_time = offset_time + 90 "
+                "WHERE onset_time BETWEEN ?1 AND ?1 + 60",
+                [START + 1200],
+            )
+        database.commit()
+    before, published = in_order(folder), exported(folder, "changes")
+    assert relabel(folder).withdrawn == [change] and len(stored(folder, "changes")) == 1
+    assert sorted(exported(folder, "changes", "live").splitlines()) == sorted(published.splitlines())
+    assert_same_song(before, in_order(folder))
+
+
 def rows_of(new, live, spans=(), model=NEW):
     passage = passages.Passage("box1", "bird", "run", "", 0, 10**6, 0, 0)
     saved = SavedPassage(passage, StreamPosition("run", 0, 0), [])
@@ -312,6 +334,13 @@ def test_trials_and_masks_are_kept(heard, others, target):
         (16_000, "a" if others == "a" else "?", "catch", False),  # The new model has missed this one.
     ]
     assert rows[0].early_seq == 7 and {row.model for row in rows} == {NEW.hash}
+
+
+def test_two_trials_that_the_new_model_hears_as_one_syllable_both_stay():
+    live = [replace(syllable("run", serial), trial="catch") for serial in (1, 2)]
+    rows = rows_of([(3100, 8100, "b", 0.9)], live)
+    assert [(row.onset_sample, row.label) for row in rows if row.trial] == [(3200, "b"), (6400, "b")]
+    assert (rows[0].onset_sample, rows[-1].offset_sample) == (3200, 8000)
 
 
 def test_another_birds_song_stays_flagged_even_where_the_live_model_heard_nothing():

@@ -85,5 +85,7 @@ def check_changes(
     return [ChangeEvent(*own, **asdict(change), baseline=baseline.id, model=key.model) for change in found], [
         stored
         for stored in stored_changes(database, key.bird, other_boxes)
-        if is_relabelled(stored) and not any(is_same_change(change, stored) for change in found)
+        if stored.since_time > baseline.end_time  # A later baseline cannot judge it.
+        and is_relabelled(stored)
+        and not any(is_same_change(change, stored) for change in found)
     ]

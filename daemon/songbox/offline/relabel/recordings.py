@@ -63,7 +63,7 @@ class SavedPassage(NamedTuple):
 def find_recordings(state_dir: Path, bird: str, bad_inputs: BadInputHandler) -> list[list[Recording]]:
     """Returns them in order of time. Those that were cut from one stretch of song are listed together."""
     found: dict[str, Recording] = {}
-    for path in sorted((state_dir / names.SONG_FOLDER / names.safe_name(bird)).rglob("*.wav")):
+    for path in sorted((state_dir / names.SONG_FOLDER / names.safe_name(bird)).glob("*/*.wav")):
         with bad_inputs.catch():
             recording = _read_recording(path, bird)
             # A copy that a user has made does not count twice.
@@ -146,8 +146,9 @@ class BoxHistory:
         ]
 
     def _status_at(self, recording: Recording) -> StatusEvent | None:
-        if recording.start:
-            return next(iter(self._by_run.get((recording.start.run, recording.box), [])), None)
+        if start := recording.start:  # A database that was moved has only the later part of a run.
+            own = self._by_run.get((start.run, recording.box), [])
+            return next((each for each in own if each.sample <= start.sample or each.time < start.time), None)
         # A status is stored a moment after its sample, so the middle of the recording is the safer time.
         own, middle = self._by_box[recording.box], (recording.start_time + recording.end_time) / 2
         place = bisect(own, middle, key=attrgetter("time"))

@@ -2,6 +2,7 @@
 
 from bisect import bisect, bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import starmap
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -46,22 +47,20 @@ def make_rows(
     ]
     kept_labels = set(model.manifest.classes) if _has_same_names(live, new) else set()
     # Masked rows keep their edges, and so does a trial that has no new syllable to itself.
-    pairs = same_syllables([old for old in live if not old.masked], new)
-    places = {row.onset_sample: old for old, row in sorted(pairs, key=lambda pair: bool(pair[0].trial))}
-    linked = {old.serial for old in places.values()}
-    fixed = [
-        _keep(old, new, model.hash, kept_labels)
-        for old in live
-        if old.masked or (old.trial and old.serial not in linked)
-    ]
+    marked = [old for old in live if old.masked or old.trial]
+    sources = {
+        row.onset_sample: old
+        for old, row in same_syllables(live, new)
+        if not old.masked and all(each is old for each in _overlapping(marked, _ONSET(row), _OFFSET(row)))
+    }
+    linked = {old.serial for old in sources.values()}
+    fixed = [_keep(old, new, model.hash, kept_labels) for old in marked if old.serial not in linked]
     rows = list(fixed)
     for row in new:
-        parts = [row_of(*part) for part in _parts_outside(row, fixed)] if fixed else [row]
-        if old := places.get(row.onset_sample):
-            parts = [replace(part, trial=old.trial, early_seq=old.early_seq) for part in parts[:1]] + parts[
-                1:
-            ]
-        rows += parts
+        if old := sources.get(row.onset_sample):
+            rows.append(replace(row, trial=old.trial, early_seq=old.early_seq))
+        else:
+            rows += starmap(row_of, _parts_outside(row, fixed))
     return list(_flagged(sorted(rows, key=_ONSET), live, wrong_bird_spans))
 
 
@@ -101,17 +100,16 @@ def _parts_outside(row: SyllableEvent, fixed: Sequence[SyllableEvent]) -> Iterat
     """Yields what the fixed rows leave of a syllable, and whether a playback covered some of it."""
     onset, offset = row.onset_sample, row.offset_sample
     covering = _overlapping(fixed, onset, offset)
-    masks = (each for each in covering if each.masked)
-    covered = sum(min(offset, each.offset_sample) - max(onset, each.onset_sample) for each in masks)
-    is_masked = covered > EDGE_SAMPLES or row.masked
+    covered = [
+        each for each in covering if min(offset, _OFFSET(each)) - max(onset, _ONSET(each)) > EDGE_SAMPLES
+    ]
+    is_masked = row.masked or any(each.masked for each in covered)
     label, confidence = (UNKNOWN, 0.0) if is_masked else (row.label, row.confidence)
     edges = [onset, *(edge for each in covering for edge in (each.onset_sample, each.offset_sample)), offset]
     for first, last in zip(edges[::2], edges[1::2], strict=True):
         # A sliver is only a difference between two models' edges, and a short pause under a mask has no row.
-        is_pause = onset < first and last < offset
-        if last - first > (
-            0 if covered <= EDGE_SAMPLES else MAX_MASK_GAP_SAMPLES if is_pause else SAME_ONSET
-        ):
+        sliver = MAX_MASK_GAP_SAMPLES if is_masked and onset < first and last < offset else SAME_ONSET
+        if last - first > (sliver if covered else 0):
             yield Syllable(first, last, label, confidence), is_masked
 
 

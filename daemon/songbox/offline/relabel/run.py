@@ -35,6 +35,7 @@ from songbox.store.database.records import (
     open_for_writing,
     reading,
 )
+from songbox.store.folder import LOCK_NAME
 from songbox.store.models import ModelCopies
 from songbox.store.song.names import safe_name
 
@@ -72,7 +73,7 @@ def relabel(config_path: Path, bird: str, bad_inputs: BadInputHandler) -> Outcom
     with _locked(state_dir / f"relabel-{safe_name(bird)}.lock", f"{bird} is being relabelled already"):
         if is_old:
             refusal = "an older songbox is running there; start it again with this version, or stop it"
-            with _locked(state_dir / "songbox.lock", refusal), explaining_errors(path):
+            with _locked(state_dir / LOCK_NAME, refusal), explaining_errors(path):
                 open_for_writing(path).close()
         with closing(ModelCopies(state_dir)) as copies:
             copies.keep([model])
