@@ -1,6 +1,6 @@
-#!/bin/sh
+#!/bin/bash
 # Runs Python for Windows under Wine, with these arguments: `tests/platforms/windows.sh -m songbox demo`.
-set -eu
+set -euo pipefail
 cd "$(dirname "$0")/../.."
 : "${PYTHON:=python3}"
 place=$(realpath -m "${PLATFORMS:-build/platforms}/windows")
@@ -20,4 +20,5 @@ if ! cmp -s pyproject.toml "$place/installed.toml"; then
 fi
 
 export PYTHONPATH="Z:$PWD/daemon;Z:$PWD/training" NUMBA_CACHE_DIR="Z:$place/numba"
-exec wine "$place/python/python.exe" "$@"
+# Under Wine 8, Python cannot start with its output going to a file.
+wine "$place/python/python.exe" "$@" 2>&1 | cat
