@@ -83,7 +83,7 @@ def measure(birds, boxes, seconds=20.0, silent=False, card=False, pages=0, **set
         )
         for thread in (subscriber, *players):
             thread.start()
-        answers = browser.submit(_open_pages, daemon.config.http, daemon.token, watched, WARM_UP_S + seconds)
+        answers = browser.submit(open_pages, daemon.config.http, daemon.token, watched, WARM_UP_S + seconds)
         time.sleep(WARM_UP_S)
         processes = [main := psutil.Process(daemon.process.pid), *main.children(recursive=True)]
         start, cpu_before_s = time.time(), cpu_used_s(processes)
@@ -118,7 +118,7 @@ def measure(birds, boxes, seconds=20.0, silent=False, card=False, pages=0, **set
     } | ({"pages": pages, "page_answers": page_answers} if pages else {})
 
 
-def _open_pages(address, token, boxes, seconds):
+def open_pages(address, token, boxes, seconds):
     """A page for each of these boxes. Returns how many answers had each HTTP status."""
     (host, port), deadline, statuses = address.split(":"), time.monotonic() + seconds, []
 
