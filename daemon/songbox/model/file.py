@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 from songbox.errors import SongboxError
 from songbox.model.graph import Graph, parse_network
-from songbox.model.manifest import FORMAT_VERSION, MAX_CLASSES, MAX_CONTEXTS, Hmm, Manifest
+from songbox.model.manifest import FORMAT_VERSION, MAX_CLASSES, MAX_CONTEXTS, PARTS, Hmm, Manifest
 from songbox.support.atomic import atomic_write
 
 MAX_BYTES = 64 * 2**20
@@ -107,6 +107,8 @@ def _read(path: Path) -> Model:
     )
     if model.hmm.classes != len(model.manifest.classes):
         raise ValueError("the HMM tables do not fit the labels")
+    if (prototypes := model.manifest.prototypes) and prototypes.size != PARTS * model.graph.embedding_size:
+        raise ValueError("the prototypes do not fit the network")
     if not model.graph.weights:
         raise ValueError("the network has no weights")
     return model

@@ -19,6 +19,7 @@ VALID_FRAMES = "valid_frames"
 LOGITS = "logits"
 EARLY_LOGITS = "early_logits"
 SHIFTS = "shifts"
+EMBEDDINGS = "embeddings"
 CACHE = "cache_"
 NEXT = "next_"
 BOXES = "boxes"
@@ -28,6 +29,7 @@ FRAMES = "frames"
 OPERATORS = {"Add", "Max", "Min", "Mul", "Relu", "Sub", "MatMul", "ReduceMax"}
 OPERATORS |= {"Concat", "GatherND", "Reshape", "Slice"}
 MAX_PARTS = 5000
+MAX_EMBEDDING_SIZE = 128
 MAX_STRUCTURE_BYTES = 2**20
 # The fields that lead to weights: a model's graph, its initializers, and their floats or bytes.
 _WEIGHT_FIELDS = ((7,), (5,), (4, 9))
@@ -40,6 +42,8 @@ class Graph(NamedTuple):
     """The ONNX model with its weights turned into inputs."""
     weights: dict[str, NDArray[np.float32]]
     cache_shapes: dict[str, tuple[int, ...]]
+    embedding_size: int
+    """This is 0 for a network without that output."""
     architecture: str
     """This is equal for graphs that differ only in their weights and their number of classes."""
 
@@ -64,6 +68,10 @@ def parse_network(network: bytes) -> Graph:
         for value in graph.input
         if value.name.startswith(CACHE)
     }
+    embeddings = (value.type.tensor_type.shape for value in graph.output if value.name == EMBEDDINGS)
+    embedding_size = sum(axis.dim_value for shape in embeddings for axis in shape.dim[2:])
+    if not 0 <= embedding_size <= MAX_EMBEDDING_SIZE:
+        raise ValueError(f"the embedding is over the limit of {MAX_EMBEDDING_SIZE} channels")
     weights, place = {}, 0
     for tensor in [tensor for tensor in graph.initializer if tensor.data_type == proto.TensorProto.FLOAT]:
         weight = to_array(tensor)
@@ -78,7 +86,7 @@ def parse_network(network: bytes) -> Graph:
         declare(graph.input.add(name=tensor.name), tensor.data_type, [BOXES, *weight.shape[1:-1], None])
         graph.initializer.remove(tensor)
     structure = model.SerializeToString()
-    return Graph(structure, weights, cache_shapes, hashlib.sha256(structure).hexdigest())
+    return Graph(structure, weights, cache_shapes, embedding_size, hashlib.sha256(structure).hexdigest())
 
 
 def to_array(tensor: proto.TensorProto) -> NDArray[Any]:

@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from songbox.model.prototypes import Prototypes
 from songbox.song import SAMPLE_RATE, UNKNOWN, Arrangement
 
 FORMAT_VERSION = 2
@@ -89,16 +90,21 @@ class Manifest(Struct, frozen=True, kw_only=True):
     validation: Validation | None = None
     arrangement: Arrangement = "default"
     seed: int = 0
+    prototypes: Prototypes | None = None
 
     def __post_init__(self) -> None:
         if len({*self.labels, UNKNOWN}) <= len(self.labels):
             raise ValueError(f"labels must differ from each other and from {UNKNOWN}")
-        if self.format_version == 1 and self.early_thresholds != EarlyThresholds():
-            raise ValueError("a model of format 1 cannot have its own `early_thresholds`")
+        if self.format_version == 1 and (self.early_thresholds != EarlyThresholds() or self.prototypes):
+            raise ValueError("a model of format 1 cannot have its own `early_thresholds`, or `prototypes`")
+        if self.prototypes and len(self.prototypes.scales) != len(self.labels):
+            raise ValueError("the prototypes do not fit the labels")
 
     def to_json(self) -> bytes:
         """A manifest of format 1 gets no newer field, so that its model keeps its hash."""
         fields = msgspec.to_builtins(self)
+        if not self.prototypes:
+            del fields["prototypes"]
         if self.format_version == 1 and self.early_thresholds == EarlyThresholds():
             del fields["early_thresholds"]
         return msgspec.json.format(msgspec.json.encode(fields))

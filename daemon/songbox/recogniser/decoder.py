@@ -14,6 +14,7 @@ from songbox.recogniser import viterbi
 from songbox.recogniser.early import EarlyLabeller
 from songbox.recogniser.features import Floats
 from songbox.recogniser.network import Heads
+from songbox.recogniser.novelty import NoveltyDetector, NoveltyState
 from songbox.song import EarlyLabel, Syllable
 
 MAX_PREVIOUS_SYLLABLES = 32
@@ -27,6 +28,7 @@ class DecoderState(NamedTuple):
     first_sample: int
     latest: deque[Syllable]
     early: np.void
+    novelty: NoveltyState
 
 
 class Decoder:
@@ -50,6 +52,7 @@ class Decoder:
         # A syllable takes PARTS frames, and a peek comes at most every other frame.
         self._rows = np.zeros(slots * (frames + 2) * (wait // PARTS + 3), viterbi.ROW)
         self._early_labeller = EarlyLabeller(models, frames)
+        self._novelty = NoveltyDetector(models, frames, self._next_context)
         self.first_samples = np.zeros(slots, np.int64)
         self._latest = [deque[Syllable](maxlen=MAX_PREVIOUS_SYLLABLES) for _ in models]
 
@@ -74,6 +77,7 @@ class Decoder:
         self.first_samples[slot] = first_sample
         self._latest[slot].clear()
         self._early_labeller.reset(slot)
+        self._novelty.reset(slot)
 
     def is_in_silence(self, slot: int) -> bool:
         """Whether the best path is in silence, and every syllable on it has been given out."""
@@ -90,9 +94,8 @@ class Decoder:
         stream = self._streams[slot].copy()
         tokens, records = self._tokens[slot, : stream["contexts"]], self._records[slot, : stream["records"]]
         first_sample, early = int(self.first_samples[slot]), self._early_labeller.get_state(slot)
-        return DecoderState(
-            stream, tokens.copy(), records.copy(), first_sample, self._latest[slot].copy(), early
-        )
+        latest, novelty = self._latest[slot].copy(), self._novelty.get_state(slot, stream["frame"])
+        return DecoderState(stream, tokens.copy(), records.copy(), first_sample, latest, early, novelty)
 
     def set_state(self, slot: int, state: DecoderState) -> None:
         self._streams[slot] = state.stream
@@ -100,18 +103,21 @@ class Decoder:
         self._records[slot, : len(state.records)] = state.records
         self.first_samples[slot], self._latest[slot] = state.first_sample, state.latest
         self._early_labeller.set_state(slot, state.early)
+        self._novelty.set_state(slot, state.stream["frame"], state.novelty)
 
     def decode(
         self, heads: Heads, valid_frames: NDArray[np.int64], ending: NDArray[np.bool_]
     ) -> list[tuple[int, Syllable | EarlyLabel]]:
         """Return what these frames decide, with its slot. The streams marked in `ending` end after them."""
-        logits, early_logits, shifts = heads
+        logits, early_logits, shifts, embeddings = heads
         early_rows = iter(
             () if early_logits is None else self._early_labeller.label(early_logits, valid_frames)
         )
         tables = self._streams, self._newest_class, self._next_context, self._entry_score
         state, peeks = (self._tokens, self._records), self._early_labeller.label_frames
         count = viterbi.search(*tables, *state, logits, shifts, valid_frames, peeks, ending, self._rows)
+        if embeddings is not None:
+            self._novelty.check(embeddings, valid_frames, self._streams, self._rows[:count])
 
         results: list[tuple[int, Syllable | EarlyLabel]] = []
         guesses: list[Syllable] = []

@@ -23,6 +23,7 @@ class Heads(NamedTuple):
     logits: Floats
     early_logits: Floats | None
     shifts: Floats
+    embeddings: Floats | None = None
 
 
 class StackedNetwork(ABC):
@@ -36,7 +37,10 @@ class StackedNetwork(ABC):
         self.features = np.zeros((boxes, frames, models[0].manifest.features.bands), np.float32)
         logits = np.zeros((boxes, frames, 1 + PARTS * classes), np.float32)
         early_logits = logits.copy() if early and models[0].manifest.early_delay_frames is not None else None
-        self.heads = Heads(logits, early_logits, np.zeros((boxes, frames, 2), np.float32))
+        embeddings = (
+            np.zeros((boxes, frames, first.embedding_size), np.float32) if first.embedding_size else None
+        )
+        self.heads = Heads(logits, early_logits, np.zeros((boxes, frames, 2), np.float32), embeddings)
 
         self._weight_shapes = {
             name: (boxes, *weight.shape[1:-1], max(model.graph.weights[name].shape[-1] for model in models))

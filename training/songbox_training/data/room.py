@@ -5,7 +5,7 @@ import scipy.fft
 
 from songbox.song import SAMPLE_RATE, Audio
 
-GAIN_DB = 15.0
+GAIN_DB = 18.0
 NOISE_DB = (-3.0, 17.0)
 NOISY_SHARE = 0.5
 HUMMING_SHARE = 0.25
@@ -40,7 +40,7 @@ class RoomAugmenter:
             self._add(audio, self._hums, self._song * random_gain(rng, -20, 15))
         if rng.random() < 0.1:
             self._click(audio)
-        audio *= random_gain(rng, -GAIN_DB, GAIN_DB)
+        audio *= 10 ** (rng.triangular(-GAIN_DB, 0, GAIN_DB) / 20)
         np.clip(audio, -1, 1, out=audio)
 
     def add_cage_sounds(self, audio: Audio) -> None:

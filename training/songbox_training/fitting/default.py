@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from songbox.model.file import Model
 from songbox.model.manifest import Decoding, Features, Manifest
+from songbox.model.prototypes import Prototypes
 from songbox.offline.score import Score
 from songbox_training.data.batches import Batch, BatchMaker, make_batch
 from songbox_training.data.clips import ClipSet, hold_out
@@ -19,6 +20,7 @@ from songbox_training.fitting.decoding import augmented_clips, choose_decoding
 from songbox_training.fitting.descent import cross_entropy, delayed, gradients
 from songbox_training.fitting.grammar import fit_hmm, fit_tree_hmm
 from songbox_training.fitting.optimiser import Optimiser
+from songbox_training.fitting.prototypes import fit_prototypes
 from songbox_training.network import cdnn
 
 SCENES, FRAMES = 8, 256
@@ -61,7 +63,7 @@ def fit_default(
     hidden = [network.stem.weight, network.kernels]
     optimiser = Optimiser(hidden, [network.stem.bias, network.biases, *network.heads.parameters()])
 
-    def learn(scenes: SceneMaker, steps_now: int) -> None:
+    def learn(scenes: SceneMaker, steps_now: int) -> Prototypes | None:
         batches = BatchMaker(scenes, manifest.features, SCENES, FRAMES)
         for _ in gradients(partial(_loss, network, device), network, batches.next, steps_now):
             done = optimiser.steps
@@ -69,8 +71,9 @@ def fit_default(
             for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
                 mean.lerp_(weight.detach(), AVERAGING)
             progress(optimiser.steps / steps)
+        return fit_prototypes(average, batches, [clips.examples[label] for label in clips.labels])
 
-    learn(scenes, first_steps := round(VALIDATE_AFTER * steps))
+    manifest = replace(manifest, prototypes=learn(scenes, first_steps := round(VALIDATE_AFTER * steps)))
     best, score = 0, None
     if held_out:
         sequences, onnx = [clip.sequence for clip in song], average.to_onnx()
@@ -82,7 +85,7 @@ def fit_default(
         augmented = augmented_clips(held_out, clips.labels, rng)
         best, manifest, score = choose_decoding(candidates, held_out, augmented)
         scenes = SceneMaker(clips.song, clips.quiet, clips.labels, rng)
-    learn(scenes, steps - first_steps)
+    manifest = replace(manifest, prototypes=learn(scenes, steps - first_steps))
     return Model(manifest, CANDIDATES[best][0](clips.sequences, manifest.classes), average.to_onnx()), score
 
 

@@ -70,9 +70,13 @@ class Cdnn(nn.Module):
     def to_onnx(self) -> bytes:
         writer = GraphWriter(self.stem.in_features)
         x = writer.node("Relu", self.standardise.write(writer, *self.stem.parameters()))
-        for weight, bias, dilation in zip(self.kernels, self.biases, DILATIONS, strict=True):
+        for block, dilation in enumerate(DILATIONS):
             taps = writer.node("Concat", *writer.taps(x, (CHANNELS,), TAPS, dilation), axis=2)
-            x = writer.node("Add", x, writer.linear_relu(taps, weight, bias))
+            name = graph.EMBEDDINGS if block == len(DILATIONS) - 1 else ""
+            x = writer.node(
+                "Add", x, writer.linear_relu(taps, self.kernels[block], self.biases[block]), name=name
+            )
+        writer.output(x, CHANNELS)
         names = graph.LOGITS, graph.EARLY_LOGITS, graph.SHIFTS
         weights, biases = (torch.split(values, self._widths) for values in self.heads.parameters())
         for name, weight, bias in zip(names, weights, biases, strict=True):

@@ -44,6 +44,9 @@ class GraphWriter:
     def head(self, name: str, x: str, weight: Tensor, bias: Tensor) -> None:
         self._outputs.append(_floats(self.linear(x, weight, bias, name), graph.FRAMES, None))
 
+    def output(self, x: str, channels: int) -> None:
+        self._outputs.append(_floats(x, graph.FRAMES, channels))
+
     def slice(self, x: str, axis: int, start: int, end: int, step: int = 1) -> str:
         return self.node("Slice", x, *(self._constant(np.array([n])) for n in (start, end, axis, step)))
 

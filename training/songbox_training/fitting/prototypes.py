@@ -1,0 +1,61 @@
+"""Measures what is typical of each class in the network's embedding, on augmented scenes."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from songbox.model.manifest import PARTS
+from songbox.model.prototypes import Prototypes
+from songbox.recogniser.novelty import syllable_vector
+from songbox_training.data.batches import BatchMaker
+from songbox_training.network.cdnn import DELAY_FRAMES, Cdnn
+
+BATCHES = 80
+QUANTILE, RADIUS = 0.97, 1.1
+"""A syllable is novel beyond this many times that quantile of its class's squared distances."""
+FEW_EXAMPLES = 6.0
+"""The radius grows by this over the number of examples, as a few examples understate how a class varies."""
+MIN_SYLLABLES = 10
+
+
+def fit_prototypes(network: Cdnn, batches: BatchMaker, examples: list[int]) -> Prototypes | None:
+    """`examples` counts each class's syllables in the recordings. Return None if the scenes have too few."""
+    found = list(_syllables(network, batches, len(examples)))
+    if len(found) < MIN_SYLLABLES * len(examples):
+        return None
+    classes = np.array([label for label, _ in found])
+    vectors = np.array([vector for _, vector in found], np.float64)
+    members = classes == np.arange(len(examples))[:, None]
+    counts = members.sum(1)
+    means = members @ vectors / np.maximum(counts, 1)[:, None]
+    deviations = vectors - means[classes]
+    covariance = deviations.T @ deviations / len(deviations)
+    covariance += np.eye(len(covariance)) * (1e-3 * covariance.diagonal().mean() + 1e-9)
+    whitening = np.linalg.cholesky(np.linalg.inv(covariance))
+
+    distances = np.square(deviations @ whitening).sum(1)
+    spreads = np.array([np.quantile(distances[mask], QUANTILE) if mask.any() else 0 for mask in members])
+    radii = RADIUS * spreads * (1 + FEW_EXAMPLES / np.maximum(examples, 1))
+    scales = np.divide(1, radii, np.zeros(len(radii)), where=(counts >= MIN_SYLLABLES) & (radii > 0))
+    whitened_means = (means @ whitening).astype("<f4")
+    return Prototypes(whitening.astype("<f4").tobytes(), whitened_means.tobytes(), scales.tolist())
+
+
+@torch.no_grad()
+def _syllables(network: Cdnn, batches: BatchMaker, classes: int) -> Iterator[tuple[int, NDArray[np.float32]]]:
+    """Yield the class and the vector of each known syllable that lies wholly in a scene."""
+    for _ in range(BATCHES):
+        batch = batches.next()
+        embeddings = network.embed(batch.features.to(network.biases.device))[:, DELAY_FRAMES:].cpu().numpy()
+        for frames, states in zip(embeddings, batch.states.numpy(), strict=True):
+            labels, parts = np.divmod(states - 1, PARTS)
+            edges = 1 + np.flatnonzero((np.diff(labels) != 0) | (np.diff(parts) < 0))
+            for onset, offset in itertools.pairwise(edges[edges <= len(frames)]):
+                if 0 <= labels[onset] < classes:
+                    yield (
+                        labels[onset],
+                        syllable_vector(np.ascontiguousarray(frames), float(onset), float(offset)),
+                    )
