@@ -53,6 +53,8 @@ def test_a_backup_is_one_moment_of_a_database_that_is_being_written(store, tmp_p
     assert copied.syllables >= 2999
     assert serials(tmp_path / "backup/songbox.sqlite") == list(range(1, copied.syllables + 1))
     assert list(files(tmp_path / "backup")) == ["songbox.sqlite"]
+    with closing(sqlite3.connect(tmp_path / "backup/songbox.sqlite")) as database:
+        assert database.execute("PRAGMA journal_mode").fetchone() == ("delete",)  # for a read-only disk
     if os.name == "posix":
         assert not (tmp_path / "backup/songbox.sqlite").stat().st_mode & 0o007
 

@@ -22,7 +22,7 @@ from songbox.support.atomic import atomic_write
 
 STEP_PAGES = 4096  # Ctrl-C works between steps.
 MTIME_STEP_S = 2  # FAT, which many USB disks have, keeps times no better.
-PARTIAL_PATTERN = f".{'[0-9a-f]' * 32}.partial*"  # SQLite adds a journal.
+PARTIAL_PATTERN = f".{'[0-9a-f]' * 32}.partial*"  # SQLite may add a log.
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +70,7 @@ def _copy_database(source: Path, copy: Path, earlier: Path) -> int:
     copy.touch(FOLDER_MODE & 0o666)
     with closing(schema.connect(copy)) as target:
         target.execute("PRAGMA locking_mode = EXCLUSIVE")  # This needs no shared memory, which a share lacks.
+        target.execute("PRAGMA journal_mode = OFF")
         # In one read, so that the daemon's writes neither wait nor make the copy start again.
         with closing(schema.connect(source, "ro")) as database:
             database.execute("BEGIN")
