@@ -2,10 +2,11 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Abort, Argument, Option, confirm
 
 from songbox.cli.options import DEFAULT_CONFIG, ChannelOption, ConfigArgument
 from songbox.cli.terminal import echo
@@ -65,12 +66,32 @@ def check(
         Argument(metavar="[CONFIG | DIR...]", help=f"The config ({DEFAULT_CONFIG}), or labelled recordings."),
     ] = None,
     channel: ChannelOption = None,
+    loopback: Annotated[
+        bool, Option("--loopback", help="Play noise into a cable, and measure delay, dropouts and leakage.")
+    ] = False,
+    output_channel: Annotated[
+        int | None,
+        Option(
+            min=1, max=256, metavar="N", help="The output with the cable, unless the targets use only one."
+        ),
+    ] = None,
+    output_device: Annotated[
+        str | None, Option(metavar="NAME", help="That output's card, if the config has several.")
+    ] = None,
+    yes: Annotated[bool, Option("--yes", help="With --loopback, play without asking first.")] = False,
 ) -> None:
     """Try a config, or summarise labelled recordings. Problems are listed, and nothing is recorded."""
     from songbox.recordings.audio import AUDIO_SUFFIXES
 
     paths = paths or [DEFAULT_CONFIG]
-    if len(paths) > 1 or paths[0].is_dir() or paths[0].suffix.lower() in AUDIO_SUFFIXES:
+    are_recordings = len(paths) > 1 or paths[0].is_dir() or paths[0].suffix.lower() in AUDIO_SUFFIXES
+    if not loopback and (output_channel or output_device or yes):
+        raise SongboxError("--output-channel, --output-device and --yes are only for --loopback")
+    if loopback and (are_recordings or channel):
+        raise SongboxError("--loopback takes one config, and finds the input with the cable by itself")
+    if loopback:
+        _check_loopback(paths[0], output_device, output_channel, yes)
+    elif are_recordings:
         from songbox.cli.dataset import check_folders
 
         check_folders(paths, channel)
@@ -106,3 +127,25 @@ def _check_config(config: Path) -> None:
     if prepared.absent_cards:
         raise SongboxError("\n".join(dict.fromkeys(prepared.absent_cards.values())))
     echo(f"{config} is ready to run.")
+
+
+def _check_loopback(config: Path, card: str | None, channel: int | None, is_agreed: bool) -> None:
+    from songbox.config import load_config
+    from songbox.live.loopback.measuring import measure
+    from songbox.live.loopback.plan import plan_test
+    from songbox.live.loopback.recording import record
+    from songbox.live.loopback.report import make_report
+
+    plan = plan_test(load_config(config), card, channel)
+    echo(*plan.describe())
+    if not is_agreed:
+        with suppress(Abort):
+            is_agreed = confirm("Play the sounds now?")
+    if not is_agreed:
+        raise SongboxError("nothing was played; answer y, or give --yes")
+    recordings = record(plan)
+    report = make_report(plan, recordings, measure(recordings))
+    echo("", *report.lines)
+    if report.problems:
+        raise SongboxError("\n".join(report.problems))
+    echo("The rig has passed.")
