@@ -7,7 +7,7 @@ import statistics
 from pathlib import Path
 
 import numpy as np
-from common import BIRDS, SONG, label, load, run, score_labels, trained, training_folder
+from common import BIRDS, ROOT, SONG, label, load, run, score_labels, trained, training_folder
 from msgspec.structs import replace
 from rapidfuzz.distance import Levenshtein
 
@@ -22,7 +22,10 @@ from songbox_training.fitting.decoding import true_label
 
 SEEDS = (0, 1, 2)
 LARGE_BIRDS = BIRDS[:2]
-MASKED = "aeh"  # Three of the eleven, picked before any was tried.
+# gy6or6's `e` resembles its `f`, and bird0's `1` lies between its `0` and `2`.
+HIDDEN = [("gy6or6", "e"), ("gy6or6", "a"), ("bird0", "1"), ("bird0", "7")]
+PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
+NO_PEERS = {"skipped": "`make peers` installs them"}
 
 
 def accuracy(work):
@@ -34,15 +37,15 @@ def accuracy(work):
             conditions["30s"] = [_first_seconds(bird, 30, work)]
         for name, folders in conditions.items():
             models = [trained(work, f"{bird}-{name}-{seed}", *folders, "--seed", seed) for seed in SEEDS]
-            figures[f"{bird} {name}"] = _over_seeds(models, SONG / bird / "test")
+            figures[f"{bird} {name}"] = over_seeds(models, SONG / bird / "test")
             if (bird, name) == ("gy6or6", "2min"):
-                figures["gy6or6 2min, another day"] = _over_seeds(models, SONG / bird / "test-other-day")
+                figures["gy6or6 2min, another day"] = over_seeds(models, SONG / bird / "test-other-day")
     return figures
 
 
 def thesis(work):
     return {
-        name: _over_seeds(
+        name: over_seeds(
             [trained(work, f"bird0-{name}", training_folder("bird0"), "--arrangement", name)],
             SONG / "bird0" / "test",
         )
@@ -51,55 +54,54 @@ def thesis(work):
 
 
 def peers(work):
-    """Run the peers' drivers, which keep the models that they train and time the labelling each time."""
-    python = Path(__file__).parent.parent / ".venv-peers" / "bin" / "python"
-    if not python.exists():
-        return {"skipped": "`make peers` installs them"}
-    figures = {}
-    for peer in ("tweetynet", "moove"):
-        for bird in LARGE_BIRDS:
-            driver, test = Path(__file__).parent / "peers" / f"run_{peer}.py", SONG / bird / "test"
-            report = json.loads(
-                run(python, driver, training_folder(bird), test, work / "peers", one_core=True).stdout
-            )
-            predictions = Path(report.pop("predictions"))
-            result = score(
-                (read_segments(each), read_segments(predictions / each.labels.name), duration_s(each.audio))
-                for each in find_labelled([test])
-            )
-            figures[f"{peer} {bird}"] = {
-                "syllable_error": result.syllable_error,
-                "matching_error": result.matching_error,
-                **report,
-            }
-    return figures
+    return {
+        f"{peer} {bird}": run_peer(peer, training_folder(bird), SONG / bird / "test", work)
+        for peer in ("tweetynet", "moove")
+        for bird in LARGE_BIRDS
+        if PEERS_PYTHON.exists()
+    } or NO_PEERS
+
+
+def run_peer(peer, train, test, work):
+    """Run a peer's driver, which keeps the model that it trains and times the labelling each time."""
+    if not PEERS_PYTHON.exists():
+        return NO_PEERS
+    driver = ROOT / "benchmarks" / "peers" / f"run_{peer}.py"
+    report = json.loads(run(PEERS_PYTHON, driver, train, test, work / "peers", one_core=True).stdout)
+    predictions = Path(report.pop("predictions"))
+    result = score(
+        (read_segments(each), read_segments(predictions / each.labels.name), duration_s(each.audio))
+        for each in find_labelled([test])
+    )
+    return {"syllable_error": result.syllable_error, "matching_error": result.matching_error, **report}
 
 
 def unknown(work):
-    """gy6or6 trained with one class marked `?` throughout: what becomes of that class, and of the rest?"""
-    figures, test = {}, load(SONG / "gy6or6" / "test")
-    for masked in MASKED:
+    """A bird trained with one class marked `?` throughout: what becomes of that class, and of the rest?"""
+    return {f"{bird} {name}": without_class(work, bird, name) for bird, name in HIDDEN}
 
-        def mask(truth, masked=masked):
-            return [s._replace(label=UNKNOWN) if s.label == masked else s for s in truth]
 
-        folder = work / "song" / f"without-{masked}"
-        for number, (audio, truth) in enumerate(load(training_folder("gy6or6"))):
-            write_recording(folder / f"{number}.flac", audio, mask(truth))
-        predicted = label(load_model(trained(work, folder.name, folder).path), test)
+def without_class(work, bird, hidden, seeds=SEEDS):
+    def mask(recordings):
+        return [
+            (audio, [s._replace(label=UNKNOWN) if s.label == hidden else s for s in truth])
+            for audio, truth in recordings
+        ]
+
+    folder, test = work / "song" / f"{bird}-without-{hidden}", load(SONG / bird / "test")
+    for number, recording in enumerate(mask(load(training_folder(bird)))):
+        write_recording(folder / f"{number}.flac", *recording)
+    shares, errors = [], []
+    for seed in seeds:
+        predicted = label(
+            load_model(trained(work, f"{folder.name}-{seed}", folder, "--seed", seed).path), test
+        )
         outcomes = {
-            c.predicted: c.count for c in score_labels(test, predicted).confusions if c.reference == masked
+            c.predicted: c.count for c in score_labels(test, predicted).confusions if c.reference == hidden
         }
-        figures[masked] = {
-            "syllables": sum(outcomes.values()),
-            "unknown": outcomes.pop(UNKNOWN, 0),
-            "missed": outcomes.pop(None, 0),
-            "labelled": sum(outcomes.values()),
-            "error_on_the_rest": score_labels(
-                [(audio, mask(truth)) for audio, truth in test], predicted
-            ).syllable_error,
-        }
-    return figures
+        shares.append(round(outcomes.get(UNKNOWN, 0) / sum(outcomes.values()), 3))
+        errors.append(score_labels(mask(test), predicted).syllable_error)
+    return {"syllables": sum(outcomes.values()), "unknown_shares": shares, "errors_on_the_rest": errors}
 
 
 def calibration(work):
@@ -153,7 +155,7 @@ def default_training(work, bird, seed=0):
     return trained(work, f"{bird}-2min-{seed}", training_folder(bird), "--seed", seed)
 
 
-def _over_seeds(trainings, folder):
+def over_seeds(trainings, folder):
     test = load(folder)
     scores = [score_labels(test, label(load_model(training.path), test)) for training in trainings]
     return {

@@ -1,22 +1,66 @@
-"""One model in other rooms: changed gain, hum and noise, and sound that is not song.
+"""One model in other rooms: changed gain, hum, noise, echoes and neighbours, and sound that is not song.
 
 The sounds are made here, apart from the trainer's augmentation, so that this is no test of its own examples.
 """
 
+import statistics
+
 import numpy as np
 import scipy.signal
 import soxr
-from common import label, syllable_error
+from accuracy import LARGE_BIRDS, SEEDS, default_model
+from common import BIRDS, SONG, label, load, score_labels
 
+from songbox.recordings.audio import read_audio
 from songbox.song import SAMPLE_RATE, UNKNOWN
 
 SOUND_S = 600
 
 
-def changed_rooms(model, recordings):
-    """Syllable error under each change."""
-    rng = np.random.default_rng(0)
-    song_rms = np.concatenate([audio[_syllable_mask(audio, truth)] for audio, truth in recordings]).std()
+def in_other_rooms(work):
+    """Each figure is a mean over the seeds. Each large bird is the other's neighbour."""
+    figures = {}
+    for bird, other in (LARGE_BIRDS, LARGE_BIRDS[::-1]):
+        models = [default_model(work, bird, seed) for seed in SEEDS]
+        for name, recordings in changed_rooms(load(SONG / bird / "test"), load(SONG / other / "test")):
+            scores = [score_labels(recordings, label(model, recordings)) for model in models]
+            figures[f"{bird}, {name}"] = {
+                key: round(statistics.mean(getattr(result, key) for result in scores), 5)
+                for key in ("syllable_error", "matching_error")
+            }
+    return figures
+
+
+def without_song(work):
+    """For each sound without song: the syllables that each bird's models label in it, by seed."""
+    models = {bird: [default_model(work, bird, seed) for seed in SEEDS] for bird in BIRDS}
+    return {
+        name: {"seconds": round(sum(map(len, pieces)) / SAMPLE_RATE)}
+        | {bird: [_count_labelled(model, pieces) for model in models[bird]] for bird in BIRDS}
+        for name, pieces in other_sounds(load(SONG / "gy6or6" / "test"))
+    }
+
+
+def _count_labelled(model, pieces):
+    found = label(model, [(audio, []) for audio in pieces])
+    return sum(syllable.label != UNKNOWN for syllables in found for syllable in syllables)
+
+
+def changed_rooms(recordings, neighbours_recordings):
+    """Yield the name of each change, and the changed recordings."""
+    rng, song_rms = np.random.default_rng(0), _song_rms(recordings)
+    neighbour = np.concatenate([audio for audio, _ in neighbours_recordings])
+    neighbour *= song_rms / _song_rms(neighbours_recordings)
+
+    def echo(audio, milliseconds, decibels):
+        # Noise that falls by 60 dB in that time, and whose energy lies so far under the direct sound's.
+        samples = milliseconds * SAMPLE_RATE // 1000
+        response = rng.standard_normal(samples) * np.logspace(0, -3, samples)
+        response *= 10 ** (-decibels / 20) / np.linalg.norm(response)
+        return audio + scipy.signal.oaconvolve(audio, response)[: len(audio)]
+
+    def with_neighbour(audio):
+        return audio + neighbour.take(rng.integers(len(neighbour)) + np.arange(len(audio)), mode="wrap") / 10
 
     def hum(audio, hertz):
         # As loud as the song, with the odd harmonics of a transformer.
@@ -33,17 +77,17 @@ def changed_rooms(model, recordings):
         "60 Hz hum": lambda audio, _: hum(audio, 60),
         # Three times the amplitude adds nine times the power: 10 dB in all.
         "background +10 dB": lambda audio, truth: audio + 3 * _background(audio, truth, len(audio), rng),
+        "echo of 50 ms, 0 dB": lambda audio, _: echo(audio, 50, 0),
+        "echo of 100 ms, -3 dB": lambda audio, _: echo(audio, 100, 3),
+        "echo of 200 ms, -6 dB": lambda audio, _: echo(audio, 200, 6),
+        "another bird at -20 dB": lambda audio, _: with_neighbour(audio),
     }
-    return {
-        name: syllable_error(
-            model, [(_digitised(change(*recording)), recording[1]) for recording in recordings]
-        )
-        for name, change in changes.items()
-    }
+    for name, change in changes.items():
+        yield name, [(_digitised(change(audio, truth)), truth) for audio, truth in recordings]
 
 
-def false_syllables(model, recordings):
-    """For each sound without song: syllables per hour that get a label, and that get `?`."""
+def other_sounds(recordings):
+    """Yield the name of each sound without song, and its pieces."""
     rng, samples = np.random.default_rng(0), SOUND_S * SAMPLE_RATE
     room = _background(*recordings[0], samples, rng)
 
@@ -63,19 +107,19 @@ def false_syllables(model, recordings):
             lambda: rng.choice([-1, 1]) * np.exp(-np.arange(64) / rng.uniform(0.2, 10))
         ),
         "white-noise bursts": lambda: scattered(lambda: rng.uniform(-1, 1, rng.integers(320, 10_000))),
-        "recorded cage sound": lambda: np.concatenate(between),
+        "between gy6or6's songs": lambda: np.concatenate(between),
     }
-    rates = {}
     for name, make in sounds.items():
-        audio = _digitised(make())
-        (predicted,) = label(model, [(audio, [])])
-        unknown, hours = sum(s.label == UNKNOWN for s in predicted), len(audio) / SAMPLE_RATE / 3600
-        rates[name] = {
-            "seconds": round(3600 * hours),
-            "labelled_per_hour": round((len(predicted) - unknown) / hours),
-            "unknown_per_hour": round(unknown / hours),
-        }
-    return rates
+        yield name, [_digitised(make())]
+    for name in ("noise", "calls"):
+        yield (
+            f"recorded {name}",
+            [read_audio(path) for path in sorted(SONG.parent.glob(f"sound/{name}/*/*.flac"))],
+        )
+
+
+def _song_rms(recordings):
+    return np.concatenate([audio[_syllable_mask(audio, truth)] for audio, truth in recordings]).std()
 
 
 def _syllable_mask(audio, truth, margin_s=0.0):

@@ -22,14 +22,10 @@ import saving
 import speed
 import splices
 import summary
+import trills
 import upkeep
 from accuracy import LARGE_BIRDS, default_model, default_training
 from common import BIRDS, SONG, load, training_folder
-
-
-def in_other_rooms(work):
-    model, test = default_model(work, "gy6or6"), load(SONG / "gy6or6" / "test")
-    return {"syllable_error": rooms.changed_rooms(model, test), **rooms.false_syllables(model, test)}
 
 
 def in_new_orders(work):
@@ -68,7 +64,9 @@ SECTIONS = {
     "unknown": accuracy.unknown,
     "calibration": accuracy.calibration,
     "decoder": accuracy.decoder,
-    "rooms": in_other_rooms,
+    "trills": trills.trills,
+    "rooms": rooms.in_other_rooms,
+    "sounds": rooms.without_song,
     "saving": saving.measure,
     "splices": in_new_orders,
     "identity": bird_identity,

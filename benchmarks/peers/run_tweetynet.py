@@ -3,6 +3,7 @@
 The settings are those of vak's tutorial and of the TweetyNet article's Bengalese finch runs.
 """
 
+import shutil
 from unittest import mock
 
 import dask
@@ -71,6 +72,11 @@ def fit(train_dir, model_dir):
         "val_dur": VALIDATION_S,
         "train_dur": -1,  # all the rest
     }
+    if len(recordings := harness.recordings(train_dir)) == 1:
+        # vak splits by file, and validates every class. So one recording has to serve for both.
+        for suffix in (".wav", ".wav.csv"):
+            shutil.copy(data_dir / f"{recordings[0].stem}{suffix}", data_dir / f"copy{suffix}")
+        split["val_dur"] = int(harness.total_seconds(train_dir))
     seconds = run_vak(
         train.train, model_dir, data_dir, split, TRAINING | {"root_results_dir": str(model_dir)}
     )
