@@ -25,8 +25,10 @@ def play_files(files: Sequence[FileInput], ring: RingBuffer, report: Report) -> 
     """Keep the ring filled a little ahead of the present. The reader takes each sample when it is due."""
     streams = dict(enumerate(map(played_blocks, files)))
     meter = LevelMeter(ring, SAMPLE_RATE)
+    # A new block in each round would cost more in page faults than reading the files does.
+    block = np.empty((ring.rows, MAX_BLOCK), np.float32)
     while streams:
-        block = np.zeros((ring.rows, MAX_BLOCK), np.float32)
+        block[:] = 0
         for row, stream in list(streams.items()):
             try:
                 audio = next(stream)
@@ -55,7 +57,7 @@ def played_blocks(file: FileInput) -> Iterator[Audio]:
             file.path, block_samples=MAX_BLOCK, channel=file.channel, invalid_as_silence=True
         ):
             samples += len(audio)
-            rest = np.concatenate([rest, audio])
+            rest = np.concatenate([rest, audio]) if len(rest) else audio
             while len(rest) >= MAX_BLOCK:
                 yield rest[:MAX_BLOCK]
                 rest = rest[MAX_BLOCK:]

@@ -108,8 +108,10 @@ class LevelMeter:
         self._blocks.append(block)
         self._samples += block.shape[1]
         if self._samples >= self._window:
-            size = np.abs(np.concatenate(self._blocks, axis=1))
-            self._ring.rms[: len(size)] = np.sqrt(np.vecdot(size, size) / self._samples).tolist()
-            self._ring.peak[: len(size)] = size.max(axis=1).tolist()
-            np.asarray(self._ring.clipped)[: len(size)] += np.count_nonzero(size >= CLIPPED, axis=1)
+            audio = np.concatenate(self._blocks, axis=1) if len(self._blocks) > 1 else block
+            peaks = np.maximum(audio.max(axis=1), -audio.min(axis=1))
+            self._ring.rms[: len(audio)] = np.sqrt(np.vecdot(audio, audio) / self._samples).tolist()
+            self._ring.peak[: len(audio)] = peaks.tolist()
+            for row in np.flatnonzero(peaks >= CLIPPED):
+                self._ring.clipped[row] += np.count_nonzero(np.abs(audio[row]) >= CLIPPED)
             self._blocks, self._samples = [], 0

@@ -103,9 +103,13 @@ class LiveBox:
     def on_audio(self, audio: Audio, settled: int) -> None:
         """Record the audio. No syllable that is still to come starts before the sample `settled`."""
         is_due, end = self._recorder.add(audio), self._recorder.end
-        self._settled_sample = max(self._settled_sample, min(settled, end)) if self.key.model else end
-        if self._bouts.run:
-            self._on_bout(self._bouts.silent_until(self._settled_sample))
+        # This runs for every box in every tick, so it calls as little as it can.
+        if settled > end or not self.key.model:
+            settled = end
+        if settled > self._settled_sample:
+            self._settled_sample = settled
+        if self._bouts.run and (bout := self._bouts.silent_until(self._settled_sample)):
+            self._on_bout(bout)
         if is_due:
             run = self._bouts.run
             if is_singing := self._bouts.is_singing:

@@ -84,7 +84,10 @@ class BoxEvents:
         return event
 
     def _seq_of(self, early: EarlyLabel) -> int | None:
-        return next((seq for published, seq in self._early_seqs if published == early), None)
+        for published, seq in self._early_seqs:
+            if published == early:
+                return seq
+        return None
 
     def _early_fields(self, early: EarlyLabel, decided_sample: int) -> dict[str, Any]:
         onset_time = self._time_of(early.onset_sample)

@@ -17,7 +17,8 @@ from songbox.live.replay import ReplayServer
 from songbox.live.sockets import Sockets
 from songbox.store.database.replay import missed_events
 from songbox.store.database.writer import DatabaseWriter
-from songbox.store.song.recorder import FULL_SCALE, Excerpt
+from songbox.store.song.recorder import Excerpt
+from songbox.store.song.unfinished import FULL_SCALE
 from songbox.store.song.writer import SongWriter
 from songbox.web.monitoring import DaemonServer
 

@@ -1,6 +1,7 @@
 """Numbers events and sends them over ZeroMQ."""
 
-from collections import Counter
+from collections.abc import Iterator
+from itertools import count
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,16 +18,17 @@ class Publisher:
     def __init__(self, sockets: Sockets, endpoint: str, run: str) -> None:
         self.replay_port: int | None = None
         self._run, self.serial = run, 0
-        self._sent: Counter[str] = Counter()
+        self._topics: dict[tuple[type[Event], str], tuple[bytes, Iterator[int]]] = {}  # each with its `seq`
         self._socket = sockets.serve(zmq.XPUB, endpoint, "publish")
         self._socket.xpub_verbose = True
 
     def publish(self, event_type: type[E], box: Box, **fields: Any) -> E:
-        name = topic(event_type.type_name(), box.name)
-        self._sent[name] += 1
+        if (key := (event_type, box.name)) not in self._topics:
+            self._topics[key] = topic(event_type.type_name(), box.name).encode(), count(1)
+        name, seqs = self._topics[key]
         self.serial += 1
-        event = event_type(VERSION, box.name, box.bird, self._run, self._sent[name], self.serial, **fields)
-        self._socket.send(name.encode(), zmq.SNDMORE)
+        event = event_type(VERSION, box.name, box.bird, self._run, next(seqs), self.serial, **fields)
+        self._socket.send(name, zmq.SNDMORE)
         self._socket.send(msgspec.json.encode(event))
         return event
 

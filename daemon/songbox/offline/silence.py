@@ -14,7 +14,7 @@ from songbox.feedback.pending import FinalSyllable
 from songbox.live.pipeline import Result
 from songbox.model.manifest import Features
 from songbox.recogniser import Recogniser
-from songbox.recogniser.features import Floats, band_power
+from songbox.recogniser.features import Bands, Floats
 from songbox.recordings.audio import BLOCK_SAMPLES
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.support.jit import jit
@@ -22,7 +22,7 @@ from songbox.support.jit import jit
 # Lengths are in samples.
 FRAME = 256
 CHUNK = 20 * FRAME
-TAPER_BETA = 4.0  # The frames do not overlap, so the taper is wide.
+TAPER = np.kaiser(FRAME, 4)  # The frames do not overlap, so the taper is wide.
 BAND_HZ = 500
 MEAN_FRAMES = 4  # 32 ms
 # These are powers relative to the background's. Steady noise passes them once in some minutes.
@@ -43,14 +43,16 @@ class SteadinessDetector:
         # A band that the model's range only touches is watched too.
         high_hz = min(model.high_hz + BAND_HZ - 1, SAMPLE_RATE // 2)
         low_hz = min(model.low_hz, high_hz - BAND_HZ)
-        self._settings = Features(FRAME, FRAME // 2, low_hz, high_hz, BAND_HZ * FRAME // SAMPLE_RATE)
-        self._before: Floats = np.zeros((MEAN_FRAMES - 1, self._settings.bands), np.float32)
+        self._bands = Bands(
+            Features(FRAME, FRAME // 2, low_hz, high_hz, BAND_HZ * FRAME // SAMPLE_RATE), TAPER
+        )
+        self._before: Floats = np.zeros((MEAN_FRAMES - 1, self._bands.count), np.float32)
 
     def steady_spans(self, block: Audio) -> list[tuple[int, int]]:
         """Take the next block, and return the spans in which nothing but its background is heard."""
         if not (chunks := len(block) // CHUNK):
             return []
-        power = band_power(block, np.arange(0, chunks * CHUNK, FRAME), self._settings, TAPER_BETA)
+        power = self._bands.power(block, np.arange(0, chunks * CHUNK, FRAME))
         # With the end of the block before, a change just between the two is seen too.
         power = np.concatenate([self._before, power])
         self._before = power[1 - MEAN_FRAMES :]

@@ -13,7 +13,7 @@ from songbox.recogniser.decoder import Decoder, DecoderState
 from songbox.recogniser.features import Floats, extract
 from songbox.recogniser.network import Caches, StackedNetwork
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel, Syllable
-from songbox.support.jit import jit
+from songbox.support.jit import copy, jit
 from songbox.support.providers import Provider, has_cuda_driver
 
 Counts = NDArray[np.int64]
@@ -44,7 +44,7 @@ class ModelBatch:
         self._frames = self.network.features.shape[1]
         self._audio = np.zeros((len(models), self._overlap + (self._frames + 1) * self._hop), np.float32)
         self._filled = np.full(len(models), self._overlap)
-        self._next_sample = [0] * len(models)
+        self._next_sample = np.zeros(len(models), np.int64)
         self._none_ending = np.zeros(len(models), bool)
         self.decoder = Decoder(models, self._frames)
         # This loads the compiled code now, so that the first syllable need not wait.
@@ -76,7 +76,7 @@ class ModelBatch:
         return [
             StreamState(
                 self._audio[slot, :filled].copy(),
-                self._next_sample[slot],
+                int(self._next_sample[slot]),
                 caches,
                 self.decoder.get_state(slot),
             )
@@ -92,7 +92,7 @@ class ModelBatch:
 
     def _flush(self, slots: list[int]) -> list[tuple[int, Syllable]]:
         # Silence pushes the last real frames through the network's look-ahead.
-        ends = self._next_sample.copy()
+        ends = self._next_sample.tolist()
         padding = self._delay_frames * self._hop + (self._overlap - self._filled) % self._hop
         results = self.process({slot: np.zeros(padding[slot], np.float32) for slot in slots})
         ending = np.isin(np.arange(len(ends)), slots)
@@ -107,16 +107,17 @@ class ModelBatch:
 
     def _run_network(self, audio: Mapping[int, Audio]) -> Iterator[Counts]:
         """Take the audio through the network in steps. After each, yield each slot's number of frames."""
-        capacity = self._frames * self._hop
-        for start in range(0, max(map(len, audio.values()), default=0), capacity):
-            filled = self._filled.tolist()
-            for slot, samples in audio.items():
-                piece, at = samples[start : start + capacity], filled[slot]
-                filled[slot] = at + len(piece)
-                self._audio[slot, at : filled[slot]] = piece
-                self._next_sample[slot] += len(piece)
-            self._filled[:] = filled
-            if max(filled) >= self._settings.window_samples:
+        slots = np.fromiter(audio, np.int64, len(audio))
+        lengths = np.fromiter(map(len, audio.values()), np.int64, len(audio))
+        self._next_sample[slots] += lengths
+        capacity, longest, pieces = self._frames * self._hop, lengths.max(initial=0), list(audio.values())
+        for start in range(0, longest, capacity):
+            if longest > capacity:
+                pieces = [samples[start : start + capacity] for samples in audio.values()]
+            # Joining the pieces first is quicker than a call for each box.
+            joined = np.concatenate(pieces, dtype=np.float32)
+            fullest = _append(self._audio, self._filled, slots, joined, lengths - start, capacity)
+            if fullest >= self._settings.window_samples:
                 yield self._step()
 
     def _step(self) -> Counts:
@@ -144,6 +145,18 @@ def _open_network(models: Sequence[Model], frames: int, provider: Provider, earl
 
 
 @jit
+def _append(audio: Floats, filled: Counts, slots: Counts, joined: Audio, left: Counts, capacity: int) -> int:
+    """Give each slot its piece, which is what it has `left`, up to `capacity`. Return the fullest's count."""
+    at = fullest = 0
+    for number, slot in enumerate(slots):
+        count = max(0, min(left[number], capacity))
+        copy(joined[at:], audio[slot, filled[slot] :], count)
+        at, filled[slot] = at + count, filled[slot] + count
+        fullest = max(fullest, filled[slot])
+    return fullest
+
+
+@jit
 def _windows(valid_frames: Counts, hop: int, slot_samples: int, slot_frames: int) -> tuple[Counts, Counts]:
     """Return where each whole window starts in the slots' audio, and its row in the network's input."""
     starts, rows = np.empty((2, len(valid_frames) * slot_frames), np.int64)
@@ -159,6 +172,4 @@ def _windows(valid_frames: Counts, hop: int, slot_samples: int, slot_frames: int
 def _drop_used(audio: Floats, filled: Counts, used: Counts) -> None:
     for slot in range(len(audio)):
         filled[slot] -= used[slot]
-        front, rest = audio[slot], audio[slot, used[slot] :]
-        for i in range(filled[slot]):
-            front[i] = rest[i]
+        copy(audio[slot, used[slot] :], audio[slot], filled[slot])

@@ -35,3 +35,10 @@ def jit(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """For a small part of a `jit` function, which is compiled and cached as a piece of that function."""
     return cast(Function, njit(forceinline=True, error_model="numpy")(function))
+
+
+@inline
+def copy(source: Any, target: Any, count: int) -> None:
+    """Copy the start of an array. numba's own assignment of a slice is ten times slower."""
+    for i in range(count):
+        target[i] = source[i]

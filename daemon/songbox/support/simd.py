@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir  # type: ignore[import-untyped]
 from numba import config, types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
 from numpy.typing import NDArray
 
 _FEATURES = getattr(config, "CPU_FEATURES", None) or binding.get_host_cpu_features().flatten()
@@ -33,11 +33,11 @@ _vector = VectorType()
 register_model(VectorType)(partial(models.PrimitiveModel, be_type=_REGISTER))
 
 
-def aligned_zeros(*shape: int) -> NDArray[np.float32]:
-    """Return zeros that start on a cache line, so that no vector lies across two."""
-    spare = np.zeros(int(np.prod(shape)) + CACHE_LINE_FLOATS, np.float32)
-    first = -spare.ctypes.data // spare.itemsize % CACHE_LINE_FLOATS
-    return spare[first : first - CACHE_LINE_FLOATS].reshape(shape)
+@register_jitable
+def aligned(floats: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Drop a cache line's floats, so that the rest start on a line and no vector lies across two."""
+    first = -np.int64(floats.ctypes.data) // 4 % CACHE_LINE_FLOATS
+    return floats[first : first - CACHE_LINE_FLOATS]
 
 
 def _instruction(result: Any, *kinds: Any) -> Callable[[Callable[..., Any]], Any]:

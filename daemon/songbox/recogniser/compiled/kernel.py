@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from songbox.recogniser.compiled.plan import ELEMENTWISE
 from songbox.recogniser.features import Floats
-from songbox.support.jit import inline, jit
+from songbox.support.jit import copy, inline, jit
 from songbox.support.simd import CACHE_LINE_FLOATS, LANES, load, load_broadcast, prefetch, relu, store
 
 Table = NDArray[Any]
@@ -49,13 +49,8 @@ def run(
             count = min(block, valid_frames[box] - first)
             frames = positions[box], positions[box] + count
             for i in range(count):
-                _copy(
-                    features[box, first + i],
-                    0,
-                    floats,
-                    row_start(views[FEATURES], frames[0] + i),
-                    features.shape[2],
-                )
+                start = row_start(views[FEATURES], frames[0] + i)
+                copy(features[box, first + i], floats[start:], features.shape[2])
             for step in steps:
                 if step.operator == MAT_MUL:
                     _product(floats, step, views, frames)
@@ -64,7 +59,7 @@ def run(
             for number, head in enumerate(heads):
                 for i in range(count if head.shape[2] else 0):
                     start = row_start(views[FIRST_HEAD + number], frames[0] + i)
-                    _copy(floats, start, head[box, first + i], 0, head.shape[2])
+                    copy(floats[start:], head[box, first + i], head.shape[2])
             positions[box] += count
 
 
@@ -77,12 +72,6 @@ def row_start(view: Any, frame: Any) -> Any:
 def _at(index: int) -> np.uint64:
     """An index that cannot be negative lets a loop be vectorised."""
     return np.uint64(index)
-
-
-@inline
-def _copy(source: Floats, start: int, target: Floats, target_start: int, count: int) -> None:
-    for i in range(count):
-        target[_at(target_start + i)] = source[_at(start + i)]
 
 
 @inline

@@ -11,7 +11,7 @@ from songbox.model.workload import VALUES_PER_BOX
 from songbox.recogniser.compiled import kernel
 from songbox.recogniser.compiled.plan import ZERO, Step, Tensor, UnsupportedGraph, View, make_plan
 from songbox.recogniser.network import Caches, StackedNetwork
-from songbox.support.simd import CACHE_LINE_FLOATS, LANES, aligned_zeros
+from songbox.support.simd import CACHE_LINE_FLOATS, LANES, aligned
 
 MAX_BLOCK_FRAMES = 32
 
@@ -42,7 +42,8 @@ class CompiledNetwork(StackedNetwork):
             raise UnsupportedGraph
         self._steps, self._views = np.array(layout.steps, kernel.STEP), np.array(layout.views, kernel.VIEW)
         # A vector may reach past the last tensor.
-        self._memory = aligned_zeros(len(models), layout.size + kernel.TILE_VECTORS * CACHE_LINE_FLOATS)
+        size = len(models) * (layout.size + kernel.TILE_VECTORS * CACHE_LINE_FLOATS)
+        self._memory = aligned(np.zeros(size + CACHE_LINE_FLOATS, np.float32)).reshape(len(models), -1)
         self._positions = np.zeros(len(models), np.int64)
         self._write_weights(models, plan.steps, layout)
         self._warm_up()

@@ -8,10 +8,11 @@ from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
 from songbox.grammar.bouts import SILENCE_SAMPLES
+from songbox.model.manifest import Features
+from songbox.recogniser.features import Bands
 from songbox.recordings.masks import SampleSpan
 from songbox.song import SAMPLE_RATE, Audio
 
@@ -32,12 +33,12 @@ MIN_TOP_BACKGROUND = 10 ** (-6 / 10)
 """A share of the background at 3 to 5 kHz. Over a quieter top band, harmonics would pass for rustling."""
 RINGING_BLOCKS = 12  # A knock's low tones outlast its high ones by this much.
 
-_WINDOW = np.hanning(FRAME + 2)[1:-1].astype(np.float32)
-_HERTZ = np.repeat(np.fft.rfftfreq(FRAME, 1 / SAMPLE_RATE), 2)[:, None]  # for real and imaginary parts
-_IN_BAND = (BAND_EDGES_HZ[:, 0] <= _HERTZ) & (BAND_EDGES_HZ[:, 1] > _HERTZ)
-# This sums a block's squared spectra by band. White noise gives its own power in every band.
-_TO_BANDS = np.tile(2 * _IN_BAND / _IN_BAND.sum(axis=0), (BLOCK // FRAME, 1)).astype(np.float32)
-_TO_BANDS /= BLOCK // FRAME * np.square(_WINDOW).sum()
+_BANDS = Bands(Features(FRAME, FRAME // 2, 1000, 15_000, bins_per_band=16), np.hanning(FRAME + 2)[1:-1])
+_CENTRES_HZ = np.arange(2000, 15_000, 2000)[:, None]
+_IN_BAND = (BAND_EDGES_HZ[:, 0] < _CENTRES_HZ) & (BAND_EDGES_HZ[:, 1] > _CENTRES_HZ)
+# This gives a block's mean power for each bin, by band. White noise gives its own power in every band.
+_TO_BANDS = np.tile(_IN_BAND, (BLOCK // FRAME, 1)).astype(np.float32)
+_TO_BANDS /= 16 * _TO_BANDS.sum(axis=0)
 
 
 @dataclass
@@ -117,8 +118,9 @@ class LoudnessDetector(Detector):
         self._quiet_powers: deque[float] = deque(maxlen=BACKGROUND_CHUNKS)
 
     def _is_sound(self, audio: Audio) -> NDArray[np.bool_]:
-        frames = audio.reshape(-1, FRAME)
-        change = frames[:, 1:] - frames[:, :-1]  # This removes hum and rumble.
+        change = np.empty_like(audio).reshape(-1, FRAME)
+        np.subtract(audio[1:], audio[:-1], out=change.ravel()[1:])  # This removes hum and rumble.
+        change[:, 0] = 0
         power: Audio = np.vecdot(change, change) / FRAME
         self._quiet_powers.append(float(np.sort(power)[len(power) // 20]))
         self.background = min(self._quiet_powers)
@@ -138,11 +140,11 @@ class VoiceDetector(Detector):
         self._quiet_powers = np.full((BACKGROUND_CHUNKS, len(BAND_EDGES_HZ)), np.inf, np.float32)
         self._chunks = 0
         self._top_band_rise = np.zeros(RINGING_BLOCKS, np.float32)
+        _BANDS.power(np.zeros(0, np.float32), np.arange(0))  # This loads the code before audio comes.
 
     def _is_sound(self, audio: Audio) -> NDArray[np.bool_]:
         blocks = len(audio) // BLOCK
-        spectra = scipy.fft.rfft(audio.reshape(-1, FRAME) * _WINDOW)
-        power = np.square(spectra.view(np.float32)).reshape(blocks, -1) @ _TO_BANDS
+        power = _BANDS.power(audio, np.arange(0, len(audio), FRAME)).reshape(blocks, -1) @ _TO_BANDS
         self._quiet_powers[self._chunks % BACKGROUND_CHUNKS] = np.sort(power, axis=0)[blocks // 8]
         self._chunks += 1
         background = np.maximum(self._quiet_powers.min(axis=0), QUIETEST / 4)

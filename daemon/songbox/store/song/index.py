@@ -13,8 +13,7 @@ import numpy as np
 from songbox.recordings.masks import HEADER_BYTES
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.store.song import names
-from songbox.store.song.recorder import FULL_SCALE
-from songbox.store.song.unfinished import count_samples
+from songbox.store.song.unfinished import FULL_SCALE, count_samples
 
 
 class SongFile(NamedTuple):

@@ -14,7 +14,7 @@ from songbox.recordings.masks import MAX_MASK_GAP_SAMPLES, SampleSpan, SavedMask
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Syllable
 from songbox.store.song import detector
 from songbox.store.song.detector import BLOCK, FRAME, Stretch
-from songbox.store.song.unfinished import Pcm, masks_within
+from songbox.store.song.unfinished import FULL_SCALE, Pcm, masks_within
 from songbox.store.song.writer import OpenRecording
 
 # All lengths are in samples.
@@ -25,7 +25,6 @@ LONGEST_RECORDING = 300 * SAMPLE_RATE  # It ends between two syllables.
 LONGEST_WAIT_FOR_MODEL = 10 * SAMPLE_RATE
 LONGEST_ECHO = 8 * FRAME
 EXCERPT = 4 * SAMPLE_RATE
-FULL_SCALE = 32768
 MASKED_CONFIDENCE = 0.0
 
 AnySpan = TypeVar("AnySpan", SampleSpan, SavedMask, Syllable)
@@ -157,8 +156,9 @@ class SongRecorder:
         audio, self._new_audio = audio[:length], [] if is_last else [audio[length:].copy()]
         self._chunks_end += length
         self._chunk_due = self.end + CHUNK
-        pcm = np.rint(audio * FULL_SCALE).clip(-FULL_SCALE, FULL_SCALE - 1).astype("<i2")
-        self._chunks.append((start, pcm))
+        scaled = audio * FULL_SCALE
+        scaled.clip(-FULL_SCALE, FULL_SCALE - 1, out=scaled)
+        self._chunks.append((start, np.rint(scaled, out=scaled).astype("<i2")))
         return start, audio
 
     def _add_excerpt(self, stretch: Stretch) -> None:
@@ -204,7 +204,8 @@ class SongRecorder:
         self._loud, self._voiced = _after(self._loud, stop), _after(self._voiced, stop)
 
     def _read(self, start: int, stop: int) -> Pcm:
-        parts = [pcm[max(start - first, 0) : max(stop - first, 0)] for first, pcm in self._chunks]
+        chunks = [(first, pcm) for first, pcm in self._chunks if start - len(pcm) < first < stop]
+        parts = [pcm[max(start - first, 0) : stop - first] for first, pcm in chunks]
         return np.concatenate([np.zeros(0, "<i2"), *parts])
 
 

@@ -22,6 +22,7 @@ from songbox.store.song.names import LABELLED, SONG_FOLDER, UNLABELLED
 from songbox.support.atomic import atomic_write
 
 Pcm = NDArray[np.int16]
+FULL_SCALE = 32768
 
 
 class UnfinishedFile:
