@@ -112,6 +112,6 @@ class LevelMeter:
             peaks = np.maximum(audio.max(axis=1), -audio.min(axis=1))
             self._ring.rms[: len(audio)] = np.sqrt(np.vecdot(audio, audio) / self._samples).tolist()
             self._ring.peak[: len(audio)] = peaks.tolist()
-            for row in np.flatnonzero(peaks >= CLIPPED):
-                self._ring.clipped[row] += np.count_nonzero(np.abs(audio[row]) >= CLIPPED)
+            for row in np.flatnonzero(peaks >= CLIPPED).tolist():
+                self._ring.clipped[row] += int(np.count_nonzero(np.abs(audio[row]) >= CLIPPED))
             self._blocks, self._samples = [], 0

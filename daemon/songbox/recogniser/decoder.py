@@ -48,6 +48,8 @@ class Decoder:
         self._next_context = np.zeros((slots, contexts, classes), np.int32)
         self._entry_score = np.zeros((slots, contexts, classes), np.float32)
         self._tokens = np.zeros((slots, contexts, PARTS + 1), viterbi.TOKEN)
+        # The beam leaves few contexts with a token, and the search passes over the others.
+        self._active_contexts = np.zeros((slots, contexts), bool)
         self._records = np.zeros((slots, (wait + 2) * contexts), viterbi.RECORD)
         # A syllable takes PARTS frames, and a peek comes at most every other frame.
         self._rows = np.zeros(slots * (frames + 2) * (wait // PARTS + 3), viterbi.ROW)
@@ -74,6 +76,7 @@ class Decoder:
         stream["decided"] = tokens["record"] = viterbi.NONE
         tokens["score"] = viterbi.PRUNED
         tokens["score"][0, viterbi.SILENCE] = 0
+        self._active_contexts[slot] = True
         self.first_samples[slot] = first_sample
         self._latest[slot].clear()
         self._early_labeller.reset(slot)
@@ -100,6 +103,7 @@ class Decoder:
     def set_state(self, slot: int, state: DecoderState) -> None:
         self._streams[slot] = state.stream
         self._tokens[slot, : len(state.tokens)] = state.tokens
+        self._active_contexts[slot] = True
         self._records[slot, : len(state.records)] = state.records
         self.first_samples[slot], self._latest[slot] = state.first_sample, state.latest
         self._early_labeller.set_state(slot, state.early)
@@ -114,7 +118,7 @@ class Decoder:
             () if early_logits is None else self._early_labeller.label(early_logits, valid_frames)
         )
         tables = self._streams, self._newest_class, self._next_context, self._entry_score
-        state, peeks = (self._tokens, self._records), self._early_labeller.label_frames
+        state, peeks = (self._tokens, self._active_contexts, self._records), self._early_labeller.label_frames
         count = viterbi.search(*tables, *state, logits, shifts, valid_frames, peeks, ending, self._rows)
         if embeddings is not None:
             self._novelty.check(embeddings, valid_frames, self._streams, self._rows[:count])

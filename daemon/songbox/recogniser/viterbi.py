@@ -53,6 +53,7 @@ def search(
     next_context: Table,
     entry_score: Table,
     tokens: Table,
+    active_contexts: Table,
     records: Table,
     logits: Floats,
     shifts: Floats,
@@ -64,12 +65,10 @@ def search(
     """Search each slot's new frames, and end the streams marked in `ending`. Count the rows written."""
     count = 0
     shares = np.empty(next_context.shape[2], np.float32)
-    # The beam leaves few contexts with a token, and the others are passed over.
-    active = np.empty(tokens.shape[1], np.bool_)
     for slot in range(len(streams)):
         stream, newest = streams[slot], newest_class[slot]
         paths, ring = tokens[slot, : stream.contexts], records[slot, : stream.records]
-        first, active[:] = count, True
+        first, active = count, active_contexts[slot]
         for i in range(valid_frames[slot]):
             if stream.frame >= 0:
                 _advance_states(stream, paths, active, ring, stream.frame + _clip_shift(shifts[slot, i, 1]))
@@ -90,7 +89,7 @@ def search(
             count = _decide(stream, paths, ring, newest, stream.frame, rows, count)
         for row in range(first, count):
             rows[row].slot = slot
-        _update_complete(stream, paths, ring)
+        _update_complete(stream, paths, active, ring)
     return count
 
 
@@ -285,9 +284,11 @@ def _end_stream(stream: Any, tokens: Table, records: Table) -> None:
 
 
 @inline
-def _update_complete(stream: Any, tokens: Table, records: Table) -> None:
+def _update_complete(stream: Any, tokens: Table, active: Table, records: Table) -> None:
     stream.complete = stream.frame - MAX_SHIFT
     for context in range(len(tokens)):
+        if not active[context]:
+            continue
         for state in range(SILENCE + 1):
             token = tokens[context, state]
             if token.score == PRUNED:
