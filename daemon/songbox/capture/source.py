@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import time
 from abc import ABC, abstractmethod
 from functools import partial
@@ -11,6 +12,7 @@ from songbox.capture.files import FileInput, play_files
 from songbox.capture.ring import RingBuffer
 from songbox.events import State
 from songbox.song import SAMPLE_RATE, Audio
+from songbox.support import windows
 from songbox.support.processes import ChildProcess
 from songbox.support.supervisor import Supervisor
 
@@ -168,8 +170,12 @@ class FileSource(Source):
 
 
 def _wall_clock_offset() -> float:
+    if sys.platform == "win32":
+        wall_clock = windows.precise_time
+    else:
+        wall_clock = time.time
     # Read again if this thread was held up between the two clocks.
     while True:
-        before, wall, after = time.perf_counter(), time.time(), time.perf_counter()
+        before, wall, after = time.perf_counter(), wall_clock(), time.perf_counter()
         if after - before < 0.0005:
             return wall - after

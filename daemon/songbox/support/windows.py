@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable
 
 _ES_CONTINUOUS, _ES_SYSTEM_REQUIRED = 0x80000000, 0x1
-_BELOW_NORMAL_PRIORITY_CLASS = 0x4000
+_BELOW_NORMAL_PRIORITY_CLASS, _HIGH_PRIORITY_CLASS = 0x4000, 0x80
+_THIS_PROCESS = ctypes.c_void_p(-1)
 _CTRL_CLOSE_EVENT, _CTRL_SHUTDOWN_EVENT = 2, 6
 _CLOSING_S = 60  # Windows ends the process sooner than this.
 _UNIX_EPOCH_FILETIME = 116_444_736_000_000_000
@@ -28,7 +29,11 @@ if sys.platform == "win32":
         ctypes.WinDLL("winmm").timeBeginPeriod(1)
 
     def lower_priority() -> None:
-        _kernel32.SetPriorityClass(ctypes.c_void_p(-1), _BELOW_NORMAL_PRIORITY_CLASS)  # -1 is this process.
+        _kernel32.SetPriorityClass(_THIS_PROCESS, _BELOW_NORMAL_PRIORITY_CLASS)
+
+    def raise_priority() -> None:
+        """This is the highest class that needs no special rights."""
+        _kernel32.SetPriorityClass(_THIS_PROCESS, _HIGH_PRIORITY_CLASS)
 
     def on_console_close(stop: Callable[[], None]) -> None:
         """Calls `stop` when the window is closed or the computer shuts down, and waits for the exit."""
