@@ -12,6 +12,8 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +26,7 @@ from songbox.recordings.audio import read_audio
 from songbox.song import SAMPLE_RATE
 
 sys.path.append(str(ROOT / "tests/helpers"))
-from booth import CARD, booth, sound_starts
+from booth import CARD, SECOND_CARD, booth, sound_starts
 from rig import Rig, wait_for
 from sound_servers import jack_server, private_env
 
@@ -47,7 +49,7 @@ def loop(work):
 def measure(model, song, pattern, boxes=8, block=64, bystanders=0, other_card=False, seconds=90.0):
     """Every box has a model file of its own, and a target. `bystanders` are further boxes that play files.
 
-    With `other_card`, the output has a second name, so that the daemon opens it as a card of its own.
+    With `other_card`, a second JACK client is the card with the loudspeakers.
     """
     with tempfile.TemporaryDirectory() as name, private_env() as env:
         folder = Path(name)
@@ -56,20 +58,24 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, other_card=Fa
         for channel, table in enumerate(tables[:boxes], 1):
             target = {"name": "target", "pattern": pattern, "play": "pulse", "duration_ms": PULSE_MS}
             target |= {"output_channel": channel, "max_delay_ms": LATEST_MS}
-            target |= {"output_device": f"{CARD}, JACK" if other_card else CARD}
+            target |= {"output_device": SECOND_CARD if other_card else CARD}
             table.update(device=CARD, channel=channel, target=[target])
         for table in tables[boxes:]:
             table["loop"] = True
+        microphones = np.stack(songs, axis=1)
+        (folder / "second").mkdir()
+        second = booth(folder / "second", env, np.zeros_like(microphones), SAMPLE_RATE, block)
         with (
             jack_server(env, SAMPLE_RATE, block, realtime=True, timeout_ms=100),
-            booth(folder, env, np.stack(songs, axis=1), SAMPLE_RATE, block) as sing,
+            booth(folder, env, microphones, SAMPLE_RATE, block) as sing,
+            second if other_card else nullcontext() as listen,
             Rig(folder, tables, env, provider="cpu") as rig,
         ):
             wait_for(lambda: rig.metric("songbox_targets_armed") == boxes, lambda: rig.log)
             time.sleep(1)
             processes = [main := psutil.Process(rig.process.pid), *main.children(recursive=True)]
             start, cpu_before_s = time.time(), cpu_used_s(processes)
-            heard = sing()
+            heard = _sing_and_listen(sing, listen, block) if listen else sing()
             cpu_cores = (cpu_used_s(processes) - cpu_before_s) / (time.time() - start)
             rig.stop()
         delays_ms = [
@@ -95,6 +101,15 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, other_card=Fa
         "gaps": [(gap["detail"], gap["lost_samples"]) for gap in gaps],
         "cpu_cores": round(cpu_cores, 3),
     }
+
+
+def _sing_and_listen(sing, listen, block):
+    """The two clients begin a few blocks apart, which their times tell."""
+    with ThreadPoolExecutor(1) as thread:
+        other, heard = thread.submit(listen), sing()
+    loudspeakers, times = other.result()
+    blocks = round(np.median(times - heard.times) * SAMPLE_RATE / block)
+    return heard._replace(loudspeakers=np.roll(loudspeakers, blocks * block, axis=0))
 
 
 def _delays_ms(rig, table, song, loudspeaker, times, block):
@@ -127,6 +142,6 @@ if __name__ == "__main__":
     parser.add_argument("--boxes", type=int, default=8, choices=range(1, 9))
     parser.add_argument("--block", type=int, default=64, help="JACK's period, in samples")
     parser.add_argument("--bystanders", type=int, default=0, help="further singing boxes, without targets")
-    parser.add_argument("--other-card", action="store_true", help="play through a process of its own")
+    parser.add_argument("--other-card", action="store_true", help="play on a second card")
     parser.add_argument("--seconds", type=float, default=90)
     print(json.dumps(measure(**vars(parser.parse_args())), indent=2))

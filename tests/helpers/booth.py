@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 CARD = "PortAudio"
+SECOND_CARD = "PortAudio-01"  # the name that JACK gives a second such client
 
 
 class Heard(NamedTuple):

@@ -17,7 +17,7 @@
 /* The same layout as in mock_card.py. Each pair is playback, then capture. */
 typedef struct {
     double epoch, speed;
-    int64_t rates[2], channels[2], tape_frames, cable_delay;
+    int64_t rates[2], channels[2], max_periods, tape_frames, cable_delay;
     int64_t rate, is_unplugged, unplugs;
     int64_t is_set_up[2], period, buffer;
     int64_t forced_xruns[2], xruns[2], starts[2];
@@ -235,7 +235,7 @@ static void offer_formats(snd_pcm_ioplug_t *io, Card *card) {
     snd_pcm_ioplug_set_param_list(io, SND_PCM_IOPLUG_HW_CHANNELS, 1, &channels);
     snd_pcm_ioplug_set_param_minmax(io, SND_PCM_IOPLUG_HW_PERIOD_BYTES, 32 * frame_bytes, 16384 * frame_bytes);
     snd_pcm_ioplug_set_param_minmax(io, SND_PCM_IOPLUG_HW_BUFFER_BYTES, 64 * frame_bytes, 88200 * frame_bytes);
-    snd_pcm_ioplug_set_param_minmax(io, SND_PCM_IOPLUG_HW_PERIODS, 2, 1024);
+    snd_pcm_ioplug_set_param_minmax(io, SND_PCM_IOPLUG_HW_PERIODS, 2, card->max_periods);
 }
 
 SND_PCM_PLUGIN_DEFINE_FUNC(mock_card) {

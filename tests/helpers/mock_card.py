@@ -31,6 +31,7 @@ class _State(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_double) for name in ("epoch", "speed")),
         *((name, _Pair) for name in ("rates", "channels")),
+        ("max_periods", ctypes.c_int64),
         *(
             (name, ctypes.c_int64)
             for name in ("tape_frames", "cable_delay", "rate", "is_unplugged", "unplugs")
@@ -45,7 +46,7 @@ class _State(ctypes.Structure):
 class MockCard:
     """`state` has the `rate`, `period` and `buffer` in use, and counts `xruns` and `starts` by direction."""
 
-    def __init__(self, name, env, inputs=8, outputs=8, rates=(44_100, 48_000), ppm=100):
+    def __init__(self, name, env, inputs=8, outputs=8, rates=(44_100, 48_000), ppm=100, max_periods=1024):
         folder = Path(env["XDG_CONFIG_HOME"])
         self._path, frames = folder / f"{name}.card", LONGEST_S * max(rates)
         with self._path.open("w+b") as file:
@@ -54,6 +55,7 @@ class MockCard:
         self.state = state = _State.from_buffer(memory)
         state.epoch, state.speed, state.tape_frames = time.monotonic(), 1 + ppm / 1e6, frames
         state.rates, state.rate, state.channels = (min(rates), max(rates)), max(rates), (outputs, inputs)
+        state.max_periods = max_periods
         tapes = np.frombuffer(memory, np.float32, offset=ctypes.sizeof(_State)).reshape(-1, frames)
         self._outputs, self._inputs = tapes[:outputs], tapes[outputs:]
         (folder / "alsa").mkdir(exist_ok=True)

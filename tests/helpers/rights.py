@@ -1,7 +1,6 @@
 """Starts processes as an ordinary user's would be: unable to take real-time priority."""
 
 import ctypes
-import resource
 from concurrent.futures import ThreadPoolExecutor
 
 PR_CAPBSET_DROP, CAP_SYS_NICE = 24, 23
@@ -9,6 +8,8 @@ PR_CAPBSET_DROP, CAP_SYS_NICE = 24, 23
 
 def without_rights(start):
     """Returns what `start` does. It runs on a thread of its own, as a thread never regains a capability."""
+
+    import resource  # which Windows lacks
 
     def drop_and_start():
         ctypes.CDLL(None).prctl(PR_CAPBSET_DROP, CAP_SYS_NICE, 0, 0, 0)  # refused if this is not root anyway

@@ -1,8 +1,8 @@
 """The daemon on a card with the limits of USB hardware, run by a user with no special rights."""
 
 import csv
-import json
 import os
+import re
 from contextlib import suppress
 
 import numpy as np
@@ -50,8 +50,8 @@ def test_one_stream_records_and_plays_and_an_underrun_costs_only_its_sound(tmp_p
             card.underrun()
             rig.expect("trigger", outcome="interrupted")
             rig.expect_more("trigger", 3, outcome="played")
-            (row,) = json.loads(rig.get("/status")[1])["boxes"]
-            assert 0.004 <= min(row["output_delay_s"], rig.metric("songbox_output_delay_seconds")) < 0.2
+            assert 0.004 <= rig.metric("songbox_output_delay_seconds") < 0.2
+            assert re.search(r"armed, output delay \d+ ms", songbox("status", cwd=tmp_path).stdout)
             rig.stop()
         played = card.played()
     assert card.state.starts[CAPTURE] == 1 and not any(each["lost_samples"] for each in rig.select("status"))
@@ -78,19 +78,22 @@ def test_one_stream_records_and_plays_and_an_underrun_costs_only_its_sound(tmp_p
 def test_a_first_play_and_busy_outputs_cost_no_input_and_an_unplugged_card_comes_back(tmp_path):
     plain = box("box1", device="usb", channel=1)
     with private_env() as env:
-        card = MockCard("usb", env, inputs=2, outputs=2, rates=[44_100])
+        card = MockCard("usb", env, inputs=2, outputs=2, rates=[44_100], max_periods=128)
         with without_rights(lambda: Rig(tmp_path, [plain], env)) as rig:
             rig.expect("status", state="listening")
             card.feed({1: SONG})
             assert "INFO reloaded" in rig.reload([plain | {"target": [PULSE | {"output_channel": 1}]}])
             rig.expect("trigger", outcome="played")
             assert card.state.starts[CAPTURE] == 1 and not rig.select("status", state="lost")
+            assert (card.state.period, card.state.buffer) == (88, 128 * 88)
 
             processes = users_of(rig, "usb")
+            (daemon := psutil.Process(rig.process.pid)).suspend()  # as a spinning process could starve it
             card.unplug()
+            _, spinning = psutil.wait_procs(processes, 30)
+            daemon.resume()
+            assert len(processes) == 2 and not spinning
             assert "is it plugged in?" in rig.expect("status", state="lost")[0]["detail"]
-            assert not psutil.wait_procs(processes, 30)[1]
-            assert "no audio is arriving" not in rig.log  # which would be the daemon ending a stuck process
             with card.busy(PLAYBACK):
                 card.plug_in()
                 rig.expect_more("status", state="listening")

@@ -19,12 +19,14 @@ import numpy as np
 from songbox.capture.card_input import CardInput
 from songbox.capture.devices import portaudio
 from songbox.capture.output import SoundQueue
+from songbox.capture.resampler import Frames
 from songbox.capture.streams import StreamFormat, open_stream
+from songbox.errors import SongboxError
 
 PERIOD_S = 0.002
 BUFFER_PERIODS = (251, 127, 61, 31)  # primes, so that no longer period gives the same buffer
 LONGEST_READ_S = 0.125
-MAX_SPIN_S = 0.2
+MAX_SPIN_S = 0.5
 POSITION_ERROR_S = 0.001  # a USB card tells its position once a millisecond
 SLOWEST_START_S = 0.002
 FIRST_CHECK_S = 4.0
@@ -33,41 +35,31 @@ SLOTS = 120
 IGNORED_SLOTS = 2
 
 
-def open_alsa_stream(form: StreamFormat) -> Any:
-    """With the deepest buffer that the card has for short periods. Every stream on a card gets the same."""
-    period = _period(form.rate)
-    for periods in BUFFER_PERIODS:
-        # By default, PortAudio makes a period a quarter of the buffer.
-        with suppress(OSError, AttributeError):
-            ctypes.CDLL("libportaudio.so.2").PaAlsa_SetNumPeriods(periods + 1)
-        stream = open_stream(form, blocksize=period, latency=periods * period / form.rate)
-        if (
-            round(np.ravel(stream.latency)[0] * form.rate) == periods * period
-            or periods == BUFFER_PERIODS[-1]
-        ):
-            return stream
-        stream.close()
+def open_alsa_stream(form: StreamFormat, period: int = 0) -> Any:
+    """With the deepest buffer that the card has for this period. By default, every stream gets the same."""
+    period = max(period, _period(form.rate))
+    for periods in BUFFER_PERIODS[:-1]:
+        with suppress(SongboxError):  # the card's other direction may be open with a smaller buffer
+            stream = _open_with(form, period, periods)
+            if round(np.ravel(stream.latency)[0] * form.rate) == periods * period:
+                return stream
+            stream.close()
+    return _open_with(form, period, BUFFER_PERIODS[-1])
 
 
 def record_and_play(stream: Any, card_input: CardInput, sounds: SoundQueue | None) -> None:
     """Raises PortAudioError when the input fails. If only the output does, the recording goes on."""
-    rate, header = round(stream.samplerate), card_input.ring.header
-    period, longest = _period(rate), round(LONGEST_READ_S * rate)
     stream.start()
     writer = _Writer(stream, sounds, card_input) if sounds else None
-    while not (sounds and sounds.header.is_stopping):
+    while not (writer and sounds and sounds.header.is_stopping):
         _limit_spinning()
-        frames, overflowed = stream.read(max(period, card_input.block_frames))
-        if waiting := min(stream.read_available, longest):
-            rest, has_overflowed = stream.read(waiting)
-            frames = rest if has_overflowed else np.concatenate([frames, rest])
-            overflowed |= has_overflowed
-        card_input.write(frames, overflowed)
+        count = 0 if writer else card_input.block_frames
+        card_input.write(*(_read_block(stream, count) if count else _read_latest(stream)))
         if writer:
             try:
                 writer.top_up()
             except portaudio().PortAudioError:
-                writer, header.is_duplex = None, False
+                writer, card_input.ring.header.is_duplex = None, False
 
 
 def play(stream: Any, sounds: SoundQueue) -> None:
@@ -179,8 +171,31 @@ class _Writer:
         queued_s = int(self._buffer_frames - self._stream.write_available) / self._sounds.rate
         return self._now_s() + queued_s
 
-    def _silence(self, seconds: float) -> Any:
+    def _silence(self, seconds: float) -> Frames:
         return np.zeros((round(seconds * self._sounds.rate), self._sounds.channels), np.float32)
+
+
+def _open_with(form: StreamFormat, period: int, periods: int) -> Any:
+    with suppress(OSError, AttributeError):  # by default, PortAudio makes a period a quarter of the buffer
+        ctypes.CDLL("libportaudio.so.2").PaAlsa_SetNumPeriods(periods + 1)
+    return open_stream(form, blocksize=period, latency=periods * period / form.rate)
+
+
+def _read_block(stream: Any, count: int) -> tuple[Frames, bool]:
+    """Also returns whether audio was lost before it. Sleeping is cheaper than waking for every period."""
+    if (missing := count - stream.blocksize - stream.read_available) > 0:
+        time.sleep(missing / stream.samplerate)
+    frames, overflowed = stream.read(count)
+    return frames, overflowed
+
+
+def _read_latest(stream: Any) -> tuple[Frames, bool]:
+    """All that has arrived, and at least a period."""
+    frames, overflowed = stream.read(stream.blocksize)
+    if waiting := min(stream.read_available, round(LONGEST_READ_S * stream.samplerate)):
+        rest, has_overflowed = stream.read(waiting)
+        return (rest, True) if has_overflowed else (np.concatenate([frames, rest]), overflowed)
+    return frames, overflowed
 
 
 def _period(rate: int) -> int:

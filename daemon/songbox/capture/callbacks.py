@@ -48,7 +48,7 @@ class CallbackStream:
         assert self._input
         if overflowed := flags.input_overflow or flags.input_underflow:
             self._blocks = []
-        if overflowed or self._sounds or count * (len(self._blocks) + 1) >= self._input.block_frames:
+        if overflowed or self._sounds or count * (len(self._blocks) + 1) >= self._input.block_frames // 2:
             self._input.write(np.concatenate([*self._blocks, frames]) if self._blocks else frames, overflowed)
             self._blocks = []
         else:

@@ -83,7 +83,9 @@ def _open(form: StreamFormat, card_input: CardInput | None, sounds: SoundQueue |
     """Returns the function that runs the stream."""
     if form.device.host_api != "ALSA":
         return CallbackStream(form, card_input, sounds).run
-    stream = alsa.open_alsa_stream(form)
+    # Short periods cost a sound server much, and its output does not need the same as its input.
+    is_relaxed = card_input and not sounds and form.device.may_be_server
+    stream = alsa.open_alsa_stream(form, card_input.block_frames if card_input and is_relaxed else 0)
     if card_input:
         return partial(alsa.record_and_play, stream, card_input, sounds)
     assert sounds
@@ -97,7 +99,8 @@ def _announce(sounds: SoundQueue, form: StreamFormat, ring_id: int) -> None:
 
 
 def _run(run: Callable[[], None], sounds: SoundQueue | None) -> None:
-    use_real_time_priority()
+    if sounds:
+        use_real_time_priority()
     try:
         run()
     except portaudio().PortAudioError as error:

@@ -3,11 +3,12 @@
 import time
 
 from songbox.capture.clock import CardClock
+from songbox.capture.priority import use_real_time_priority
 from songbox.capture.resampler import Frames
 from songbox.capture.ring import LevelMeter, RingBuffer
 from songbox.capture.streams import StreamFormat
 
-LONGEST_BLOCK_MS = 8
+LONGEST_BLOCK_MS = 16
 
 
 class CardInput:
@@ -16,7 +17,8 @@ class CardInput:
     def __init__(self, ring: RingBuffer, form: StreamFormat, step_ms: int) -> None:
         self.ring, self.clock = ring, CardClock(ring, form.rate, form.inputs)
         self._meter = LevelMeter(ring, form.rate)
-        self._usual_frames = form.rate * min(step_ms // 2, LONGEST_BLOCK_MS) // 1000
+        self._usual_frames = form.rate * min(step_ms, LONGEST_BLOCK_MS) // 1000
+        self._has_priority = False
 
     @property
     def block_frames(self) -> int:
@@ -25,6 +27,9 @@ class CardInput:
 
     def write(self, frames: Frames, overflowed: bool) -> None:
         """The last of these frames has just arrived."""
+        if self.ring.header.is_low_latency and not self._has_priority:
+            use_real_time_priority()
+            self._has_priority = True
         block = frames.T.copy()
         self.clock.write(block, time.perf_counter(), overflowed)
         self._meter.measure(block)

@@ -38,6 +38,11 @@ class Device(NamedTuple):
         return re.sub(r"hw:\d+", "", self.name.replace(self.port, ""))
 
     @property
+    def may_be_server(self) -> bool:
+        """A sound server claims many channels, and its name does not say where it is plugged in."""
+        return self.channels >= CLAIMED_BY_SERVERS and not (self.port or "(hw:" in self.name)
+
+    @property
     def host_api(self) -> str:
         return split_host_api(self.name)[1] or self.name.rpartition(", ")[2]
 
@@ -179,8 +184,7 @@ def choose_format(device: Device, highest_channel: int, side: Side) -> tuple[int
     # claims more than it has, and mixes birds if it is asked for too few or too many.
     width = device.channels if device.channels < CLAIMED_BY_SERVERS else max(highest_channel, WIDEST_SURROUND)
     if side == "output":  # PortAudio would copy an odd last channel to the next
-        is_hardware = device.port or "(hw:" in device.name
-        width = device.channels if is_hardware else min(width + width % 2, device.channels)
+        width = min(width + width % 2, device.channels) if device.may_be_server else device.channels
     for rate in (SAMPLE_RATE, *FALLBACK_RATES, device.default_rate):
         try:
             check(device.number, width, "float32", samplerate=rate)

@@ -29,7 +29,8 @@ def has_real_time_priority() -> bool:
 def _go_real_time() -> bool:
     if sys.platform == "linux":
         with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+            if os.sched_getscheduler(0) != os.SCHED_FIFO:  # as JACK's thread is, with a higher priority
+                os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
             return True
     return False
 

@@ -115,6 +115,8 @@ def _cells(box: dict[str, Any]) -> list[str]:
     last_song = box["last_song_time"] and format_time(box["last_song_time"])
     state = [box["state"], *["lights off"] * (box["lights"] == "off"), *["no model"] * (not box["model"])]
     state += ["armed"] * bool(box.get("armed"))
+    if delay_s := box.get("output_delay_s"):
+        state.append(f"output delay {1000 * delay_s:.0f} ms")
     alerts = [
         f"sounds like {box['sounds_like']}" if name == "wrong_bird" else name.replace("_", " ")
         for name in box["alerts"]
