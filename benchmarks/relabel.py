@@ -10,7 +10,6 @@ WORK keeps the two models, and the state folder of the latest run.
 import argparse
 import json
 import logging
-import os
 import shutil
 import sqlite3
 import subprocess
@@ -24,7 +23,7 @@ from time import perf_counter  # The simulated clock does not replace this name.
 from unittest import mock
 
 import numpy as np
-from common import SONG, SONGBOX, trained
+from common import SONG, SONGBOX, run, trained
 from drifting_song import Singer, in_silence
 
 from songbox.analysis import read_songs
@@ -164,9 +163,8 @@ def time_alone(state_dir, folder, box, copies):
     result = {}
     for attempt in ("first", "second"):
         command = [*SONGBOX, "relabel", write_config(folder, [box]), "--bird", BIRD]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            output, usage = process.stdout.readline(), os.wait4(process.pid, 0)[2]
-        result[attempt] = {"said": output, "cpu_s": round(sum(usage[:2]), 1), "mb": usage.ru_maxrss // 1000}
+        done = run(*command)
+        result[attempt] = {"output": done.stdout.splitlines(), "cpu_s": round(done.cpu_s, 1)}
     shutil.rmtree(folder)
     return result | {"song_hours": round(copies * song_s / 3600, 1)}
 
