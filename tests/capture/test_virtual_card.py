@@ -217,9 +217,7 @@ def test_a_card_that_is_absent_then_frozen_comes_back_and_the_other_loses_nothin
                 server.send_signal(signal.SIGCONT)
             rig.expect_more("status", box="fickle", state="listening")
             playing.result()
-            assert "the card has only inputs" in rig.reload(
-                [*boxes, box("added", device="steady", channel=200)]
-            )
+            assert "has only inputs" in rig.reload([*boxes, box("added", device="steady", channel=200)])
             assert "matches no free" in rig.reload([boxes[0] | {"device": "staedy"}, boxes[1]])
             # A box that joins a running card must not make it stop.
             assert "INFO reloaded" in rig.reload([*boxes, box("added", device="steady", channel=5)])
