@@ -55,6 +55,7 @@ def test_no_edit_is_lost_however_it_ends(tmp_path, ending):
 
 
 def test_a_bad_file_is_reported_while_the_rest_are_shown(tmp_path):
+    require_linux("SIGTERM stops it")
     write_bird(tmp_path)
     (tmp_path / "0.csv").write_text("onset_s,offset_s,label\n400,440,a\n")
     with command(tmp_path) as (process, client):

@@ -1,7 +1,9 @@
+import os
 from pathlib import Path
 
 import pytest
 from lab_files import silence, write_notmat
+from systems import require_linux
 
 from songbox.errors import SongboxError
 from songbox.offline.output import output_names
@@ -18,6 +20,11 @@ def paths(names):
     return [Path(name) for name in names.split()]
 
 
+def slashed(text):
+    """Messages show paths as the system writes them."""
+    return str(text).replace(os.sep, "/")
+
+
 def touch(names):
     for path in paths(names):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -30,6 +37,7 @@ def test_recordings_are_found_sorted_and_hidden_ones_are_not():
 
 
 def test_links_are_followed_and_no_file_comes_twice():
+    require_linux("symbolic links")
     touch("d/a.wav elsewhere/b.wav")
     Path("d/loop").symlink_to(".")
     Path("d/more").symlink_to("../elsewhere")
@@ -59,8 +67,8 @@ def test_recordings_are_paired_with_their_labels(caplog):
 def test_files_without_a_partner_are_left_out_with_a_warning(caplog):
     touch("d/a.wav d/a.csv d/b.wav d/day/c.csv")
     assert [pair.audio for pair in find_labelled(paths("d"))] == paths("d/a.wav")
-    assert "1 recording(s) with no labels: d/b.wav" in caplog.text
-    assert "1 label file(s) with no recording: d/day/c.csv" in caplog.text
+    assert "1 recording(s) with no labels: d/b.wav" in slashed(caplog.text)
+    assert "1 label file(s) with no recording: d/day/c.csv" in slashed(caplog.text)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +125,7 @@ def test_one_table_labels_the_recordings_that_it_names(recordings, name, entries
     for audio in paths(recordings):
         silence(audio, 1)
     table(name, entries)
-    assert {str(r.audio): read_segments(r)[0].label for r in find_labelled(paths("d"))} == expected
+    assert {r.audio.as_posix(): read_segments(r)[0].label for r in find_labelled(paths("d"))} == expected
 
 
 def test_a_name_that_fits_two_recordings_is_reported_and_the_rest_are_found():
@@ -125,7 +133,7 @@ def test_a_name_that_fits_two_recordings_is_reported_and_the_rest_are_found():
     table("d/all.csv", "a.wav b.wav")
     faults = []
     assert [r.audio for r in find_labelled(paths("d"), report=faults.append)] == paths("d/b.wav")
-    assert ["'a.wav' fits both 1/a.wav and 2/a.wav" in str(fault) for fault in faults] == [True]
+    assert ["'a.wav' fits both 1/a.wav and 2/a.wav" in slashed(fault) for fault in faults] == [True]
 
 
 @pytest.mark.parametrize("stray", ["d/all.csv", "d/1/a_labels.csv"])
@@ -175,8 +183,8 @@ def test_several_label_files_must_agree_unless_one_is_a_persons_csv(caplog, name
 def test_audio_in_other_formats_is_named_unless_it_was_converted(caplog):
     touch("d/a.wav d/a.mp3 d/b.MP3 d/day/c.aif e/f.ogg")
     assert find_audio(paths("d")) == paths("d/a.wav")
-    assert "2 file(s) of other audio formats: d/b.MP3, d/day/c.aif; convert" in caplog.text
-    with pytest.raises(SongboxError, match=r"only e/f\.ogg; convert"):
+    assert "2 file(s) of other audio formats: d/b.MP3, d/day/c.aif; convert" in slashed(caplog.text)
+    with pytest.raises(SongboxError, match=r"only e.f\.ogg; convert"):
         find_audio(paths("e"))
 
 
@@ -184,7 +192,7 @@ def test_audio_in_other_formats_is_named_unless_it_was_converted(caplog):
 def test_labels_in_other_formats_are_named_where_a_recording_has_none(caplog, name):
     touch(f"d/a.wav d/a.rec d/b.wav d/b.csv d/b.yaml d/notes.md {name}")
     find_labelled(paths("d"))
-    assert [message.split(":")[0] for message in caplog.messages if "not in a format" in message] == [name]
+    assert [Path(text.split(":")[0]) for text in caplog.messages if "not in a format" in text] == paths(name)
 
 
 def test_an_accent_may_be_one_character_or_two():

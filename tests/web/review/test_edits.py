@@ -172,7 +172,7 @@ def test_a_file_that_cannot_be_written_stops_the_whole_edit(tmp_path):
     before = contents(tmp_path)
     with reviewing(tmp_path) as client:
         (last := tmp_path / "day2" / "0.csv").chmod(0o444)
-        if os.geteuid():  # root may write anything
+        if not os.access(last, os.W_OK):  # root may write anything
             assert f"{last}: is read-only" in client.refusal("rename", old="a", label="x")
         last.chmod(0o640)
         (blocker := last.with_name(ORIGINALS)).touch()
