@@ -25,6 +25,7 @@ from rig import (
     wait_for,
 )
 from sound_servers import jack_server, private_env, pulse_card
+from systems import require_linux
 
 from songbox import subscribe
 from songbox.analysis import read_songs
@@ -280,6 +281,8 @@ def test_caps_and_refractory_times_outlast_a_reload_and_a_death(tmp_path):
 
 
 def test_a_user_without_real_time_priority_is_told(tmp_path, monkeypatch):
+    require_linux("real-time scheduling")
+
     def refuse(*_):
         raise PermissionError
 
@@ -336,6 +339,7 @@ def test_a_loudspeaker_that_fails_costs_no_recording_and_comes_back(tmp_path):
 
 
 def test_nothing_is_counted_in_a_stall_of_the_daemon_and_it_stops_during_a_reload(tmp_path):
+    require_linux("signals freeze the daemon, and start a reload that nothing waits for")
     soundfile.write(path := tmp_path / "song.wav", SONG, 32_000)
     boxes = [
         box("box1", file=path, loop=True, target=[{"name": "t", "pattern": pattern}]) for pattern in "bc"

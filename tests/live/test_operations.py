@@ -99,8 +99,10 @@ def test_a_daemon_is_reloaded_and_backed_up_and_another_goes_on_from_the_backup(
     assert "records" in {loss["what"] for loss in stored(restored, "losses")}  # the time since the backup
 
 
-@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can act as other accounts")
 def test_the_group_can_subscribe_and_export_but_not_write_and_others_can_do_nothing():
+    require_linux("groups, and systemd's unit")
+    if os.geteuid():
+        pytest.skip("only root can act as other accounts")
     unit = (ROOT / "systemd/songbox.service").read_text()
     umask, mode = (
         int(re.search(rf"^{key}=(\d+)", unit, re.M)[1], 8) for key in ("UMask", "StateDirectoryMode")

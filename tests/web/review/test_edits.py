@@ -175,13 +175,14 @@ def test_a_file_that_cannot_be_written_stops_the_whole_edit(tmp_path):
         if not os.access(last, os.W_OK):  # root may write anything
             assert f"{last}: is read-only" in client.refusal("rename", old="a", label="x")
         last.chmod(0o640)
+        mode = last.stat().st_mode
         (blocker := last.with_name(ORIGINALS)).touch()
         assert f"{last}: cannot be saved" in client.refusal("rename", old="a", label="x")
         assert contents(tmp_path) == before and not list(tmp_path.rglob("*.partial"))
         assert_same(on_disk(tmp_path), shown(client))
         blocker.unlink()
         client.edit("rename", old="a", label="x")
-    assert last.stat().st_mode & 0o777 == 0o640
+    assert last.stat().st_mode == mode
 
 
 def test_impossible_edits_are_refused(tmp_path):
