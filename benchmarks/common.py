@@ -1,11 +1,11 @@
 """What the benchmarks share: the data, running commands, and labelling in memory."""
 
 import os
-import resource
 import subprocess
 import sys
 import time
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from songbox.offline.label import label_blocks
@@ -29,15 +29,19 @@ class Run(NamedTuple):
     stdout: str
 
 
-def run(*command, one_core=False):
-    """Run a command to its end, and time it. Nothing else may start or end a child meanwhile."""
+def run(*command, one_core=False, env=None):
+    """Run a command to its end, and time it."""
     pin = ["taskset", "-c", str(max(os.sched_getaffinity(0)))] if one_core else []
-    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    done = subprocess.run([*pin, *map(str, command)], capture_output=True, text=True)
-    wall_s, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
-    if done.returncode:
-        raise RuntimeError(f"{command} failed:\n{done.stderr[-3000:]}")
-    return Run(wall_s, sum(after[:2]) - sum(before[:2]), done.stdout)
+    with TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
+        start = time.perf_counter()
+        process = subprocess.Popen([*pin, *map(str, command)], stdout=stdout, stderr=stderr, env=env)
+        _, process.returncode, usage = os.wait4(process.pid, 0)
+        wall_s = time.perf_counter() - start
+        stdout.seek(0)
+        stderr.seek(0)
+        if process.returncode:
+            raise RuntimeError(f"{command} failed:\n{stderr.read()[-3000:]}")
+        return Run(wall_s, usage.ru_utime + usage.ru_stime, stdout.read())
 
 
 class Training(NamedTuple):

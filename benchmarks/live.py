@@ -42,18 +42,18 @@ ROOM_RMS = 0.001
 PAGE_PAUSES_S = {"rows": 0.7, "strip": 0.2, "bouts": 2, "syntax": 10, "hours": 10}  # as in room/static/
 
 
-def measure(birds, boxes, seconds=20.0, silent=False, card=False, pages=0, **settings):
+def measure(birds, boxes, seconds=20.0, silent=False, card=False, pages=0, env=None, **settings):
     """Run the daemon with this many boxes, each with a model file of its own, and return the figures.
 
     `birds` has pairs of a model and a recording or folder of that bird's song; the boxes take them in turn.
     `silent` plays faint noise instead. `card` goes through PulseAudio cards of 8 channels, not files.
     `pages` ask all that an open page does. They draw nothing, as the browser may be on another computer.
-    `settings` go into the config.
+    `env` is the environment of a daemon without cards, and `settings` go into the config.
     """
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         tables = write_boxes(folder, birds, boxes, WARM_UP_S + seconds + SPARE_S, silent)
-        env, players = _move_to_cards(tables, stack) if card else (None, [])
+        env, players = _move_to_cards(tables, stack) if card else (env, [])
         config_path = write_config(folder, tables, **settings)
         watched = [tables[page % boxes]["name"] for page in range(pages)]
         for seed, table in enumerate(tables[:pages]):
