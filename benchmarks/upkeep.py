@@ -30,27 +30,26 @@ from songbox.web.review.syllables import NOISE
 from songbox_training.retraining.retrain import retrain
 
 COUNT = 100
-RISES = {"as recorded": 0.0, "drifted": 0.12}
+# Each has the seconds of song that the first model learns, and the rise of pitch and tempo since then.
+CONDITIONS = {"10 s": (10, 0.0), "30 s, drifted": (30, 0.12)}
 
 
 def upkeep(work):
-    figures = {}
-    for bird in LARGE_BIRDS:
-        first = _first_seconds(bird, 30, work)
-        models = [
-            load_model(trained(work, f"{bird}-30s-{seed}", first, "--seed", seed).path) for seed in SEEDS
-        ]
-        for name, rise in RISES.items():
-            saved, test = (drifted(load(SONG / bird / split), rise) for split in ("train-6more", "test"))
-            rows = [measure(work / "upkeep", models[seed], saved, test, seed) for seed in SEEDS]
-            figures[f"{bird} {name}"] = {
-                key: {
-                    "mean": round(statistics.mean(values := [row[key] for row in rows]), 5),
-                    "seeds": values,
-                }
-                for key in rows[0]
-            }
-    return figures
+    return {
+        f"{bird}, {name}": over_seeds(work, bird, *condition)
+        for bird in LARGE_BIRDS
+        for name, condition in CONDITIONS.items()
+    }
+
+
+def over_seeds(work, bird, seconds, rise):
+    first, rows = _first_seconds(bird, seconds, work), []
+    saved, test = (drifted(load(SONG / bird / split), rise) for split in ("train-6more", "test"))
+    for seed in SEEDS:
+        model = load_model(trained(work, f"{bird}-{seconds}s-{seed}", first, "--seed", seed).path)
+        rows.append(measure(work / "upkeep", model, saved, test, seed))
+    errors = {key: [row[key] for row in rows] for key in rows[0]}
+    return {key: {"mean": round(statistics.mean(own), 5), "seeds": own} for key, own in errors.items()}
 
 
 def measure(state_dir, model, saved, test, seed):

@@ -40,6 +40,16 @@ def test_a_network_that_has_not_learnt_is_written_back_as_it_was(model_paths):
         assert GraphNetwork(model, model.manifest.labels, examples).to_onnx() == model.network
 
 
+def test_prototypes_are_fitted_again_with_one_for_a_new_class(tmp_path):
+    audio, segments = synth.sing(0, 6, 0)
+    synth.write_recording(tmp_path / "old" / "0.wav", audio, [s for s in segments if s.label != "d"])
+    synth.write_recording(tmp_path / "new" / "0.wav", audio, segments)
+    old = training.train(find_labelled([tmp_path / "old"]), 150, provider="cpu").model
+    new = retraining.retrain(old, find_labelled([tmp_path / "new"]), [], 40, compare=False).model
+    assert len(new.manifest.prototypes.scales) == len(old.manifest.prototypes.scales) + 1
+    assert new.manifest.prototypes.whitening != old.manifest.prototypes.whitening
+
+
 def test_a_class_that_the_song_lacks_is_kept_and_a_new_one_is_learnt(tmp_path):
     old, (audio, segments) = load_model(FORMAT_1), synth.sing(0, 20, 0)
     audio = audio.copy()
@@ -68,6 +78,8 @@ def test_reviewed_song_retrains_its_model_and_is_scored_only_where_it_was_left_o
     with session.lock:
         session.edit(Confirm([each.id for each in session.unchecked_picks()]))
     session.close()
+    save_song(bird.with_name("blue7"), seconds=4)
+    assert "different birds" in run(capsys, "train", bird.parent, "--out", out)[2]
 
     learnt, scored, scenes, label = [], [], retraining._scenes, retraining._label
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from songbox.errors import SongboxError
 from songbox.offline.bad_inputs import BadInputHandler
+from songbox.offline.birds import check_names
 from songbox.offline.score import Score
 from songbox.recordings.folders import audio_under, find_labelled
 from songbox.recordings.formats.rows import Annotation
@@ -76,7 +77,7 @@ class RelabelledRecording(LabelledRecording):
 
 
 def find_training_song(
-    folders: Sequence[Path], channel: int | None, bad_inputs: BadInputHandler
+    folders: Sequence[Path], channel: int | None, same_bird: bool, bad_inputs: BadInputHandler
 ) -> tuple[list[LabelledRecording], list[CorrectedExcerpt]]:
     """Where saved song has been reviewed with `--pick`, its excerpts stand for all that the daemon saved."""
     paths, reviews = list[Path](), dict[Path, PickedSong]()
@@ -85,8 +86,12 @@ def find_training_song(
             paths.append(folder)
             continue
         reviews |= {song.folder.resolve(): song for song in own}
+        recordings = list[Path]()
         with suppress(SongboxError):  # The daemon may have deleted all of the song by now.
-            paths += [audio for audio in audio_under(folder) if not FINISHED_NAME.fullmatch(audio.name)]
+            recordings = audio_under(folder)
+        if not same_bird:
+            check_names(recordings)
+        paths += [audio for audio in recordings if not FINISHED_NAME.fullmatch(audio.name)]
         if edited := sorted(day.parent for day in folder.glob(f"????-??-??/{ORIGINALS}")):
             log.warning("only the picked syllables are used; to learn all of %s, give it too", edited[0])
     excerpts = read_corrections(sorted(reviews.values(), key=lambda song: song.folder.name), bad_inputs)

@@ -141,7 +141,7 @@ def plan_training(
     if unlabelled and options.arrangement != "default":
         raise SongboxError(f"the {options.arrangement} arrangement does not learn from unlabelled song")
     more = find_audio(unlabelled) if unlabelled else []
-    labelled, excerpts = find_training_song(folders, options.channel, bad_inputs)
+    labelled, excerpts = find_training_song(folders, options.channel, options.same_bird, bad_inputs)
     if (options.start or options.needs_review) and not excerpts and all(map(is_unreviewed, labelled)):
         raise SongboxError(
             f"{list_first(folders)}: nobody has checked the daemon's labels; use `review --pick 100`"

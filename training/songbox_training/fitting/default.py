@@ -65,13 +65,16 @@ def fit_default(
 
     def learn(scenes: SceneMaker, steps_now: int) -> Prototypes | None:
         batches = BatchMaker(scenes, manifest.features, SCENES, FRAMES)
-        for _ in gradients(partial(_loss, network, device), network, batches.next, steps_now):
+        for _ in gradients(partial(loss, network, manifest, device), network, batches.next, steps_now):
             done = optimiser.steps
             optimiser.step(min((done + 1) / WARM_UP_STEPS, 1, 1.5 * (1 - done / steps)))
             for mean, weight in zip(average.parameters(), network.parameters(), strict=True):
                 mean.lerp_(weight.detach(), AVERAGING)
             progress(optimiser.steps / steps)
-        return fit_prototypes(average, batches, [clips.examples[label] for label in clips.labels])
+        examples = [clips.examples[label] for label in clips.labels]
+        return fit_prototypes(
+            lambda x: average.embed(x.to(device))[:, cdnn.DELAY_FRAMES :], batches, examples
+        )
 
     manifest = replace(manifest, prototypes=learn(scenes, first_steps := round(VALIDATE_AFTER * steps)))
     best, score = 0, None
@@ -89,15 +92,15 @@ def fit_default(
     return Model(manifest, CANDIDATES[best][0](clips.sequences, manifest.classes), average.to_onnx()), score
 
 
-def _loss(network: cdnn.Cdnn, device: str, batch: Batch) -> torch.Tensor:
+def loss(network: torch.nn.Module, manifest: Manifest, device: str, batch: Batch) -> torch.Tensor:
     features, states, true_shifts = (tensor.to(device) for tensor in batch)
     logits, early_logits, shifts = network(features)
-    true_shifts = delayed(true_shifts, cdnn.DELAY_FRAMES, torch.nan)
+    true_shifts = delayed(true_shifts, manifest.delay_frames, torch.nan)
     near = ~true_shifts.isnan()
     shift_error: torch.Tensor = ((shifts - true_shifts.nan_to_num()).abs() * near).sum()
     return (
-        cross_entropy(logits, states, cdnn.DELAY_FRAMES)
-        + EARLY_WEIGHT * cross_entropy(early_logits, states, cdnn.EARLY_DELAY_FRAMES)
+        cross_entropy(logits, states, manifest.delay_frames)
+        + EARLY_WEIGHT * cross_entropy(early_logits, states, manifest.early_delay_frames or 0)
         + SHIFT_WEIGHT * (shift_error / near.sum().clamp(min=1))
     )
 

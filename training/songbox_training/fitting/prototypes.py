@@ -1,7 +1,7 @@
 """Measures what is typical of each class in the network's embedding, on augmented scenes."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from songbox.model.manifest import PARTS
 from songbox.model.prototypes import Prototypes
 from songbox.recogniser.novelty import syllable_vector
 from songbox_training.data.batches import BatchMaker
-from songbox_training.network.cdnn import DELAY_FRAMES, Cdnn
 
 BATCHES = 80
 QUANTILE, RADIUS = 0.97, 1.1
@@ -20,10 +19,13 @@ FEW_EXAMPLES = 6.0
 """The radius grows by this over the number of examples, as a few examples understate how a class varies."""
 MIN_SYLLABLES = 10
 
+Embed = Callable[[torch.Tensor], torch.Tensor]
+"""Maps features to a network's embeddings, which begin with the one that describes the first frame."""
 
-def fit_prototypes(network: Cdnn, batches: BatchMaker, examples: list[int]) -> Prototypes | None:
+
+def fit_prototypes(embed: Embed, batches: BatchMaker, examples: list[int]) -> Prototypes | None:
     """`examples` counts each class's syllables in the recordings. Return None if the scenes have too few."""
-    found = list(_syllables(network, batches, len(examples)))
+    found = list(_syllables(embed, batches, len(examples)))
     if len(found) < MIN_SYLLABLES * len(examples):
         return None
     classes = np.array([label for label, _ in found])
@@ -45,11 +47,11 @@ def fit_prototypes(network: Cdnn, batches: BatchMaker, examples: list[int]) -> P
 
 
 @torch.no_grad()
-def _syllables(network: Cdnn, batches: BatchMaker, classes: int) -> Iterator[tuple[int, NDArray[np.float32]]]:
+def _syllables(embed: Embed, batches: BatchMaker, classes: int) -> Iterator[tuple[int, NDArray[np.float32]]]:
     """Yield the class and the vector of each known syllable that lies wholly in a scene."""
     for _ in range(BATCHES):
         batch = batches.next()
-        embeddings = network.embed(batch.features.to(network.biases.device))[:, DELAY_FRAMES:].cpu().numpy()
+        embeddings = embed(batch.features).cpu().numpy()
         for frames, states in zip(embeddings, batch.states.numpy(), strict=True):
             labels, parts = np.divmod(states - 1, PARTS)
             edges = 1 + np.flatnonzero((np.diff(labels) != 0) | (np.diff(parts) < 0))

@@ -106,6 +106,11 @@ class GraphNetwork(nn.Module):
         values = self._run(features, self._weights())
         return [values[head] for head in HEADS]
 
+    def embed(self, features: Tensor) -> Tensor:
+        """Only a model with prototypes has embeddings."""
+        embeddings: Tensor = self._run(features, self._weights())[graph.EMBEDDINGS]
+        return embeddings
+
     def to_onnx(self) -> bytes:
         weights, model = self._weights(), onnx.load_from_string(self._onnx.SerializeToString())
         for tensor in model.graph.initializer:

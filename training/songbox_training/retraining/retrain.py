@@ -22,10 +22,11 @@ from songbox_training.data.batches import BatchMaker, make_batch
 from songbox_training.data.clips import Clip, load_clips
 from songbox_training.data.scenes import Scene, SceneMaker
 from songbox_training.fitting.decoding import recognise, score_clips
-from songbox_training.fitting.default import FRAMES, SCENES, _loss
+from songbox_training.fitting.default import FRAMES, SCENES, loss
 from songbox_training.fitting.descent import gradients
 from songbox_training.fitting.grammar import fit_hmm
 from songbox_training.fitting.optimiser import Optimiser
+from songbox_training.fitting.prototypes import fit_prototypes
 from songbox_training.retraining.network import GraphNetwork
 from songbox_training.train import Trained, prepare_torch
 
@@ -72,11 +73,13 @@ def retrain(
     halves = [shuffled[::2], shuffled[1::2]] if compare and len(scored) >= MIN_SCORED_PIECES else []
     steps, done = round(STEPS_SHARE * steps), count(1)
 
+    def on_step() -> None:
+        progress(device, next(done) / steps / (len(halves) + 1))
+
     def fit_without(held_out: list[Clip]) -> Model:
         kept = [(each, clip) for each, clip in zip(excerpts, checked, strict=True) if clip not in held_out]
         scenes, sequences = _scenes([clip for clip in song if clip not in held_out], quiet, kept, labels, rng)
-        tick = lambda: progress(device, next(done) / steps / (len(halves) + 1))  # noqa: E731
-        return _fit(start, labels, scenes, sequences, steps, device, tick).with_manifest(seed=seed)
+        return _fit(start, labels, scenes, sequences, steps, device, on_step).with_manifest(seed=seed)
 
     held_out = [clip for half in halves for clip in half]
     old = score_clips(held_out, _label(start, held_out))
@@ -86,7 +89,7 @@ def retrain(
 
 
 class _MixedScenes(SceneMaker):
-    """A hundred corrections would be lost among thousands of the model's labels, so they get own scenes."""
+    """A hundred corrections would be lost among thousands of the model's labels, so they get scenes too."""
 
     checked: SceneMaker | None = None
 
@@ -124,20 +127,26 @@ def _fit(
 ) -> Model:
     features = start.manifest.features
     network = GraphNetwork(start, labels, make_batch(scenes, features, 16, FRAMES).features.to(device))
-    heard = {label for sequence in sequences for label in sequence}
+    heard = Counter(label for sequence in sequences for label in sequence)
     for number, label in enumerate(labels):
         if label not in heard:
             network.freeze_class(number)
     network.to(device)
     optimiser = Optimiser([], list(network.parameters()))
     batches = BatchMaker(scenes, features, SCENES, FRAMES)
-    loss = partial(_loss, network, device)  # type: ignore[arg-type]
-    for step, _ in enumerate(gradients(loss, network, batches.next, steps)):
+    batch_loss = partial(loss, network, start.manifest, device)
+    for step, _ in enumerate(gradients(batch_loss, network, batches.next, steps)):
         optimiser.step(RATE * min((step + 1) / (WARM_UP_SHARE * steps), 1 - step / steps))
         on_step()
+    prototypes, delay = None, start.manifest.delay_frames
+    if start.manifest.prototypes:  # The embeddings have moved.
+        examples = [heard[label] for label in labels]
+        prototypes = fit_prototypes(lambda x: network.embed(x.to(device))[:, delay:], batches, examples)
     # Excerpts show less of the grammar than the model's own training did, but a new class needs a place.
     hmm = start.hmm if labels == start.manifest.labels else fit_hmm(sequences, [*labels, UNKNOWN])
-    return replace(start.with_manifest(labels=labels), hmm=hmm, network=network.to_onnx())
+    return replace(
+        start.with_manifest(labels=labels, prototypes=prototypes), hmm=hmm, network=network.to_onnx()
+    )
 
 
 def _checked_clip(excerpt: CorrectedExcerpt) -> Clip:

@@ -7,7 +7,7 @@ So the syllables are picked one by one, each to stand for as much of the remaini
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,7 +47,12 @@ def latest_song(folder: Path) -> tuple[str, list[Path]]:
 
     What an earlier model doubted may have been learnt since.
     """
-    names = {audio: FINISHED_NAME.fullmatch(audio.name) for audio in audio_under(folder)}
+    # Listing months of song would take longer than all the rest.
+    days = (
+        day for day in sorted(folder.glob("????-??-??"), reverse=True) if any(day.glob(f"*{LABELLED}*.wav"))
+    )
+    places = list(islice(days, LATEST_DAYS)) or [folder]
+    names = {audio: FINISHED_NAME.fullmatch(audio.name) for place in places for audio in audio_under(place)}
     rows = sorted(
         (name["start"], name["labelled"].removeprefix(LABELLED), name["bird"], audio)
         for audio, name in names.items()
@@ -63,9 +68,7 @@ def latest_song(folder: Path) -> tuple[str, list[Path]]:
             f"{folder}: holds the song of several birds; add --birds, or give one bird's folder"
         )
     model = rows[-1][1]
-    days = {start[:10] for start, own, _, _ in rows if own == model}
-    first_day = sorted(days)[-LATEST_DAYS:][0]
-    return model, [audio for start, own, _, audio in rows if own == model and start >= first_day]
+    return model, [audio for _, own, _, audio in rows if own == model]
 
 
 def read_candidates(
