@@ -24,6 +24,7 @@ NEW = -2
 """A kind of syllable that the labelled song lacks."""
 # Separations are natural logarithms, as in `variants`.
 VARIANT_BELOW, NEW_ABOVE = -0.3, 0.3
+MIN_NEW_SHARE = 0.02  # A rarer cluster is more often a known syllable that was broken off.
 CLEAR_LEAD = 0.3
 SURE_SHARE = 0.9
 STRAY_FACTOR = 2.5
@@ -50,7 +51,7 @@ def propagate(given: Classes, sounds: Sounds) -> Classes:
     syllabic = drop_miscuts(drop_noises(clusters, sounds), sounds) != NONE
     for number, apart in enumerate(_from_classes(separation, holds)):
         members = (clusters == number) & syllabic
-        if members.any() and apart.min() > NEW_ABOVE and not holds[number].any():
+        if members.mean() >= MIN_NEW_SHARE and apart.min() > NEW_ABOVE and not holds[number].any():
             # If its nearest class is missing around it, the cluster may be that class in another room.
             beside = np.isin(sounds.piece_index[members], sounds.piece_index[classes == apart.argmin()])
             if beside.mean() > 0.5:
