@@ -13,6 +13,7 @@ Clusters = NDArray[np.int64]
 
 NONE = -1
 NEIGHBOURS = 10
+NEIGHBOUR_REACH = 2.0
 DIMENSIONS = 30
 JOINING_SHARE = 0.04
 OUTLIER_FACTOR = 3.0
@@ -26,6 +27,8 @@ def find_clusters(distances: Floats) -> Clusters:
     patches: Clusters = fcluster(tree, max(count // NEIGHBOURS, 2), "maxclust").astype(np.int64) - 1
     near = (distances < MIN_DISTANCE).astype(np.float32) - np.eye(count, dtype=np.float32)
     np.put_along_axis(near, distances.argsort(axis=1, kind="stable")[:, 1 : NEIGHBOURS + 1], 1, axis=1)
+    # A rare type has fewer sounds than NEIGHBOURS, and the rest of its neighbours are of other types.
+    near[distances > NEIGHBOUR_REACH * neighbour_distance(distances)[:, None]] = 0
     members = membership(patches)
     links = members.T @ np.minimum(near, near.T) @ members
     while True:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from songbox.recogniser.features import Floats
 from songbox.song import SAMPLE_RATE, Audio
-from songbox_training.discovery.trills import are_in_trill, cut_trill
+from songbox_training.discovery.trills import are_in_trill, cut_trill, widen
 
 Spans = NDArray[np.int64]
 """An onset and an offset sample in each row."""
@@ -24,6 +24,7 @@ MIN_GAP_SAMPLES = 3 * SAMPLE_RATE // 1000
 MIN_SOUND_SAMPLES = 20 * SAMPLE_RATE // 1000
 MIN_TRILLED_SAMPLES = 5 * SAMPLE_RATE // 1000
 MIN_UNBROKEN_TRILL_SAMPLES = 300 * SAMPLE_RATE // 1000
+ATTACHED_GAP_SAMPLES, ATTACHED_DB = 20 * SAMPLE_RATE // 1000, 6.0
 THRESHOLDS_DB = (6.0, 7.5, 9.0, 10.5, 12.0, 15.0, 18.0, 21.0, 24.0, 27.0, 30.0)
 DIPS_DB = (np.inf, 18.0, 15.0, 12.0)
 DIP_STEPS = 70
@@ -66,7 +67,16 @@ class Piece:
                 span[0] + STEP_SAMPLES * cut_trill(self.decibels[first:last]) if is_long else span[None]
             )
         spans: Spans = np.concatenate(parts)
-        return spans[(spans[:, 1] - spans[:, 0] >= MIN_SOUND_SAMPLES) | are_in_trill(spans)]
+        whole = (spans[:, 1] - spans[:, 0] >= MIN_SOUND_SAMPLES) | are_in_trill(spans)
+        # A click that leads straight into a sound, and is about as loud, is the start of that syllable.
+        leads = ~whole[:-1] & whole[1:] & (spans[1:, 0] - spans[:-1, 1] < ATTACHED_GAP_SAMPLES)
+        for click in np.flatnonzero(leads):
+            own_db, next_db = (
+                self.decibels[slice(*s)].max() for s in spans[click : click + 2] // STEP_SAMPLES
+            )
+            if own_db > next_db - ATTACHED_DB:
+                spans[click + 1, 0] = spans[click, 0]
+        return widen(spans[whole], len(self.audio))
 
     def loud_spans(self, rule: Rule, min_samples: int = MIN_SOUND_SAMPLES) -> Spans:
         loud = (self.decibels > rule.threshold_db) & (self._dips_db < rule.dip_db)

@@ -8,8 +8,10 @@ import scipy.signal
 from numpy.typing import NDArray
 
 from songbox.recogniser.features import Floats
+from songbox.song import SAMPLE_RATE
 
 MIN_REPEATS = 8
+MIN_SYLLABLE_SAMPLES = 18 * SAMPLE_RATE // 1000
 PERIOD_RATIO = 1.4
 LENGTH_RATIO = 1.7
 MIN_PEAK_DB = 6.0
@@ -23,8 +25,12 @@ def are_in_trill(spans: NDArray[np.int64]) -> NDArray[np.bool_]:
     same_length = _are_steady(spans[:, 1] - spans[:, 0], LENGTH_RATIO)
     # Each entry stands for three spans in a row.
     steady = _are_steady(np.diff(spans.sum(axis=1)), PERIOD_RATIO) & same_length[:-1] & same_length[1:]
-    steady = scipy.ndimage.binary_opening(steady, np.ones(MIN_REPEATS - 2))
-    return np.convolve(steady, np.ones(3)) > 0
+    runs = scipy.ndimage.binary_opening(steady, np.ones(MIN_REPEATS - 2))
+    # A run goes on past one stray sound, which upsets up to four entries.
+    runs = scipy.ndimage.binary_propagation(
+        runs, mask=steady | scipy.ndimage.binary_closing(steady, np.ones(5))
+    )
+    return np.convolve(runs & steady, np.ones(3)) > 0
 
 
 def cut_trill(decibels: Floats) -> NDArray[np.int64]:
@@ -41,6 +47,13 @@ def cut_trill(decibels: Floats) -> NDArray[np.int64]:
                 part[:] = part[0] + loud[0], part[0] + loud[-1] + 1
             return parts
     return np.array([[0, len(decibels)]])
+
+
+def widen(spans: NDArray[np.int64], end: int) -> NDArray[np.int64]:
+    """Lengthen the shortest syllables into the gaps beside them, or the decoder would pass over them."""
+    gaps = np.r_[spans[:, 0], end] - np.r_[0, spans[:, 1]]
+    lacking = (MIN_SYLLABLE_SAMPLES - (spans[:, 1] - spans[:, 0])).clip(0) // 2
+    return spans + np.column_stack([-np.minimum(lacking, gaps[:-1] // 3), np.minimum(lacking, gaps[1:] // 3)])
 
 
 def _are_steady(values: NDArray[np.int64], ratio: float) -> NDArray[np.bool_]:
