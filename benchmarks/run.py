@@ -23,6 +23,7 @@ import speed
 import splices
 import summary
 import trills
+import unlabelled
 import upkeep
 from accuracy import LARGE_BIRDS, default_model, default_training
 from common import BIRDS, SONG, load, training_folder
@@ -73,6 +74,9 @@ SECTIONS = {
     "speed": speed.speed,
     "canary": speed.canary,
     "discovery": discovery.discovery,
+    "discovered_models": discovery.after_training,
+    "unlabelled": unlabelled.unlabelled,
+    "unlabelled_mixed": unlabelled.mixed,
     "upkeep": upkeep.upkeep,
     "early": early.measure,
     "targets": early.targets,

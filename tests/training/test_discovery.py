@@ -18,6 +18,7 @@ from songbox.recordings.segments import read_reference
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 from songbox_training.discovery import clusters, draft, sample
 from songbox_training.discovery.segments import Piece
+from songbox_training.discovery.trills import are_in_trill
 
 pytestmark = pytest.mark.slow
 
@@ -50,8 +51,8 @@ def songs(bird, count=5):
     return [sing(bird, 12, seed) for seed in range(count)]
 
 
-def real(shared, bird):
-    labelled = find_labelled([shared / "song" / bird / "train-2min"])
+def real(shared, bird, split="train-2min"):
+    labelled = find_labelled([shared / "song" / bird / split])
     return [(read_audio(recording.audio), read_reference(recording)) for recording in labelled]
 
 
@@ -171,6 +172,22 @@ def test_with_enough_song_the_sample_takes_only_calls_and_noises(tmp_path, monke
     *song, last = sample.draw_sample(sorted(tmp_path.glob("*.wav")), None, np.random.default_rng(0))
     assert 2 <= len(song) <= 3
     assert len(last.audio) == len(calls)
+
+
+def test_a_canarys_trills_are_cut_into_syllables_of_one_type(shared):
+    found = pairs(real(shared, "canary-llb3", "train"))
+    # These are clicks, an unbroken trill, a fast one, and one that drifts.
+    for truth in ("11", "19", "18", "3"):
+        names = Counter({name: count for (other, name), count in found.items() if other == truth})
+        [(name, count)] = names.most_common(1)
+        assert name not in (None, UNKNOWN)
+        assert count > 0.85 * names.total()
+
+
+def test_a_click_between_repeated_syllables_is_no_trill():
+    onsets = np.r_[np.arange(10), 9.8, np.arange(10, 20)] * 3000
+    spans = np.column_stack([onsets, onsets + np.where(np.arange(21) == 10, 200, 2000)]).astype(np.int64)
+    assert np.flatnonzero(~are_in_trill(spans)).tolist() == [10]
 
 
 @pytest.mark.parametrize("bird", ["bird0", "gy6or6"])

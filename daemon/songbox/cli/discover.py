@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-DISCOVERY_STEPS = 1200
+DISCOVERY_STEPS = 600
 
 
 class DiscoveryJob(NamedTuple):

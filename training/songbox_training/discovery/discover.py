@@ -1,23 +1,26 @@
 """Trains a model on unlabelled recordings."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import soundfile
-import soxr
 from threadpoolctl import threadpool_limits
 
 from songbox.model import Model
-from songbox.recordings.audio import read_header
 from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import write_segments
-from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
+from songbox.song import SAMPLE_RATE, UNKNOWN, Segment, Syllable
 from songbox.support.providers import Provider
+from songbox_training.data.clips import ClipSet, load_clips
 from songbox_training.discovery.draft import CALL, draft_labels
 from songbox_training.discovery.sample import draw_sample
-from songbox_training.train import train
+from songbox_training.discovery.segments import Piece
+from songbox_training.fitting.default import fit_default
+from songbox_training.train import prepare_torch
 
 
 def discover(
@@ -32,15 +35,22 @@ def discover(
     # The number of threads would change the rounding.
     with threadpool_limits(1):
         drafted = draft_labels(draw_sample(recordings, channel, np.random.default_rng(seed)))
-    # The pieces keep the recordings' own rate, because training takes its highest frequency from it.
-    rate = min(SAMPLE_RATE, *(read_header(path).rate for path in recordings))
+    clips = _clips(drafted)
+    # A score on drafted labels would prove nothing, so no song is held out.
+    clips = replace(clips, song=[replace(clip, model_labelled=True) for clip in clips.song])
+    device = prepare_torch(provider, seed)
+    model, _ = fit_default(clips, steps, device, np.random.default_rng(seed), partial(progress, device))
+    return model
+
+
+def _clips(drafted: Sequence[tuple[Piece, list[Segment]]]) -> ClipSet:
     with TemporaryDirectory(prefix="songbox-") as folder:
         labelled = []
         for number, (piece, segments) in enumerate(drafted):
             labelled.append(LabelledRecording(Path(folder, f"{number}.wav"), Path(folder, f"{number}.csv")))
-            soundfile.write(labelled[-1].audio, soxr.resample(piece.audio, SAMPLE_RATE, rate), rate, "FLOAT")
+            soundfile.write(labelled[-1].audio, piece.audio, SAMPLE_RATE, "FLOAT")
             write_segments(labelled[-1], segments)
-        return train(labelled, steps, seed, provider, progress=progress).model
+        return replace(load_clips(labelled), highest_hz=drafted[0][0].highest_hz)
 
 
 def without_calls(syllables: Iterable[Syllable]) -> Iterator[Syllable]:
