@@ -9,6 +9,7 @@ import pytest
 import scipy.signal
 import soundfile
 from sklearn.metrics import v_measure_score
+from threadpoolctl import threadpool_limits
 
 from songbox.demo import synth
 from songbox.offline.score import score
@@ -25,7 +26,8 @@ pytestmark = pytest.mark.slow
 
 def drafted(recordings):
     pieces = [Piece(audio, 14_400) for audio, _ in recordings]
-    return [segments for _, segments in draft.draft_labels(pieces)]
+    with threadpool_limits(1):
+        return [segments for _, segments in draft.draft_labels(pieces)]
 
 
 def pairs(recordings, drafts=None):

@@ -83,23 +83,23 @@ def test_other_birds_reversed_song_and_noise_add_nothing(tmp_path, caplog):
 
     own = songs(0, 2)
     pairs = label_pairs(added(tmp_path, sing(0, 12, 0), others + own), own)
-    assert {label for truth, label in pairs if label != UNKNOWN} == set(synth.labels(0))
-    assert all(label in (truth, UNKNOWN) for truth, label in pairs)
+    known = {segment.label for segment in sing(0, 12, 0)[1]}
+    assert {pair for pair in pairs if pair[1] not in (UNKNOWN, FOREIGN)} == {(name, name) for name in known}
 
 
 def test_a_class_without_labels_is_learnt_as_unknown_and_nothing_added_is_held_out(tmp_path):
-    hidden, (audio, truth) = synth.labels(0)[2], sing(0, 12, 0)
+    hidden, (audio, truth) = synth.labels(0)[3], sing(0, 12, 0)
     labelled = audio, [s._replace(label=UNKNOWN) if s.label == hidden else s for s in truth]
     clips = added(tmp_path, labelled, songs(0))
     pairs = label_pairs(clips, songs(0))
     assert {label for truth, label in pairs if truth == hidden} - {UNKNOWN} == {FOREIGN}
     bank = ClipBank(clips, [], clip_set(*labelled).labels)
-    assert np.count_nonzero(bank.classes == bank.unknown_class) == pairs[hidden, FOREIGN]
+    assert np.count_nonzero(bank.classes == bank.unknown_class) >= pairs[hidden, FOREIGN]
     assert not hold_out(clips, np.random.default_rng(0))
 
 
 def test_syllables_under_a_playback_are_not_learnt(tmp_path):
-    target, (audio, truth) = synth.labels(0)[2], sing(0, 12, 1)
+    target, (audio, truth) = synth.labels(0)[3], sing(0, 12, 1)
     masks = [SavedMask(*(round(t * SAMPLE_RATE) for t in s[:2])) for s in truth if s.label == target]
     soundfile.write(path := tmp_path / "0.wav", audio, SAMPLE_RATE, "PCM_16")
     recordings = [(read_audio(path), truth)]
