@@ -172,16 +172,26 @@ def test_a_missing_extra_is_named(discover, song, monkeypatch):
     assert "pip install '.[train]'" in text
 
 
-def test_train_takes_a_channel_and_carries_on_past_a_bad_file(capsys, caplog, tmp_path):
+def test_train_takes_a_channel_and_carries_on_past_a_bad_file(capsys, caplog, tmp_path, tmp_path_factory):
     audio, segments = synth.sing(0, 4, 100)
     synth.write_recording(tmp_path / "a.wav", audio, segments)
     soundfile.write(tmp_path / "a.wav", np.column_stack([0 * audio, audio]), SAMPLE_RATE)
     write_notmat(silence(tmp_path / "bad.wav").with_suffix(".not.mat"), "abc")
     arguments = ["train", tmp_path, "--out", tmp_path / "model", "--channel", 2, "--steps", 100]
-    status, _, err = run(capsys, *arguments)
+    saved = tmp_path_factory.mktemp("saved")
+    soundfile.write(saved / "mono.wav", synth.sing(0, SECONDS, 1)[0], SAMPLE_RATE)
+    soundfile.write(saved / "dull.wav", audio, 16_000)
+    (saved / "mono.csv").write_text("no labels")
+    (saved / "broken.wav").write_text("no audio")
+    before = contents(saved)
+    status, out, err = run(capsys, *arguments, "--unlabelled", saved)
     assert status == 1
     assert "bad.not.mat, row 3" in err
-    assert "1 input(s) left out of the training" in err
+    assert "broken.wav: cannot be read" in err
+    assert "dull.wav: its sample rate, 16000 Hz, is lower" in err
+    assert "3 input(s) left out of the training" in err
+    assert "Model-labelled examples: a (" in out
+    assert contents(saved) == before
     assert "training on the other 1 recording(s)" in caplog.text
     assert "digital silence" not in caplog.text
     assert load_model(tmp_path / "model").manifest.labels == sorted({each.label for each in segments})
