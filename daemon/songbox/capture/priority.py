@@ -9,6 +9,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from songbox.support import windows
+
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # Python has no function for this system call
 SHORTEST_SLICE_NS = 100_000
 
@@ -16,7 +18,9 @@ SHORTEST_SLICE_NS = 100_000
 def use_real_time_priority() -> None:
     """Put this thread, and those that it starts, ahead of ordinary work."""
     gc.freeze()  # collecting the libraries' objects would take many blocks
-    if not _go_real_time():
+    if sys.platform == "win32":
+        windows.raise_priority()
+    elif not _go_real_time():
         _use_short_slices()
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -95,7 +96,8 @@ def prepare(config: Config) -> Prepared:
     advice = [f"other computers can read {config.http} with no password"] if config.public_http else []
     if models and recogniser.provider == "cpu" and (unused_gpu := unused_gpu_advice()):
         advice.append(unused_gpu)
-    if listings and any(box.target for box in config.box) and not has_real_time_priority():
+    has_targets = any(box.target for box in config.box)
+    if sys.platform == "linux" and listings and has_targets and not has_real_time_priority():
         advice.append(
             "this user has no real-time priority, so on a busy computer sounds will come later, and some "
             "may be late or interrupted; run the systemd service, or "
