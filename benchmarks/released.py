@@ -55,8 +55,9 @@ def compare(work):
     bench.train()
     bench.label(_write_inputs(folder / "song"))
     bench.run_daemons()
+    rows = bench.rows()
     shutil.rmtree(folder)
-    return bench.rows()
+    return rows
 
 
 class _Bench:
@@ -107,7 +108,11 @@ class _Bench:
             for name, version in (("times as fast", TODAY), ("with the released model", OLD_MODEL)):
                 if row[RELEASED] and row.get(version):
                     row[name] = round(row[RELEASED] / row[version], 1)
-        return self._figures
+        command = sys.executable, ROOT / "benchmarks/limits.py", self._models[TODAY]
+        return self._figures | {
+            f"limits{processor}": json.loads(run(*command, env=self._env(TODAY, processor)).stdout)
+            for processor in self._processors
+        }
 
     def _env(self, version, processor):
         return self._envs[RELEASED if version == RELEASED else TODAY, processor]

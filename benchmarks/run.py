@@ -17,6 +17,7 @@ import grammar
 import identity
 import live
 import loop
+import released
 import rooms
 import saving
 import speed
@@ -72,6 +73,7 @@ SECTIONS = {
     "splices": in_new_orders,
     "identity": bird_identity,
     "speed": speed.speed,
+    "released": released.compare,
     "canary": speed.canary,
     "discovery": discovery.discovery,
     "discovered_models": discovery.after_training,

@@ -1,6 +1,7 @@
 """The headline figures side by side, as a table and a plot."""
 
 from matplotlib.figure import Figure
+from released import OLD_MODEL, RELEASED, TODAY
 from rich.console import Console
 from rich.table import Table
 
@@ -48,6 +49,8 @@ def show(results, picture):
     for measure, figures in rows.items():
         table.add_row(measure, *(_number(figures[tool]) if tool in figures else "" for tool in TOOLS))
     Console(width=130).print(table)
+    if "released" in results:
+        Console(width=130).print(_beside_released(results["released"]))
 
     figure = Figure(figsize=(15, 4.4), layout="constrained")
     compared = {measure: figures for measure, figures in rows.items() if "songbox" in figures}
@@ -60,6 +63,14 @@ def show(results, picture):
         axes.set(xlim=(0, 1.2 * max(figures.values())), ylim=(len(TOOLS) - 0.5, -0.5))
         axes.tick_params(length=0)
     figure.savefig(picture, dpi=90)
+
+
+def _beside_released(rows):
+    table = Table("CPU time", *(keys := (RELEASED, TODAY, OLD_MODEL, "times as fast")))
+    for name, row in rows.items():
+        if RELEASED in row:
+            table.add_row(name, *(str(row.get(key) or "") for key in keys))
+    return table
 
 
 def _number(value):
