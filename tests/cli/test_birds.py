@@ -77,7 +77,7 @@ def test_discovered_birds_are_kept_apart_and_not_discovered_again(
     assert (out / "red12/0.csv").read_text() == corrected
 
 
-def test_days_are_one_bird_but_two_birds_with_the_same_letters_are_not(capsys, tmp_path):
+def test_days_are_one_bird_but_two_birds_with_the_same_letters_are_not(capsys, caplog, tmp_path):
     write(tmp_path / "2026-03-28", 0)
     write(tmp_path / "2026-03-29", 0, seed=1)
     check_one_bird(find_labelled([tmp_path]))
@@ -85,6 +85,8 @@ def test_days_are_one_bird_but_two_birds_with_the_same_letters_are_not(capsys, t
     write(tmp_path / "other", 1)
     status, _, err = run(capsys, "train", tmp_path, "--out", tmp_path / "one.songbox")
     assert status == 1 and "seem to hold different birds" in err
+    run(capsys, "check", tmp_path)
+    assert "seem to hold different birds" in caplog.text
 
 
 @pytest.mark.parametrize("command", ["discover", "train"])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from songbox.cli.terminal import PrintedBadInputs, echo, print_table
 from songbox.errors import SongboxError
+from songbox.offline.birds import check_one_bird
 from songbox.offline.dataset import CheckedRecording, check_recordings, obstacle
 from songbox.recordings.audio import read_blocks, read_header
 from songbox.recordings.folders import find_recordings
@@ -47,6 +48,10 @@ def check_folders(folders: list[Path], channel: int | None) -> None:
         _print_overview(checked, sum(map(len, classes.values())), len(classes), unknown)
     if classes:
         _print_classes(dict(sorted(classes.items())))
+    try:
+        check_one_bird([each.recording for each in checked])
+    except SongboxError as error:
+        log.warning("`train` will refuse these recordings as they are: %s", error)
     if unlabelled:
         log.warning("%d recording(s) have no labels: %s", len(unlabelled), list_first(unlabelled))
 

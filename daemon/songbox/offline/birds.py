@@ -99,4 +99,5 @@ def _agreement(one: dict[str, Floats], other: dict[str, Floats]) -> float:
     def nearest(sound: Floats) -> str:
         return min(other, key=lambda label: np.square(sound - change - other[label]).sum())
 
-    return sum(nearest(one[label]) == label for label in shared) / len(shared)
+    # One day may lack some classes, but two birds that were discovered together share only a few.
+    return sum(nearest(one[label]) == label for label in shared) / max(len(shared), 2 / 3 * len(one))

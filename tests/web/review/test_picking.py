@@ -42,6 +42,25 @@ def test_doubted_syllables_are_picked_with_one_of_every_class_from_the_newest_mo
     assert song.note.model == "5f3a9c01"
 
 
+def test_a_class_is_also_shown_where_the_model_is_sure_of_it(bird):
+    truth = save_song(bird, relabel=lambda s: ("b", 0.5) if s.label == "c" else (s.label, 0.999))
+    song = open_picked(bird, len({segment.label for segment in truth}) - 1, pytest.fail)
+    [onset_s] = (
+        e.start_s + s.onset_s for e in song.note.excerpts.values() for s in e.picked if s.label == "b"
+    )
+    assert min(truth, key=lambda segment: abs(segment.onset_s - onset_s)).label == "b"
+
+
+def test_an_untouched_sliver_of_a_row_is_no_answer(bird):
+    save_song(bird, seconds=4)
+    [labels] = bird.glob("*/*.csv")
+    header, *rows = labels.read_text().splitlines()
+    slivers = [f"{(end_s := float(row.split(',')[1]))},{end_s + 0.0005:.4f},?,0" for row in rows]
+    labels.write_text("\n".join([header, *rows, *slivers]))
+    open_picked(bird, 3, pytest.fail)
+    assert not read_corrections(find_picked(bird), BadInputHandler())
+
+
 def test_what_a_playback_masked_is_never_picked(bird, monkeypatch):
     save_song(bird)
     monkeypatch.setattr(picking, "read_masks", lambda _: ([SavedMask(0, 10 * SAMPLE_RATE)], ""))

@@ -77,7 +77,8 @@ class PickedSong(NamedTuple):
             for segment in now
             if is_among(segment, confirmed) or not is_among(segment, before)
         ]
-        removed = (old for old in before if not any(overlap(old, segment) for segment in now))
+        changed = (old for old in before if not is_among(old, now))
+        removed = (old for old in changed if not any(overlap(old, segment) for segment in now))
         return sorted([*checks, *(Check(old._replace(label=NOISE), old.label) for old in removed)])
 
     def is_finished(self) -> bool:

@@ -105,7 +105,7 @@ def _doubts(rows: list[tuple[Segment, float | None]]) -> Iterator[tuple[Segment,
 
 
 def pick(candidates: list[Candidate], count: int, rng: np.random.Generator) -> list[Candidate]:
-    """Every class gets at least one syllable, which shows whether the model is right about it at all."""
+    """Every class first gets a typical syllable, which shows whether the model's sure labels can be used."""
     classes = defaultdict(list)
     for candidate, sound in _measured(_sample(candidates, rng)):
         classes[candidate.segment.label].append((candidate, sound))
@@ -130,13 +130,15 @@ class _Cover:
     def __init__(self, candidates: list[Candidate], distances: Floats) -> None:
         self._candidates = candidates
         doubts = np.array([candidate.doubt for candidate in candidates], np.float32)
-        self._left = np.exp(-np.square(distances)) * doubts  # A row has the doubts that its syllable covers.
+        likeness, sureness = np.exp(-np.square(distances)), np.maximum(1 - doubts, 0)
+        self._left = likeness * doubts  # A row has the doubts that its syllable covers.
+        self._most_typical = int((likeness @ sureness * sureness).argmax())
         self._is_taken = np.zeros(len(candidates), bool)
         self.count = 0
         self.gains: NDArray[np.float32] = self._left.sum(axis=1)
 
     def take_best(self) -> Candidate:
-        best = int(self.gains.argmax())
+        best = int(self.gains.argmax()) if self.count else self._most_typical
         self._is_taken[best], self.count = True, self.count + 1
         self._left = np.maximum(self._left - self._left[best], 0)
         self.gains = np.where(self._is_taken, -1, self._left.sum(axis=1))
