@@ -186,6 +186,16 @@ def test_a_canarys_trills_are_cut_into_syllables_of_one_type(shared):
         assert count > 0.85 * names.total()
 
 
+def test_syllables_under_a_playback_are_no_type():
+    target, pieces = synth.labels(1)[1], []
+    for audio, truth in songs(1):
+        masks = np.array([segment[:2] for segment in truth if segment.label == target]) * SAMPLE_RATE
+        pieces.append(Piece(audio, 14_400, masks.astype(np.int64)))
+    with threadpool_limits(1):
+        found = pairs(songs(1), [segments for _, segments in draft.draft_labels(pieces)])
+    assert {name for truth, name in found if truth == target} == {UNKNOWN}
+
+
 def test_a_click_between_repeated_syllables_is_no_trill():
     onsets = np.r_[np.arange(10), 9.8, np.arange(10, 20)] * 3000
     spans = np.column_stack([onsets, onsets + np.where(np.arange(21) == 10, 200, 2000)]).astype(np.int64)

@@ -108,6 +108,12 @@ def test_syllables_under_a_playback_are_not_learnt(tmp_path):
     assert {label for truth, label in pairs if truth == target} == {UNKNOWN}
 
 
+def test_a_recording_that_was_deleted_meanwhile_is_passed_over(tmp_path, caplog):
+    clips = clip_set(*sing(0, 12, 0))
+    assert infer.add_unlabelled(clips, [tmp_path / "gone.wav"], None, 0) == clips
+    assert "gone.wav: No such file" in caplog.text
+
+
 def test_only_so_much_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(infer, "MAX_READ_S", 10)
     assert 0 < sum(clip.seconds for clip in added(tmp_path, sing(0, 12, 0), songs(0))) < 15

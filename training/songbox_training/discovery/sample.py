@@ -66,13 +66,15 @@ def pieces_in_random_order(
     report: ErrorReporter,
 ) -> Iterator[RankedPiece]:
     """`channel` is that of the recordings that have several, since saved song has only one."""
-    places = [
-        (path, channel if header.channels > 1 else None, start_s, end_s)
-        for path, header in zip(recordings, map(read_header, recordings), strict=True)
-        for start_s, end_s in pairwise(
-            np.linspace(0, header.duration_s, math.ceil(header.duration_s / PIECE_S) + 1)
-        )
-    ]
+    places = []
+    for path in recordings:
+        try:
+            _, channels, seconds = read_header(path)
+        except SongboxError as error:  # The daemon may have deleted it since it was checked.
+            report(error)
+            continue
+        edges_s = np.linspace(0, seconds, math.ceil(seconds / PIECE_S) + 1)
+        places += [(path, channel if channels > 1 else None, *times_s) for times_s in pairwise(edges_s)]
     for place in rng.permutation(len(places)).tolist():
         path, song_channel, start_s, end_s = places[place]
         try:
