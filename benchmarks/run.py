@@ -26,6 +26,7 @@ import summary
 import trills
 import unlabelled
 import upkeep
+import usb_card
 from accuracy import LARGE_BIRDS, default_model, default_training
 from common import BIRDS, SONG, load, training_folder
 
@@ -84,6 +85,7 @@ SECTIONS = {
     "targets": early.targets,
     "daemon": daemon,
     "loop": loop.loop,
+    "usb_card": usb_card.usb_card,
     "grammar": lambda work: grammar.measure(),
     "gpu": gpu.measure,
 }

@@ -180,7 +180,7 @@ def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_pat
 
 def real_time_process(rig):
     children = psutil.Process(rig.process.pid).children(recursive=True)
-    (loop,) = (each for each in children if any("onnxruntime" in part.path for part in each.memory_maps()))
+    (loop,) = (each for each in children if any("llvmlite" in part.path for part in each.memory_maps()))
     return loop
 
 

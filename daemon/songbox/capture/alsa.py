@@ -30,6 +30,7 @@ MAX_SPIN_S = 0.5
 POSITION_ERROR_S = 0.001  # a USB card tells its position once a millisecond
 SLOWEST_START_S = 0.002
 FIRST_CHECK_S = 4.0
+WIDEST_MARGIN_S = 0.0105
 SLOT_S = 0.25
 SLOTS = 120
 IGNORED_SLOTS = 2
@@ -76,7 +77,7 @@ class OutputDelay:
     """How far ahead the output must be filled, going by how long this process has lately been held up."""
 
     def __init__(self) -> None:
-        self.margin_s = 1.5 * POSITION_ERROR_S
+        self._margin_s = 1.5 * POSITION_ERROR_S
         self._longest_waits = deque([PERIOD_S] * SLOTS, SLOTS)
         self._slot, self._wait_s = 0, PERIOD_S
 
@@ -91,10 +92,14 @@ class OutputDelay:
             # A rare long wait seldom meets a sound, and is not worth delaying every sound for.
             self._wait_s = sorted(self._longest_waits)[-1 - IGNORED_SLOTS]
 
+    def widen_margin(self) -> None:
+        """For a card that has underruns without any wait, as it takes frames well before they sound."""
+        self._margin_s = min(self._margin_s + POSITION_ERROR_S, WIDEST_MARGIN_S)
+
     def seconds(self, at_most_s: float) -> float:
         """In whole milliseconds, so that it seldom changes."""
-        wait_s = max(PERIOD_S, min(self._wait_s, at_most_s - self.margin_s))
-        return round(wait_s + self.margin_s + 0.0002, 3)
+        wait_s = max(PERIOD_S, min(self._wait_s, at_most_s - self._margin_s))
+        return round(wait_s + self._margin_s + 0.0002, 3)
 
 
 class _Writer:
@@ -109,11 +114,13 @@ class _Writer:
         self._is_running, self._check_after_s = False, FIRST_CHECK_S
         self._end_s = -math.inf  # when the queue will run out
         self._started_s = self._filled_s = 0.0
+        self._was_held_up = False  # since the start
 
     def top_up(self) -> None:
         header, now_s = self._sounds.header, self._now_s()
         if self._is_running:
             self._delay.add(now_s - self._filled_s, now_s)
+            self._was_held_up |= now_s > self._filled_s + 2 * PERIOD_S
         header.delay_s = self._delay.seconds(header.max_delay_s)
         if self._is_running and now_s < self._end_s:
             self._fill(now_s)
@@ -127,8 +134,8 @@ class _Writer:
         block = self._silence(max(1 / sounds.rate, now_s + delay_s - self._end_s))
         sounds.fill(block, self._end_s, self._input.ring.header.origin if self._input else 0)
         if self._stream.write(block):  # the write before this one met an underrun, and started the card anew
-            if now_s < self._started_s + SLOT_S and now_s < self._filled_s + 2 * PERIOD_S:
-                self._delay.margin_s += POSITION_ERROR_S  # this card takes frames well before they sound
+            if now_s < self._started_s + SLOT_S and not self._was_held_up:
+                self._delay.widen_margin()
             self._stream.write(self._silence(PERIOD_S))
             self._on_underrun(self._now_s() + 2 * delay_s + PERIOD_S)
             return
@@ -159,7 +166,7 @@ class _Writer:
         before = time.perf_counter()
         self._stream.write(self._silence(delay_s))
         self._started_s = self._filled_s = self._now_s()
-        self._is_running = time.perf_counter() < before + SLOWEST_START_S
+        self._is_running, self._was_held_up = time.perf_counter() < before + SLOWEST_START_S, False
         self._end_s = self._started_s + delay_s + 1 / self._sounds.rate
 
     def _now_s(self) -> float:

@@ -52,10 +52,8 @@ def run_card(card: CardSettings, ring: RingBuffer, _: Report) -> None:
         with suppress(SongboxError):  # playback must never cost the recording; `run_outputs` will say why
             own = _find_format(card.outputs, "output", card.output.header.card)
             if own.device.number == form.device.number:
-                duplex, queue = (
-                    form._replace(outputs=own.outputs),
-                    SoundQueue(card.output, form.rate, own.outputs),
-                )
+                duplex = form._replace(outputs=own.outputs)
+                queue = SoundQueue(card.output, form.rate, own.outputs)
                 run, sounds = _open(duplex, card_input, queue), queue
                 _announce(sounds, duplex, ring.id)
     run = run or _open(form, card_input, None)
