@@ -34,7 +34,7 @@ def accuracy(work):
         conditions = {"2min": [training_folder(bird)]}
         if bird in LARGE_BIRDS:
             conditions["8min"] = [training_folder(bird), SONG / bird / "train-6more"]
-            conditions["30s"] = [_first_seconds(bird, 30, work)]
+            conditions["30s"] = [first_seconds(bird, 30, work)]
         for name, folders in conditions.items():
             models = [trained(work, f"{bird}-{name}-{seed}", *folders, "--seed", seed) for seed in SEEDS]
             figures[f"{bird} {name}"] = over_seeds(models, SONG / bird / "test")
@@ -81,26 +81,29 @@ def unknown(work):
     return {f"{bird} {name}": without_class(work, bird, name) for bird, name in HIDDEN}
 
 
-def without_class(work, bird, hidden, seeds=SEEDS):
-    def mask(recordings):
-        return [
-            (audio, [s._replace(label=UNKNOWN) if s.label == hidden else s for s in truth])
-            for audio, truth in recordings
-        ]
+def mask(recordings, hidden):
+    return [
+        (audio, [s._replace(label=UNKNOWN) if s.label == hidden else s for s in truth])
+        for audio, truth in recordings
+    ]
 
-    folder, test = work / "song" / f"{bird}-without-{hidden}", load(SONG / bird / "test")
-    for number, recording in enumerate(mask(load(training_folder(bird)))):
+
+def models_without_class(work, bird, hidden, seeds=SEEDS):
+    folder = work / "song" / f"{bird}-without-{hidden}"
+    for number, recording in enumerate(mask(load(training_folder(bird)), hidden)):
         write_recording(folder / f"{number}.flac", *recording)
-    shares, errors = [], []
-    for seed in seeds:
-        predicted = label(
-            load_model(trained(work, f"{folder.name}-{seed}", folder, "--seed", seed).path), test
-        )
+    return [load_model(trained(work, f"{folder.name}-{seed}", folder, "--seed", seed).path) for seed in seeds]
+
+
+def without_class(work, bird, hidden, seeds=SEEDS):
+    shares, errors, test = [], [], load(SONG / bird / "test")
+    for model in models_without_class(work, bird, hidden, seeds):
+        predicted = label(model, test)
         outcomes = {
             c.predicted: c.count for c in score_labels(test, predicted).confusions if c.reference == hidden
         }
         shares.append(round(outcomes.get(UNKNOWN, 0) / sum(outcomes.values()), 3))
-        errors.append(score_labels(mask(test), predicted).syllable_error)
+        errors.append(score_labels(mask(test, hidden), predicted).syllable_error)
     return {"syllables": sum(outcomes.values()), "unknown_shares": shares, "errors_on_the_rest": errors}
 
 
@@ -169,7 +172,7 @@ def over_seeds(trainings, folder):
     }
 
 
-def _first_seconds(bird, seconds, work):
+def first_seconds(bird, seconds, work):
     """Write a folder with the start of the bird's training split, cut between syllables."""
     folder = work / "song" / f"{bird}-{seconds}s"
     shutil.rmtree(folder, ignore_errors=True)

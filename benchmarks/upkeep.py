@@ -7,10 +7,11 @@ import shutil
 import statistics
 import time
 from contextlib import closing
+from itertools import pairwise
 
 import numpy as np
 import soxr
-from accuracy import LARGE_BIRDS, SEEDS, _first_seconds
+from accuracy import SEEDS, first_seconds, models_without_class
 from common import SONG, label, load, syllable_error, trained
 
 from songbox.config import Box
@@ -30,24 +31,28 @@ from songbox.web.review.syllables import NOISE
 from songbox_training.retraining.retrain import retrain
 
 COUNT = 100
-# Each has the seconds of song that the first model learns, and the rise of pitch and tempo since then.
-CONDITIONS = {"10 s": (10, 0.0), "30 s, drifted": (30, 0.12)}
+RISE = 0.12
+NEW_CLASSES = {"bird0": "7", "gy6or6": "e"}
+RARE_SHARE = 0.01
+TAIL_SAMPLES = 96
 
 
 def upkeep(work):
-    return {
-        f"{bird}, {name}": over_seeds(work, bird, *condition)
-        for bird in LARGE_BIRDS
-        for name, condition in CONDITIONS.items()
-    }
+    figures = {}
+    for bird, new_class in NEW_CLASSES.items():
+        splits = [load(SONG / bird / split) for split in ("train-6more", "test")]
+        models = models_without_class(work, bird, new_class)
+        figures[f"{bird}, a rare new class"] = over_seeds(
+            work, models, *(thinned(s, new_class) for s in splits)
+        )
+        first = first_seconds(bird, 30, work)
+        models = [load_model(trained(work, f"{bird}-30s-{n}", first, "--seed", n).path) for n in SEEDS]
+        figures[f"{bird}, drifted"] = over_seeds(work, models, *(drifted(split, RISE) for split in splits))
+    return figures
 
 
-def over_seeds(work, bird, seconds, rise):
-    first, rows = _first_seconds(bird, seconds, work), []
-    saved, test = (drifted(load(SONG / bird / split), rise) for split in ("train-6more", "test"))
-    for seed in SEEDS:
-        model = load_model(trained(work, f"{bird}-{seconds}s-{seed}", first, "--seed", seed).path)
-        rows.append(measure(work / "upkeep", model, saved, test, seed))
+def over_seeds(work, models, saved, test):
+    rows = [measure(work / "upkeep", model, saved, test, n) for n, model in zip(SEEDS, models, strict=True)]
     errors = {key: [row[key] for row in rows] for key in rows[0]}
     return {key: {"mean": round(statistics.mean(own), 5), "seeds": own} for key, own in errors.items()}
 
@@ -74,6 +79,25 @@ def drifted(recordings, rise):
         )
         for audio, truth in recordings
     ]
+
+
+def thinned(recordings, name):
+    """Cut renditions of this class out of the song, at random, until it is rare."""
+    rng, labels = np.random.default_rng(0), [s.label for _, truth in recordings for s in truth]
+    is_kept = iter(rng.permutation(labels.count(name)) < RARE_SHARE * len(labels))
+    result = []
+    for audio, truth in recordings:
+        # Each syllable takes the gap before it along.
+        edges = [0, *(round(s.offset_s * SAMPLE_RATE) + TAIL_SAMPLES for s in truth)]
+        parts, kept, cut_s = [], [], 0.0
+        for segment, (start, end) in zip(truth, pairwise(edges), strict=True):
+            if segment.label == name and not next(is_kept):
+                cut_s += (end - start) / SAMPLE_RATE
+            else:
+                parts.append(audio[start:end])
+                kept.append(Segment(segment.onset_s - cut_s, segment.offset_s - cut_s, segment.label))
+        result.append((np.concatenate([*parts, audio[edges[-1] :]]), kept))
+    return result
 
 
 def save_song(state_dir, model, recordings):
