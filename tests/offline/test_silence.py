@@ -9,7 +9,7 @@ from songbox.demo import MODEL_PATH, synth
 from songbox.feedback.pending import FinalSyllable
 from songbox.model import load_model
 from songbox.offline.label import process_blocks
-from songbox.offline.silence import WAIT_AFTER_STEADY_SYLLABLE, SilenceSkipper
+from songbox.offline.silence import WAIT_AFTER_STEADY_SYLLABLE, SilenceSkipper, SteadinessDetector
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.song import SAMPLE_RATE, Syllable
 
@@ -70,6 +70,16 @@ def test_the_room_is_skipped_and_song_after_it_is_found(recogniser):
     assert len(syllables) > 10 and len(early) > 10
     assert (syllables, early) == labels_of_whole(recogniser, audio)
     assert samples_heard(recogniser, audio) < len(SONG) + 3 * SAMPLE_RATE
+
+
+@pytest.mark.parametrize(("low_hz", "high_hz", "rise"), [(4000, 4500, 6), (9000, 14_000, 2.2)])
+def test_a_faint_narrow_or_wide_sound_is_not_steady(recogniser, low_hz, high_hz, rise):
+    audio, start, length = ROOM[: 8 * SAMPLE_RATE].copy(), 100_000, 1600
+    spectrum, hertz = np.fft.rfft(audio[start : start + length]), np.fft.rfftfreq(length, 1 / SAMPLE_RATE)
+    spectrum[(low_hz <= hertz) & (hertz < high_hz)] *= rise**0.5
+    audio[start : start + length] = np.fft.irfft(spectrum)
+    (_, first_end), (second_start, _) = SteadinessDetector(recogniser.features[0]).steady_spans(audio)
+    assert first_end <= start < second_start
 
 
 def test_nothing_is_skipped_for_a_while_after_a_syllable_that_the_spectrum_does_not_show(recogniser):

@@ -25,10 +25,10 @@ CHUNK = 20 * FRAME
 TAPER = np.kaiser(FRAME, 4)  # The frames do not overlap, so the taper is wide.
 BAND_HZ = 500
 MEAN_FRAMES = 4  # 32 ms
+WIDE_BANDS = 6
 # These are powers relative to the background's. Steady noise passes them once in some minutes.
-MAX_BAND_LEVEL = 3.5
-MIN_BAND_LEVEL = 0.1
-MIN_MEAN_LEVEL = 0.5
+BAND_LIMITS = 0.1, 3.5
+WIDE_LIMITS = 0.45, 1.9  # for the mean of any WIDE_BANDS in a row
 
 MARGIN = 2 * CHUNK  # This much is heard on each side of a change.
 MIN_SKIP = SAMPLE_RATE
@@ -67,17 +67,21 @@ class SteadinessDetector:
 @jit
 def _is_steady(power: Floats, scales: Floats) -> NDArray[np.bool_]:
     """Say for each run of MEAN_FRAMES frames whether it is within the limits."""
-    is_steady = np.empty(len(power) - MEAN_FRAMES + 1, np.bool_)
+    is_steady, levels = np.empty(len(power) - MEAN_FRAMES + 1, np.bool_), np.empty(len(scales), np.float32)
     for first in range(len(is_steady)):
-        is_inside, total = True, np.float32(0)
-        for band in range(len(scales)):
+        is_inside = True
+        for band in range(len(levels)):
             level = np.float32(0)
             for frame in range(MEAN_FRAMES):
                 level += power[np.uint64(first + frame), band]
-            level *= scales[band]
-            is_inside &= (level > MIN_BAND_LEVEL) & (level < MAX_BAND_LEVEL)
-            total += level
-        is_steady[first] = is_inside and total > MIN_MEAN_LEVEL * len(scales)
+            levels[band] = level = level * scales[band]
+            is_inside &= (level > BAND_LIMITS[0]) & (level < BAND_LIMITS[1])
+        for lowest in range(len(levels) - WIDE_BANDS + 1):
+            level = np.float32(0)
+            for band in range(WIDE_BANDS):
+                level += levels[np.uint64(lowest + band)]
+            is_inside &= (level > WIDE_BANDS * WIDE_LIMITS[0]) & (level < WIDE_BANDS * WIDE_LIMITS[1])
+        is_steady[first] = is_inside
     return is_steady
 
 
