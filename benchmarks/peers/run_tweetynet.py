@@ -76,7 +76,7 @@ def fit(train_dir, model_dir):
         # vak splits by file, and validates every class. So one recording has to serve for both.
         for suffix in (".wav", ".wav.csv"):
             shutil.copy(data_dir / f"{recordings[0].stem}{suffix}", data_dir / f"copy{suffix}")
-        split["val_dur"] = int(harness.total_seconds(train_dir))
+        mock.patch("vak.prep.split.split.brute_force", return_value=([0], [1], None)).start()
     seconds = run_vak(
         train.train, model_dir, data_dir, split, TRAINING | {"root_results_dir": str(model_dir)}
     )
