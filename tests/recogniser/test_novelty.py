@@ -12,7 +12,7 @@ from songbox.model import Manifest, load_model, save_model
 from songbox.model.manifest import PARTS, Decoding, Features, Hmm
 from songbox.model.prototypes import Prototypes
 from songbox.recogniser import viterbi
-from songbox.recogniser.novelty import MAX_FRAMES, NoveltyDetector, syllable_vector
+from songbox.recogniser.novelty import MAX_FRAMES, USUAL_DOUBT, NoveltyDetector, syllable_vector
 
 A, B, UNKNOWN = range(3)
 # With one channel, `a` lies at 0 and `b` at 10. Each accepts what is within 1 of it in every third.
@@ -23,7 +23,7 @@ PROTOTYPES = Prototypes(
 HMM = Hmm([UNKNOWN, A, B], [[1, 2, 0]] * 3, [[1 / 3] * 3, [0.01, 0.98, 0.01], [1 / 3] * 3])
 
 
-def checked(*syllables, frames=10):
+def checked(*syllables, frames=10, gap=0):
     """Each syllable is a class and an embedding. Gives the classes and the evidence after the check."""
     manifest = Manifest(
         labels=["a", "b"], features=Features(), delay_frames=0, decoding=Decoding(), prototypes=PROTOTYPES
@@ -34,29 +34,29 @@ def checked(*syllables, frames=10):
     streams["classes"] = HMM.classes
     for label, embedding in syllables:
         rows = np.zeros(1, viterbi.ROW)
-        rows["label"], rows["evidence"], rows["onset"] = label, 1, streams["frame"]
-        rows["offset"] = streams["frame"] = streams["frame"] + frames
+        rows["label"], rows["evidence"], rows["onset"] = label, 1 - USUAL_DOUBT, streams["frame"] + gap
+        rows["offset"] = streams["frame"] = streams["frame"] + gap + frames
         detector.check(np.full((1, frames, 1), embedding, np.float32), np.array([frames]), streams, rows)
         results.append((rows["label"].item(), round(rows["evidence"].item(), 2)))
     return results
 
 
 def test_a_syllable_loses_confidence_with_distance_and_is_unknown_beyond_the_radius():
-    assert checked((B, 10.1), (B, 10.9), (B, 11.1), (B, 0)) == [
-        (B, 1),
-        (B, 0.74),
-        (UNKNOWN, 0.72),
-        (UNKNOWN, 1),
-    ]
+    results = checked((B, 10.1), (B, 10.9), (B, 11.1), (B, 0))
+    assert results == [(B, 0.85), (B, 0.63), (UNKNOWN, 0.72), (UNKNOWN, 1)]
 
 
 def test_the_grammar_can_save_a_syllable_but_never_rejects_one():
     assert checked((A, 0), (B, 11.1))[1][0] == B
-    assert checked((A, 0), (A, 0.9))[1] == checked((A, 0.9))[0] == (A, 0.74)
+    assert checked((A, 0), (A, 0.9))[1] == checked((A, 0.9))[0] == (A, 0.63)
+
+
+def test_a_sound_on_its_own_must_be_nearer_the_prototype():
+    assert [label for label, _ in checked((A, 0.5), (B, 10.95), gap=200)] == [A, UNKNOWN]
 
 
 def test_a_very_long_syllable_is_not_checked():
-    assert checked((A, 5), frames=MAX_FRAMES + 1) == [(A, 1)]
+    assert checked((A, 5), frames=MAX_FRAMES + 1) == [(A, 0.85)]
 
 
 @given(st.floats(-2, 50), st.floats(-3, 40), st.integers(45, 90))

@@ -17,13 +17,20 @@ from songbox.support.jit import jit
 
 MAX_FRAMES = 200
 """A longer syllable is not checked, which bounds the memory."""
+# The odds that a syllable is of an unknown class are its distance to this power, times the network's doubt
+# of its class over the usual doubt, divided by how much the syllable was expected.
 STEEPNESS = 5
-"""The odds that a syllable is of an unknown class are its distance to this power."""
+MIN_DOUBT, USUAL_DOUBT = 0.015, 0.15
+# A sound long after the last syllable is more often a call than the start of a song.
+ISOLATION_FRAMES, ISOLATED_EXPECTATION = 100, 1 / 3
+
+LATEST = np.dtype([("context", "i8"), ("offset", "f8")])
+"""The grammar's context after the latest decided syllable, and the offset of the latest known one."""
 
 
 class NoveltyState(NamedTuple):
     embeddings: Floats
-    context: int
+    latest: np.void
 
 
 class _Tables(NamedTuple):
@@ -35,8 +42,7 @@ class _Tables(NamedTuple):
     expectations: Floats
     """In each context, how many times likelier than chance each class is. This is at least 1."""
     next_context: Table
-    contexts: Table
-    """The context after the latest decided syllable."""
+    latests: Table
     rings: Floats
     """The latest embeddings, by their frame's number."""
 
@@ -55,7 +61,7 @@ class NoveltyDetector:
             scales=np.zeros((slots, classes), np.float32),
             expectations=np.ones(next_context.shape, np.float32),
             next_context=next_context,
-            contexts=np.zeros(slots, np.int64),
+            latests=np.zeros(slots, LATEST),
             rings=np.zeros((slots, max(self._kept) + frames, channels), np.float32),
         )
         for slot, model in enumerate(models):
@@ -70,16 +76,16 @@ class NoveltyDetector:
         _check(*self._tables, embeddings, valid_frames, streams, rows)
 
     def reset(self, slot: int) -> None:
-        self._tables.contexts[slot] = 0
+        self._tables.latests[slot] = 0, 0
 
     def get_state(self, slot: int, next_frame: int) -> NoveltyState:
-        embeddings = self._tables.rings[slot, self._latest(slot, next_frame)]
-        return NoveltyState(embeddings, int(self._tables.contexts[slot]))
+        embeddings = self._tables.rings[slot, self._kept_rows(slot, next_frame)]
+        return NoveltyState(embeddings, self._tables.latests[slot].copy())
 
     def set_state(self, slot: int, next_frame: int, state: NoveltyState) -> None:
-        self._tables.rings[slot, self._latest(slot, next_frame)], self._tables.contexts[slot] = state
+        self._tables.rings[slot, self._kept_rows(slot, next_frame)], self._tables.latests[slot] = state
 
-    def _latest(self, slot: int, next_frame: int) -> Table:
+    def _kept_rows(self, slot: int, next_frame: int) -> Table:
         rows: Table = np.arange(next_frame - self._kept[slot], next_frame) % self._tables.rings.shape[1]
         return rows
 
@@ -91,7 +97,7 @@ def _check(
     scales: Floats,
     expectations: Floats,
     next_context: Table,
-    contexts: Table,
+    latests: Table,
     rings: Floats,
     embeddings: Floats,
     valid_frames: Table,
@@ -106,16 +112,19 @@ def _check(
     for row in rows:
         if row.kind != DECIDED:
             continue
-        slot, label, context = row.slot, row.label, contexts[row.slot]
-        contexts[slot] = next_context[slot, context, label]
+        slot, label, latest = row.slot, row.label, latests[row.slot]
+        # The grammar may speak for a syllable but never against one, or it would hide new transitions.
+        is_isolated = row.onset - latest.offset > ISOLATION_FRAMES
+        expectation = ISOLATED_EXPECTATION if is_isolated else expectations[slot, latest.context, label]
+        latest.context, unknown = next_context[slot, latest.context, label], streams[slot].classes - 1
         if scales[slot, label] and row.offset - row.onset <= MAX_FRAMES:
             vector = syllable_vector(rings[slot], row.onset, row.offset)
             distance = scales[slot, label] * _squared_distance(vector, whitening[slot], means[slot, label])
-            # The grammar may speak for a syllable but never against one, or it would hide new transitions.
-            known = 1 / (1 + distance**STEEPNESS / expectations[slot, context, label])
-            row.evidence *= known
-            if 1 - known > row.evidence:
-                row.label, row.evidence = streams[slot].classes - 1, 1 - known
+            doubt = max(1 - row.evidence, MIN_DOUBT) / USUAL_DOUBT
+            known = 1 / (1 + distance**STEEPNESS * doubt / expectation)
+            row.label, row.evidence = (label, row.evidence * known) if known >= 0.5 else (unknown, 1 - known)
+        if row.label != unknown:
+            latest.offset = row.offset
 
 
 @jit

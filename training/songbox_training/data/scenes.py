@@ -9,18 +9,21 @@ from songbox.song import SAMPLE_RATE, Audio
 from songbox_training.data.clip_bank import UNLABELLED, ClipBank
 from songbox_training.data.clips import Clip
 from songbox_training.data.room import RoomAugmenter, random_gain
+from songbox_training.data.synthetic import synthesise_syllable
 
 PITCH = 0.06
 SYLLABLE_GAIN_DB = 3.0
 QUIET_SHARE = 0.12
 SHUFFLED_SHARE = 0.5
-FOREIGN_SHARE = 0.2
+FOREIGN_SHARE = 0.12
 FOREIGN_SPEED = (1.2, 2.0)
 MODULATED_SHARE = 0.4
 CARRIER = (0.1, 1.0)  # Radians per sample: 0.5 to 5 kHz.
 NEIGHBOUR_SHARE = 0.4
 NEIGHBOUR_DB = (-28.0, -12.0)
-NEIGHBOUR_SPEED = (1.0, 2.0)
+NEIGHBOUR_SPEED = (1.1, 2.0)
+SYNTHETIC_SYLLABLES = 400
+SYNTHETIC_NEIGHBOURS = 0.5
 MAX_GAP = SAMPLE_RATE // 8
 
 
@@ -45,6 +48,7 @@ class SceneMaker:
         self._bank = bank = ClipBank(song, quiet, labels)
         self.rng, self.augments = rng, augments
         self.room = RoomAugmenter(bank.song_level, bank.background_level, rng)
+        self._synthetic = [synthesise_syllable(rng) for _ in range(SYNTHETIC_SYLLABLES * augments)]
         # A rare class is drawn more often than it occurs, but not so often that the network memorises it.
         counts = np.bincount(bank.classes + 1)[bank.classes + 1]
         weights = np.where(bank.classes == UNLABELLED, 0, counts**-0.7)
@@ -124,6 +128,13 @@ class SceneMaker:
     def _add_neighbour(self, audio: Audio) -> None:
         """Add the faint song of a bird in another box, which is learnt as silence."""
         bank, rng, song = self._bank, self.rng, np.empty_like(audio)
+        if rng.random() < SYNTHETIC_NEIGHBOURS:
+            at, level = 0, bank.song_level * random_gain(rng, *NEIGHBOUR_DB)
+            while (at := at + rng.integers(MAX_GAP // 2)) < len(audio):
+                syllable = self._synthetic[rng.integers(len(self._synthetic))][: len(audio) - at]
+                audio[at : at + len(syllable)] += level * random_gain(rng, -12, 3) * syllable
+                at += len(syllable)
+            return
         speed = rng.uniform(*NEIGHBOUR_SPEED) ** rng.choice([-1, 1]) * rng.choice([-1, 1])
         position = bank.onsets[self._draw_syllable()] - rng.random() * len(audio) * speed
         bank.play(position, speed, random_gain(rng, *NEIGHBOUR_DB), song)

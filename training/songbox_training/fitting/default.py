@@ -30,6 +30,7 @@ AVERAGING = 0.02
 # Two minutes of song are too little to waste, so the held-out clips join the training after this share.
 VALIDATE_AFTER = 0.6
 BEAM_OVER_COST = 16.0
+UNKNOWN_BIAS = 0.2
 ENOUGH_EXAMPLES = 50
 BIAS_PER_HALVING = 1.5
 # Each is a grammar, its weight and the cost of a syllable. The first is the default.
@@ -109,4 +110,4 @@ def unknown_bias(clips: ClipSet) -> float:
     """The fewer examples a class has, the likelier it is that an unfamiliar sound is a variant of it."""
     examples = clips.examples
     halvings = np.clip(np.log2(ENOUGH_EXAMPLES / np.median([examples[n] for n in clips.labels])), 0, 2)
-    return round(float(Decoding().unknown_bias - BIAS_PER_HALVING * halvings), 2)
+    return round(float(UNKNOWN_BIAS - BIAS_PER_HALVING * halvings), 2)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-ADAM_RATE, MUON_RATE = 3e-3, 0.01
-WEIGHT_DECAY = 0.2
+ADAM_RATE, MUON_RATE = 6e-3, 0.02
+WEIGHT_DECAY = 0.1
 MUON_MOMENTUM = 0.95
 ADAM_DECAYS = 0.9, 0.999
 # Each step of this polynomial moves a matrix's singular values toward 1 (Jordan et al. 2024).
