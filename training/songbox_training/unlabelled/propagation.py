@@ -25,7 +25,7 @@ NEW = -2
 # Separations are natural logarithms, as in `variants`.
 VARIANT_BELOW, NEW_ABOVE = -0.3, 0.3
 MIN_NEW_SHARE = 0.02  # A rarer cluster is more often a known syllable that was broken off.
-CLEAR_LEAD = 0.3
+CLEAR_LEAD = 0.15
 SURE_SHARE = 0.9
 STRAY_FACTOR = 2.5
 
