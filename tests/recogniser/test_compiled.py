@@ -1,5 +1,7 @@
 """The compiled network computes what onnxruntime does, for any graph that it accepts."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -131,6 +133,23 @@ def test_it_gives_onnxruntimes_outputs_and_caches(steps, counts):
         for head in ("logits", "shifts"):
             found, wanted = (getattr(each.heads, head)[is_valid] for each in (compiled, reference))
             np.testing.assert_allclose(found, wanted, atol=1e-4 * np.abs(wanted).max(initial=1))
+
+
+@pytest.mark.slow
+def test_no_code_is_loaded_once_audio_comes_and_no_slow_library_ever():
+    script = """
+import sys
+from numba.core.event import install_recorder
+from songbox.demo import MODEL_PATH
+from songbox.model import load_model
+from songbox.recogniser import Recogniser
+recogniser = Recogniser([load_model(MODEL_PATH)], "cpu")
+with install_recorder("numba:compiler_lock") as loads:
+    recogniser.hear({0: [0.0] * 5000})
+    recogniser.finish(0)
+print(len(loads.buffer), {"onnx", "onnxruntime", "scipy.linalg", "scipy.fft"} & sys.modules.keys())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0 set()\n"
 
 
 def test_the_default_network_is_compiled_and_another_kind_still_runs():

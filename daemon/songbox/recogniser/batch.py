@@ -48,6 +48,8 @@ class ModelBatch:
         self._none_ending = np.zeros(len(models), bool)
         self.decoder = Decoder(models, self._frames)
         # This loads the compiled code now, so that the first syllable need not wait.
+        none = np.zeros(0, np.int64)
+        _append(self._audio, self._filled, none, np.zeros(0, np.float32), none, 0)
         self.decoder.decode(self.network.heads, self._step(), self._none_ending)
 
     def process(self, audio: Mapping[int, Audio]) -> list[tuple[int, Syllable | EarlyLabel]]:

@@ -10,14 +10,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir  # type: ignore[import-untyped]
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 from numpy.typing import NDArray
 
-_FEATURES = getattr(config, "CPU_FEATURES", None) or binding.get_host_cpu_features().flatten()
+_CHOSEN_FEATURES = vars(config)["CPU_FEATURES"]
+_FEATURES = get_host_cpu_features() if _CHOSEN_FEATURES is None else _CHOSEN_FEATURES  # type: ignore[no-untyped-call]
 LANES = 16 if "+avx512f" in _FEATURES else 8
-"""The floats in a vector. numba keeps cached code apart by the same features."""
+"""The floats in a vector. It follows the features by which numba keeps its cached code apart."""
 CACHE_LINE_FLOATS = 16
 
 _INT = ir.IntType(32)

@@ -49,7 +49,7 @@ def run(
             count = min(block, valid_frames[box] - first)
             frames = positions[box], positions[box] + count
             for i in range(count):
-                start = row_start(views[FEATURES], frames[0] + i)
+                start = _row_start(views[FEATURES], frames[0] + i)
                 copy(features[box, first + i], floats[start:], features.shape[2])
             for step in steps:
                 if step.operator == MAT_MUL:
@@ -58,14 +58,14 @@ def run(
                     _elementwise(floats, step, views, frames)
             for number, head in enumerate(heads):
                 for i in range(count if head.shape[2] else 0):
-                    start = row_start(views[FIRST_HEAD + number], frames[0] + i)
+                    start = _row_start(views[FIRST_HEAD + number], frames[0] + i)
                     copy(floats[start:], head[box, first + i], head.shape[2])
             positions[box] += count
 
 
 @inline
-def row_start(view: Any, frame: Any) -> Any:
-    return view["start"] + ((frame - view["delay"]) & view["mask"]) * view["stride"]
+def _row_start(view: Any, frame: Any) -> Any:
+    return view.start + ((frame - view.delay) & view.mask) * view.stride
 
 
 @inline
@@ -79,7 +79,7 @@ def _elementwise(floats: Floats, step: Any, views: Table, frames: tuple[int, int
     operator, left, right, target = step.operator, views[step.first], views[step.last], views[step.target]
     width, left_step, right_step = target.width, int(left.width > 1), int(right.width > 1)
     for frame in range(frames[0], frames[1]):
-        a, b, result = row_start(left, frame), row_start(right, frame), row_start(target, frame)
+        a, b, result = _row_start(left, frame), _row_start(right, frame), _row_start(target, frame)
         if operator == REDUCE_MAX:
             largest = floats[_at(a)]
             for i in range(1, left.width):
@@ -122,8 +122,8 @@ def _tiles(floats: Floats, step: Any, views: Table, frames: tuple[int, int], vec
         sums0 = sums1 = sums2 = sums3 = _load_row(floats, at)
         for number in range(step.first, step.last + 1):
             source = views[number]
-            x0, x1 = row_start(source, frame), row_start(source, frame + 1)
-            x2, x3 = row_start(source, frame + 2), row_start(source, frame + 3)
+            x0, x1 = _row_start(source, frame), _row_start(source, frame + 1)
+            x2, x3 = _row_start(source, frame + 2), _row_start(source, frame + 3)
             for i in range(source.width):
                 at += vectors * LANES
                 for line in range(0, vectors * LANES, CACHE_LINE_FLOATS):
@@ -154,9 +154,9 @@ def _store_row(floats: Floats, step: Any, views: Table, frame: int, vectors: int
     if step.relu:
         sums = relu(sums[0]), relu(sums[1]), relu(sums[2])
     if step.residual != NONE:
-        residual = _load_row(floats, row_start(views[step.residual], frame))
+        residual = _load_row(floats, _row_start(views[step.residual], frame))
         sums = sums[0] + residual[0], sums[1] + residual[1], sums[2] + residual[2]
-    at = row_start(views[step.target], frame)
+    at = _row_start(views[step.target], frame)
     store(floats, at, sums[0])
     if vectors > 1:
         store(floats, at + LANES, sums[1])

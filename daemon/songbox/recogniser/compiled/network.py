@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from songbox.model import Model
 from songbox.model.workload import VALUES_PER_BOX
 from songbox.recogniser.compiled import kernel
 from songbox.recogniser.compiled.plan import ZERO, Step, Tensor, UnsupportedGraph, View, make_plan
+from songbox.recogniser.features import Floats, Indexes
 from songbox.recogniser.network import Caches, StackedNetwork
 from songbox.support.simd import CACHE_LINE_FLOATS, LANES, aligned
 
@@ -37,7 +37,8 @@ class CompiledNetwork(StackedNetwork):
             layout.add_view(view)
         for step in plan.steps:
             layout.add_step(step)
-        self._caches = {name: (layout.add_view(view), frames) for name, (view, frames) in plan.caches.items()}
+        for cache in plan.caches.values():
+            layout.add_view(cache.view)
         if layout.size > VALUES_PER_BOX:
             raise UnsupportedGraph
         self._steps, self._views = np.array(layout.steps, kernel.STEP), np.array(layout.views, kernel.VIEW)
@@ -45,29 +46,35 @@ class CompiledNetwork(StackedNetwork):
         size = len(models) * (layout.size + kernel.TILE_VECTORS * CACHE_LINE_FLOATS)
         self._memory = aligned(np.zeros(size + CACHE_LINE_FLOATS, np.float32)).reshape(len(models), -1)
         self._positions = np.zeros(len(models), np.int64)
+        self._caches = {name: (self._ring(cache.view, layout), cache) for name, cache in plan.caches.items()}
         self._write_weights(models, plan.steps, layout)
         self._warm_up()
 
-    def run(self, valid_frames: NDArray[np.int64]) -> None:
+    def run(self, valid_frames: Indexes) -> None:
         tables = self._memory, self._steps, self._views, self._block, self._positions
         kernel.run(*tables, valid_frames, self.features, self._outputs)
 
     def get_caches(self) -> list[Caches]:
-        return [
-            {name: floats[self._cache_indexes(slot, name)] for name in self._caches}
-            for slot, floats in enumerate(self._memory)
-        ]
+        slots = np.arange(len(self._memory))
+        caches = {name: ring[self._cache_rows(name, slots)] for name, (ring, _) in self._caches.items()}
+        return [{name: rows[slot] for name, rows in caches.items()} for slot in slots]
 
     def set_caches(self, by_slot: Mapping[int, Caches]) -> None:
-        for slot, caches in by_slot.items():
-            for name, rows in caches.items():
-                self._memory[slot, self._cache_indexes(slot, name)] = rows
+        if by_slot:
+            for name, (ring, _) in self._caches.items():
+                rows = self._cache_rows(name, np.array(list(by_slot)))
+                ring[rows] = [caches[name] for caches in by_slot.values()]
 
-    def _cache_indexes(self, slot: int, name: str) -> NDArray[np.int64]:
-        number, frames = self._caches[name]
-        view, position = self._views[number], self._positions[slot]
-        starts = kernel.row_start.py_func(view, np.arange(position - frames, position))  # type: ignore[attr-defined]
-        return np.asarray(starts[:, None] + np.arange(view["width"]))
+    def _cache_rows(self, name: str, slots: Indexes) -> tuple[Indexes, Indexes]:
+        ring, (view, frames) = self._caches[name]
+        rows = self._positions[slots, None] - view.delay + np.arange(-frames, 0)
+        return slots[:, None], rows % ring.shape[1]
+
+    def _ring(self, view: View, layout: "_Layout") -> Floats:
+        """Return the memory of a view's channels, as [box, row, channel]."""
+        start, (rows, stride) = layout.starts[view.tensor], layout.ring_shape(view.tensor)
+        ring = self._memory[:, start : start + rows * stride].reshape(-1, rows, stride)
+        return ring[..., view.column : view.column + view.width]
 
     def _write_weights(self, models: Sequence[Model], steps: list[Step], layout: "_Layout") -> None:
         for tensor, start in layout.starts.items():
@@ -106,14 +113,16 @@ class _Layout:
                 for first, end in pairwise(edges)
             ]
 
+    def ring_shape(self, tensor: Tensor) -> tuple[int, int]:
+        """The rows are a power of two, and a product's are whole vectors."""
+        rows = 1 if tensor.weight is not None else 1 << (tensor.history + self._block - 1).bit_length()
+        return rows, _round_up(tensor.width, LANES) if tensor in self.tiles else tensor.width
+
     def add_view(self, view: View) -> int:
-        tensor = view.tensor
-        # A product writes whole vectors.
-        stride = _round_up(tensor.width, LANES) if tensor in self.tiles else tensor.width
-        frames = 1 if tensor.weight is not None else 1 << (tensor.history + self._block - 1).bit_length()
+        tensor, (rows, stride) = view.tensor, self.ring_shape(view.tensor)
         if tensor not in self.starts:
-            self.starts[tensor] = self._reserve(frames * stride)
-        self.views.append((self.starts[tensor] + view.column, view.delay, frames - 1, stride, view.width))
+            self.starts[tensor] = self._reserve(rows * stride)
+        self.views.append((self.starts[tensor] + view.column, view.delay, rows - 1, stride, view.width))
         return len(self.views) - 1
 
     def add_step(self, step: Step) -> None:
