@@ -33,7 +33,9 @@ def added(folder, labelled, recordings):
     for path, (audio, _) in zip(paths, recordings, strict=True):
         if not path.exists():
             soundfile.write(path, audio, SAMPLE_RATE, "FLOAT")
-    return infer.add_unlabelled(clip_set(*labelled), paths, None, 0).song[1:]
+    clips = infer.add_unlabelled(clip_set(*labelled), paths, None, 0)
+    assert clips.examples == clip_set(*labelled).examples
+    return clips.song[1:]
 
 
 def paired(clips, recordings):

@@ -44,15 +44,15 @@ def train(
 ) -> Trained:
     """The same recordings, steps and seed give the same model on the same computer."""
     device = prepare_torch(provider, seed)
-    clips = labelled = load_clips(recordings)
+    clips = load_clips(recordings)
     if unlabelled:
         from songbox_training.unlabelled.infer import add_unlabelled  # This takes a second to import.
 
-        clips = add_unlabelled(labelled, unlabelled, recordings[0].channel, seed)
+        clips = add_unlabelled(clips, unlabelled, recordings[0].channel, seed)
     fit = fit_default if arrangement == "default" else partial(fit_thesis, arrangement)
     model, score = fit(clips, steps, device, np.random.default_rng(seed), partial(progress, device))
     model = model.with_manifest(arrangement=arrangement, seed=seed)
-    return Trained(model, labelled.examples, score, clips.examples - labelled.examples)
+    return Trained(model, clips.examples, score, clips.model_labelled)
 
 
 def prepare_torch(provider: Provider, seed: int) -> str:

@@ -4,7 +4,7 @@ import heapq
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -53,10 +53,13 @@ class ClipSet:
     """The loudest clips without song, because calls and wing flaps teach more than silence does."""
     highest_hz: int
     """The top of the band that every recording holds."""
+    model_labelled: Counter[str] = field(default_factory=Counter)
+    """The syllables in `sequences` that came from unlabelled song."""
 
     @property
     def examples(self) -> Counter[str]:
-        return Counter(label for sequence in self.sequences for label in sequence)
+        """Model-labelled syllables are only the typical ones, so they do not show how a class varies."""
+        return Counter(label for sequence in self.sequences for label in sequence) - self.model_labelled
 
 
 def load_clips(recordings: Sequence[LabelledRecording]) -> ClipSet:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -39,8 +40,10 @@ def add_unlabelled(clips: ClipSet, recordings: Sequence[Path], channel: int | No
         log.warning(
             "the unlabelled recordings are left out, because no bout in them is like the labelled song"
         )
+    sequences = [clip.sequence for clip in added]
+    counts = Counter(label for sequence in sequences for label in sequence)
     return replace(
-        clips, song=clips.song + added, sequences=clips.sequences + [clip.sequence for clip in added]
+        clips, song=clips.song + added, sequences=clips.sequences + sequences, model_labelled=counts
     )
 
 
