@@ -48,7 +48,7 @@ def test_a_syllable_loses_confidence_with_distance_and_is_unknown_beyond_the_rad
 
 def test_the_grammar_can_save_a_syllable_but_never_rejects_one():
     assert checked((A, 0), (B, 11.1))[1][0] == B
-    assert checked((A, 0), (A, 0.9))[1] == checked((A, 0.9))[0] == (A, 0.63)
+    assert checked((A, 0), (A, 0.9))[1] == checked((B, 10), (A, 0.9))[1] == (A, 0.63)
 
 
 def test_a_sound_on_its_own_must_be_nearer_the_prototype():

@@ -76,7 +76,7 @@ class NoveltyDetector:
         _check(*self._tables, embeddings, valid_frames, streams, rows)
 
     def reset(self, slot: int) -> None:
-        self._tables.latests[slot] = 0, 0
+        self._tables.latests[slot] = 0, -np.inf
 
     def get_state(self, slot: int, next_frame: int) -> NoveltyState:
         embeddings = self._tables.rings[slot, self._kept_rows(slot, next_frame)]

@@ -17,10 +17,10 @@ from songbox_training.data.scenes import Scene, SceneMaker
 TEMPO = 0.25
 TILT = 0.5
 MUFFLED_SHARE = 0.15
-RIPPLE = 0.5
+RIPPLE = 0.7
 RIPPLE_FRAMES, RIPPLE_BANDS = 16, 12
-BLEND = 0.3
 POOL_SCENES, NEW_SCENES = 256, 3
+MIN_FRAMES = 6
 IGNORED = -100
 
 
@@ -72,7 +72,6 @@ class BatchMaker:
             field[new] = values.numpy()
         self._made += NEW_SCENES
         rows = np.append(new, rng.integers(min(self._made, POOL_SCENES), size=self._scenes - NEW_SCENES))
-        rng.shuffle(rows)
         features, states, shifts = (field[rows] for field in self._pool)
         _vary(features, rng)
         return Batch(*map(torch.from_numpy, (features, states, shifts)))
@@ -82,7 +81,6 @@ def _vary(features: Floats, rng: np.random.Generator) -> None:
     scenes, frames, bands = features.shape
     features += _microphone_responses(scenes, bands, rng)[:, None]
     features += _ripples(scenes, frames, bands, rng)
-    _blend(features, rng)
 
 
 def _ripples(scenes: int, frames: int, bands: int, rng: np.random.Generator) -> Floats:
@@ -98,13 +96,6 @@ def _interpolation(points: int, spacing: int) -> Floats:
     return np.asarray(np.maximum(0, 1 - np.abs(distance)), np.float32)
 
 
-def _blend(features: Floats, rng: np.random.Generator) -> None:
-    """Mix faint other song into half the scenes, so that a blend gets its stronger class's label."""
-    half = len(features) // 2
-    others = features[len(features) - half :]
-    features[:half] += BLEND * rng.random((half, 1, 1), np.float32) * (others - others.mean(1, keepdims=True))
-
-
 def _microphone_responses(scenes: int, bands: int, rng: np.random.Generator) -> Floats:
     """Draw smooth changes of the log spectrum. A muffled one loses treble, as a low sample rate does."""
     height, waves = np.linspace(0, 1, bands), np.arange(1, 5)
@@ -117,13 +108,17 @@ def _microphone_responses(scenes: int, bands: int, rng: np.random.Generator) -> 
 
 @njit(cache=True, nogil=True)
 def _write_targets(scene: Scene, hop: float, states: NDArray[np.int64], shifts: Floats) -> None:
-    for syllable, label in enumerate(scene.classes):
-        onset, offset = scene.onsets[syllable] / hop, scene.offsets[syllable] / hop
-        for frame in range(max(0, round(onset)), min(len(states), round(offset))):
-            part = min(PARTS - 1, int(PARTS * (frame + 0.5 - onset) / (offset - onset)))
+    onsets, offsets = scene.onsets / hop, scene.offsets / hop
+    for i, label in enumerate(scene.classes):
+        # The decoder cannot find a very short syllable, so it is widened. The shifts lead back to its edges.
+        margin = min(max((MIN_FRAMES - (offsets[i] - onsets[i])) / 2, 0), MAX_SHIFT - 0.25)
+        start = max(onsets[i] - margin, (offsets[i - 1] + onsets[i]) / 2 if i else -np.inf)
+        end = min(offsets[i] + margin, (offsets[i] + onsets[i + 1]) / 2 if i + 1 < len(onsets) else np.inf)
+        for frame in range(max(0, round(start)), min(len(states), round(end))):
+            part = min(PARTS - 1, int(PARTS * (frame + 0.5 - start) / (end - start)))
             states[frame] = IGNORED if label == UNLABELLED else 1 + PARTS * label + part
         if label != UNLABELLED:
-            for side, edge in enumerate((onset, offset)):
-                first, last = int(np.ceil(edge - MAX_SHIFT)), int(edge + MAX_SHIFT)
+            for side, (place, edge) in enumerate(((start, onsets[i]), (end, offsets[i]))):
+                first, last = int(np.ceil(place - MAX_SHIFT)), int(place + MAX_SHIFT)
                 for frame in range(max(0, first), min(len(states), last + 1)):
                     shifts[frame, side] = edge - frame

@@ -52,12 +52,12 @@ def _syllables(embed: Embed, batches: BatchMaker, classes: int) -> Iterator[tupl
     for _ in range(BATCHES):
         batch = batches.next()
         embeddings = embed(batch.features).cpu().numpy()
-        for frames, states in zip(embeddings, batch.states.numpy(), strict=True):
+        for frames, states, shifts in zip(
+            embeddings, batch.states.numpy(), batch.shifts.numpy(), strict=True
+        ):
             labels, parts = np.divmod(states - 1, PARTS)
             edges = 1 + np.flatnonzero((np.diff(labels) != 0) | (np.diff(parts) < 0))
-            for onset, offset in itertools.pairwise(edges[edges <= len(frames)]):
-                if 0 <= labels[onset] < classes:
-                    yield (
-                        labels[onset],
-                        syllable_vector(np.ascontiguousarray(frames), float(onset), float(offset)),
-                    )
+            for start, end in itertools.pairwise(edges[edges < len(frames)]):
+                onset, offset = start + float(shifts[start, 0]), end + float(shifts[end, 1])
+                if 0 <= labels[start] < classes and onset < offset:
+                    yield labels[start], syllable_vector(np.ascontiguousarray(frames), onset, offset)
