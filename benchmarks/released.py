@@ -69,15 +69,9 @@ class _Bench:
 
     def train(self):
         song, folder = training_folder(BIRD), self._folder
-        (one_file := folder / "one file").mkdir()
-        for path in song.glob(f"{min(song.iterdir()).stem}.*"):
-            shutil.copy(path, one_file)
         # A first run has numba compile its code, which it does only once in an installation.
-        first_runs = {
-            "train": ("train", one_file, "--steps", 20, "--out", folder / "first {}.songbox"),
-            "discover": ("discover", one_file, "--out", folder / "first {}"),
-        }
-        self._run_all(first_runs, (RELEASED, TODAY))
+        first_run = "discover", song, "--steps", 100, "--out", folder / "first {}"
+        self._run_all({"discover": first_run}, (RELEASED, TODAY))
         commands = {
             "train": ("train", song, "--out", folder / "{}.songbox"),
             "discover": ("discover", song, "--out", folder / "discovered {}"),
@@ -87,7 +81,7 @@ class _Bench:
     def label(self, inputs):
         for row, path in inputs.items():
             command = "label", "MODEL", path, "--out", self._folder / row / "{}", "--overwrite"
-            # The lowest of several figures leaves out the compiling, too.
+            # The short file comes first, and its lowest figure leaves out the compiling.
             self._run_all({row: command}, self._models, repeats=5 if row == SHORT_FILE else 1)
             for processor in self._processors:
                 folders = (self._folder / row / (version + processor) for version in (RELEASED, OLD_MODEL))

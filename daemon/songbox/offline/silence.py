@@ -69,7 +69,7 @@ def _is_steady(power: Floats, scales: Floats) -> NDArray[np.bool_]:
     """Say for each run of MEAN_FRAMES frames whether it is within the limits."""
     is_steady, levels = np.empty(len(power) - MEAN_FRAMES + 1, np.bool_), np.empty(len(scales), np.float32)
     for first in range(len(is_steady)):
-        is_inside = True
+        is_inside = np.True_
         for band in range(len(levels)):
             level = np.float32(0)
             for frame in range(MEAN_FRAMES):
