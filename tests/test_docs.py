@@ -29,7 +29,7 @@ CLI = typer.main.get_command(app)
 
 # These commands are parsed but not run. They never end, train, need a sound card, or need weeks of song.
 NOT_RUN = re.compile(
-    r"songbox (demo|run|listen|review|discover|train|relabel|devices|init)\b"
+    r"songbox (demo|run|stop|listen|review|discover|train|relabel|devices|init)\b"
     r"|songbox check .*--loopback"
     r"|songbox (grammar|rehearse) .*(\d{4}-\d\d-\d\d|--baseline )"
 )
