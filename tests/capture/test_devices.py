@@ -85,7 +85,7 @@ def test_devices_shows_the_choice(monkeypatch, capsys):
 
 
 def test_a_listing_waits_for_another_but_not_for_ever(monkeypatch, tmp_path):
-    monkeypatch.setattr(locking, "LOCKED_FOLDER", tmp_path)
+    monkeypatch.setattr(locking, "HARDWARE_FOLDER", tmp_path)
 
     def start_listing():
         def enter():
@@ -113,8 +113,9 @@ print([card.name for card in cards_with("input")])
 
 
 @pytest.mark.slow
-def test_a_card_that_another_listing_has_open_is_still_found():
+def test_a_card_that_another_listing_has_open_is_still_found(monkeypatch):
     with private_env() as env:
+        monkeypatch.setenv("XDG_RUNTIME_DIR", env["XDG_RUNTIME_DIR"])
         card = MockCard("usb", env)
         with locking.listing_lock(), card.busy(CAPTURE):
             lister = subprocess.Popen([sys.executable, "-c", LISTER], env=env, stdout=subprocess.PIPE)

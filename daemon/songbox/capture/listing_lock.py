@@ -14,7 +14,7 @@ from pathlib import Path
 WAIT_S = 8.0
 POLL_S = 0.01
 # Every account can lock this folder, and so can the service, whose /tmp is private.
-LOCKED_FOLDER = "/dev"
+HARDWARE_FOLDER = "/dev/snd"
 
 
 @contextmanager
@@ -26,11 +26,17 @@ def listing_lock() -> Iterator[None]:
         yield
 
 
+def _locked_folder() -> str:
+    """A computer without sound hardware has no card that two accounts could share."""
+    folders = HARDWARE_FOLDER, os.environ.get("XDG_RUNTIME_DIR", "")
+    return next(filter(os.path.isdir, folders), "/dev")
+
+
 def _acquire(stack: ExitStack) -> None:
     if sys.platform == "linux":
         import fcntl
 
-        folder = os.open(LOCKED_FOLDER, os.O_RDONLY)
+        folder = os.open(_locked_folder(), os.O_RDONLY)
         stack.callback(os.close, folder)
         deadline = time.perf_counter() + WAIT_S
         while time.perf_counter() < deadline:
