@@ -3,16 +3,19 @@
 import subprocess
 import sys
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
 from mock_card import MockCard
 from sound_servers import private_env
 
-from songbox.capture.alsa import OutputDelay
+from songbox.capture import alsa
+from songbox.capture.card_input import CardInput
 from songbox.capture.output import OutputBuffer, SoundQueue
 from songbox.capture.resampler import CardResampler
 from songbox.capture.ring import RingBuffer
+from songbox.capture.streams import StreamFormat
 
 SOUND = np.arange(1, 257, dtype=np.float32)  # 8 ms
 
@@ -48,7 +51,7 @@ def test_only_a_sound_that_began_in_time_and_ran_to_its_end_is_played(blocks_ms,
 
 
 def test_the_delay_follows_the_waits_but_not_a_rare_one_and_stays_within_its_limit():
-    delay, seen = OutputDelay(), []
+    delay, seen = alsa.OutputDelay(), []
     for start_s, end_s, wait_s in [
         (0, 2, 0.002),
         (2, 2.25, 0.05),
@@ -71,6 +74,16 @@ def test_a_card_loses_no_sample_when_it_goes_over_to_low_latency(rate):
     heard = np.concatenate([resampler.resample_chunk(block, n >= 100) for n, block in enumerate(blocks)])
     assert 16_000 - 34 <= len(heard) <= 16_000
     assert np.abs(heard - tone(len(heard), 32_000))[500:].max() < 0.002
+
+
+def test_audio_that_was_read_late_keeps_its_time(monkeypatch):
+    monkeypatch.setattr(alsa, "_limit_spinning", lambda: None)
+    monkeypatch.setattr(time, "perf_counter", lambda: 10.0)
+    stream, ring = mock.Mock(blocksize=64, samplerate=32_000, read_available=640), RingBuffer(1)
+    stream.read.side_effect = [(np.zeros((512, 1), np.float32), False), EOFError]
+    with pytest.raises(EOFError):
+        alsa.record_and_play(stream, CardInput(ring, StreamFormat(None, 32_000, 1, 0), 16), None)
+    assert ring.monotonic_time(512) == pytest.approx(9.98)
 
 
 PLAY_ON_EACH = """

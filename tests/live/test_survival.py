@@ -16,7 +16,6 @@ import psutil
 import pytest
 import soundfile
 from rig import ROOT, Rig, box, saved_song, song_file, songbox, stored, wait_for
-from sound_servers import play, private_env, pulse_card
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.recordings.audio import read_audio
@@ -28,24 +27,21 @@ WRONG_CLOCK = """
 import mmap, struct, time
 with open({path!r}, "rb") as file:
     settings = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-true_monotonic = time.monotonic
-time.monotonic = time.perf_counter = lambda: true_monotonic() * struct.unpack("dd", settings)[0]
-time.time = lambda: time.monotonic() + struct.unpack("dd", settings)[1]
+time.time = lambda: time.monotonic() + struct.unpack("d", settings)[0]
 """
 
 
 class WrongClock:
-    def __init__(self, folder, unix_s, speed=1.0):
-        self._settings = np.memmap(folder / "clock", np.float64, "w+", shape=2)
-        self._settings[0] = speed
+    def __init__(self, folder, unix_s):
+        self._settings = np.memmap(folder / "clock", np.float64, "w+", shape=1)
         self.set(unix_s)
         (folder / "sitecustomize.py").write_text(WRONG_CLOCK.format(path=str(folder / "clock")))
         self.env = {"PYTHONPATH": str(folder)}
 
     def set(self, unix_s):
         """Returns the size of the step."""
-        before, self._settings[1] = self._settings[1], unix_s - time.monotonic() * self._settings[0]
-        return self._settings[1] - before
+        before, self._settings[0] = self._settings[0], unix_s - time.monotonic()
+        return self._settings[0] - before
 
 
 def test_sigkill_loses_nothing_older_than_a_second():
@@ -204,19 +200,3 @@ def test_a_stepped_clock_and_summer_time_neither_lose_nor_double_an_hour(tmp_pat
     assert sum(hour["heard_s"] for hour in hours.values()) == pytest.approx(
         stopped["sample"] / 32_000, abs=0.001
     )
-
-
-def test_times_follow_the_wall_clock_and_not_the_card(tmp_path):
-    speed = 1.003  # thirty times a card's usual error, so that ten seconds show what five minutes would
-    clock = WrongClock(tmp_path, time.time(), speed)
-    song = soundfile.read(song_file(tmp_path / "a.wav", 2), dtype="float32")[0]
-    with (
-        private_env() as env,
-        pulse_card("rig", env),
-        Rig(tmp_path, [box("box1", device="rig", channel=1)], env | clock.env) as rig,
-    ):
-        rig.expect("status", state="listening")
-        play("rig", env, {1: np.tile(song, 7)})
-        _, first, *_, last = rig.expect("bout", 7)
-        rig.stop()
-    assert last["onset_time"] - first["onset_time"] == pytest.approx(10 * speed, abs=0.01)

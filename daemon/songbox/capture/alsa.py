@@ -54,8 +54,12 @@ def record_and_play(stream: Any, card_input: CardInput, sounds: SoundQueue | Non
     writer = _Writer(stream, sounds, card_input) if sounds else None
     while not (writer and sounds and sounds.header.is_stopping):
         _limit_spinning()
-        count = 0 if writer else card_input.block_frames
-        card_input.write(*(_read_block(stream, count) if count else _read_latest(stream)))
+        if writer or not card_input.block_frames:
+            card_input.write(*_read_latest(stream))
+        else:
+            frames, overflowed = _read_block(stream, card_input.block_frames)
+            # Without what is still unread, a busy computer would make the card seem slow.
+            card_input.write(frames, overflowed, stream.read_available / stream.samplerate)
         if writer:
             try:
                 writer.top_up()

@@ -25,11 +25,12 @@ class CardInput:
         """How many frames may wait for one `write`. A reload can change that."""
         return 0 if self.ring.header.is_low_latency else self._usual_frames
 
-    def write(self, frames: Frames, overflowed: bool) -> None:
-        """The last of these frames has just arrived."""
+    def write(self, frames: Frames, overflowed: bool, unread_s: float = 0) -> None:
+        """`unread_s` is how much the card has recorded since the last of these frames."""
+        arrival = time.perf_counter() - unread_s
         if self.ring.header.is_low_latency and not self._has_priority:
             use_real_time_priority()
             self._has_priority = True
         block = frames.T.copy()
-        self.clock.write(block, time.perf_counter(), overflowed)
+        self.clock.write(block, arrival, overflowed)
         self._meter.measure(block)
