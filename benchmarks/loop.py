@@ -27,7 +27,7 @@ from songbox.song import SAMPLE_RATE
 
 sys.path.append(str(ROOT / "tests/helpers"))
 from booth import CARD, SECOND_CARD, booth, sound_starts
-from rig import Rig, wait_for
+from rig import Rig, stored, wait_for
 from sound_servers import jack_server, private_env
 
 LATEST_MS = 100  # so lax that slow playbacks are measured, not dropped
@@ -78,6 +78,7 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, other_card=Fa
             heard = _sing_and_listen(sing, listen, block) if listen else sing()
             cpu_cores = (cpu_used_s(processes) - cpu_before_s) / (time.time() - start)
             rig.stop()
+        triggers = stored(folder, "triggers")
         delays_ms = [
             delay_ms
             for column, (table, audio) in enumerate(zip(tables, songs, strict=False))
@@ -90,9 +91,7 @@ def measure(model, song, pattern, boxes=8, block=64, bystanders=0, other_card=Fa
         "boxes": boxes,
         "block_samples": block,
         "block_ms": 1000 * block / SAMPLE_RATE,
-        "outcomes": Counter(
-            event["outcome"] for event in rig.select("trigger") if event["decided_time"] < heard.times[-1]
-        ),
+        "outcomes": Counter(row["outcome"] for row in triggers if row["decided_time"] < heard.times[-1]),
         "sounds_heard": sum(len(sound_starts(each)) for each in heard.loudspeakers.T),
         "sounds_timed": len(delays_ms),
         "median_ms": median_ms,

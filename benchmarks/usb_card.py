@@ -27,7 +27,7 @@ from songbox.demo import synth
 sys.path.append(str(ROOT / "tests/helpers"))
 from booth import sound_starts
 from mock_card import MockCard
-from rig import Rig, box, wait_for
+from rig import Rig, box, stored, wait_for
 from rights import without_rights
 from sound_servers import private_env, running
 
@@ -66,11 +66,11 @@ def measure(busy, no_rights, other_card=False, seconds=25.0):
         cpu_cores = (cpu_used_s(processes) - cpu_before_s) / (time.time() - start)
         stated_s, end = rig.metric("songbox_output_delay_seconds"), time.time()
         rig.stop()
+        triggers = stored(Path(folder), "triggers")[:SOUNDS]
     rate, output = speakers.state.rate, speakers.played()[:, 0]
     starts = sound_starts(output, rate // 10)
     whole = np.array([at for at in starts if output[at : at + rate * SOUND_MS // 1000].all()])
     times = time.time() - time.monotonic() + speakers.state.epoch + whole / rate / speakers.state.speed
-    triggers = rig.select("trigger")[:SOUNDS]
     delays_ms = {
         index: 1000 * delay_s
         for index, trigger in enumerate(triggers)

@@ -105,11 +105,20 @@ class Rendition(Event, frozen=True, kw_only=True):
 
 
 class TriggerEvent(Rendition, tag="trigger", frozen=True, kw_only=True):
-    """A target has been met."""
+    """A target has been met. It is published as its sound begins, and stored when that has ended."""
 
     catch: bool
     outcome: Outcome
     played_sample: Annotated[Sample, Meta(description="When the sound reached the output.")] | None
+
+
+class InterruptionEvent(Event, tag="interruption", frozen=True):
+    """A trigger's sound did not play to its end, so that trigger is stored as `interrupted`."""
+
+    target: str
+    trigger_seq: Annotated[int, Meta(ge=1, description="The `seq` of the `trigger` event.")]
+    decided_time: Time
+    model: ModelHash
 
 
 class EscapeEvent(Rendition, tag="escape", frozen=True):
@@ -230,6 +239,7 @@ class StatusEvent(Event, tag="status", frozen=True):
 EVENT_TYPES: tuple[type[Event], ...] = (
     EarlyEvent,
     TriggerEvent,
+    InterruptionEvent,
     EscapeEvent,
     SyllableEvent,
     BoutEvent,

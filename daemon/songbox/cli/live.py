@@ -129,7 +129,7 @@ def _armed(status: dict[str, Any]) -> str:
 
 
 class _EventPrinter:
-    """Prints a line for each syllable, trigger, escape, bout, hour and change of grammar or state."""
+    """Prints a line for each event but early labels and the regular reports."""
 
     def __init__(self) -> None:
         self._states: dict[tuple[str, str], tuple[str, ...]] = {}
@@ -145,6 +145,8 @@ class _EventPrinter:
                 pitch = f"  {event['pitch_hz']:.0f} Hz" if event["pitch_hz"] else ""
                 when = event["decided_time"]
                 text = f"{event['label']:<3} {event['target']}{pitch}  {event.get('outcome', '')}".rstrip()
+            case "interruption":
+                when, text = event["decided_time"], f"the sound of {event['target']} was cut short"
             case "bout":
                 when, text = event["onset_time"], " ".join(event["labels"])
             case "grammar" if event["complete"]:

@@ -119,6 +119,7 @@ class LiveBox:
 
     def on_break(self, change: StateChange, lost: Literal["audio", "records"] = "audio") -> None:
         """The audio broke off or came back, so nothing is counted or recorded across this point."""
+        self.events.on_break()
         self._on_bout(self._bouts.end())
         self._count_heard(self.position if lost == "audio" else self._settled_sample)
         self._recorder.restart(change.sample)

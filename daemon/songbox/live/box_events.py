@@ -1,14 +1,14 @@
-"""Publishes and stores a box's `early`, `trigger`, `escape` and `syllable` events."""
+"""Publishes and stores a box's `early`, `trigger`, `interruption`, `escape` and `syllable` events."""
 
 from collections import Counter, deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from songbox.config import Box
-from songbox.events import EarlyEvent, EscapeEvent, SyllableEvent, TriggerEvent
+from songbox.events import EarlyEvent, EscapeEvent, InterruptionEvent, Outcome, SyllableEvent, TriggerEvent
 from songbox.feedback.pending import MAX_EARLY_LABELS, FinalSyllable, MaskedEarlyLabel
 from songbox.feedback.trials import Trial
 from songbox.live.outputs import Outputs
@@ -28,6 +28,7 @@ class BoxEvents:
         self._publish = partial(outputs.publisher.publish, box=config, model=model)
         self._database, self._latencies, self._time_of = outputs.database, outputs.latencies, time_of
         self._early_seqs: deque[tuple[EarlyLabel, int]] = deque(maxlen=MAX_EARLY_LABELS)
+        self._sounding: dict[tuple[str, int], TriggerEvent] = {}  # by target and deciding sample
 
     def on_early(self, result: MaskedEarlyLabel) -> None:
         early, masked = result
@@ -36,32 +37,23 @@ class BoxEvents:
         self.early_count += 1
 
     def on_trial(self, trial: Trial) -> None:
-        settings = asdict(trial.target)
-        name, rule = settings.pop("name"), {key: settings.pop(key) for key in RULE_FIELDS}
-        fields: dict[str, Any] = (
-            self._early_fields(trial.early, trial.decided_sample)
-            | rule
-            | {
-                "target": name,
-                "settings": settings,
-                "pitch_hz": trial.pitch_hz,
-                "early_seq": self._seq_of(trial.early),
-                "wrong_bird": self.is_wrong_bird,
-            }
-        )
-        if not trial.outcome:
-            self._database.save(self._publish(EscapeEvent, **fields))
-            self.escapes[name] += 1
+        """A trigger is published at once, but is stored only when it is known whether its sound was whole."""
+        if trial.is_escape:
+            self._database.save(self._publish(EscapeEvent, **self._rendition_fields(trial)))
+            self.escapes[trial.target.name] += 1
             return
-        fields |= {
-            "catch": trial.outcome == "catch",
-            "outcome": trial.outcome,
-            "played_sample": trial.played_sample,
-        }
-        self._database.save(self._publish(TriggerEvent, **fields))
-        self.outcomes[name, trial.outcome] += 1
-        if trial.played_sample is not None:
-            self._latencies.playback.observe((trial.played_sample - trial.decided_sample) / SAMPLE_RATE)
+        key = trial.target.name, trial.decided_sample
+        trigger = self._sounding.pop(key, None) or self._publish_trigger(trial)
+        if trial.outcome:
+            self._store_trigger(trigger, trial.outcome)
+        else:
+            self._sounding[key] = trigger
+            self._database.hold(trigger)
+
+    def on_break(self) -> None:
+        """A real-time process that has failed never says how its sounds ended."""
+        while self._sounding:
+            self._store_trigger(self._sounding.popitem()[1], "interrupted")
 
     def on_syllable(self, final: FinalSyllable) -> SyllableEvent:
         onset, offset, label, confidence = final.syllable
@@ -82,6 +74,44 @@ class BoxEvents:
         )
         self._database.save(event)
         return event
+
+    def _publish_trigger(self, trial: Trial) -> TriggerEvent:
+        if trial.played_sample is not None:
+            self._latencies.playback.observe((trial.played_sample - trial.decided_sample) / SAMPLE_RATE)
+        trigger: TriggerEvent = self._publish(
+            TriggerEvent,
+            **self._rendition_fields(trial),
+            catch=trial.outcome == "catch",
+            outcome=trial.outcome if trial.played_sample is None else "played",
+            played_sample=trial.played_sample,
+        )
+        return trigger
+
+    def _store_trigger(self, trigger: TriggerEvent, outcome: Outcome) -> None:
+        self._database.save_held(replace(trigger, outcome=outcome, wrong_bird=self.is_wrong_bird))
+        self.outcomes[trigger.target, outcome] += 1
+        if outcome == "interrupted":
+            self._publish(
+                InterruptionEvent,
+                target=trigger.target,
+                trigger_seq=trigger.seq,
+                decided_time=trigger.decided_time,
+            )
+
+    def _rendition_fields(self, trial: Trial) -> dict[str, Any]:
+        settings = asdict(trial.target)
+        name, rule = settings.pop("name"), {key: settings.pop(key) for key in RULE_FIELDS}
+        return (
+            self._early_fields(trial.early, trial.decided_sample)
+            | rule
+            | {
+                "target": name,
+                "settings": settings,
+                "pitch_hz": trial.pitch_hz,
+                "early_seq": self._seq_of(trial.early),
+                "wrong_bird": self.is_wrong_bird,
+            }
+        )
 
     def _seq_of(self, early: EarlyLabel) -> int | None:
         for published, seq in self._early_seqs:

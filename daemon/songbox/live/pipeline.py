@@ -5,6 +5,7 @@ The daemon runs one pipeline for its plain boxes, and each card with targets has
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 Result: TypeAlias = "MaskedEarlyLabel | Trial | FinalSyllable"
 Results = list[tuple[str, Result]]
-"""Each result comes with the name of its box."""
+"""Each result comes with the name of its box. A trial whose sound is playing comes again when that ends."""
 FollowSound: TypeAlias = "Callable[[bool], tuple[Outcome | None, int | None]]"
 """Waits until a sound has started or failed, or if given True until it has ended.
 
@@ -146,7 +147,7 @@ class Pipeline:
                 self._sounding.append((name, trial, follow))
             else:
                 self._pending[name].add_trial(trial)
-                results.append((name, trial))
+            results.append((name, copy(trial)))  # as the original may get its outcome before this is sent
         return results
 
     def _release(self) -> Results:

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 
 from songbox.events import Event, ReplayRequest
@@ -18,7 +18,8 @@ def missed_events(store: DatabaseWriter, request: ReplayRequest) -> list[Event]:
 
     They are as they were published, even if their song has been relabelled since.
     """
-    waiting = list(store.backlog)  # This is copied first, as the writer moves it to the database.
+    # In this order, as an event moves from the first to the second, and then to the database.
+    held, waiting = store.held.copy(), list(store.backlog)
     with reading(store.path) as database:
         runs = dict(database.execute("SELECT run, latest_time FROM runs ORDER BY number"))
         runs.setdefault(store.run, 0.0)  # A full disk may have kept this run out.
@@ -39,8 +40,8 @@ def missed_events(store: DatabaseWriter, request: ReplayRequest) -> list[Event]:
                 ]
                 in_order = heapq.merge(*streams, key=attrgetter("serial"))
                 found = {event.serial: event for event in islice(in_order, PAGE)}
-            if run == store.run and len(found) < PAGE:
-                events = (record for records in waiting for record in records if isinstance(record, Event))
+            if run == store.run:
+                events = (each for each in chain(held.values(), *waiting) if isinstance(each, Event))
                 in_range = (event for event in events if low < event.serial < high)
                 unstored = (event for event in in_range if _time(event) >= request.since)
                 found |= {event.serial: event for event in islice(unstored, PAGE)}

@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from songbox.errors import SongboxError
+from songbox.events import Event
 from songbox.store.database.baselines import relabelling_times
 from songbox.store.database.damage import DamageCheck, damage_notice, finding_damage, is_damage
 from songbox.store.database.file import DatabaseFile
@@ -41,6 +42,7 @@ class DatabaseWriter:
     def __init__(self, state_dir: Path) -> None:
         self.path, self.run = state_dir / FILE_NAME, uuid.uuid4().hex[:16]
         self.backlog: deque[tuple[Record, ...]] = deque()
+        self.held: dict[int, Event] = {}  # by serial
         self.dropped = self._written = 0
         self.models = ModelCopies(state_dir)
         self.relabelling_times: dict[tuple[str, str], float] = {}  # by bird and model
@@ -100,6 +102,14 @@ class DatabaseWriter:
             now, earlier = time.time(), self._latest_drop
             start = earlier.start_time if earlier and earlier is not self._recorded_drop else now - 1
             self._latest_drop = Loss(None, None, "records", start, now, "the disk did not take them")
+
+    def hold(self, event: Event) -> None:
+        """Lets a replay find an event that may still change before it is stored."""
+        self.held[event.serial] = event
+
+    def save_held(self, event: Event) -> None:
+        self.save(event)
+        self.held.pop(event.serial, None)
 
     def save_loss(self, loss: Loss) -> None:
         self.save(loss)
