@@ -3,6 +3,7 @@
 import pytest
 from known_grammars import days_of_song, table_text
 from lab_files import run
+from systems import require_linux
 
 from songbox.demo import MODEL_PATH, synth
 
@@ -37,6 +38,7 @@ def test_one_file_cannot_be_both_report_and_traces(command, tmp_path):
 
 
 def test_a_link_to_a_disk_that_is_away_is_left(command, capsys, tmp_path):
+    require_linux("symbolic links")
     (out := tmp_path / "out").mkdir()
     for link in (links := [out / "report.html", out / "a.csv", out / "a_forward.wav"]):
         link.symlink_to(tmp_path / "away" / link.name)

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 from rig import songbox
 from stored_song import state
+from systems import require_linux
 
 from songbox.cli.records import _room_address
 from songbox.store.database.records import FILE_NAME, open_for_writing
@@ -44,6 +45,7 @@ def test_no_losses_are_no_warning_and_export_loads_no_python_tables(tmp_path):
 
 
 def test_status_says_how_to_get_the_address_that_it_keeps_out_of_a_shared_file(tmp_path, monkeypatch):
+    require_linux("the modes of files")
     write_token(tmp_path, token := new_token())
     with (tmp_path / "status.txt").open("w") as file, monkeypatch.context() as patch:
         (tmp_path / "status.txt").chmod(0o644)

@@ -102,6 +102,7 @@ def test_the_channel_with_the_song_is_heard(tmp_path):
 
 @pytest.mark.parametrize("bird", ["bird0", "gy6or6"])
 def test_without_confidences_wrong_labels_come_first_by_their_sound(shared, tmp_path, bird):
+    require_linux("symbolic links")
     for path in (shared / "song" / bird / "train-2min").iterdir():
         if path.suffix == ".csv":
             (tmp_path / path.name).write_bytes(path.read_bytes())

@@ -12,6 +12,7 @@ from itertools import islice
 import pytest
 import zmq
 from rig import PATIENCE_S, Rig, box, song_file, songbox, wait_for
+from systems import require_linux
 
 from songbox import subscribe
 from songbox.config import Box, Config, load_config
@@ -82,6 +83,7 @@ def test_a_late_subscriber_gets_everything_in_order_across_a_restart(tmp_path):
 
 @pytest.mark.slow
 def test_a_stalled_subscriber_slows_nobody_and_catches_up(tmp_path, monkeypatch):
+    require_linux("ipc:// sockets")
     monkeypatch.setattr("songbox.live.sockets.BACKLOG_EVENTS", 10)
     config = Config([], str(tmp_path), f"ipc://{tmp_path}/s", "127.0.0.1:0")
     with (
@@ -106,6 +108,7 @@ def test_a_stalled_subscriber_slows_nobody_and_catches_up(tmp_path, monkeypatch)
 
 @pytest.mark.slow
 def test_a_subscriber_gets_only_its_box_and_is_told_what_it_missed(tmp_path, caplog):
+    require_linux("ipc:// sockets")
     config = Config([], str(tmp_path), f"ipc://{tmp_path}/s", "127.0.0.1:0")
     with (
         closing(Outputs(config)) as outputs,
@@ -125,7 +128,7 @@ def test_a_subscriber_gets_only_its_box_and_is_told_what_it_missed(tmp_path, cap
 def test_with_keys_only_allowed_subscribers_hear_or_replay_anything(tmp_path):
     for name in ("rig", "friend", "stranger"):
         assert songbox("keys", tmp_path / name).returncode == 0
-    assert (tmp_path / "rig.key_secret").stat().st_mode & 0o077 == 0
+    assert sys.platform == "win32" or (tmp_path / "rig.key_secret").stat().st_mode & 0o077 == 0
     assert songbox("keys", tmp_path / "rig").returncode == 1
     boxes = [box("box1", file=song_file(tmp_path / "a.wav", 2), loop=True)]
     config = write_config(tmp_path, boxes, secret_key="rig.key_secret", allowed_keys=["friend.key"])

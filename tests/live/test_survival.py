@@ -16,6 +16,7 @@ import psutil
 import pytest
 import soundfile
 from rig import ROOT, Rig, box, saved_song, song_file, songbox, stored, wait_for
+from systems import require_linux
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.recordings.audio import read_audio
@@ -52,6 +53,7 @@ def test_sigkill_loses_nothing_older_than_a_second():
 
 
 def test_a_full_or_slow_disk_stops_nothing_and_storing_resumes(tmp_path):
+    require_linux("a limit on the size of files stands in for a full disk")
     with Rig(tmp_path, [box("box1", file=song_file(tmp_path / "a.wav", 2), loop=True)]) as rig:
         rig.expect("bout")
         process = psutil.Process(rig.process.pid)
@@ -173,6 +175,7 @@ def test_a_damaged_database_and_baseline_at_the_start_cost_no_song(tmp_path):
 
 
 def test_a_stepped_clock_and_summer_time_neither_lose_nor_double_an_hour(tmp_path):
+    require_linux("time.time() is replaced, and TZ sets the zone")
     spring, autumn = (datetime(2026, *day, 1, tzinfo=UTC).timestamp() for day in ((3, 29), (10, 25)))
     clock = WrongClock(tmp_path, spring - 1800)
     env = os.environ | clock.env | {"TZ": "CET-1CEST,M3.5.0,M10.5.0/3"}

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from systems import require_linux
 
 from songbox.demo import synth
 from songbox.errors import SongboxError
@@ -251,6 +252,7 @@ def test_auto_prefers_the_gpu(models):
 
 
 def test_the_advice_names_the_unused_gpu_and_the_extra(tmp_path, monkeypatch):
+    require_linux("a shell script stands in for nvidia-smi")
     monkeypatch.setenv("PATH", str(tmp_path))
     assert unused_gpu_advice() is None
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'NVIDIA T4'\n")

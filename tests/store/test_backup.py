@@ -56,7 +56,7 @@ def test_a_backup_is_one_moment_of_a_database_that_is_being_written(store, tmp_p
     with closing(sqlite3.connect(tmp_path / "backup/songbox.sqlite")) as database:
         assert database.execute("PRAGMA journal_mode").fetchone() == ("delete",)  # for a read-only disk
     if os.name == "posix":
-        assert not (tmp_path / "backup/songbox.sqlite").stat().st_mode & 0o007
+        assert os.name != "posix" or not (tmp_path / "backup/songbox.sqlite").stat().st_mode & 0o007
 
 
 def test_a_later_backup_adds_what_is_new_and_keeps_deleted_song(store, tmp_path):

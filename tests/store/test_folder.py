@@ -4,6 +4,7 @@ import stat
 import pytest
 from records import serials
 from rig import Rig, box, saved_song, song_file, wait_for
+from systems import require_linux
 
 from songbox.demo import MODEL_PATH
 from songbox.model import load_model
@@ -11,12 +12,14 @@ from songbox.store.database.writer import DatabaseWriter
 
 
 def test_a_new_state_folder_is_closed_to_others(tmp_path, group_umask):
+    require_linux("the modes of files")
     DatabaseWriter(tmp_path / "state").close()
     assert stat.S_IMODE((tmp_path / "state").stat().st_mode) == 0o770
 
 
 @pytest.mark.slow
 def test_the_daemon_outlives_the_removal_of_its_folder_and_keeps_its_models(tmp_path):
+    require_linux("an open file is moved or deleted")
     shutil.copy(MODEL_PATH, own := tmp_path / "own.songbox")
     copy = tmp_path / f"state/models/{load_model(own).hash}.songbox"
     boxes = [box("box1", model=own, file=song_file(tmp_path / "a.wav", 2), loop=True)]

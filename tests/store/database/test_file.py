@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 from records import fill, serials
+from systems import require_linux
 
 from songbox.errors import SongboxError
 from songbox.store.database.writer import DatabaseWriter
@@ -9,6 +10,7 @@ from songbox.store.database.writer import DatabaseWriter
 
 @pytest.mark.parametrize("pattern", ["songbox.sqlite*", "songbox.sqlite", "songbox.sqlite-*", "*"])
 def test_a_deleted_database_loses_nothing(tmp_path, pattern):
+    require_linux("an open file is moved or deleted")
     with closing(DatabaseWriter(tmp_path)) as store:
         fill(store, range(1, 6))
         for path in tmp_path.glob(pattern):
@@ -21,6 +23,7 @@ def test_a_deleted_database_loses_nothing(tmp_path, pattern):
 
 @pytest.mark.parametrize("pattern", ["songbox.sqlite*", "songbox.sqlite"])
 def test_a_moved_database_is_left_whole_and_a_new_one_begins(tmp_path, pattern):
+    require_linux("an open file is moved or deleted")
     (away := tmp_path / "away").mkdir()
     with closing(DatabaseWriter(tmp_path / "state")) as store:
         fill(store, range(1, 6))

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import soundfile
 from rig import room, wait_for, whistles
+from systems import require_linux
 
 from songbox.config import Box
 from songbox.errors import SongboxError
@@ -120,6 +121,7 @@ def test_the_song_folder_can_be_on_another_disk(tmp_path, monkeypatch):
 @pytest.mark.parametrize("is_moved", [False, True])
 @pytest.mark.parametrize("folder", ["unfinished", "unfinished/bird", "song", ""])
 def test_song_in_progress_outlasts_the_removal_of_its_folder(tmp_path, folder, is_moved, caplog, group_umask):
+    require_linux("an open file is moved or deleted")
     (state_dir := tmp_path / "state").mkdir()
     with closing(SongWriter(state_dir, None)) as writer:
         record(writer, START)
@@ -144,6 +146,7 @@ def test_song_in_progress_outlasts_the_removal_of_its_folder(tmp_path, folder, i
 
 
 def test_an_unfinished_file_that_is_put_back_does_not_replace_its_finished_recording(tmp_path):
+    require_linux("an open file is moved or deleted")
     with closing(SongWriter(tmp_path, None)) as writer:
         recording = record(writer, START, finish=False)
         wait_for(lambda: not writer.waiting_samples)
