@@ -12,6 +12,7 @@ from mock_card import CAPTURE, MockCard
 from rig import box, songbox
 from sound_servers import private_env
 
+from songbox.capture.priority import has_real_time_priority
 from songbox.config import Box, Target, load_config
 from songbox.demo.launch import write_config
 from songbox.errors import SongboxError
@@ -25,11 +26,13 @@ PLAN = Plan([Box("near", "b", device="usb", channel=1)], 16, {}, Target("t", "",
 SOUNDS = PLAN.sounds()[:6]
 
 
-def recorded(delay=320, gain=0.5, leakage=0.0, change=lambda audio: audio):
+def recorded(delay=320, gain=0.5, leakage=0.0, change=lambda audio: audio, cut=()):
     """Input 2 has the cable, which is inverted and blocks the lowest frequencies, as real inputs may."""
     audio = np.zeros((3, 8000 * len(SOUNDS) + 32_000))
-    sent = [SentSound(sound, 8000 * n + 1000, 8000 * n + 1256) for n, sound in enumerate(SOUNDS)]
-    for n, (sound, decided, _) in enumerate(sent):
+    sent = [
+        SentSound(sound, 8000 * n + 1000, 8000 * n + 1256, n not in cut) for n, sound in enumerate(SOUNDS)
+    ]
+    for n, (sound, decided, *_) in enumerate(sent):
         audio[1, decided + delay + 32 * (n % 2) :][: len(sound)] = -gain * sound
     audio[1] = change(scipy.signal.lfilter(*scipy.signal.butter(1, 80, "high", fs=32_000), audio[1]))
     audio[0] = leakage * audio[1]
@@ -47,7 +50,7 @@ def test_a_good_cable_is_measured():
     assert "input 2 of 'usb', with a gain of -6 dB" in lines and not problems
     assert "10.5 ms for the whole loop" in lines and "2.5 ms of it" in lines
     assert "0.5 ms (standard deviation); the delays ran from 10.0 to 11.0 ms" in lines
-    assert "0 of 6 sounds missing, 0 broken; gaps in the recording: 0" in lines
+    assert "missing: 0; sounds broken: 0; gaps in the recording: 0" in lines
     assert "Leakage:  -60 dB into input 1\n" in lines
     assert "none found" in report(recorded())[0]
     assert "400.5 ms for the whole loop" in report(recorded(delay=12_800))[0]
@@ -64,16 +67,16 @@ def silence(first, last):
 @pytest.mark.parametrize(
     ("options", "line", "problem"),
     [
-        ({"change": silence(12_000, 12_256)}, "0 of 6 sounds missing, 1 broken", "audio was lost"),
-        ({"change": silence(9000, 16_000)}, "1 of 6 sounds missing, 0 broken", "audio was lost"),
+        ({"change": silence(12_000, 12_256)}, "missing: 0; sounds broken: 1", "audio was lost"),
+        ({"change": silence(9000, 16_000)}, "missing: 1; sounds broken: 0", "audio was lost"),
         (
             {"change": lambda audio: np.insert(audio, 12_000, np.zeros(32))[:-32]},
-            "1 broken",
+            "broken: 1",
             "audio was lost",
         ),
         ({"leakage": 0.1}, "-20 dB into input 1", "box near hears the test sound at -20 dB"),
-        ({"gain": 60}, "0 of 6 sounds missing", "clipped"),
-        ({"change": hiss}, "an unknown number broken", "too noisy"),
+        ({"gain": 60}, "missing: 0", "clipped"),
+        ({"change": hiss}, "broken: unknown", "too noisy"),
     ],
 )
 def test_a_fault_is_found_even_if_the_card_does_not_report_it(options, line, problem):
@@ -81,10 +84,13 @@ def test_a_fault_is_found_even_if_the_card_does_not_report_it(options, line, pro
     assert line in lines and problem in problems
 
 
-def test_sounds_that_a_target_would_drop_are_a_problem():
+def test_a_few_sounds_that_a_target_would_drop_are_no_problem_but_many_are():
+    lines, problems = report(recorded(change=silence(12_000, 24_000), cut=[1, 2]))
+    assert "2 of 6 sounds were late or interrupted" in lines and not problems
+    assert "too many sounds" in report(recorded(cut=range(6)))[1]
     target = Target("t", "", output_device="usb", output_channel=1, max_delay_ms=5)
     strict = PLAN._replace(target=target, boxes=[Box("a", "b", device="usb", channel=1, target=(target,))])
-    assert "6 of the sounds started later than `max_delay_ms`" in report(recorded(), strict)[1]
+    assert "raise `max_delay_ms` from 5" in report(recorded(), strict)[1]
 
 
 @pytest.mark.parametrize("gain", [0, 0.002])
@@ -134,6 +140,7 @@ def test_a_cable_on_a_card_is_measured_only_when_asked(tmp_path, capsys, monkeyp
     # The cable takes 100 ms, and the card tells its position only once a millisecond.
     assert 100 <= float(re.search(r"([\d.]+) ms of it", result.stdout)[1]) <= 101.5
     assert result.stdout.count("-60 dB into input") == 3
-    # A busy computer can cause real dropouts, which must then be the verdict.
-    is_whole = " 0 of 40 sounds missing, 0 broken; gaps in the recording: 0" in result.stdout
-    assert result.returncode == (0 if is_whole else 1), result.stderr
+    assert "missing: 0; sounds broken: 0; gaps in the recording: 0" in result.stdout
+    # Without real-time priority, the other tests can really interrupt too many sounds.
+    if has_real_time_priority() or "too many sounds" not in result.stderr:
+        assert result.returncode == 0 and "The rig has passed." in result.stdout, result.stderr

@@ -35,7 +35,7 @@ class Measurement(NamedTuple):
     is_clipped: bool
     delays_ms: Floats  # from the deciding sample to the sound, for each sound that came back
     unstated_ms: Floats  # the part of each delay that the card does not state
-    missing: int
+    missing: int  # This and the next count only the sounds that the card says it has played whole.
     broken: int | None  # None if noise or echoes hide that
     leakage: list[Leakage]  # the loudest first
 
@@ -52,6 +52,7 @@ def measure(recordings: list[CardRecording]) -> Measurement:
     arrivals = [arrival for each in card.sounds if (arrival := _find_sound(audio, each))]
     gain = float(np.median([arrival.gain for arrival in arrivals]))
     stated = [each for each in arrivals if each.sent.played_sample is not None]
+    played = [each for each in arrivals if each.sent.is_played]
     return Measurement(
         card.name,
         row + 1,
@@ -59,8 +60,8 @@ def measure(recordings: list[CardRecording]) -> Measurement:
         bool(np.abs(audio).max() >= CLIPPED),
         np.array([each.sample - each.sent.decided_sample for each in arrivals]) / SAMPLES_PER_MS,
         np.array([each.sample - (each.sent.played_sample or 0) for each in stated]) / SAMPLES_PER_MS,
-        len(card.sounds) - len(arrivals),
-        _count_broken(audio, arrivals),
+        sum(each.is_played for each in card.sounds) - len(played),
+        _count_broken(audio, played) if played else 0,
         _leakage(card, row, arrivals),
     )
 
@@ -111,7 +112,7 @@ def _excerpt(audio: NDArray[np.float32], start: int, length: int) -> Floats:
 
 
 def _count_broken(audio: NDArray[np.float32], arrivals: list[_Arrival]) -> int | None:
-    """Counts the sounds in which some piece is silent or out of place, whether or not the card said so."""
+    """Counts the sounds in which some piece is silent or out of place."""
     gains = []
     for (sound, *_), sample, _ in arrivals:
         analytic = np.fft.ifft(np.fft.rfft(sound), len(sound)).reshape(-1, PIECE_SAMPLES)

@@ -41,7 +41,7 @@ class Plan(NamedTuple):
         return [
             f"This test plays {SOUNDS} bursts of noise, each {SOUND_MS} ms long at {target.level_dbfs:g} "
             f"dBFS, on output {target.output_channel} of {target.output_device!r}.",
-            f"The config uses that output for {use}. The test takes about 15 s.",
+            f"The config uses that output for {use}. The test takes about 20 s.",
             "Unplug any loudspeaker from that output, and turn off the phantom power of one input.",
             "Then connect the output to that input with a cable.",
         ]

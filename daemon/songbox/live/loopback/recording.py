@@ -17,7 +17,7 @@ from songbox.live.loopback.plan import LONGEST_DELAY_MS, PAUSE_MS, Plan
 from songbox.live.realtime import POLL_S
 from songbox.song import SAMPLE_RATE, Audio
 
-SETTLE_S = 1.5  # by when a card's clock has been tied to the computer's
+SETTLE_S = 5.0  # for the output delay to adapt to this computer, as it does in the daemon
 LONGEST_DELAY_S = LONGEST_DELAY_MS / 1000
 
 
@@ -27,6 +27,7 @@ class SentSound(NamedTuple):
     sound: Audio
     decided_sample: int  # The sound was asked for as soon as this sample had arrived.
     played_sample: int | None  # when the card said that the sound would start, if it did
+    is_played: bool  # whether a trigger with this sound would have been stored as `played`
 
 
 class CardRecording(NamedTuple):
@@ -103,9 +104,10 @@ class _Session:
             decided = [card.sample_at(decided_s) for card in self.cards]
             while playback.poll() in ("waiting", "playing"):
                 self._poll(self._step_s)
+            is_played = playback.poll() == "played"
             for card, sample in zip(self.cards, decided, strict=True):
                 played = playback.first_sample(card.source.ring)
-                card.sounds.append(SentSound(sound, sample, played and played - card.start))
+                card.sounds.append(SentSound(sound, sample, played and played - card.start, is_played))
         self._wait_for(LONGEST_DELAY_S)
 
     def _wait_for(self, seconds: float) -> float:

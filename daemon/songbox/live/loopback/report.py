@@ -6,9 +6,11 @@ import numpy as np
 
 from songbox.live.loopback.measuring import SAMPLES_PER_MS, Leakage, Measurement
 from songbox.live.loopback.plan import Plan
-from songbox.live.loopback.recording import CardRecording
+from songbox.live.loopback.recording import CardRecording, SentSound
 
 MAX_LEAKAGE_DB = -40
+# The output delay is not lengthened for the rarest waits, so a few sounds meet one on a good rig too.
+MAX_DROPPED = 5
 
 
 class Report(NamedTuple):
@@ -19,14 +21,17 @@ class Report(NamedTuple):
 def make_report(plan: Plan, recordings: list[CardRecording], found: Measurement) -> Report:
     delays = found.delays_ms
     gaps = [gap for card in recordings for gap in card.gaps]
-    broken = "an unknown number" if found.broken is None else found.broken
+    [sounds] = (card.sounds for card in recordings if card.name == found.card)
+    dropped = _count_dropped(sounds, plan.target.max_delay_ms)
+    broken = "unknown" if found.broken is None else found.broken
     lines = [
         f"Cable:    to input {found.channel} of {found.card!r}, with a gain of {round(found.gain_db):+} dB",
         f"Delay:    {np.median(delays):.1f} ms for the whole loop (median); "
         f"{np.median(found.unstated_ms):.1f} ms of it comes after the time that songbox records for a sound",
         f"Jitter:   {delays.std():.1f} ms (standard deviation); "
         f"the delays ran from {delays.min():.1f} to {delays.max():.1f} ms",
-        f"Dropouts: {found.missing} of {len(delays) + found.missing} sounds missing, {broken} broken; "
+        f"Playback: {dropped} of {len(sounds)} sounds were late or interrupted; up to {MAX_DROPPED} may be",
+        f"Dropouts: sounds missing: {found.missing}; sounds broken: {broken}; "
         f"gaps in the recording: {len(gaps)}" + f" ({sum(gaps) / SAMPLES_PER_MS:.0f} ms)" * bool(gaps),
         f"Leakage:  {_describe(found.leakage)}",
     ]
@@ -39,10 +44,11 @@ def make_report(plan: Plan, recordings: list[CardRecording], found: Measurement)
         problems.append("the sounds came back too noisy or distorted to check; use a cable, with more gain")
     if found.is_clipped:
         problems.append("the input clipped; turn its gain down, and test again")
-    if plan.owner and (late := _count_late(recordings, found, plan.target.max_delay_ms)):
+    if dropped > MAX_DROPPED:
+        limit = f", or raise `max_delay_ms` from {plan.target.max_delay_ms:g}" if plan.owner else ""
         problems.append(
-            f"{late} of the sounds started later than `max_delay_ms`, which is {plan.target.max_delay_ms:g}, "
-            "so the target would have dropped them"
+            "too many sounds were late or interrupted; close other programs, "
+            f"or on Linux grant real-time priority{limit}"
         )
     boxes = {box.channel: box.name for box in plan.boxes if box.device == found.card}
     problems += [
@@ -62,10 +68,9 @@ def _describe(leakage: list[Leakage]) -> str:
     return "not measured, as the card has one input"
 
 
-def _count_late(recordings: list[CardRecording], found: Measurement, max_delay_ms: float) -> int:
-    """By the time that the card states, as a target decides it."""
-    [card] = (card for card in recordings if card.name == found.card)
+def _count_dropped(sounds: list[SentSound], max_delay_ms: float) -> int:
+    """The sounds that a target would have stored as `late` or `interrupted`."""
     return sum(
-        played is None or played - decided > max_delay_ms * SAMPLES_PER_MS
-        for _, decided, played in card.sounds
+        not is_played or (start or 0) - decided > max_delay_ms * SAMPLES_PER_MS
+        for _, decided, start, is_played in sounds
     )
