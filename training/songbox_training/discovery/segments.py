@@ -59,24 +59,22 @@ class Piece:
 
     def segment(self, rule: Rule) -> Spans:
         """Return the sounds that could be syllables. One as short as a click counts only in a trill."""
-        parts = [NO_SPANS]
-        for span in self.loud_spans(rule, MIN_TRILLED_SAMPLES):
-            first, last = span // STEP_SAMPLES
-            is_long = span[1] - span[0] >= MIN_UNBROKEN_TRILL_SAMPLES
-            parts.append(
-                span[0] + STEP_SAMPLES * cut_trill(self.decibels[first:last]) if is_long else span[None]
-            )
-        spans: Spans = np.concatenate(parts)
+        spans = np.concatenate([NO_SPANS, *map(self._cut, self.loud_spans(rule, MIN_TRILLED_SAMPLES))])
         whole = (spans[:, 1] - spans[:, 0] >= MIN_SOUND_SAMPLES) | are_in_trill(spans)
         # A click that leads straight into a sound, and is about as loud, is the start of that syllable.
         leads = ~whole[:-1] & whole[1:] & (spans[1:, 0] - spans[:-1, 1] < ATTACHED_GAP_SAMPLES)
         for click in np.flatnonzero(leads):
-            own_db, next_db = (
-                self.decibels[slice(*s)].max() for s in spans[click : click + 2] // STEP_SAMPLES
-            )
-            if own_db > next_db - ATTACHED_DB:
+            if self._loudness(spans[click]).max() > self._loudness(spans[click + 1]).max() - ATTACHED_DB:
                 spans[click + 1, 0] = spans[click, 0]
         return widen(spans[whole], len(self.audio))
+
+    def _cut(self, span: Spans) -> Spans:
+        if span[1] - span[0] < MIN_UNBROKEN_TRILL_SAMPLES:
+            return span[None]
+        return np.asarray(span[0] + STEP_SAMPLES * cut_trill(self._loudness(span)))
+
+    def _loudness(self, span: Spans) -> Floats:
+        return self.decibels[span[0] // STEP_SAMPLES : span[1] // STEP_SAMPLES]
 
     def loud_spans(self, rule: Rule, min_samples: int = MIN_SOUND_SAMPLES) -> Spans:
         loud = (self.decibels > rule.threshold_db) & (self._dips_db < rule.dip_db)

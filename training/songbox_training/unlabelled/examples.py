@@ -15,7 +15,8 @@ from songbox_training.unlabelled.propagation import Classes
 
 ENOUGH_SYLLABLES = 600
 MAX_PIECES = 20
-MIN_OVERLAP = 0.5
+TOUCHING_SHARE = 0.25  # Of the shorter of a sound and a syllable.
+PAIRED_SHARE = 0.5  # Of the longer.
 NEARLY_BEST = 0.98
 
 
@@ -52,9 +53,9 @@ class Example:
         syllables = shared.argmax(axis=1)
         longer = np.maximum(np.diff(spans), np.diff(self._spans[syllables]))[:, 0]
         # Only a sound and a syllable that overlap nothing else are a pair.
-        touching = shared > 0.25 * np.minimum(np.diff(spans), np.diff(self._spans).T)
+        touching = shared > TOUCHING_SHARE * np.minimum(np.diff(spans), np.diff(self._spans).T)
         paired = (touching.sum(axis=1) == 1) & (touching.sum(axis=0)[syllables] == 1)
-        paired &= shared.max(axis=1) > MIN_OVERLAP * longer
+        paired &= shared.max(axis=1) > PAIRED_SHARE * longer
         classes = np.where(paired, self._classes[syllables], self.other_class)
         classes[touching[:, self._classes == NONE].any(axis=1)] = NONE
         return Match(spans, classes, self._spans[syllables] - spans)

@@ -35,7 +35,7 @@ def add_unlabelled(clips: ClipSet, recordings: Sequence[Path], channel: int | No
     # The number of threads would change the rounding.
     with threadpool_limits(1):
         pieces = _draw_sample(recordings, channel, clips.highest_hz, np.random.default_rng(seed))
-        added = list(infer_clips(clips, pieces))
+        added = list(_infer_clips(clips, pieces))
     if not added:
         log.warning(
             "the unlabelled recordings are left out, because no bout in them is like the labelled song"
@@ -47,7 +47,7 @@ def add_unlabelled(clips: ClipSet, recordings: Sequence[Path], channel: int | No
     )
 
 
-def infer_clips(clips: ClipSet, pieces: Sequence[Piece]) -> Iterator[Clip]:
+def _infer_clips(clips: ClipSet, pieces: Sequence[Piece]) -> Iterator[Clip]:
     examples = choose_examples(clips)
     rule = steadiest_rule(pieces, fitting_rules(examples))
     batches = math.ceil(sum(len(piece.segment(rule)) for piece in pieces) / BATCH_SOUNDS)
@@ -73,10 +73,8 @@ def _label_batch(
     examples: Sequence[Example], pieces: Sequence[Piece], rule: Rule, labels: list[str]
 ) -> Iterator[Clip]:
     matches, spans = [example.match(rule) for example in examples], [piece.segment(rule) for piece in pieces]
-    given, corrections = (
-        np.concatenate([m.classes for m in matches]),
-        np.concatenate([m.corrections for m in matches]),
-    )
+    given = np.concatenate([match.classes for match in matches])
+    corrections = np.concatenate([match.corrections for match in matches])
     known = given[(given != NONE) & (given < len(labels))]
     if not len(known) or not any(map(len, spans)):
         return
