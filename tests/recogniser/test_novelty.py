@@ -55,6 +55,12 @@ def test_a_sound_on_its_own_must_be_nearer_the_prototype():
     assert [label for label, _ in checked((A, 0.5), (B, 10.95), gap=200)] == [A, UNKNOWN]
 
 
+def test_an_overflow_gives_an_unknown_syllable_with_a_confidence():
+    assert checked((A, np.inf)) == [(UNKNOWN, 1)]
+    with pytest.raises(ValueError, match="not finite"):
+        Prototypes(PROTOTYPES.whitening, PROTOTYPES.means, [1.0, 1e300])
+
+
 def test_a_very_long_syllable_is_not_checked():
     assert checked((A, 5), frames=MAX_FRAMES + 1) == [(A, 0.85)]
 

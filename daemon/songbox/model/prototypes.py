@@ -4,6 +4,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+MAX_FLOAT = float(np.finfo(np.float32).max)
+
 
 class Prototypes(Struct, frozen=True):
     """The mean of each class's syllables, in a space where the members of a class vary equally in every way.
@@ -21,7 +23,8 @@ class Prototypes(Struct, frozen=True):
     def __post_init__(self) -> None:
         if not self.scales or len(self.whitening) != 4 * self.size**2:
             raise ValueError("the prototypes differ in size")
-        if min(self.scales) < 0 or not all(np.isfinite(matrix).all() for matrix in self.matrices()):
+        are_finite = all(np.isfinite(matrix).all() for matrix in self.matrices())
+        if not are_finite or not all(0 <= scale <= MAX_FLOAT for scale in self.scales):
             raise ValueError("the prototypes are not finite, or have a negative scale")
 
     @property

@@ -121,7 +121,8 @@ def _check(
             vector = syllable_vector(rings[slot], row.onset, row.offset)
             distance = scales[slot, label] * _squared_distance(vector, whitening[slot], means[slot, label])
             doubt = max(1 - row.evidence, MIN_DOUBT) / USUAL_DOUBT
-            known = 1 / (1 + distance**STEEPNESS * doubt / expectation)
+            odds = distance**STEEPNESS * doubt / expectation
+            known = 1 / (1 + odds) if odds < np.inf else 0.0  # An overflow may give NaN.
             row.label, row.evidence = (label, row.evidence * known) if known >= 0.5 else (unknown, 1 - known)
         if row.label != unknown:
             latest.offset = row.offset
