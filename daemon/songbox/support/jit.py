@@ -1,6 +1,7 @@
 """Compiles functions with numba, and keeps the machine code for the next start."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from numba import njit
@@ -28,7 +29,9 @@ def jit(function: Function) -> Function:
     Write a loop in place of an array's `sum`, `min` or `max`, which would import SciPy at every start.
     """
     dispatcher: Any = njit(nogil=True, error_model="numpy")(function)
-    dispatcher._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
+    # The service's account has no folder for the cache when it runs a command, and then compiles each time.
+    with suppress(RuntimeError):
+        dispatcher._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
     return cast(Function, dispatcher)
 
 
