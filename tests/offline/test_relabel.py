@@ -13,6 +13,7 @@ from io import StringIO
 import numpy as np
 import pytest
 from filelock import FileLock
+from lab_files import run as run_command
 from msgspec.structs import replace
 from records import syllable
 from rig import room, saved_song, stored, wait_for
@@ -273,8 +274,21 @@ def test_song_from_a_box_without_a_model_and_a_bout_that_two_files_share(tmp_pat
 
 
 @slow
-def test_a_repair_reports_the_time_of_relabelled_rows_that_it_lost(folder):
-    relabel(folder)
+def test_every_bird_is_relabelled_past_a_bad_one_and_a_repair_reports_the_rows_that_it_lost(
+    folder, capsys, monkeypatch
+):
+    monkeypatch.setattr("songbox.support.jobs.lower_priority", lambda: None)
+    save_model(NEW, folder / "new.songbox")
+    boxes = [
+        {"name": f"box{channel}", "bird": bird, "model": model, "device": "card", "channel": channel}
+        for channel, bird, model in [
+            (1, "red", "new.songbox"),
+            (2, "absent", "new.songbox"),
+            (3, "new", None),
+        ]
+    ]
+    status, out, err = run_command(capsys, "relabel", write_config(folder, boxes))
+    assert status == 1 and "'absent'" in err and "1 input(s)" in err and "30 recording(s) of red" in out
     lost = in_order(folder)[15]
     with closing(sqlite3.connect(path := folder / "state/songbox.sqlite")) as database, database:
         database.execute("UPDATE syllables SET confidence = 'x' WHERE serial = ?", [lost["serial"]])

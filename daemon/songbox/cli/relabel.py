@@ -1,7 +1,7 @@
 """`songbox relabel`."""
 
 import logging
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
@@ -9,25 +9,39 @@ from songbox.cli.options import DEFAULT_CONFIG, ConfigArgument
 from songbox.cli.terminal import PrintedBadInputs, echo
 from songbox.support.times import format_time
 
+if TYPE_CHECKING:
+    from songbox.offline.relabel.run import Outcome
+
 log = logging.getLogger(__name__)
 
 
 def relabel(
-    bird: Annotated[str, Option(metavar="NAME", help="The bird, whose box has the model to use.")],
     config: ConfigArgument = DEFAULT_CONFIG,
+    bird: Annotated[
+        str | None, Option(metavar="NAME", help="Only this bird. The default is every bird that has a model.")
+    ] = None,
 ) -> None:
-    """Label a bird's saved song again with its present model, in the database."""
+    """Label saved song again with each bird's present model, in the database."""
     from songbox.support.jobs import lower_priority
 
     lower_priority()  # The daemon may need the cores.
     from songbox.offline.relabel import run
 
     bad_inputs = PrintedBadInputs()
-    done = run.relabel(config, bird, bad_inputs)
+    if bird is not None:
+        _print_outcome(bird, run.relabel(config, bird, bad_inputs))
+    else:
+        for each in run.birds_with_models(config):
+            with bad_inputs.catch():
+                _print_outcome(each, run.relabel(config, each, bad_inputs))
+    bad_inputs.exit_if_any("not relabelled")
+
+
+def _print_outcome(bird: str, done: "Outcome") -> None:
     if done.labelled or not done.restored:
         echo(f"Labelled {done.labelled:,} recording(s) of {bird} with the model {done.model}.")
     if done.restored:
-        echo(f"Put back the labels that the model {done.model} had given to {done.restored:,} recording(s).")
+        echo(f"Put back the labels of the model {done.model} in {done.restored:,} recording(s) of {bird}.")
     if done.other_bouts:
         echo(f"{done.other_bouts:,} bout(s) keep another model's labels, as no whole recording holds them.")
     if done.waiting:
@@ -40,4 +54,3 @@ def relabel(
         echo(f"{format_time(change.time)}: withdrawn, as the new labels do not show that {change.message}")
     for box in done.boxes_to_reload:
         log.warning("box %s is still using another model; reload the daemon, and relabel again", box)
-    bad_inputs.exit_if_any("not relabelled")

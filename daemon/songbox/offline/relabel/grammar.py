@@ -19,7 +19,7 @@ from songbox.song import UNKNOWN
 from songbox.store.database.baselines import baseline_by_id
 from songbox.store.database.changes import find_changes, is_same_change, stored_changes
 from songbox.store.database.counts import CountsKey
-from songbox.store.database.passages import WITHIN, models_in, stored_passages
+from songbox.store.database.passages import WITHIN, Passage, models_in, stored_passages
 from songbox.store.database.records import read_events
 from songbox.store.database.songs import counted_songs
 from songbox.support.times import format_time
@@ -56,13 +56,15 @@ def choose_baseline(database: sqlite3.Connection, bird: str, model: str) -> Base
 def _keeps_classes(database: sqlite3.Connection, bird: str, old_model: str, model: str) -> bool:
     """Compares the two models on the earliest song that both have labelled, where it has drifted least."""
     pairs: Counter[tuple[str, str]] = Counter()
+    where = f"{WITHIN} AND model = :model AND NOT wrong_bird ORDER BY serial"
+
+    def rows_of(passage: Passage, model: str, table: str) -> list[SyllableEvent]:
+        return list(read_events(database, SyllableEvent, where, passage._asdict() | {"model": model}, table))
+
     for passage, present in stored_passages(database, bird).items():
-        where = f"{WITHIN} AND model = :model AND NOT wrong_bird ORDER BY serial"
-        old, new = (
-            list(read_events(database, SyllableEvent, where, passage._asdict() | {"model": each}, table))
-            for each, table in ((old_model, "replaced_syllables"), (model, "syllables"))
-        )
-        pairs.update((row.label, other.label) for row, other in same_syllables(old, new) if present == model)
+        if present == model and (old := rows_of(passage, old_model, "replaced_syllables")):
+            new = rows_of(passage, model, "syllables")
+            pairs.update((row.label, other.label) for row, other in same_syllables(old, new))
         if pairs.total() >= COMPARED_SYLLABLES:
             break
     counts = Counter(label for label, _ in pairs.elements() if label != UNKNOWN)

@@ -60,6 +60,12 @@ class Outcome(NamedTuple):
     withdrawn: Sequence[ChangeEvent] = ()
 
 
+def birds_with_models(config_path: Path) -> list[str]:
+    if not (birds := sorted({box.bird for box in load_config(config_path).box if box.model})):
+        raise SongboxError(f"{config_path}: no box has a `model`")
+    return birds
+
+
 def relabel(config_path: Path, bird: str, bad_inputs: BadInputHandler) -> Outcome:
     config = load_config(config_path)
     boxes, model = _present_model(config_path, config, bird)
