@@ -44,6 +44,8 @@ def review(
         raise SongboxError("--pick opens the song that the daemon saved, so it takes no --audio or --channel")
     batch = BirdBatch([folder]) if birds else None
     folders = batch.folders if batch else {"": folder}
+    if birds and pick and not (folders := _birds_to_review(folders)):
+        return
     session_of = partial(ReviewSession, channel=channel, pick=pick)
     opened = BirdSessions(
         {bird: partial(session_of, folders[bird], audio and audio / bird) for bird in folders}
@@ -89,6 +91,15 @@ def review(
         batch.exit_if_any_failed()
     elif first.problems:
         raise SongboxError(f"{len(first.problems)} file(s) could not be reviewed; see above")
+
+
+def _birds_to_review(folders: dict[str, Path]) -> dict[str, Path]:
+    """A room's review may take several sittings, and a finished bird would otherwise get a new list."""
+    from songbox.web.review.excerpts import RECENT_DAYS, was_reviewed_lately
+
+    if done := [bird for bird, folder in folders.items() if was_reviewed_lately(folder)]:
+        echo(f"Left out, as they were finished in the last {RECENT_DAYS} days: {', '.join(done)}")
+    return {bird: folder for bird, folder in folders.items() if bird not in done}
 
 
 def _open_browser(url: str, stop: threading.Event) -> None:

@@ -1,11 +1,13 @@
 """A review of the syllables of saved song that would teach most, and a review of several birds."""
 
+import shutil
 from contextlib import closing
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 
 import numpy as np
 import pytest
+from lab_files import run
 from review_page import press, visit, wait_until_idle, write_song
 from reviewing import Client, contents, on_disk, reviewing, save_song
 
@@ -18,7 +20,7 @@ from songbox.store.song.retention import delete_before
 from songbox.web.review import picking
 from songbox.web.review.api import routes
 from songbox.web.review.birds import BirdSessions
-from songbox.web.review.excerpts import find_picked, open_picked
+from songbox.web.review.excerpts import find_picked, open_picked, was_reviewed_lately
 from songbox.web.review.session import ReviewSession
 
 pytestmark = pytest.mark.slow
@@ -78,6 +80,21 @@ def test_only_one_birds_saved_song_is_opened(bird, tmp_path):
     save_song(bird.with_name("blue7"), seconds=4)
     with pytest.raises(SongboxError, match="add --birds"):
         ReviewSession(bird.parent, pick=5)
+
+
+def test_a_rooms_review_goes_on_without_the_birds_that_were_finished_lately(bird, capsys):
+    save_song(bird, seconds=4)
+    with reviewing(bird, pick=2) as client:
+        assert not was_reviewed_lately(bird)
+        client.edit("confirm", ids=client.get("doubtful")["ids"])
+    status, text, _ = run(capsys, "review", bird.parent, "--birds", "--pick", 2)
+    assert status == 0 and text.endswith("days: red12\n")
+    save_song(bird, "2026-03-29", model="00000000", seconds=4)
+    assert not was_reviewed_lately(bird)
+    shutil.rmtree(bird / "2026-03-29")
+    [song] = find_picked(bird)
+    song.folder.rename(song.folder.with_name(f"{date.today() - timedelta(6)}_12-00-00"))
+    assert not was_reviewed_lately(bird)
 
 
 def test_corrections_outlast_the_song_and_overrule_a_model_that_was_sure(bird):

@@ -7,6 +7,7 @@ gets a folder, which holds ordinary recordings and label files, and a note of wh
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Annotated, NamedTuple
@@ -32,6 +33,7 @@ from songbox.web.review.syllables import NOISE, SyllableIndex, overlap
 REVIEWED = ".songbox-reviewed"
 NOTE_NAME = ".picked.json"
 MARGIN_S = 1.0
+RECENT_DAYS = 3
 
 
 class Excerpt(msgspec.Struct):
@@ -101,6 +103,16 @@ def find_picked(folder: Path) -> list[PickedSong]:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise SongboxError(f"{path}: is damaged ({error}); move its folder away") from error
     return found
+
+
+def was_reviewed_lately(folder: Path) -> bool:
+    """Whether a list from the present model was picked in the last days, and has all its answers."""
+    since = time.strftime("%Y-%m-%d", time.localtime(time.time() - RECENT_DAYS * 86_400))
+    with suppress(SongboxError):  # The error is reported when the bird is opened.
+        for song in find_picked(folder)[-1:]:
+            is_recent = song.folder.name >= since and song.note.model == latest_song(folder)[0]
+            return is_recent and song.is_finished()
+    return False
 
 
 def open_picked(folder: Path, count: int, report: ErrorReporter) -> PickedSong:
