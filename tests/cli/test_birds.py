@@ -7,7 +7,7 @@ import time
 from contextlib import closing
 
 import pytest
-from lab_files import run
+from lab_files import in_this_process, run
 
 from songbox.demo import MODEL_PATH, synth
 from songbox.errors import SongboxError
@@ -22,20 +22,6 @@ pytestmark = pytest.mark.slow
 
 def write(folder, bird, seed=0, name="0.wav"):
     synth.write_recording(folder / name, *synth.sing(bird, 6, seed))
-
-
-@pytest.fixture
-def in_this_process(monkeypatch):
-    """Spares a test the seconds that a new process needs to import torch."""
-
-    def each(work, jobs):
-        for name, job in jobs.items():
-            try:
-                yield name, work(job)
-            except SongboxError as error:
-                yield name, error
-
-    monkeypatch.setattr(parallel, "map_in_processes", each)
 
 
 def test_each_bird_gets_its_model_past_a_bad_bird_and_only_once(capsys, tmp_path):
@@ -55,9 +41,8 @@ def test_each_bird_gets_its_model_past_a_bad_bird_and_only_once(capsys, tmp_path
     assert (status, err) == (0, "Training 0 bird(s)\n") and "left as it is" in out
 
 
-def test_discovered_birds_are_kept_apart_and_not_discovered_again(
-    capsys, tmp_path, monkeypatch, in_this_process
-):
+def test_discovered_birds_are_kept_apart_and_not_discovered_again(capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr(parallel, "map_in_processes", in_this_process)
     monkeypatch.setattr(discovery, "discover", lambda *_: load_model(MODEL_PATH))
     song, out = tmp_path / "song", tmp_path / "birds"
     for seed, brother in enumerate(["red12", "red13"]):

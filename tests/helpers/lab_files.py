@@ -8,6 +8,7 @@ import scipy.io
 import soundfile
 
 from songbox.cli import main
+from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE
 
 
@@ -48,3 +49,12 @@ def run(capsys, *arguments):
     out, err = capsys.readouterr()
     status = stop.value.code
     return (1, out, err + status) if isinstance(status, str) else (status, out, err)
+
+
+def in_this_process(work, jobs):
+    """Stands for `map_in_processes`, and spares the seconds that a new process needs to import torch."""
+    for name, job in jobs.items():
+        try:
+            yield name, work(job)
+        except SongboxError as error:
+            yield name, error

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from lab_files import run
+from lab_files import in_this_process, run
 from reviewing import save_song
 
 import songbox
@@ -68,7 +68,7 @@ def test_a_class_that_the_song_lacks_is_kept_and_a_new_one_is_learnt(tmp_path):
 def test_reviewed_song_retrains_its_model_and_is_scored_only_where_it_was_left_out(
     capsys, tmp_path, monkeypatch
 ):
-    old, bird, out = load_model(MODEL_PATH), tmp_path / "song" / "red12", tmp_path / "new.songbox"
+    old, bird, out = load_model(MODEL_PATH), tmp_path / "song" / "red12", tmp_path / "red12.songbox"
     (tmp_path / "models").mkdir()
     shutil.copy(MODEL_PATH, tmp_path / "models" / f"{old.hash}.songbox")
     save_song(bird, model=old.hash, seconds=60)
@@ -76,10 +76,15 @@ def test_reviewed_song_retrains_its_model_and_is_scored_only_where_it_was_left_o
     session = ReviewSession(bird, pick=8)
     assert "no picked syllable has been confirmed" in run(capsys, "train", bird, "--out", out)[2]
     with session.lock:
+        session.edit(Confirm([session.unchecked_picks()[0].id]))
+        assert "too few answers" in run(capsys, "train", bird, "--out", out)[2]
         session.edit(Confirm([each.id for each in session.unchecked_picks()]))
     session.close()
-    save_song(bird.with_name("blue7"), seconds=4)
+    save_song(other := bird.with_name("blue7"), seconds=4)
     assert "different birds" in run(capsys, "train", bird.parent, "--out", out)[2]
+    shutil.rmtree(other)
+    [kept] = bird.glob("2*/*.wav")
+    kept.rename(kept.with_name("keep me.wav"))
 
     learnt, scored, scenes, label = [], [], retraining._scenes, retraining._label
 
@@ -89,12 +94,17 @@ def test_reviewed_song_retrains_its_model_and_is_scored_only_where_it_was_left_o
 
     monkeypatch.setattr(retraining, "_scenes", spy_on_scenes)
     monkeypatch.setattr(retraining, "_label", lambda *given: scored.append({*given[1]}) or label(*given))
-    status, text, _ = run(capsys, "train", bird, "--out", out, "--steps", 100)
+    monkeypatch.setattr(offline, "map_in_processes", in_this_process)
+    command = "train", bird.parent, "--birds", "--out", out.parent, "--steps", 100
+    status, text, _ = run(capsys, *command)
     assert status == 0
     assert re.search(r"On 8 corrected syllables.*\nOld model  0 error.*\nNew model  0 error", text)
     assert "too good" not in text
     assert scored[-2:] == [learnt[2] - learnt[0], learnt[2] - learnt[1]] and all(scored)
     assert load_model(out).manifest.labels == old.manifest.labels and load_model(out).hash != old.hash
+
+    shutil.copy(MODEL_PATH, out)  # The user goes back to the old model.
+    assert "has no new answers" in run(capsys, *command)[1] and load_model(out).hash == old.hash
 
 
 def test_another_birds_model_is_refused(tmp_path):

@@ -87,7 +87,10 @@ def _train_birds(folders: list[Path], out: Path, options: "TrainingOptions", unl
             continue
         if bad_inputs.count:
             batch.report(bird, f"{bad_inputs.count} input(s) are left out of the training")
-        if receipts.has(job.out, digests[bird]):
+        if job.excerpts and job.out.exists() and receipts.has_inputs(digests[bird]):
+            # The user may have gone back to the old model, or have trained another.
+            echo(f"{bird}: has no new answers, so {job.out} is left as it is")
+        elif receipts.has(job.out, digests[bird]):
             echo(f"{bird}: {job.out} was trained on these labels with these options, and is left as it is")
         else:
             jobs[bird] = job
@@ -100,6 +103,7 @@ def _train_birds(folders: list[Path], out: Path, options: "TrainingOptions", unl
                     raise trained
                 save_trained(jobs[bird], trained)
                 receipts.add(jobs[bird].out, digests[bird])
+                receipts.add_inputs(digests[bird])
                 _print_report(trained, jobs[bird].out)
             except (SongboxError, OSError) as error:
                 batch.report(bird, error)

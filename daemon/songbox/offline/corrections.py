@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 MIN_CONFIDENCE = 0.95
 MAX_REVIEWS = 8
+DAY_PATTERN = "????-??-??"
 
 
 class CorrectedExcerpt(NamedTuple):
@@ -91,13 +92,21 @@ def find_training_song(
             recordings = audio_under(folder)
         if not same_bird:
             check_names(recordings)
-        paths += [audio for audio in recordings if not FINISHED_NAME.fullmatch(audio.name)]
-        if edited := sorted(day.parent for day in folder.glob(f"????-??-??/{ORIGINALS}")):
+        paths += [audio for audio in recordings if not _is_saved_song(audio, own)]
+        if edited := sorted(day.parent for day in folder.glob(f"{DAY_PATTERN}/{ORIGINALS}")):
             log.warning("only the picked syllables are used; to learn all of %s, give it too", edited[0])
     excerpts = read_corrections(sorted(reviews.values(), key=lambda song: song.folder.name), bad_inputs)
     if reviews and not excerpts:
         raise SongboxError(f"{list_first(folders)}: no picked syllable has been confirmed or corrected yet")
     return find_labelled(paths, channel, bad_inputs.report) if paths or not reviews else [], excerpts
+
+
+def _is_saved_song(audio: Path, reviews: Sequence[PickedSong]) -> bool:
+    """A recording that was renamed, to keep it from being deleted, still lies in its day's folder."""
+    if FINISHED_NAME.fullmatch(audio.name):
+        return True
+    folders = (day := audio.parent), day.parent
+    return day.match(DAY_PATTERN) and any(song.folder.parents[1] in folders for song in reviews)
 
 
 def is_unreviewed(recording: LabelledRecording) -> bool:

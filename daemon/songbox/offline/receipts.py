@@ -25,7 +25,17 @@ class Receipts:
         return file.exists() and _receipt(file, source) in self._known
 
     def add(self, file: Path, source: Path | bytes | None = None) -> None:
-        if (receipt := _receipt(file, source)) not in self._known:
+        self._append(_receipt(file, source))
+
+    def has_inputs(self, digest: bytes) -> bool:
+        """Whether a file was once made from these inputs, whatever has become of it since."""
+        return digest.hex().encode() in self._known
+
+    def add_inputs(self, digest: bytes) -> None:
+        self._append(digest.hex().encode())
+
+    def _append(self, receipt: bytes) -> None:
+        if receipt not in self._known:
             with self._lock, self._path.open("ab") as receipts:
                 receipts.write(receipt + b"\n")
 

@@ -69,6 +69,11 @@ def retrain(
     # The present model may have learnt from the earlier reviews, so only its own song is scored.
     own = [clip for clip, each in zip(checked, excerpts, strict=True) if start.hash.startswith(each.model)]
     scored = own or checked or song
+    if compare and excerpts and len(scored) < MIN_SCORED_PIECES:
+        raise SongboxError(
+            f"{excerpts[-1].recording.audio.parent}: has too few answers to test a new model; "
+            f"go on with `review --pick` until {MIN_SCORED_PIECES} excerpts or more have one"
+        )
     shuffled = [scored[number] for number in rng.permutation(len(scored))]
     halves = [shuffled[::2], shuffled[1::2]] if compare and len(scored) >= MIN_SCORED_PIECES else []
     steps, done = round(STEPS_SHARE * steps), count(1)
