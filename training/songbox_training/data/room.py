@@ -1,4 +1,4 @@
-"""Imitates a room and a sound card: noise, hum, knocks, gain and clipping."""
+"""Imitates a room and a sound card: echoes, noise, hum, knocks, gain and clipping."""
 
 import numpy as np
 import scipy.fft
@@ -40,6 +40,7 @@ class RoomAugmenter:
             self._add(audio, self._hums, self._song * random_gain(rng, -20, 15))
         if rng.random() < 0.1:
             self._click(audio)
+        # Usual gains are the likeliest, so that the level still helps to tell the bird from its neighbour.
         audio *= 10 ** (rng.triangular(-GAIN_DB, 0, GAIN_DB) / 20)
         np.clip(audio, -1, 1, out=audio)
 

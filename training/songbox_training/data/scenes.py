@@ -9,7 +9,7 @@ from songbox.song import SAMPLE_RATE, Audio
 from songbox_training.data.clip_bank import UNLABELLED, ClipBank
 from songbox_training.data.clips import Clip
 from songbox_training.data.room import RoomAugmenter, random_gain
-from songbox_training.data.synthetic import synthesise_syllable
+from songbox_training.data.synthetic import synthetic_syllables
 
 PITCH = 0.06
 SYLLABLE_GAIN_DB = 3.0
@@ -22,8 +22,8 @@ CARRIER = (0.1, 1.0)  # Radians per sample: 0.5 to 5 kHz.
 NEIGHBOUR_SHARE = 0.4
 NEIGHBOUR_DB = (-28.0, -12.0)
 NEIGHBOUR_SPEED = (1.1, 2.0)
-SYNTHETIC_SYLLABLES = 400
-SYNTHETIC_NEIGHBOURS = 0.5
+SYNTHETIC_SHARE = 0.5
+SYNTHETIC_DB = (-12.0, 3.0)
 MAX_GAP = SAMPLE_RATE // 8
 
 
@@ -48,7 +48,6 @@ class SceneMaker:
         self._bank = bank = ClipBank(song, quiet, labels)
         self.rng, self.augments = rng, augments
         self.room = RoomAugmenter(bank.song_level, bank.background_level, rng)
-        self._synthetic = [synthesise_syllable(rng) for _ in range(SYNTHETIC_SYLLABLES * augments)]
         # A rare class is drawn more often than it occurs, but not so often that the network memorises it.
         counts = np.bincount(bank.classes + 1)[bank.classes + 1]
         weights = np.where(bank.classes == UNLABELLED, 0, counts**-0.7)
@@ -65,8 +64,10 @@ class SceneMaker:
         else:
             position = self._bank.onsets[self._draw_syllable()] - self.rng.uniform(-0.1, 1) * samples
             scene = self.as_recorded(position, samples)
+        # The song of a bird in another box is learnt as silence.
         if self.rng.random() < NEIGHBOUR_SHARE:
-            self._add_neighbour(scene.audio)
+            is_synthetic = self.rng.random() < SYNTHETIC_SHARE
+            (self._add_synthetic_neighbour if is_synthetic else self._add_neighbour)(scene.audio)
         self.room.augment(scene.audio)
         return scene
 
@@ -126,19 +127,20 @@ class SceneMaker:
         return Scene(audio, *map(np.array, zip(*rows, strict=True)))
 
     def _add_neighbour(self, audio: Audio) -> None:
-        """Add the faint song of a bird in another box, which is learnt as silence."""
+        """Add the bird's own song, faint and at a speed that it never sings, forwards or backwards."""
         bank, rng, song = self._bank, self.rng, np.empty_like(audio)
-        if rng.random() < SYNTHETIC_NEIGHBOURS:
-            at, level = 0, bank.song_level * random_gain(rng, *NEIGHBOUR_DB)
-            while (at := at + rng.integers(MAX_GAP // 2)) < len(audio):
-                syllable = self._synthetic[rng.integers(len(self._synthetic))][: len(audio) - at]
-                audio[at : at + len(syllable)] += level * random_gain(rng, -12, 3) * syllable
-                at += len(syllable)
-            return
         speed = rng.uniform(*NEIGHBOUR_SPEED) ** rng.choice([-1, 1]) * rng.choice([-1, 1])
         position = bank.onsets[self._draw_syllable()] - rng.random() * len(audio) * speed
         bank.play(position, speed, random_gain(rng, *NEIGHBOUR_DB), song)
         audio += song
+
+    def _add_synthetic_neighbour(self, audio: Audio) -> None:
+        rng, syllables = self.rng, synthetic_syllables()
+        at, level = 0, self._bank.song_level * random_gain(rng, *NEIGHBOUR_DB)
+        while (at := at + int(rng.integers(MAX_GAP // 2))) < len(audio):
+            syllable = syllables[rng.integers(len(syllables))][: len(audio) - at]
+            audio[at : at + len(syllable)] += level * random_gain(rng, *SYNTHETIC_DB) * syllable
+            at += len(syllable)
 
     def _draw_syllable(self) -> int:
         return min(int(self._cumulative.searchsorted(self.rng.random(), "right")), len(self._cumulative) - 1)

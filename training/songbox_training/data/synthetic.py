@@ -1,16 +1,25 @@
-"""Synthesises the calls and song of birds that do not exist, as examples of what is not this bird's song."""
+"""Synthesises the syllables of birds that do not exist, to serve as neighbours."""
+
+from functools import cache
 
 import numpy as np
 import scipy.fft
 
 from songbox.song import SAMPLE_RATE, Audio
 
+SYLLABLES = 500
 NOTE_S = (0.012, 0.2)
 PITCH_HZ = (400.0, 4500.0)
 TOP_HZ = 15_000
 
 
-def synthesise_syllable(rng: np.random.Generator) -> Audio:
+@cache
+def synthetic_syllables() -> list[Audio]:
+    rng = np.random.default_rng(0)
+    return [_syllable(rng) for _ in range(SYLLABLES)]
+
+
+def _syllable(rng: np.random.Generator) -> Audio:
     """Return one to three notes. The first difference of the loudest has the level 1."""
     notes = [_note(rng) for _ in range(rng.choice([1, 1, 1, 2, 2, 3]))]
     gains = np.exp(rng.uniform(-1.5, 0, len(notes)))

@@ -60,12 +60,13 @@ class Cdnn(nn.Module):
 
     def embed(self, features: Tensor) -> Tensor:
         # On a CPU, torch convolves an image of one row with its channels last twice as fast as a sequence.
-        x: Tensor = self.stem(self.standardise(features)).relu().mT[:, :, None]
+        # Both permutations have four axes, so that the gradients have their channels last too.
+        x: Tensor = self.stem(self.standardise(features)).relu_()[:, None].permute(0, 3, 1, 2)
         for weight, bias, dilation in zip(self.kernels, self.biases, DILATIONS, strict=True):
             kernel = weight.view(CHANNELS, 1, TAPS, CHANNELS).permute(0, 3, 1, 2)
             history = nn.functional.pad(x, ((TAPS - 1) * dilation, 0))
             x = x + nn.functional.conv2d(history, kernel, bias, dilation=(1, dilation)).relu_()
-        return x[:, :, 0].mT
+        return x.permute(0, 2, 3, 1)[:, 0]
 
     def to_onnx(self) -> bytes:
         writer = GraphWriter(self.stem.in_features)
