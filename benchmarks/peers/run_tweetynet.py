@@ -72,14 +72,15 @@ def fit(train_dir, model_dir):
         "val_dur": VALIDATION_S,
         "train_dur": -1,  # all the rest
     }
+    training = TRAINING | {"root_results_dir": str(model_dir)}
     if len(recordings := harness.recordings(train_dir)) == 1:
         # vak splits by file, and validates every class. So one recording has to serve for both.
         for suffix in (".wav", ".wav.csv"):
             shutil.copy(data_dir / f"{recordings[0].stem}{suffix}", data_dir / f"copy{suffix}")
         mock.patch("vak.prep.split.split.brute_force", return_value=([0], [1], None)).start()
-    seconds = run_vak(
-        train.train, model_dir, data_dir, split, TRAINING | {"root_results_dir": str(model_dir)}
-    )
+        # Early stopping needs other song. After two epochs, over 99.8% of the frames are right.
+        training["num_epochs"] = 2
+    seconds = run_vak(train.train, model_dir, data_dir, split, training)
     return {"train_cpu_s": round(seconds, 1)}
 
 

@@ -22,7 +22,7 @@ MAX_FRAMES = 200
 STEEPNESS = 5
 MIN_DOUBT, USUAL_DOUBT = 0.015, 0.15
 # A sound long after the last syllable is more often a call than the start of a song.
-ISOLATION_FRAMES, ISOLATED_EXPECTATION = 100, 1 / 3
+ISOLATION_FRAMES, ISOLATED_EXPECTATION = 100, 0.5
 
 LATEST = np.dtype([("context", "i8"), ("offset", "f8")])
 """The grammar's context after the latest decided syllable, and the offset of the latest known one."""

@@ -24,6 +24,7 @@ NEIGHBOUR_DB = (-28.0, -12.0)
 NEIGHBOUR_SPEED = (1.1, 2.0)
 SYNTHETIC_SHARE = 0.5
 SYNTHETIC_DB = (-12.0, 3.0)
+CUT_SHARE = 0.05
 MAX_GAP = SAMPLE_RATE // 8
 
 
@@ -69,7 +70,7 @@ class SceneMaker:
             is_synthetic = self.rng.random() < SYNTHETIC_SHARE
             (self._add_synthetic_neighbour if is_synthetic else self._add_neighbour)(scene.audio)
         self.room.augment(scene.audio)
-        return scene
+        return self._cut_short(scene) if self.rng.random() < CUT_SHARE else scene
 
     def as_recorded(self, position: float, samples: int) -> Scene:
         """Play the clips as recorded, at a slightly different pitch."""
@@ -125,6 +126,15 @@ class SceneMaker:
             rows.append((at + (onset - start) / speed, at + (offset - start) / speed, label))
             at += length
         return Scene(audio, *map(np.array, zip(*rows, strict=True)))
+
+    def _cut_short(self, scene: Scene) -> Scene:
+        """End in digital silence, as every stream does. The last syllable may be cut."""
+        end = int(self.rng.integers(len(scene.audio) // 2, len(scene.audio)))
+        scene.audio[end:] = 0
+        kept = scene.onsets + scene.offsets < 2 * end  # Less than half a syllable could not be named.
+        return Scene(
+            scene.audio, scene.onsets[kept], np.minimum(scene.offsets[kept], end), scene.classes[kept]
+        )
 
     def _add_neighbour(self, audio: Audio) -> None:
         """Add the bird's own song, faint and at a speed that it never sings, forwards or backwards."""
