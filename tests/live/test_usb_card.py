@@ -9,8 +9,9 @@ from contextlib import suppress
 import numpy as np
 import psutil
 import pytest
+from lab_files import run
 from mock_card import CAPTURE, PLAYBACK, MockCard
-from rig import Rig, assert_match_schemas, box, songbox, wait_for
+from rig import Rig, assert_match_schemas, box, wait_for
 from rights import without_rights
 from sound_servers import private_env
 
@@ -43,9 +44,9 @@ def cut_announced_sound(rig, card):
     return rig.select("interruption", trigger_seq=trigger["seq"])
 
 
-def test_one_stream_records_and_plays_and_an_underrun_costs_only_its_sound(tmp_path):
+def test_one_stream_records_and_plays_and_an_underrun_costs_only_its_sound(tmp_path, capfd):
     target = PULSE | {"duration_ms": 200, "output_device": "usb, ALSA", "output_channel": 9}
-    boxes = [box("box1", device="usb", channel=1, target=[target])]
+    boxes, config = [box("box1", device="usb", channel=1, target=[target])], tmp_path / "songbox.toml"
     with private_env() as env:
         card = MockCard("usb", env, inputs=2, outputs=32, ppm=PPM)
         with without_rights(lambda: Rig(tmp_path, boxes, env)) as rig:
@@ -57,7 +58,9 @@ def test_one_stream_records_and_plays_and_an_underrun_costs_only_its_sound(tmp_p
             wait_for(lambda: cut_announced_sound(rig, card))
             rig.expect_more("syllable", 3, trial="feedback")
             assert 0.004 <= rig.metric("songbox_output_delay_seconds") < 0.2
-            assert re.search(r"armed, output delay \d+ ms", songbox("status", cwd=tmp_path).stdout)
+            assert re.search(r"armed, output delay \d+ ms", run(capfd, "status", config)[1])
+            mistyped = boxes[0] | {"target": [target | {"output_channel": 90}]}
+            assert "has only outputs 1 to 32" in rig.reload([mistyped])
             rig.stop()
         played = card.played()
     assert card.state.starts[CAPTURE] == 1 and not any(each["lost_samples"] for each in rig.select("status"))
@@ -76,7 +79,7 @@ def test_one_stream_records_and_plays_and_an_underrun_costs_only_its_sound(tmp_p
     ]
     assert min(errors) <= 96
 
-    exported = csv.DictReader(songbox("export", "--what", "triggers", cwd=tmp_path).stdout.splitlines())
+    exported = csv.DictReader(run(capfd, "export", config, "--what", "triggers")[1].splitlines())
     assert [row["outcome"] for row in exported] == outcomes
     trials = {each["early_seq"] for each in rig.select("syllable", trial="feedback")}
     assert trials == {each["early_seq"] for each in triggers}

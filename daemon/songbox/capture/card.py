@@ -8,7 +8,7 @@ from typing import NamedTuple
 from songbox.capture import alsa
 from songbox.capture.callbacks import CallbackStream
 from songbox.capture.card_input import CardInput
-from songbox.capture.devices import Side, choose_format, leave_portaudio, portaudio, reopen_device
+from songbox.capture.devices import Device, Side, choose_format, leave_portaudio, portaudio, reopen_device
 from songbox.capture.output import OutputBuffer, SoundQueue
 from songbox.capture.priority import use_real_time_priority
 from songbox.capture.ring import RingBuffer
@@ -55,7 +55,7 @@ def run_card(card: CardSettings, ring: RingBuffer, _: Report) -> None:
                 duplex = form._replace(outputs=own.outputs)
                 queue = SoundQueue(card.output, form.rate, own.outputs)
                 run, sounds = _open(duplex, card_input, queue), queue
-                _announce(sounds, duplex, ring.id)
+                _announce(sounds, own.device, ring.id)
     run = run or _open(form, card_input, None)
     header.card, header.channels = form.device.make.encode(), form.device.channels
     header.is_duplex, header.inputs = bool(sounds), form.inputs
@@ -67,7 +67,7 @@ def run_outputs(side: CardSide, output: OutputBuffer, _: Report) -> None:
     form = _find_format(side, "output", output.header.card)
     sounds = SoundQueue(output, form.rate, form.outputs)
     run = _open(form, None, sounds)
-    _announce(sounds, form, 0)
+    _announce(sounds, form.device, 0)
     _run(run, sounds)
 
 
@@ -90,10 +90,10 @@ def _open(form: StreamFormat, card_input: CardInput | None, sounds: SoundQueue |
     return partial(alsa.play, stream, sounds)
 
 
-def _announce(sounds: SoundQueue, form: StreamFormat, ring_id: int) -> None:
+def _announce(sounds: SoundQueue, device: Device, ring_id: int) -> None:
     header = sounds.header
-    header.card, header.ring_id = form.device.make.encode(), ring_id
-    header.rate, header.channels = form.rate, form.outputs
+    header.card, header.card_channels, header.ring_id = device.make.encode(), device.channels, ring_id
+    header.rate, header.channels = sounds.rate, sounds.channels
 
 
 def _run(run: Callable[[], None], sounds: SoundQueue | None) -> None:

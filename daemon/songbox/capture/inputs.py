@@ -61,6 +61,12 @@ class Inputs:
             running = self.routing.cards.values()
             source, old = next((card for card in running if card[1].name == name), (None, None))
             output, wanted = old and old.output, _side(spellings, outputs)
+            # Trying such an output would mean opening the card again, which costs its boxes audio.
+            if wanted and output and 0 < (count := output.header.card_channels) < wanted.highest_channel:
+                channel = wanted.highest_channel
+                raise SongboxError(
+                    f"`output_channel` is {channel}, but {name!r} has only outputs 1 to {count}"
+                )
             if wanted and not (output and output.channels >= wanted.highest_channel):
                 output = OutputBuffer(wanted.highest_channel)
             has_targets = any(box.target for box in boxes if box.device == name)

@@ -33,6 +33,7 @@ class _OutputHeader(ctypes.Structure):
         ("max_delay_s", ctypes.c_double),  # a longer one would make the sounds late
         ("rate", ctypes.c_int64),
         ("channels", ctypes.c_int64),  # how many outputs are open
+        ("card_channels", ctypes.c_int64),  # how many the card has
         ("ring_id", ctypes.c_int64),  # of the input that is on the same sample clock, or 0
         ("is_stopping", ctypes.c_bool),
         ("card", ctypes.c_char * 1024),  # the card that was opened first

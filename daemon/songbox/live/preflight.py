@@ -85,9 +85,8 @@ def prepare(config: Config) -> Prepared:
                 }
 
     for box in config.box:
-        if card := found["input"].get(
-            box.device or ""
-        ):  # a card that can do a usual rate has one as its default
+        # A card that can do a usual rate has one as its default.
+        if card := found["input"].get(box.device or ""):
             held_hz[box.name] = card.default_rate // 2
     recording = {card.name: name for name, card in found["input"].items()}
     same_cards = {
