@@ -20,12 +20,13 @@ def test_records_wait_and_are_replayed_while_the_database_cannot_be_written(tmp_
         store.save(*events[:5])
         wait_for(lambda: not store.backlog)
         other.execute("ALTER TABLE hours RENAME TO away")
-        store.save(CountsIncrement(BIRD, NOON, BOUT), *events[5:])
+        store.save(CountsIncrement(BIRD, NOON, BOUT), *events[5:9])
+        store.hold(events[9])
         wait_for(lambda: store.fault)
         pages = [
-            replay.missed_events(store, ReplayRequest((store.run, 10), (store.run, n))) for n in (0, 4, 8, 9)
+            replay.missed_events(store, ReplayRequest((store.run, 11), (store.run, n))) for n in (0, 5, 9, 10)
         ]
-        assert pages == [events[:4], events[4:8], events[8:9], []]
+        assert pages == [events[:4], events[5:9], events[9:], []]
         other.execute("ALTER TABLE away RENAME TO hours")
         wait_for(lambda: not store.fault)
     assert history(store).hours == {NOON: BOUT}

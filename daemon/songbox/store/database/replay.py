@@ -43,8 +43,7 @@ def missed_events(store: DatabaseWriter, request: ReplayRequest) -> list[Event]:
             if run == store.run:
                 events = (each for each in chain(held.values(), *waiting) if isinstance(each, Event))
                 in_range = (event for event in events if low < event.serial < high)
-                unstored = (event for event in in_range if _time(event) >= request.since)
-                found |= {event.serial: event for event in islice(unstored, PAGE)}
+                found |= {event.serial: event for event in in_range if _time(event) >= request.since}
             if found:
                 return [found[serial] for serial in sorted(found)[:PAGE]]
     return []
