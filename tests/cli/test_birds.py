@@ -15,6 +15,8 @@ from songbox.model import load_model
 from songbox.offline.birds import DISCOVERED, check_one_bird
 from songbox.recordings.folders import find_labelled
 from songbox.support import parallel
+from songbox.web.review.edits import Confirm
+from songbox.web.review.session import ReviewSession
 from songbox_training.discovery import discover as discovery
 
 pytestmark = pytest.mark.slow
@@ -60,6 +62,12 @@ def test_discovered_birds_are_kept_apart_and_not_discovered_again(capsys, tmp_pa
     status, text, _ = run(capsys, "discover", song, "--birds", "--out", out)
     assert status == 0 and "red12: already discovered" in text and "red13 (1 of 1)" in text
     assert (out / "red12/0.csv").read_text() == corrected
+
+    with closing(ReviewSession(out / "red13")) as session, session.lock:
+        session.edit(Confirm([0]))
+    (out / "red13" / DISCOVERED).write_text("")  # as after a bad recording
+    status, _, err = run(capsys, "discover", song, "--birds", "--out", out)
+    assert status == 1 and "may be someone's work" in err
 
 
 def test_days_are_one_bird_but_two_birds_with_the_same_letters_are_not(capsys, caplog, tmp_path):

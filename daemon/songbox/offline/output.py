@@ -19,6 +19,7 @@ from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.labels import to_segment, write_labels
 from songbox.recordings.matching import list_first
 from songbox.recordings.notices import file_errors
+from songbox.recordings.reviewed import confirmations_path
 from songbox.recordings.segments import write_segments
 from songbox.song import Syllable
 from songbox.support.atomic import atomic_write
@@ -87,7 +88,7 @@ def _without_common_start(folders: Sequence[PurePath]) -> list[list[str]]:
 
 
 class OutputFolder:
-    """Replaces only label files that it wrote for the same recording and that nobody has changed since."""
+    """Replaces only label files that it wrote for the same recording and that nobody has checked since."""
 
     def __init__(self, folder: Path, overwrite: bool) -> None:
         self._folder = folder
@@ -142,4 +143,6 @@ class OutputFolder:
         return count
 
     def may_write(self, path: Path, audio: Path) -> bool:
-        return self._overwrite or not os.path.lexists(path) or self._receipts.has(path, audio)
+        if self._overwrite or not os.path.lexists(path):
+            return True
+        return self._receipts.has(path, audio) and not confirmations_path(path).exists()
