@@ -69,18 +69,18 @@ def _is_steady(power: Floats, scales: Floats) -> NDArray[np.bool_]:
     """Say for each run of MEAN_FRAMES frames whether it is within the limits."""
     is_steady, levels = np.empty(len(power) - MEAN_FRAMES + 1, np.bool_), np.empty(len(scales), np.float32)
     for first in range(len(is_steady)):
-        is_inside = np.True_
+        is_inside = True
         for band in range(len(levels)):
             level = np.float32(0)
             for frame in range(MEAN_FRAMES):
                 level += power[np.uint64(first + frame), band]
             levels[band] = level = level * scales[band]
-            is_inside &= (level > BAND_LIMITS[0]) & (level < BAND_LIMITS[1])
+            is_inside &= bool((level > BAND_LIMITS[0]) & (level < BAND_LIMITS[1]))
         for lowest in range(len(levels) - WIDE_BANDS + 1):
             level = np.float32(0)
             for band in range(WIDE_BANDS):
                 level += levels[np.uint64(lowest + band)]
-            is_inside &= (level > WIDE_BANDS * WIDE_LIMITS[0]) & (level < WIDE_BANDS * WIDE_LIMITS[1])
+            is_inside &= bool((level > WIDE_BANDS * WIDE_LIMITS[0]) & (level < WIDE_BANDS * WIDE_LIMITS[1]))
         is_steady[first] = is_inside
     return is_steady
 
