@@ -132,9 +132,8 @@ class SceneMaker:
         end = int(self.rng.integers(len(scene.audio) // 2, len(scene.audio)))
         scene.audio[end:] = 0
         kept = scene.onsets + scene.offsets < 2 * end  # Less than half a syllable could not be named.
-        return Scene(
-            scene.audio, scene.onsets[kept], np.minimum(scene.offsets[kept], end), scene.classes[kept]
-        )
+        offsets = scene.offsets[kept].clip(max=end)
+        return Scene(scene.audio, scene.onsets[kept], offsets, scene.classes[kept])
 
     def _add_neighbour(self, audio: Audio) -> None:
         """Add the bird's own song, faint and at a speed that it never sings, forwards or backwards."""

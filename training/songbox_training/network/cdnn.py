@@ -29,7 +29,7 @@ class Standardise(nn.Module):
         self.scale = nn.Buffer(1 / audible.maximum(self.floor).std())
 
     def forward(self, features: Tensor) -> Tensor:
-        return (features.maximum(self.floor) - self.mean) * self.scale
+        return features.maximum(self.floor).sub_(self.mean).mul_(self.scale)
 
     def write(self, writer: GraphWriter, weight: Tensor, bias: Tensor) -> str:
         """Standardising is linear, so it folds into the linear layer that follows."""
