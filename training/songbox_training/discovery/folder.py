@@ -3,6 +3,7 @@
 import filecmp
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from songbox.errors import SongboxError
@@ -85,7 +86,7 @@ def _same(one: Path, other: Path) -> bool:
 
 def _link(link: Path, source: Path) -> None:
     with atomic_write(link) as partial:
-        try:
+        with suppress(OSError):  # exFAT disks and many network shares have no links.
             partial.symlink_to(source.resolve())
-        except OSError:  # exFAT disks and many network shares have no links.
+        if not partial.is_symlink():  # Wine makes none, but raises no error.
             shutil.copyfile(source, partial)
