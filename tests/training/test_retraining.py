@@ -114,11 +114,17 @@ def test_another_birds_model_is_refused(tmp_path):
     assert not (tmp_path / "new.songbox").exists()
 
 
-def test_a_worse_model_replaces_none(tmp_path):
+def test_a_worse_model_replaces_none_and_a_faultless_one_is_kept(tmp_path):
     truth = [Segment(n, n + 0.5, "a") for n in range(9)]
     old, new = (score([(truth, found, 9)]) for found in (truth, []))
-    trained = training.Trained(load_model(MODEL_PATH), {}, new, {}, Comparison(old, new, True))
+    trained = training.Trained(
+        load_model(FORMAT_1).with_manifest(seed=7), {}, new, {}, Comparison(old, new, True)
+    )
     out = Path(shutil.copy(FORMAT_1, tmp_path))
     with pytest.raises(SongboxError, match="makes 9 errors where the old one makes 0"):
         offline.save_trained(offline.TrainingJob([], out, None, [], [], None), trained)
+    assert out.read_bytes() == FORMAT_1.read_bytes()
+
+    trained = trained._replace(comparison=Comparison(old, old, True))
+    offline.save_trained(offline.TrainingJob([], out, None, [], [], load_model(out)), trained)
     assert out.read_bytes() == FORMAT_1.read_bytes()

@@ -112,6 +112,7 @@ def _train_birds(folders: list[Path], out: Path, options: "TrainingOptions", unl
 
 def _print_report(trained: "Trained", out: Path) -> None:
     from songbox.cli.score import print_score
+    from songbox.model import load_model
     from songbox.offline.train import warn_of_poor_score
 
     model, examples, validation = trained.model, trained.examples, trained.validation
@@ -128,7 +129,10 @@ def _print_report(trained: "Trained", out: Path) -> None:
     scored = {row.label for row in validation.classes if row.count} if validation else set()
     if unscored := [label for label in labels if label not in scored]:
         echo(f"Not scored, as no example was held out: {', '.join(unscored)}")
-    echo(f"Wrote {out} (model {model.hash})")
+    if load_model(out).hash == model.hash:
+        echo(f"Wrote {out} (model {model.hash})")
+    else:
+        echo(f"{out} is left as it is, because it makes no errors on these syllables.")
 
 
 def _print_comparison(comparison: "Comparison") -> None:

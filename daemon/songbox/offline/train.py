@@ -244,6 +244,9 @@ def save_trained(job: TrainingJob, trained: "Trained") -> None:
         if job.out.exists():
             raise SongboxError(f"{job.out}: not replaced, because {fault}; check the corrections")
         log.warning("%s; keep the old one, and check the corrections", fault)
+    is_faultless = comparison and comparison.is_new_song and not comparison.old.edits
+    if is_faultless and job.start and job.out.exists() and load_model(job.out).hash == job.start.hash:
+        return  # A change of model would start the bird's counts again, for no gain.
     save_model(trained.model, job.out)
 
 
