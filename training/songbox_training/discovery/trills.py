@@ -53,7 +53,8 @@ def widen(spans: NDArray[np.int64], end: int) -> NDArray[np.int64]:
     """Lengthen the shortest syllables into the gaps beside them, or the decoder would pass over them."""
     gaps = np.r_[spans[:, 0], end] - np.r_[0, spans[:, 1]]
     lacking = (MIN_SYLLABLE_SAMPLES - (spans[:, 1] - spans[:, 0])).clip(0) // 2
-    return spans + np.column_stack([-np.minimum(lacking, gaps[:-1] // 3), np.minimum(lacking, gaps[1:] // 3)])
+    before, after = np.minimum(lacking, gaps[:-1] // 3), np.minimum(lacking, gaps[1:] // 3)
+    return np.asarray(spans + np.column_stack([-before, after]))
 
 
 def _are_steady(values: NDArray[np.int64], ratio: float) -> NDArray[np.bool_]:
