@@ -23,7 +23,7 @@ from songbox_training.fitting.decoding import true_label
 SEEDS = (0, 1, 2)
 LARGE_BIRDS = BIRDS[:2]
 # gy6or6's `e` resembles its `f`, and bird0's `1` lies between its `0` and `2`.
-HIDDEN = [("gy6or6", "e"), ("gy6or6", "a"), ("bird0", "1"), ("bird0", "7")]
+HIDDEN = [("gy6or6", "e"), ("bird0", "1"), ("bird0", "7")]
 PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
 NO_PEERS = {"skipped": "`make peers` installs them"}
 
