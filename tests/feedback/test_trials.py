@@ -2,6 +2,8 @@
 
 import pickle
 import random
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
@@ -230,3 +232,18 @@ def test_the_grammar_is_split_by_the_kind_of_trial():
         "catch",
         "feedback",
     ]
+
+
+@pytest.mark.slow
+def test_the_first_pitch_does_not_wait_for_an_import():
+    code = """
+import pickle, sys
+from songbox.feedback.trials import TargetMatcher
+target, audio, early = pickle.load(sys.stdin.buffer)
+matcher, trials = TargetMatcher([target]), []
+before = set(sys.modules)
+matcher.process(audio, [early], trials.append)
+print(round(trials[0].pitch_hz, -1), *sys.modules.keys() - before)"""
+    tone = np.sin(2 * np.pi * 2000 * np.arange(1600) / 32_000).astype(np.float32)
+    case = pickle.dumps((make_target(pitch_window_ms=(10, 26)), tone, EarlyLabel(0, 384, "a", 1.0, ())))
+    assert subprocess.check_output([sys.executable, "-c", code], input=case).split() == [b"2000.0"]

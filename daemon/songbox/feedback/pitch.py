@@ -57,6 +57,12 @@ def measure_pitch(audio: Audio, low_hz: float, high_hz: float) -> float | None:
     return pitch_hz if low_hz <= pitch_hz <= high_hz else None
 
 
+def warm_up() -> None:
+    """Load what `measure_pitch` needs. That takes far longer than a target may wait for its sound."""
+    tone = np.sin(2 * np.pi * 1000 * np.arange(512) / SAMPLE_RATE).astype(np.float32)
+    measure_pitch(tone, 500, 2000)
+
+
 def _autocorrelation(spectrum: Floats) -> Floats:
     """The autocorrelation that goes with a spectrum, scaled to 1 at no lag."""
     autocorrelation: Floats = scipy.fft.irfft(

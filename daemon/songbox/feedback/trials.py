@@ -16,7 +16,7 @@ from songbox.events import Outcome, TrialKind
 from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
-from songbox.feedback.pitch import measure_pitch
+from songbox.feedback.pitch import measure_pitch, warm_up
 from songbox.feedback.targets import LoadedTarget, to_samples
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel
 
@@ -67,6 +67,8 @@ class TargetMatcher:
         self.limits = PlaybackLimits()
         self._draw = draw
         self.restart(0)
+        if any(each.target.pitch_window_ms for each in targets):
+            warm_up()
 
     def restart(self, sample: int) -> None:
         """The audio broke off, and goes on at this sample."""
