@@ -19,6 +19,7 @@ from songbox.song import Arrangement
 from songbox.support.providers import Provider, gpu_runs
 from songbox_training.data.clips import load_clips
 from songbox_training.fitting.default import fit_default
+from songbox_training.fitting.learner import LocalLearner, NewLearner
 from songbox_training.thesis.fit import fit_thesis
 
 
@@ -41,6 +42,7 @@ def train(
     arrangement: Arrangement = "default",
     progress: Callable[[str, float], None] = lambda device, done: None,
     unlabelled: Sequence[Path] = (),
+    new_learner: NewLearner = LocalLearner,
 ) -> Trained:
     """The same recordings, steps and seed give the same model on the same computer."""
     device = prepare_torch(provider, seed)
@@ -49,7 +51,8 @@ def train(
         from songbox_training.unlabelled.infer import add_unlabelled  # This takes a second to import.
 
         clips = add_unlabelled(clips, unlabelled, recordings[0].channel, seed)
-    fit = fit_default if arrangement == "default" else partial(fit_thesis, arrangement)
+    is_default = arrangement == "default"
+    fit = partial(fit_default, new_learner=new_learner) if is_default else partial(fit_thesis, arrangement)
     model, score = fit(clips, steps, device, np.random.default_rng(seed), partial(progress, device))
     model = model.with_manifest(arrangement=arrangement, seed=seed)
     return Trained(model, clips.examples, score, clips.model_labelled)

@@ -3,10 +3,13 @@
 import hashlib
 import logging
 import os
+import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
@@ -31,15 +34,19 @@ from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.matching import list_first
 from songbox.recordings.segments import read_reference
 from songbox.song import UNKNOWN, Arrangement
-from songbox.support.parallel import map_in_processes
-from songbox.support.providers import Provider
+from songbox.support.parallel import count_cores, map_in_processes
+from songbox.support.processes import PROCESSES
+from songbox.support.providers import Provider, has_cuda_driver, runs_gpu_code_on_cpu
 
 if TYPE_CHECKING:
+    from songbox_training.fitting.learner import NewLearner
     from songbox_training.train import Trained
 
 log = logging.getLogger(__name__)
 
 POOR_ERROR = 0.1
+MAX_STACKED_BIRDS = 32
+STOP_WAIT_S = 5
 
 Progress = Callable[[str, float], None]
 """Takes the device, and the share of the work that is done."""
@@ -212,12 +219,70 @@ def _usable_unlabelled(
 def train_each(
     jobs: Mapping[str, TrainingJob],
 ) -> Generator[tuple[str, "Trained | SongboxError"], None, None]:
-    """Train these birds on all cores, and yield each bird's name and result as soon as it is finished."""
-    return map_in_processes(_fit, jobs)
+    """Train these birds on all cores, and yield each bird's name and result as soon as it is finished.
+
+    The jobs have the same steps and provider. On a GPU, the new default networks are trained as stacks.
+    """
+    new = [bird for bird, job in jobs.items() if not job.start and job.options.arrangement == "default"]
+    device = _stacking_device(jobs[new[0]].options.provider) if len(new) > 1 else None
+    if device:
+        # All the birds of a stack must run at once, and each needs a core to make its batches.
+        stacks = -(-len(new) // min(count_cores(), MAX_STACKED_BIRDS))
+        for first in range(stacks):
+            yield from _train_stack({bird: jobs[bird] for bird in new[first::stacks]}, device)
+    yield from map_in_processes(
+        _fit, {bird: job for bird, job in jobs.items() if not device or bird not in new}
+    )
 
 
-def _fit(job: TrainingJob, progress: Progress = lambda device, done: None) -> "Trained":
+def _stacking_device(provider: Provider) -> str | None:
+    on_cpu = runs_gpu_code_on_cpu(provider)
+    if not on_cpu and (provider == "cpu" or not has_cuda_driver()):
+        return None
+    from songbox_training.train import prepare_torch
+
+    device = prepare_torch("cpu" if on_cpu else provider, seed=0)
+    return device if on_cpu or device == "cuda" else None
+
+
+def _train_stack(
+    jobs: Mapping[str, TrainingJob], device: str
+) -> Generator[tuple[str, "Trained | SongboxError"], None, None]:
+    from songbox_training.fitting.stacked import serve
+
+    own_ends, birds_ends = zip(*(PROCESSES.Pipe() for _ in jobs), strict=True)
+    server = threading.Thread(target=serve, args=(own_ends, device), daemon=True)
+    server.start()
+    try:
+        connected = zip(jobs.values(), birds_ends, strict=True)
+        yield from map_in_processes(_fit_in_stack, dict(zip(jobs, connected, strict=True)))
+    finally:
+        for end in birds_ends:
+            end.close()
+        server.join(STOP_WAIT_S)
+
+
+def _fit_in_stack(connected: tuple[TrainingJob, Connection]) -> "Trained":
+    job, connection = connected
+    on_cpu = job._replace(options=job.options._replace(provider="cpu"))
+    from songbox_training.fitting.stacked import RemoteLearner, StackError, leave
+
+    try:
+        return _fit(on_cpu, new_learner=partial(RemoteLearner, connection))
+    except StackError as error:
+        if job.options.provider == "cuda":
+            raise
+        log.warning("%s. The CPU is used instead.", error)
+    finally:
+        leave(connection)
+    return _fit(on_cpu)
+
+
+def _fit(
+    job: TrainingJob, progress: Progress = lambda device, done: None, new_learner: "NewLearner | None" = None
+) -> "Trained":
     from songbox_training import train as training
+    from songbox_training.fitting.learner import LocalLearner
     from songbox_training.retraining.retrain import retrain
 
     options = job.options
@@ -233,6 +298,7 @@ def _fit(job: TrainingJob, progress: Progress = lambda device, done: None) -> "T
         options.arrangement,
         progress,
         job.unlabelled,
+        new_learner or LocalLearner,
     )
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import os
 import shutil
 import subprocess
 import sys
@@ -27,6 +28,11 @@ def has_cuda_driver() -> bool:
     except OSError:
         return False
     return True
+
+
+def runs_gpu_code_on_cpu(provider: Provider) -> bool:
+    """For tests: with this variable, "auto" takes the paths that it takes with a GPU, but on the CPU."""
+    return provider == "auto" and bool(os.environ.get("SONGBOX_GPU_CODE_ON_CPU"))
 
 
 def gpu_name() -> str | None:

@@ -9,18 +9,28 @@ from torch.nn import functional
 
 from songbox_training.data.batches import IGNORED, Batch
 
+MAX_GRADIENT_NORM = 1.0
+
+
+def clip_gradients(weights: list[Tensor]) -> None:
+    nn.utils.clip_grad_norm_(weights, MAX_GRADIENT_NORM, foreach=True)
+
 
 def gradients(
-    loss: Callable[[Batch], Tensor], network: nn.Module, next_batch: Callable[[], Batch], steps: int
+    loss: Callable[[Batch], Tensor],
+    network: nn.Module,
+    next_batch: Callable[[], Batch],
+    steps: int,
+    clip: Callable[[list[Tensor]], None] = clip_gradients,
 ) -> Iterator[None]:
     """Yield whenever the network has a new gradient. The next batch is made meanwhile, on another core."""
-    weights = list(network.parameters())
+    weights = list[Tensor](network.parameters())
     with ThreadPoolExecutor(1) as worker:
         future = worker.submit(next_batch)
         for _ in range(steps):
             batch, future = future.result(), worker.submit(next_batch)
             torch.autograd.backward(loss(batch))
-            nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+            clip(weights)
             yield
             for weight in weights:
                 weight.grad = None

@@ -52,11 +52,11 @@ class Cdnn(nn.Module):
         self.kernels = nn.Parameter(torch.stack([block.weight for block in blocks]))
         self.biases = nn.Parameter(torch.stack([block.bias for block in blocks]))
         states = 1 + PARTS * classes
-        self._widths = [states, states, 2]
-        self.heads = nn.Linear(CHANNELS, sum(self._widths))
+        self.widths = [states, states, 2]
+        self.heads = nn.Linear(CHANNELS, sum(self.widths))
 
     def forward(self, features: Tensor) -> Sequence[Tensor]:
-        return torch.split(self.heads(self.embed(features)), self._widths, -1)
+        return torch.split(self.heads(self.embed(features)), self.widths, -1)
 
     def embed(self, features: Tensor) -> Tensor:
         # On a CPU, torch convolves an image of one row with its channels last twice as fast as a sequence.
@@ -79,7 +79,7 @@ class Cdnn(nn.Module):
             )
         writer.output(x, CHANNELS)
         names = graph.LOGITS, graph.EARLY_LOGITS, graph.SHIFTS
-        weights, biases = (torch.split(values, self._widths) for values in self.heads.parameters())
+        weights, biases = (torch.split(values, self.widths) for values in self.heads.parameters())
         for name, weight, bias in zip(names, weights, biases, strict=True):
             writer.head(name, x, weight, bias)
         return writer.finish()

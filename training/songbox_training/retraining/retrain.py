@@ -22,9 +22,10 @@ from songbox_training.data.batches import BatchMaker, make_batch
 from songbox_training.data.clips import Clip, load_clips
 from songbox_training.data.scenes import Scene, SceneMaker
 from songbox_training.fitting.decoding import recognise, score_clips
-from songbox_training.fitting.default import FRAMES, SCENES, loss
+from songbox_training.fitting.default import FRAMES, SCENES
 from songbox_training.fitting.descent import gradients
 from songbox_training.fitting.grammar import fit_hmm
+from songbox_training.fitting.learner import loss
 from songbox_training.fitting.optimiser import Optimiser
 from songbox_training.fitting.prototypes import fit_prototypes
 from songbox_training.retraining.network import GraphNetwork
@@ -139,11 +140,12 @@ def _fit(
     network.to(device)
     optimiser = Optimiser([], list(network.parameters()))
     batches = BatchMaker(scenes, features, SCENES, FRAMES)
-    batch_loss = partial(loss, network, start.manifest, device)
+    delay, early_delay = start.manifest.delay_frames, start.manifest.early_delay_frames or 0
+    batch_loss = partial(loss, network, device, delay_frames=delay, early_delay_frames=early_delay)
     for step, _ in enumerate(gradients(batch_loss, network, batches.next, steps)):
         optimiser.step(RATE * min((step + 1) / (WARM_UP_SHARE * steps), 1 - step / steps))
         on_step()
-    prototypes, delay = None, start.manifest.delay_frames
+    prototypes = None
     if start.manifest.prototypes:  # The embeddings have moved.
         examples = [heard[label] for label in labels]
         prototypes = fit_prototypes(lambda x: network.embed(x.to(device))[:, delay:], batches, examples)
