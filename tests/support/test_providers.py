@@ -4,7 +4,7 @@ import pytest
 
 from songbox import SongboxError, load_model
 from songbox.demo import MODEL_PATH
-from songbox.recogniser import Recogniser, session
+from songbox.recogniser import Recogniser, batch, session
 from songbox.support import providers
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device\nMore advice"
@@ -31,6 +31,7 @@ def test_the_recogniser_uses_the_cpu_or_blames_the_gpu(monkeypatch, caplog):
                 self.get_providers = lambda: [session.CUDA, session.CPU]
                 self.run = self.run_with_iobinding = fail
 
+    monkeypatch.setattr(batch, "has_cuda_driver", lambda: True)
     monkeypatch.setattr(session, "_load_cuda", lambda: True)
     monkeypatch.setattr(session.ort, "InferenceSession", OldGpuSession)
     models = [load_model(MODEL_PATH)]
@@ -43,11 +44,11 @@ def test_the_recogniser_uses_the_cpu_or_blames_the_gpu(monkeypatch, caplog):
 @pytest.mark.slow
 def test_training_uses_the_cpu_or_blames_the_gpu(monkeypatch, caplog):
     torch = pytest.importorskip("torch")
-    from songbox_training.train import _prepare_torch
+    from songbox_training.train import prepare_torch
 
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch, "ones", fail)
-    assert _prepare_torch("auto", 0) == "cpu"
+    assert prepare_torch("auto", 0) == "cpu"
     assert REASON in caplog.text
     with pytest.raises(SongboxError, match=f'^The provider is "cuda", but torch .* {REASON}'):
-        _prepare_torch("cuda", 0)
+        prepare_torch("cuda", 0)

@@ -14,8 +14,9 @@ from songbox.offline.label import process_blocks
 from songbox.offline.label_checks import LabelChecks
 from songbox.offline.masked import SavedMasks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
-from songbox.recordings.audio import read_blocks, read_header
-from songbox.song import Audio, Syllable
+from songbox.recogniser.batch import uses_gpu
+from songbox.recordings.audio import BLOCK_SAMPLES, read_blocks, read_header
+from songbox.song import SAMPLE_RATE, Audio, Syllable
 from songbox.support.parallel import count_cores
 from songbox.support.providers import Provider
 
@@ -38,6 +39,8 @@ def label_files(
     stops the threads.
     """
     local, stopped, checks = threading.local(), threading.Event(), LabelChecks(model, channel)
+    # A GPU computes all the frames of a step at once, so it takes a whole block of each thread's file.
+    step_ms = 1000 * BLOCK_SAMPLES // SAMPLE_RATE if uses_gpu(provider) else OFFLINE_STEP_MS
 
     def blocks(path: Path) -> Iterator[Audio]:
         for block in read_blocks(path, channel=channel):
@@ -50,10 +53,10 @@ def label_files(
             masks = SavedMasks(path)
         except SongboxError as error:
             return error
-        # An error here, such as a missing GPU, is not the file's, so it ends the batch.
+        # An error here, such as a network that does not run, is not the file's, so it ends the batch.
         recognisers = vars(local).setdefault("recognisers", {})
         if (early := masks.needs_early_labels(model.hash)) not in recognisers:
-            recognisers[early] = Recogniser([model], provider, OFFLINE_STEP_MS, early=early)
+            recognisers[early] = Recogniser([model], provider, step_ms, early=early)
         try:
             with closing(process_blocks(recognisers[early], blocks(path))) as results:
                 masked = masks.with_targets(results, model.hash)

@@ -5,18 +5,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from songbox.model import Model
 from songbox.recogniser.compiled import CompiledNetwork, UnsupportedGraph
 from songbox.recogniser.decoder import Decoder, DecoderState
-from songbox.recogniser.features import Floats, extract
-from songbox.recogniser.network import Caches, StackedNetwork
+from songbox.recogniser.features import Floats
+from songbox.recogniser.network import Caches, Counts, StackedNetwork
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel, Syllable
 from songbox.support.jit import copy, jit
-from songbox.support.providers import Provider, has_cuda_driver
-
-Counts = NDArray[np.int64]
+from songbox.support.providers import Provider, gpu_runs, has_cuda_driver, runs_gpu_code_on_cpu
 
 # This leaves room for a late tick's extra audio, which would otherwise cost every box a second step.
 SPARE_MS = 8
@@ -42,7 +39,7 @@ class ModelBatch:
         frames = -(-(step_ms + SPARE_MS) * SAMPLE_RATE // (1000 * self._hop))
         self.network = _open_network(models, frames, provider, early)
         self._frames = self.network.features.shape[1]
-        self._audio = np.zeros((len(models), self._overlap + (self._frames + 1) * self._hop), np.float32)
+        self._audio = np.zeros(self.network.audio_shape, np.float32)
         self._filled = np.full(len(models), self._overlap)
         self._next_sample = np.zeros(len(models), np.int64)
         self._none_ending = np.zeros(len(models), bool)
@@ -124,26 +121,38 @@ class ModelBatch:
 
     def _step(self) -> Counts:
         valid_frames: Counts = (self._filled - self._overlap) // self._hop
-        starts, rows = _windows(valid_frames, self._hop, self._audio.shape[1], self._frames)
-        features = extract(self._audio.reshape(-1), starts, self._settings)
-        self.network.features.reshape(-1, features.shape[1])[rows] = features
+        self.network.load(self._audio, valid_frames)
         _drop_used(self._audio, self._filled, valid_frames * self._hop)
         self.network.run(valid_frames)
         return valid_frames
 
 
+def uses_gpu(provider: Provider) -> bool:
+    """Whether onnxruntime will be given a GPU. If "cuda" cannot have one, this raises an error."""
+    if runs_gpu_code_on_cpu(provider):
+        return True
+    if provider == "cuda" or (provider == "auto" and has_cuda_driver()):
+        from songbox.recogniser.session import gpu_works  # A CPU seldom needs this slow import.
+
+        return gpu_works(provider)
+    return False
+
+
 def _open_network(models: Sequence[Model], frames: int, provider: Provider, early: bool) -> StackedNetwork:
-    def in_onnxruntime(provider: Provider) -> StackedNetwork:
-        from songbox.recogniser.onnx_network import OnnxNetwork  # A CPU seldom needs this slow import.
+    if uses_gpu(provider):
+        from songbox.recogniser.gpu_network import GpuNetwork
 
-        return OnnxNetwork(models, frames, provider, early)
-
-    may_use_gpu = provider == "cuda" or (provider == "auto" and has_cuda_driver())
-    if may_use_gpu and (network := in_onnxruntime(provider)).provider == "cuda":
-        return network
+        device: Provider = "cpu" if runs_gpu_code_on_cpu(provider) else "cuda"
+        opened: list[StackedNetwork] = []
+        if gpu_runs(
+            lambda: opened.append(GpuNetwork(models, frames, device, early)), "onnxruntime", provider
+        ):
+            return opened[0]
     with suppress(UnsupportedGraph):
         return CompiledNetwork(models, max(frames, MIN_COMPILED_FRAMES), early)
-    return in_onnxruntime("cpu")
+    from songbox.recogniser.onnx_network import OnnxNetwork
+
+    return OnnxNetwork(models, frames, "cpu", early)
 
 
 @jit
@@ -156,18 +165,6 @@ def _append(audio: Floats, filled: Counts, slots: Counts, joined: Audio, left: C
         at, filled[slot] = at + count, filled[slot] + count
         fullest = max(fullest, filled[slot])
     return fullest
-
-
-@jit
-def _windows(valid_frames: Counts, hop: int, slot_samples: int, slot_frames: int) -> tuple[Counts, Counts]:
-    """Return where each whole window starts in the slots' audio, and its row in the network's input."""
-    starts, rows = np.empty((2, len(valid_frames) * slot_frames), np.int64)
-    window = 0
-    for slot, frames in enumerate(valid_frames):
-        for frame in range(frames):
-            starts[window], rows[window] = slot * slot_samples + frame * hop, slot * slot_frames + frame
-            window += 1
-    return starts[:window], rows[:window]
 
 
 @jit

@@ -39,10 +39,14 @@ def extract(audio: Audio, starts: Indexes, settings: Features) -> Floats:
     return np.log(power, out=power)
 
 
+def network_taper(settings: Features) -> NDArray[np.floating]:
+    """This is Kaiser's closed form of the zeroth DPSS taper with half-bandwidth 4 / samples."""
+    return np.kaiser(settings.window_samples, 4 * np.pi)
+
+
 @cache
 def _network_bands(settings: Features) -> "Bands":
-    # This is Kaiser's closed form of the zeroth DPSS taper with half-bandwidth 4 / samples.
-    return Bands(settings, np.kaiser(settings.window_samples, 4 * np.pi))
+    return Bands(settings, network_taper(settings))
 
 
 class Bands:

@@ -1,4 +1,4 @@
-"""What the two ways of running many boxes' networks share: their input, their outputs and their weights."""
+"""What the ways of running many boxes' networks share: their input, their outputs and their weights."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from songbox.model import Model, graph
 from songbox.model.manifest import PARTS
 from songbox.model.workload import check_workload
-from songbox.recogniser.features import Floats
+from songbox.recogniser.features import Floats, extract
+from songbox.support.jit import jit
 from songbox.support.providers import Provider
 
+Counts = NDArray[np.int64]
 Caches = dict[str, Floats]
 """One box's caches, by their names in the graph."""
 
@@ -34,7 +36,9 @@ class StackedNetwork(ABC):
     def __init__(self, models: Sequence[Model], frames: int, early: bool) -> None:
         boxes, first = len(models), models[0].graph
         classes = max(len(model.manifest.classes) for model in models)
-        self.features = np.zeros((boxes, frames, models[0].manifest.features.bands), np.float32)
+        self._settings = settings = models[0].manifest.features
+        self.audio_shape = boxes, settings.window_samples + frames * settings.hop_samples
+        self.features = np.zeros((boxes, frames, settings.bands), np.float32)
         logits = np.zeros((boxes, frames, 1 + PARTS * classes), np.float32)
         early_logits = logits.copy() if early and models[0].manifest.early_delay_frames is not None else None
         embeddings = (
@@ -50,9 +54,16 @@ class StackedNetwork(ABC):
         inputs = {graph.FEATURES: self.features.shape, graph.VALID_FRAMES: (boxes, 1, 1)}
         check_workload(first.structure, inputs | self._weight_shapes | self._cache_shapes, boxes, frames)
 
+    def load(self, audio: Floats, valid_frames: Counts) -> None:
+        """Take the next run's input. `audio` has `audio_shape`, and a box's first window starts its row."""
+        frames = self.features.shape[1]
+        starts, rows = _windows(valid_frames, self._settings.hop_samples, audio.shape[1], frames)
+        features = extract(audio.reshape(-1), starts, self._settings)
+        self.features.reshape(-1, features.shape[1])[rows] = features
+
     @abstractmethod
-    def run(self, valid_frames: NDArray[np.int64]) -> None:
-        """Compute `heads` from `features`. Each box's state advances by its valid frames only."""
+    def run(self, valid_frames: Counts) -> None:
+        """Compute `heads` from the input. Each box's state advances by its valid frames only."""
 
     @abstractmethod
     def get_caches(self) -> list[Caches]:
@@ -79,3 +90,15 @@ class StackedNetwork(ABC):
         if not np.isfinite(self.heads.logits).all():
             raise ValueError("its output is not finite")
         self.reset(range(boxes))
+
+
+@jit
+def _windows(valid_frames: Counts, hop: int, slot_samples: int, slot_frames: int) -> tuple[Counts, Counts]:
+    """Return where each whole window starts in the slots' audio, and its row in the network's input."""
+    starts, rows = np.empty((2, len(valid_frames) * slot_frames), np.int64)
+    window = 0
+    for slot, frames in enumerate(valid_frames):
+        for frame in range(frames):
+            starts[window], rows[window] = slot * slot_samples + frame * hop, slot * slot_frames + frame
+            window += 1
+    return starts[:window], rows[:window]

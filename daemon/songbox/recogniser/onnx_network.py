@@ -12,17 +12,17 @@ from songbox.support.providers import Provider
 
 
 class OnnxNetwork(StackedNetwork):
-    """Runs any model's graph, on a GPU or a CPU."""
+    """Runs any model's graph. The provider is "cuda" or "cpu"."""
 
     def __init__(self, models: Sequence[Model], frames: int, provider: Provider, early: bool = True) -> None:
         super().__init__(models, frames, early)
-        inputs: dict[str, NDArray[np.generic]] = {
+        structure, inputs = self._graph(models[0])
+        inputs |= {
             **{name: self._stack(models, name) for name in self._weight_shapes},
-            graph.FEATURES: self.features.copy(),
             graph.VALID_FRAMES: np.zeros((len(models), 1, 1), np.int64),
         }
         sizes = {graph.BOXES: len(models), graph.FRAMES: frames}
-        self._session, self.provider = open_session(models[0].graph.structure, sizes, provider)
+        self._session, self.provider = open_session(structure, sizes, provider), provider
         self._inputs = {name: self._on_device(values) for name, values in inputs.items()}
         # Two sets of caches take turns: a step reads one and writes the other.
         self._caches = [
@@ -34,7 +34,7 @@ class OnnxNetwork(StackedNetwork):
             self._warm_up()
 
     def run(self, valid_frames: NDArray[np.int64]) -> None:
-        self._inputs[graph.FEATURES].update_inplace(self.features)
+        self._upload()
         self._inputs[graph.VALID_FRAMES].update_inplace(valid_frames.reshape(-1, 1, 1))
         self._session.run_with_iobinding(self._bindings[0])
         self._bindings.reverse()
@@ -50,6 +50,13 @@ class OnnxNetwork(StackedNetwork):
                 values = cache.numpy().copy()
                 values[list(by_slot)] = [caches[name] for caches in by_slot.values()]
                 cache.update_inplace(values)
+
+    def _graph(self, model: Model) -> tuple[bytes, dict[str, NDArray[np.generic]]]:
+        """Return the graph to run, and its inputs besides the weights, the caches and the valid frames."""
+        return model.graph.structure, {graph.FEATURES: self.features.copy()}
+
+    def _upload(self) -> None:
+        self._inputs[graph.FEATURES].update_inplace(self.features)
 
     def _on_device(self, values: NDArray[np.generic]) -> ort.OrtValue:
         return ort.OrtValue.ortvalue_from_numpy(values, self.provider, 0)

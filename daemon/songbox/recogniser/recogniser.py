@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
@@ -9,14 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 
 from songbox.errors import SongboxError
 from songbox.model import Model
-from songbox.recogniser.batch import ModelBatch, StreamState
+from songbox.recogniser.batch import ModelBatch, StreamState, uses_gpu
 from songbox.song import Audio, EarlyLabel, Syllable
+from songbox.support.parallel import count_cores
 from songbox.support.providers import Provider
 
 Value = TypeVar("Value")
 
 OFFLINE_STEP_MS = 1000
 """Files use long steps, which are cheaper, because nobody waits for their next syllable."""
+GPU_BOXES_PER_THREAD = 512
+"""Beside a GPU the decoder is most of a step, so more boxes are split into batches that run side by side."""
 
 
 class Recogniser:
@@ -34,10 +38,13 @@ class Recogniser:
             manifest = model.manifest
             delays = manifest.delay_frames, manifest.early_delay_frames
             by_shape[model.graph.architecture, manifest.features, delays].append(box)
+        groups, has_gpu = list(by_shape.values()), bool(models) and uses_gpu(provider)
+        if has_gpu:
+            groups = [part for boxes in groups for part in _split(boxes)]
         self._batches = [
-            (_open_batch([models[box] for box in boxes], step_ms, provider, early), boxes)
-            for boxes in by_shape.values()
+            (_open_batch([models[box] for box in boxes], step_ms, provider, early), boxes) for boxes in groups
         ]
+        self._threads = ThreadPoolExecutor(count_cores()) if has_gpu and len(groups) > 1 else None
         self._boxes = set(range(len(models)))
         self._slots = {box: (batch, slot) for batch, boxes in self._batches for slot, box in enumerate(boxes)}
         self.features = [model.manifest.features for model in models]
@@ -56,9 +63,13 @@ class Recogniser:
         """
         self._check_boxes(audio.keys())
         floats = {box: _as_floats(box, samples) for box, samples in audio.items()}
-        results = []
-        for batch, boxes in self._batches:
-            results += [(boxes[slot], result) for slot, result in batch.process(_by_slot(floats, boxes))]
+
+        def process(group: tuple[ModelBatch, list[int]]) -> list[tuple[int, Syllable | EarlyLabel]]:
+            batch, boxes = group
+            return [(boxes[slot], result) for slot, result in batch.process(_by_slot(floats, boxes))]
+
+        by_batch = self._threads.map(process, self._batches) if self._threads else map(process, self._batches)
+        results = [result for own in by_batch for result in own]
         self.early = [(box, result) for box, result in results if isinstance(result, EarlyLabel)]
         return [(box, result) for box, result in results if isinstance(result, Syllable)]
 
@@ -116,6 +127,11 @@ class Recogniser:
             raise SongboxError(
                 f"there is no box {unknown!r}; the recogniser has {len(self._boxes)}, numbered from 0"
             )
+
+
+def _split(boxes: list[int]) -> list[list[int]]:
+    parts = min(-(-len(boxes) // GPU_BOXES_PER_THREAD), count_cores())
+    return [part.tolist() for part in np.array_split(boxes, parts)]
 
 
 def _by_slot(by_box: Mapping[int, Value], boxes: list[int]) -> dict[int, Value]:

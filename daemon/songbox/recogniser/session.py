@@ -3,7 +3,6 @@
 import contextlib
 import io
 import os
-import sys
 from functools import cache
 
 # onnxruntime reports its use to its makers unless this is set before it is imported.
@@ -15,15 +14,24 @@ import onnxruntime as ort
 from songbox.errors import SongboxError
 from songbox.support.providers import CUDA_ADVICE, Provider, gpu_runs, has_cuda_driver
 
-__all__ = ["open_session", "ort"]
+__all__ = ["gpu_works", "open_session", "ort"]
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
 
-def open_session(
-    network: bytes, sizes: dict[str, int], provider: Provider
-) -> tuple[ort.InferenceSession, Provider]:
-    """Return a session whose named axes are fixed to `sizes`, and the provider that it really uses."""
+def gpu_works(provider: Provider) -> bool:
+    """Whether onnxruntime can use a GPU. If it cannot, "cuda" raises an error."""
+    if _load_cuda() and _has_kernels(provider):
+        return True
+    if provider == "cuda":
+        raise SongboxError(
+            f'The provider is "cuda", but no GPU works here. {CUDA_ADVICE} Or set the provider to "auto".'
+        )
+    return False
+
+
+def open_session(network: bytes, sizes: dict[str, int], provider: Provider) -> ort.InferenceSession:
+    """Return a session on "cuda" or "cpu", whose named axes are fixed to `sizes`."""
     options = ort.SessionOptions()
     # More threads would spin between steps and use a whole core.
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -31,24 +39,22 @@ def open_session(
     for axis, size in sizes.items():
         options.add_free_dimension_override_by_name(axis, size)
 
-    use_gpu = provider != "cpu" and _load_cuda() and _has_kernels(provider)
-    if use_gpu and (session := _open_on_gpu(network, options)):
-        return session, "cuda"
-    if provider == "cuda":
-        raise SongboxError(
-            f'The provider is "cuda", but no GPU works here. {CUDA_ADVICE} Or set the provider to "auto".'
-        )
-    return ort.InferenceSession(network, options, providers=[CPU], enable_fallback=False), "cpu"
+    if provider == "cpu":
+        return ort.InferenceSession(network, options, providers=[CPU], enable_fallback=False)
+    if gpu_works(provider) and (session := _open_on_gpu(network, options)):
+        return session
+    raise RuntimeError("the network could not be opened on it")
 
 
 def _open_on_gpu(network: bytes, options: ort.SessionOptions | None = None) -> ort.InferenceSession | None:
     # TF32 is too coarse to give the CPU's syllables.
     wanted = [(CUDA, {"use_tf32": "0"}), CPU]
-    # onnxruntime falls back to the CPU, and says so on stdout, where our users' CSV or JSON goes.
-    with contextlib.redirect_stdout(sys.stderr):
-        session = ort.InferenceSession(network, options, providers=wanted)
-    session.disable_fallback()
-    return session if session.get_providers()[0] == CUDA else None
+    # onnxruntime would announce its own fallback on stdout, where our users' CSV or JSON goes.
+    with contextlib.suppress(ValueError, RuntimeError):
+        session = ort.InferenceSession(network, options, providers=wanted, enable_fallback=False)
+        if session.get_providers()[0] == CUDA:
+            return session
+    return None
 
 
 @cache
