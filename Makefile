@@ -5,7 +5,7 @@ export PLATFORMS ?= build/platforms
 BIN := $(VENV)/bin
 TEST_PACKAGES := chromium libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 gcc libasound2-dev prometheus systemd
 
-.PHONY: demo test test-quick test-windows test-arm bytecode lint system-packages schemas demo-model bench peers
+.PHONY: demo test test-quick test-windows test-arm bytecode lint system-packages schemas demo-model bench peers gpu-check gpu-check-on-cpu
 
 demo: $(VENV)/.installed
 	$(BIN)/songbox demo
@@ -40,6 +40,13 @@ lint: $(VENV)/.installed-dev
 bench: system-packages $(VENV)/.installed-dev
 	rm -rf $(BENCH)/models $(BENCH)/song $(BENCH)/*.json
 	$(BIN)/python benchmarks/run.py $(BENCH)
+
+# These install nothing, so they need no network. $(PYTHON) must have songbox with its `train` and `cuda` extras.
+gpu-check:
+	$(PYTHON) benchmarks/gpu.py
+
+gpu-check-on-cpu:
+	$(PYTHON) benchmarks/gpu.py --on-cpu
 
 peers:
 	$(PYTHON) -m venv .venv-peers

@@ -21,6 +21,7 @@ from songbox.offline.score import score
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recogniser.compiled import CompiledNetwork
 from songbox.recogniser.features import extract
+from songbox.recogniser.gpu_network import GpuNetwork
 from songbox.recogniser.onnx_network import OnnxNetwork
 from songbox.recogniser.session import ort
 from songbox.recordings.labels import to_segment
@@ -224,6 +225,8 @@ def test_the_stacked_network_matches_torch(models, untrained, provider):
     other = replace(model, network=untrained_network(features, classes=5).to_onnx())
     both = [other.with_manifest(labels=list("abcd")), model]
     stack = CompiledNetwork(both, 6) if provider == "compiled" else OnnxNetwork(both, 6, provider)
+    if provider != "compiled":  # It raises an error unless every output agrees with an OnnxNetwork's.
+        assert GpuNetwork(both[::-1], 6, provider).heads.embeddings.any()
     at = 0
     for frames in [6, 0, 1, 5, 3] * 20:
         stack.features[:] = 99

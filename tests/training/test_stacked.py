@@ -8,9 +8,12 @@ from multiprocessing import Pipe
 import pytest
 import torch
 
+from songbox.demo import synth
 from songbox.model.manifest import PARTS
+from songbox.offline import train as offline
+from songbox.recordings.folders import find_labelled
 from songbox_training.data.batches import Batch
-from songbox_training.fitting import stacked
+from songbox_training.fitting import prototypes, stacked
 from songbox_training.fitting.learner import LocalLearner
 from songbox_training.network.cdnn import Cdnn
 from songbox_training.train import prepare_torch
@@ -69,11 +72,35 @@ def test_a_bird_learns_in_a_stack_what_it_learns_alone_whatever_the_others_do():
                 assert (in_stack[name] - own[name]).norm() <= 0.02 * (own[name] - first).norm(), name
 
 
-def test_every_bird_is_told_why_the_stack_failed(monkeypatch):
-    def fail(*_):
-        raise torch.OutOfMemoryError("CUDA out of memory.\nMore advice")
+def in_threads(work, jobs):
+    """Stands for `map_in_processes`, whose processes would each import torch."""
+    with ThreadPoolExecutor(max(len(jobs), 1)) as pool:
+        futures = {name: pool.submit(work, job) for name, job in jobs.items()}
+        yield from ((name, future.exception() or future.result()) for name, future in futures.items())
 
-    monkeypatch.setattr(stacked.StackedLearner, "_loss", fail)
-    for future in learn_in_stack([make_bird(2, 70), make_bird(3, 60)]):
-        with pytest.raises(stacked.StackError, match=r"failed: CUDA out of memory\.$"):
-            future.result()
+
+@pytest.mark.parametrize("stack_fails", [False, True])
+def test_a_bird_gets_its_model_past_a_bad_bird_or_a_failed_stack(tmp_path, monkeypatch, caplog, stack_fails):
+    stacked_steps, stacked_loss = [], stacked.StackedLearner._loss
+
+    def loss(learner, batch):
+        if stack_fails:
+            raise torch.OutOfMemoryError("CUDA out of memory\nMore advice")
+        stacked_steps.append(batch)
+        return stacked_loss(learner, batch)
+
+    monkeypatch.setenv("SONGBOX_GPU_CODE_ON_CPU", "1")
+    monkeypatch.setattr(stacked.StackedLearner, "_loss", loss)
+    monkeypatch.setattr(offline, "map_in_processes", in_threads)
+    monkeypatch.setattr(offline, "count_cores", lambda: 2)
+    monkeypatch.setattr(prototypes, "BATCHES", 1)
+    options, jobs = offline.TrainingOptions(0, 3, None, "auto", "default", False), {}
+    audio, segments = synth.sing(0, 2, seed=0)
+    for bird, gain in (("silent", 0), ("good", 1)):
+        synth.write_recording(tmp_path / bird / "0.wav", gain * audio, segments)
+        jobs[bird] = offline.TrainingJob(find_labelled([tmp_path / bird]), None, options, [], [], None)
+    outcomes = dict(offline.train_each(jobs))
+    assert "digital silence" in str(outcomes["silent"])
+    assert outcomes["good"].model.manifest.labels == sorted({segment.label for segment in segments})
+    assert len(stacked_steps) == (0 if stack_fails else 3)
+    assert ("failed: CUDA out of memory. The CPU is used instead." in caplog.text) == stack_fails

@@ -12,6 +12,7 @@ from songbox.model.manifest import PARTS, Decoding
 from songbox.offline.score import score
 from songbox.recogniser import Recogniser
 from songbox.recogniser.features import extract
+from songbox.recogniser.gpu_network import GpuNetwork
 from songbox.recogniser.onnx_network import OnnxNetwork
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.labels import to_segment
@@ -36,6 +37,7 @@ def test_the_stacked_onnx_ensemble_matches_torch(wide):
     model = Model(manifest, fit_hmm([], manifest.classes), fit.to_onnx(networks, torch.zeros(10), None))
     other = replace(model, network=fit.to_onnx(networks[:1] * 2, torch.zeros(10), None))
 
+    GpuNetwork([other, model], 25, "cpu")  # It raises an error unless it agrees with an OnnxNetwork.
     stack, streamed = OnnxNetwork([other, model], 25, "cpu"), []
     for piece in features.split(25, dim=1):
         stack.features[:] = piece.numpy()

@@ -78,7 +78,7 @@ def serve(connections: Sequence[Connection], device: str) -> None:
         _train(birds, device)
     except Exception as error:  # torch's errors share no narrower base.
         for bird in birds.present:
-            _send(connections[bird], str(error).strip().partition("\n")[0])
+            _send(connections[bird], str(error).strip().partition("\n")[0].rstrip(".") or repr(error))
     finally:
         for connection in connections:
             connection.close()
