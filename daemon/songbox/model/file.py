@@ -62,8 +62,10 @@ def save_model(model: Model, path: Path) -> None:
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in zip(MEMBERS, model.members(), strict=True):
-            # A bare ZipInfo has a fixed date, so equal models give equal files.
-            archive.writestr(zipfile.ZipInfo(name), content)
+            # With a bare ZipInfo's fixed date, and always Unix's number, equal models give equal files.
+            member = zipfile.ZipInfo(name)
+            member.create_system = 3
+            archive.writestr(member, content)
     with atomic_write(path) as partial:
         partial.write_bytes(packed.getvalue())
 

@@ -58,7 +58,7 @@ def parse_time(text: str, end_of_day: bool = False) -> float:
         return float(words)
     words = words.replace("today", str(date.today())).replace("yesterday", str(date.today() - timedelta(1)))
     if parts := re.fullmatch(rf"({_YEAR_FIRST})(?:(?:t|,?\s+){_CLOCK}\s*(z|utc|[-+]\d\d:?\d\d)?)?", words):
-        with suppress(ValueError, OverflowError):
+        try:
             midnight = parse_datetime(f"{parts[1]} 00:00 {parts[6] or ''}".upper())
             if not parts[2]:
                 return (midnight + timedelta(days=end_of_day)).timestamp()
@@ -69,6 +69,10 @@ def parse_time(text: str, end_of_day: bool = False) -> float:
                     f"as in {moment.astimezone().isoformat(' ', 'minutes')}"
                 )
             return moment.timestamp()
+        except OSError as error:  # Windows has no local time before 1970, or after 3000.
+            raise SongboxError(f"{text!r} is too long ago or too far ahead for this system") from error
+        except (ValueError, OverflowError):
+            pass
     raise SongboxError(
         f"{text!r} is not a clear date; put the year first, as in 2026-03-28 or '2026-03-28 14:30', "
         "or give today, yesterday or Unix seconds"
