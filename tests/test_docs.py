@@ -20,7 +20,7 @@ from songbox.config import load_config
 from songbox.demo import MODEL_PATH, synth
 
 PAGES = {
-    str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
+    path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
     for path in [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 }
 MANUAL = [page for page in PAGES if page != "CHANGELOG.md"]
@@ -186,7 +186,7 @@ def test_links_lead_somewhere(page):
         file, _, anchor = link.partition("#")
         target = ((ROOT / page).parent / file if file else ROOT / page).resolve()
         assert target.exists(), link
-        assert not anchor or anchor in anchors(str(target.relative_to(ROOT.resolve()))), link
+        assert not anchor or anchor in anchors(target.relative_to(ROOT.resolve()).as_posix()), link
 
 
 def test_the_readme_links_to_every_page():

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -51,7 +50,7 @@ def data(originals, tmp_path):
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*.csv")}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.csv")}
 
 
 @pytest.mark.slow
@@ -77,16 +76,17 @@ def test_another_sample_rate_gives_the_same_times(songbox, data, tmp_path):
 @pytest.mark.parametrize("cores", [1, 3])
 def test_bad_files_are_reported_and_change_no_others(songbox, data, tmp_path, monkeypatch, cores):
     songbox("label", data, "--out", tmp_path / "clean")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(cores), raising=False)
+    monkeypatch.setattr("songbox.offline.batch.count_cores", lambda: cores)
     audio, _ = soundfile.read(data / "0.flac")
     audio[-1] = np.nan  # met only after the recogniser has heard most of the file
     soundfile.write(data / "0-nan.wav", audio, SAMPLE_RATE, "FLOAT")
-    (data / "[b]\x1b[2J.wav").write_text("not audio")
+    # This clears a terminal as ESC [2J does, which Windows allows in no name.
+    (data / "[b]\x9b2J.wav").write_text("not audio")
 
     status, out, err = songbox("label", data, tmp_path / "typo", "--out", tmp_path / "out")
     assert status == 1
     assert "3 recording(s)" in out
-    for message in ("0-nan.wav: is damaged", r"[b]\x1b[2J.wav: cannot be", "typo: no such", "3 input(s)"):
+    for message in ("0-nan.wav: is damaged", r"[b]\x9b2J.wav: cannot be", "typo: no such", "3 input(s)"):
         assert message in err
     assert contents(tmp_path / "out") == contents(tmp_path / "clean")
 
@@ -142,7 +142,7 @@ def test_a_stopped_batch_does_not_finish_its_files(data, monkeypatch):
         while path.stem != "0":
             yield np.zeros(SAMPLE_RATE, np.float32)
 
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2), raising=False)
+    monkeypatch.setattr("songbox.offline.batch.count_cores", lambda: 2)
     monkeypatch.setattr("songbox.offline.batch.read_blocks", endless)
 
     def write(audio, syllables):

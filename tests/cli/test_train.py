@@ -49,7 +49,7 @@ def song(tmp_path, monkeypatch):
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("[!.]*.*")}
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("[!.]*.*")}
 
 
 def test_from_a_labs_folder_to_one_that_train_and_review_take(discover, caplog, tmp_path):

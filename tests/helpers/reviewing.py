@@ -52,7 +52,9 @@ def on_disk(folder):
 def contents(folder):
     """Every file that is not hidden."""
     files = (path for path in folder.rglob("*") if path.is_file())
-    return {path: path.read_bytes() for path in files if "/." not in f"/{path.relative_to(folder)}"}
+    return {
+        path: path.read_bytes() for path in files if "/." not in f"/{path.relative_to(folder).as_posix()}"
+    }
 
 
 class Client:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import soundfile
 from lab_files import write_cbin
+from systems import require_linux
 
 from songbox.errors import SongboxError
 from songbox.recordings.audio import duration_s, read_audio, read_blocks, read_stretch
@@ -45,6 +46,7 @@ def test_full_scale_is_one_at_every_depth(tmp_path, name, depth):
 
 
 def test_a_name_in_an_old_encoding_is_read(tmp_path):
+    require_linux("a name is bytes, in any encoding")
     soundfile.write(tmp_path / "a.wav", noise(100), SAMPLE_RATE)
     assert len(read_audio((tmp_path / "a.wav").rename(tmp_path / "m\udce4nnchen.wav"))) == 100
 
