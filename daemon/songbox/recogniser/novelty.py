@@ -21,11 +21,11 @@ MAX_FRAMES = 200
 # of its class over the usual doubt, divided by how much the syllable was expected.
 STEEPNESS = 5
 MIN_DOUBT, USUAL_DOUBT = 0.015, 0.15
-# A sound long after the last syllable is more often a call than the start of a song.
-ISOLATION_FRAMES, ISOLATED_EXPECTATION = 100, 0.5
+# A sound long after the last syllable is more often a call than song, so its doubt counts twice.
+ISOLATION_FRAMES, ISOLATED_EXPECTATION = 100, 0.25
 
 LATEST = np.dtype([("context", "i8"), ("offset", "f8")])
-"""The grammar's context after the latest decided syllable, and the offset of the latest known one."""
+"""The grammar's context after the latest decided syllable, and the offset of the latest one in song."""
 
 
 class NoveltyState(NamedTuple):
@@ -113,18 +113,21 @@ def _check(
         if row.kind != DECIDED:
             continue
         slot, label, latest = row.slot, row.label, latests[row.slot]
+        doubt = max(1 - row.evidence, MIN_DOUBT) / USUAL_DOUBT
         # The grammar may speak for a syllable but never against one, or it would hide new transitions.
         is_isolated = row.onset - latest.offset > ISOLATION_FRAMES
-        expectation = ISOLATED_EXPECTATION if is_isolated else expectations[slot, latest.context, label]
+        expectation = (
+            ISOLATED_EXPECTATION / doubt if is_isolated else expectations[slot, latest.context, label]
+        )
         latest.context, unknown = next_context[slot, latest.context, label], streams[slot].classes - 1
         if scales[slot, label] and row.offset - row.onset <= MAX_FRAMES:
             vector = syllable_vector(rings[slot], row.onset, row.offset)
             distance = scales[slot, label] * _squared_distance(vector, whitening[slot], means[slot, label])
-            doubt = max(1 - row.evidence, MIN_DOUBT) / USUAL_DOUBT
             odds = distance**STEEPNESS * doubt / expectation
             known = 1 / (1 + odds) if odds < np.inf else 0.0  # An overflow may give NaN.
             row.label, row.evidence = (label, row.evidence * known) if known >= 0.5 else (unknown, 1 - known)
-        if row.label != unknown:
+        # An unknown syllable within song, such as one under a playback, does not isolate the next.
+        if row.label != unknown or not is_isolated:
             latest.offset = row.offset
 
 
