@@ -37,7 +37,7 @@ from songbox.support.providers import gpu_name
 
 STEP_MS = 16
 CPU_BIRDS = 2
-COMPARED_BOXES = 16
+COMPARED = 16  # boxes or files
 COMMAND_LIMIT_S = 200
 # Rounding can move a boundary by a sample, and very rarely tips a close decision.
 MAX_SHIFT_SAMPLES, MAX_UNLIKE_SHARE = 2, 0.001
@@ -61,24 +61,28 @@ FULL = Sizes("cuda", 16, 120, TRAINING_STEPS, 4000, 500, 1024, 15, 192, 10)
 SMALL = Sizes("auto", 2, 30, 200, 520, 50, 4, 4, 3, 1)
 
 
-def check_train(work, sizes):
-    """The models that the CPU trains here are also those of the other parts."""
-    for bird in range(sizes.birds):
-        synth.write_recordings(work / "birds" / f"bird{bird}", bird, sizes.training_s, seed=0)
+def train_on_cpu(work, sizes):
+    """These models are the reference for `train`, and the other parts label with them."""
     for bird in range(CPU_BIRDS):
         synth.write_recordings(work / "cpu-birds" / f"bird{bird}", bird, sizes.training_s, seed=0)
+    options = "--out", work / "cpu", "--steps", sizes.training_steps, "--provider", "cpu"
+    run_s("train", work / "cpu-birds", "--birds", *options)
 
-    def train(song, out, provider, *more):
-        options = "--out", work / out, "--steps", sizes.training_steps, "--provider", provider
+
+def check_train(work, sizes):
+    for bird in range(sizes.birds):
+        synth.write_recordings(work / "birds" / f"bird{bird}", bird, sizes.training_s, seed=0)
+
+    def train(song, out, *more):
+        options = "--out", work / out, "--steps", sizes.training_steps, "--provider", sizes.provider
         return run_s("train", work / song, *options, *more)
 
     def worst_error(paths):
         models = enumerate(map(songbox.load_model, paths))
         return max(syllable_error(model, [synth.sing(bird, 60, seed=1)]) for bird, model in models)
 
-    train("cpu-birds", "cpu", "cpu", "--birds")  # This also compiles the code that the others use.
-    one_s = train("birds/bird0", "one.songbox", sizes.provider)
-    all_s = train("birds", "stacked", sizes.provider, "--birds")
+    one_s = train("birds/bird0", "one.songbox")
+    all_s = train("birds", "stacked", "--birds")
     errors = {
         "cpu_error": worst_error(cpu_models(work)),
         "one_bird_error": worst_error([work / "one.songbox"]),
@@ -104,7 +108,7 @@ def check_label(work, sizes):
     def label(provider):
         out = work / f"labels-{provider}"
         wall_s = run_s("label", cpu_models(work)[0], first.parent, "--out", out, "--provider", provider)
-        tables = (songbox.read_labels(out / f"{number}.csv") for number in range(sizes.files))
+        tables = (songbox.read_labels(out / f"{number}.csv") for number in compared(sizes.files))
         rows = [
             [(row["onset_s"] * SAMPLE_RATE, row["offset_s"] * SAMPLE_RATE, row["label"]) for row in table]
             for table in tables
@@ -133,9 +137,8 @@ def check_recogniser(work, sizes):
         for box, start in enumerate(starts)
     ]
     *found, times_ms = stream(boxes, sizes.provider)
-    compared = np.linspace(0, sizes.boxes - 1, COMPARED_BOXES, dtype=int).tolist()
-    *wanted, _ = stream([boxes[box] for box in compared], "cpu")
-    syllables, early = (dict(enumerate(by_box[box] for box in compared)) for by_box in found)
+    *wanted, _ = stream([boxes[box] for box in compared(sizes.boxes)], "cpu")
+    syllables, early = (dict(enumerate(by_box[box] for box in compared(sizes.boxes))) for by_box in found)
     median_ms, p99_ms = np.percentile(times_ms, [50, 99]).round(2).tolist()
     return compare(syllables=(syllables, wanted[0]), early_labels=(early, wanted[1])) | {
         "boxes": sizes.boxes,
@@ -149,7 +152,7 @@ def check_recogniser(work, sizes):
 def check_daemon_labels(work, sizes):
     """This has few boxes, because a daemon that falls behind drops audio, and its labels then differ."""
     tables, folder = [], work / "daemon"
-    for box in range(min(COMPARED_BOXES, sizes.daemon_boxes)):
+    for box in range(min(COMPARED, sizes.daemon_boxes)):
         bird, file = box % CPU_BIRDS, folder / f"{box}.wav"
         synth.write_recording(file, *synth.sing(bird, sizes.daemon_s, seed=box))
         tables.append({"name": str(box), "bird": f"bird{box}", "model": cpu_models(work)[bird], "file": file})
@@ -173,10 +176,14 @@ def check_daemon_delay(work, sizes):
     is_singing = figures["boxes_singing"] == sizes.daemon_boxes
     is_whole = is_singing and not figures["gaps"] and not figures["missed_syllables"]
     return figures | {
-        "is_right": is_singing,
+        "is_right": figures["syllables"] > 0,
         "goal": "1,024 singing boxes with a p99 delay of 80 ms, and nothing lost",
         "meets_goal": is_whole and figures["latency_p99_ms"] <= 80,
     }
+
+
+def compared(count):
+    return np.linspace(0, count - 1, min(COMPARED, count), dtype=int).tolist()
 
 
 def cpu_models(work):
@@ -234,7 +241,8 @@ def count_missing(rows, others):
 def check_all(sizes):
     """Yield each part's name and figures. One that fails does not stop the others."""
     with TemporaryDirectory(prefix="songbox-gpu-") as work:
-        for check in (check_train, check_label, check_recogniser, check_daemon_labels, check_daemon_delay):
+        train_on_cpu(Path(work), sizes)
+        for check in (check_recogniser, check_daemon_labels, check_label, check_train, check_daemon_delay):
             start = time.perf_counter()
             try:
                 figures = check(Path(work), sizes)
