@@ -40,7 +40,9 @@ def label_files(
     """
     local, stopped, checks = threading.local(), threading.Event(), LabelChecks(model, channel)
     # A GPU computes all the frames of a step at once, so it takes a whole block of each thread's file.
-    step_ms = 1000 * BLOCK_SAMPLES // SAMPLE_RATE if uses_gpu(provider) else OFFLINE_STEP_MS
+    # The other arrangements' networks are so large that they could fill its memory.
+    takes_blocks = uses_gpu(provider) and model.manifest.arrangement == "default"
+    step_ms = 1000 * BLOCK_SAMPLES // SAMPLE_RATE if takes_blocks else OFFLINE_STEP_MS
 
     def blocks(path: Path) -> Iterator[Audio]:
         for block in read_blocks(path, channel=channel):
