@@ -125,6 +125,7 @@ def test_a_subscriber_gets_only_its_box_and_is_told_what_it_missed(tmp_path, cap
         wait_for(lambda: exchange() and "missed 3 events" in caplog.text)
 
 
+@pytest.mark.slow
 def test_with_keys_only_allowed_subscribers_hear_or_replay_anything(tmp_path):
     for name in ("rig", "friend", "stranger"):
         assert songbox("keys", tmp_path / name).returncode == 0

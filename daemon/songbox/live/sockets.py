@@ -1,6 +1,8 @@
 """The daemon's ZeroMQ sockets. With keys in the config, each admits only the allowed subscribers."""
 
+import asyncio
 import stat
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -39,6 +41,8 @@ class Sockets:
         self._context = zmq.Context()
         self._authenticator = ThreadAuthenticator(self._context)
         if self._keys:
+            if sys.platform == "win32":  # Its usual event loop cannot wait for the authenticator's sockets.
+                asyncio.set_event_loop_policy(asyncio.WindowsSelectorEventLoopPolicy())
             # Without this, CURVE admits anyone who knows the daemon's public key.
             self._authenticator.start()
             self._authenticator.configure_curve_callback(credentials_provider=self._keys)
