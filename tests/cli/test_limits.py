@@ -18,8 +18,9 @@ MEMORY_KB = 800_000
 
 
 def refusal(*arguments):
-    """What the command says under a cap on its memory."""
-    command = ["sh", "-c", f'ulimit -v {MEMORY_KB} && exec "$@"', "sh", sys.executable, "-m", "songbox"]
+    """What the command says. On Linux, there is a cap on its memory."""
+    cap = ["sh", "-c", f'ulimit -v {MEMORY_KB} && exec "$@"', "sh"] if sys.platform == "linux" else []
+    command = [*cap, sys.executable, "-m", "songbox"]
     env = os.environ | {"OPENBLAS_NUM_THREADS": "1"}  # each thread reserves memory
     done = subprocess.run([*command, *map(str, arguments)], capture_output=True, text=True, env=env)
     assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr[-2000:]

@@ -1,6 +1,7 @@
 """The real daemon, playing files."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -180,7 +181,7 @@ def test_check_passes_a_good_config_and_writes_nothing(tmp_path):
 def test_the_demo_needs_no_portaudio_or_torch(tmp_path, monkeypatch):
     for module in ("sounddevice", "torch"):
         (tmp_path / f"{module}.py").write_text("raise ImportError")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     result = songbox("demo", "--seconds", 3, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "synthetic" in result.stdout.splitlines()[0]

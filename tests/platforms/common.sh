@@ -24,3 +24,6 @@ install_packages() {
     # The code comes from PYTHONPATH, so that several checkouts can share one installation.
     rm -f "$target"/*songbox*.pth
 }
+
+# Each process would otherwise compile all that it imports, which is very slow in an emulator.
+unset PYTHONDONTWRITEBYTECODE

@@ -20,6 +20,7 @@ from PIL import Image
 from playwright.sync_api import expect
 from reviewing import Client
 from rig import PATIENCE_S, Rig, box, room, song_file, wait_for
+from systems import require_linux
 
 from songbox.cli import app
 from songbox.demo import MODEL_PATH, synth
@@ -126,7 +127,7 @@ def test_a_singing_box_has_live_labels_its_syntax_its_hours_and_bouts_that_play(
     expect(page.locator("#liveness")).to_have_text("live")
 
 
-def test_the_room_needs_its_token_which_other_accounts_cannot_read(rig):
+def test_the_room_needs_its_token(rig):
     for path in ("/", "/main.js", "/web/page.js", "/api/rows", "/api/strip?box=new", "/nothing"):
         assert rig.get(path)[0] == 403
     url, token = rig.url, rig.daemon.token
@@ -137,10 +138,15 @@ def test_the_room_needs_its_token_which_other_accounts_cannot_read(rig):
         assert status == expected and token not in f"{body}{headers}"
     assert rig.get(f"/?token={token}")[0] == 200
     assert url in rig.log and url in status_of(rig)
+
+
+def test_other_accounts_cannot_read_the_token(rig):
+    require_linux("the modes of files")
+    rig.expect("status", state="listening")
     for path in (rig.log_path, rig.folder / "state" / FILE_NAME):
         assert not path.stat().st_mode & stat.S_IRWXO
     public = status_of(rig, 0o644)
-    assert "listening" in public and token not in public
+    assert "listening" in public and rig.daemon.token not in public
 
 
 def test_each_kind_of_box_says_what_it_has_and_lacks(page, client):
