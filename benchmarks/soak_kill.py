@@ -45,7 +45,7 @@ def soak(folder, kills=100, seed=0):
             subscriber.start()
             time.sleep(rng.uniform(0, 3 if events else 1.5))
             killed = time.time()
-            daemon.process.terminate() if is_last else daemon.process.kill()
+            daemon.stop() if is_last else daemon.process.kill()
             subscriber.join()
 
         with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as database:
