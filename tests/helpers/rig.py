@@ -163,15 +163,15 @@ class Rig:
         return next((set(row["alerts"]) for row in rows if row["box"] == box), None)
 
     def reload(self, boxes, **settings):
-        """Rewrite the config, ask for a reload, and return what the log says of it."""
+        """Rewrite the config, ask for a reload, and return what the log or the command says of it."""
         before = len(self.log)
         write_config(
             self.folder, boxes, **{"publish": self.config.publish, "http": self.config.http} | settings
         )
-        if sys.platform == "win32":
-            songbox("reload", self.folder / "songbox.toml")
-        else:
+        if sys.platform != "win32":
             self.process.send_signal(signal.SIGHUP)
+        elif (result := songbox("reload", self.folder / "songbox.toml")).returncode:
+            return result.stderr  # The command itself refuses a config that it cannot read.
         return wait_for(lambda: "reloaded" in self.log[before:] and self.log[before:], lambda: self.log)
 
     def get(self, path):
