@@ -1,5 +1,6 @@
 """Subscribers that come late, stall, or come from another computer."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -121,7 +122,8 @@ def test_a_subscriber_gets_only_its_box_and_is_told_what_it_missed(tmp_path, cap
             return drain(events)
 
         assert {event["box"] for event in wait_for(exchange)} == {"box1"}
-        outputs.publisher._sent["bout/box1/"] += 3
+        for _, seqs in outputs.publisher._topics.values():
+            list(itertools.islice(seqs, 3))
         wait_for(lambda: exchange() and "missed 3 events" in caplog.text)
 
 

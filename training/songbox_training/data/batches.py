@@ -17,7 +17,7 @@ from songbox_training.data.scenes import Scene, SceneMaker
 TEMPO = 0.25
 TILT = 0.5
 MUFFLED_SHARE = 0.15
-RIPPLE = 0.7
+RIPPLE = 0.6
 RIPPLE_FRAMES, RIPPLE_BANDS = 16, 12
 POOL_SCENES, NEW_SCENES = 256, 3
 MIN_FRAMES = 6
@@ -58,35 +58,37 @@ class BatchMaker:
     That costs far less than a new scene, so each scene is kept in a pool and used several times.
     """
 
-    def __init__(self, maker: SceneMaker, settings: Features, scenes: int, frames: int) -> None:
+    def __init__(
+        self, maker: SceneMaker, settings: Features, scenes: int, frames: int, new_scenes: int = NEW_SCENES
+    ) -> None:
         self._make = partial(make_batch, maker, settings, frames=frames)
-        self._rng, self._scenes = maker.rng, scenes
+        self._maker, self._scenes, self._new_scenes = maker, scenes, new_scenes
         self._pool = [field.numpy() for field in self._make(scenes)]
         self._pool = [np.resize(field, (POOL_SCENES, *field.shape[1:])) for field in self._pool]
         self._made = scenes
 
     def next(self) -> Batch:
-        rng = self._rng
-        new = np.arange(self._made, self._made + NEW_SCENES) % POOL_SCENES
-        for field, values in zip(self._pool, self._make(NEW_SCENES), strict=True):
+        rng, count = self._maker.rng, self._new_scenes
+        new = np.arange(self._made, self._made + count) % POOL_SCENES
+        for field, values in zip(self._pool, self._make(count), strict=True):
             field[new] = values.numpy()
-        self._made += NEW_SCENES
-        rows = np.append(new, rng.integers(min(self._made, POOL_SCENES), size=self._scenes - NEW_SCENES))
+        self._made += count
+        rows = np.append(new, rng.integers(min(self._made, POOL_SCENES), size=self._scenes - count))
         features, states, shifts = (field[rows] for field in self._pool)
-        _vary(features, rng)
+        _vary(features, self._maker.severity, rng)
         return Batch(*map(torch.from_numpy, (features, states, shifts)))
 
 
-def _vary(features: Floats, rng: np.random.Generator) -> None:
+def _vary(features: Floats, severity: float, rng: np.random.Generator) -> None:
     scenes, frames, bands = features.shape
     features += _microphone_responses(scenes, bands, rng)[:, None]
-    features += _ripples(scenes, frames, bands, rng)
+    features += _ripples(scenes, frames, bands, severity * RIPPLE, rng)
 
 
-def _ripples(scenes: int, frames: int, bands: int, rng: np.random.Generator) -> Floats:
+def _ripples(scenes: int, frames: int, bands: int, size: float, rng: np.random.Generator) -> Floats:
     """Draw smooth changes in time and frequency, because no two renditions are alike."""
     in_time, in_frequency = _interpolation(frames, RIPPLE_FRAMES), _interpolation(bands, RIPPLE_BANDS)
-    knots = RIPPLE * rng.standard_normal((scenes, in_time.shape[1], in_frequency.shape[1]), np.float32)
+    knots = size * rng.standard_normal((scenes, in_time.shape[1], in_frequency.shape[1]), np.float32)
     return in_time @ (knots @ in_frequency.T)
 
 

@@ -30,11 +30,11 @@ class RoomAugmenter:
         self._noises = [_noise(slope, rng) for slope in (0, 0, 0.25, 0.5, 0.75, 1, 1, 1.25, 1.5)]
         self._hums = [_hum(hertz, rng) for hertz in (50, 60) * 6]
 
-    def augment(self, audio: Audio) -> None:
+    def augment(self, audio: Audio, severity: float = 1.0) -> None:
         rng = self._rng
-        if rng.random() < ECHO_SHARE:
+        if rng.random() < severity * ECHO_SHARE:
             self._echo(audio)
-        if rng.random() < NOISY_SHARE:
+        if rng.random() < severity * NOISY_SHARE:
             self._add(audio, self._noises, self._background * random_gain(rng, *NOISE_DB))
         if rng.random() < HUMMING_SHARE:
             self._add(audio, self._hums, self._song * random_gain(rng, -20, 15))

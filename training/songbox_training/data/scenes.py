@@ -48,6 +48,8 @@ class SceneMaker:
     ) -> None:
         self._bank = bank = ClipBank(song, quiet, labels)
         self.rng, self.augments = rng, augments
+        self.severity = 1.0
+        """This scales how many scenes have an echo or noise, and the size of their ripple."""
         self.room = RoomAugmenter(bank.song_level, bank.background_level, rng)
         # A rare class is drawn more often than it occurs, but not so often that the network memorises it.
         counts = np.bincount(bank.classes + 1)[bank.classes + 1]
@@ -69,7 +71,7 @@ class SceneMaker:
         if self.rng.random() < NEIGHBOUR_SHARE:
             is_synthetic = self.rng.random() < SYNTHETIC_SHARE
             (self._add_synthetic_neighbour if is_synthetic else self._add_neighbour)(scene.audio)
-        self.room.augment(scene.audio)
+        self.room.augment(scene.audio, self.severity)
         return self._cut_short(scene) if self.rng.random() < CUT_SHARE else scene
 
     def as_recorded(self, position: float, samples: int) -> Scene:

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from songbox.model.file import Model
 from songbox.model.manifest import Decoding, Features, Manifest
-from songbox.model.prototypes import Prototypes
 from songbox.offline.score import Score
 from songbox_training.data.batches import BatchMaker, make_batch
 from songbox_training.data.clips import ClipSet, hold_out
@@ -22,6 +21,8 @@ from songbox_training.network import cdnn
 SCENES, FRAMES = 8, 256
 # Two minutes of song are too little to waste, so the held-out clips join the training after this share.
 VALIDATE_AFTER = 0.6
+# Echoes and noise blur the boundaries, so training ends with milder scenes.
+MILD_AFTER, MILD_SEVERITY = 0.8, 0.5
 BEAM_OVER_COST = 16.0
 UNKNOWN_BIAS = 0.2
 ENOUGH_EXAMPLES = 50
@@ -58,18 +59,26 @@ def fit_default(
     network = cdnn.Cdnn(len(manifest.classes), make_batch(scenes, manifest.features, 64, FRAMES).features)
     learner, done = new_learner(network, steps, device), itertools.count(1)
 
-    def learn(scenes: SceneMaker, steps_now: int) -> tuple[bytes, Prototypes | None]:
-        batches = BatchMaker(scenes, manifest.features, SCENES, FRAMES)
-        average = learner.learn(batches.next, steps_now, lambda: progress(next(done) / steps))
+    def learn(scenes: SceneMaker, start: float, end: float) -> cdnn.Cdnn:
+        """Take the steps between these shares of the training."""
+        batches, count = (
+            BatchMaker(scenes, manifest.features, SCENES, FRAMES),
+            round(end * steps) - round(start * steps),
+        )
+        return learner.learn(batches.next, count, lambda: progress(next(done) / steps))
+
+    def with_prototypes(average: cdnn.Cdnn, scenes: SceneMaker) -> Manifest:
+        batches = BatchMaker(scenes, manifest.features, SCENES, FRAMES, new_scenes=SCENES)
         examples = [clips.examples[label] for label in clips.labels]
-        return average.to_onnx(), fit_prototypes(
+        prototypes = fit_prototypes(
             lambda x: average.embed(x.to(device))[:, cdnn.DELAY_FRAMES :], batches, examples
         )
+        return replace(manifest, prototypes=prototypes)
 
-    onnx, prototypes = learn(scenes, first_steps := round(VALIDATE_AFTER * steps))
-    manifest = replace(manifest, prototypes=prototypes)
+    average = learn(scenes, 0, VALIDATE_AFTER)
     best, score = 0, None
     if held_out:
+        manifest, onnx = with_prototypes(average, scenes), average.to_onnx()
         sequences = [clip.sequence for clip in song]
         hmms = {fit: fit(sequences, manifest.classes) for fit in (fit_hmm, fit_tree_hmm)}
         candidates = [
@@ -79,9 +88,12 @@ def fit_default(
         augmented = augmented_clips(held_out, clips.labels, rng)
         best, manifest, score = choose_decoding(candidates, held_out, augmented)
         scenes = SceneMaker(clips.song, clips.quiet, clips.labels, rng)
-    onnx, prototypes = learn(scenes, steps - first_steps)
-    manifest = replace(manifest, prototypes=prototypes)
-    return Model(manifest, CANDIDATES[best][0](clips.sequences, manifest.classes), onnx), score
+    learn(scenes, VALIDATE_AFTER, MILD_AFTER)
+    scenes.severity = MILD_SEVERITY
+    average = learn(scenes, MILD_AFTER, 1)
+    scenes.severity = 1
+    hmm = CANDIDATES[best][0](clips.sequences, manifest.classes)
+    return Model(with_prototypes(average, scenes), hmm, average.to_onnx()), score
 
 
 def unknown_bias(clips: ClipSet) -> float:

@@ -7,13 +7,14 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from songbox_training.data.batches import Batch
+from songbox.model.manifest import PARTS
+from songbox_training.data.batches import IGNORED, Batch
 from songbox_training.fitting.descent import clip_gradients, cross_entropy, delayed, gradients
 from songbox_training.fitting.optimiser import Optimiser
 from songbox_training.network.cdnn import DELAY_FRAMES, EARLY_DELAY_FRAMES, Cdnn
 
 WARM_UP_STEPS = 30
-EARLY_WEIGHT = SHIFT_WEIGHT = 0.5
+EARLY_WEIGHT, ONSET_WEIGHT, SHIFT_WEIGHT = 0.5, 1.5, 2.0
 AVERAGING = 0.02
 
 
@@ -66,8 +67,11 @@ def loss(
     true_shifts = delayed(true_shifts, delay_frames, torch.nan)
     near = ~true_shifts.isnan()
     shift_error: Tensor = ((shifts - true_shifts.nan_to_num()).abs() * near).sum()
+    # An early label depends on the first part alone.
+    first_parts = states.where(states % PARTS == 1, IGNORED)
     return (
         cross_entropy(logits, states, delay_frames)
         + EARLY_WEIGHT * cross_entropy(early_logits, states, early_delay_frames)
+        + ONSET_WEIGHT * cross_entropy(early_logits, first_parts, early_delay_frames)
         + SHIFT_WEIGHT * (shift_error / near.sum().clamp(min=1))
     )

@@ -12,7 +12,7 @@ from songbox.model.prototypes import Prototypes
 from songbox.recogniser.novelty import syllable_vector
 from songbox_training.data.batches import BatchMaker
 
-BATCHES = 100
+BATCHES = 80
 QUANTILE, RADIUS = 0.99, 1.1
 """A syllable is novel beyond this many times that quantile of its class's squared distances."""
 FEW_EXAMPLES = 6.0
