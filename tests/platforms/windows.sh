@@ -6,7 +6,8 @@ cd "$(dirname "$0")/../.."
 place=$(realpath -m "${PLATFORMS:-build/platforms}/windows")
 . tests/platforms/common.sh
 
-export WINEPREFIX="$place/wine" WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml="
+# Every `stat` would ask the mount manager for the disk's number, which makes imports several times slower.
+export WINEPREFIX="$place/wine" WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml,mountmgr.sys="
 export WINEPATH="Z:$place/python;Z:$place/python/Library/bin" LC_ALL=C.UTF-8
 # Otherwise torch's OpenMP asks for the processors' layout, which Wine 8 cannot give.
 export KMP_AFFINITY=disabled
