@@ -1,7 +1,6 @@
 """`songbox discover`."""
 
 import logging
-import shlex
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -11,7 +10,7 @@ from typer import Argument, Option
 
 from songbox.cli.birds import BirdBatch, BirdsOption, SameBirdOption
 from songbox.cli.options import ChannelOption, OverwriteOption, ProviderOption, SeedOption, StepsOption
-from songbox.cli.terminal import PrintedBadInputs, TrainingProgress, echo
+from songbox.cli.terminal import PrintedBadInputs, TrainingProgress, echo, quoted
 from songbox.errors import SongboxError
 from songbox.offline.bad_inputs import BadInputHandler, CollectedBadInputs
 from songbox.support.providers import Provider
@@ -169,8 +168,8 @@ def _print_types(found: Discovered) -> None:
 
 
 def _print_next_steps(job: DiscoveryJob, option: str, model: str) -> None:
-    where = shlex.quote(str(job.out)) + option + (f" --channel {job.channel}" if job.channel else "")
+    where = quoted(str(job.out)) + option + (f" --channel {job.channel}" if job.channel else "")
     echo(
         f"Check them:  songbox review {where}",
-        f"Then train:  songbox train {where} --out {shlex.quote(model)}" + " --same-bird" * job.same_bird,
+        f"Then train:  songbox train {where} --out {quoted(model)}" + " --same-bird" * job.same_bird,
     )

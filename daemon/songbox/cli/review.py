@@ -1,6 +1,5 @@
 """`songbox review`."""
 
-import shlex
 import signal
 import sys
 import threading
@@ -13,7 +12,7 @@ from typer import Argument, Option
 
 from songbox.cli.birds import BirdBatch, BirdsOption
 from songbox.cli.options import ChannelOption
-from songbox.cli.terminal import echo
+from songbox.cli.terminal import echo, quoted
 from songbox.errors import SongboxError
 
 BROWSER_START_S = 60
@@ -78,8 +77,8 @@ def review(
     if pick:
         left = sum(len(session.unchecked_picks()) for session in sessions)
         echo("Every edit is saved." + f" {left} picked syllable(s) are left for next time." * bool(left))
-        where = shlex.quote(str(folder)) + " --birds" * birds
-        model = "models" if birds else shlex.quote(f"{first.name}.songbox")
+        where = quoted(str(folder)) + " --birds" * birds
+        model = "models" if birds else quoted(f"{first.name}.songbox")
         echo(f"Now retrain:  songbox train {where} --out {model}")
     elif places:
         more = f" and {len(places) - 1} more such folder(s)" if places[1:] else ""

@@ -1,6 +1,8 @@
 """Print to the terminal. Users' text, such as a file name, must never act as a control sequence."""
 
 import logging
+import re
+import shlex
 import sys
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -14,6 +16,14 @@ from songbox.offline.bad_inputs import BadInputHandler, Input
 def printable(text: str) -> str:
     """The text with its control characters spelt out."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def quoted(name: str) -> str:
+    """A file's name as one word of a command that the user can paste."""
+    if sys.platform != "win32":
+        return shlex.quote(name)
+    # cmd knows only double quotes, which no name on Windows can hold.
+    return name if re.fullmatch(r"[\w.:\\-]+", name) else f'"{name}"'
 
 
 def echo(*lines: str, err: bool = False) -> None:
