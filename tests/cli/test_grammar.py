@@ -40,7 +40,8 @@ def test_the_whole_report_keeps_labels_as_text(tmp_path):
     names = {"a": "<script>x", "d": "$\\no{$", "b": "=1+[b]", "x": "_さえずり"}
     songs = days_of_song(3, lambda day, _: 0.9 if day == 2 else 0.4, songs_a_day=40)
     songs = [own._replace(labels=[names.get(label, label) for label in own.labels]) for own in songs]
-    source, out = written(tmp_path / "<i>.csv", table_text(songs)), tmp_path / "report.html"
+    name = "i.csv" if sys.platform == "win32" else "<i>.csv"  # Windows allows no such name.
+    source, out = written(tmp_path / name, table_text(songs)), tmp_path / "report.html"
     result = json.loads(grammar(source, "--json", "--out", out, "--traces", tmp_path / "traces.csv"))
 
     likelihood = result["likelihood"]

@@ -258,6 +258,7 @@ def test_a_label_that_the_terminal_cannot_encode_is_escaped(tmp_path, command):
     rows = "".join(f"zoë/a.wav,{n / 10},{n / 10 + 0.05},zoë\n" for n in range(9))
     (tmp_path / "all.csv").write_text("file,onset_s,offset_s,label\n" + rows, encoding="utf-8")
     plain = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    plain["PYTHONIOENCODING"] = "ascii"  # Windows ignores LC_ALL.
     result = subprocess.run(
         [sys.executable, "-m", "songbox", command, tmp_path], env=plain, capture_output=True
     )

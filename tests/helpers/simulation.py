@@ -74,6 +74,7 @@ def simulated_rig(config, start_time):
         # A pipe that is polled would wait for ever on a clock that stands still.
         mock.patch("multiprocessing.connection.time", SimpleNamespace(monotonic=time.monotonic)),
         mock.patch("time.time", lambda: start_time + clock.s),
+        mock.patch("songbox.support.windows.precise_time", lambda: start_time + clock.s, create=True),
         mock.patch("time.monotonic", lambda: 1 + clock.s),
         mock.patch("time.perf_counter", lambda: 1 + clock.s),
         mock.patch("songbox.capture.card_source.ChildProcess", _NoProcess),
