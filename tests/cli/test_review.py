@@ -41,10 +41,9 @@ def test_no_edit_is_lost_however_it_ends(tmp_path, ending):
         require_linux("Ctrl-C is sent to one process")
     write_bird(tmp_path)
     with command(tmp_path) as (process, client):
-        listening = [
-            c.laddr.ip for c in psutil.Process(process.pid).net_connections() if c.status == "LISTEN"
-        ]
-        assert listening == ["127.0.0.1"]
+        if sys.platform == "linux":  # Wine does not know which process a socket belongs to.
+            sockets = psutil.Process(process.pid).net_connections()
+            assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
         client.edit("rename", old="a", label="intro")
         process.send_signal(signal.SIGINT) if ending == "ctrl-c" else process.kill()
         output, errors = process.communicate(timeout=30)
