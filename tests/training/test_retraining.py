@@ -14,9 +14,10 @@ import songbox
 from songbox.demo import MODEL_PATH, synth
 from songbox.errors import SongboxError
 from songbox.model import load_model
-from songbox.offline import train as offline
 from songbox.offline.corrections import Comparison
 from songbox.offline.score import score
+from songbox.offline.train import save_trained
+from songbox.offline.training_job import TrainingJob
 from songbox.recordings.folders import find_labelled
 from songbox.song import SAMPLE_RATE, Segment
 from songbox.web.review.edits import Confirm
@@ -94,7 +95,7 @@ def test_reviewed_song_retrains_its_model_and_is_scored_only_where_it_was_left_o
 
     monkeypatch.setattr(retraining, "_scenes", spy_on_scenes)
     monkeypatch.setattr(retraining, "_label", lambda *given: scored.append({*given[1]}) or label(*given))
-    monkeypatch.setattr(offline, "map_in_processes", in_this_process)
+    monkeypatch.setattr("songbox.offline.train_each.map_in_processes", in_this_process)
     command = "train", bird.parent, "--birds", "--out", out.parent, "--steps", 100
     status, text, _ = run(capsys, *command)
     assert status == 0
@@ -122,9 +123,9 @@ def test_a_worse_model_replaces_none_and_a_faultless_one_is_kept(tmp_path):
     )
     out = Path(shutil.copy(FORMAT_1, tmp_path))
     with pytest.raises(SongboxError, match="makes 9 errors where the old one makes 0"):
-        offline.save_trained(offline.TrainingJob([], out, None, [], [], None), trained)
+        save_trained(TrainingJob([], out, None, [], [], None), trained)
     assert out.read_bytes() == FORMAT_1.read_bytes()
 
     trained = trained._replace(comparison=Comparison(old, old, True))
-    offline.save_trained(offline.TrainingJob([], out, None, [], [], load_model(out)), trained)
+    save_trained(TrainingJob([], out, None, [], [], load_model(out)), trained)
     assert out.read_bytes() == FORMAT_1.read_bytes()

@@ -10,7 +10,8 @@ import torch
 
 from songbox.demo import synth
 from songbox.model.manifest import PARTS
-from songbox.offline import train as offline
+from songbox.offline.train_each import train_each
+from songbox.offline.training_job import TrainingJob, TrainingOptions
 from songbox.recordings.folders import find_labelled
 from songbox_training.data.batches import Batch
 from songbox_training.fitting import prototypes, stacked
@@ -91,15 +92,15 @@ def test_a_bird_gets_its_model_past_a_bad_bird_or_a_failed_stack(tmp_path, monke
 
     monkeypatch.setenv("SONGBOX_GPU_CODE_ON_CPU", "1")
     monkeypatch.setattr(stacked.StackedLearner, "_loss", loss)
-    monkeypatch.setattr(offline, "map_in_processes", in_threads)
-    monkeypatch.setattr(offline, "count_cores", lambda: 2)
+    monkeypatch.setattr("songbox.offline.train_each.map_in_processes", in_threads)
+    monkeypatch.setattr("songbox.offline.train_each.count_cores", lambda: 2)
     monkeypatch.setattr(prototypes, "BATCHES", 1)
-    options, jobs = offline.TrainingOptions(0, 3, None, "auto", "default", False), {}
+    options, jobs = TrainingOptions(0, 3, None, "auto", "default", False), {}
     audio, segments = synth.sing(0, 2, seed=0)
     for bird, gain in (("silent", 0), ("good", 1)):
         synth.write_recording(tmp_path / bird / "0.wav", gain * audio, segments)
-        jobs[bird] = offline.TrainingJob(find_labelled([tmp_path / bird]), None, options, [], [], None)
-    outcomes = dict(offline.train_each(jobs))
+        jobs[bird] = TrainingJob(find_labelled([tmp_path / bird]), None, options, [], [], None)
+    outcomes = dict(train_each(jobs))
     assert "digital silence" in str(outcomes["silent"])
     assert outcomes["good"].model.manifest.labels == sorted({segment.label for segment in segments})
     assert len(stacked_steps) == (0 if stack_fails else 3)

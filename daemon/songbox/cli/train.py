@@ -14,7 +14,7 @@ from songbox.offline import TRAINING_STEPS
 
 if TYPE_CHECKING:
     from songbox.offline.corrections import Comparison
-    from songbox.offline.train import TrainingOptions
+    from songbox.offline.training_job import TrainingOptions
     from songbox_training.train import Trained
 
 # This repeats `song.Arrangement`, whose module would make `--help` load NumPy.
@@ -48,7 +48,8 @@ def train(
     same_bird: SameBirdOption = False,
 ) -> None:
     """Train a bird's model on labelled recordings."""
-    from songbox.offline.train import TrainingOptions, train_and_save
+    from songbox.offline.train import train_and_save
+    from songbox.offline.training_job import TrainingOptions
 
     options = TrainingOptions(
         seed, steps, channel, provider, arrangement, same_bird, start, needs_review=birds
@@ -65,7 +66,9 @@ def train(
 
 def _train_birds(folders: list[Path], out: Path, options: "TrainingOptions", unlabelled: list[Path]) -> None:
     from songbox.offline.receipts import Receipts
-    from songbox.offline.train import plan_training, require_train_extra, save_trained, train_each
+    from songbox.offline.train import require_train_extra, save_trained
+    from songbox.offline.train_each import train_each
+    from songbox.offline.training_job import plan_training
 
     require_train_extra()
     if out.suffix == ".songbox":
