@@ -140,6 +140,8 @@ def test_stored_syllables_are_chosen_by_bird_and_time(rig):
     frame, empty = (pandas.DataFrame(songbox.read_syllables(rig, since=since)) for since in (0, "2030-01-01"))
     assert frame.loc[1, ["bird", "label", "onset_time"]].tolist() == ["blue", "z", moment.timestamp()]
     assert empty.empty and list(empty.columns) == list(frame.columns)
+    first, *_, last = songbox.read_syllables(rig, bird="red")
+    assert first.bird is last.bird and first.heard_as is None and not first.masked
 
 
 def test_a_loss_of_stored_syllables_is_pointed_out(rig, caplog):

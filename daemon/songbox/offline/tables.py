@@ -1,19 +1,17 @@
 """The tables that the Python functions return, and the two functions that read one from disk."""
 
 import logging
-import sys
 from collections.abc import Iterable, Mapping
-from operator import attrgetter
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from songbox.events import SyllableEvent
 from songbox.recordings.segments import read_segments
 from songbox.store.database.damage import damage_notice
 from songbox.store.database.losses import read_losses, summarise
-from songbox.store.database.records import choose_birds, database_path, read_events, reading
+from songbox.store.database.records import choose_birds, database_path, reading
 from songbox.support.times import Time, time_range
 
 log = logging.getLogger(__name__)
@@ -69,16 +67,15 @@ def read_syllables(
     path, (start, end) = database_path(Path(source)), time_range(since, until)
     with reading(path) as database:
         birds = choose_birds(database, path, bird)
-        where = (
-            f"bird IN ({', '.join('?' * len(birds))}) AND onset_time >= ? AND onset_time < ? "
-            "AND NOT wrong_bird ORDER BY onset_time"
-        )
-        rows = map(
-            attrgetter(*STORED_COLUMNS), read_events(database, SyllableEvent, where, [*birds, start, end])
-        )
         # Equal strings are shared, as they would otherwise take most of the memory.
-        shared = (tuple([sys.intern(cell) if type(cell) is str else cell for cell in row]) for row in rows)
-        table = to_table(shared, STORED_COLUMNS)
+        database.text_factory = cache(database.text_factory)
+        rows = database.execute(
+            f"SELECT {', '.join(STORED_COLUMNS)} FROM syllables "
+            f"WHERE bird IN ({', '.join('?' * len(birds))}) "
+            "AND onset_time >= ? AND onset_time < ? AND NOT wrong_bird ORDER BY onset_time",
+            [*birds, start, end],
+        )
+        table = to_table(rows, STORED_COLUMNS)
         losses = read_losses(database, bird, start, end)
     for warning in filter(None, [losses and summarise(losses), damage_notice(path)]):
         log.warning("%s", warning)
