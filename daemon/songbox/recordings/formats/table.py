@@ -5,6 +5,7 @@ import itertools
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -116,7 +117,7 @@ def _split(
             # Quoted text may span lines in CSV, but here it means a stray quote that would hide rows.
             if "\n" in "".join(record):
                 raise SongboxError(f"{path}, row {row}: a quotation mark is not closed on its line")
-            cells = [cell.strip() for cell in record]
+            cells = list(map(str.strip, record))
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
@@ -128,11 +129,12 @@ def _split(
 
 def _parse_rows(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[str]]]) -> Iterator[TableRow]:
     names, (onset_name, offset_name) = header.names, header.times
-    places = [names.index(name) for name in (*header.times, header.label)]
+    main_cells = itemgetter(*(names.index(name) for name in (*header.times, header.label)))
     recording_at, channel_at = header.place(header.recording), header.place("channel")
     is_raven, unit = header.is_raven, TIMES[header.times] or 1
     view_at, file_offset_at = (header.place(name) if is_raven else None for name in ("view", "file_offset_s"))
-    decimal_marks: set[str] = set()
+    has_points = has_commas = False
+    labels: dict[str, str] = {}  # by cell, so that each is checked and stored once
     views: dict[tuple[str, str, Segment], str] = {}
     file_name = str(path)
     for row, cells in rows:
@@ -143,7 +145,7 @@ def _parse_rows(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[
                 f"and put quotes around a number or label that holds {header.separator!r}"
             )
         cells += [""] * (len(names) - len(cells))
-        onset, offset, label = (cells[place] for place in places)
+        onset, offset, label = main_cells(cells)
         recording = "" if recording_at is None else cells[recording_at]
         channel = "" if channel_at is None else sys.intern(cells[channel_at])
         # DAS keeps a class that a recording lacks as a row without times.
@@ -161,15 +163,17 @@ def _parse_rows(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[
             start, end = in_file, round(in_file + end - start, 9)
         if not (label or is_raven):
             raise SongboxError(f"{where}: the label is empty; give one, or ? for a sound without a label")
-        label = parse_label(where, cell_text(label))
+        if label not in labels:
+            labels[label] = sys.intern(parse_label(where, cell_text(label)))
         # With both marks in one file, one of them may group thousands.
-        decimal_marks.update(mark for mark in ".," if mark in onset + offset)
-        if len(decimal_marks) > 1:
+        has_points = has_points or "." in onset or "." in offset
+        has_commas = has_commas or "," in onset or "," in offset
+        if has_points and has_commas:
             raise SongboxError(
                 f"{where}: the times {onset!r} and {offset!r} make this file mix decimal points and "
                 "commas; use one decimal mark and no thousands separator"
             )
-        segment = Segment(start / unit, end / unit, sys.intern(label))
+        segment = Segment(start / unit, end / unit, labels[label])
         view = None if view_at is None else cells[view_at]
         repeat = view is not None and views.setdefault((recording, channel, segment), view) != view
         yield TableRow(row, cells, recording, segment, repeat, channel)
