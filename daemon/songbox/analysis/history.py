@@ -24,6 +24,7 @@ MAX_ROUND_STEPS = 200  # The validation songs are scored after each round.
 TRIAL_ROUNDS, MAX_ROUNDS, HALVINGS = 3, 30, 5
 VALIDATION_SHARE, MAX_VALIDATION = 6, 10_000
 SCORED_AT_ONCE = 4096
+_ZEROS = np.zeros((SCORED_AT_ONCE, HIDDEN), np.float32)  # `np.maximum` is five times slower with a plain 0.
 
 Split = tuple[Ints, Ints]
 
@@ -89,7 +90,7 @@ class _Network:
         steps = min(MAX_ROUND_STEPS, max(10, 2 * len(self._training) // BATCH))
         for _ in range(rounds):
             for batch in self._random.choice(self._training, (steps, BATCH)):
-                self._step(traces[batch], self._codes[batch])
+                self._step(traces.take(batch, axis=0), self._codes[batch])
             nats = self.log_likelihood(traces, self._validation) / len(self._validation)
             self._halvings += nats < self.best_nats + 1e-4
             if nats > self.best_nats:
@@ -108,16 +109,20 @@ class _Network:
     def _forward(self, traces: Float32s) -> tuple[Float32s, Float32s, Float32s]:
         into, hidden_bias, out, out_bias = self._layers
         inputs = (traces - self._mean) * self._scale
-        hidden = np.maximum(inputs @ into + hidden_bias, 0)
+        hidden = inputs @ into
+        hidden += hidden_bias
+        np.maximum(hidden, _ZEROS[: len(hidden)], out=hidden)
         return inputs, hidden, hidden @ out + out_bias
 
     def _step(self, traces: Float32s, codes: Ints) -> None:
         inputs, hidden, scores = self._forward(traces)
+        highest = scores.T.copy().max(axis=0)  # numpy is slow along short rows.
         # The floor keeps out denormal numbers, which are slow.
-        error = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
+        error = np.exp(np.maximum(scores - highest[:, None], -20))
         error /= error.sum(axis=1, keepdims=True)
         error[np.arange(BATCH), codes] -= 1
-        back = (error @ self._layers[2].T) * (hidden > 0)
+        back = error @ self._layers[2].T
+        back *= hidden > 0
         by_layer = inputs.T @ back, back.sum(axis=0), hidden.T @ error, error.sum(axis=0)
         gradient = np.concatenate(by_layer, axis=None)
         self._steps += 1
