@@ -29,7 +29,7 @@ class Run(NamedTuple):
     stdout: str
 
 
-def run(*command, one_core=False, env=None):
+def run(*command, one_core=False, env=None, check=True):
     """Run a command to its end, and time it."""
     pin = ["taskset", "-c", str(max(os.sched_getaffinity(0)))] if one_core else []
     with TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
@@ -39,7 +39,7 @@ def run(*command, one_core=False, env=None):
         wall_s = time.perf_counter() - start
         stdout.seek(0)
         stderr.seek(0)
-        if process.returncode:
+        if check and process.returncode:
             raise RuntimeError(f"{command} failed:\n{stderr.read()[-3000:]}")
         return Run(wall_s, usage.ru_utime + usage.ru_stime, stdout.read())
 

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import accuracy
+import commands
 import discovery
 import early
 import gpu
@@ -75,6 +76,7 @@ SECTIONS = {
     "identity": bird_identity,
     "speed": speed.speed,
     "released": released.compare,
+    "commands": lambda work: commands.measure(default_training(work, commands.BIRD).path),
     "canary": speed.canary,
     "discovery": discovery.discovery,
     "discovered_models": discovery.after_training,
