@@ -10,7 +10,7 @@ launcher=$place/python/bin/emulated-python
 if ! cmp -s pyproject.toml "$place/installed.toml"; then
     CONDA_OVERRIDE_GLIBC=2.36 install_python linux-aarch64
     install_packages aarch64-manylinux_2_36 "$place/python/lib/python3.11/site-packages" \
-        --editable . grimp hypothesis pytest
+        --editable . grimp hypothesis psutil pytest
     mkdir -p "$place/root/proc"
     ln -sfn /usr/aarch64-linux-gnu/lib "$place/root/lib"
     # onnxruntime crashes on the host's list of processors. These are a Raspberry Pi 5's.
