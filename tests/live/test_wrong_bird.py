@@ -55,7 +55,8 @@ def test_a_visit_by_another_bird_is_flagged_from_its_first_stretch_to_its_last(t
     with Rig(tmp_path, boxes) as rig:
         alert = rig.expect("status", box="box1", sounds_like="visitor")[0]
         rig.expect("status", box="box1", state="ended")
-        hours = rig.expect_more("grammar", box="box1", window="recent")
+        # The song is counted again in another process, which can take seconds to start.
+        hours = rig.expect_more("grammar", box="box1", window="recent", bouts=3)
         rig.stop()
     assert_match_schemas(rig.events)
     rows = stored(tmp_path, "syllables")
