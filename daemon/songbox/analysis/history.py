@@ -90,7 +90,7 @@ class _Network:
         steps = min(MAX_ROUND_STEPS, max(10, 2 * len(self._training) // BATCH))
         for _ in range(rounds):
             for batch in self._random.choice(self._training, (steps, BATCH)):
-                self._step(traces.take(batch, axis=0), self._codes[batch])
+                self._step(traces[batch], self._codes[batch])
             nats = self.log_likelihood(traces, self._validation) / len(self._validation)
             self._halvings += nats < self.best_nats + 1e-4
             if nats > self.best_nats:
