@@ -183,7 +183,7 @@ def test_train_passes_on_its_options_and_saves_the_model_that_it_returns(tmp_pat
     model = songbox.train(str(tmp_path / "song"), out=out, unlabelled=more, steps=200, seed=3, channel=1)
     assert model.hash == songbox.load_model(out).hash == MODEL.hash
     assert "errs far more than is usual" in caplog.text
-    [([recording], *options, _, unlabelled)] = calls
+    [([recording], *options, _, unlabelled, _)] = calls
     assert unlabelled == [tmp_path / "saved/b.wav"]
     assert (recording.audio.name, recording.channel, options) == ("a.wav", 1, [200, 3, "auto", "default"])
 
