@@ -45,8 +45,8 @@ bench: system-packages $(VENV)/.installed-dev
 gpu-check:
 	$(PYTHON) benchmarks/gpu.py
 
-gpu-check-on-cpu:
-	$(PYTHON) benchmarks/gpu.py --on-cpu
+gpu-check-on-cpu: $(VENV)/.installed-dev
+	$(BIN)/python benchmarks/gpu.py --on-cpu
 
 peers:
 	$(PYTHON) -m venv .venv-peers
