@@ -41,7 +41,7 @@ bench: system-packages $(VENV)/.installed-dev
 	rm -rf $(BENCH)/models $(BENCH)/song $(BENCH)/*.json
 	$(BIN)/python benchmarks/run.py $(BENCH)
 
-# These install nothing, so they need no network. $(PYTHON) must have songbox with its `train` and `cuda` extras.
+# This installs nothing, so it needs no network. $(PYTHON) must have songbox with its `train` and `cuda` extras.
 gpu-check:
 	$(PYTHON) benchmarks/gpu.py
 
