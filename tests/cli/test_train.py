@@ -1,6 +1,7 @@
 """`songbox discover` and `train`."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,8 @@ def test_from_a_labs_folder_to_one_that_train_and_review_take(discover, caplog, 
     assert status == 1
     assert "bad.wav: cannot be read" in text
     assert f"Found {len(synth.labels(1))} types" in text
-    assert f"songbox review '{out}' --channel 2" in text
+    quote = '"' if sys.platform == "win32" else "'"
+    assert f"songbox review {quote}{out}{quote} --channel 2" in text
     assert "--out 'new bird.songbox'" in text
     assert "wrote 3 label file(s), which are model-labelled" in text
     assert contents(song) == before

@@ -108,7 +108,9 @@ def test_a_reload_changes_some_boxes_and_the_others_lose_no_sample(tmp_path, mod
         assert "INFO reloaded" in rig.reload(boxes)
         rig.expect("bout", box="added")
         rig.expect("bout", bird="next bird")
-        assert set(rig.expect("bout", box="new")[0]["labels"]) <= set(synth.labels(1))
+        first, *others = rig.expect("bout", box="new")[0]["labels"]
+        # The model may start in the middle of a syllable, and rightly call that piece unknown.
+        assert first in {*synth.labels(1), "?"} and set(others) <= set(synth.labels(1))
         assert rig.metric("songbox_reload_failed") == 0
         assert rig.metric("songbox_listening", box="removed") is None
         rig.stop()
