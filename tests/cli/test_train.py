@@ -70,7 +70,7 @@ def test_from_a_labs_folder_to_one_that_train_and_review_take(discover, caplog, 
     assert f"Found {len(synth.labels(1))} types" in text
     quote = '"' if sys.platform == "win32" else "'"
     assert f"songbox review {quote}{out}{quote} --channel 2" in text
-    assert "--out 'new bird.songbox'" in text
+    assert f"--out {quote}new bird.songbox{quote}" in text
     assert "wrote 3 label file(s), which are model-labelled" in text
     assert contents(song) == before
 
