@@ -17,12 +17,12 @@ from songbox.config import Box, Target, load_config
 from songbox.demo.launch import write_config
 from songbox.errors import SongboxError
 from songbox.live.loopback.measuring import measure
-from songbox.live.loopback.plan import Plan
+from songbox.live.loopback.plan import LoopbackPlan
 from songbox.live.loopback.recording import CardRecording, SentSound
 from songbox.live.loopback.report import make_report
 
 TARGET = {"name": "t", "pattern": "a", "play": "noise", "output_channel": 3, "max_delay_ms": 500}
-PLAN = Plan([Box("near", "b", device="usb", channel=1)], 16, {}, Target("t", "", level_dbfs=-30))
+PLAN = LoopbackPlan([Box("near", "b", device="usb", channel=1)], 16, {}, Target("t", "", level_dbfs=-30))
 SOUNDS = PLAN.sounds()[:6]
 
 

@@ -23,7 +23,7 @@ LEVEL_DBFS = -30.0
 LONGEST_DELAY_MS = 500
 
 
-class Plan(NamedTuple):
+class LoopbackPlan(NamedTuple):
     boxes: list[Box]  # those on cards, and one without an input if no target plays on the output
     step_ms: int
     same_cards: Mapping[str, str]
@@ -56,7 +56,7 @@ class Plan(NamedTuple):
         return list((noise * 10 ** (self.target.level_dbfs / 20) / np.abs(noise).max()).astype(np.float32))
 
 
-def plan_test(config: Config, card: str | None, channel: int | None) -> Plan:
+def plan_test(config: Config, card: str | None, channel: int | None) -> LoopbackPlan:
     """Raises an error unless the cards are free, and it is certain which output is meant."""
     _refuse_running_daemon(config)
     boxes = [box for box in config.box if box.device or channels_of(box, "output")]
@@ -80,7 +80,7 @@ def plan_test(config: Config, card: str | None, channel: int | None) -> Plan:
     prepared = prepare(replace(config, box=boxes, provider="cpu", secret_key=None))
     if prepared.absent_cards:
         raise SongboxError("\n".join(dict.fromkeys(prepared.absent_cards.values())))
-    return Plan(boxes, config.step_ms, prepared.same_cards, target)
+    return LoopbackPlan(boxes, config.step_ms, prepared.same_cards, target)
 
 
 def _refuse_running_daemon(config: Config) -> None:

@@ -13,7 +13,7 @@ from songbox.capture.inputs import Inputs
 from songbox.capture.priority import use_real_time_priority
 from songbox.capture.ring import Block
 from songbox.errors import SongboxError
-from songbox.live.loopback.plan import LONGEST_DELAY_MS, PAUSE_MS, Plan
+from songbox.live.loopback.plan import LONGEST_DELAY_MS, PAUSE_MS, LoopbackPlan
 from songbox.live.realtime import POLL_S
 from songbox.song import SAMPLE_RATE, Audio
 
@@ -37,7 +37,7 @@ class CardRecording(NamedTuple):
     gaps: list[int]  # the lost samples of each
 
 
-def record(plan: Plan) -> list[CardRecording]:
+def record(plan: LoopbackPlan) -> list[CardRecording]:
     with closing(Inputs(plan.step_ms)) as inputs:
         session = _Session(plan, inputs)
         use_real_time_priority()  # as the process that decides on targets does
@@ -74,7 +74,7 @@ class _Card:
 
 
 class _Session:
-    def __init__(self, plan: Plan, inputs: Inputs) -> None:
+    def __init__(self, plan: LoopbackPlan, inputs: Inputs) -> None:
         self._inputs, self._step_s, self._read_due = inputs, plan.step_ms / 1000, 0.0
         self._channel = plan.target.output_channel or 1
         self.cards: list[_Card] = []

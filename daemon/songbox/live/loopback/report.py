@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from songbox.live.loopback.measuring import SAMPLES_PER_MS, Leakage, Measurement
-from songbox.live.loopback.plan import Plan
+from songbox.live.loopback.plan import LoopbackPlan
 from songbox.live.loopback.recording import CardRecording, SentSound
 
 MAX_LEAKAGE_DB = -40
@@ -18,7 +18,7 @@ class Report(NamedTuple):
     problems: list[str]
 
 
-def make_report(plan: Plan, recordings: list[CardRecording], found: Measurement) -> Report:
+def make_report(plan: LoopbackPlan, recordings: list[CardRecording], found: Measurement) -> Report:
     delays = found.delays_ms
     gaps = [gap for card in recordings for gap in card.gaps]
     [sounds] = (card.sounds for card in recordings if card.name == found.card)

@@ -31,7 +31,7 @@ LONGEST_CLOCK_STEP_S = 26 * 3600
 STORING_S = 2  # A syllable is stored within this time of its end.
 
 
-class Recording(NamedTuple):
+class SavedRecording(NamedTuple):
     """`box` is as the file's name spells it. Without the chunk, `model` is empty and `start` is None."""
 
     start_time: float
@@ -57,20 +57,20 @@ class SavedPassage(NamedTuple):
 
     passage: Passage
     start: StreamPosition
-    recordings: Sequence[Recording]
+    recordings: Sequence[SavedRecording]
 
 
-def find_recordings(state_dir: Path, bird: str, bad_inputs: BadInputHandler) -> list[list[Recording]]:
+def find_recordings(state_dir: Path, bird: str, bad_inputs: BadInputHandler) -> list[list[SavedRecording]]:
     """Returns them in order of time. Those that were cut from one stretch of song are listed together."""
-    found: dict[str, Recording] = {}
+    found: dict[str, SavedRecording] = {}
     for path in sorted((state_dir / names.SONG_FOLDER / names.safe_name(bird)).glob("*/*.wav")):
         with bad_inputs.catch():
             recording = _read_recording(path, bird)
             # A copy that a user has made does not count twice.
             if recording and (recording.name not in found or path.name.startswith(recording.name)):
                 found[recording.name] = recording
-    groups: list[list[Recording]] = []
-    latest: dict[str, list[Recording]] = {}
+    groups: list[list[SavedRecording]] = []
+    latest: dict[str, list[SavedRecording]] = {}
     for recording in sorted(found.values()):
         group = latest.get(recording.box)
         if not (group and group[-1].is_cut and abs(recording.start_time - group[-1].end_time) < SLIP_S):
@@ -80,7 +80,7 @@ def find_recordings(state_dir: Path, bird: str, bad_inputs: BadInputHandler) -> 
     return groups
 
 
-def _read_recording(path: Path, bird: str) -> Recording | None:
+def _read_recording(path: Path, bird: str) -> SavedRecording | None:
     """Returns None for a file that the daemon did not save for this bird. The chunk names a renamed one."""
     metadata = read_metadata(path)
     name = names.FINISHED_NAME.fullmatch(f"{metadata.name}{names.UNLABELLED}.wav" if metadata else path.name)
@@ -94,7 +94,7 @@ def _read_recording(path: Path, bird: str) -> Recording | None:
     if rate != SAMPLE_RATE:
         raise SongboxError(f"{path}: has been converted to {rate:g} Hz; put back the file as it was saved")
     model, start = (metadata.model, metadata.start) if metadata else ("", None)
-    return Recording(start_time, name["box"], name["name"], path, round(seconds * rate), model, start)
+    return SavedRecording(start_time, name["box"], name["name"], path, round(seconds * rate), model, start)
 
 
 class BoxHistory:
@@ -115,7 +115,9 @@ class BoxHistory:
         for own in self._by_box.values():
             own.sort(key=attrgetter("time"))
 
-    def locate(self, database: sqlite3.Connection, recordings: Sequence[Recording]) -> SavedPassage | None:
+    def locate(
+        self, database: sqlite3.Connection, recordings: Sequence[SavedRecording]
+    ) -> SavedPassage | None:
         """Returns None if the database does not know the run, or has not yet stored all of this song."""
         first, samples = recordings[0], sum(each.samples for each in recordings)
         if not (status := self._status_at(first)):
@@ -145,7 +147,7 @@ class BoxHistory:
             if status.sounds_like
         ]
 
-    def _status_at(self, recording: Recording) -> StatusEvent | None:
+    def _status_at(self, recording: SavedRecording) -> StatusEvent | None:
         if start := recording.start:  # A database that was moved has only the later part of a run.
             own = self._by_run.get((start.run, recording.box), [])
             return next((each for each in own if each.sample <= start.sample or each.time < start.time), None)
@@ -155,7 +157,7 @@ class BoxHistory:
         return own[place - 1] if place and own[place - 1].state in ("listening", "gap") else None
 
     def _estimate_start(
-        self, database: sqlite3.Connection, status: StatusEvent, recording: Recording
+        self, database: sqlite3.Connection, status: StatusEvent, recording: SavedRecording
     ) -> StreamPosition:
         """A recording without the chunk has its start only in its name."""
         time = recording.start_time

@@ -64,7 +64,7 @@ class Cache(NamedTuple):
 
 
 @dataclass
-class Plan:
+class KernelPlan:
     features: View
     steps: list[Step] = field(default_factory=list)
     heads: dict[str, View] = field(default_factory=dict)
@@ -76,7 +76,7 @@ ZERO = View(Tensor(1, weight=""), 1)
 
 def make_plan(
     network: Graph, weight_shapes: Mapping[str, tuple[int, ...]], bands: int, heads: Collection[str]
-) -> Plan:
+) -> KernelPlan:
     """Plan what these heads need. The graph must have passed `check_workload`, which checks its shapes."""
     try:
         return _Planner(network, weight_shapes, bands, heads).plan
@@ -97,7 +97,7 @@ class _Planner:
     def __init__(
         self, network: Graph, weight_shapes: Mapping[str, tuple[int, ...]], bands: int, heads: Collection[str]
     ) -> None:
-        self.plan = Plan(_new_tensor(bands))
+        self.plan = KernelPlan(_new_tensor(bands))
         body = proto.ModelProto.FromString(network.structure).graph
         self._weight_shapes, self._cache_shapes = weight_shapes, network.cache_shapes
         self._integers = {

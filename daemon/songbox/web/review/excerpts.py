@@ -36,7 +36,7 @@ MARGIN_S = 1.0
 RECENT_DAYS = 3
 
 
-class Excerpt(msgspec.Struct):
+class PickedExcerpt(msgspec.Struct):
     source: str
     """The name of the recording that it was cut from."""
     start_s: float
@@ -49,7 +49,7 @@ class Excerpt(msgspec.Struct):
 class Note(msgspec.Struct):
     model: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{8}$")]
     """The start of the hash of the model that gave the labels."""
-    excerpts: dict[str, Excerpt]
+    excerpts: dict[str, PickedExcerpt]
     """The key is the name of the audio file."""
 
 
@@ -178,6 +178,6 @@ def _write_excerpt(
         soundfile.write(file, np.rint(sound * 32768).clip(-32768, 32767).astype("i2"), SAMPLE_RATE)
     write_labels(recording.labels, syllables)
     written, end_s = read_segments(recording), start_s + len(sound) / SAMPLE_RATE
-    song.note.excerpts[name] = Excerpt(
+    song.note.excerpts[name] = PickedExcerpt(
         audio.name, start_s, end_s, written, [written[n] for n in picked_places]
     )
