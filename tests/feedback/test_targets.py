@@ -11,11 +11,11 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from songbox.acoustics.pitch import measure_pitch
 from songbox.config import Target
 from songbox.demo import MODEL_PATH
 from songbox.errors import SongboxError
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far, parse_pattern
-from songbox.feedback.pitch import measure_pitch
 from songbox.feedback.targets import load_target
 from songbox.grammar.tree import START
 from songbox.model import load_model

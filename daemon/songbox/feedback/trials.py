@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from songbox.acoustics.pitch import measure_pitch, warm_up
 from songbox.config import Target
 from songbox.events import Outcome, TrialKind
 from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
-from songbox.feedback.pitch import measure_pitch, warm_up
 from songbox.feedback.targets import LoadedTarget, to_samples
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel
 

@@ -1,0 +1,1 @@
+"""Pitch and the other measures of how a syllable sounds."""
