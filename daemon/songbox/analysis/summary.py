@@ -1,20 +1,13 @@
 """An analysis in words and tables, for the terminal and the page alike."""
 
-from typing import NamedTuple
-
 from songbox.analysis.daytime import BranchOverTime
 from songbox.analysis.display import chunk_name
 from songbox.analysis.grammar import Analysis
+from songbox.analysis.tables import TextTable
 from songbox.events import BranchPoint, Repeats
 from songbox.grammar.change import GrammarChange
 from songbox.grammar.tree import context_name, join_labels
 from songbox.support.times import format_time
-
-
-class TextTable(NamedTuple):
-    title: str
-    header: list[str]
-    rows: list[list[str]]
 
 
 def headline(analysis: Analysis) -> list[str]:

@@ -6,7 +6,7 @@ from matplotlib.path import Path
 
 from songbox.analysis.grammar import Analysis
 from songbox.analysis.layout import lay_out
-from songbox.analysis.report.plots import BLUE, GREY
+from songbox.analysis.report.style import BLUE, GREY
 
 MAX_WIDTH = 14.0  # This many inches fit the page at the smallest scale.
 _ARCH = [Path.MOVETO, *[Path.LINETO, Path.CURVE3, Path.CURVE3] * 2, Path.LINETO]

@@ -1,9 +1,8 @@
-"""The report's charts. Each returns None where there is nothing to draw."""
+"""The grammar report's charts. Each returns None where there is nothing to draw."""
 
 import math
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,26 +19,10 @@ from songbox.analysis.display import (
     short_names,
 )
 from songbox.analysis.grammar import Analysis
+from songbox.analysis.report.style import BLUE, COLOURS, GREY, MARKERS, RED, WIDTH, panel_grid
 from songbox.analysis.summary import model_scores
 from songbox.events import BranchPoint
 
-BLUE, RED, GREEN, GREY = "#0072b2", "#d55e00", "#009e73", "#777777"
-COLOURS = (BLUE, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's suit colour-blind eyes.
-MARKERS = "os^Dv*"  # These tell the lines apart when printed in grey.
-STYLE: dict[str, Any] = {
-    "text.parse_math": False,  # A label may hold a dollar sign.
-    "svg.fonttype": "none",
-    "svg.hashsalt": "songbox",
-    "date.converter": "concise",
-    "font.size": 11,
-    "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
-    "axes.titlesize": 11,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-    "figure.constrained_layout.use": True,
-}
-WIDTH = 11.0
 PROBABILITY_AXIS = "Probability of the next syllable"
 MAX_PANELS, MAX_BARS, MAX_LABELS = 9, 20, 30
 BAR_LETTERS, LEGEND_LETTERS = 60, 32  # This many fit across a whole bar, and across a panel.
@@ -99,7 +82,7 @@ def _probabilities(
         return None
     shown = analysis.time_of_day.branch_points[:MAX_PANELS]
     overall = {point.context: point for point in analysis.overall.branch_points}
-    figure, panels = _panels(len(shown))
+    figure, panels = panel_grid(len(shown))
     usual, name = _usual_colours(analysis), _names(analysis, 12)
     titles = short_contexts([own.context for own in shown], 18)
     for axes in panels[1:]:
@@ -133,7 +116,7 @@ def run_lengths(analysis: Analysis) -> Figure | None:
     shown = sorted(repeated, key=lambda own: -own.mean_length)[:MAX_PANELS]
     if not shown:
         return None
-    (figure, panels), name = _panels(len(shown)), _names(analysis, 10)
+    (figure, panels), name = panel_grid(len(shown)), _names(analysis, 10)
     for axes, own in zip(panels, shown, strict=True):
         counts = np.array(list(own.lengths.values()))
         axes.bar(list(own.lengths), counts / counts.sum(), color=BLUE)
@@ -196,13 +179,6 @@ def hour_by_hour(analysis: Analysis) -> Figure | None:
     bits.set(ylabel="Bits per syllable", xlim=(times[0] - margin, times[-1] + margin))
     bits.legend(loc="lower left", bbox_to_anchor=(0, 0.97), ncols=2)
     return figure
-
-
-def _panels(count: int) -> tuple[Figure, list[Axes]]:
-    columns = min(count, 3)
-    rows = math.ceil(count / columns)
-    figure = Figure((WIDTH * max(columns, 1.3) / 3, 2.6 * rows))
-    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
 def _names(analysis: Analysis, length: int) -> dict[str, str]:
