@@ -33,8 +33,8 @@ _RAVEN_UNITLESS = re.compile(
 )
 _RAVEN_UNIT = re.compile(r"\((m?s|k?Hz|dB|k?U|FS|bits|samples|frames)\b", re.IGNORECASE)
 _FIRST_CHANNELS = {"channel_from_0": 0, "channel_from_1": 1}
-_MAX_HEADER_LENGTH = 1 << 16
-_SEPARATORS = ",;\t| "
+MAX_HEADER_LENGTH = 1 << 16
+SEPARATORS = ",;\t| "
 
 
 class TableHeader(NamedTuple):
@@ -70,8 +70,8 @@ def column_name(cell: str) -> str:
 
 def find_header(lines: list[str]) -> tuple[int, str, set[str]] | None:
     """Find the header's row, separator and column names. A title may stand above the header."""
-    for row, line in enumerate((line[:_MAX_HEADER_LENGTH] for line in lines), 1):
-        for separator in _SEPARATORS if re.search("onset|start|begin", line, re.IGNORECASE) else "":
+    for row, line in enumerate((line[:MAX_HEADER_LENGTH] for line in lines), 1):
+        for separator in SEPARATORS if re.search("onset|start|begin", line, re.IGNORECASE) else "":
             names = set(map(column_name, line.split(separator)))
             if any(names >= set(pair) for pair in TIMES) and names & {*_LABELS, "begin_time_s"}:
                 return row, separator, names

@@ -4,9 +4,10 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from songbox.errors import SongboxError
 from songbox.recordings.audio import AudioHeader
@@ -99,22 +100,28 @@ def count_bytes(path: Path, wanted: bytes) -> int:
         return sum(block.count(byte) for block in iter(partial(file.read, _BLOCK), b"") for byte in wanted)
 
 
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    try:
+        with file_errors(path), path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise SongboxError(f'{path}: is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)') from error
+
+
 def count_rows(path: Path, max_bytes: int = MAX_FILE_BYTES) -> int:
     """Count the lines after the first. Refuse a file that is past a limit, without parsing or holding it."""
     rows, open_line, last = -1, 0, "\n"
-    try:
-        with file_errors(path), path.open(encoding="utf-8-sig") as file:
-            check_size(path, max_bytes)
-            while block := file.read(_BLOCK):
-                # Some programs end every line twice.
-                rows += block.count("\n") - block.count("\n\n")
-                if open_line + len(block.partition("\n")[0]) > _BLOCK:
-                    raise SongboxError(f"{path}: a line may hold {_BLOCK:,} characters at most")
-                open_line, last = len(block.rpartition("\n")[2]), block[-1]
-                if rows + (last != "\n") > MAX_ROWS:
-                    raise SongboxError(f"{path}: a label file may hold {MAX_ROWS:,} rows at most; split it")
-    except UnicodeDecodeError as error:
-        raise SongboxError(f'{path}: is not UTF-8 text; save it as UTF-8 ("CSV UTF-8" in Excel)') from error
+    with open_text(path) as file:
+        check_size(path, max_bytes)
+        while block := file.read(_BLOCK):
+            # Some programs end every line twice.
+            rows += block.count("\n") - block.count("\n\n")
+            if open_line + len(block.partition("\n")[0]) > _BLOCK:
+                raise SongboxError(f"{path}: a line may hold {_BLOCK:,} characters at most")
+            open_line, last = len(block.rpartition("\n")[2]), block[-1]
+            if rows + (last != "\n") > MAX_ROWS:
+                raise SongboxError(f"{path}: a label file may hold {MAX_ROWS:,} rows at most; split it")
     return max(0, rows + (last != "\n"))
 
 

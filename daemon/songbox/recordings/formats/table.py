@@ -79,7 +79,7 @@ def read_table(path: Path, max_bytes: int = MAX_FILE_BYTES) -> tuple[TableHeader
         cause = "the file is empty" if first is None else f"the file starts with {first[:60]!r}"
         raise SongboxError(f"{path}: needs a header row with the columns {', '.join(COLUMNS)}; {cause}")
     row, separator, _ = found
-    rows = _split(path, itertools.chain(head[row - 1 :], lines), row, separator)
+    rows = split_rows(path, itertools.chain(head[row - 1 :], lines), row, separator)
     header = parse_header(path, row, separator, next(rows)[1])
     parsed = _parse_rows(path, header, rows)
     return header, _refuse_series(path, header, parsed) if header.lacks_file_offset else parsed
@@ -104,7 +104,7 @@ def _refuse_series(path: Path, header: TableHeader, rows: Iterator[TableRow]) ->
             raise needs_file_offset(path)
 
 
-def _split(
+def split_rows(
     path: Path, lines: Iterable[str], first_row: int, separator: str
 ) -> Iterator[tuple[int, list[str]]]:
     """Split the lines that are not blank into cells, without padding or empty cells at the end."""
@@ -127,6 +127,16 @@ def _split(
         raise SongboxError(f"{path}, row {row}: {error}") from error
 
 
+def pad_cells(where: str, cells: list[str], columns: int, separator: str) -> None:
+    """Give a row a cell for each column."""
+    if len(cells) > columns:
+        raise SongboxError(
+            f"{where}: has {len(cells)} cells but the header names {columns}; name every column, "
+            f"and put quotes around a number or label that holds {separator!r}"
+        )
+    cells += [""] * (columns - len(cells))
+
+
 def _parse_rows(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[str]]]) -> Iterator[TableRow]:
     names, (onset_name, offset_name) = header.names, header.times
     main_cells = itemgetter(*(names.index(name) for name in (*header.times, header.label)))
@@ -139,12 +149,7 @@ def _parse_rows(path: Path, header: TableHeader, rows: Iterator[tuple[int, list[
     file_name = str(path)
     for row, cells in rows:
         where = f"{file_name}, row {row}"
-        if len(cells) > len(names):
-            raise SongboxError(
-                f"{where}: has {len(cells)} cells but the header names {len(names)}; name every column, "
-                f"and put quotes around a number or label that holds {header.separator!r}"
-            )
-        cells += [""] * (len(names) - len(cells))
+        pad_cells(where, cells, len(names), header.separator)
         onset, offset, label = main_cells(cells)
         recording = "" if recording_at is None else cells[recording_at]
         channel = "" if channel_at is None else sys.intern(cells[channel_at])
