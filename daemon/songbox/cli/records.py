@@ -16,7 +16,9 @@ from songbox.support.times import format_time, time_range
 log = logging.getLogger(__name__)
 
 HEADINGS = ("box", "bird", "state", "level", "bouts today", "last song", "confidence", "?", "alerts")
-Rows = Literal["syllables", "bouts", "hours", "statuses", "changes", "triggers", "renditions", "losses"]
+Rows = Literal[
+    "syllables", "sounds", "bouts", "hours", "statuses", "changes", "triggers", "renditions", "losses"
+]
 
 
 def export(

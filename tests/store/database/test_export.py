@@ -10,6 +10,7 @@ from lab_files import run
 from records import exported, fill
 from rig import Rig, box, song_file, stored, wait_for
 
+from songbox.acoustics.measures import Measures
 from songbox.store.database import export as exporting
 from songbox.store.database.writer import DatabaseWriter
 
@@ -31,7 +32,8 @@ def test_a_running_daemon_exports_its_events(tmp_path, capfd, monkeypatch):
         wait_for(lambda: any(row["state"] == "ended" for row in stored(tmp_path, "statuses")))
         syllables = rig.select("syllable", box="box1")
         span = ["--since", syllables[2]["onset_time"], "--until", syllables[7]["onset_time"]]
-        assert export("--bird", "finch", *span) == [
+        rows = export("--bird", "finch", *span)
+        assert [{key: row[key] for key in row if key not in Measures._fields} for row in rows] == [
             {
                 key: {None: "", False: "0"}.get(value, str(value))
                 for key, value in event.items()

@@ -148,7 +148,7 @@ class _Export:
         self.count += len(rows)
         if "wrong_bird" in self._columns:
             self._wrong_birds += countOf(map(itemgetter(place("wrong_bird")), rows), 1)
-        if "pitch_hz" in self._columns:
+        if "pitch_window_ms" in self._columns:
             rule_of = itemgetter(*map(place, ("bird", "target", "pitch_window_ms", "pitch_range_hz")))
             self._pitch_rules.update(rule for rule in map(rule_of, rows) if rule[2])
 

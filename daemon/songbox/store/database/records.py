@@ -14,7 +14,7 @@ from songbox import events
 from songbox.config import load_config
 from songbox.errors import SongboxError
 from songbox.events import Event
-from songbox.store.database import schema
+from songbox.store.database import measures, schema
 from songbox.store.database.baselines import BaselineRecord, Checkpoint, write_baseline
 from songbox.store.database.counts import CountsIncrement, write_increments
 from songbox.store.database.damage import finding_damage, is_damage
@@ -34,7 +34,17 @@ TABLES: dict[type[Event], str] = {
 _DECODERS: dict[str, Any] = dict.fromkeys(schema.JSON_COLUMNS, json.loads)
 _DECODERS |= dict.fromkeys(("masked", "catch", "armed", "wrong_bird"), {0: False, 1: True}.get)
 
-Record = Event | CountsIncrement | BaselineRecord | Checkpoint | Loss | DismissedLoss | WrongBirdFlag
+Record = (
+    Event
+    | CountsIncrement
+    | BaselineRecord
+    | Checkpoint
+    | Loss
+    | DismissedLoss
+    | WrongBirdFlag
+    | measures.SyllableMeasures
+    | measures.MeasuredSound
+)
 
 log = logging.getLogger(__name__)
 
@@ -98,13 +108,20 @@ def write(database: sqlite3.Connection, records: Sequence[Record]) -> None:
     """Stores all of these records, or none."""
     with database:
         database.execute("BEGIN IMMEDIATE")
+        measured = [record for record in records if isinstance(record, measures.SyllableMeasures)]
         for event_type, table in TABLES.items():
             if rows := [asdict(event) for event in records if isinstance(event, event_type)]:
+                if table == "syllables":
+                    measured = measures.join_measures(rows, measured)
                 schema.insert(database, table, rows)
                 database.execute(
                     "UPDATE runs SET latest_time = max(latest_time, ?) WHERE run = ?",
                     (max(row[schema.TIME_COLUMNS[table]] for row in rows), rows[0]["run"]),
                 )
+        measures.write_measures(database, measured)
+        measures.write_sounds(
+            database, [each for each in records if isinstance(each, measures.MeasuredSound)]
+        )
         for record in records:
             if isinstance(record, BaselineRecord | Checkpoint):
                 write_baseline(database, record)
@@ -126,8 +143,8 @@ def read_events(
 ) -> Iterator[Any]:
     """Reads the event's own table, unless another with the same columns is named."""
     table = table or TABLES[event_type]
-    cursor = database.execute(f"SELECT * FROM {table} WHERE {where}", values)
-    columns = [name for name, *_ in cursor.description]
+    columns = [name for name in event_type.__struct_fields__ if name != "version"]
+    cursor = database.execute(f"SELECT {', '.join(columns)} FROM {table} WHERE {where}", values)
     encoded = _DECODERS.keys() & columns
     for row in cursor:
         cells = dict(zip(columns, row, strict=True))

@@ -17,7 +17,7 @@ STEPS = ("schema.sql", "schema_2.sql", "schema_3.sql")
 SCHEMA_VERSION = len(STEPS)
 REPLACED_TABLES = {table: f"replaced_{table}" for table in ("syllables", "bouts", "changes")}
 """These keep the rows that a relabelling has taken out of each table."""
-SONG_TABLES = ("syllables", "bouts", "triggers", "escapes", "replaced_syllables", "replaced_bouts")
+SONG_TABLES = ("syllables", "bouts", "triggers", "escapes", "sounds", "replaced_syllables", "replaced_bouts")
 """These are the large tables. Each has the column `wrong_bird`, and an index by bird and onset."""
 DERIVED_TABLES = (
     "runs",

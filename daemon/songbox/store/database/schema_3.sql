@@ -13,6 +13,26 @@ ALTER TABLE escapes ADD COLUMN pitch_window_ms TEXT;
 ALTER TABLE escapes ADD COLUMN pitch_range_hz TEXT;
 ALTER TABLE escapes ADD COLUMN settings TEXT;
 
+-- A measure is NULL where it is not known.
+ALTER TABLE syllables ADD COLUMN duration_ms REAL;
+ALTER TABLE syllables ADD COLUMN gap_before_ms REAL;
+ALTER TABLE syllables ADD COLUMN amplitude_db REAL;
+ALTER TABLE syllables ADD COLUMN pitch_hz REAL;
+ALTER TABLE syllables ADD COLUMN mean_frequency_hz REAL;
+ALTER TABLE syllables ADD COLUMN wiener_entropy REAL;
+ALTER TABLE syllables ADD COLUMN goodness_of_pitch REAL;
+ALTER TABLE syllables ADD COLUMN frequency_modulation_deg REAL;
+
+-- A box without a model has sounds in place of syllables.
+CREATE TABLE sounds (
+    box TEXT NOT NULL, bird TEXT NOT NULL, run TEXT NOT NULL, serial INTEGER NOT NULL,
+    onset_sample INTEGER NOT NULL, offset_sample INTEGER NOT NULL,
+    onset_time REAL NOT NULL, offset_time REAL NOT NULL, wrong_bird INTEGER NOT NULL DEFAULT 0,
+    duration_ms REAL, gap_before_ms REAL, amplitude_db REAL, pitch_hz REAL, mean_frequency_hz REAL,
+    wiener_entropy REAL, goodness_of_pitch REAL, frequency_modulation_deg REAL
+);
+CREATE INDEX sounds_by_bird ON sounds (bird, onset_time);
+
 -- A row without a box and a bird is about all of them.
 CREATE TABLE losses (
     box TEXT, bird TEXT, what TEXT NOT NULL, start_time REAL NOT NULL, end_time REAL NOT NULL,
