@@ -82,7 +82,7 @@ def test_a_boxs_file_is_played_on_past_an_invalid_sample(tmp_path, rate):
     for name, value in (("broken.wav", np.nan), ("mended.wav", 0)):
         soundfile.write(tmp_path / name, np.insert(AUDIO, 50_000, value), rate, "FLOAT")
     broken, mended = (
-        np.concatenate(list(played_blocks(FileInput(path, None, False))))
+        np.concatenate(list(played_blocks(FileInput(path, 1, False))), axis=1)
         for path in sorted(tmp_path.iterdir())
     )
     assert np.array_equal(broken, mended)

@@ -179,7 +179,7 @@ def test_song_is_filed_under_the_day_on_which_it_began(tmp_path):
 
 
 def test_a_box_plays_a_channel_of_a_cbin(lab, song):
-    played = np.concatenate(list(played_blocks(FileInput(lab / "bout 1.cbin", 2, False))))
+    played = np.concatenate(list(played_blocks(FileInput(lab / "bout 1.cbin", 2, False))), axis=1)[1]
     assert np.abs(played - song[0]).max() < 1e-4
 
 

@@ -4,14 +4,15 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from songbox.capture.card import CardSettings, CardSide
 from songbox.capture.card_source import CardSource
 from songbox.capture.files import FileInput
 from songbox.capture.output import OutputBuffer
-from songbox.capture.source import FileSource, Source, StateChange
-from songbox.config import Box
+from songbox.capture.source import ExtraAudio, FileSource, Source, StateChange
+from songbox.config import MAX_CHANNELS, Box
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE, Audio
 
@@ -28,19 +29,25 @@ class BoxInput(NamedTuple):
 class Routing(NamedTuple):
     """The sources for a config. Those that are running already are used again.
 
-    `cards` has a card under each of the names that the config has for it.
+    `cards` has a card under each of the names that the config has for it. `extra_rows` has the rows of a
+    box's other inputs, by channel.
     """
 
     inputs: dict[str, BoxInput]
     cards: dict[str, tuple[CardSource, CardSettings]]
+    extra_rows: Mapping[str, dict[int, int]] = MappingProxyType({})
 
 
 class Inputs:
-    """A source starts at the first `read` after it is connected."""
+    """A source starts at the first `read` after it is connected.
+
+    After each `read`, `extra_audio` has the other inputs of the boxes that have any, sample for sample.
+    """
 
     def __init__(self, step_ms: int) -> None:
         self.sources: list[Source] = []
         self.routing = Routing({}, {})
+        self.extra_audio: dict[str, ExtraAudio] = {}
         self._step_ms, self._last_read = step_ms, 0.0
 
     def route(self, boxes: Sequence[Box], same_cards: Mapping[str, str]) -> Routing:
@@ -49,7 +56,7 @@ class Inputs:
         `same_cards` has the `device` for each `output_device` that is known to be the same card.
         """
         targets = [target for box in boxes for target in box.target]
-        inputs = [(box.device, box.channel) for box in boxes]
+        inputs = [(box.device, channel) for box in boxes for channel in (box.channel, *box.extra_inputs)]
         outputs = [(target.output_device, target.output_channel) for target in targets]
         # A card that is running is in no list of cards, so it keeps the names that it has.
         known = {**same_cards, **{name: card.name for name, (_, card) in self.routing.cards.items()}}
@@ -77,13 +84,17 @@ class Inputs:
         routed = {
             box.name: BoxInput(cards[box.device][0], (box.channel or 1) - 1) for box in boxes if box.device
         }
-        for name, (card, row) in routed.items():
+        for box in (box for box in boxes if box.device):
             # A card that is running is busy, and so is in no list of cards.
-            if 0 < (channels := card.ring.header.channels) <= row:
-                raise SongboxError(
-                    f"box {name}: `channel` is {row + 1}, but the card has only inputs 1-{channels}"
-                )
-        return Routing(routed | self._route_files(boxes), cards)
+            if channels := routed[box.name].source.ring.header.channels:
+                check_channels(box, channels, "the card")
+        routed |= self._route_files(boxes)
+        extra_rows = {
+            box.name: {each: routed[box.name].row + each - (box.channel or 1) for each in box.extra_inputs}
+            for box in boxes
+            if box.extra_inputs
+        }
+        return Routing(routed, cards, extra_rows)
 
     def connect(self, routing: Routing) -> None:
         """Use just these sources from now on. Those that stay in use run on without a break."""
@@ -94,6 +105,7 @@ class Inputs:
             source.close()
         for source in self.sources:
             rows = {name: row for name, (own, row) in routing.inputs.items() if own is source}
+            source.extra_rows = {name: extra for name, extra in routing.extra_rows.items() if name in rows}
             if isinstance(source, CardSource):
                 source.rows = rows
                 source.configure(cards[source])
@@ -119,22 +131,47 @@ class Inputs:
         """The new audio of each box, and the breaks that follow it."""
         self._last_read = time.perf_counter()
         audio: dict[str, Audio] = {}
-        return audio, [change for source in self.sources for change in source.read(audio)]
+        changes = [change for source in self.sources for change in source.read(audio)]
+        self.extra_audio = {
+            box: extra for source in self.sources for box, extra in source.extra_audio.items() if box in audio
+        }
+        return audio, changes
 
     def close(self) -> None:
         self.connect(Routing({}, {}))
 
     def _route_files(self, boxes: Sequence[Box]) -> dict[str, BoxInput]:
-        wanted = {box.name: FileInput(Path(box.file), box.channel, box.loop) for box in boxes if box.file}
+        wanted = {box.name: (file_of(box), box.channel or 1) for box in boxes if box.file}
         kept = {
             name: own
             for name, own in self.routing.inputs.items()
-            if isinstance(own.source, FileSource) and own.source.files[name] == wanted.get(name)
+            if isinstance(own.source, FileSource) and own.source.inputs[name] == wanted.get(name)
         }
         if new := {name: file for name, file in wanted.items() if name not in kept}:
             source = FileSource(new)
             kept |= {name: BoxInput(source, row) for name, row in source.rows.items()}
         return kept
+
+
+def file_of(box: Box) -> FileInput:
+    """Raises if the file cannot be played, or lacks one of the box's channels."""
+    from songbox.recordings.audio import read_header  # which the processes of sound cards do not load
+
+    path = Path(box.file or "")
+    if (channels := read_header(path).channels) > MAX_CHANNELS:
+        raise SongboxError(f"box {box.name}: {path} has {channels} channels; the most is {MAX_CHANNELS}")
+    check_channels(box, channels, str(path))
+    return FileInput(path, channels, box.loop)
+
+
+def check_channels(box: Box, channels: int, owner: str) -> None:
+    """Raises if the box reads an input that its card or file, the `owner`, does not have."""
+    for channel, key in {box.channel or 1: "`channel`", **box.extra_inputs}.items():
+        if channel > channels:
+            verb = "is" if channel == box.channel else "names input"
+            raise SongboxError(
+                f"box {box.name}: {key} {verb} {channel}, but {owner} has only inputs 1-{channels}"
+            )
 
 
 Socket = tuple[str | None, int | None]

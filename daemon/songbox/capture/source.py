@@ -6,6 +6,7 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from songbox.capture.files import FileInput, play_files
@@ -19,6 +20,9 @@ from songbox.support.supervisor import Supervisor
 OPEN_TIMEOUT_S = 15.0
 GAP_WARNING_INTERVAL_S = 10.0
 INVALID_GAP_SAMPLES = SAMPLE_RATE  # an input that stays broken has a gap a second, and not one a step
+
+ExtraAudio = dict[int, Audio]
+"""The samples of a box's other inputs, by the channel's number in the config."""
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +38,19 @@ class StateChange(NamedTuple):
 
 
 class Source(ABC):
-    """`rows` has the ring's row for each box that is listening to it."""
+    """`rows` has the ring's row for each box that is listening to it.
+
+    `extra_rows` has the rows of those boxes' other inputs, by box and channel. After each `read`,
+    `extra_audio` has the same samples of them as the box got of its microphone.
+    """
 
     if_dead = "the capture process died"
 
     def __init__(self, name: str, ring: RingBuffer, timeout_s: float) -> None:
         self.name, self.ring, self.supervisor = name, ring, Supervisor(name, self._start, OPEN_TIMEOUT_S)
         self.rows: dict[str, int] = {}
+        self.extra_rows: dict[str, dict[int, int]] = {}
+        self.extra_audio: dict[str, ExtraAudio] = {}
         self.state: State = "starting"
         self.position, self.lag_s = 0, 0.0
         self.is_held = False  # keeps it from starting
@@ -81,12 +91,16 @@ class Source(ABC):
             return self._supervise()
         self.supervisor.expect_progress(self._timeout_s)
         self.lag_s = (self.ring.present_sample() - start) / SAMPLE_RATE
-        block = self.ring.read(list(self.rows.values()), start, stop)
+        extra = {box: rows for box, rows in self.extra_rows.items() if box in self.rows}
+        wanted = [*self.rows.values(), *(row for rows in extra.values() for row in rows.values())]
+        block = self.ring.read(wanted, start, stop)
         if block is None or self.state != "listening":
             fell_behind = block is None and self.ring.header.start <= start
             return self._resume(stop if fell_behind else max(start, self.ring.header.start), fell_behind)
         self.position = stop
-        audio.update(zip(self.rows, block, strict=True))
+        samples = iter(block)
+        audio.update(zip(self.rows, samples, strict=False))
+        self.extra_audio = {box: dict(zip(rows, samples, strict=False)) for box, rows in extra.items()}
         is_invalid = self.ring.header.invalid > self._invalid_blocks and stop >= self._invalid_due
         return self._invalid_gaps() if is_invalid else []
 
@@ -143,11 +157,14 @@ class Source(ABC):
 
 
 class FileSource(Source):
-    """Files that are played in real time, by box."""
+    """Files that are played in real time. `inputs` has each box's file, and its microphone's channel."""
 
-    def __init__(self, files: dict[str, FileInput]) -> None:
-        super().__init__("files", RingBuffer(len(files)), OPEN_TIMEOUT_S)
-        self.files, self.rows = files, {name: row for row, name in enumerate(files)}
+    def __init__(self, inputs: dict[str, tuple[FileInput, int]]) -> None:
+        files = list(dict.fromkeys(file for file, _ in inputs.values()))
+        *first_rows, rows = accumulate((file.channels for file in files), initial=0)
+        super().__init__("files", RingBuffer(rows), OPEN_TIMEOUT_S)
+        self.inputs, self._first_rows = inputs, dict(zip(files, first_rows, strict=True))
+        self.rows = {box: self._first_rows[file] + channel - 1 for box, (file, channel) in inputs.items()}
 
     def read(self, audio: dict[str, Audio]) -> list[StateChange]:
         start, process = self.position, self.supervisor.process
@@ -155,14 +172,17 @@ class FileSource(Source):
         ends = self.ring.ends[:]
         for box in [box for box, row in self.rows.items() if ends[row] <= self.position and box in audio]:
             row = self.rows.pop(box)
-            audio[box], fault = audio[box][: max(0, ends[row] - start)], process.fault(row) if process else ""
+            length, fault = max(0, ends[row] - start), process.fault(row) if process else ""
+            audio[box] = audio[box][:length]
+            if extra := self.extra_audio.get(box):
+                self.extra_audio[box] = {channel: samples[:length] for channel, samples in extra.items()}
             changes.append(StateChange(box, "lost" if fault else "ended", ends[row], detail=fault))
             if fault:
                 log.error("%s", fault)
         return changes
 
     def _start(self) -> ChildProcess:
-        return ChildProcess(partial(play_files, list(self.files.values()), self.ring))
+        return ChildProcess(partial(play_files, self._first_rows, self.ring))
 
     def _lose(self) -> list[StateChange]:
         changes, self.rows = super()._lose(), {}  # playing the files again would store their song twice

@@ -160,6 +160,10 @@ def _check_box(box: Box, earlier: list[Box]) -> str | None:
         return f"`device` {_USE_A_NAME}"
     if box.device and box.loop:
         return "`loop` is only for a `file`; remove it"
+    if (microphone := box.channel or 1) in box.extra_channels:
+        return f"`extra_channels` has {microphone}, the microphone's `channel`; remove it"
+    if len(set(box.extra_channels)) < len(box.extra_channels):
+        return "`extra_channels` has an input twice; give each once"
     if (box.baseline or box.target) and not box.model:
         key = "`baseline`" if box.baseline else "[[box.target]]"
         return f"{key} needs a `model` to label the song; add one, or remove it"

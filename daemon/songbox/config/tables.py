@@ -1,6 +1,6 @@
 """Defines the config's keys. A key's description is also the fix that its error message gives."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
@@ -10,6 +10,7 @@ from songbox.support.providers import Provider
 
 MAX_BOXES = 1024
 MAX_CHANNELS = 256
+MAX_EXTRA_CHANNELS = 63
 MAX_TARGETS = 8
 MAX_BOXES_WITH_TARGETS = 64
 MAX_SOUND_MS = 2000
@@ -34,6 +35,7 @@ def _number(low: float, high: float, unit: str) -> Meta:
     return Meta(ge=low, le=high, description=f"{unit}, from {low} to {high}")
 
 
+SaveMode = Literal["song", "sounds", "continuous"]
 Card = Annotated[str, _text("a card's name from `songbox devices` in quotes, never its number")]
 Hertz = Annotated[float, _number(LOWEST_HZ, HIGHEST_HZ, "a pitch in Hz")]
 Lights = Annotated[str, _text('the hours of light in quotes, such as "07:00-21:00"')]
@@ -85,6 +87,14 @@ class Box(Struct, forbid_unknown_fields=True, frozen=True):
     channel: Input | None = None
     file: Annotated[str, _path("a recording to play in real time")] | None = None
     loop: Annotated[bool, Meta(description="true to repeat the file, or false")] = False
+    save: Annotated[SaveMode, Meta(description='"song", "sounds" or "continuous"')] = "song"
+    extra_channels: Annotated[
+        tuple[Input, ...],
+        Meta(
+            max_length=MAX_EXTRA_CHANNELS,
+            description=f"a list of up to {MAX_EXTRA_CHANNELS} inputs' numbers, such as [2, 3]",
+        ),
+    ] = ()
     baseline: Annotated[str, _path("the output of `songbox grammar --json`")] | None = None
     lights: Lights | None = None
     quiet_hours: Hours | None = None
@@ -92,6 +102,11 @@ class Box(Struct, forbid_unknown_fields=True, frozen=True):
         tuple[Target, ...],
         Meta(max_length=MAX_TARGETS, description=f"a [[box.target]] table for each of up to {MAX_TARGETS}"),
     ] = ()
+
+    @property
+    def extra_inputs(self) -> dict[int, str]:
+        """The inputs that the box reads beside its microphone, each with the key that asks for it."""
+        return dict.fromkeys(self.extra_channels, "`extra_channels`")
 
 
 class Config(Struct, forbid_unknown_fields=True, frozen=True):

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from songbox.capture.inputs import BoxInput
-from songbox.capture.source import StateChange
+from songbox.capture.source import ExtraAudio, StateChange
 from songbox.config import Box
 from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent, SyllableEvent
 from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel
@@ -99,6 +99,9 @@ class LiveBox:
         elif (syllable := result.syllable).onset_sample < self.position:
             end = min(syllable.offset_sample, self.position)
             self._on_syllable(result._replace(syllable=syllable._replace(offset_sample=end)))
+
+    def on_extra_audio(self, extra: ExtraAudio) -> None:
+        """Take the other inputs' samples. They start at `position`, and `on_audio` follows with the same."""
 
     def on_audio(self, audio: Audio, settled: int) -> None:
         """Record the audio. No syllable that is still to come starts before the sample `settled`."""

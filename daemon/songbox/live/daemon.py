@@ -77,6 +77,8 @@ class Daemon:
         audio, breaks = self.inputs.read()
         self._publish(self.recognition.process_plain(audio))
         settled = self.recognition.settled_samples()
+        for name, extra in self.inputs.extra_audio.items():
+            self.boxes[name].on_extra_audio(extra)
         for name, samples in audio.items():
             self.boxes[name].on_audio(samples, settled.get(name, 0))
         if breaks:

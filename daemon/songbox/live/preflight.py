@@ -18,6 +18,7 @@ from songbox.capture.devices import (
     key_prefix,
     list_devices,
 )
+from songbox.capture.inputs import check_channels, file_of
 from songbox.capture.priority import has_real_time_priority
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
@@ -72,6 +73,7 @@ def prepare(config: Config) -> Prepared:
             if box.file:
                 with _errors_of(box, "`file`: "):
                     held_hz[box.name] = _try_file(Path(box.file), box.channel)
+                file_of(box)
         recogniser, failing = _open_recogniser(config, models)
         absent_cards: dict[tuple[Side, str], str] = {}
         found: dict[Side, dict[str, Device]] = {"input": {}, "output": {}}
@@ -88,6 +90,7 @@ def prepare(config: Config) -> Prepared:
         # A card that can do a usual rate has one as its default.
         if card := found["input"].get(box.device or ""):
             held_hz[box.name] = card.default_rate // 2
+            check_channels(box, card.channels, repr(card.name))
     recording = {card.name: name for name, card in found["input"].items()}
     same_cards = {
         name: recording[card.name] for name, card in found["output"].items() if card.name in recording

@@ -1,4 +1,4 @@
-"""Read a WAV, FLAC or .cbin recording as one channel at 32 kHz."""
+"""Read a WAV, FLAC or .cbin recording at 32 kHz, usually as one channel."""
 
 import math
 import os
@@ -49,10 +49,19 @@ def read_blocks(
     """
     with _open(path) as file:
         _warn_if_incomplete(path, file)
-        blocks = _read(path, file, channel, block_samples, range(file.frames), invalid_as_silence)
+        column = _column(path, file, channel)
+        blocks = _read(path, file, column, block_samples, range(file.frames), invalid_as_silence)
         for block in resample(blocks, file.samplerate):
             for start in range(0, len(block), block_samples):
                 yield block[start : start + block_samples]
+
+
+def read_all_channels(path: Path, block_samples: int, invalid_as_silence: bool = False) -> Iterator[Audio]:
+    """Yield the recording at 32 kHz with a column for each channel, in blocks of about `block_samples`."""
+    with _open(path) as file:
+        _warn_if_incomplete(path, file)
+        blocks = _read(path, file, slice(None), block_samples, range(file.frames), invalid_as_silence)
+        yield from resample(blocks, file.samplerate, (file.channels,))
 
 
 def read_audio(path: Path, channel: int | None = None) -> Audio:
@@ -68,7 +77,8 @@ def read_stretch(path: Path, start_s: float, end_s: float, channel: int | None =
         period = SAMPLE_RATE // math.gcd(SAMPLE_RATE, file.samplerate)
         lead = max(0, first - _WARM_UP_SAMPLES) // period * period
         start, stop = (sample * file.samplerate // SAMPLE_RATE for sample in (lead, last + _WARM_UP_SAMPLES))
-        blocks = _read(path, file, channel, BLOCK_SAMPLES, range(start, min(stop, file.frames)))
+        part = range(start, min(stop, file.frames))
+        blocks = _read(path, file, _column(path, file, channel), BLOCK_SAMPLES, part)
         audio = np.concatenate([np.empty(0, np.float32), *resample(blocks, file.samplerate)])
         return audio[first - lead : max(first, last) - lead]
 
@@ -141,18 +151,21 @@ def _warn_if_incomplete(path: Path, file: soundfile.SoundFile) -> None:
         warn_once(f"{path}: is shorter than its header says; reading the {seconds:.1f} s that are there")
 
 
+def _column(path: Path, file: soundfile.SoundFile, channel: int | None) -> int:
+    if channel is not None and not 1 <= channel <= file.channels:
+        raise SongboxError(f"{path}: has no channel {channel}; choose from 1 to {file.channels}")
+    return (channel or 1) - 1
+
+
 def _read(
     path: Path,
     file: soundfile.SoundFile,
-    channel: int | None,
+    columns: int | slice,
     block_samples: int,
     part: range,
     invalid_as_silence: bool = False,
 ) -> Iterator[Audio]:
-    """Yield the frames in `part` of one channel, at the file's own sample rate."""
-    channel = 1 if channel is None else channel
-    if not 1 <= channel <= file.channels:
-        raise SongboxError(f"{path}: has no channel {channel}; choose from 1 to {file.channels}")
+    """Yield the frames in `part`, at the file's own sample rate."""
     step = min(
         max(block_samples, _MIN_READ_SAMPLES) * file.samplerate // SAMPLE_RATE,
         _MAX_READ_VALUES // file.channels,
@@ -171,26 +184,27 @@ def _read(
         if len(frames) < wanted:
             raise SongboxError(damaged)
         if is_16_bit:
-            yield np.multiply(frames[:, channel - 1], 2.0**-15, dtype=np.float32)
+            yield np.multiply(frames[:, columns], 2.0**-15, dtype=np.float32)
             continue
-        block = np.ascontiguousarray(frames[:, channel - 1])
+        block = np.ascontiguousarray(frames[:, columns])
         valid = np.abs(block) <= _MAX_LEVEL  # false for NaN too
         if invalid_as_silence and not valid.all():
             warn_once(f"{path}: has samples that are not valid numbers; taking them for silence")
             block[~valid] = 0
         elif not valid.all():
             bad = int(valid.argmin())
-            at_s = (start + bad) / file.samplerate
-            raise SongboxError(f"{path}: is damaged at {at_s:.3f} s, where a sample is {block[bad]:g}")
+            at_s = (start + bad * len(block) // block.size) / file.samplerate
+            raise SongboxError(f"{path}: is damaged at {at_s:.3f} s, where a sample is {block.flat[bad]:g}")
         yield block
 
 
-def resample(blocks: Iterator[Audio], rate: float) -> Iterator[Audio]:
+def resample(blocks: Iterator[Audio], rate: float, frame_shape: tuple[int, ...] = ()) -> Iterator[Audio]:
+    """`frame_shape` is `(channels,)` if the blocks have a column for each channel."""
     if rate == SAMPLE_RATE:
         yield from blocks
         return
     # The stream takes out its filter's delay, so sample n lies at n / SAMPLE_RATE in the file.
-    stream = soxr.ResampleStream(rate, SAMPLE_RATE, 1, dtype="float32")
+    stream = soxr.ResampleStream(rate, SAMPLE_RATE, math.prod(frame_shape), dtype="float32")
     for block in blocks:
         yield stream.resample_chunk(block)
-    yield stream.resample_chunk(np.empty(0, np.float32), last=True)
+    yield stream.resample_chunk(np.empty((0, *frame_shape), np.float32), last=True)
