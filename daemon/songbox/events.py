@@ -27,8 +27,11 @@ Alert = Literal[
     "song_not_saved",
     "data_lost",
 ]
-Outcome = Literal["played", "interrupted", "catch", "silent", "late", "gap", "capped", "failed"]
-"""What came of a trigger. `silent` is a target that has nothing to play."""
+Outcome = Literal["played", "interrupted", "catch", "silent", "late", "gap", "capped", "failed", "withheld"]
+"""What came of a trigger. A `silent` target has nothing to play, and a `withheld` one is not training."""
+Phase = Literal["baseline", "training", "washout"]
+Shift = Literal["up", "down"]
+ThresholdReason = Literal["config", "first", "follow", "wrong_bird"]
 TrialKind = Literal["catch", "feedback"]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 WrongBird = Annotated[bool, Meta(description="Whether the song is known to be another bird's.")]
@@ -102,6 +105,7 @@ class Rendition(Event, frozen=True, kw_only=True):
     settings: Annotated[dict[str, Any], Meta(description="The target's other keys in the config.")] | None = (
         None
     )
+    phase: Annotated[Phase, Meta(description="Set if the target has dated phases.")] | None = None
 
 
 class TriggerEvent(Rendition, tag="trigger", frozen=True, kw_only=True):
@@ -125,6 +129,23 @@ class EscapeEvent(Rendition, tag="escape", frozen=True):
     """A syllable fits a target's pattern, but not its pitch rule."""
 
 
+class ThresholdEvent(Event, tag="threshold", frozen=True):
+    """The threshold of a target with `shift` has been set, or has moved."""
+
+    target: str
+    time: Time
+    reason: ThresholdReason
+    shift: Shift
+    threshold_hz: Annotated[float, Meta(description="In force from now on.")] | None
+    previous_hz: float | None
+    renditions: Annotated[Count, Meta(description="How many pitches it was worked out from.")]
+    start_hz: Annotated[float, Meta(description="The starting threshold in the config.")] | None
+    pattern: str
+    pitch_window_ms: list[float]
+    pitch_range_hz: list[float]
+    model: ModelHash
+
+
 class BoutEvent(Event, tag="bout", frozen=True):
     """A song that has ended."""
 
@@ -136,6 +157,7 @@ class BoutEvent(Event, tag="bout", frozen=True):
     model: ModelHash
     masked_places: Annotated[list[Count], Meta(description="Of masked syllables in `labels`, from 0.")] = []
     wrong_bird: WrongBird = False
+    trial: Annotated[TrialKind, Meta(description="Set while the box is under training.")] | None = None
 
 
 class Branch(Struct, frozen=True):
@@ -241,6 +263,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     TriggerEvent,
     InterruptionEvent,
     EscapeEvent,
+    ThresholdEvent,
     SyllableEvent,
     BoutEvent,
     GrammarEvent,

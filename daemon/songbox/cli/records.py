@@ -17,7 +17,16 @@ log = logging.getLogger(__name__)
 
 HEADINGS = ("box", "bird", "state", "level", "bouts today", "last song", "confidence", "?", "alerts")
 Rows = Literal[
-    "syllables", "sounds", "bouts", "hours", "statuses", "changes", "triggers", "renditions", "losses"
+    "syllables",
+    "sounds",
+    "bouts",
+    "hours",
+    "statuses",
+    "changes",
+    "triggers",
+    "renditions",
+    "thresholds",
+    "losses",
 ]
 
 
@@ -91,6 +100,9 @@ def status(config: ConfigArgument = DEFAULT_CONFIG, as_json: JsonOption = False)
             echo("  ".join(map(str.ljust, row, widths)).rstrip())
         echo("", *notes or ["All is well."])
         for box in boxes:
+            for target in box.get("targets", ()):
+                if target["message"]:
+                    echo(f"box {box['box']}: target {target['name']}: {target['message']}")
             if change := box["last_change"]:
                 echo(f"box {box['box']}: {format_time(change['time'])}: {change['message']}")
         echo(f"The room: {_room_address(address, Path(loaded.state_dir))}")

@@ -16,12 +16,14 @@ from msgspec.structs import replace
 
 from songbox.config.host_apis import parse_host_api, split_host_api
 from songbox.config.messages import explain
+from songbox.config.schedule import Schedule
 from songbox.config.tables import (
     HOST_API_CHOICES,
     MAX_BOXES_WITH_TARGETS,
     MIN_PERIODS,
     NOISE,
     PULSE,
+    TRIGGER_SHARE,
     Box,
     Config,
     Target,
@@ -48,7 +50,8 @@ def load_config(path: Path) -> Config:
     try:
         if _DEEP_KEY.search(text := path.read_text(encoding="utf-8-sig")):
             raise SongboxError(f"{path}: has a key of over 32 parts; is it the right file?")
-        config = msgspec.convert(tomllib.loads(text), Config)
+        # A date without quotes becomes text, like one with them.
+        config = msgspec.convert(msgspec.to_builtins(tomllib.loads(text)), Config)
     except UnicodeDecodeError as error:
         raise SongboxError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
@@ -111,7 +114,7 @@ def parse_target(keys: Mapping[str, object]) -> Target:
         target = msgspec.convert(keys, Target)
     except msgspec.ValidationError as error:
         raise SongboxError(explain(str(error), Target)) from error
-    if problem := _check_pitch(target):
+    if problem := _check_pitch(target) or _check_experiment(target):
         raise SongboxError(problem)
     return target
 
@@ -181,7 +184,7 @@ def _check_targets(box: Box, outputs: dict[tuple[str | None, int | None], str]) 
     """`outputs` maps each output that is in use so far to its box's name."""
     for index, target in enumerate(box.target):
         card = target.output_device or box.device
-        problem = _check_pitch(target) or _check_playback(target, card)
+        problem = _check_pitch(target) or _check_experiment(target) or _check_playback(target, card)
         if any(other.name == target.name for other in box.target[:index]):
             problem = "an earlier target has the same `name`; give each its own"
         if target.play and (owner := outputs.setdefault((card, target.output_channel), box.name)) != box.name:
@@ -196,7 +199,7 @@ def _check_pitch(target: Target) -> str | None:
     thresholds = [hz for hz in (target.pitch_above_hz, target.pitch_below_hz) if hz is not None]
     if low >= high:
         return "`pitch_range_hz` is the wrong way round; give the lowest pitch first"
-    if thresholds and not target.pitch_window_ms:
+    if (thresholds or target.shift) and not target.pitch_window_ms:
         return "`pitch_window_ms` is missing; say when after the onset to measure, such as [12, 28]"
     start, end = target.pitch_window_ms or (0, 4)
     if not (0 <= start < end <= 500 and 4 <= end - start <= 64):
@@ -209,6 +212,22 @@ def _check_pitch(target: Target) -> str | None:
         )
     if len(thresholds) == 2 and thresholds[0] >= thresholds[1]:
         return "no pitch is both over `pitch_above_hz` and under `pitch_below_hz`; give each its own target"
+    return None
+
+
+def _check_experiment(target: Target) -> str | None:
+    if not target.shift and (target.trigger_share != TRIGGER_SHARE or target.move_back):
+        return '`shift` is missing; give "up" or "down", or remove `trigger_share` and `move_back`'
+    right, wrong = ("below", "above") if target.shift == "up" else ("above", "below")
+    if target.shift and getattr(target, f"pitch_{wrong}_hz"):
+        return (
+            f"to shift the pitch {target.shift}, the renditions {right} the threshold must trigger; "
+            f"replace `pitch_{wrong}_hz` with `pitch_{right}_hz`, or change `shift`"
+        )
+    try:
+        Schedule.of(target)
+    except SongboxError as error:
+        return str(error)
     return None
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from songbox.config.host_apis import HOST_APIS
-from songbox.events import DEFAULT_ENDPOINT
+from songbox.events import DEFAULT_ENDPOINT, Shift
 from songbox.support.providers import Provider
 
 MAX_BOXES = 1024
@@ -16,6 +16,7 @@ MAX_BOXES_WITH_TARGETS = 64
 MAX_SOUND_MS = 2000
 LOWEST_HZ, HIGHEST_HZ = 200, 12_000
 MIN_PERIODS = 3  # A pitch's window must hold this many of its periods.
+TRIGGER_SHARE = 0.7
 NOISE, PULSE = "noise", "pulse"
 HOST_API_CHOICES = "one of " + ", ".join(f'"{name}"' for name in HOST_APIS)
 
@@ -47,6 +48,7 @@ PitchWindow = Annotated[
     tuple[float, float],
     Meta(description="a start and an end in ms after the onset, 4 to 64 apart and up to 500"),
 ]
+Date = Annotated[str, _text('a date, or a date and a time, such as "2026-03-28 14:30"', max_length=100)]
 KeyFile = Annotated[str, _path("a key file from `songbox keys`")]
 
 
@@ -61,6 +63,18 @@ class Target(Struct, forbid_unknown_fields=True, frozen=True):
     ] = (400, 10_000)
     pitch_above_hz: Hertz | None = None
     pitch_below_hz: Hertz | None = None
+    shift: Annotated[Shift, Meta(description='"up" or "down", the way that the bird should move')] | None = (
+        None
+    )
+    trigger_share: Annotated[float, _number(0.05, 0.95, "the share to trigger on, such as 0.7")] = (
+        TRIGGER_SHARE
+    )
+    move_back: Annotated[bool, Meta(description="true to let the threshold move back, or false")] = False
+    baseline_from: Date | None = None
+    training_from: Date | None = None
+    washout_from: Date | None = None
+    hours: Annotated[str, _text('the hours of feedback in quotes, such as "08:00-18:00"')] | None = None
+    catch_bout_share: Annotated[float, _number(0, 1, "the share of catch bouts, such as 0.1 for 10%")] = 0.0
     catch_share: Annotated[float, _number(0, 1, "the share of catch trials, such as 0.1 for 10%")] = 0.0
     refractory_ms: Annotated[float, _number(0, 3_600_000, "a time in ms")] = 50.0
     play: Annotated[str, _text(f'"{NOISE}", "{PULSE}" or the path of a WAV file')] | None = None

@@ -32,7 +32,7 @@ DERIVED_TABLES = (
 """Damage to these is no loss: their content is worked out again, or at worst an alert comes back."""
 TIME_COLUMNS = dict.fromkeys(SONG_TABLES, "onset_time")
 TIME_COLUMNS |= {"statuses": "time", "changes": "time", "hours": "start_time", "losses": "start_time"}
-TIME_COLUMNS["replaced_changes"] = "time"
+TIME_COLUMNS |= {"replaced_changes": "time", "thresholds": "time"}
 MAX_TIME = 1e10  # A stored time that is further from 1970 than this is damaged.
 JSON_COLUMNS = (
     "labels", "masked_places", "alerts", "syllables", "transitions", "contexts", "figures",

@@ -1,17 +1,28 @@
 -- Version 3, on top of schema_2.sql.
 ALTER TABLE syllables ADD COLUMN wrong_bird INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE bouts ADD COLUMN wrong_bird INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE bouts ADD COLUMN trial TEXT;
 ALTER TABLE statuses ADD COLUMN wrong_bird_since_time REAL;
 
 ALTER TABLE triggers ADD COLUMN wrong_bird INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE triggers ADD COLUMN pitch_window_ms TEXT;
 ALTER TABLE triggers ADD COLUMN pitch_range_hz TEXT;
 ALTER TABLE triggers ADD COLUMN settings TEXT;
+ALTER TABLE triggers ADD COLUMN phase TEXT;
 
 ALTER TABLE escapes ADD COLUMN wrong_bird INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE escapes ADD COLUMN pitch_window_ms TEXT;
 ALTER TABLE escapes ADD COLUMN pitch_range_hz TEXT;
 ALTER TABLE escapes ADD COLUMN settings TEXT;
+ALTER TABLE escapes ADD COLUMN phase TEXT;
+
+CREATE TABLE thresholds (
+    box TEXT NOT NULL, bird TEXT NOT NULL, run TEXT NOT NULL, seq INTEGER NOT NULL, serial INTEGER NOT NULL,
+    target TEXT NOT NULL, time REAL NOT NULL, reason TEXT NOT NULL, shift TEXT NOT NULL,
+    threshold_hz REAL, previous_hz REAL, renditions INTEGER NOT NULL, start_hz REAL,
+    pattern TEXT NOT NULL, pitch_window_ms TEXT NOT NULL, pitch_range_hz TEXT NOT NULL, model TEXT NOT NULL
+);
+CREATE UNIQUE INDEX thresholds_in_order ON thresholds (run, serial);
 
 -- A measure is NULL where it is not known.
 ALTER TABLE syllables ADD COLUMN duration_ms REAL;

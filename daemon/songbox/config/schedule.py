@@ -1,0 +1,93 @@
+"""When a target gives feedback: its dated phases, and its hours of the day."""
+
+import re
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple, Self, get_args
+
+from songbox.config.tables import Target
+from songbox.errors import SongboxError
+from songbox.events import Phase
+from songbox.support.times import (
+    AmbiguousDateError,
+    DailySpan,
+    day_comes_first,
+    format_time,
+    parse_datetime,
+    parse_time,
+)
+
+
+class Schedule(NamedTuple):
+    starts: dict[Phase, float]
+    """The phases that have a date, in order, with Unix times."""
+    hours: DailySpan | None
+
+    @classmethod
+    def of(cls, target: Target) -> Self:
+        dates = {phase: text for phase in get_args(Phase) if (text := getattr(target, f"{phase}_from"))}
+        day_first = day_comes_first(dates.values())
+        starts = {phase: _parse_date(f"{phase}_from", text, day_first) for phase, text in dates.items()}
+        for earlier, later in pairwise(starts):
+            if starts[earlier] >= starts[later]:
+                raise SongboxError(f"`{later}_from` is not after `{earlier}_from`; correct one of the dates")
+        try:
+            return cls(starts, DailySpan.parse(target.hours) if target.hours else None)
+        except SongboxError as error:
+            raise SongboxError(f"`hours`: {error}") from error
+
+    def phase_at(self, time: float) -> Phase | None:
+        """It is None without dates, and before a dated baseline."""
+        if begun := [phase for phase, start in self.starts.items() if start <= time]:
+            return begun[-1]
+        before: dict[Phase | None, Phase] = {"training": "baseline", "washout": "training"}
+        return before.get(next(iter(self.starts), None))
+
+    def next_phase(self, time: float) -> tuple[Phase, float] | None:
+        return next(((phase, start) for phase, start in self.starts.items() if start > time), None)
+
+    def is_training(self, time: float) -> bool:
+        return not self.starts or self.phase_at(time) == "training"
+
+    def is_in_hours(self, time: float) -> bool:
+        return not self.hours or self.hours.contains(time)
+
+    def describe(self, time: float) -> str:
+        """The present phase and the next, or nothing if the target is always on."""
+        parts = []
+        if self.starts:
+            phase = self.phase_at(time)
+            since = f" since {format_time(self.starts[phase])}" if phase in self.starts else ""
+            parts.append(f"in {phase}{since}" if phase else "not begun")
+            parts += ["so there is no feedback"] * (phase != "training")
+        if self.hours and self.is_training(time):
+            span = "{:02.0f}:{:02.0f} to {:02.0f}:{:02.0f}".format(
+                *(part for seconds in self.hours for part in divmod(seconds // 60, 60))
+            )
+            parts.append(f"feedback only from {span}" + ", so not now" * (not self.is_in_hours(time)))
+        if coming := self.next_phase(time):
+            return f"{', '.join(parts)}; {coming[0]} begins {format_time(coming[1])}"
+        return ", ".join(parts) + "; no later phase has a date" * (
+            self.phase_at(time) not in (None, "washout")
+        )
+
+
+def _parse_date(key: str, text: str, day_first: bool | None) -> float:
+    """Only a date with its whole year will do, as "today" would be another day at each restart."""
+    if re.match(r"\s*\d{4}[-/.]\d", text):
+        try:
+            return parse_time(text)
+        except SongboxError as error:
+            if "clear date" not in str(error):
+                raise SongboxError(f"`{key}`: {error}") from error
+    elif re.search(r"\b(19|20)\d\d\b", text):
+        for whole in (text, f"{text} 00:00"):
+            with suppress(ValueError, OverflowError, OSError):
+                try:
+                    return parse_datetime(whole, day_first).timestamp()
+                except AmbiguousDateError:
+                    raise SongboxError(
+                        f"`{key}`: in {text!r} the day or the month may come first; "
+                        'put the year first, as in "2026-03-28"'
+                    ) from None
+    raise SongboxError(f'`{key}`: {text!r} is not a clear date; write "2026-03-28" or "2026-03-28 14:30"')
