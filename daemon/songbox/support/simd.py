@@ -4,6 +4,7 @@ numba vectorises simple loops by itself, but it cannot keep the sums of a matrix
 An index here counts floats from the start of a contiguous float32 array, and is not checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -24,6 +25,8 @@ CACHE_LINE_FLOATS = 16
 
 _INT = ir.IntType(32)
 _REGISTER = ir.VectorType(ir.FloatType(), LANES)
+_LOG_1P = (1.145e-05, 0.9991664, -0.48969909, 0.28382318, -0.1299572, 0.02980877)
+"""The coefficients of Chebyshev's interpolation of log(1 + x) from 0 to 1."""
 
 
 class VectorType(types.Type):
@@ -141,6 +144,33 @@ def zero_beyond(builder: Any, vector: Any, limit: Any) -> Any:
         builder.fcmp_ordered(">=", vector, builder.fneg(limit)),
     )
     return builder.select(builder.and_(*bounds), vector, _REGISTER(None))
+
+
+@_instruction(_vector, _vector, _vector)
+def maximum(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_instruction(_vector, _vector)
+def sqrt(builder: Any, vector: Any) -> Any:
+    kind = ir.FunctionType(_REGISTER, [_REGISTER])
+    return builder.call(builder.module.declare_intrinsic(f"llvm.sqrt.v{LANES}f32", fnty=kind), [vector])
+
+
+@_instruction(_vector, _vector)
+def log(builder: Any, vector: Any) -> Any:
+    """The natural logarithm of positive, normal floats, to about 2e-5."""
+    integers = ir.VectorType(_INT, LANES)
+    bits = builder.bitcast(vector, integers)
+    exponent = builder.sitofp(builder.sub(builder.lshr(bits, integers(23)), integers(127)), _REGISTER)
+    mantissa = builder.or_(builder.and_(bits, integers(0x007FFFFF)), integers(0x3F800000))
+    fraction = builder.fsub(builder.bitcast(mantissa, _REGISTER), _REGISTER(1.0))
+    total = builder.fmul(exponent, _REGISTER(math.log(2)))
+    polynomial = _REGISTER(_LOG_1P[-1])
+    for coefficient in _LOG_1P[-2::-1]:
+        product = builder.fmul(polynomial, fraction, flags=["contract"])
+        polynomial = builder.fadd(product, _REGISTER(coefficient), flags=["contract"])
+    return builder.fadd(total, polynomial)
 
 
 def _define_operator(function: Any, name: str) -> None:
