@@ -34,6 +34,8 @@ WIDEST_MARGIN_S = 0.0105
 SLOT_S = 0.25
 SLOTS = 120
 IGNORED_SLOTS = 2
+DEEP_DELAY_S = 0.15
+"""The delay of a card on which no target plays. A busy computer then seldom interrupts a long sound."""
 
 
 def open_alsa_stream(form: StreamFormat, period: int = 0) -> Any:
@@ -126,6 +128,8 @@ class _Writer:
             self._delay.add(now_s - self._filled_s, now_s)
             self._was_held_up |= now_s > self._filled_s + 2 * PERIOD_S
         header.delay_s = self._delay.seconds(header.max_delay_s)
+        if header.max_delay_s == math.inf:
+            header.delay_s = min(DEEP_DELAY_S, 0.75 * self._buffer_frames / self._sounds.rate)
         if self._is_running and now_s < self._end_s:
             self._fill(now_s)
         elif self._is_running:
@@ -179,8 +183,8 @@ class _Writer:
         return self._input.clock.heard_s + int(self._stream.read_available) / self._sounds.rate
 
     def _measure_end_s(self) -> float:
-        queued_s = int(self._buffer_frames - self._stream.write_available) / self._sounds.rate
-        return self._now_s() + queued_s
+        now_s = self._now_s()  # first, so that a wait between the two does not look like a slip
+        return now_s + int(self._buffer_frames - self._stream.write_available) / self._sounds.rate
 
     def _silence(self, seconds: float) -> Frames:
         return np.zeros((round(seconds * self._sounds.rate), self._sounds.channels), np.float32)

@@ -1,5 +1,6 @@
 """Runs a card through PortAudio's callback, under every host API but ALSA. The host sets the delay."""
 
+import math
 import threading
 import time
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from songbox.capture.card_input import CardInput
 from songbox.capture.devices import portaudio
-from songbox.capture.output import MAX_SLIP_MS, SoundQueue
+from songbox.capture.output import MAX_DRIFT, MAX_SLIP_MS, SoundQueue
 from songbox.capture.resampler import Frames
 from songbox.capture.streams import StreamFormat, open_stream
 
@@ -23,6 +24,7 @@ class CallbackStream:
         self._input, self._sounds, self._stopped = card_input, sounds, threading.Event()
         self._blocks: list[Frames] = []
         self._last_call_s = self._latency_s = 0.0
+        self._call_due_s, self._is_jack = -math.inf, form.device.host_api == "JACK"
         is_short = form.device.host_api in ONE_BUFFER_APIS and card_input and not card_input.block_frames
         input_s = OUTPUT_BUFFER_S if is_short else INPUT_BUFFER_S
         options: dict[str, Any]
@@ -58,25 +60,35 @@ class CallbackStream:
         assert self._input
         self._on_input(frames, count, times, flags)
         origin, heard_s = self._input.ring.header.origin, self._input.clock.heard_s
-        now_s = time.perf_counter() - origin
-        is_in_step = now_s < heard_s + self._delay_s(block) + MAX_SLIP_MS / 1000
-        self._fill(block, heard_s if is_in_step else now_s, origin, flags)
+        late_s = time.perf_counter() - origin - heard_s
+        self._fill(block, heard_s, origin, 0 if self._is_in_step(block, late_s) else late_s, times, flags)
 
-    def _on_output(self, block: Frames, _count: int, _times: Any, flags: Any) -> None:
-        self._fill(block, time.perf_counter(), 0, flags)
+    def _on_output(self, block: Frames, count: int, times: Any, flags: Any) -> None:
+        """Calls come late but not early, so the earliest of them give the card's time."""
+        assert self._sounds
+        now_s = time.perf_counter()
+        if self._is_in_step(block, now_s - self._call_due_s):
+            now_s = min(now_s, self._call_due_s)
+        self._call_due_s = now_s + (1 + MAX_DRIFT) * count / self._sounds.rate
+        self._fill(block, now_s, 0, 0, times, flags)
 
-    def _fill(self, block: Frames, now_s: float, origin: float, flags: Any) -> None:
+    def _is_in_step(self, block: Frames, late_s: float) -> bool:
+        """Whether the host's buffer has covered for a call that is this late."""
+        return late_s < self._delay_s(block) + MAX_SLIP_MS / 1000
+
+    def _fill(
+        self, block: Frames, now_s: float, origin: float, late_s: float, times: Any, flags: Any
+    ) -> None:
         assert self._sounds
         sounds, delay_s = self._sounds, self._delay_s(block)
+        # JACK states its latency to the frame in each call. The stream's own figure is a block short.
+        latency_s = times.outputBufferDacTime - times.currentTime if self._is_jack else delay_s
         if flags.output_underflow:
             sounds.interrupt()
         sounds.confirm(self._last_call_s)  # a host flags an underrun in the call after it
-        sounds.fill(block, now_s + delay_s, origin)
-        self._last_call_s, sounds.header.delay_s, sounds.header.heartbeat = (
-            now_s,
-            delay_s,
-            time.perf_counter(),
-        )
+        sounds.fill(block, now_s + latency_s, origin, late_s)
+        self._last_call_s = now_s + late_s
+        sounds.header.delay_s, sounds.header.heartbeat = max(delay_s, latency_s), time.perf_counter()
         if sounds.header.is_stopping:
             raise portaudio().CallbackStop
 
