@@ -57,7 +57,7 @@ class Inputs:
         """
         targets = [target for box in boxes for target in box.target]
         inputs = [(box.device, channel) for box in boxes for channel in (box.channel, *box.extra_inputs)]
-        outputs = [(target.output_device, target.output_channel) for target in targets]
+        outputs = [output for box in boxes for output in box.outputs]
         # A card that is running is in no list of cards, so it keeps the names that it has.
         known = {**same_cards, **{name: card.name for name, (_, card) in self.routing.cards.items()}}
         owners = {name: known.get(name, name) for name in _cards(outputs)}
@@ -178,10 +178,10 @@ Socket = tuple[str | None, int | None]
 """A card's name and one of its channels, as in the config."""
 
 
-def _cards(sockets: list[Socket]) -> list[str]:
+def _cards(sockets: Sequence[Socket]) -> list[str]:
     return list(dict.fromkeys(card for card, _ in sockets if card))
 
 
-def _side(names: list[str], sockets: list[Socket]) -> CardSide | None:
+def _side(names: list[str], sockets: Sequence[Socket]) -> CardSide | None:
     own = [(channel, card) for card, channel in sockets if card and card in names and channel]
     return CardSide(own[0][1], max(own)[0], _cards(sockets)) if own else None

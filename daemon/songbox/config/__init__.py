@@ -1,6 +1,6 @@
 """Defines, reads and checks the daemon's config file."""
 
 from songbox.config.loading import load_config, parse_target
-from songbox.config.tables import MAX_CHANNELS, Box, Config, Target
+from songbox.config.tables import MAX_CHANNELS, Box, Config, Playlist, Target
 
-__all__ = ["MAX_CHANNELS", "Box", "Config", "Target", "load_config", "parse_target"]
+__all__ = ["MAX_CHANNELS", "Box", "Config", "Playlist", "Target", "load_config", "parse_target"]

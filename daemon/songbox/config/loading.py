@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from songbox.config.host_apis import parse_host_api, split_host_api
 from songbox.config.messages import explain
-from songbox.config.schedule import Schedule
+from songbox.config.schedule import PlaylistSchedule, Schedule
 from songbox.config.tables import (
     HOST_API_CHOICES,
     MAX_BOXES_WITH_TARGETS,
@@ -26,6 +26,7 @@ from songbox.config.tables import (
     TRIGGER_SHARE,
     Box,
     Config,
+    Playlist,
     Target,
 )
 from songbox.errors import SongboxError
@@ -85,6 +86,7 @@ def load_config(path: Path) -> Config:
             problem := _check_box(box, config.box[:index])
             or _check_lights(box.lights)
             or _check_targets(box, outputs)
+            or _check_playlists(box, config.box[:index], outputs)
         ):
             raise SongboxError(f"{path}: [[box]] {index + 1} ({box.name}): {problem}")
     boxes = [
@@ -96,6 +98,7 @@ def load_config(path: Path) -> Config:
             lights=box.lights or config.lights,
             quiet_hours=box.quiet_hours or config.quiet_hours,
             target=tuple(_resolve_playback(target, box, resolve) for target in box.target),
+            playlist=tuple(_resolve_playlist(each, box, config, resolve) for each in box.playlist),
         )
         for box in config.box
     ]
@@ -194,6 +197,33 @@ def _check_targets(box: Box, outputs: dict[tuple[str | None, int | None], str]) 
     return None
 
 
+def _check_playlists(
+    box: Box, earlier: list[Box], outputs: dict[tuple[str | None, int | None], str]
+) -> str | None:
+    for index, playlist in enumerate(box.playlist):
+        card = playlist.output_device or box.device
+        problem = _check_output_card(card) or _check_playlist_times(playlist)
+        if any(other.name == playlist.name for other in box.playlist[:index]):
+            problem = "an earlier playlist has the same `name`; give each its own"
+        if (owner := outputs.setdefault((card, playlist.output_channel), box.name)) != box.name:
+            problem = problem or f"{owner} already plays on this `output_channel`; give each box its own"
+        if twin := next((other for other in earlier if other.playlist and other.bird == box.bird), None):
+            problem = problem or f"{twin.name} has playlists for the same `bird`; put them all in one box"
+        if problem:
+            return f"[[box.playlist]] {index + 1} ({playlist.name}): {problem}"
+    return None
+
+
+def _check_playlist_times(playlist: Playlist) -> str | None:
+    if playlist.gap_s[0] > playlist.gap_s[1]:
+        return "`gap_s` is the wrong way round; give the shortest gap first"
+    try:
+        PlaylistSchedule.of(playlist)
+    except SongboxError as error:
+        return str(error)
+    return None
+
+
 def _check_pitch(target: Target) -> str | None:
     low, high = target.pitch_range_hz
     thresholds = [hz for hz in (target.pitch_above_hz, target.pitch_below_hz) if hz is not None]
@@ -238,13 +268,17 @@ def _check_playback(target: Target, card: str | None) -> str | None:
         return f"`play` is missing; {fix}" if has_output else None
     if target.output_channel is None:
         return "`output_channel` is missing; give the output's number, from 1"
-    if card is None:
-        return "`output_device` is missing, and the box has no `device`; give the card to play on"
-    if _CARD_NUMBER.search(card):
-        return f"`output_device` {_USE_A_NAME}"
+    if problem := _check_output_card(card):
+        return problem
     if target.duration_ms and target.play not in (NOISE, PULSE):
         return "`duration_ms` is not for a file, which is played whole; remove it"
     return None
+
+
+def _check_output_card(card: str | None) -> str | None:
+    if card is None:
+        return "`output_device` is missing, and the box has no `device`; give the card to play on"
+    return f"`output_device` {_USE_A_NAME}" if _CARD_NUMBER.search(card) else None
 
 
 def _add_host_api(box: Box, host_api: str) -> Box:
@@ -255,7 +289,21 @@ def _add_host_api(box: Box, host_api: str) -> Box:
         return card if is_final else f"{card}, {host_api}"
 
     targets = tuple(replace(target, output_device=in_full(target.output_device)) for target in box.target)
-    return replace(box, device=in_full(box.device), target=targets)
+    playlists = tuple(replace(each, output_device=in_full(each.output_device)) for each in box.playlist)
+    return replace(box, device=in_full(box.device), target=targets, playlist=playlists)
+
+
+def _resolve_playlist(
+    playlist: Playlist, box: Box, config: Config, resolve: Callable[[str], str]
+) -> Playlist:
+    """Without `hours` of its own, a playlist does not wake the bird in the dark."""
+    files = (playlist.files,) if isinstance(playlist.files, str) else playlist.files
+    return replace(
+        playlist,
+        files=tuple(map(resolve, files)),
+        output_device=playlist.output_device or box.device,
+        hours=playlist.hours or box.lights or config.lights,
+    )
 
 
 def _resolve_playback(target: Target, box: Box, resolve: Callable[[str], str]) -> Target:

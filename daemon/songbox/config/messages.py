@@ -7,11 +7,12 @@ from typing import get_type_hints
 import msgspec
 from msgspec import Struct
 
-from songbox.config.tables import Box, Config, Target
+from songbox.config.tables import Box, Config, Playlist, Target
 
 _NESTED_TABLES: dict[str, tuple[str, type[Struct]]] = {
     "box": ("[[box]]", Box),
     "target": ("[[box.target]]", Target),
+    "playlist": ("[[box.playlist]]", Playlist),
 }
 
 
@@ -34,12 +35,15 @@ def explain(message: str, table: type[Struct]) -> str:
 
 
 def _explain_unknown_key(key: str, table: type[Struct]) -> str:
-    if table is Target and key in Box.__struct_fields__:
-        return f"`{key}` is not a key of a target; move it above its box's first [[box.target]]"
+    if table in (Target, Playlist) and key in Box.__struct_fields__ and (table, key) != (Playlist, "file"):
+        kind = table.__name__.lower()
+        return f"`{key}` is not a key of a {kind}; move it above its box's first [[box.{kind}]]"
     if table is not Config and key in Config.__struct_fields__:
         return f"`{key}` is not a key of a box; move it above the first [[box]]"
     if table is not Target and key in ("target", "targets", "pattern"):
         return f"unknown key {key!r}; give each target a [[box.target]] table below its box"
+    if key in ("playlist", "playlists"):
+        return f"unknown key {key!r}; give each playlist a [[box.playlist]] table below its box"
     close = difflib.get_close_matches(key.lower(), table.__struct_fields__, n=1)
     fix = (
         f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(table.__struct_fields__)}"

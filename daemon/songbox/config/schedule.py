@@ -1,11 +1,13 @@
-"""When a target gives feedback: its dated phases, and its hours of the day."""
+"""When a target gives feedback, and when a playlist plays: their dates, and their hours of the day."""
 
+import math
 import re
 from contextlib import suppress
+from datetime import date, datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple, Self, get_args
 
-from songbox.config.tables import Target
+from songbox.config.tables import Playlist, Target
 from songbox.errors import SongboxError
 from songbox.events import Phase
 from songbox.support.times import (
@@ -31,10 +33,7 @@ class Schedule(NamedTuple):
         for earlier, later in pairwise(starts):
             if starts[earlier] >= starts[later]:
                 raise SongboxError(f"`{later}_from` is not after `{earlier}_from`; correct one of the dates")
-        try:
-            return cls(starts, DailySpan.parse(target.hours) if target.hours else None)
-        except SongboxError as error:
-            raise SongboxError(f"`hours`: {error}") from error
+        return cls(starts, _parse_hours(target.hours))
 
     def phase_at(self, time: float) -> Phase | None:
         """It is None without dates, and before a dated baseline."""
@@ -70,6 +69,40 @@ class Schedule(NamedTuple):
         return ", ".join(parts) + "; no later phase has a date" * (
             self.phase_at(time) not in (None, "washout")
         )
+
+
+class PlaylistSchedule(NamedTuple):
+    start_time: float
+    end_time: float
+    hours: DailySpan | None
+
+    @classmethod
+    def of(cls, playlist: Playlist) -> Self:
+        first, last = playlist.play_from, playlist.play_until
+        day_first = day_comes_first(filter(None, (first, last)))
+        start = _parse_date("play_from", first, day_first) if first else -math.inf
+        end = _parse_date("play_until", last, day_first) if last else math.inf
+        if last and ":" not in last and (moment := datetime.fromtimestamp(end)).time() == moment.min.time():
+            end = (moment + timedelta(days=1)).timestamp()  # a date alone includes its day
+        if start >= end:
+            raise SongboxError("`play_until` is not after `play_from`; correct one of the dates")
+        return cls(start, end, _parse_hours(playlist.hours))
+
+    def contains(self, time: float) -> bool:
+        return self.start_time <= time < self.end_time and (not self.hours or self.hours.contains(time))
+
+    def day_of(self, time: float) -> date:
+        """Hours that run over midnight belong to the day on which they begin."""
+        is_overnight = self.hours and self.hours.start_s > self.hours.end_s
+        start_s = self.hours.start_s if self.hours and is_overnight else 0
+        return (datetime.fromtimestamp(time) - timedelta(seconds=start_s)).date()
+
+
+def _parse_hours(text: str | None) -> DailySpan | None:
+    try:
+        return DailySpan.parse(text) if text else None
+    except SongboxError as error:
+        raise SongboxError(f"`hours`: {error}") from error
 
 
 def _parse_date(key: str, text: str, day_first: bool | None) -> float:

@@ -14,6 +14,9 @@ MAX_EXTRA_CHANNELS = 63
 MAX_TARGETS = 8
 MAX_BOXES_WITH_TARGETS = 64
 MAX_SOUND_MS = 2000
+MAX_PLAYLISTS = 8
+MAX_STIMULI = 1000
+MAX_MINUTES_PER_DAY = 240  # of all of a bird's playlists together
 LOWEST_HZ, HIGHEST_HZ = 200, 12_000
 MIN_PERIODS = 3  # A pitch's window must hold this many of its periods.
 TRIGGER_SHARE = 0.7
@@ -49,6 +52,7 @@ PitchWindow = Annotated[
     Meta(description="a start and an end in ms after the onset, 4 to 64 apart and up to 500"),
 ]
 Date = Annotated[str, _text('a date, or a date and a time, such as "2026-03-28 14:30"', max_length=100)]
+Gap = Annotated[float, Meta(ge=0.5, le=86_400)]
 KeyFile = Annotated[str, _path("a key file from `songbox keys`")]
 
 
@@ -91,6 +95,35 @@ class Target(Struct, forbid_unknown_fields=True, frozen=True):
     echo_ms: Annotated[float, _number(0, 1000, "a time in ms")] = 30.0
 
 
+class Playlist(Struct, forbid_unknown_fields=True, frozen=True):
+    """Sound files to play in random order."""
+
+    name: Annotated[str, _text("a name in quotes, of up to 64 characters", max_length=64)]
+    files: (
+        Annotated[str, _text("the path of a folder or a sound file in single quotes, or a list of them")]
+        | Annotated[
+            tuple[Annotated[str, _path("a folder or a sound file")], ...],
+            Meta(min_length=1, max_length=MAX_STIMULI),
+        ]
+    )
+    output_channel: Output
+    output_device: Card | None = None
+    repeats: Annotated[int, _number(1, 100_000, "how often each file is played, as a whole number")] = 1
+    gap_s: Annotated[
+        tuple[Gap, Gap],
+        Meta(description="the shortest and the longest gap, such as [3, 5], in 0.5 to 86400 s"),
+    ] = (3, 5)
+    seed: Annotated[int, _number(0, 2**32 - 1, "a whole number")] | None = None
+    level_dbfs: Annotated[float, _number(-100, -6, "the peak level in dB of full scale")] = -20.0
+    daily: Annotated[bool, Meta(description="true to play it again each day, or false")] = False
+    hours: Annotated[str, _text('the hours of playback in quotes, such as "09:00-10:00"')] | None = None
+    play_from: Date | None = None
+    play_until: Date | None = None
+    wait_after_song_s: Annotated[float, _number(0.5, 3600, "a time in seconds")] | None = None
+    max_minutes_per_day: Annotated[float, _number(0.01, MAX_MINUTES_PER_DAY, "minutes of sound")] = 90.0
+    echo_ms: Annotated[float, _number(0, 2000, "a time in ms")] = 250.0
+
+
 class Box(Struct, forbid_unknown_fields=True, frozen=True):
     """One sound box."""
 
@@ -116,6 +149,20 @@ class Box(Struct, forbid_unknown_fields=True, frozen=True):
         tuple[Target, ...],
         Meta(max_length=MAX_TARGETS, description=f"a [[box.target]] table for each of up to {MAX_TARGETS}"),
     ] = ()
+    playlist: Annotated[
+        tuple[Playlist, ...],
+        Meta(
+            max_length=MAX_PLAYLISTS,
+            description=f"a [[box.playlist]] table for each of up to {MAX_PLAYLISTS}",
+        ),
+    ] = ()
+
+    @property
+    def outputs(self) -> list[tuple[str, int]]:
+        """Every card and channel on which the box plays, once the config has been loaded."""
+        users: list[Target | Playlist] = [*self.target, *self.playlist]
+        pairs = [(each.output_device, each.output_channel) for each in users]
+        return [(card, channel) for card, channel in pairs if card and channel]
 
     @property
     def extra_inputs(self) -> dict[int, str]:

@@ -17,6 +17,7 @@ from songbox.web.tokens import read_token, with_token
 
 POLL_S = 0.2
 STOP_TIMEOUT_S = 30
+NESTED_TABLES = ("target", "playlist")
 
 
 def free_addresses(count: int) -> list[str]:
@@ -28,15 +29,16 @@ def free_addresses(count: int) -> list[str]:
 
 
 def write_config(folder: Path, boxes: Sequence[Mapping[str, Any]], **settings: object) -> Path:
-    """Write a config whose daemon cannot collide with another. A box may have `target`, a list of tables."""
+    """Write a config whose daemon cannot collide with another. A box may have lists of nested tables."""
 
     def table(keys: Mapping[str, Any]) -> str:
         lines = (
             f"{key} = {json.dumps(value, default=str, ensure_ascii=False)}\n"
             for key, value in keys.items()
-            if value is not None and key != "target"
+            if value is not None and key not in NESTED_TABLES
         )
-        return "[[box.target]]\n".join(["".join(lines), *map(table, keys.get("target") or ())])
+        nested = (f"[[box.{key}]]\n{table(each)}" for key in NESTED_TABLES for each in keys.get(key) or ())
+        return "".join([*lines, *nested])
 
     publish, http = free_addresses(2)
     tables = [table({"publish": f"tcp://{publish}", "http": http, **settings}), *map(table, boxes)]

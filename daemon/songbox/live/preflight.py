@@ -135,9 +135,9 @@ def prepare(config: Config) -> Prepared:
 
 def channels_of(box: Box, side: Side) -> list[tuple[str, int]]:
     """The cards and channels that a box records from, or plays on."""
-    outputs = [(target.output_device, target.output_channel) for target in box.target]
-    pairs = [(box.device, box.channel)] if side == "input" else outputs
-    return [(name, channel) for name, channel in pairs if name and channel]
+    if side == "output":
+        return box.outputs
+    return [(box.device, box.channel)] if box.device and box.channel else []
 
 
 def _load_targets(box: Box, model: "Model") -> list[LoadedTarget]:
