@@ -121,3 +121,8 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.box }} ({{ $labels.bird }}) has changed how often {{ $labels.next }} follows {{ $labels.context }}."
+      - alert: SongboxMeasureChanged
+        expr: time() - songbox_measure_change_timestamp_seconds < 6 * 3600
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has changed the {{ $labels.measure }} of {{ $labels.label }}."

@@ -174,6 +174,18 @@ tests:
       - {eval_time: 7h, alertname: SongboxGrammarChanged}
   - interval: 1m
     input_series:
+      - series: songbox_measure_change_timestamp_seconds{box="box1",bird="finch",label="e",measure="pitch_hz"}
+        values: _x11 660x420
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: SongboxMeasureChanged
+        exp_alerts:
+          - exp_labels: {box: box1, bird: finch, label: e, measure: pitch_hz, severity: info}
+            exp_annotations:
+              summary: box1 (finch) has changed the pitch_hz of e.
+      - {eval_time: 7h, alertname: SongboxMeasureChanged}
+  - interval: 1m
+    input_series:
       - series: songbox_alert{alert="bad_model",box="box1",bird="finch"}
         values: 0x10 1x10
     alert_rule_test:

@@ -32,6 +32,7 @@ Outcome = Literal["played", "interrupted", "catch", "silent", "late", "gap", "ca
 Phase = Literal["baseline", "training", "washout"]
 Shift = Literal["up", "down"]
 ThresholdReason = Literal["config", "first", "follow", "wrong_bird"]
+TestedMeasure = Literal["pitch_hz", "duration_ms", "wiener_entropy"]
 TrialKind = Literal["catch", "feedback"]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 WrongBird = Annotated[bool, Meta(description="Whether the song is known to be another bird's.")]
@@ -222,20 +223,28 @@ class GrammarEvent(Event, tag="grammar", frozen=True):
 
 
 class ChangeEvent(Event, tag="change", frozen=True):
-    """After `context`, the probability of `label` has gone from `old` to `new`."""
+    """After `context`, the probability of `label` has gone from `old` to `new`. Or else its `measure` has."""
 
-    time: Annotated[Time, Meta(description="The start of the song that confirmed the change.")]
+    time: Annotated[
+        Time, Meta(description="The start of the song, or the end of the hour, that confirmed it.")
+    ]
     since_time: Annotated[Time, Meta(description="About when it began.")]
     context: str
     label: str
-    old: Annotated[float, Meta(ge=0, le=1)]
-    new: Annotated[float, Meta(ge=0, le=1)]
-    visits: Annotated[Count, Meta(description="How many visits `new` was measured on.")]
+    old: float
+    new: float
+    visits: Annotated[Count, Meta(description="How many visits or renditions `new` was measured on.")]
     baseline: BaselineId
     model: ModelHash
+    measure: Annotated[TestedMeasure, Meta(description="Null for a change of grammar.")] | None = None
 
     @property
     def message(self) -> str:
+        if self.measure:
+            return (
+                f"the sound of {self.label!r} has changed: "
+                f"its `{self.measure}` went from {self.old:.4g} to {self.new:.4g}"
+            )
         return (
             f"the grammar has changed: after {self.context!r}, "
             f"the probability of {self.label!r} went from {self.old:.2f} to {self.new:.2f}"

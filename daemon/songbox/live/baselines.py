@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from songbox.acoustics.change import MeasureChange
 from songbox.events import ChangeEvent, Place
 from songbox.grammar.baseline import BASELINE_DAYS, MIN_SONGS, Baseline, fit_baseline
 from songbox.grammar.bouts import Song
@@ -17,9 +18,16 @@ from songbox.grammar.change import ChangeDetector, GrammarChange
 from songbox.grammar.counts import Counts, count_songs
 from songbox.grammar.periods import HOUR_S, day_start, hour_start, local_day, minute_start
 from songbox.grammar.windows import HOURS_KEPT_S
-from songbox.store.database.baselines import BaselineRecord, fitted_baseline, is_relabelled, read_checkpoint
+from songbox.store.database.baselines import (
+    BaselineRecord,
+    Checkpoint,
+    fitted_baseline,
+    is_relabelled,
+    read_checkpoint,
+)
 from songbox.store.database.changes import find_changes, is_same_change, stored_changes
 from songbox.store.database.counts import CountsKey, CountsTable
+from songbox.store.database.measure_changes import find_measure_changes, has_untested_song
 from songbox.store.database.records import reading
 from songbox.store.database.songs import LONGEST_BOUT_S, counted_songs
 from songbox.store.database.writer import DatabaseWriter
@@ -69,6 +77,20 @@ class BaselineFitter:
 
     def submit(self, request: BaselineRequest) -> Future[BaselineResult]:
         return self._thread.submit(self._fit_or_load, request)
+
+    def test_measures(
+        self, key: CountsKey, until: float
+    ) -> Future[tuple[list[MeasureChange], Checkpoint] | None]:
+        def test() -> tuple[list[MeasureChange], Checkpoint] | None:
+            self._database.wait_until_written()
+            arguments = self._database.path, key, until
+            return (
+                self._process.call(find_measure_changes, *arguments)
+                if has_untested_song(*arguments)
+                else None
+            )
+
+        return self._thread.submit(test)
 
     def close(self) -> None:
         self._process.close()

@@ -17,6 +17,7 @@ from songbox.live.alerts.box import BoxAlerts
 from songbox.live.alerts.wrong_bird import MIN_SOUNDS, WrongBirdMonitor
 from songbox.live.box_events import BoxEvents
 from songbox.live.box_grammar import BoxGrammar
+from songbox.live.box_measure_changes import BoxMeasureChanges
 from songbox.live.outputs import Outputs
 from songbox.live.pipeline import Result
 from songbox.live.recognition import TargetStatus
@@ -59,8 +60,10 @@ class LiveBox:
         self._outputs, self._time_of = outputs, box_input.source.time_of
         singer = WrongBirdMonitor(config.bird, outputs.identify)
         self.monitors = BoxAlerts(config, model.manifest.validation if model else None, singer)
-        self.grammar = BoxGrammar(
-            self.key, stored, outputs, partial(outputs.publisher.publish, ChangeEvent, config)
+        publish_change = partial(outputs.publisher.publish, ChangeEvent, config)
+        self.grammar = BoxGrammar(self.key, stored, outputs, publish_change)
+        self.measure_changes = BoxMeasureChanges(
+            self.key, stored.last_measure_change, outputs, publish_change
         )
         self.events = BoxEvents(config, self.key.model, self._time_of, outputs)
         self._bouts = BoutFinder[SyllableEvent]()
@@ -152,6 +155,7 @@ class LiveBox:
         self.report_status()
         self._count_heard(self._settled_sample)
         self.grammar.follow_baseline()
+        self.measure_changes.follow()
         now = time.time()
         waiting = self._bouts.run[0].onset_sample if self._bouts.run else self._settled_sample
         counted_until = self._time_of(waiting) if self.state == "listening" else now

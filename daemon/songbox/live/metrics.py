@@ -67,6 +67,7 @@ HELP = {
     "baseline_info": "The hash of the baseline in use.",
     "grammar_changes_total": "Changes of grammar published.",
     "grammar_change_timestamp_seconds": "When the latest change of grammar was confirmed.",
+    "measure_change_timestamp_seconds": "When the latest change in the sound of a class was confirmed.",
 }
 
 Reading = tuple[str, dict[str, str], float | None]
@@ -160,6 +161,9 @@ def _song(box: LiveBox) -> Iterator[Reading]:
             {"context": change.context, "next": change.label},
             change.time,
         )
+    if change := box.measure_changes.last_change:
+        labels = {"label": change.label, "measure": str(change.measure)}
+        yield "measure_change_timestamp_seconds", labels, change.time
     if baseline := box.grammar.baseline:
         yield "baseline_info", {"baseline": baseline.id}, 1
     if grammar := box.recent_grammar:

@@ -40,7 +40,8 @@ def watched(daemon: Daemon, name: str) -> BoxSnapshot | None:
 
 def _row(box: LiveBox, earlier: EarlierSong) -> dict[str, Any]:
     source, row = box.input
-    baseline, change = box.grammar.baseline, box.grammar.last_change
+    changes = filter(None, (box.grammar.last_change, box.measure_changes.last_change))
+    baseline, change = box.grammar.baseline, max(changes, key=lambda each: each.time, default=None)
     today, song_times = day_start(time.time()), (box.last_song_time, earlier.last_recording_time)
     return {
         **box.key._asdict(),

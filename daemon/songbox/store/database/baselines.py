@@ -72,7 +72,7 @@ def baseline_by_id(database: sqlite3.Connection, baseline_id: str | None) -> Bas
 def _read_baseline(database: sqlite3.Connection, where: str, *values: object) -> Baseline | None:
     query = f"SELECT baseline FROM baselines WHERE {where} ORDER BY rowid DESC LIMIT 1"
     row = database.execute(query, values).fetchone()
-    return _decode(row[0], Baseline) if row else None
+    return decode_cell(row[0], Baseline) if row else None
 
 
 def read_checkpoint(
@@ -84,10 +84,10 @@ def read_checkpoint(
         f"AND box NOT IN ({', '.join('?' * len(without))}) ORDER BY song_time DESC, rowid DESC LIMIT 1",
         (bird, model, baseline.id, *without),
     ).fetchone()
-    return (row[0], _decode(row[1], DetectorState)) if row else (baseline.end_time, None)
+    return (row[0], decode_cell(row[1], DetectorState)) if row else (baseline.end_time, None)
 
 
-def _decode(cell: str, kind: type[Stored]) -> Stored | None:
+def decode_cell(cell: str, kind: type[Stored]) -> Stored | None:
     """A damaged cell counts as absent, since the daemon can work out its content again."""
     try:
         return msgspec.json.decode(cell, type=kind)

@@ -42,8 +42,8 @@ def find_changes(
 
 
 def stored_changes(database: sqlite3.Connection, bird: str, without: Sequence[str] = ()) -> list[ChangeEvent]:
-    """The bird's changes in the order of their storing, but not those of the boxes in `without`."""
-    changes = read_events(database, ChangeEvent, "bird = ? ORDER BY rowid", [bird])
+    """The bird's changes of grammar in the order of their storing, except in the boxes in `without`."""
+    changes = read_events(database, ChangeEvent, "bird = ? AND measure ISNULL ORDER BY rowid", [bird])
     return [change for change in changes if change.box not in without]
 
 

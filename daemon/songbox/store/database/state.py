@@ -23,6 +23,7 @@ class StoredState(NamedTuple):
     last_hour: int | None
     """The hour in which the last run ended. It is among `hours`, however long ago that was."""
     relabelling_time: float | None = None
+    last_measure_change: ChangeEvent | None = None
 
     @classmethod
     def empty(cls) -> "StoredState":
@@ -35,7 +36,10 @@ def read_stored_state(database: sqlite3.Connection, key: CountsKey, now: float) 
         [key.bird],
     ).fetchone()
     baseline = latest_baseline(database, key.bird, key.model)
-    changes = read_events(database, ChangeEvent, "bird = ? ORDER BY rowid DESC LIMIT 1", [key.bird])
+    change, measure_change = (
+        next(read_events(database, ChangeEvent, f"bird = ? AND {kind} ORDER BY rowid DESC", [key.bird]), None)
+        for kind in ("measure ISNULL", "measure NOTNULL")
+    )
     (last_hour,) = database.execute(
         "SELECT max(start_time) FROM hours WHERE (box, bird, model) = (?, ?, ?) AND start_time <= ?",
         (*key, now),
@@ -45,5 +49,5 @@ def read_stored_state(database: sqlite3.Connection, key: CountsKey, now: float) 
     hours = CountsTable(database, "hours", key).read(first_hour, math.inf, baseline)
     relabelled = relabelling_times(database).get((key.bird, key.model))
     return StoredState(
-        minutes, hours, latest and latest[0], baseline, next(changes, None), last_hour, relabelled
+        minutes, hours, latest and latest[0], baseline, change, last_hour, relabelled, measure_change
     )

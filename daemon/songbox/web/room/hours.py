@@ -52,7 +52,8 @@ def plots(state_dir: Path, bird: BirdInBox, count: int) -> dict[str, object]:
             (bird.name, *boxes, starts[0]),
         ).fetchall()
         changes = database.execute(
-            f"SELECT time FROM changes WHERE {among} AND time >= ?", (bird.name, *boxes, starts[0])
+            f"SELECT time FROM changes WHERE {among} AND time >= ? AND measure ISNULL",
+            (bird.name, *boxes, starts[0]),
         ).fetchall()
         for bout in stored_bouts(database, bird, starts[0]):
             if not bout.wrong_bird and (hour := hours.get(hour_start(bout.start_time))):

@@ -88,7 +88,7 @@ function fill(row, box, isStale) {
   if (!box.model && !box.alerts.bad_model) tags.push(tag("faint", "no model"));
   if (box.armed === false) tags.push(tag("faint", "not armed"));
   if (box.lights === "off") tags.push(tag("faint", "lights off"));
-  if (isRecent(box.last_change)) tags.push(tag("faint", "grammar changed", box.last_change.message));
+  if (isRecent(box.last_change)) tags.push(tag("faint", "song changed", box.last_change.message));
   setChildren(row.tags, tags);
 }
 
