@@ -61,6 +61,10 @@ class Metadata(msgspec.Struct):
     labels_crc32: int | None = None
     """The checksum of the label file as the daemon wrote it."""
     start: StreamPosition | None = None
+    save: str = "song"
+    """The box's `save` when the recording began."""
+    extra_channels: tuple[int, ...] = ()
+    """The inputs that the file's channels after the first were recorded from."""
 
     def as_chunk(self) -> bytes:
         content = msgspec.json.encode(self)

@@ -73,8 +73,8 @@ class Detector:
     longest_call_samples = 0
     stretch: Stretch | None = None  # This one may still grow.
 
-    def find_song(self, start: int, audio: Audio, is_last: bool) -> list[Stretch]:
-        """Takes about half a second. Returns the song-like stretches that it ends or leaves growing."""
+    def find_stretches(self, start: int, audio: Audio, is_last: bool) -> list[Stretch]:
+        """Takes about half a second. Returns the stretches that it ends or leaves growing."""
         step = self.step_samples
         steps = len(audio) // step
         stretches = []
@@ -87,7 +87,7 @@ class Detector:
         stretches += [self._silent_until(start + steps * step), self.stretch]
         if is_last:
             self.stretch = None
-        return [stretch for stretch in stretches if stretch and stretch.is_song_like]
+        return [stretch for stretch in stretches if stretch]
 
     def _is_sound(self, audio: Audio) -> NDArray[np.bool_]:
         raise NotImplementedError

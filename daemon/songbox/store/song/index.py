@@ -13,7 +13,7 @@ import numpy as np
 from songbox.recordings.masks import HEADER_BYTES
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.store.song import names
-from songbox.store.song.unfinished import FULL_SCALE, count_samples
+from songbox.store.song.unfinished import FULL_SCALE, count_samples, read_shape
 
 
 class SongFile(NamedTuple):
@@ -22,10 +22,11 @@ class SongFile(NamedTuple):
     path: Path
 
     def read(self, start_time: float, end_time: float) -> Audio:
-        """Reads the part of this time range that the file holds. Raises OSError if it has just moved."""
+        """Reads what the file has of the microphone in this time. Raises OSError if it has just moved."""
         first, last = (max(0, round((at - self.start_time) * SAMPLE_RATE)) for at in (start_time, end_time))
-        count = max(0, min(last, count_samples(self.path)) - first)
-        pcm = np.fromfile(self.path, "<i2", count, offset=HEADER_BYTES + 2 * first)
+        samples, channels = read_shape(self.path)
+        count = channels * max(0, min(last, samples) - first)
+        pcm = np.fromfile(self.path, "<i2", count, offset=HEADER_BYTES + 2 * channels * first)[::channels]
         return np.asarray(pcm / FULL_SCALE, np.float32)
 
 

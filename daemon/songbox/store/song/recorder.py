@@ -2,19 +2,20 @@
 
 import bisect
 import sys
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from songbox.config.tables import SaveMode
 from songbox.grammar.bouts import is_bout_gap
 from songbox.recordings.masks import MAX_MASK_GAP_SAMPLES, SampleSpan, SavedMask
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Syllable
 from songbox.store.song import detector
+from songbox.store.song.buffers import ExtraChannels, PcmBuffer, to_pcm
 from songbox.store.song.detector import BLOCK, FRAME, Stretch
-from songbox.store.song.unfinished import FULL_SCALE, Pcm, masks_within
+from songbox.store.song.unfinished import Pcm, masks_within
 from songbox.store.song.writer import OpenRecording
 
 # All lengths are in samples.
@@ -22,6 +23,8 @@ CHUNK = 64 * FRAME
 MARGIN = 2 * SAMPLE_RATE + 4 * FRAME  # This leaves 2 s even where the model puts an edge further out.
 LONG_RECORDING = 60 * SAMPLE_RATE  # It ends at the next gap between bouts.
 LONGEST_RECORDING = 300 * SAMPLE_RATE  # It ends between two syllables.
+CONTINUOUS_RECORDING = 240 * SAMPLE_RATE  # It ends in the next silence of twice CONTINUOUS_MARGIN.
+CONTINUOUS_MARGIN = SAMPLE_RATE // 2
 LONGEST_WAIT_FOR_MODEL = 10 * SAMPLE_RATE
 LONGEST_ECHO = 8 * FRAME
 EXCERPT = 4 * SAMPLE_RATE
@@ -43,7 +46,8 @@ class SongRecorder:
     """Cuts out song with a margin on each side. Samples count from the start of the box's stream.
 
     Bouts whose margins meet share a recording, so that no song is saved twice. `open_recording` is given the
-    samples at which the recording and its song start.
+    samples at which the recording and its song start. In the mode `sounds`, any sound counts as song. In
+    `continuous`, a recording is always open, and the sounds only say where it may end.
     """
 
     def __init__(self, open_recording: Callable[[int, int], OpenRecording], stagger: int) -> None:
@@ -52,10 +56,12 @@ class SongRecorder:
         self.excerpts: list[Excerpt] = []  # The box collects these.
         self.trust_labels = True
         self._open_recording = open_recording
+        self._mode: SaveMode = "song"
+        self._extra = ExtraChannels()
         self._new_audio: list[Audio] = []
         # Boxes differ in their first chunk, so that their work falls in different ticks.
         self._chunk_due = self._first_chunk = CHUNK + stagger * FRAME % CHUNK
-        self._chunks: deque[tuple[int, Pcm]] = deque()
+        self._chunks = PcmBuffer()
         self._syllables: list[Syllable] = []
         self._loud: list[SampleSpan] = []
         self._voiced: list[SampleSpan] = []
@@ -64,6 +70,20 @@ class SongRecorder:
         self._to_save: list[tuple[int, int, bool]] = []  # Each is an onset, an offset, and True for a bout.
         self._recording: OpenRecording | None = None
         self._start = self._saved_until = self._song_end = self._chunks_end = self._voiced_until = 0
+        self._bout_end = 0
+
+    def configure(self, mode: SaveMode, extra_channels: tuple[int, ...]) -> None:
+        """These hold from the next sample on. The audio so far is saved as it would have been."""
+        if self._mode not in (mode, "song"):
+            self._to_save.append((self._chunks_end, self.end, False))
+            if self._mode == "continuous":
+                self._song_end = max(self._song_end, self.end)
+        self._mode = mode
+        self._extra.choose(extra_channels, self.end)
+
+    def add_extra(self, audio: Mapping[int, Audio]) -> None:
+        """Takes the other inputs by channel. The next `add` has the microphone's part of the same samples."""
+        self._extra.add(self.end, audio)
 
     def add(self, audio: Audio) -> bool:
         """Returns whether it is time to call `advance`."""
@@ -82,6 +102,8 @@ class SongRecorder:
                 self._masks[-1] = self._masks[-1]._replace(offset=offset)
             else:
                 self._masks.append(SavedMask(onset, offset, onset))
+        if self._mode != "song":  # The model can find a sound that is too soft for the detectors.
+            self._to_save.append((syllable.onset_sample, syllable.offset_sample, False))
         self._syllables.append(syllable)
         self._was_masked = is_masked
 
@@ -97,38 +119,44 @@ class SongRecorder:
             undecided = min(undecided, stretch.onset)
         self._save_until(min(self._song_end, undecided))
         undecided = min(undecided, self._undecided_voice)
-        if self._recording:
+        if self._mode == "continuous":
+            self._save_silence(undecided - CONTINUOUS_MARGIN)
+        elif self._recording:
             if undecided >= self._song_end + 2 * MARGIN:
                 self._finish(self._song_end + MARGIN)
             elif self._saved_until - self._start >= LONGEST_RECORDING:
-                self._finish(self._saved_until)
-                self._include(self._saved_until, self._song_end)
+                self._split()
 
         needed = self._saved_until if self._recording else undecided - MARGIN
-        while self._chunks and self._chunks[0][0] + len(self._chunks[0][1]) <= min(needed, undecided):
-            self._chunks.popleft()
+        self._chunks.drop_before(min(needed, undecided))
+        self._extra.drop_before(self._chunks.start(self._chunks_end))
         if not self._recording:
             self._syllables, self._masks = _after(self._syllables, needed), _after(self._masks, needed)
 
     def restart(self, sample: int) -> None:
         """The audio breaks off, and goes on at this sample. No recording spans a break."""
         self._find_song(is_last=True)
-        self._finish(min(self._song_end + MARGIN, self.end))
-        self._chunks.clear()
+        self._finish(self.end if self._mode == "continuous" else min(self._song_end + MARGIN, self.end))
+        self._chunks, self._extra = PcmBuffer(), ExtraChannels(self._extra.at(self.end))
         self._syllables, self._loud, self._voiced, self._masks = [], [], [], []
         self.end = self._chunks_end = self._saved_until = self._song_end = self._voiced_until = sample
-        self._chunk_due = sample + self._first_chunk
+        self._chunk_due, self._bout_end = sample + self._first_chunk, sample
 
     def _find_song(self, is_last: bool) -> None:
         chunk = self._cut_chunk(is_last)
         spans, self._to_save = self._to_save, []
-        for stretch in self.detector.find_song(*chunk, is_last):
+        if self._mode == "continuous" and not self._recording and self._chunks_end > self._saved_until:
+            self._open(self._saved_until, self._saved_until)
+        loud, voiced = (each.find_stretches(*chunk, is_last) for each in (self.detector, self._voice))
+        if self._mode != "song":
+            spans += [(each.onset, each.offset, False) for each in loud + voiced if not each.is_song_like]
+        for stretch in (each for each in loud if each.is_song_like):
             is_growing = stretch is self.detector.stretch
             if not stretch.examined and (not is_growing or self._chunks_end - stretch.onset >= EXCERPT):
                 self._add_excerpt(stretch)
             self._loud += _sounds_after(stretch, self._loud[-1][1] if self._loud else -1)
             spans.append((stretch.onset, stretch.offset, False))
-        for stretch in self._voice.find_song(*chunk, is_last):
+        for stretch in (each for each in voiced if each.is_song_like):
             for onset, offset in _sounds_after(stretch, self._voiced_until):
                 detector.append_span(self._voiced, onset, offset)
                 # A sound's edges lie somewhere in its first and last blocks.
@@ -137,6 +165,7 @@ class SongRecorder:
         for onset, offset, is_bout in sorted(spans):
             if is_bout:
                 self._include(min(onset, self._undecided_voice), offset).has_bout = True
+                self._bout_end = max(self._bout_end, offset)
             elif onset > self._undecided_voice:  # It waits, as a recording's start cannot be moved back.
                 self._to_save.append((onset, offset, is_bout))
             else:
@@ -146,7 +175,7 @@ class SongRecorder:
     def _undecided_voice(self) -> int:
         """The onset of a call that may yet prove to be the start of song, or else a sample yet to come."""
         stretch = self._voice.stretch
-        return stretch.onset if stretch and not stretch.is_song_like else sys.maxsize
+        return stretch.onset if stretch and not stretch.is_song_like and self._mode == "song" else sys.maxsize
 
     def _cut_chunk(self, is_last: bool) -> tuple[int, Audio]:
         if not self._new_audio:
@@ -156,9 +185,7 @@ class SongRecorder:
         audio, self._new_audio = audio[:length], [] if is_last else [audio[length:].copy()]
         self._chunks_end += length
         self._chunk_due = self.end + CHUNK
-        scaled = audio * FULL_SCALE
-        scaled.clip(-FULL_SCALE, FULL_SCALE - 1, out=scaled)
-        self._chunks.append((start, np.rint(scaled, out=scaled).astype("<i2")))
+        self._chunks.add(start, to_pcm(audio))
         return start, audio
 
     def _add_excerpt(self, stretch: Stretch) -> None:
@@ -166,27 +193,49 @@ class SongRecorder:
         start, stop = stretch.onset - 8 * FRAME, stretch.offset + 8 * FRAME
         inside = (each for each in self._syllables if start <= each.onset_sample < stop)
         unmasked = [each for each in inside if each.confidence != MASKED_CONFIDENCE]
-        self.excerpts.append(Excerpt(len(stretch.sounds), self._read(start, stop), unmasked, stretch.onset))
+        pcm = self._chunks.read(start, stop)
+        self.excerpts.append(Excerpt(len(stretch.sounds), pcm, unmasked, stretch.onset))
 
     def _include(self, onset: int, offset: int) -> OpenRecording:
         """Puts this song in the open recording, or in a new one."""
         pause = onset - self._song_end
         is_long = self._song_end - self._start >= LONG_RECORDING
-        if is_bout_gap(self._song_end, onset) if is_long else pause >= 2 * MARGIN:
+        is_apart = is_bout_gap(self._song_end, onset) if is_long else pause >= 2 * MARGIN
+        if is_apart and self._mode != "continuous":
             self._finish(self._song_end + min(pause // 2, MARGIN))
-        if not self._recording:
-            oldest = self._chunks[0][0] if self._chunks else self._chunks_end
-            self._start = self._saved_until = max(onset - MARGIN, self._saved_until, oldest)
-            self._recording = self._open_recording(self._start, max(onset, self._start))
         self._song_end = max(self._song_end, offset)
-        return self._recording
+        return self._recording or self._open(onset - MARGIN, onset)
+
+    def _open(self, start: int, onset: int) -> OpenRecording:
+        self._start = self._saved_until = max(start, self._saved_until, self._chunks.start(self._chunks_end))
+        recording = self._recording = self._open_recording(self._start, max(onset, self._start))
+        recording.save, recording.extra_channels = self._mode, self._extra.at(self._start)
+        return recording
+
+    def _split(self) -> None:
+        """Ends the open recording where it stands. The next goes on from the same sample."""
+        self._finish(self._saved_until)
+        self._open(self._saved_until, self._saved_until).has_bout = self._bout_end > self._saved_until
+
+    def _save_silence(self, until: int) -> None:
+        """Continues a continuous recording past its last sound."""
+        self._save_until(until)
+        length, is_silent = self._saved_until - self._start, until >= self._song_end + CONTINUOUS_MARGIN
+        if self._recording and length >= (CONTINUOUS_RECORDING if is_silent else LONGEST_RECORDING):
+            self._split()
 
     def _save_until(self, sample: int) -> None:
+        sample = min(sample, self._chunks_end)
+        # A file has the same channels throughout.
+        while self._recording and (change := self._extra.next_change(self._start)) < sample:
+            self._save_until(change)
+            self._split()
         recording, start = self._recording, self._start
         if recording and self._masks:  # These go first, so that no audio is on the disk without its masks.
             recording.masks = masks_within(self._masks, start)
         if recording and sample > self._saved_until:
-            recording.add(pcm := self._read(self._saved_until, sample))
+            pcm = self._chunks.read(self._saved_until, sample)
+            recording.add(self._extra.beside(pcm, self._saved_until))
             self._saved_until += len(pcm)
 
     def _finish(self, sample: int) -> None:
@@ -202,11 +251,6 @@ class SongRecorder:
         self._recording = None
         self._syllables, self._masks = _after(self._syllables, stop), _after(self._masks, stop)
         self._loud, self._voiced = _after(self._loud, stop), _after(self._voiced, stop)
-
-    def _read(self, start: int, stop: int) -> Pcm:
-        chunks = [(first, pcm) for first, pcm in self._chunks if start - len(pcm) < first < stop]
-        parts = [pcm[max(start - first, 0) : stop - first] for first, pcm in chunks]
-        return np.concatenate([np.zeros(0, "<i2"), *parts])
 
 
 def _after(spans: list[AnySpan], sample: int) -> list[AnySpan]:

@@ -28,12 +28,15 @@ FULL_SCALE = 32768
 class UnfinishedFile:
     """A valid WAV file at every moment, at `unfinished/BIRD/DATE NAME.part`.
 
-    It stays open, so that deleting or moving it loses no audio. Its masks lie in a file beside it, in case
-    the daemon is killed. Every method can be tried again after an OSError.
+    It stays open, so that deleting or moving it loses no audio. Its masks and the rest of its chunk lie in a
+    file beside it, in case the daemon is killed. Every method can be tried again after an OSError.
     """
 
     def __init__(self, path: Path, model: str = "", start: StreamPosition | None = None) -> None:
-        self.path, self.samples, self._model, self._start = path, 0, model, start
+        self.path, self.samples, self._model, self.start = path, 0, model, start
+        self.save: str = "song"
+        self.extra_channels: tuple[int, ...] = ()
+        self._recovered_channels = 0
         self.masks: list[SavedMask] = []
         self._state_dir, self._masks_path = path.parents[2], path.with_suffix(".masks")
         day, _, self._name = path.stem.partition(" ")
@@ -47,16 +50,23 @@ class UnfinishedFile:
             whole, audio = (int.from_bytes(header[at : at + 4], "little") for at in (4, 40))
             # The header lags behind the audio, until it makes room for the chunk that ends the file.
             size = file.seek(0, os.SEEK_END) - HEADER_BYTES
-            self.samples = max(0, min(size, audio) if whole > audio + HEADER_BYTES - 8 else size) // 2
+            self._recovered_channels = _channels_in(header)
+            size = max(0, min(size, audio) if whole > audio + HEADER_BYTES - 8 else size)
             with suppress(FileNotFoundError, msgspec.DecodeError):  # A power cut can leave it empty.
                 noted = msgspec.json.decode(self._masks_path.read_bytes(), type=Metadata)
-                self.masks, self._model = noted.masks, noted.model
+                self.masks, self._model, self.start = noted.masks, noted.model, noted.start
+                self.save, self.extra_channels = noted.save, noted.extra_channels
+            self.samples = size // (2 * self._channels)
         labelled, unlabelled = self._name + LABELLED, self._name + UNLABELLED
         if any(self._folder.glob(f"{labelled}*.wav")) or (self._folder / f"{unlabelled}.wav").exists():
             self.samples = 0  # It was moved away and put back, and the whole recording has been saved.
         else:
             for labels in self._folder.glob(f"{labelled}*.csv"):  # The kill came just before the move.
                 labels.unlink()
+
+    @property
+    def _channels(self) -> int:
+        return self._recovered_channels or 1 + len(self.extra_channels)
 
     @property
     def is_in_place(self) -> bool:
@@ -80,12 +90,12 @@ class UnfinishedFile:
     def append(self, pcm: Pcm, masks: list[SavedMask]) -> None:
         """`masks` are all of the recording's so far."""
         with self._file() as file:
-            if masks != self.masks:
+            if masks != self.masks or not self.samples:
                 self._write_masks(masks)
-            file.seek(HEADER_BYTES + 2 * self.samples)
+            file.seek(HEADER_BYTES + 2 * self._channels * self.samples)
             file.write(pcm.data)
             file.seek(0)
-            file.write(_wav_header(self.samples + len(pcm)))
+            file.write(_wav_header(self.samples + len(pcm), self._channels))
         self.samples += len(pcm)
 
     def finish(self, labels: list[Syllable] | None) -> bool:
@@ -105,9 +115,7 @@ class UnfinishedFile:
 
     def _save(self, labels: list[Syllable] | None) -> None:
         self._make_folder(self._folder)
-        metadata = Metadata(
-            self._name, masks_within(self.masks, 0, self.samples), self._model, start=self._start
-        )
+        metadata = self._metadata(masks_within(self.masks, 0, self.samples))
         labelled = self._folder / f"{self._name}{LABELLED}{self._model[:8]}.csv"
         path = self._folder / f"{self._name}{UNLABELLED}.wav"
         try:
@@ -132,17 +140,19 @@ class UnfinishedFile:
         self._state_dir.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
         folder.mkdir(parents=True, exist_ok=True)
 
+    def _metadata(self, masks: list[SavedMask]) -> Metadata:
+        return Metadata(self._name, masks, self._model, None, self.start, self.save, self.extra_channels)
+
     def _write_masks(self, masks: list[SavedMask]) -> None:
-        if masks:
-            with atomic_write(self._masks_path) as partial:
-                partial.write_bytes(msgspec.json.encode(Metadata(self._name, masks, self._model)))
+        with atomic_write(self._masks_path) as partial:
+            partial.write_bytes(msgspec.json.encode(self._metadata(masks)))
         self.masks = masks
 
     def _end_with(self, chunk: bytes) -> None:
         with self._file() as file:
             file.seek(0)
-            file.write(_wav_header(self.samples, len(chunk)))
-            file.seek(HEADER_BYTES + 2 * self.samples)
+            file.write(_wav_header(self.samples, self._channels, len(chunk)))
+            file.seek(HEADER_BYTES + 2 * self._channels * self.samples)
             file.write(chunk)
             file.truncate()
             os.fsync(file.fileno())
@@ -170,10 +180,21 @@ def masks_within(masks: list[SavedMask], start: int, stop: int = sys.maxsize) ->
     return [mask.within(start, stop) for mask in masks if mask.offset > start and mask.onset < stop]
 
 
-def count_samples(path: Path) -> int:
-    """The length of one of the daemon's recordings, finished or not."""
+def read_shape(path: Path) -> tuple[int, int]:
+    """The samples in each channel of one of the daemon's recordings, finished or not, and its channels."""
     with path.open("rb") as file:
-        return int.from_bytes(file.read(HEADER_BYTES)[40:], "little") // 2
+        header = file.read(HEADER_BYTES)
+    channels = _channels_in(header) or 1
+    return int.from_bytes(header[40:], "little") // (2 * channels), channels
+
+
+def count_samples(path: Path) -> int:
+    return read_shape(path)[0]
+
+
+def _channels_in(header: bytes) -> int:
+    """Gives 0 if the header is not yet written."""
+    return int.from_bytes(header[22:24], "little")
 
 
 def _open(path: Path) -> int:
@@ -181,7 +202,8 @@ def _open(path: Path) -> int:
         return os.dup(file.fileno())
 
 
-def _wav_header(samples: int, chunk_bytes: int = 0) -> bytes:
-    mono_16_bit = struct.pack("<IHHIIHH", 16, 1, 1, SAMPLE_RATE, 2 * SAMPLE_RATE, 2, 16)
-    sizes = (struct.pack("<I", 2 * samples + more) for more in (HEADER_BYTES - 8 + chunk_bytes, 0))
-    return b"RIFF%bWAVEfmt %bdata%b" % (next(sizes), mono_16_bit, next(sizes))
+def _wav_header(samples: int, channels: int, chunk_bytes: int = 0) -> bytes:
+    frame_bytes = 2 * channels
+    form = struct.pack("<IHHIIHH", 16, 1, channels, SAMPLE_RATE, frame_bytes * SAMPLE_RATE, frame_bytes, 16)
+    sizes = (struct.pack("<I", frame_bytes * samples + more) for more in (HEADER_BYTES - 8 + chunk_bytes, 0))
+    return b"RIFF%bWAVEfmt %bdata%b" % (next(sizes), form, next(sizes))

@@ -28,7 +28,7 @@ WRITE_INTERVAL_S = 0.25
 CLEANUP_INTERVAL_S = 600
 SLOW_S = 10.0
 NOTICE_S = 3600.0
-MAX_WAITING_SAMPLES = 30 * 60 * SAMPLE_RATE  # 115 MB
+MAX_WAITING_SAMPLES = 30 * 60 * SAMPLE_RATE  # of all channels together, which is 115 MB
 MAX_WAITING_RECORDINGS = 10_000
 
 log = logging.getLogger(__name__)
@@ -49,6 +49,8 @@ class OpenRecording:
         self.has_bout = self.is_finished = self.is_cut_short = False
         self._writer, self.box, self.model, self.start_time, self._day = writer, box, model, start_time, day
         self.file = self._new_file(start)
+        self.save: str = "song"
+        self.extra_channels: tuple[int, ...] = ()  # With any, the audio has a column for each channel.
         self.waiting: deque[Pcm] = deque()
         self.queued_samples = self.dropped_samples = 0
         self.masks: list[SavedMask] = []  # It is replaced and never changed, as the other thread reads it.
@@ -63,7 +65,7 @@ class OpenRecording:
             self._writer.dropped_samples += len(pcm)
         else:
             self.queued_samples += len(pcm)
-            self._writer.queued_samples += len(pcm)
+            self._writer.queued_samples += pcm.size
             self.waiting.append(pcm)
 
     def finish(self, labels: list[Syllable] | None) -> None:
@@ -82,12 +84,13 @@ class OpenRecording:
 
     def replace_file(self) -> None:
         """The file was removed while it waited for the disk. What is still in memory gets a new one."""
-        lost = self.file.samples
+        lost, old = self.file.samples, self.file
         self.report_loss(0, lost, "its file was deleted or moved before it was finished")
         self.start_time, self.queued_samples = self.time_of(lost), self.queued_samples - lost
-        self.file, self.masks, self.labels = self._new_file(), masks_within(self.masks, lost), None
+        start = old.start and StreamPosition(old.start.run, old.start.sample + lost, self.start_time)
+        self.file, self.masks, self.labels = self._new_file(start), masks_within(self.masks, lost), None
 
-    def _new_file(self, start: StreamPosition | None = None) -> UnfinishedFile:
+    def _new_file(self, start: StreamPosition | None) -> UnfinishedFile:
         name = f"{self._day} {recording_name(self.box, self.start_time)}.part"
         return UnfinishedFile(
             self._writer.unfinished_folder / safe_name(self.box.bird) / name, self.model, start
@@ -132,7 +135,11 @@ class SongWriter:
         self, box: Box, model: str, start_time: float, song_time: float, start: StreamPosition | None = None
     ) -> OpenRecording:
         """The file is named for its first sample, and lies under the date on which its song began."""
-        starts = (*self._start_times.get(box.name, ()), start_time)
+        earlier = self._start_times.get(box.name, ())
+        # A reload can end a file after a few samples, and the next must not get the same name.
+        if earlier and abs(start_time - earlier[1]) < 0.001:
+            start_time = earlier[1] + 0.001
+        starts = (*earlier, start_time)
         self._start_times[box.name] = min(starts), max(starts)
         recording = OpenRecording(self, box, model, start_time, date.fromtimestamp(song_time), start)
         recording.is_cut_short = len(self._recordings) >= MAX_WAITING_RECORDINGS
@@ -203,8 +210,9 @@ class SongWriter:
         file = recording.file
         try:
             if pieces := list(recording.waiting):
+                file.save, file.extra_channels = recording.save, recording.extra_channels
                 file.append(np.concatenate(pieces), recording.masks)
-                self.written_samples += sum(len(recording.waiting.popleft()) for _ in pieces)
+                self.written_samples += sum(recording.waiting.popleft().size for _ in pieces)
             if is_finished:
                 file.masks = recording.masks
                 is_right = recording.time_of(file.samples) <= recording.mislabelled_time
