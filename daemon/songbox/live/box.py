@@ -87,6 +87,7 @@ class LiveBox:
 
     def configure(self, config: Box, model_fault: str, baseline_fault: str) -> None:
         self.config, self.target_status = config, None
+        self._recorder.configure(config.save, config.extra_channels)
         self.monitors.configure(config)
         self.monitors.faults |= {"bad_model": model_fault, "bad_baseline": baseline_fault}
 
@@ -105,6 +106,7 @@ class LiveBox:
 
     def on_extra_audio(self, extra: ExtraAudio) -> None:
         """Take the other inputs' samples. They start at `position`, and `on_audio` follows with the same."""
+        self._recorder.add_extra(extra)
 
     def on_audio(self, audio: Audio, settled: int) -> None:
         """Record the audio. No syllable that is still to come starts before the sample `settled`."""
