@@ -7,6 +7,13 @@ from numpy.typing import NDArray
 
 SAMPLE_RATE = 32_000
 UNKNOWN = "?"
+STIMULUS_KINDS = {
+    "forward": (False, False),
+    "syllables-reversed": (True, False),
+    "order-reversed": (False, True),
+    "both-reversed": (True, True),
+}
+"""The stimuli made from a song: whether each syllable is reversed, and whether their order is."""
 
 Audio = NDArray[np.float32]
 """One channel at SAMPLE_RATE, with full scale at 1."""

@@ -13,18 +13,11 @@ from songbox.recordings.audio import duration_s, read_stretch
 from songbox.recordings.folders import find_labelled
 from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_segments, write_segments
-from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Segment
+from songbox.song import SAMPLE_RATE, STIMULUS_KINDS, UNKNOWN, Audio, Segment
 from songbox.support.atomic import atomic_write
 
 FADE_S = 0.003
 MAX_SECONDS = 600
-KINDS = {
-    "forward": (False, False),
-    "syllables-reversed": (True, False),
-    "order-reversed": (False, True),
-    "both-reversed": (True, True),
-}
-"""Whether each syllable is reversed, and whether their order is."""
 
 
 def make_stimulus(
@@ -55,7 +48,8 @@ def write_stimuli(
 
     stem = recording.audio.stem + (f"_song{song}" if song else "")
     files = {
-        kind: LabelledRecording(out / f"{stem}_{kind}.wav", out / f"{stem}_{kind}.csv") for kind in KINDS
+        kind: LabelledRecording(out / f"{stem}_{kind}.wav", out / f"{stem}_{kind}.csv")
+        for kind in STIMULUS_KINDS
     }
     for target in (each for pair in files.values() for each in (pair.audio, pair.labels)):
         if os.path.lexists(target) and not overwrite:
@@ -63,7 +57,7 @@ def write_stimuli(
     if out.exists() and not out.is_dir():
         raise SongboxError(f"{out}: is a file; give --out a folder")
     out.mkdir(parents=True, exist_ok=True)
-    for kind, reversals in KINDS.items():
+    for kind, reversals in STIMULUS_KINDS.items():
         stimulus, placed = make_stimulus(audio, segments, *reversals)
         with atomic_write(files[kind].audio) as partial, partial.open("wb") as file:
             soundfile.write(file, stimulus, SAMPLE_RATE, "PCM_16", format="WAV")

@@ -48,12 +48,14 @@ def read_columns(
     numbers: Sequence[str] = (),
     texts: Sequence[str] = (),
     optional: Collection[str] = (),
+    may_be_empty: Collection[str] = (),
     aliases: Mapping[str, Sequence[str]] = {},
 ) -> Columns:
     """Read these columns and pass over the others. Names are spelt as `column_name` spells them.
 
-    A column that is `optional` may be missing, or have empty cells, which are NaN or "". `aliases` has other
-    names for a column, the likelier first. Where only one number is required, a bare list needs no header.
+    An `optional` column may be missing. It may also have empty cells, which are NaN or "", as may those in
+    `may_be_empty`. `aliases` has other names for a column, the likelier first. Where only one number is
+    required, a bare list needs no header.
     """
     required = [name for name in (*texts, *numbers) if name not in optional]
     with open_text(path) as file:
@@ -62,7 +64,7 @@ def read_columns(
         blocks = _blocks(path, file)
         first = next(blocks, [])
         header = _find_header(path, first[:MAX_HEAD_LINES], required, aliases, not set(required) & set(texts))
-        parser, row = _Parser(path, header, numbers, texts, optional), header.row + 1
+        parser, row = _Parser(path, header, numbers, texts, {*optional, *may_be_empty}), header.row + 1
         for lines in itertools.chain([first[header.row :]], blocks):
             parser.add(lines, row)
             row += len(lines)
@@ -73,6 +75,17 @@ def has_columns(path: Path, names: Sequence[str], aliases: Mapping[str, Sequence
     """Whether the table's header has all these columns."""
     with open_text(path) as file:
         return _header_with(next(_blocks(path, file), [])[:MAX_HEAD_LINES], names, aliases) is not None
+
+
+def read_rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """Yield the header and then each row as text, with its number. All have the header's count of cells."""
+    with open_text(path) as file:
+        lines = itertools.chain.from_iterable(_blocks(path, file))
+        head = list(itertools.islice(lines, MAX_HEAD_LINES))
+        first, separator, names = _find_header(path, head, list(required), {}, only_numbers=False)
+        for row, cells in split_rows(path, itertools.chain(head[first - 1 :], lines), first, separator):
+            pad_cells(f"{path}, row {row}", cells, len(names), separator)
+            yield row, cells
 
 
 def _blocks(path: Path, file: TextIO) -> Iterator[list[str]]:
@@ -134,9 +147,9 @@ class _Parser:
         header: _Header,
         numbers: Sequence[str],
         texts: Sequence[str],
-        optional: Collection[str],
+        may_be_empty: Collection[str],
     ) -> None:
-        self._path, self._header, self._optional = path, header, optional
+        self._path, self._header, self._may_be_empty = path, header, may_be_empty
         self._numbers = {name: header.names.index(name) for name in numbers if name in header.names}
         self._texts = {name: header.names.index(name) for name in texts if name in header.names}
         for name in (*self._numbers, *self._texts):
@@ -195,10 +208,10 @@ class _Parser:
             pad_cells(where, cells, len(names), separator)
             values: list[object] = [""] * len(names)
             for name, place in self._numbers.items():
-                is_missing = name in self._optional and not cells[place]
+                is_missing = name in self._may_be_empty and not cells[place]
                 values[place] = math.nan if is_missing else self._number(where, name, cells[place])
             for name, place in self._texts.items():
-                if not (cells[place] or name in self._optional):
+                if not (cells[place] or name in self._may_be_empty):
                     raise SongboxError(f"{where}: {name} is empty")
                 values[place] = self._codes[name].add(cells[place])
             yield tuple(values)
