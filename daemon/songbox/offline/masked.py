@@ -59,11 +59,10 @@ class SavedMasks:
         clear, covered = [], [mask[:2] for mask in self._masks]
         for syllable in syllables:
             onset, offset = syllable[:2]
-            edge = min(EDGE_SAMPLES, (offset - onset) // 4)
-            free_from, free_to = self._free_around(onset + edge)
-            if offset - edge > free_to:
+            if self.cover(syllable):
                 covered.append((onset, offset))
             else:
+                free_from, free_to = self._free_around((onset + offset) // 2)
                 clear.append(Syllable(max(onset, free_from), min(offset, free_to), *syllable[2:]))
         unknown: list[Syllable] = []
         for start, end in sorted(covered):
@@ -87,6 +86,12 @@ class SavedMasks:
             for early in labels
             if early.onset_sample <= self._free_around(early.onset_sample + EDGE_SAMPLES)[1] + SAME_ONSET
         ]
+
+    def cover(self, syllable: Syllable) -> bool:
+        """Whether more than its very edge lies in a masked span."""
+        onset, offset = syllable[:2]
+        edge = min(EDGE_SAMPLES, (offset - onset) // 4)
+        return offset - edge > self._free_around(onset + edge)[1]
 
     def _free_around(self, sample: int) -> tuple[int, int]:
         """The end of the last span that is over by this sample, and the start of the one after it."""

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ _OTHER_AUDIO = (
 _CONVERT = "convert other audio to WAV or FLAC, for example with `ffmpeg -i IN OUT.flac`"
 # Spreadsheets, and the annotations of ELAN, Sonic Visualiser, HTK, AviaNZ and MATLAB or Python programs.
 _OTHER_LABELS = (".xlsx", ".xls", ".ods", ".eaf", ".svl", ".lab", ".data", ".mat", ".npz", ".pkl", ".h5")
+_MEASURES_HEADER = re.compile(rb"\W*recording\W+onset_s\W.*\Wgap_before_ms\W")
 _WORD_END = re.compile(r"[._ -]")
 
 
@@ -169,7 +171,16 @@ def _excluding(known: Iterable[Path], files: Iterable[Path]) -> list[Path]:
 
 
 def _is_label_file(path: Path) -> bool:
-    return has_label_suffix(path) and not path.is_dir()
+    return has_label_suffix(path) and not path.is_dir() and not _is_measures_table(path)
+
+
+def _is_measures_table(path: Path) -> bool:
+    """`songbox measure` copies the labels into its table, which must not then be taken for a label file."""
+    with suppress(OSError):  # The fault is reported when the file is read.
+        if path.is_file():
+            with path.open("rb", buffering=0) as file:
+                return bool(_MEASURES_HEADER.match(file.read(200)))
+    return False
 
 
 def _label_files(paths: Sequence[Path]) -> list[Path]:
