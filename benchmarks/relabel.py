@@ -36,8 +36,8 @@ from songbox.recordings.masks import HEADER_BYTES, StreamPosition, read_metadata
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 from songbox.store.backup import back_up
 from songbox.store.database.records import write
+from songbox.store.song.header import count_samples
 from songbox.store.song.names import recording_name
-from songbox.store.song.unfinished import count_samples
 
 sys.path.append(str(Path(__file__).parent.parent / "tests/helpers"))
 from simulation import simulated_rig

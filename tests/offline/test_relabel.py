@@ -1,7 +1,9 @@
 """`relabel` on what the real daemon has stored, under a simulated clock."""
 
+import csv
 import json
 import math
+import re
 import shutil
 import sqlite3
 import time
@@ -12,6 +14,7 @@ from io import StringIO
 
 import numpy as np
 import pytest
+import soundfile
 from filelock import FileLock
 from lab_files import run as run_command
 from msgspec.structs import replace
@@ -32,7 +35,8 @@ from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.relabel import recordings, run
 from songbox.offline.relabel.recordings import SavedPassage
 from songbox.offline.relabel.rows import make_rows
-from songbox.recordings.masks import HEADER_BYTES, StreamPosition
+from songbox.recordings.audio import read_audio
+from songbox.recordings.masks import HEADER_BYTES, StreamPosition, read_metadata
 from songbox.song import Syllable
 from songbox.store.database import passages
 from songbox.store.database.export import export
@@ -41,7 +45,7 @@ from songbox.store.database.repair import repair
 from songbox.store.database.replay import missed_events
 from songbox.store.database.schema import upgrade
 from songbox.store.song import recorder
-from songbox.store.song.unfinished import count_samples
+from songbox.store.song.header import count_samples
 
 DAY_S, BOUTS_A_DAY = 86_400, 10
 START = time.mktime((date.today() - timedelta(6)).timetuple()) + 8 * 3600
@@ -52,11 +56,11 @@ RENAMED = OLD.with_manifest(labels=[*OLD.manifest.labels[1:], OLD.manifest.label
 slow = pytest.mark.slow
 
 
-def configure(folder, model, box="box1"):
+def configure(folder, model, box="box1", **more):
     if model:
         save_model(model, folder / f"{model.hash}.songbox")
     keys = {"name": box, "bird": "red", "model": model and f"{model.hash}.songbox"}
-    return load_config(write_config(folder, [keys | {"device": "card", "channel": 1}], step_ms=128))
+    return load_config(write_config(folder, [keys | {"device": "card", "channel": 1} | more], step_ms=128))
 
 
 @contextmanager
@@ -180,6 +184,34 @@ def test_a_running_daemon_takes_up_the_song_from_before_its_model(folder):
 
 
 @slow
+def test_song_that_was_saved_in_any_mode_with_other_channels_is_placed_and_relabelled(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "CONTINUOUS_RECORDING", 3 * 32_000)
+    played = []
+    with daemon(tmp_path, OLD) as rig:
+        for save, extra in [("continuous", [3, 2]), ("continuous", [2]), ("sounds", [2]), ("song", [])]:
+            rig.reload(configure(tmp_path, OLD, save=save, extra_channels=extra))
+            song = np.hstack([room(2)[None], bout(len(played)), room(3)[None]])
+            played.append(np.vstack([song, -song, np.roll(song, 99)]))
+            rig.play(played[-1])
+    assert [row["state"] for row in stored(tmp_path, "statuses")] == ["listening", "stopped"]
+    whole, position = np.hstack(played), 0
+    for path in saved_song(tmp_path):
+        metadata, frames = read_metadata(path), soundfile.read(path, dtype="float32", always_2d=True)[0]
+        rows, start = [channel - 1 for channel in (1, *metadata.extra_channels)], metadata.start.sample
+        assert np.array_equal(frames.T, whole[rows, start : start + len(frames)])
+        assert start == position or position >= played[0].shape[1] + played[1].shape[1]
+        position = start + len(frames)
+
+    before = in_order(tmp_path)
+    assert len(before) == 40 and relabel(tmp_path).other_bouts == 0
+    assert_same_song(before, in_order(tmp_path))
+    for row in csv.DictReader(StringIO(exported(tmp_path))):
+        first, last, *place = (int(row[name]) for name in row if name.endswith("set_sample"))
+        audio = read_audio(tmp_path / "state" / row["recording_path"])[slice(*place)]
+        assert np.array_equal(audio, whole[0, first:last])
+
+
+@slow
 def test_it_does_no_work_twice_and_goes_back_without_the_audio(folder, monkeypatch):
     live = {what: exported(folder, what) for what in ("syllables", "bouts")}
     monkeypatch.setattr(run, "BATCH_S", 15)
@@ -204,6 +236,7 @@ def test_it_does_no_work_twice_and_goes_back_without_the_audio(folder, monkeypat
     old_rows = [row for row in in_order(folder, "replaced_syllables") if row["model"] == OLD.hash]
     assert_same_song([row | {"label": names[row["label"]]} for row in old_rows], in_order(folder))
     shutil.rmtree(folder / "state/song")
+    second, live["syllables"] = (re.sub(r"song/.*", ",,", rows) for rows in (second, live["syllables"]))
     assert relabel(folder, NEW).restored == 30 and exported(folder) == second
     assert relabel(folder, OLD).restored == 30
     assert {what: exported(folder, what) for what in live} == live

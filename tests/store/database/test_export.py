@@ -13,6 +13,7 @@ from rig import Rig, box, song_file, stored, wait_for
 from songbox.acoustics.measures import Measures
 from songbox.store.database import export as exporting
 from songbox.store.database.writer import DatabaseWriter
+from songbox.store.song.places import PLACE_COLUMNS
 
 
 @pytest.mark.slow
@@ -33,7 +34,9 @@ def test_a_running_daemon_exports_its_events(tmp_path, capfd, monkeypatch):
         syllables = rig.select("syllable", box="box1")
         span = ["--since", syllables[2]["onset_time"], "--until", syllables[7]["onset_time"]]
         rows = export("--bird", "finch", *span)
-        assert [{key: row[key] for key in row if key not in Measures._fields} for row in rows] == [
+        assert [
+            {key: row[key] for key in row if key not in (*Measures._fields, *PLACE_COLUMNS)} for row in rows
+        ] == [
             {
                 key: {None: "", False: "0"}.get(value, str(value))
                 for key, value in event.items()

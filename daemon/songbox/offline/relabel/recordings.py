@@ -3,21 +3,17 @@
 import math
 import sqlite3
 from bisect import bisect
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from itertools import zip_longest
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from songbox.errors import SongboxError
-from songbox.events import StatusEvent, SyllableEvent
+from songbox.events import StatusEvent
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.masked import EDGE_SAMPLES
-from songbox.recordings.audio import read_header
-from songbox.recordings.formats import in_seconds, merged, read_annotations
-from songbox.recordings.masks import StreamPosition, read_metadata
+from songbox.recordings.masks import StreamPosition
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.passages import LABEL_TABLES, OF_BOX, SLIP_S, Passage, live_syllables
 from songbox.store.database.records import read_events
@@ -25,31 +21,11 @@ from songbox.store.database.recovery import stored_until
 from songbox.store.database.songs import LONGEST_BOUT_S
 from songbox.store.song import names
 from songbox.store.song.recorder import LONGEST_RECORDING
+from songbox.store.song.saved import SavedRecording, read_recording, start_by_labels
 
 ANY_SAMPLE = 2**62
 LONGEST_CLOCK_STEP_S = 26 * 3600
 STORING_S = 2  # A syllable is stored within this time of its end.
-
-
-class SavedRecording(NamedTuple):
-    """`box` is as the file's name spells it. Without the chunk, `model` is empty and `start` is None."""
-
-    start_time: float
-    box: str
-    name: str
-    path: Path
-    samples: int
-    model: str
-    start: StreamPosition | None
-
-    @property
-    def end_time(self) -> float:
-        return self.start_time + self.samples / SAMPLE_RATE
-
-    @property
-    def is_cut(self) -> bool:
-        """Whether it may end within a bout."""
-        return self.samples >= LONGEST_RECORDING
 
 
 class SavedPassage(NamedTuple):
@@ -65,7 +41,7 @@ def find_recordings(state_dir: Path, bird: str, bad_inputs: BadInputHandler) -> 
     found: dict[str, SavedRecording] = {}
     for path in sorted((state_dir / names.SONG_FOLDER / names.safe_name(bird)).glob("*/*.wav")):
         with bad_inputs.catch():
-            recording = _read_recording(path, bird)
+            recording = read_recording(path, bird)
             # A copy that a user has made does not count twice.
             if recording and (recording.name not in found or path.name.startswith(recording.name)):
                 found[recording.name] = recording
@@ -73,28 +49,16 @@ def find_recordings(state_dir: Path, bird: str, bad_inputs: BadInputHandler) -> 
     latest: dict[str, list[SavedRecording]] = {}
     for recording in sorted(found.values()):
         group = latest.get(recording.box)
-        if not (group and group[-1].is_cut and abs(recording.start_time - group[-1].end_time) < SLIP_S):
+        if not (group and _is_cut(group[-1]) and abs(recording.start_time - group[-1].end_time) < SLIP_S):
             groups.append(group := [])
         group.append(recording)
         latest[recording.box] = group
     return groups
 
 
-def _read_recording(path: Path, bird: str) -> SavedRecording | None:
-    """Returns None for a file that the daemon did not save for this bird. The chunk names a renamed one."""
-    metadata = read_metadata(path)
-    name = names.FINISHED_NAME.fullmatch(f"{metadata.name}{names.UNLABELLED}.wav" if metadata else path.name)
-    if not name or name["bird"] != names.safe_name(bird):
-        return None
-    try:
-        start_time = names.start_time_of(name) + 0.0005  # A name's time is rounded down to the millisecond.
-    except ValueError:
-        return None
-    rate, _, seconds = read_header(path)
-    if rate != SAMPLE_RATE:
-        raise SongboxError(f"{path}: has been converted to {rate:g} Hz; put back the file as it was saved")
-    model, start = (metadata.model, metadata.start) if metadata else ("", None)
-    return SavedRecording(start_time, name["box"], name["name"], path, round(seconds * rate), model, start)
+def _is_cut(recording: SavedRecording) -> bool:
+    """Whether it may end within a bout."""
+    return recording.samples >= LONGEST_RECORDING
 
 
 class BoxHistory:
@@ -128,7 +92,7 @@ class BoxHistory:
             query = "SELECT max(latest_time) FROM runs WHERE run = ?"
             latest_time = database.execute(query, [start.run]).fetchone()[0] or 0
             if (
-                recordings[-1].is_cut
+                _is_cut(recordings[-1])
                 or stored_until(database, last_status, latest_time) < end_time + STORING_S
             ):
                 return None
@@ -166,19 +130,8 @@ class BoxHistory:
             sample = status.sample + round((time - status.time) * SAMPLE_RATE)
             return StreamPosition(status.run, max(sample, 0), time)
         sample = live[0].onset_sample + round((time - live[0].onset_time) * SAMPLE_RATE)
-        return StreamPosition(status.run, max(_start_by_labels(recording.path, live, sample), 0), time)
-
-
-def _start_by_labels(audio: Path, live: Sequence[SyllableEvent], estimate: int) -> int:
-    """The label file has the stored syllables' onsets, counted from the recording's first sample."""
-    votes: Counter[int] = Counter()
-    if (path := audio.with_suffix(".csv")).is_file():
-        with suppress(SongboxError):  # It may have been edited in any way.
-            rows = in_seconds(path, merged(read_annotations(path)), SAMPLE_RATE).rows
-            onsets = [round(segment[0] * SAMPLE_RATE) for _, segment in rows]
-            starts = (row.onset_sample - onset for row in live[:20] for onset in onsets)
-            votes.update(start for start in starts if abs(start - estimate) < SLIP_S * SAMPLE_RATE)
-    return next((start for start, count in votes.most_common(1) if 2 * count > len(live[:20])), estimate)
+        exact = start_by_labels(recording.path, [row.onset_sample for row in live], sample)
+        return StreamPosition(status.run, max(sample if exact is None else exact, 0), time)
 
 
 def _across_clock_steps(database: sqlite3.Connection, passage: Passage) -> Passage:

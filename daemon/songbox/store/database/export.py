@@ -6,7 +6,7 @@ import logging
 import re
 import sqlite3
 import tempfile
-from operator import countOf, itemgetter
+from operator import add, countOf, itemgetter
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -15,6 +15,7 @@ from songbox.store.database.losses import read_losses, summarise
 from songbox.store.database.records import DamagedDatabaseError, choose_birds, explaining_errors, reading
 from songbox.store.database.repair import UNREADABLE, salvage
 from songbox.store.database.schema import REPLACED_TABLES, SONG_TABLES, TIME_COLUMNS
+from songbox.store.song.places import PLACE_COLUMNS, ROW_COLUMNS, PlaceFinder
 from songbox.support.spreadsheets import text_cell
 
 USERS_TEXT = (
@@ -34,7 +35,7 @@ def export(
     `labels` is `present`, `live` for the rows that the daemon published, or the start of a model's hash.
     From a damaged database it writes all that can be read, and then raises an error.
     """
-    table = _Export(what, bird, since, until, out, _labels_condition(what, labels))
+    table = _Export(what, bird, since, until, out, _labels_condition(what, labels), path.parent)
     try:
         with explaining_errors(path):
             table.write_from(path)
@@ -67,7 +68,14 @@ class _Export:
     """Reads a page of rows before it writes them, because an open read makes the daemon's log grow."""
 
     def __init__(
-        self, what: str, bird: str | None, since: float, until: float, out: TextIO, chosen_labels: str
+        self,
+        what: str,
+        bird: str | None,
+        since: float,
+        until: float,
+        out: TextIO,
+        chosen_labels: str,
+        state_dir: Path,
     ) -> None:
         self.count = 0
         self._what, self._bird, self._since, self._until = what, bird, since, until
@@ -77,6 +85,7 @@ class _Export:
             self._tables.append(REPLACED_TABLES[what])
         self._writer = csv.writer(out, lineterminator="\n")
         self._columns: list[str] = []
+        self._places = PlaceFinder(state_dir) if what in ("syllables", "sounds") else None
         self._wrong_birds, self._is_relabelling = 0, False
         self._pitch_rules: set[tuple[Any, ...]] = set()
 
@@ -90,12 +99,15 @@ class _Export:
             self._is_relabelling = not all(is_finished for _, is_finished, _ in relabelled)
         if not self._columns:
             self._columns = [name for name, *_ in header.description]
-            self._writer.writerow(self._columns)
+            self._writer.writerow([*self._columns, *(PLACE_COLUMNS if self._places else ())])
         while self._since < self._until:
             with reading(path) as database:
                 end = self._page_end(database, chosen)
                 rows = database.execute(self._query(), (json.dumps(chosen), self._since, end)).fetchall()
                 self._is_relabelling |= self._relabelled(database, chosen) != relabelled
+                if self._places:
+                    keys = list(map(itemgetter(*map(self._columns.index, ROW_COLUMNS)), rows))
+                    rows = list(map(add, rows, self._places.find(database, keys)))
             self._write(rows)
             self._since = end
         if losses and self._what != "losses":

@@ -13,7 +13,8 @@ import numpy as np
 from songbox.recordings.masks import HEADER_BYTES
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.store.song import names
-from songbox.store.song.unfinished import FULL_SCALE, count_samples, read_shape
+from songbox.store.song.header import count_samples, read_shape
+from songbox.store.song.unfinished import FULL_SCALE
 
 
 class SongFile(NamedTuple):

@@ -13,8 +13,8 @@ from songbox.errors import SongboxError
 from songbox.recordings.masks import read_metadata
 from songbox.recordings.reviewed import was_reviewed
 from songbox.song import SAMPLE_RATE
+from songbox.store.song.header import count_samples
 from songbox.store.song.names import FINISHED_NAME, UNLABELLED, safe_name, start_time_of
-from songbox.store.song.unfinished import count_samples
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,6 @@
 import errno
 import os
 import shutil
-import struct
 import sys
 import zlib
 from contextlib import suppress
@@ -16,8 +15,9 @@ from numpy.typing import NDArray
 
 from songbox.recordings.labels import write_labels
 from songbox.recordings.masks import HEADER_BYTES, Metadata, SavedMask, StreamPosition
-from songbox.song import SAMPLE_RATE, Syllable
+from songbox.song import Syllable
 from songbox.store.folder import FOLDER_MODE
+from songbox.store.song.header import channels_in, wav_header
 from songbox.store.song.names import LABELLED, SONG_FOLDER, UNLABELLED
 from songbox.support.atomic import atomic_write
 
@@ -50,7 +50,7 @@ class UnfinishedFile:
             whole, audio = (int.from_bytes(header[at : at + 4], "little") for at in (4, 40))
             # The header lags behind the audio, until it makes room for the chunk that ends the file.
             size = file.seek(0, os.SEEK_END) - HEADER_BYTES
-            self._recovered_channels = _channels_in(header)
+            self._recovered_channels = channels_in(header)
             size = max(0, min(size, audio) if whole > audio + HEADER_BYTES - 8 else size)
             with suppress(FileNotFoundError, msgspec.DecodeError):  # A power cut can leave it empty.
                 noted = msgspec.json.decode(self._masks_path.read_bytes(), type=Metadata)
@@ -95,7 +95,7 @@ class UnfinishedFile:
             file.seek(HEADER_BYTES + 2 * self._channels * self.samples)
             file.write(pcm.data)
             file.seek(0)
-            file.write(_wav_header(self.samples + len(pcm), self._channels))
+            file.write(wav_header(self.samples + len(pcm), self._channels))
         self.samples += len(pcm)
 
     def finish(self, labels: list[Syllable] | None) -> bool:
@@ -151,7 +151,7 @@ class UnfinishedFile:
     def _end_with(self, chunk: bytes) -> None:
         with self._file() as file:
             file.seek(0)
-            file.write(_wav_header(self.samples, self._channels, len(chunk)))
+            file.write(wav_header(self.samples, self._channels, len(chunk)))
             file.seek(HEADER_BYTES + 2 * self._channels * self.samples)
             file.write(chunk)
             file.truncate()
@@ -180,30 +180,6 @@ def masks_within(masks: list[SavedMask], start: int, stop: int = sys.maxsize) ->
     return [mask.within(start, stop) for mask in masks if mask.offset > start and mask.onset < stop]
 
 
-def read_shape(path: Path) -> tuple[int, int]:
-    """The samples in each channel of one of the daemon's recordings, finished or not, and its channels."""
-    with path.open("rb") as file:
-        header = file.read(HEADER_BYTES)
-    channels = _channels_in(header) or 1
-    return int.from_bytes(header[40:], "little") // (2 * channels), channels
-
-
-def count_samples(path: Path) -> int:
-    return read_shape(path)[0]
-
-
-def _channels_in(header: bytes) -> int:
-    """Gives 0 if the header is not yet written."""
-    return int.from_bytes(header[22:24], "little")
-
-
 def _open(path: Path) -> int:
     with path.open("r+b") as file:
         return os.dup(file.fileno())
-
-
-def _wav_header(samples: int, channels: int, chunk_bytes: int = 0) -> bytes:
-    frame_bytes = 2 * channels
-    form = struct.pack("<IHHIIHH", 16, 1, channels, SAMPLE_RATE, frame_bytes * SAMPLE_RATE, frame_bytes, 16)
-    sizes = (struct.pack("<I", frame_bytes * samples + more) for more in (HEADER_BYTES - 8 + chunk_bytes, 0))
-    return b"RIFF%bWAVEfmt %bdata%b" % (next(sizes), form, next(sizes))
