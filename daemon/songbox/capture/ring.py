@@ -50,6 +50,15 @@ class RingBuffer:
         self.clipped = PROCESSES.RawArray(ctypes.c_double, rows)
         # A running count of the samples that came as NaN or the like, and were replaced by silence.
         self.invalid = PROCESSES.RawArray(ctypes.c_int64, rows)
+        self._masks = PROCESSES.RawArray(ctypes.c_int64, 2 * rows)
+
+    def mask(self, row: int) -> tuple[int, int]:
+        """The samples in which the row's latest presentation may be heard. Targets must not react to them."""
+        return self._masks[2 * row], self._masks[2 * row + 1]
+
+    def set_mask(self, row: int, start: int, end: int) -> None:
+        self._masks[2 * row + 1] = end  # first, so that a reader in between sees more masked, and not less
+        self._masks[2 * row] = start
 
     def write(self, block: Block) -> None:
         """Append at most MAX_BLOCK samples to the first rows."""

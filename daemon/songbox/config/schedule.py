@@ -60,9 +60,7 @@ class Schedule(NamedTuple):
             parts.append(f"in {phase}{since}" if phase else "not begun")
             parts += ["so there is no feedback"] * (phase != "training")
         if self.hours and self.is_training(time):
-            span = "{:02.0f}:{:02.0f} to {:02.0f}:{:02.0f}".format(
-                *(part for seconds in self.hours for part in divmod(seconds // 60, 60))
-            )
+            span = _format_hours(self.hours)
             parts.append(f"feedback only from {span}" + ", so not now" * (not self.is_in_hours(time)))
         if coming := self.next_phase(time):
             return f"{', '.join(parts)}; {coming[0]} begins {format_time(coming[1])}"
@@ -91,11 +89,22 @@ class PlaylistSchedule(NamedTuple):
     def contains(self, time: float) -> bool:
         return self.start_time <= time < self.end_time and (not self.hours or self.hours.contains(time))
 
+    def describe(self) -> str:
+        parts = [f"each day from {_format_hours(self.hours)}" if self.hours else "at any hour"]
+        ends = {"not before": self.start_time, "not after": self.end_time}
+        return ", ".join(
+            parts + [f"{word} {format_time(at)}" for word, at in ends.items() if math.isfinite(at)]
+        )
+
     def day_of(self, time: float) -> date:
         """Hours that run over midnight belong to the day on which they begin."""
         is_overnight = self.hours and self.hours.start_s > self.hours.end_s
         start_s = self.hours.start_s if self.hours and is_overnight else 0
         return (datetime.fromtimestamp(time) - timedelta(seconds=start_s)).date()
+
+
+def _format_hours(hours: DailySpan) -> str:
+    return " to ".join("{:02.0f}:{:02.0f}".format(*divmod(seconds // 60, 60)) for seconds in hours)
 
 
 def _parse_hours(text: str | None) -> DailySpan | None:

@@ -66,7 +66,8 @@ class Outputs:
             stack.callback(self.song_writer.close)
             self.baseline_fitter = stack.enter_context(closing(BaselineFitter(self.database)))
             self.background, self._identifying = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-            for executor in (self.background, self._identifying):
+            self.stimulus_reader = ThreadPoolExecutor(1)
+            for executor in (self.background, self._identifying, self.stimulus_reader):
                 stack.callback(executor.shutdown, cancel_futures=True)
             self.close = stack.pop_all().close
 

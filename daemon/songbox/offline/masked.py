@@ -8,6 +8,7 @@ from pathlib import Path
 
 from songbox.feedback.masking import SAME_ONSET
 from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel
+from songbox.feedback.playlist_masks import PresentationMasks
 from songbox.recordings.labels import to_segment
 from songbox.recordings.masks import SavedMask, read_masks
 from songbox.song import SAMPLE_RATE, UNKNOWN, EarlyLabel, Segment, Syllable
@@ -16,7 +17,7 @@ EDGE_SAMPLES = 4 * SAMPLE_RATE // 1000  # A boundary can differ by this much fro
 
 
 class SavedMasks:
-    """A recording's masked spans. Each starts with the target. Only saved song has any."""
+    """A recording's masked spans. Each is a presentation, or starts with a target."""
 
     def __init__(self, audio: Path) -> None:
         self._masks, self._model = read_masks(audio)
@@ -37,7 +38,7 @@ class SavedMasks:
             masks = [_relabelled(mask, early_labels) for mask in masks]
         targets = deque(
             Syllable(onset, target_offset, label, confidence)
-            for onset, _, target_offset, label, confidence in masks
+            for onset, _, target_offset, label, confidence, _ in masks
             if label != UNKNOWN and target_offset and onset < target_offset
         )
         for row in rows:
@@ -71,6 +72,15 @@ class SavedMasks:
                 start, end = last.onset_sample, max(end, last.offset_sample)
             unknown.append(Syllable(start, end, UNKNOWN, 0.0))
         yield from sorted(clear + unknown)
+
+    def without_presentations(self, syllables: Iterable[Syllable]) -> Iterator[Syllable]:
+        """Drops their `?` rows, as the daemon does from what it stores."""
+        masks = PresentationMasks(kept=None)
+        masks.spans.extend(mask[:2] for mask in self._masks if mask.is_presentation)
+        for syllable in syllables:
+            yield from (
+                each.syllable for each in masks.apply(FinalSyllable(syllable, False, None, None, None))
+            )
 
     def over_segments(self, segments: list[Segment]) -> list[Segment]:
         if not self._masks:

@@ -23,7 +23,7 @@ SampleSpan = tuple[int, int]
 
 
 class SavedMask(NamedTuple):
-    """A target and the playback after it, in samples. The label and confidence are the target's."""
+    """A target and the playback after it, or a presentation, in samples. The label is the target's."""
 
     onset: int
     offset: int
@@ -31,14 +31,15 @@ class SavedMask(NamedTuple):
     """From here on the playback may be heard. Song without the chunk does not say."""
     label: str = UNKNOWN
     confidence: float = 0.0
+    is_presentation: bool = False
 
     def within(self, start: int, stop: int) -> "SavedMask":
         """The part in a recording of these samples. A target belongs to the recording that has its onset."""
         onset, offset = self.onset - start, min(self.offset, stop) - start
         if onset < 0:
-            return SavedMask(0, offset, 0)
+            return SavedMask(0, offset, 0, is_presentation=self.is_presentation)
         target_offset = self.target_offset and min(self.target_offset - start, offset)
-        return SavedMask(onset, offset, target_offset, self.label, self.confidence)
+        return self._replace(onset=onset, offset=offset, target_offset=target_offset)
 
 
 class StreamPosition(msgspec.Struct, frozen=True):

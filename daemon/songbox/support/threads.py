@@ -10,14 +10,22 @@ class PeriodicThread(threading.Thread):
     def __init__(self, name: str, work: Callable[[], None], pause_s: float) -> None:
         super().__init__(name=name, daemon=True)
         self._work, self._pause_s = work, pause_s
-        self._closing = threading.Event()
+        self._woken, self._is_closing = threading.Event(), False
         self.start()
 
     def run(self) -> None:
-        while not self._closing.wait(self._pause_s):
+        is_last = False
+        while not is_last:
+            if self._woken.wait(self._pause_s):
+                self._woken.clear()
+            is_last = self._is_closing
             self._work()
-        self._work()
+
+    def wake(self) -> None:
+        """Cuts the pause short."""
+        self._woken.set()
 
     def close(self) -> None:
-        self._closing.set()
+        self._is_closing = True
+        self.wake()
         self.join()

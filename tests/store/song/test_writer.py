@@ -275,7 +275,7 @@ def test_masks_are_told_from_passed_over_sound_in_song_without_the_chunk(tmp_pat
     ]
     sounds = [(256 * on, 256 * off) for on, off in [(27, 44), (45, 56), (80, 90), (92, 99), (200, 201)]]
     write_labels(path.with_suffix(".csv"), label_rows(syllables, sounds, 100, 3 * RATE))
-    expected = [pytest.approx((6900, 11_100, None, "?", 0), abs=160)], ""
+    expected = [pytest.approx((6900, 11_100, None, "?", 0, False), abs=160)], ""
     assert read_masks(path) == expected
 
     (originals := tmp_path / ".songbox-originals/2026-03-29_10-00-00").mkdir(parents=True)

@@ -7,6 +7,7 @@ import threading
 import time
 import uuid
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -102,6 +103,14 @@ class DatabaseWriter:
             now, earlier = time.time(), self._latest_drop
             start = earlier.start_time if earlier and earlier is not self._recorded_drop else now - 1
             self._latest_drop = Loss(None, None, "records", start, now, "the disk did not take them")
+
+    def save_at_once(self, record: Record) -> Callable[[], bool]:
+        """This never waits either. The function that it returns says whether the record is on the disk."""
+        self.save(record)
+        waiting = len(self.backlog)
+        target = self._written + waiting
+        self.thread.wake()
+        return lambda: self._written >= target or not self.backlog
 
     def hold(self, event: Event) -> None:
         """Lets a replay find an event that may still change before it is stored."""

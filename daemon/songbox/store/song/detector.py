@@ -5,6 +5,7 @@ is soft. The recorder saves what either of them finds.
 """
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -73,12 +74,17 @@ class Detector:
     longest_call_samples = 0
     stretch: Stretch | None = None  # This one may still grow.
 
-    def find_stretches(self, start: int, audio: Audio, is_last: bool) -> list[Stretch]:
-        """Takes about half a second. Returns the stretches that it ends or leaves growing."""
+    def find_stretches(
+        self, start: int, audio: Audio, is_last: bool, masks: Sequence[SampleSpan] = ()
+    ) -> list[Stretch]:
+        """Takes about half a second. Returns the stretches that it ends or leaves growing.
+
+        What lies under `masks` is neither sound nor background.
+        """
         step = self.step_samples
         steps = len(audio) // step
         stretches = []
-        if steps and (is_sound := self._is_sound(audio[: steps * step])).any():
+        if steps and (is_sound := self._is_clear_sound(start, audio[: steps * step], masks)).any():
             padded = np.concatenate([[False], is_sound, [False]])
             edges = start + step * np.flatnonzero(padded[1:] != padded[:-1])
             for onset, offset in edges.reshape(-1, 2).tolist():
@@ -88,6 +94,17 @@ class Detector:
         if is_last:
             self.stretch = None
         return [stretch for stretch in stretches if stretch]
+
+    def _is_clear_sound(self, start: int, audio: Audio, masks: Sequence[SampleSpan]) -> NDArray[np.bool_]:
+        if not masks:
+            return self._is_sound(audio)
+        step = self.step_samples
+        is_sound = np.ones(len(audio) // step, np.bool_)
+        for first, last in masks:
+            is_sound[max(first - start, 0) // step : -(min(start - last, 0) // step)] = False
+        if is_sound.any():
+            is_sound[is_sound.copy()] = self._is_sound(audio.reshape(-1, step)[is_sound].ravel())
+        return is_sound
 
     def _is_sound(self, audio: Audio) -> NDArray[np.bool_]:
         raise NotImplementedError

@@ -55,6 +55,7 @@ class SongRecorder:
         self.detector, self._voice = detector.LoudnessDetector(), detector.VoiceDetector()
         self.excerpts: list[Excerpt] = []  # The box collects these.
         self.trust_labels = True
+        self.sung_until: int | None = None  # This is the end of the latest song, in any mode.
         self._open_recording = open_recording
         self._mode: SaveMode = "song"
         self._extra = ExtraChannels()
@@ -67,6 +68,7 @@ class SongRecorder:
         self._voiced: list[SampleSpan] = []
         self._masks: list[SavedMask] = []
         self._was_masked = False
+        self._presentations: list[SampleSpan] = []
         self._to_save: list[tuple[int, int, bool]] = []  # Each is an onset, an offset, and True for a bout.
         self._recording: OpenRecording | None = None
         self._start = self._saved_until = self._song_end = self._chunks_end = self._voiced_until = 0
@@ -93,6 +95,8 @@ class SongRecorder:
 
     def label(self, syllable: Syllable, is_masked: bool = False) -> None:
         """A masked syllable is `?` in the label file, even the target, so that no model learns it."""
+        if self._presentations and self._presented_in(*syllable[:2]):
+            return
         if is_masked:
             onset, offset, label, confidence = syllable
             syllable = Syllable(onset, offset, UNKNOWN, MASKED_CONFIDENCE)
@@ -106,6 +110,10 @@ class SongRecorder:
             self._to_save.append((syllable.onset_sample, syllable.offset_sample, False))
         self._syllables.append(syllable)
         self._was_masked = is_masked
+
+    def mask_presentation(self, start: int, end: int) -> None:
+        """A playlist may be heard in these samples, so they are not song. It is called again with the end."""
+        self._presentations = [span for span in self._presentations if span[0] != start] + [(start, end)]
 
     def keep_bout(self, onset: int, offset: int) -> None:
         """Saves a bout that the model has found. It may be called again as the bout grows."""
@@ -132,6 +140,7 @@ class SongRecorder:
         self._extra.drop_before(self._chunks.start(self._chunks_end))
         if not self._recording:
             self._syllables, self._masks = _after(self._syllables, needed), _after(self._masks, needed)
+            self._presentations = _after(self._presentations, needed)
 
     def restart(self, sample: int) -> None:
         """The audio breaks off, and goes on at this sample. No recording spans a break."""
@@ -147,8 +156,12 @@ class SongRecorder:
         spans, self._to_save = self._to_save, []
         if self._mode == "continuous" and not self._recording and self._chunks_end > self._saved_until:
             self._open(self._saved_until, self._saved_until)
-        loud, voiced = (each.find_stretches(*chunk, is_last) for each in (self.detector, self._voice))
+        masks = self._presented_in(chunk[0], self._chunks_end)
+        loud, voiced = (each.find_stretches(*chunk, is_last, masks) for each in (self.detector, self._voice))
+        if ends := [each.offset for each in loud + voiced if each.is_song_like]:
+            self.sung_until = max(self.sung_until or 0, *ends)
         if self._mode != "song":
+            spans += [(max(start, chunk[0]), min(end, self._chunks_end), False) for start, end in masks]
             spans += [(each.onset, each.offset, False) for each in loud + voiced if not each.is_song_like]
         for stretch in (each for each in loud if each.is_song_like):
             is_growing = stretch is self.detector.stretch
@@ -166,10 +179,14 @@ class SongRecorder:
             if is_bout:
                 self._include(min(onset, self._undecided_voice), offset).has_bout = True
                 self._bout_end = max(self._bout_end, offset)
+                self.sung_until = max(self.sung_until or 0, offset)
             elif onset > self._undecided_voice:  # It waits, as a recording's start cannot be moved back.
                 self._to_save.append((onset, offset, is_bout))
             else:
                 self._include(onset, offset)
+
+    def _presented_in(self, start: int, stop: int) -> list[SampleSpan]:
+        return [span for span in self._presentations if span[0] < stop and span[1] > start]
 
     @property
     def _undecided_voice(self) -> int:
@@ -231,8 +248,10 @@ class SongRecorder:
             self._save_until(change)
             self._split()
         recording, start = self._recording, self._start
-        if recording and self._masks:  # These go first, so that no audio is on the disk without its masks.
-            recording.masks = masks_within(self._masks, start)
+        # The masks go first, so that no audio is on the disk without them.
+        if recording and (self._masks or self._presentations):
+            presented = [SavedMask(*span, span[0], is_presentation=True) for span in self._presentations]
+            recording.masks = masks_within(sorted(self._masks + presented), start)
         if recording and sample > self._saved_until:
             pcm = self._chunks.read(self._saved_until, sample)
             recording.add(self._extra.beside(pcm, self._saved_until))
@@ -245,12 +264,15 @@ class SongRecorder:
         self._save_until(sample)
         stop, labels = self._saved_until, None
         if self._recording.has_bout and self.trust_labels:
-            sounds = self._loud + _soft_song(self._voiced, self._syllables, self._loud)
-            labels = label_rows(self._syllables, sounds, self._start, stop)
+            presented = [Syllable(*span, UNKNOWN, MASKED_CONFIDENCE) for span in self._presentations]
+            syllables = sorted(self._syllables + presented)
+            sounds = self._loud + _soft_song(self._voiced, syllables, self._loud)
+            labels = label_rows(syllables, sounds, self._start, stop)
         self._recording.finish(labels)
         self._recording = None
         self._syllables, self._masks = _after(self._syllables, stop), _after(self._masks, stop)
         self._loud, self._voiced = _after(self._loud, stop), _after(self._voiced, stop)
+        self._presentations = _after(self._presentations, stop)
 
 
 def _after(spans: list[AnySpan], sample: int) -> list[AnySpan]:
