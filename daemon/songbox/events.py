@@ -137,6 +137,7 @@ class ThresholdEvent(Event, tag="threshold", frozen=True):
     time: Time
     reason: ThresholdReason
     shift: Shift
+    trigger_share: Annotated[float, Meta(ge=0, le=1)]
     threshold_hz: Annotated[float, Meta(description="In force from now on.")] | None
     previous_hz: float | None
     renditions: Annotated[Count, Meta(description="How many pitches it was worked out from.")]

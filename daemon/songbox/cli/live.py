@@ -147,8 +147,12 @@ class _EventPrinter:
                 text = f"{event['label']:<3} {event['target']}{pitch}  {event.get('outcome', '')}".rstrip()
             case "interruption":
                 when, text = event["decided_time"], f"the sound of {event['target']} was cut short"
+            case "threshold":
+                hz = f"{event['threshold_hz']:.1f} Hz" if event["threshold_hz"] else "none"
+                when, text = event["time"], f"{event['target']}  {hz}  {event['reason']}"
             case "bout":
                 when, text = event["onset_time"], " ".join(event["labels"])
+                text += "  (catch bout)" * (event.get("trial") == "catch")
             case "grammar" if event["complete"]:
                 when = event["start_time"]
                 text = f"hour of {event['bouts']} bouts and {sum(event['syllables'].values())} syllables"

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -105,6 +106,7 @@ def check(
 
 def _check_config(config: Path) -> None:
     from songbox.config import load_config
+    from songbox.config.schedule import Schedule
     from songbox.live.preflight import prepare
 
     loaded = load_config(config)
@@ -123,6 +125,8 @@ def _check_config(config: Path) -> None:
         echo(f"{box.name}: {box.bird}, {labels}, from {box.file or f'{box.device}, channel {box.channel}'}")
         for each in prepared.targets.get(box.name, []):
             echo(f"  target {each.target.name}: {each.describe()}")
+            if schedule := Schedule.of(each.target).describe(time.time()):
+                echo(f"    {schedule}")
     echo(f"provider: {prepared.recogniser.provider}", *prepared.advice)
     if prepared.absent_cards:
         raise SongboxError("\n".join(dict.fromkeys(prepared.absent_cards.values())))

@@ -51,6 +51,9 @@ class Schedule(NamedTuple):
     def is_in_hours(self, time: float) -> bool:
         return not self.hours or self.hours.contains(time)
 
+    def is_on(self, time: float) -> bool:
+        return self.is_training(time) and self.is_in_hours(time)
+
     def describe(self, time: float) -> str:
         """The present phase and the next, or nothing if the target is always on."""
         parts = []

@@ -29,6 +29,7 @@ class FinalSyllable(NamedTuple):
     heard_as: str | None
     early: EarlyLabel | None
     trial: "TrialKind | None"
+    bout_trial: "TrialKind | None" = None
 
 
 class PendingSyllables:

@@ -1,13 +1,14 @@
 """A target of the config, made ready for a model: its pattern read, and its sound loaded."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from songbox.config import Target
 from songbox.config.tables import MAX_SOUND_MS, NOISE, PULSE
 from songbox.errors import SongboxError
+from songbox.events import Phase
 from songbox.feedback.pattern import Pattern, parse_pattern
 from songbox.song import SAMPLE_RATE, Audio
 
@@ -16,6 +17,33 @@ if TYPE_CHECKING:
 
 DEFAULT_MS = {NOISE: 50.0, PULSE: 5.0}
 NOISE_FADE_MS = 1
+
+
+class Rule(NamedTuple):
+    """What a target does at present. The daemon works this out, as it has the clock."""
+
+    phase: Phase | None = None
+    is_on: bool = True
+    """If not, each rendition is measured, and its feedback is withheld."""
+    above_hz: float | None = None
+    below_hz: float | None = None
+
+    @classmethod
+    def of(cls, target: Target, threshold_hz: float | None) -> Self:
+        """During training. `threshold_hz` is for a target with `shift`, which is off until it has one."""
+        if not target.shift:
+            return cls(above_hz=target.pitch_above_hz, below_hz=target.pitch_below_hz)
+        if target.shift == "up":
+            return cls(is_on=bool(threshold_hz), below_hz=threshold_hz)
+        return cls(is_on=bool(threshold_hz), above_hz=threshold_hz)
+
+
+def starting_threshold(target: Target) -> float | None:
+    return target.pitch_above_hz or target.pitch_below_hz
+
+
+def gives_feedback(target: Target) -> bool:
+    return bool(target.play or target.external_feedback)
 
 
 class LoadedTarget(NamedTuple):
@@ -40,7 +68,13 @@ class LoadedTarget(NamedTuple):
             sides = {"above": target.pitch_above_hz, "below": target.pitch_below_hz}
             rule = " and ".join(f"{side} {hz:g} Hz" for side, hz in sides.items() if hz) or "measured"
             parts.append("pitch {} at {:g} to {:g} ms".format(rule, *target.pitch_window_ms))
+        if target.shift:
+            parts.append(
+                f"the threshold follows the pitch {target.shift} to trigger on {target.trigger_share:.0%}, "
+                f"and {'may move' if target.move_back else 'never moves'} back"
+            )
         parts.append(f"{100 * target.catch_share:g}% catch trials")
+        parts += [f"{100 * target.catch_bout_share:g}% catch bouts"] * bool(target.catch_bout_share)
         if not target.play:
             giver = "a subscriber gives the feedback" if target.external_feedback else "gives no feedback"
             return "; ".join([*parts, f"plays nothing, and {giver}"])

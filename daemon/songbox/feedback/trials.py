@@ -7,17 +7,18 @@ import bisect
 import random
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from songbox.acoustics.pitch import measure_pitch, warm_up
 from songbox.config import Target
 from songbox.events import Outcome, TrialKind
+from songbox.feedback.catch_bouts import BoutDraw
 from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
-from songbox.feedback.targets import LoadedTarget, to_samples
+from songbox.feedback.targets import LoadedTarget, Rule, gives_feedback, starting_threshold, to_samples
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel
 
 QUIET_AFTER_GAP_SAMPLES = to_samples(300)
@@ -39,6 +40,9 @@ class Trial:
     """Its pitch does not meet the rule, so it is no trigger."""
     played_sample: int | None = None
     mask: Mask | None = None
+    is_in_catch_bout: bool = False
+    rule: Rule = field(default_factory=Rule)
+    """The rule that was in force when it was decided."""
 
     @property
     def is_due(self) -> bool:
@@ -48,7 +52,7 @@ class Trial:
     @property
     def kind(self) -> TrialKind | None:
         """None if the target only measures, or if its feedback was dropped or interrupted."""
-        if not (self.target.play or self.target.external_feedback):
+        if not gives_feedback(self.target):
             return None
         return (
             "feedback"
@@ -65,6 +69,7 @@ class TargetMatcher:
     def __init__(self, targets: Sequence[LoadedTarget], draw: Callable[[], float] | None = None) -> None:
         self.targets = {each.target.name: each for each in targets}
         self.limits = PlaybackLimits()
+        self.rules = {each.name: Rule.of(each, starting_threshold(each)) for each, *_ in targets}
         self._draw = draw
         self.restart(0)
         if any(each.target.pitch_window_ms for each in targets):
@@ -75,19 +80,33 @@ class TargetMatcher:
         self._start = self._end = sample
         self._audio: deque[tuple[int, Audio]] = deque()
         self._waiting: list[Trial] = []  # for the end of their pitch window
+        self.bout = BoutDraw(self.draw())
 
     def continue_from(self, old: "TargetMatcher | None", sample: int) -> None:
         """Take over a stream at this sample. A waiting trial is dropped if its target has changed."""
         self.restart(sample)
         if old:
             configs = [each.target for each in self.targets.values()]
-            self._start, self._audio = old._start, old._audio
+            self._start, self._audio, self.bout = old._start, old._audio, old.bout
             self._waiting = [trial for trial in old._waiting if trial.target in configs]
 
     @property
     def undecided_from(self) -> int:
         """No syllable that has ended by this sample can still trigger."""
         return min([self._end, *(trial.early.onset_sample for trial in self._waiting)])
+
+    @property
+    def bout_trial(self) -> TrialKind | None:
+        """The kind of the present bout. One target's feedback outweighs another's catch bout."""
+        shares = [
+            each.target.catch_bout_share
+            for name, each in self.targets.items()
+            if self.rules[name].is_on and gives_feedback(each.target)
+        ]
+        return None if not shares else "catch" if self.bout.value < min(shares) else "feedback"
+
+    def draw(self) -> float:
+        return (self._draw or random.random)()
 
     def process(
         self, audio: Audio, early_labels: Iterable[EarlyLabel], on_trial: Callable[[Trial], None]
@@ -114,13 +133,15 @@ class TargetMatcher:
     def _match(self, early: EarlyLabel) -> None:
         if not (fitting := [each for each in self.targets.values() if early.label in each.pattern.labels]):
             return
-        past, catch_draw = self._bout_before(early), (self._draw or random.random)()
+        past, catch_draw = self._bout_before(early), self.draw()
+        self.bout.on_sound(early.decided_sample)
         for target, pattern, _ in fitting:
             if pattern.matches(past, early.label):
                 window_end = early.onset_sample + to_samples((target.pitch_window_ms or (0, 0))[1])
                 trial = Trial(
                     target, early._replace(before=()), max(early.decided_sample, window_end), catch_draw
                 )
+                trial.is_in_catch_bout = self.bout.value < target.catch_bout_share
                 bisect.insort(self._waiting, trial, key=lambda each: each.decided_sample)
 
     def _bout_before(self, early: EarlyLabel) -> list[str]:
@@ -157,12 +178,15 @@ class TargetMatcher:
             ]
             if len(window := np.concatenate(parts)) == stop - start:
                 trial.pitch_hz = measure_pitch(window, *target.pitch_range_hz)
-        if target.pitch_above_hz or target.pitch_below_hz:
-            low, high = target.pitch_above_hz or 0, target.pitch_below_hz or np.inf
+        trial.rule = rule = self.rules[target.name]
+        if rule.above_hz or rule.below_hz:
+            low, high = rule.above_hz or 0, rule.below_hz or np.inf
             trial.is_escape = not (trial.pitch_hz and low < trial.pitch_hz < high)
 
     def _reason_for_silence(self, trial: Trial) -> Outcome | None:
-        if trial.catch_draw < trial.target.catch_share:
+        if not trial.rule.is_on:
+            return "withheld"
+        if trial.is_in_catch_bout or trial.catch_draw < trial.target.catch_share:
             return "catch"
         if not trial.target.play:
             return "silent"

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Literal
 from songbox.capture.inputs import BoxInput
 from songbox.capture.source import ExtraAudio, StateChange
 from songbox.config import Box
-from songbox.events import Alert, BoutEvent, ChangeEvent, GrammarEvent, State, StatusEvent, SyllableEvent
+from songbox.events import (
+    Alert,
+    BoutEvent,
+    ChangeEvent,
+    GrammarEvent,
+    State,
+    StatusEvent,
+    SyllableEvent,
+    TrialKind,
+)
 from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel
 from songbox.grammar.bouts import SILENCE_SAMPLES, BoutFinder, bout_fields, song_of
 from songbox.live.alerts.box import BoxAlerts
@@ -67,6 +76,7 @@ class LiveBox:
         )
         self.events = BoxEvents(config, self.key.model, self._time_of, outputs)
         self._bouts = BoutFinder[SyllableEvent]()
+        self._bout_trial: TrialKind | None = None
         self._recorder = SongRecorder(self._open_recording, stagger=zlib.crc32(config.name.encode()))
         self._wrong_bird_since: float | None = None
         self._lost_since: tuple[float, str] | None = None  # with the cause
@@ -86,7 +96,7 @@ class LiveBox:
         return self.target_status.is_armed and self.state == "listening" if self.target_status else None
 
     def configure(self, config: Box, model_fault: str, baseline_fault: str) -> None:
-        self.config, self.target_status = config, None
+        self.config, self.target_status = config, self.target_status if config.target else None
         self._recorder.configure(config.save, config.extra_channels)
         self.monitors.configure(config)
         self.monitors.faults |= {"bad_model": model_fault, "bad_baseline": baseline_fault}
@@ -181,6 +191,9 @@ class LiveBox:
         self.syllable_counts[event.label] += 1
         self.latest_syllables.append(event)
         self._on_bout(self._bouts.add(event))
+        # A bout during which the feedback began or ended is of neither kind.
+        is_alike = len(self._bouts.run) == 1 or final.bout_trial == self._bout_trial
+        self._bout_trial = final.bout_trial if is_alike else None
         if not event.masked:
             self._outputs.latencies.syllable.observe(time.time() - event.offset_time)
 
@@ -189,7 +202,7 @@ class LiveBox:
             return
         is_wrong = self.events.is_wrong_bird
         event = self._outputs.publisher.publish(
-            BoutEvent, self.config, **bout_fields(bout), wrong_bird=is_wrong
+            BoutEvent, self.config, **bout_fields(bout), wrong_bird=is_wrong, trial=self._bout_trial
         )
         self.grammar.add_bout(song_of(bout), event)
         self._recorder.keep_bout(event.onset_sample, event.offset_sample)
@@ -249,6 +262,7 @@ class LiveBox:
         self.grammar.flag_wrong_bird(since, is_wrong)
         if is_wrong:
             self._outputs.song_writer.remove_labels(self.config, since)
+            self.events.experiments.forget_since(since)
 
     def _record_loss(self, change: StateChange, lost: Literal["audio", "records"]) -> None:
         now = time.time()

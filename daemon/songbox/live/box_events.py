@@ -1,4 +1,4 @@
-"""Publishes and stores a box's `early`, `trigger`, `interruption`, `escape` and `syllable` events."""
+"""Publishes and stores a box's `early` and `syllable` events, and those of its targets."""
 
 from collections import Counter, deque
 from collections.abc import Callable
@@ -8,9 +8,18 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from songbox.config import Box
-from songbox.events import EarlyEvent, EscapeEvent, InterruptionEvent, Outcome, SyllableEvent, TriggerEvent
+from songbox.events import (
+    EarlyEvent,
+    EscapeEvent,
+    InterruptionEvent,
+    Outcome,
+    SyllableEvent,
+    ThresholdEvent,
+    TriggerEvent,
+)
 from songbox.feedback.pending import MAX_EARLY_LABELS, FinalSyllable, MaskedEarlyLabel
 from songbox.feedback.trials import Trial
+from songbox.live.experiment import BoxExperiments
 from songbox.live.outputs import Outputs
 from songbox.song import SAMPLE_RATE, EarlyLabel
 
@@ -25,6 +34,7 @@ class BoxEvents:
         self.early_count = 0
         self.outcomes: Counter[tuple[str, str]] = Counter()
         self.escapes: Counter[str] = Counter()
+        self.experiments = BoxExperiments(config.name, model, self._publish_threshold)
         self._publish = partial(outputs.publisher.publish, box=config, model=model)
         self._database, self._latencies, self._time_of = outputs.database, outputs.latencies, time_of
         self._early_seqs: deque[tuple[EarlyLabel, int]] = deque(maxlen=MAX_EARLY_LABELS)
@@ -41,6 +51,7 @@ class BoxEvents:
         if trial.is_escape:
             self._database.save(self._publish(EscapeEvent, **self._rendition_fields(trial)))
             self.escapes[trial.target.name] += 1
+            self._add_to_experiment(trial)
             return
         key = trial.target.name, trial.decided_sample
         trigger = self._sounding.pop(key, None) or self._publish_trigger(trial)
@@ -81,11 +92,21 @@ class BoxEvents:
         trigger: TriggerEvent = self._publish(
             TriggerEvent,
             **self._rendition_fields(trial),
-            catch=trial.outcome == "catch",
+            catch=trial.outcome in ("catch", "withheld"),
             outcome=trial.outcome if trial.played_sample is None else "played",
             played_sample=trial.played_sample,
         )
+        self._add_to_experiment(trial)
         return trigger
+
+    def _add_to_experiment(self, trial: Trial) -> None:
+        if not self.is_wrong_bird:
+            self.experiments.on_trial(trial, self._time_of(trial.early.onset_sample))
+
+    def _publish_threshold(self, **fields: Any) -> ThresholdEvent:
+        event: ThresholdEvent = self._publish(ThresholdEvent, **fields)
+        self._database.save(event)
+        return event
 
     def _store_trigger(self, trigger: TriggerEvent, outcome: Outcome) -> None:
         self._database.save_held(replace(trigger, outcome=outcome, wrong_bird=self.is_wrong_bird))
@@ -106,6 +127,9 @@ class BoxEvents:
             | rule
             | {
                 "target": name,
+                "pitch_above_hz": trial.rule.above_hz,
+                "pitch_below_hz": trial.rule.below_hz,
+                "phase": trial.rule.phase,
                 "settings": settings,
                 "pitch_hz": trial.pitch_hz,
                 "early_seq": self._seq_of(trial.early),

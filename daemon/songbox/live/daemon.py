@@ -7,18 +7,22 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from songbox.capture.inputs import Inputs
 from songbox.capture.source import StateChange
 from songbox.config import Config
 from songbox.errors import SongboxError
+from songbox.feedback.targets import Rule
 from songbox.live.box import LiveBox, counts_key
+from songbox.live.experiment import read_experiments
 from songbox.live.outputs import Outputs
 from songbox.live.pipeline import Results
 from songbox.live.preflight import Prepared, prepare
 from songbox.live.recognition import Pipelines, Recognition, make_pipelines
 from songbox.store.database.records import reading
+from songbox.store.database.renditions import StoredExperiment
 from songbox.store.database.state import StoredState, read_stored_state
 
 REPORT_INTERVAL_S = 5.0
@@ -37,6 +41,7 @@ class Plan(NamedTuple):
     config: Config
     prepared: Prepared
     stored: dict[str, StoredState]
+    experiments: dict[str, dict[str, StoredExperiment]]  # by box and target
 
 
 def make_plan(config: Config, outputs: Outputs) -> Plan:
@@ -44,14 +49,18 @@ def make_plan(config: Config, outputs: Outputs) -> Plan:
     for advice in prepared.advice:
         log.warning("%s", advice)
     stored = {box.name: StoredState.empty() for box in config.box}
+    experiments = {}
     try:
         with reading(outputs.database.path) as database:
             for box in config.box:
                 key = counts_key(box, prepared.models.get(box.name))
                 stored[box.name] = read_stored_state(database, key, time.time())
+                experiments[box.name] = read_experiments(database, box, key, config.box)
     except SongboxError as error:
-        log.error("%s; `grammar` events will lack the counts of earlier runs", error)
-    return Plan(config, prepared, stored)
+        log.error(
+            "%s; `grammar` events will lack the counts of earlier runs, and thresholds start again", error
+        )
+    return Plan(config, prepared, stored, experiments)
 
 
 class Daemon:
@@ -96,7 +105,7 @@ class Daemon:
 
     def adopt(self, plan: Plan, pipelines: Pipelines) -> None:
         """Go over to a config. A box with the same bird, model and input loses no sample."""
-        config, prepared, _ = plan
+        config, prepared = plan.config, plan.prepared
         keys = {box.name: counts_key(box, prepared.models.get(box.name)) for box in config.box}
         inputs, old_boxes = pipelines.routing.inputs, self.boxes
         kept = {
@@ -106,11 +115,12 @@ class Daemon:
         }
         self._stop([box for name, box in old_boxes.items() if name not in kept])
         running = [name for name, box in kept.items() if box.state == "listening"]
-        last_results, unbroken = self.recognition.switch(pipelines, running)
+        boxes = self._make_boxes(plan, pipelines, kept)
+        last_results, unbroken = self.recognition.switch(pipelines, running, partial(_rules, boxes))
         self._publish(last_results)
         self.inputs.connect(pipelines.routing)
 
-        self.config, self.boxes = config, self._make_boxes(plan, pipelines, kept)
+        self.config, self.boxes = config, boxes
         self._to_report: list[LiveBox] = []
         self._resume_labels(name for name in running if name in prepared.models and name not in unbroken)
         # A new box on a source that is running takes on its state.
@@ -150,7 +160,7 @@ class Daemon:
         return problems
 
     def _make_boxes(self, plan: Plan, pipelines: Pipelines, kept: dict[str, LiveBox]) -> dict[str, LiveBox]:
-        config, prepared, stored = plan
+        config, prepared, stored = plan.config, plan.prepared, plan.stored
         boxes, alike = {}, defaultdict(list)
         for box in config.box:
             name, model = box.name, prepared.models.get(box.name)
@@ -160,6 +170,9 @@ class Daemon:
             if (old := self.boxes.get(name)) and old.key == live.key:
                 live.grammar = old.grammar  # which is newer than the stored one
             live.configure(box, prepared.bad_models.get(name, ""), prepared.bad_baselines.get(name, ""))
+            before = old.events.experiments if old and old.key.bird == box.bird else None
+            targets = [each.target for each in prepared.targets.get(name, ())]
+            live.events.experiments.configure(targets, plan.experiments.get(name, {}), before)
             alike[live.key.bird, live.key.model].append(name)
         for name, live in boxes.items():
             # Without its file, the baseline last in use is the nearest thing.
@@ -180,6 +193,7 @@ class Daemon:
     def _receive_from_real_time(self) -> None:
         """Publish the results of the boxes with targets, and keep their processes running."""
         self._publish(self.recognition.receive())
+        self.recognition.set_rules(partial(_rules, self.boxes))
         self._resume_labels(self.recognition.start_ready())
         for name, status in self.recognition.check_targets().items():
             self.boxes[name].target_status = status
@@ -227,6 +241,10 @@ class Daemon:
             self._to_report = self._to_report or list(reversed(self.boxes.values()))
             self._to_report.pop().report()
             self._report_due += REPORT_INTERVAL_S / len(self.boxes)
+
+
+def _rules(boxes: dict[str, LiveBox], name: str) -> dict[str, Rule]:
+    return boxes[name].events.experiments.rules()
 
 
 def _trim_heap() -> None:

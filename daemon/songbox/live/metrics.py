@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from songbox.events import Alert, Figures, Outcome
+from songbox.events import Alert, Figures, Outcome, Phase
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
 from songbox.song import SAMPLE_RATE
@@ -49,6 +49,12 @@ HELP = {
     "output_delay_seconds": "The time that the output card needs, at present, to begin a sound.",
     "triggers_total": "Triggers, by target and by what came of them.",
     "escapes_total": "Syllables that fit a target's pattern but not its pitch rule.",
+    "target_phase": "1 for the dated phase that the target is in.",
+    "target_on": "1 while the target's phase, hours and threshold let it give feedback.",
+    "target_threshold_hertz": "The pitch threshold in force.",
+    "target_pitch_hertz": "Median pitch of the target's latest 100 renditions.",
+    "target_trigger_ratio": "Share of the latest 100 renditions that triggered.",
+    "target_wanted_trigger_ratio": "The target's trigger_share.",
     "bouts_total": "Bouts published.",
     "last_song_timestamp_seconds": "When the latest song ended.",
     "confidence": "Mean confidence of the latest named syllables in bouts.",
@@ -120,7 +126,13 @@ def _readings(daemon: Daemon) -> Iterator[Reading]:
     yield "song_backlog_seconds", {}, song_writer.waiting_samples / SAMPLE_RATE
     yield "song_dropped_seconds_total", {}, song_writer.dropped_samples / SAMPLE_RATE
     for box in daemon.boxes.values():
-        for name, labels, value in (*_sound(box), *_health(box), *_song(box), *_targets(box)):
+        for name, labels, value in (
+            *_sound(box),
+            *_health(box),
+            *_song(box),
+            *_targets(box),
+            *_experiments(box),
+        ):
             yield name, {"box": box.config.name, "bird": box.config.bird, **labels}, value
 
 
@@ -191,6 +203,18 @@ def _targets(box: LiveBox) -> Iterator[Reading]:
                 {"target": target.name, "outcome": outcome},
                 box.events.outcomes[target.name, outcome],
             )
+
+
+def _experiments(box: LiveBox) -> Iterator[Reading]:
+    for summary in box.events.experiments.summaries():
+        labels = {"target": summary["name"]}
+        yield "target_on", labels, summary["is_on"]
+        yield "target_threshold_hertz", labels, summary["threshold_hz"]
+        yield "target_pitch_hertz", labels, summary["pitch_hz"]
+        yield "target_trigger_ratio", labels, summary["trigger_share"]
+        yield "target_wanted_trigger_ratio", labels, summary["wanted_trigger_share"]
+        for phase in get_args(Phase) if summary["phase"] else ():
+            yield "target_phase", labels | {"phase": phase}, phase == summary["phase"]
 
 
 def _figures(figures: Figures) -> Iterator[Reading]:

@@ -55,7 +55,7 @@ class Pipeline:
         self._numbers = {name: number for number, name in enumerate(names)}
         self._matchers, self._play = matchers or {}, play
         self._pending = {name: PendingSyllables() for name in names}
-        self._waiting: set[str] = set()  # the boxes that have pending syllables
+        self._waiting: set[str] = set()  # the boxes that have pending syllables, or targets and an open bout
         self._new_trials: list[tuple[str, Trial, FollowSound | None]] = []
         self._sounding: list[tuple[str, Trial, FollowSound]] = []
 
@@ -85,10 +85,11 @@ class Pipeline:
             {self._numbers[name]: own[name] for name in own}
         ):
             self._pending[self.names[number]].add_syllable(syllable)
+        trials = self.follow_sounds(own)
+        last = [result for name in own for result in self._in_bout(name, self._pending[name].flush())]
         for name in own.keys() & self._matchers.keys():
             self._matchers[name].restart(own[name])
-        trials = self.follow_sounds(own)
-        return trials + [(name, syllable) for name in own for syllable in self._pending[name].flush()]
+        return trials + last
 
     def follow_sounds(self, ending: Collection[str] = ()) -> Results:
         """The trials whose sounds have ended, as only then is it known whether they played whole.
@@ -104,6 +105,9 @@ class Pipeline:
         self._sounding = [sound for sound in self._sounding if sound[1].is_due]
         return results
 
+    def is_sounding(self, names: Collection[str]) -> bool:
+        return any(name in names for name, _, _ in self._sounding)
+
     def settled_samples(self) -> dict[str, int]:
         """For each box, the sample before which no syllable is still to come."""
         settled = dict(zip(self.names, self.recogniser.settled_samples().tolist(), strict=True))
@@ -117,6 +121,13 @@ class Pipeline:
             name: BoxState(streams[number], self._pending[name], self._matchers.get(name))
             for name, number in self._numbers.items()
         }
+
+    def give_up(self, names: Collection[str]) -> dict[str, BoxState]:
+        """The states of these boxes, which this pipeline leaves alone from now on."""
+        states = {name: state for name, state in self.get_states().items() if name in names}
+        self._pending |= {name: PendingSyllables() for name in states}
+        self._waiting -= states.keys()
+        return states
 
     def set_states(self, states: Mapping[str, BoxState]) -> None:
         own = {name: state for name, state in states.items() if name in self._numbers}
@@ -158,7 +169,16 @@ class Pipeline:
             onsets = [trial.early.onset_sample for box, trial, _ in self._sounding if box == name]
             undecided_from = min([matcher.undecided_from, *onsets]) if matcher else None
             ready = pending.release(settled[self._numbers[name]], undecided_from)
-            results += [(name, syllable) for syllable in ready]
-            if pending.is_empty:
+            results += self._in_bout(name, ready)
+            if matcher and pending.is_empty:
+                matcher.bout.on_silence(settled[self._numbers[name]], matcher.draw)
+            if pending.is_empty and not (matcher and matcher.bout.is_used):
                 self._waiting.remove(name)
         return results
+
+    def _in_bout(self, name: str, syllables: list[FinalSyllable]) -> Results:
+        """In a box with targets, each syllable says which kind of bout it is in."""
+        if not (syllables and (matcher := self._matchers.get(name))):
+            return [(name, each) for each in syllables]
+        matcher.bout.on_sound(syllables[-1].syllable.offset_sample)
+        return [(name, each._replace(bout_trial=matcher.bout_trial)) for each in syllables]

@@ -8,7 +8,7 @@ where the audio breaks off, and says so with a `RestartMessage`. The daemon's si
 import ctypes
 import gc
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,7 +22,7 @@ from songbox.capture.ring import RingBuffer
 from songbox.errors import SongboxError
 from songbox.events import Outcome
 from songbox.feedback.limits import PlaybackLimits
-from songbox.feedback.targets import LoadedTarget
+from songbox.feedback.targets import LoadedTarget, Rule
 from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.live.pipeline import BoxState, FollowSound, Pipeline, Results
 from songbox.song import SAMPLE_RATE, Audio
@@ -54,6 +54,13 @@ class StartMessage(NamedTuple):
 
     states: Mapping[str, BoxState]
     limits: Mapping[str, PlaybackLimits]
+    rules: Mapping[str, dict[str, Rule]]
+
+
+class RulesMessage(NamedTuple):
+    """A phase or an hour has begun, or a threshold has moved. The rules are by box and target."""
+
+    rules: Mapping[str, dict[str, Rule]]
 
 
 class RestartMessage(NamedTuple):
@@ -63,12 +70,20 @@ class RestartMessage(NamedTuple):
     listening: set[str]
 
 
-class StopMessage(NamedTuple):
-    """Asks for the boxes' states, once they have been heard at least as far as the daemon has."""
+class ReleaseMessage(NamedTuple):
+    """Asks for these boxes' states, once they have been heard at least as far as the daemon has.
+
+    The process goes on with its other boxes.
+    """
+
+    boxes: set[str]
+
+
+Message = StartMessage | RulesMessage | RestartMessage | ReleaseMessage
 
 
 class ProgressMessage(NamedTuple):
-    """What the process sends, the first time when it is ready. `states` answers a `StopMessage`."""
+    """What the process sends, the first time when it is ready. `states` answers a `ReleaseMessage`."""
 
     results: Results
     settled: dict[str, int]
@@ -90,26 +105,26 @@ def run_pipeline(
     # The pipe blocks when the daemon is held up, so another thread writes to it.
     with ThreadPoolExecutor(1) as sender:
         next_report = 0.0
+        message: Message | None = None
         while True:
-            message = pipe.recv() if pipe.poll() else None
-            results = loop.step()
-            if message is not None:
-                results += loop.obey(message)
-            if results or message is not None or time.perf_counter() > next_report:
+            is_new = message is None and pipe.poll()
+            message = pipe.recv() if is_new else message
+            results, answer = loop.step(), None
+            if is_new:
+                loop.pause(_boxes_ended_by(message))
+            if message is not None and loop.is_ready:
+                answer, message = loop.obey(message), None
+            if answer or results or time.perf_counter() > next_report:
                 next_report = time.perf_counter() + PROGRESS_INTERVAL_S
-                states = loop.pipeline.get_states() if isinstance(message, StopMessage) else None
-                sender.submit(
-                    pipe.send,
-                    ProgressMessage(
-                        results,
-                        loop.pipeline.settled_samples(),
-                        isinstance(message, RestartMessage | StopMessage),
-                        states,
-                    ),
-                )
-            if isinstance(message, StopMessage):
-                return
+                progress = answer or ProgressMessage([], loop.pipeline.settled_samples())
+                sender.submit(pipe.send, progress._replace(results=results + progress.results))
             loop.wait()
+
+
+def _boxes_ended_by(message: Message | None) -> Collection[str]:
+    if isinstance(message, RestartMessage):
+        return message.next_samples
+    return message.boxes if isinstance(message, ReleaseMessage) else ()
 
 
 class _RealTimeLoop:
@@ -134,6 +149,7 @@ class _RealTimeLoop:
         self.pipeline = Pipeline(recogniser, list(boxes), self._matchers, self._play)
         self._hop = min(box.model.manifest.features.hop_samples for box in boxes.values())
         self._positions: dict[str, int] = {}  # of the boxes that are listening
+        self._paused: dict[str, int] = {}  # the positions of the boxes that a message is about to end
         self._hop_origin = 0
         self._sounds: dict[tuple[str, str], Audio] = {}  # by box and target, at their cards' rates
         self._rates: list[int] = []
@@ -161,27 +177,40 @@ class _RealTimeLoop:
                     audio[name], self._positions[name] = block[0], stop
                 elif start >= self._ring.header.start:  # or else a `RestartMessage` is coming
                     raise SongboxError("it cannot keep up with the audio")
-        return self.pipeline.process(audio) if audio else []
+        return self.pipeline.process(audio) if audio else self.pipeline.follow_sounds()
 
-    def obey(self, message: StartMessage | RestartMessage | StopMessage) -> Results:
+    def pause(self, boxes: Collection[str]) -> None:
+        """These boxes are heard no further. The others go on while their sounds end."""
         self._sounds_end_by = time.perf_counter() + LAST_SOUNDS_S
-        if isinstance(message, StopMessage):
-            return self.pipeline.follow_sounds(self._boxes)
-        if isinstance(message, StartMessage):
-            self.pipeline.set_states(message.states)
-            for name, matcher in self._matchers.items():
-                matcher.limits = message.limits[name]
-            for name, (stream, _, _) in message.states.items():
-                self._positions[name], self._hop_origin = stream.next_sample, stream.decoder.first_sample
-        else:
+        self._paused = {name: self._positions.pop(name, 0) for name in boxes}
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether `obey` would have no sound to wait for."""
+        return not self.pipeline.is_sounding(self._paused) or time.perf_counter() > self._sounds_end_by
+
+    def obey(self, message: Message) -> ProgressMessage | None:
+        """Returns the answer, if the message has one."""
+        if isinstance(message, ReleaseMessage):
+            results = self.pipeline.follow_sounds(message.boxes)
+            states = self.pipeline.give_up(message.boxes)
+            return ProgressMessage(results, self.pipeline.settled_samples(), True, states)
+        if isinstance(message, RestartMessage):
             # This process may be ahead of the daemon, and must not hear anything twice.
-            starts = {
-                name: max(at, self._positions.pop(name, at)) for name, at in message.next_samples.items()
-            }
+            starts = {name: max(at, self._paused[name]) for name, at in message.next_samples.items()}
             for name in message.listening:
                 self._positions[name] = self._hop_origin = starts[name]
-            return self.pipeline.restart(starts)
-        return []
+            results = self.pipeline.restart(starts)
+            return ProgressMessage(results, self.pipeline.settled_samples(), True)
+        for name, rules in message.rules.items():
+            self._matchers[name].rules = rules
+        if isinstance(message, StartMessage):
+            self.pipeline.set_states(message.states)
+            for name, limits in message.limits.items():
+                self._matchers[name].limits = limits
+            for name, (stream, _, _) in message.states.items():
+                self._positions[name], self._hop_origin = stream.next_sample, stream.decoder.first_sample
+        return None
 
     def _play(self, box: str, trial: Trial) -> FollowSound:
         target, now = trial.target, time.perf_counter()

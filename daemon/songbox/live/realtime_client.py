@@ -11,13 +11,16 @@ from songbox.capture.output import OutputBuffer
 from songbox.capture.source import Source
 from songbox.errors import SongboxError
 from songbox.feedback.limits import PlaybackLimits
+from songbox.feedback.targets import Rule
 from songbox.feedback.trials import Trial
 from songbox.live.pipeline import BoxState, Results
 from songbox.live.realtime import (
+    Message,
     ProgressMessage,
+    ReleaseMessage,
     RestartMessage,
+    RulesMessage,
     StartMessage,
-    StopMessage,
     TargetBox,
     run_pipeline,
 )
@@ -40,15 +43,29 @@ class RealTimePipeline:
         self.is_ready = False  # whether it has loaded its models
         self.is_started = False  # whether it has been told to start
         self._limits: Mapping[str, PlaybackLimits] = {}
+        self._rules: Mapping[str, dict[str, Rule]] = {}
         self._shared_boxes, self._heartbeat = SharedPickle(boxes), PROCESSES.RawValue(ctypes.c_double)
 
-    def serves(self, source: Source, boxes: dict[str, TargetBox], outputs: dict[str, OutputBuffer]) -> bool:
-        return (self.source, self.outputs, _describe(self.boxes)) == (source, outputs, _describe(boxes))
+    def serves(self, source: Source, name: str, box: TargetBox, outputs: dict[str, OutputBuffer]) -> bool:
+        """Whether it does just this work for a box, which plays on these outputs."""
+        own = self.boxes.get(name)
+        is_same = own is not None and _describe(own) == _describe(box)
+        return (
+            is_same
+            and source is self.source
+            and all(self.outputs.get(card) is outputs[card] for card in outputs)
+        )
+
+    def set_rules(self, rules: Mapping[str, dict[str, Rule]]) -> None:
+        """Call it before `start`, and at every tick."""
+        if rules != self._rules and self.is_started:
+            self._send(RulesMessage(rules))
+        self._rules = rules
 
     def start(self, states: Mapping[str, BoxState], limits: Mapping[str, PlaybackLimits]) -> None:
         """`limits` are kept up with the process's own, so that the next process can go on from them."""
         self._limits, self.is_started, self.supervisor.fault = limits, True, ""
-        self._send(StartMessage(states, {name: limits[name] for name in self.boxes}))
+        self._send(StartMessage(states, {name: limits[name] for name in self.boxes}, self._rules))
 
     def receive(self) -> Results:
         """The results so far. It never waits, and must be called at every tick."""
@@ -65,13 +82,22 @@ class RealTimePipeline:
     def restart(self, next_samples: Mapping[str, int], listening: set[str]) -> Results:
         return self._ask(RestartMessage(next_samples, listening))[0]
 
-    def stop(self) -> tuple[Results, dict[str, BoxState]]:
-        """Its last results, so that every sound that was played has its event, and its boxes' states."""
-        answer = self._ask(StopMessage())
-        self.supervisor.stop()
+    def release(self, names: set[str]) -> tuple[Results, dict[str, BoxState]]:
+        """These boxes' last results, so that every sound that was played has its event, and their states.
+
+        The process ends with its last box.
+        """
+        answer = self._ask(ReleaseMessage(names))
+        self.boxes = {name: box for name, box in self.boxes.items() if name not in names}
+        self.settled = {name: sample for name, sample in self.settled.items() if name in self.boxes}
+        if not self.boxes:
+            self.supervisor.stop()
         return answer
 
-    def _ask(self, message: RestartMessage | StopMessage) -> tuple[Results, dict[str, BoxState]]:
+    def stop(self) -> Results:
+        return self.release(set(self.boxes))[0]
+
+    def _ask(self, message: RestartMessage | ReleaseMessage) -> tuple[Results, dict[str, BoxState]]:
         results: Results = []
         if self.is_started:
             self._send(message)
@@ -88,7 +114,7 @@ class RealTimePipeline:
         if not self.supervisor.process:
             self.pipe, self.is_ready, self.is_started = None, False, False
 
-    def _send(self, message: StartMessage | RestartMessage | StopMessage) -> None:
+    def _send(self, message: Message) -> None:
         with suppress(OSError):  # the supervisor will find that the process has died
             if self.pipe:
                 self.pipe.send(message)
@@ -102,7 +128,8 @@ class RealTimePipeline:
             self.pipe = None
             return None
         self.supervisor.expect_progress(STUCK_S)
-        self.is_ready, self.settled = True, progress.settled if self.is_started else {}
+        self.is_ready = True
+        self.settled = {name: progress.settled[name] for name in self.boxes} if self.is_started else {}
         for name, trial in progress.results:
             if isinstance(trial, Trial) and not trial.is_escape:
                 target = next(each for each in self.boxes[name].targets if each.target == trial.target)
@@ -128,8 +155,5 @@ def wait_until_ready(pipelines: list[RealTimePipeline]) -> None:
         time.sleep(0.02)
 
 
-def _describe(boxes: dict[str, TargetBox]) -> object:
-    return {
-        name: (row, model.hash, [(target, sound.tobytes()) for target, _, sound in targets])
-        for name, (row, model, targets) in boxes.items()
-    }
+def _describe(box: TargetBox) -> object:
+    return box.row, box.model.hash, [(each.target, each.sound.tobytes()) for each in box.targets]

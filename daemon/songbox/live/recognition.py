@@ -2,15 +2,17 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from multiprocessing.connection import wait
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from songbox.capture.card_source import CardSource
 from songbox.capture.inputs import Routing
+from songbox.capture.output import OutputBuffer
 from songbox.capture.source import Source, StateChange
 from songbox.feedback.limits import PlaybackLimits
+from songbox.feedback.targets import Rule
 from songbox.live.pipeline import Pipeline, Results
 from songbox.live.preflight import Prepared
 from songbox.live.realtime import TargetBox
@@ -18,6 +20,9 @@ from songbox.live.realtime_client import RealTimePipeline
 from songbox.song import Audio
 
 MAX_CARD_WAIT_S = 10.0  # after this, a card is recorded although some of its boxes have no labels yet
+
+RulesOf = Callable[[str], dict[str, Rule]]
+"""Gives the present rule of each target of a box."""
 
 
 class TargetStatus(NamedTuple):
@@ -34,7 +39,8 @@ class Pipelines(NamedTuple):
 
     routing: Routing
     plain: Pipeline
-    real_time: list[RealTimePipeline]
+    real_time: dict[RealTimePipeline, set[str]]
+    """Each has its boxes under this config. One that is running may have more until `switch`."""
 
 
 class Recognition:
@@ -80,6 +86,10 @@ class Recognition:
                 )
         return results
 
+    def set_rules(self, rules_of: RulesOf) -> None:
+        for pipeline, names in self.pipelines.real_time.items():
+            pipeline.set_rules({name: rules_of(name) for name in names})
+
     def start_ready(self) -> list[str]:
         """Start the real-time processes that are ready. Returns their boxes, which need a `restart`."""
         ready = [each for each in self.pipelines.real_time if each.is_ready and not each.is_started]
@@ -87,17 +97,20 @@ class Recognition:
             pipeline.start({}, self._limits_of(pipeline.source))
         return [name for pipeline in ready for name in pipeline.boxes]
 
-    def switch(self, new: Pipelines, running: Collection[str]) -> tuple[Results, set[str]]:
+    def switch(self, new: Pipelines, running: Collection[str], rules_of: RulesOf) -> tuple[Results, set[str]]:
         """Go over to other pipelines, in which the `running` boxes go on from where they stand.
 
         Returns the last results of the old ones, and the boxes that go on without a break.
         """
         results: Results = []
         states, unbroken = self.pipelines.plain.get_states(), set[str]()
-        for pipeline in set(self.pipelines.real_time) - set(new.real_time):
-            last, own = pipeline.stop()
-            results, states, pipeline.source.is_held = results + last, states | own, False
-            self._taken_over |= {name: state.stream.next_sample for name, state in own.items()}
+        for pipeline in self.pipelines.real_time:
+            if leaving := pipeline.boxes.keys() - new.real_time.get(pipeline, set()):
+                last, own = pipeline.release(leaving)
+                results, states, pipeline.source.is_held = results + last, states | own, False
+                self._taken_over |= {name: state.stream.next_sample for name, state in own.items()}
+        self.pipelines = new
+        self.set_rules(rules_of)
         states = {name: state for name, state in states.items() if name in running}
         new.plain.set_states(states)
         for pipeline in new.real_time:
@@ -107,12 +120,12 @@ class Recognition:
                 own = {name: state for name, state in states.items() if name in pipeline.boxes}
                 pipeline.start(own, self._limits_of(pipeline.source))
         self._taken_over = {name: at for name, at in self._taken_over.items() if name in new.plain.names}
-        self.pipelines = new
         return results, unbroken | states.keys()
 
     def check_targets(self) -> dict[str, TargetStatus]:
         """Also holds back each source that has not started until its targets are ready, or have failed."""
         statuses: dict[str, TargetStatus] = {}
+        held: set[Source] = set()
         for pipeline in self.pipelines.real_time:
             own = {name: self._status(pipeline, box) for name, box in pipeline.boxes.items()}
             # A file can wait for its loudspeakers too, so that none of its song is passed over.
@@ -121,12 +134,14 @@ class Recognition:
                 if isinstance(pipeline.source, CardSource)
                 else all(status.is_armed or status.fault for status in own.values())
             )
-            pipeline.source.is_held = not is_ready and not pipeline.source.has_started
+            if not is_ready and not pipeline.source.has_started:
+                held.add(pipeline.source)
+            pipeline.source.is_held = pipeline.source in held
             statuses |= own
         return statuses
 
     def close(self) -> Results:
-        return [result for pipeline in self.pipelines.real_time for result in pipeline.stop()[0]]
+        return [result for pipeline in self.pipelines.real_time for result in pipeline.stop()]
 
     def _status(self, pipeline: RealTimePipeline, box: TargetBox) -> TargetStatus:
         supervisor = pipeline.supervisor
@@ -157,19 +172,28 @@ class Recognition:
 
 
 def make_pipelines(
-    prepared: Prepared, routing: Routing, running: Sequence[RealTimePipeline] = ()
+    prepared: Prepared, routing: Routing, running: Collection[RealTimePipeline] = ()
 ) -> Pipelines:
-    """A real-time process that is `running` is used again if its work is the same."""
-    by_source: defaultdict[Source, dict[str, TargetBox]] = defaultdict(dict)
+    """A box whose work is the same stays in its `running` process, so that it misses no trigger.
+
+    The other boxes of each source get a new process.
+    """
+    buffers = {card: settings.output for card, (_, settings) in routing.cards.items() if settings.output}
+
+    def outputs_of(*boxes: TargetBox) -> dict[str, OutputBuffer]:
+        cards = {each.target.output_device for box in boxes for each in box.targets}
+        return {card: buffers[card] for card in buffers if card in cards}
+
+    real_time: dict[RealTimePipeline, set[str]] = {}
+    changed: defaultdict[Source, dict[str, TargetBox]] = defaultdict(dict)
     for name, targets in prepared.targets.items():
         source, row = routing.inputs[name]
-        by_source[source][name] = TargetBox(row, prepared.models[name], targets)
-    buffers = {card: settings.output for card, (_, settings) in routing.cards.items() if settings.output}
-    real_time = []
-    for source, boxes in by_source.items():
-        cards = {each.target.output_device for box in boxes.values() for each in box.targets}
-        outputs = {card: buffers[card] for card in buffers if card in cards}
-        same = next((old for old in running if old.serves(source, boxes, outputs)), None)
-        real_time.append(same or RealTimePipeline(source, boxes, outputs))
+        box = TargetBox(row, prepared.models[name], targets)
+        if same := next((old for old in running if old.serves(source, name, box, outputs_of(box))), None):
+            real_time.setdefault(same, set()).add(name)
+        else:
+            changed[source][name] = box
+    for source, boxes in changed.items():
+        real_time[RealTimePipeline(source, boxes, outputs_of(*boxes.values()))] = set(boxes)
     plain = [name for name in prepared.models if name not in prepared.targets]
     return Pipelines(routing, Pipeline(prepared.recogniser, plain), real_time)

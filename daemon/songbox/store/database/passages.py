@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from songbox.events import VERSION, BoutEvent, SyllableEvent
+from songbox.events import VERSION, BoutEvent, SyllableEvent, TrialKind
 from songbox.grammar.bouts import bout_fields, split_bouts
 from songbox.store.database.records import read_events
 from songbox.store.database.schema import REPLACED_TABLES, insert
@@ -67,8 +67,10 @@ def replace_labels(
             f"DELETE FROM {REPLACED_TABLES[table]} WHERE {WITHIN} AND model = :model AND serial < 0", values
         )
     own = VERSION, passage.box, passage.bird, passage.run
+    query = f"SELECT onset_sample, offset_sample, trial FROM replaced_bouts WHERE {WITHIN} AND serial > 0"
+    live = database.execute(query, values).fetchall()
     bouts = [
-        BoutEvent(*own, 0, 0, **bout_fields(bout), wrong_bird=bout[0].wrong_bird)
+        BoutEvent(*own, 0, 0, **bout_fields(bout), wrong_bird=bout[0].wrong_bird, trial=_trial_of(bout, live))
         for bout in split_bouts(syllables)
     ]
     number = _record(database, passage, model, len(syllables) + len(bouts))
@@ -80,6 +82,18 @@ def replace_labels(
         numbered = enumerate(events, lowest - len(events))
         if rows := [asdict(event) | {"seq": number, "serial": serial} for serial, event in numbered]:
             insert(database, table, rows)
+
+
+def _trial_of(
+    bout: Sequence[SyllableEvent], live: list[tuple[int, int, TrialKind | None]]
+) -> TrialKind | None:
+    """A bout is of the kind of the live bouts that it overlaps, if those agree."""
+    kinds = {
+        kind
+        for onset, offset, kind in live
+        if onset < bout[-1].offset_sample and offset > bout[0].onset_sample
+    }
+    return kinds.pop() if len(kinds) == 1 else None
 
 
 def restore_labels(database: sqlite3.Connection, passage: Passage, model: str) -> None:

@@ -20,7 +20,7 @@ ALTER TABLE escapes ADD COLUMN phase TEXT;
 CREATE TABLE thresholds (
     box TEXT NOT NULL, bird TEXT NOT NULL, run TEXT NOT NULL, seq INTEGER NOT NULL, serial INTEGER NOT NULL,
     target TEXT NOT NULL, time REAL NOT NULL, reason TEXT NOT NULL, shift TEXT NOT NULL,
-    threshold_hz REAL, previous_hz REAL, renditions INTEGER NOT NULL, start_hz REAL,
+    trigger_share REAL NOT NULL, threshold_hz REAL, previous_hz REAL, renditions INTEGER NOT NULL, start_hz REAL,
     pattern TEXT NOT NULL, pitch_window_ms TEXT NOT NULL, pitch_range_hz TEXT NOT NULL, model TEXT NOT NULL
 );
 CREATE UNIQUE INDEX thresholds_in_order ON thresholds (run, serial);
