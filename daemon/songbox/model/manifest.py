@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from songbox.model.prototypes import Prototypes
+from songbox.model.series import HarmonicSeries
 from songbox.song import SAMPLE_RATE, UNKNOWN, Arrangement
 
 FORMAT_VERSION = 2
@@ -91,20 +92,25 @@ class Manifest(Struct, frozen=True, kw_only=True):
     arrangement: Arrangement = "default"
     seed: int = 0
     prototypes: Prototypes | None = None
+    harmonic_series: dict[str, HarmonicSeries] = {}
+    """A class that has none here learns its own from the song that is measured."""
 
     def __post_init__(self) -> None:
         if len({*self.labels, UNKNOWN}) <= len(self.labels):
             raise ValueError(f"labels must differ from each other and from {UNKNOWN}")
         if self.format_version == 1 and (self.early_thresholds != EarlyThresholds() or self.prototypes):
             raise ValueError("a model of format 1 cannot have its own `early_thresholds`, or `prototypes`")
+        if self.harmonic_series.keys() - self.labels or (self.format_version == 1 and self.harmonic_series):
+            raise ValueError("the harmonic series do not fit the labels, or the model has format 1")
         if self.prototypes and len(self.prototypes.scales) != len(self.labels):
             raise ValueError("the prototypes do not fit the labels")
 
     def to_json(self) -> bytes:
         """A manifest of format 1 gets no newer field, so that its model keeps its hash."""
         fields = msgspec.to_builtins(self)
-        if not self.prototypes:
-            del fields["prototypes"]
+        for name in ("prototypes", "harmonic_series"):
+            if not fields[name]:
+                del fields[name]
         if self.format_version == 1 and self.early_thresholds == EarlyThresholds():
             del fields["early_thresholds"]
         return msgspec.json.format(msgspec.json.encode(fields))

@@ -1,0 +1,118 @@
+"""Learns which harmonic series each class has.
+
+A single frame may be read an octave off, but most of a class's renditions agree on what its pitch is.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from songbox.acoustics.pitch import FRAME_SAMPLES, FULL_RANGE_HZ, Floats, frame_pitches, syllable_frames
+from songbox.acoustics.timing import find_onset
+from songbox.model.series import CONTOUR_STEP_MS, MAX_CONTOUR_STEPS, HarmonicSeries
+from songbox.song import SAMPLE_RATE, UNKNOWN, Audio
+
+MIN_RENDITIONS = 5
+ENOUGH_RENDITIONS = 200
+
+STEP_SAMPLES = CONTOUR_STEP_MS * SAMPLE_RATE // 1000
+# Distances between pitches are natural logs of their ratio.
+GRID = np.arange(*np.log(FULL_RANGE_HZ), 0.04)
+NEAR = 0.2
+LEAP = 0.3
+LEAP_COST = 0.6  # in frames on which all renditions agree
+MIN_AGREEMENT = 0.5
+MIN_FRAMES = 3
+MAX_MISFIT_SHARE = 0.25
+
+
+class _Rendition(NamedTuple):
+    """Pitches that were sought in the full range, with 0 where there is none."""
+
+    frames_hz: Floats
+    contour_hz: Floats
+
+
+class SeriesLearner:
+    """Takes a bird's syllables as they come, and keeps only their pitches. `known` classes are not learnt."""
+
+    def __init__(
+        self, known: Mapping[str, HarmonicSeries] | None = None, enough: int = ENOUGH_RENDITIONS
+    ) -> None:
+        self._known, self._enough = dict(known or {}), enough
+        self._renditions: defaultdict[str, list[_Rendition]] = defaultdict(list)
+
+    def wants(self, label: str) -> bool:
+        is_settled = label == UNKNOWN or label in self._known
+        return not is_settled and len(self._renditions.get(label, ())) < self._enough
+
+    def add(self, label: str, audio: Audio, onset: int, offset: int) -> None:
+        if self.wants(label):
+            steps = min(max(offset - onset, 0) // STEP_SAMPLES + 1, MAX_CONTOUR_STEPS)
+            starts = find_onset(audio, onset) - FRAME_SAMPLES // 2 + STEP_SAMPLES * np.arange(steps)
+            frames, contour = (
+                syllable_frames(audio, onset, offset),
+                frame_pitches(audio, starts, FRAME_SAMPLES),
+            )
+            self._renditions[label].append(_Rendition(frames[0], contour[0]))
+
+    def series(self, labels: Collection[str] | None = None) -> dict[str, HarmonicSeries]:
+        """A class is left out if it is too rare, or if its renditions have many different pitches."""
+        learnt = {label: _learn(self._renditions[label]) for label in sorted(labels or self._renditions)}
+        return {label: series for label, series in learnt.items() if series} | self._known
+
+
+def _learn(renditions: list[_Rendition]) -> HarmonicSeries | None:
+    if len(renditions) < MIN_RENDITIONS:
+        return None
+    frames = _log(np.array([each.frames_hz for each in renditions]))
+    path = _likeliest_path(frames)
+    part = _pitched_part(frames, path)
+    if _is_mixed(frames, path, part):
+        return None
+    steps = round(np.percentile([len(each.contour_hz) for each in renditions], 75))
+    contours = _log(np.array([np.pad(each.contour_hz, (0, steps))[:steps] for each in renditions]))
+    contour = () if np.isnan(contours).all() else _hertz(_likeliest_path(contours))
+    return HarmonicSeries(_hertz(np.where(part, path, -np.inf)), contour)
+
+
+def _log(pitches_hz: Floats) -> Floats:
+    return np.log(np.where(pitches_hz > 0, pitches_hz, np.nan))
+
+
+def _hertz(path: Floats) -> tuple[int, ...]:
+    return tuple(round(hz) for hz in np.exp(path))
+
+
+def _likeliest_path(pitches: Floats) -> Floats:
+    """The pitch of each frame that most renditions are near, with few leaps. `pitches` has a row for each."""
+    votes = np.fmax(1 - ((pitches[..., None] - GRID) / NEAR) ** 2, 0).mean(axis=0)
+    costs = LEAP_COST * np.minimum((GRID[:, None] - GRID) ** 2 / (2 * LEAP) ** 2, 1)
+    scores = [votes[0]]
+    for frame_votes in votes[1:]:
+        scores.append(frame_votes + (scores[-1] - costs).max(axis=1))
+    places = [scores[-1].argmax()]
+    for score in scores[-2::-1]:
+        places.append((score - costs[places[-1]]).argmax())
+    return GRID[places[::-1]]
+
+
+def _pitched_part(frames: Floats, path: Floats) -> NDArray[np.bool_]:
+    """Marks the longest run of frames that have a pitch and no leap. Two notes have no one pitch."""
+    agreement = (np.abs(frames - path) < NEAR).mean(axis=0)
+    is_pitched = agreement >= MIN_AGREEMENT
+    runs = np.cumsum(~is_pitched | (np.abs(np.diff(path, prepend=path[0])) > LEAP))
+    part: NDArray[np.bool_] = is_pitched & (runs == np.bincount(runs, agreement * is_pitched).argmax())
+    return part if part.sum() >= MIN_FRAMES else np.zeros_like(part)
+
+
+def _is_mixed(frames: Floats, path: Floats, part: NDArray[np.bool_]) -> bool:
+    """Whether many renditions have a pitch throughout that is not the class's, as when all are labelled x."""
+    ratios = (frames - path)[:, part if part.any() else slice(None)]
+    is_steady = (np.abs(np.diff(frames)) < NEAR / 2).mean(axis=1) > 2 / 3
+    is_harmonic = np.abs(np.abs(ratios)[..., None] - np.log([2, 3])).min(axis=-1) < NEAR / 2
+    fits = (np.abs(ratios) < LEAP) | (is_harmonic & part.any())
+    return bool((is_steady & (fits.mean(axis=1) < 1 / 3)).mean() > MAX_MISFIT_SHARE)
