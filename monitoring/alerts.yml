@@ -76,6 +76,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.box }} ({{ $labels.bird }}) has targets that do not work. Check its output card."
+      - alert: SongboxNoSync
+        expr: songbox_alert{alert="no_sync"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has no usable sync pulses. Check their cable and card."
       - alert: SongboxPlaybacksDropped
         expr: >-
           sum without (outcome) (increase(songbox_triggers_total{outcome=~"late|gap|capped|failed|interrupted"}[1h]))

@@ -276,3 +276,15 @@ tests:
           - exp_labels: {alert: song_not_saved, box: box1, bird: finch, severity: critical}
             exp_annotations:
               summary: The song of box1 (finch) is waiting in memory. Check the disk.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="no_sync",box="box1",bird="finch"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxNoSync}
+      - eval_time: 20m
+        alertname: SongboxNoSync
+        exp_alerts:
+          - exp_labels: {alert: no_sync, box: box1, bird: finch, severity: critical}
+            exp_annotations:
+              summary: box1 (finch) has no usable sync pulses. Check their cable and card.

@@ -24,6 +24,7 @@ Alert = Literal[
     "wrong_bird",
     "unfamiliar_song",
     "no_feedback",
+    "no_sync",
     "song_not_saved",
     "data_lost",
 ]
@@ -33,6 +34,7 @@ Phase = Literal["baseline", "training", "washout"]
 Shift = Literal["up", "down"]
 ThresholdReason = Literal["config", "first", "follow", "wrong_bird"]
 TestedMeasure = Literal["pitch_hz", "duration_ms", "wiener_entropy"]
+Direction = Literal["sent", "received"]
 TrialKind = Literal["catch", "feedback"]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 WrongBird = Annotated[bool, Meta(description="Whether the song is known to be another bird's.")]
@@ -146,6 +148,14 @@ class ThresholdEvent(Event, tag="threshold", frozen=True):
     pitch_window_ms: list[float]
     pitch_range_hz: list[float]
     model: ModelHash
+
+
+class PulseEvent(Event, tag="pulse", frozen=True):
+    """A sync pulse has been sent from the box's output, or has been found on its input."""
+
+    direction: Direction
+    onset_sample: Annotated[float, Meta(description="Where its first edge is halfway, with a fraction.")]
+    onset_time: Time
 
 
 class BoutEvent(Event, tag="bout", frozen=True):
@@ -274,6 +284,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     InterruptionEvent,
     EscapeEvent,
     ThresholdEvent,
+    PulseEvent,
     SyllableEvent,
     BoutEvent,
     GrammarEvent,

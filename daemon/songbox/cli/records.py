@@ -26,6 +26,7 @@ Rows = Literal[
     "triggers",
     "renditions",
     "thresholds",
+    "pulses",
     "losses",
 ]
 

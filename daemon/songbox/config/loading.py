@@ -87,6 +87,7 @@ def load_config(path: Path) -> Config:
             or _check_lights(box.lights)
             or _check_targets(box, outputs)
             or _check_playlists(box, config.box[:index], outputs)
+            or _check_sync(box, outputs)
         ):
             raise SongboxError(f"{path}: [[box]] {index + 1} ({box.name}): {problem}")
     boxes = [
@@ -214,6 +215,21 @@ def _check_playlists(
     return None
 
 
+def _check_sync(box: Box, outputs: dict[tuple[str | None, int | None], str]) -> str | None:
+    if box.sync_input_channel == (box.channel or 1):
+        return "`sync_input_channel` is the microphone's `channel`; give the pulses an input of their own"
+    if not box.sync_output_channel:
+        return box.sync_output_device and "`sync_output_channel` is missing; give the output's number, from 1"
+    if not (box.device and box.sync_output):
+        return "`sync_output_channel` needs a box with a `device`, as a `file` has no card's clock; remove it"
+    if _CARD_NUMBER.search(box.sync_output[0]):
+        return f"`sync_output_device` {_USE_A_NAME}"
+    if owner := outputs.get(box.sync_output):
+        return f"{owner} already plays on the `sync_output_channel`; give the pulses an output of their own"
+    outputs[box.sync_output] = box.name
+    return None
+
+
 def _check_playlist_times(playlist: Playlist) -> str | None:
     if playlist.gap_s[0] > playlist.gap_s[1]:
         return "`gap_s` is the wrong way round; give the shortest gap first"
@@ -290,6 +306,7 @@ def _add_host_api(box: Box, host_api: str) -> Box:
 
     targets = tuple(replace(target, output_device=in_full(target.output_device)) for target in box.target)
     playlists = tuple(replace(each, output_device=in_full(each.output_device)) for each in box.playlist)
+    box = replace(box, sync_output_device=in_full(box.sync_output_device))
     return replace(box, device=in_full(box.device), target=targets, playlist=playlists)
 
 

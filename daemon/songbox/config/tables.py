@@ -142,6 +142,10 @@ class Box(Struct, forbid_unknown_fields=True, frozen=True):
             description=f"a list of up to {MAX_EXTRA_CHANNELS} inputs' numbers, such as [2, 3]",
         ),
     ] = ()
+    sync_input_channel: Input | None = None
+    sync_output_channel: Output | None = None
+    sync_output_device: Card | None = None
+    sync_level_dbfs: Annotated[float, _number(-60, 0, "the pulses' height in dB of full scale")] = -20.0
     baseline: Annotated[str, _path("the output of `songbox grammar --json`")] | None = None
     lights: Lights | None = None
     quiet_hours: Hours | None = None
@@ -162,12 +166,19 @@ class Box(Struct, forbid_unknown_fields=True, frozen=True):
         """Every card and channel on which the box plays, once the config has been loaded."""
         users: list[Target | Playlist] = [*self.target, *self.playlist]
         pairs = [(each.output_device, each.output_channel) for each in users]
+        pairs += [self.sync_output] if self.sync_output else []
         return [(card, channel) for card, channel in pairs if card and channel]
+
+    @property
+    def sync_output(self) -> tuple[str, int] | None:
+        card = self.sync_output_device or self.device
+        return (card, self.sync_output_channel) if card and self.sync_output_channel else None
 
     @property
     def extra_inputs(self) -> dict[int, str]:
         """The inputs that the box reads beside its microphone, each with the key that asks for it."""
-        return dict.fromkeys(self.extra_channels, "`extra_channels`")
+        sync = {self.sync_input_channel: "`sync_input_channel`"} if self.sync_input_channel else {}
+        return dict.fromkeys(self.extra_channels, "`extra_channels`") | sync
 
 
 class Config(Struct, forbid_unknown_fields=True, frozen=True):

@@ -21,6 +21,7 @@ from songbox.live.outputs import Outputs
 from songbox.live.pipeline import Results
 from songbox.live.preflight import Prepared, prepare
 from songbox.live.recognition import Pipelines, Recognition, make_pipelines
+from songbox.live.sync import SyncPulses
 from songbox.store.database.records import reading
 from songbox.store.database.renditions import StoredExperiment
 from songbox.store.database.state import StoredState, read_stored_state
@@ -70,7 +71,7 @@ class Daemon:
         pipelines = make_pipelines(plan.prepared, routing)
         self.recognition = Recognition(pipelines)
         self.boxes: dict[str, LiveBox] = {}
-        self.reload_fault = ""
+        self.reload_fault, self._sync = "", SyncPulses(outputs)
         self._last_tick = self._report_due = self._subscribers_due = self._last_sound = time.monotonic()
         self.adopt(plan, pipelines)
 
@@ -86,6 +87,7 @@ class Daemon:
         audio, breaks = self.inputs.read()
         self._publish(self.recognition.process_plain(audio))
         settled = self.recognition.settled_samples()
+        self._sync.tick(self.inputs.extra_audio)
         for name, extra in self.inputs.extra_audio.items():
             self.boxes[name].on_extra_audio(extra)
         for name, samples in audio.items():
@@ -121,6 +123,7 @@ class Daemon:
         self.inputs.connect(pipelines.routing)
 
         self.config, self.boxes = config, boxes
+        self._sync.configure(self.boxes, pipelines.routing)
         self._to_report: list[LiveBox] = []
         self._resume_labels(name for name in running if name in prepared.models and name not in unbroken)
         # A new box on a source that is running takes on its state.
@@ -219,6 +222,7 @@ class Daemon:
             box.on_break(change)
 
     def _stop(self, boxes: Sequence[LiveBox]) -> None:
+        self._sync.flush()
         self._on_breaks(
             [StateChange(box.config.name, "stopped", box.position) for box in boxes if box.state != "ended"]
         )

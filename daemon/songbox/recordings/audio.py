@@ -64,6 +64,13 @@ def read_all_channels(path: Path, block_samples: int, invalid_as_silence: bool =
         yield from resample(blocks, file.samplerate, (file.channels,))
 
 
+def read_as_recorded(path: Path, block_samples: int, channel: int | None = None) -> Iterator[Audio]:
+    """Yield one channel at the file's own sample rate, in blocks of about `block_samples`."""
+    with _open(path) as file:
+        _warn_if_incomplete(path, file)
+        yield from _read(path, file, _column(path, file, channel), block_samples, range(file.frames))
+
+
 def read_audio(path: Path, channel: int | None = None) -> Audio:
     """Read the whole recording into memory."""
     return np.concatenate([np.empty(0, np.float32), *read_blocks(path, channel=channel)])

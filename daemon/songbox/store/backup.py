@@ -104,7 +104,7 @@ def _extent(path: Path) -> Counter[str]:
     with reading(path) as database:
         extent = Counter(run for (run,) in database.execute("SELECT run FROM runs WHERE latest_time"))
         originals = {replaced: table for table, replaced in schema.REPLACED_TABLES.items()}
-        for table in schema.SONG_TABLES:
+        for table in schema.INDEXED_TABLES:
             (rows,) = database.execute(f"SELECT count(*) FROM {table} WHERE serial >= 0").fetchone()
             extent[originals.get(table, table)] += rows
         return extent

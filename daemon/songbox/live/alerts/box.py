@@ -16,6 +16,7 @@ FAULT_MESSAGES: dict[Alert, str] = {
     "bad_model": "song is not labelled until you mend this and reload: {}",
     "bad_baseline": "`baseline` is not used until you mend this and reload: {}",
     "no_feedback": "the targets do not work: {}",
+    "no_sync": "the sync pulses do not work: {}",
     "song_not_saved": "song is waiting in memory, as it cannot be saved: {}",
     "data_lost": "{}",
 }

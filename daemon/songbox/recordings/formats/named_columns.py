@@ -88,6 +88,14 @@ def read_rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, list[s
             yield row, cells
 
 
+def header_names(path: Path, required: Sequence[str]) -> list[str]:
+    """The names of all the columns, in the header that has these."""
+    with open_text(path) as file:
+        return _find_header(
+            path, next(_blocks(path, file), [])[:MAX_HEAD_LINES], list(required), {}, False
+        ).names
+
+
 def _blocks(path: Path, file: TextIO) -> Iterator[list[str]]:
     while block := file.read(_BLOCK):
         if len(rest := file.readline(_BLOCK)) == _BLOCK:

@@ -14,7 +14,7 @@ from songbox.errors import SongboxError
 from songbox.store.database.losses import read_losses, summarise
 from songbox.store.database.records import DamagedDatabaseError, choose_birds, explaining_errors, reading
 from songbox.store.database.repair import UNREADABLE, salvage
-from songbox.store.database.schema import REPLACED_TABLES, SONG_TABLES, TIME_COLUMNS
+from songbox.store.database.schema import INDEXED_TABLES, REPLACED_TABLES, TIME_COLUMNS
 from songbox.store.song.places import PLACE_COLUMNS, ROW_COLUMNS, PlaceFinder
 from songbox.support.spreadsheets import text_cell
 
@@ -125,7 +125,7 @@ class _Export:
         ends = [
             end
             for table in self._tables
-            if table in SONG_TABLES
+            if table in INDEXED_TABLES
             for bird in birds
             for (end,) in database.execute(
                 f"SELECT onset_time FROM {table} WHERE bird = ? AND onset_time > ? "

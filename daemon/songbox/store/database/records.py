@@ -31,6 +31,7 @@ TABLES: dict[type[Event], str] = {
     events.TriggerEvent: "triggers",
     events.EscapeEvent: "escapes",
     events.ThresholdEvent: "thresholds",
+    events.PulseEvent: "pulses",
 }
 _DECODERS: dict[str, Any] = dict.fromkeys(schema.JSON_COLUMNS, json.loads)
 _DECODERS |= dict.fromkeys(("masked", "catch", "armed", "wrong_bird"), {0: False, 1: True}.get)

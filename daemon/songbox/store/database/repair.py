@@ -91,7 +91,7 @@ def _copy_table(database: sqlite3.Connection, table: str) -> Iterator[tuple[int,
     columns = ", ".join(["rowid", *shared])
     insert = f"INSERT OR IGNORE INTO main.{table} ({columns}) SELECT {columns} FROM damaged.{table}"
     is_sound, unsound = sound_cells(database, table, shared), set[int]()
-    if table in schema.SONG_TABLES:  # No query could find a bird whose name is no longer UTF-8.
+    if table in schema.INDEXED_TABLES:  # No query could find a bird whose name is no longer UTF-8.
         is_sound = f"({is_sound} AND is_utf8(CAST(bird AS BLOB)))"
 
     def try_copy(first: int, last: int) -> bool:

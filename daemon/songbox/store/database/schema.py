@@ -19,6 +19,8 @@ REPLACED_TABLES = {table: f"replaced_{table}" for table in ("syllables", "bouts"
 """These keep the rows that a relabelling has taken out of each table."""
 SONG_TABLES = ("syllables", "bouts", "triggers", "escapes", "sounds", "replaced_syllables", "replaced_bouts")
 """These are the large tables. Each has the column `wrong_bird`, and an index by bird and onset."""
+INDEXED_TABLES = (*SONG_TABLES, "pulses")
+"""These have that index."""
 DERIVED_TABLES = (
     "runs",
     "hours",
@@ -30,7 +32,7 @@ DERIVED_TABLES = (
     "relabellings",
 )
 """Damage to these is no loss: their content is worked out again, or at worst an alert comes back."""
-TIME_COLUMNS = dict.fromkeys(SONG_TABLES, "onset_time")
+TIME_COLUMNS = dict.fromkeys(INDEXED_TABLES, "onset_time")
 TIME_COLUMNS |= {"statuses": "time", "changes": "time", "hours": "start_time", "losses": "start_time"}
 TIME_COLUMNS |= {"replaced_changes": "time", "thresholds": "time"}
 MAX_TIME = 1e10  # A stored time that is further from 1970 than this is damaged.

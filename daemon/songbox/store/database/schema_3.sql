@@ -83,3 +83,11 @@ CREATE TABLE relabellings (
     bird TEXT NOT NULL, model TEXT NOT NULL, is_finished INTEGER NOT NULL, time REAL, baseline TEXT,
     PRIMARY KEY (bird, model)
 );
+
+CREATE TABLE pulses (
+    box TEXT NOT NULL, bird TEXT NOT NULL, run TEXT NOT NULL, seq INTEGER NOT NULL, serial INTEGER NOT NULL,
+    direction TEXT NOT NULL, onset_sample REAL NOT NULL, onset_time REAL NOT NULL
+);
+CREATE UNIQUE INDEX pulses_in_order ON pulses (run, serial);
+CREATE INDEX pulses_by_bird ON pulses (bird, onset_time);
+CREATE INDEX pulses_by_box ON pulses (box, direction, run, serial);

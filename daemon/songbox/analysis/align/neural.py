@@ -1,0 +1,205 @@
+"""Reads a neural recording's sync pulses, from a list of their times or from its sync channel."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from songbox.acoustics.pulses import NO_EDGES, EdgeFinder, pulse_onsets
+from songbox.analysis.align.matching import Times
+from songbox.errors import SongboxError
+from songbox.recordings.audio import read_as_recorded, read_header
+from songbox.recordings.formats.named_columns import has_columns, read_columns
+from songbox.recordings.notices import file_errors
+
+AUDIO_SUFFIXES = (".wav", ".flac", ".w64", ".rf64")
+BINARY_SUFFIXES = (".bin", ".dat", ".raw", ".i16", ".continuous")
+SECONDS_COLUMNS = ("time_s", "onset_s", "times_s", "time_sec", "seconds", "pulse_s", "pulse_time_s")
+SAMPLE_COLUMNS = ("sample", "samples", "sample_number", "sample_numbers", "onset_sample")
+OTHER_COLUMNS = ("time", "times", "timestamp", "timestamps", "onset", "pulse_time", "spike_time", "time_ms")
+STATE_FILES = ("states.npy", "channel_states.npy")  # of Open Ephys from 0.6, and before it
+EVENT_FILES = ("sample_numbers.npy", "timestamps.npy")
+MAX_PULSES = 5_000_000
+BLOCK_SAMPLES = 1 << 16
+READ_BYTES = 1 << 22
+
+log = logging.getLogger(__name__)
+
+
+class Layout(NamedTuple):
+    """What a file does not say of itself. The fields are the command's options."""
+
+    rate: float | None = None
+    channels: int | None = None
+    channel: int | None = None
+    bit: int | None = None
+    zero: float | None = None
+
+
+class NeuralPulses(NamedTuple):
+    """`onsets` has the pulses' times in seconds, or two such lists if either edge may be a pulse's start.
+
+    `span` is the time that the recording is known to cover, and `rate` is what its samples were divided by.
+    """
+
+    onsets: list[Times]
+    span: tuple[float, float]
+    rate: float | None
+
+
+def read_neural_pulses(path: Path, layout: Layout) -> NeuralPulses:
+    suffix, duration_s = path.suffix.lower(), None
+    if suffix in AUDIO_SUFFIXES or suffix in BINARY_SUFFIXES or layout.channels:
+        rate, blocks = _audio(path, layout) if suffix in AUDIO_SUFFIXES else _binary(path, layout)
+        finder, edges, count = EdgeFinder(), [NO_EDGES], 0
+        for block in blocks:
+            edges.append(finder.add(block))
+            _check_count(path, (count := count + len(edges[-1])) // 2)
+        onsets, duration_s = pulse_onsets(np.concatenate(edges)), finder.end / rate
+        unit: float | None = rate
+    else:
+        values, unit = read_times(path, layout.rate)
+        _check_count(path, len(values))
+        onsets = _listed_onsets(path, values, layout)
+    zero = layout.zero or 0
+    onsets = [(each - zero) / (unit or 1) for each in onsets]
+    start_s = -zero / (unit or 1)
+    if duration_s is not None:
+        return NeuralPulses(onsets, (start_s, start_s + duration_s), unit)
+    return NeuralPulses(onsets, (onsets[0][0], onsets[0][-1]) if len(onsets[0]) else (0, 0), unit)
+
+
+def read_times(path: Path, rate: float | None) -> tuple[Times, float | None]:
+    """The numbers of a .npy file, a plain list or a table, and their rate, which is None for seconds."""
+    if path.suffix.lower() == ".npy":
+        array = _load(path)
+        if array.dtype.kind != "f" and not rate:
+            raise SongboxError(f"{path}: holds whole numbers, which must be samples; give their --rate")
+        return array.astype(np.float64), rate
+    name = time_column(path) or "time_s"
+    values = read_columns(path, [name]).numbers[name]
+    return values, column_rate(path, name, rate) if has_columns(path, [name]) else rate
+
+
+def time_column(path: Path) -> str | None:
+    names = (*SECONDS_COLUMNS, *SAMPLE_COLUMNS, *OTHER_COLUMNS)
+    return next((name for name in names if has_columns(path, [name])), None)
+
+
+def column_rate(path: Path, name: str, rate: float | None) -> float | None:
+    """A column whose name gives its unit keeps that unit."""
+    if name.endswith("_ms"):
+        return 1000
+    if name in SAMPLE_COLUMNS and not rate:
+        raise SongboxError(f"{path}: the column `{name}` holds samples; give their --rate")
+    return None if name in SECONDS_COLUMNS or name.endswith("_s") else rate
+
+
+def _check_count(path: Path, pulses: int) -> None:
+    if pulses > MAX_PULSES:
+        raise SongboxError(f"{path}: has over {MAX_PULSES:,} pulses; check that these are the sync pulses")
+
+
+def _load(path: Path) -> NDArray[Any]:
+    try:
+        with file_errors(path):
+            array: NDArray[Any] = np.atleast_1d(np.squeeze(np.lib.format.open_memmap(path, "r")))
+    except (ValueError, EOFError) as error:
+        raise SongboxError(f"{path}: is not a .npy file of numbers, or is cut short ({error})") from error
+    if array.ndim != 1 or array.dtype.kind not in "iuf":
+        raise SongboxError(f"{path}: must hold one list of numbers, and has {array.dtype} of {array.shape}")
+    if not np.isfinite(array).all():
+        raise SongboxError(f"{path}: has values that are not numbers")
+    return array
+
+
+def _listed_onsets(path: Path, values: Times, layout: Layout) -> list[Times]:
+    states_path = next(filter(Path.exists, (path.with_name(name) for name in STATE_FILES)), None)
+    if states_path and path.name in EVENT_FILES:
+        return _open_ephys_onsets(path, values, _load(states_path), layout)
+    _check_order(path, values)
+    if len(values := np.unique(values)) < 3:
+        return [values]
+    # A list of both edges has the pulses' width as every second interval.
+    intervals = np.diff(values)
+    is_width = np.abs(intervals / np.quantile(intervals, 0.25) - 1) < 0.1
+    if is_width.mean() > 0.4 and (is_width[1:] & is_width[:-1]).mean() < 0.02:
+        return [values[:-1][is_width]]
+    return [values]
+
+
+def _check_order(path: Path, values: Times) -> None:
+    if len(falls := np.flatnonzero(np.diff(values) < 0)):
+        earlier, later = values[falls[0] : falls[0] + 2]
+        raise SongboxError(
+            f"{path}: the times go back from {earlier:.10g} to {later:.10g}; give the pulses of one line and "
+            "one recording, in order"
+        )
+
+
+def _open_ephys_onsets(path: Path, values: Times, states: NDArray[Any], layout: Layout) -> list[Times]:
+    """A state is the number of a line, with a minus for a falling edge."""
+    if len(states) != len(values):
+        raise SongboxError(f"{path}: has {len(values)} events, but the states beside it have {len(states)}")
+    lines = np.unique(np.abs(states)).tolist()
+    if (line := layout.channel or (lines[0] if len(lines) == 1 else None)) not in lines and lines:
+        raise SongboxError(f"{path}: has events of the lines {lines}; choose the sync line with --channel")
+    _require_zero(path, layout)
+    edges = np.column_stack([values, np.sign(states)])[np.abs(states) == line]
+    _check_order(path, edges[:, 0])
+    return [np.unique(each) for each in pulse_onsets(edges)]
+
+
+def _require_zero(path: Path, layout: Layout) -> None:
+    """Open Ephys counts events from the start of acquisition, and a sorter from the start of its file."""
+    folders = path.absolute().parents
+    if layout.zero is not None or len(folders) < 4 or folders[2].name != "events":
+        return
+    continuous = folders[3] / "continuous" / folders[1].name / path.name
+    if continuous.exists() and len(first := np.lib.format.open_memmap(continuous, "r")[:1]) and first[0]:
+        raise SongboxError(
+            f"{path}: counts from the start of acquisition, but continuous.dat starts at {first[0]}. Give "
+            f"--zero {first[0]} if your spike times count from the start of that file, as Kilosort's do, or "
+            "else --zero 0"
+        )
+
+
+def _audio(path: Path, layout: Layout) -> tuple[float, Iterator[NDArray[np.float32]]]:
+    header = read_header(path)
+    if layout.bit is not None:
+        raise SongboxError(f"{path}: --bit applies only to a flat binary file")
+    channel = _choose_channel(path, layout, header.channels)
+    return layout.rate or header.rate, read_as_recorded(path, BLOCK_SAMPLES, channel)
+
+
+def _binary(path: Path, layout: Layout) -> tuple[float, Iterator[NDArray[np.float32]]]:
+    with file_errors(path):
+        size = path.stat().st_size
+    if not (layout.channels and layout.rate):
+        raise SongboxError(f"{path}: a flat binary file needs --channels and --rate")
+    if size % (2 * layout.channels):
+        log.warning("%s: does not hold a whole number of samples of %d channels", path, layout.channels)
+    column = _choose_channel(path, layout, layout.channels) - 1
+    return layout.rate, _binary_blocks(path, layout.channels, column, layout.bit)
+
+
+def _choose_channel(path: Path, layout: Layout, channels: int) -> int:
+    if (channel := layout.channel or (1 if channels == 1 else 0)) not in range(1, channels + 1):
+        raise SongboxError(f"{path}: has channels 1 to {channels}; choose the sync channel with --channel")
+    return channel
+
+
+def _binary_blocks(path: Path, channels: int, column: int, bit: int | None) -> Iterator[NDArray[np.float32]]:
+    frames = np.empty((min(max(1, READ_BYTES // (2 * channels)), BLOCK_SAMPLES), channels), "<i2")
+    parts: list[NDArray[np.float32]] = []
+    with file_errors(path), path.open("rb") as file:
+        while count := file.readinto(frames.data) // (2 * channels):
+            samples = frames[:count, column]
+            parts.append((samples if bit is None else samples >> bit & 1).astype(np.float32))
+            if len(parts) * len(frames) >= BLOCK_SAMPLES:
+                yield np.concatenate(parts)
+                parts = []
+    yield from parts
