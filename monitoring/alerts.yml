@@ -89,6 +89,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.box }} ({{ $labels.bird }}) missed over 5% of the playbacks of {{ $labels.target }}."
+      - alert: SongboxNoPlayback
+        expr: songbox_alert{alert="no_playback"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) has playlists that cannot play. See songbox status."
+      - alert: SongboxPresentationsInterrupted
+        expr: >-
+          sum without (outcome) (increase(songbox_presentations_total{outcome="interrupted"}[1h]))
+          > 2 + 0.05 * sum without (outcome) (increase(songbox_presentations_total[1h]))
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.box }} ({{ $labels.bird }}) cut short over 5% of the sounds of {{ $labels.playlist }}."
       - alert: SongboxDeadMicrophone
         expr: songbox_alert{alert="dead_microphone"} == 1
         for: 1m

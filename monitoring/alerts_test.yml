@@ -288,3 +288,26 @@ tests:
           - exp_labels: {alert: no_sync, box: box1, bird: finch, severity: critical}
             exp_annotations:
               summary: box1 (finch) has no usable sync pulses. Check their cable and card.
+  - interval: 1m
+    input_series:
+      - series: songbox_alert{alert="no_playback",box="box1",bird="finch"}
+        values: 0x10 1x10
+      - series: songbox_presentations_total{box="box1",bird="finch",playlist="tutor",outcome="played"}
+        values: 0+6x20
+      - series: songbox_presentations_total{box="box1",bird="finch",playlist="tutor",outcome="interrupted"}
+        values: 0+0.2x10 4+2x9
+    alert_rule_test:
+      - {eval_time: 10m, alertname: SongboxNoPlayback}
+      - {eval_time: 10m, alertname: SongboxPresentationsInterrupted}
+      - eval_time: 20m
+        alertname: SongboxNoPlayback
+        exp_alerts:
+          - exp_labels: {alert: no_playback, box: box1, bird: finch, severity: critical}
+            exp_annotations:
+              summary: box1 (finch) has playlists that cannot play. See songbox status.
+      - eval_time: 20m
+        alertname: SongboxPresentationsInterrupted
+        exp_alerts:
+          - exp_labels: {box: box1, bird: finch, playlist: tutor, severity: warning}
+            exp_annotations:
+              summary: box1 (finch) cut short over 5% of the sounds of tutor.

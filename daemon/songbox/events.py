@@ -24,6 +24,7 @@ Alert = Literal[
     "wrong_bird",
     "unfamiliar_song",
     "no_feedback",
+    "no_playback",
     "no_sync",
     "song_not_saved",
     "data_lost",
@@ -35,6 +36,7 @@ Shift = Literal["up", "down"]
 ThresholdReason = Literal["config", "first", "follow", "wrong_bird"]
 TestedMeasure = Literal["pitch_hz", "duration_ms", "wiener_entropy"]
 Direction = Literal["sent", "received"]
+PresentationOutcome = Literal["played", "interrupted"]
 TrialKind = Literal["catch", "feedback"]
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 WrongBird = Annotated[bool, Meta(description="Whether the song is known to be another bird's.")]
@@ -156,6 +158,24 @@ class PulseEvent(Event, tag="pulse", frozen=True):
     direction: Direction
     onset_sample: Annotated[float, Meta(description="Where its first edge is halfway, with a fraction.")]
     onset_time: Time
+
+
+class PresentationEvent(Event, tag="presentation", frozen=True):
+    """A playlist has played one stimulus. It is published when the sound has ended."""
+
+    playlist: str
+    stimulus: Annotated[str, Meta(description="The file's name without its extension.")]
+    onset_sample: Annotated[Sample, Meta(description="When the file's first sample reached the output.")]
+    offset_sample: Annotated[Sample, Meta(description="When the sound ended, at the latest.")]
+    onset_time: Time
+    offset_time: Time
+    outcome: Annotated[PresentationOutcome, Meta(description="`played` if the whole file was played.")]
+    exact: Annotated[bool, Meta(description="Whether the onset was counted in the stream that records.")]
+    day: Annotated[str, Meta(description="The local date on which the playlist's hours began.")]
+    number: Annotated[int, Meta(ge=1, description="Counts from 1 in the playlist, or in its day if daily.")]
+    repeat: Annotated[int, Meta(ge=1, description="Which of the playlist's `repeats` it belongs to.")]
+    seed: int
+    gain_db: Annotated[float, Meta(description="What was applied to the file.")]
 
 
 class BoutEvent(Event, tag="bout", frozen=True):
@@ -285,6 +305,7 @@ EVENT_TYPES: tuple[type[Event], ...] = (
     EscapeEvent,
     ThresholdEvent,
     PulseEvent,
+    PresentationEvent,
     SyllableEvent,
     BoutEvent,
     GrammarEvent,

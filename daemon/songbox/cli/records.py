@@ -26,6 +26,7 @@ Rows = Literal[
     "triggers",
     "renditions",
     "thresholds",
+    "presentations",
     "pulses",
     "losses",
 ]
@@ -106,6 +107,10 @@ def status(config: ConfigArgument = DEFAULT_CONFIG, as_json: JsonOption = False)
                     echo(f"box {box['box']}: target {target['name']}: {target['message']}")
             if change := box["last_change"]:
                 echo(f"box {box['box']}: {format_time(change['time'])}: {change['message']}")
+        for box in boxes:
+            for playlist in box.get("playlists", ()):
+                text = "playlist {name}: {state}; {done} of {total} done".format(**playlist)
+                echo(f"box {box['box']}: {text}; {playlist['seconds_today'] / 60:.1f} min of sound today")
         echo(f"The room: {_room_address(address, Path(loaded.state_dir))}")
     raise typer.Exit(bool(notes))
 

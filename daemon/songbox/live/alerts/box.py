@@ -17,6 +17,7 @@ FAULT_MESSAGES: dict[Alert, str] = {
     "bad_baseline": "`baseline` is not used until you mend this and reload: {}",
     "no_feedback": "the targets do not work: {}",
     "no_sync": "the sync pulses do not work: {}",
+    "no_playback": "the playlists cannot play: {}",
     "song_not_saved": "song is waiting in memory, as it cannot be saved: {}",
     "data_lost": "{}",
 }

@@ -20,6 +20,7 @@ from songbox.support.spreadsheets import text_cell
 
 USERS_TEXT = (
     "box", "bird", "label", "context", "detail", "sounds_like", "heard_as", "target", "pattern", "cause",
+    "playlist", "stimulus",
 )  # fmt: skip
 ESCAPE_CELLS = {"catch": "0", "outcome": "'escape'", "played_sample": "NULL"}
 PAGE_ROWS = 20_000

@@ -19,6 +19,7 @@ from songbox.store.database.baselines import BaselineRecord, Checkpoint, write_b
 from songbox.store.database.counts import CountsIncrement, write_increments
 from songbox.store.database.damage import finding_damage, is_damage
 from songbox.store.database.losses import DismissedLoss, Loss, write_losses
+from songbox.store.database.presentations import OpenPresentation, write_open
 from songbox.store.database.wrong_bird import WrongBirdFlag, flag_earlier_alerts, write_flag
 
 FILE_NAME = "songbox.sqlite"
@@ -30,11 +31,12 @@ TABLES: dict[type[Event], str] = {
     events.ChangeEvent: "changes",
     events.TriggerEvent: "triggers",
     events.EscapeEvent: "escapes",
+    events.PresentationEvent: "presentations",
     events.ThresholdEvent: "thresholds",
     events.PulseEvent: "pulses",
 }
 _DECODERS: dict[str, Any] = dict.fromkeys(schema.JSON_COLUMNS, json.loads)
-_DECODERS |= dict.fromkeys(("masked", "catch", "armed", "wrong_bird"), {0: False, 1: True}.get)
+_DECODERS |= dict.fromkeys(("masked", "catch", "armed", "exact", "wrong_bird"), {0: False, 1: True}.get)
 
 Record = (
     Event
@@ -44,6 +46,7 @@ Record = (
     | Loss
     | DismissedLoss
     | WrongBirdFlag
+    | OpenPresentation
     | measures.SyllableMeasures
     | measures.MeasuredSound
 )
@@ -127,6 +130,7 @@ def write(database: sqlite3.Connection, records: Sequence[Record]) -> None:
         for record in records:
             if isinstance(record, BaselineRecord | Checkpoint):
                 write_baseline(database, record)
+        write_open(database, [record for record in records if isinstance(record, OpenPresentation)])
         write_losses(database, [record for record in records if isinstance(record, Loss)])
         dismissed = [record.loss for record in records if isinstance(record, DismissedLoss)]
         write_losses(database, dismissed, "dismissed_losses")

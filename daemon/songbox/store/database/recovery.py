@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from songbox.events import VERSION, BoutEvent, StatusEvent, SyllableEvent
+from songbox.events import VERSION, BoutEvent, PresentationEvent, StatusEvent, SyllableEvent
 from songbox.grammar.bouts import BoutFinder, bout_fields, song_of
 from songbox.grammar.counts import count_songs
 from songbox.grammar.periods import minute_start
@@ -15,6 +15,7 @@ from songbox.song import SAMPLE_RATE
 from songbox.store.database.baselines import latest_baseline
 from songbox.store.database.counts import CountsIncrement, CountsKey
 from songbox.store.database.losses import Loss
+from songbox.store.database.presentations import OpenPresentation
 from songbox.store.database.records import TABLES, Record, read_events, write
 from songbox.store.database.songs import LONGEST_BOUT_S
 
@@ -34,6 +35,7 @@ def recover(database: sqlite3.Connection, own_run: str, unfinished: Mapping[str,
         queries = (f"SELECT max(serial) FROM {table} WHERE run = ?" for table in TABLES.values())
         last_serials = (database.execute(query, [run]).fetchone()[0] or 0 for query in queries)
         serials = count(max(RECOVERED_SERIAL, *last_serials) + 1)
+        records += _interrupted_presentations(database, run, serials)
         statuses = _boxes_left_running(database, run)
         times = [min(stored_until(database, status, latest_times[run]), now) for status in statuses]
         for status, since in zip(statuses, times, strict=True):
@@ -70,6 +72,19 @@ def _boxes_left_running(database: sqlite3.Connection, run: str) -> list[StatusEv
     where = "run = ?1 AND serial IN (SELECT max(serial) FROM statuses WHERE run = ?1 GROUP BY box)"
     statuses = read_events(database, StatusEvent, where, [run])
     return [status for status in statuses if status.state not in ("ended", "stopped")]
+
+
+def _interrupted_presentations(
+    database: sqlite3.Connection, run: str, serials: Iterator[int]
+) -> list[Record]:
+    """It is not known when such a sound broke off, so it keeps the end that it would have had."""
+    records: list[Record] = []
+    for row in list(read_events(database, PresentationEvent, "run = ? AND serial < 0", [run])):
+        query = "SELECT max(seq) FROM presentations WHERE run = ? AND box = ?"
+        (seq,) = database.execute(query, (run, row.box)).fetchone()
+        event = replace(row, seq=seq + 1, serial=next(serials), outcome="interrupted")
+        records += [event, OpenPresentation(row, is_over=True)]
+    return records
 
 
 def _interrupted_bout(

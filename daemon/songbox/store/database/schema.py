@@ -19,7 +19,7 @@ REPLACED_TABLES = {table: f"replaced_{table}" for table in ("syllables", "bouts"
 """These keep the rows that a relabelling has taken out of each table."""
 SONG_TABLES = ("syllables", "bouts", "triggers", "escapes", "sounds", "replaced_syllables", "replaced_bouts")
 """These are the large tables. Each has the column `wrong_bird`, and an index by bird and onset."""
-INDEXED_TABLES = (*SONG_TABLES, "pulses")
+INDEXED_TABLES = (*SONG_TABLES, "pulses", "presentations")
 """These have that index."""
 DERIVED_TABLES = (
     "runs",

@@ -91,3 +91,16 @@ CREATE TABLE pulses (
 CREATE UNIQUE INDEX pulses_in_order ON pulses (run, serial);
 CREATE INDEX pulses_by_bird ON pulses (bird, onset_time);
 CREATE INDEX pulses_by_box ON pulses (box, direction, run, serial);
+
+-- A row with a negative serial has the outcome 'playing'. Its event takes its place when the sound has ended.
+CREATE TABLE presentations (
+    box TEXT NOT NULL, bird TEXT NOT NULL, run TEXT NOT NULL, seq INTEGER NOT NULL, serial INTEGER NOT NULL,
+    playlist TEXT NOT NULL, stimulus TEXT NOT NULL,
+    onset_sample INTEGER NOT NULL, offset_sample INTEGER NOT NULL,
+    onset_time REAL NOT NULL, offset_time REAL NOT NULL, outcome TEXT NOT NULL, exact INTEGER NOT NULL,
+    day TEXT NOT NULL, number INTEGER NOT NULL, repeat INTEGER NOT NULL,
+    seed INTEGER NOT NULL, gain_db REAL NOT NULL
+);
+CREATE UNIQUE INDEX presentations_in_order ON presentations (run, serial);
+CREATE INDEX presentations_by_bird ON presentations (bird, onset_time);
+CREATE INDEX presentations_by_playlist ON presentations (bird, playlist);

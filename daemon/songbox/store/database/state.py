@@ -1,13 +1,14 @@
 """What a box carries over from earlier runs."""
 
+import json
 import math
 import sqlite3
 from typing import NamedTuple
 
-from songbox.events import ChangeEvent
+from songbox.events import ChangeEvent, PresentationEvent
 from songbox.grammar.baseline import Baseline
 from songbox.grammar.counts import Counts
-from songbox.grammar.periods import HOUR_S
+from songbox.grammar.periods import HOUR_S, day_start
 from songbox.grammar.windows import HOURS_KEPT_S
 from songbox.store.database.baselines import latest_baseline, relabelling_times
 from songbox.store.database.counts import CountsKey, CountsTable
@@ -51,3 +52,19 @@ def read_stored_state(database: sqlite3.Connection, key: CountsKey, now: float) 
     return StoredState(
         minutes, hours, latest and latest[0], baseline, change, last_hour, relabelled, measure_change
     )
+
+
+def read_recent_presentations(database: sqlite3.Connection, bird: str, now: float) -> list[PresentationEvent]:
+    """Those of today, and those of each playlist's latest repeat, in the order in which they were played."""
+    rowids = []
+    for (playlist,) in database.execute("SELECT DISTINCT playlist FROM presentations WHERE bird = ?", [bird]):
+        query = "SELECT rowid, number, repeat FROM presentations WHERE (bird, playlist) = (?, ?)"
+        latest_repeat = None
+        for rowid, number, repeat in database.execute(f"{query} ORDER BY rowid DESC", (bird, playlist)):
+            if repeat != (latest_repeat := latest_repeat or repeat):
+                break
+            rowids.append(rowid)
+            if number == 1:
+                break
+    where = "(bird = ? AND onset_time >= ?) OR rowid IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+    return list(read_events(database, PresentationEvent, where, (bird, day_start(now), json.dumps(rowids))))
