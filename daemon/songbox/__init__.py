@@ -8,16 +8,26 @@ from songbox.errors import SongboxError as SongboxError
 if TYPE_CHECKING:
     from songbox.client import subscribe
     from songbox.model import load_model
-    from songbox.offline.api import label
+    from songbox.offline.api import label, measure
     from songbox.offline.tables import read_labels, read_syllables
     from songbox.offline.train import train
 
-__all__ = ["SongboxError", "label", "load_model", "read_labels", "read_syllables", "subscribe", "train"]
+__all__ = [
+    "SongboxError",
+    "label",
+    "load_model",
+    "measure",
+    "read_labels",
+    "read_syllables",
+    "subscribe",
+    "train",
+]
 
 # Each function is imported at its first use, so that capture processes and `--help` load none of them.
 _MODULES = {
     "label": "offline.api",
     "load_model": "model",
+    "measure": "offline.api",
     "read_labels": "offline.tables",
     "read_syllables": "offline.tables",
     "subscribe": "client",

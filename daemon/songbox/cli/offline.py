@@ -1,4 +1,4 @@
-"""`songbox label` and `evaluate`."""
+"""`songbox label`, `measure` and `evaluate`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,6 +41,30 @@ def label(
     counts = list(label_files(loaded, names, write, channel, provider, bad_inputs))
     echo(f"Wrote {sum(counts)} syllables from {len(counts)} recording(s) to {out}")
     bad_inputs.exit_if_any("not labelled")
+
+
+def measure(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="One bird's recordings, or folders.")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    model: Annotated[
+        Path | None, Option(metavar="MODEL", help="The bird's model. It labels what has no label file.")
+    ] = None,
+    channel: ChannelOption = None,
+    provider: ProviderOption = "auto",
+) -> None:
+    """Measure each syllable's duration, pitch, entropy and other acoustic features."""
+    from songbox.model import load_model
+    from songbox.offline.receipts import check_output, record_output
+
+    check_output(out)
+    loaded, bad_inputs = load_model(model) if model else None, PrintedBadInputs()
+
+    from songbox.offline.measure import measure_recordings, write_csv
+
+    rows, recordings = write_csv(out, measure_recordings(paths, loaded, channel, provider, bad_inputs))
+    record_output(out)
+    echo(f"Wrote the measures of {rows} syllables from {recordings} recording(s) to {out}")
+    bad_inputs.exit_if_any("not measured")
 
 
 def evaluate(

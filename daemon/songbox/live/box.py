@@ -27,6 +27,7 @@ from songbox.live.alerts.wrong_bird import MIN_SOUNDS, WrongBirdMonitor
 from songbox.live.box_events import BoxEvents
 from songbox.live.box_grammar import BoxGrammar
 from songbox.live.box_measure_changes import BoxMeasureChanges
+from songbox.live.box_measures import BoxMeasures
 from songbox.live.outputs import Outputs
 from songbox.live.pipeline import Result
 from songbox.live.recognition import TargetStatus
@@ -75,6 +76,7 @@ class LiveBox:
             self.key, stored.last_measure_change, outputs, publish_change
         )
         self.events = BoxEvents(config, self.key.model, self._time_of, outputs)
+        self._measures = BoxMeasures(self.key, model, self._time_of, outputs)
         self._bouts = BoutFinder[SyllableEvent]()
         self._bout_trial: TrialKind | None = None
         self._recorder = SongRecorder(self._open_recording, stagger=zlib.crc32(config.name.encode()))
@@ -121,6 +123,7 @@ class LiveBox:
     def on_audio(self, audio: Audio, settled: int) -> None:
         """Record the audio. No syllable that is still to come starts before the sample `settled`."""
         is_due, end = self._recorder.add(audio), self._recorder.end
+        self._measures.on_audio(audio)
         # This runs for every box in every tick, so it calls as little as it can.
         if settled > end or not self.key.model:
             settled = end
@@ -133,11 +136,13 @@ class LiveBox:
             if is_singing := self._bouts.is_singing:
                 self._recorder.keep_bout(run[0].onset_sample, run[-1].offset_sample)
             self._recorder.advance(run[0].onset_sample if run and not is_singing else self._settled_sample)
+            self._measures.advance(self._settled_sample)
             self._monitor()
 
     def on_break(self, change: StateChange, lost: Literal["audio", "records"] = "audio") -> None:
         """The audio broke off or came back, so nothing is counted or recorded across this point."""
         self.events.on_break()
+        self._measures.on_break(change.sample)
         self._on_bout(self._bouts.end())
         self._count_heard(self.position if lost == "audio" else self._settled_sample)
         self._recorder.restart(change.sample)
@@ -188,6 +193,7 @@ class LiveBox:
     def _on_syllable(self, final: FinalSyllable) -> None:
         event = self.events.on_syllable(final)
         self._recorder.label(final.syllable, final.masked)
+        self._measures.on_syllable(event)
         self.syllable_counts[event.label] += 1
         self.latest_syllables.append(event)
         self._on_bout(self._bouts.add(event))

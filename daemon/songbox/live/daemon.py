@@ -190,7 +190,7 @@ class Daemon:
             self.boxes[name].on_result(result)
 
     def _sleep(self, seconds: float) -> None:
-        if self.recognition.sleep(seconds):
+        if self.outputs.measuring.run_briefly(seconds) or self.recognition.sleep(seconds):
             self._receive_from_real_time()
 
     def _receive_from_real_time(self) -> None:
@@ -232,6 +232,7 @@ class Daemon:
     def _do_periodic_work(self) -> None:
         now = self._last_tick = time.monotonic()
         self.outputs.record_lost_song()
+        self.outputs.measuring.run_overdue()
         if now > self._subscribers_due:
             self._subscribers_due = now + SUBSCRIBER_CHECK_INTERVAL_S
             if self.outputs.publisher.has_new_subscriber():  # which needs a status to find the replay channel

@@ -12,6 +12,7 @@ from prometheus_client import Histogram
 
 from songbox.config import Config
 from songbox.live.baselines import BaselineFitter
+from songbox.live.measuring_queue import MeasuringQueue
 from songbox.live.publisher import Publisher
 from songbox.live.replay import ReplayServer
 from songbox.live.sockets import Sockets
@@ -64,6 +65,8 @@ class Outputs:
             self.song_writer = SongWriter(state_dir, config.keep_song_days)
             stack.callback(self.record_lost_song)
             stack.callback(self.song_writer.close)
+            self.measuring = MeasuringQueue()
+            stack.callback(self.measuring.run_overdue, 0)
             self.baseline_fitter = stack.enter_context(closing(BaselineFitter(self.database)))
             self.background, self._identifying = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
             self.stimulus_reader = ThreadPoolExecutor(1)

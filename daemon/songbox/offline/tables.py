@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from songbox.acoustics.measures import Measures
 from songbox.recordings.segments import read_segments
 from songbox.store.database.damage import damage_notice
 from songbox.store.database.losses import read_losses, summarise
@@ -24,6 +25,7 @@ STORED_COLUMNS = {
     "masked": bool,
     **dict.fromkeys(["heard_as", "trial", "model", "run"], object),
     **dict.fromkeys(["onset_sample", "offset_sample"], int),
+    **dict.fromkeys(Measures._fields, float),
 }
 
 

@@ -20,7 +20,9 @@ from songbox.live.preflight import load_baselines
 from songbox.model import Model, load_model
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.batch import label_files
+from songbox.offline.measure import SeriesSource
 from songbox.offline.relabel.grammar import check_changes, choose_baseline
+from songbox.offline.relabel.measures import measure_rows
 from songbox.offline.relabel.recordings import BoxHistory, SavedPassage, find_recordings
 from songbox.offline.relabel.rows import make_rows
 from songbox.song import Syllable
@@ -144,7 +146,7 @@ class _Relabelling:
             ]
         restored = self._restore()
         history, pending, waiting = self._find_pending()
-        labelled = 0
+        labelled, series = 0, SeriesSource(self._model)
         for batch in _batches(self._label(pending), lambda each: each[0].passage):
             with reading(self._path) as database:
                 live = [passages.live_syllables(database, saved.passage) for saved, _ in batch]
@@ -154,9 +156,12 @@ class _Relabelling:
                 )
                 for (saved, new), own in zip(batch, live, strict=True)
             }
+            measures = measure_rows(
+                {saved.passage: saved for saved, _ in batch}, rows, series, self._bad_inputs
+            )
             with self._replacing(rows) as database:
                 for passage, own in rows.items():
-                    passages.replace_labels(database, passage, model, own)
+                    passages.replace_labels(database, passage, model, own, measures.get(passage))
             labelled += sum(len(saved.recordings) for saved, _ in batch)
         with reading(self._path) as database:
             query = "SELECT count(*) FROM bouts WHERE bird = ? AND model != ?"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
+from songbox.acoustics.measures import Measures
 from songbox.events import VERSION, BoutEvent, SyllableEvent, TrialKind
 from songbox.grammar.bouts import bout_fields, split_bouts
 from songbox.store.database.records import read_events
@@ -56,7 +57,11 @@ def live_syllables(database: sqlite3.Connection, passage: Passage) -> list[Sylla
 
 
 def replace_labels(
-    database: sqlite3.Connection, passage: Passage, model: str, syllables: Sequence[SyllableEvent]
+    database: sqlite3.Connection,
+    passage: Passage,
+    model: str,
+    syllables: Sequence[SyllableEvent],
+    measures: Sequence[Measures] | None = None,
 ) -> None:
     """Stores these syllables and their bouts. They were never published, so their serials are negative."""
     values = passage._asdict() | {"model": model}
@@ -81,6 +86,8 @@ def replace_labels(
         lowest = min(0, *(database.execute(query, [passage.run]).fetchone()[0] or 0 for query in queries))
         numbered = enumerate(events, lowest - len(events))
         if rows := [asdict(event) | {"seq": number, "serial": serial} for serial, event in numbered]:
+            if table == "syllables" and measures:
+                rows = [row | own._asdict() for row, own in zip(rows, measures, strict=True)]
             insert(database, table, rows)
 
 

@@ -1,0 +1,114 @@
+"""Measures a box's syllables after they have been published, or its sounds if it has no model."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from songbox.acoustics.measuring import MARGIN, MAX_SYLLABLE_SAMPLES, AudioHistory, measure_syllable
+from songbox.acoustics.sounds import SoundFinder
+from songbox.events import SyllableEvent
+from songbox.live.outputs import Outputs
+from songbox.live.sound_limit import SoundLimit
+from songbox.recordings.masks import SampleSpan
+from songbox.song import SAMPLE_RATE, Audio
+from songbox.store.database.counts import CountsKey
+from songbox.store.database.measures import MeasuredSound, SyllableMeasures
+from songbox.store.song.buffers import to_pcm
+from songbox.store.song.unfinished import FULL_SCALE
+
+if TYPE_CHECKING:
+    from songbox.model import Model
+
+MAX_HELD_SAMPLES = 2 * MAX_SYLLABLE_SAMPLES
+
+
+class BoxMeasures:
+    """A syllable waits here for the audio just after it, and then in the queue for the loop's spare time."""
+
+    def __init__(
+        self, key: CountsKey, model: "Model | None", time_of: Callable[[int], float], outputs: Outputs
+    ) -> None:
+        self._key, self._time_of = key, time_of
+        self._database, self._queue = outputs.database, outputs.measuring
+        self._series = model.manifest.harmonic_series if model else {}
+        self._limit = SoundLimit(key, outputs.database.save_loss)
+        self._waiting: deque[tuple[SampleSpan, SyllableEvent | None, int | None]] = deque()
+        self._restart(0)
+
+    def on_syllable(self, event: SyllableEvent) -> None:
+        if event.masked:  # It holds the playback, or was cut short by it. The next gap is not known either.
+            self._last_offset = None
+        else:
+            self._add((event.onset_sample, event.offset_sample), event)
+
+    def on_audio(self, audio: Audio) -> None:
+        self._history.add(audio)
+        if self._waiting:
+            self._queue_until(self._history.end - MARGIN)
+
+    def advance(self, settled: int) -> None:
+        """Call this about twice a second. No syllable that is still to come starts before `settled`."""
+        if self._finder:
+            self._find_sounds(self._finder, is_last=False)
+            settled = self._finder.settled_sample
+        if self._waiting:
+            settled = min(settled, self._waiting[0][0][0])
+        self._history.forget_before(max(settled, self._history.end - MAX_HELD_SAMPLES))
+
+    def on_break(self, next_sample: int) -> None:
+        if self._finder:
+            self._find_sounds(self._finder, is_last=True)
+        self._queue_until(math.inf)
+        self._limit.record_loss()
+        self._restart(next_sample)
+
+    def _restart(self, sample: int) -> None:
+        self._history, self._searched_sample = AudioHistory(sample), sample
+        self._finder = None if self._key.model else SoundFinder(sample)
+        self._last_offset: int | None = None
+
+    def _add(self, span: SampleSpan, event: SyllableEvent | None) -> None:
+        self._waiting.append((span, event, self._last_offset))
+        self._last_offset = span[1]
+
+    def _find_sounds(self, finder: SoundFinder, is_last: bool) -> None:
+        audio = _as_saved(self._history.read(self._searched_sample, self._history.end))
+        self._searched_sample = self._history.end
+        for span in finder.add(audio, is_last):
+            if self._limit.allows(self._time_of(span[0])):
+                self._add(span, None)
+            else:
+                self._last_offset = span[1]
+
+    def _queue_until(self, sample: float) -> None:
+        while self._waiting and self._waiting[0][0][1] <= sample:
+            span, event, last_offset = self._waiting.popleft()
+            own = self._history.with_margins(*span), span, last_offset
+            if event:
+                self._queue.add(partial(self._measure_syllable, event, *own))
+            else:
+                self._queue.add(partial(self._measure_sound, self._time_of(span[0]), *own))
+
+    def _measure_syllable(
+        self, event: SyllableEvent, audio: Audio | None, span: SampleSpan, last_offset: int | None
+    ) -> None:
+        audio = None if audio is None else _as_saved(audio)
+        measures = measure_syllable(audio, span, last_offset, self._series.get(event.label))
+        self._database.save(SyllableMeasures(event.run, event.serial, measures))
+
+    def _measure_sound(
+        self, onset_time: float, audio: Audio | None, span: SampleSpan, last_offset: int | None
+    ) -> None:
+        measures = measure_syllable(None if audio is None else _as_saved(audio), span, last_offset, None)
+        own = self._key.box, self._key.bird, self._database.run, next(self._queue.sound_serials)
+        offset_time = onset_time + (span[1] - span[0]) / SAMPLE_RATE
+        self._database.save(MeasuredSound(*own, *span, onset_time, offset_time, measures))
+
+
+def _as_saved(audio: Audio) -> Audio:
+    """Rounds to 16 bits, so that the saved song gives the same measures."""
+    return np.multiply(to_pcm(audio), 1 / FULL_SCALE, dtype=np.float32)

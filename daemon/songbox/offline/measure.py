@@ -1,0 +1,220 @@
+"""Measures the syllables of recordings, as the daemon does live."""
+
+import csv
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+import numpy as np
+
+from songbox.acoustics.measures import Measures
+from songbox.acoustics.measuring import MARGIN, cut_syllables, measure_syllable
+from songbox.acoustics.series import SeriesLearner
+from songbox.acoustics.sounds import SoundFinder
+from songbox.acoustics.spectral import HIGH_HZ
+from songbox.errors import SongboxError
+from songbox.model import Model
+from songbox.model.series import HarmonicSeries
+from songbox.offline.bad_inputs import BadInputHandler
+from songbox.offline.batch import ReadBlocks, label_files, map_files, or_fault
+from songbox.offline.masked import SavedMasks, to_syllable
+from songbox.recordings import clock
+from songbox.recordings.audio import read_blocks, read_header
+from songbox.recordings.days import read_recordings
+from songbox.recordings.folders import find_recordings
+from songbox.recordings.formats.rows import TIME_DECIMALS
+from songbox.recordings.labelled import LabelledRecording
+from songbox.recordings.labels import to_segment
+from songbox.recordings.masks import read_metadata
+from songbox.recordings.matching import list_first
+from songbox.recordings.notices import file_errors, warn_once
+from songbox.song import UNKNOWN, Audio, Segment, Syllable
+from songbox.support.atomic import atomic_write
+from songbox.support.providers import Provider
+from songbox.support.spreadsheets import text_cell
+
+COLUMNS = {
+    "recording": object,
+    "onset_s": float,
+    "offset_s": float,
+    "label": object,
+    **dict.fromkeys(["onset_time", *Measures._fields], float),
+}
+
+
+class Song(NamedTuple):
+    """Some audio and its syllables, in time order. `read` may be called more than once."""
+
+    read: Callable[[], Iterable[Audio]]
+    syllables: Sequence[Syllable]
+    masked: Collection[int] = ()
+    """The places of the syllables that a playback covered."""
+
+
+class MeasuredRecording(NamedTuple):
+    """`start_time` is in Unix seconds, if it is known. There are `measures` for each of the `segments`."""
+
+    path: Path
+    start_time: float | None
+    segments: list[Segment]
+    measures: list[Measures]
+
+    def rows(self) -> Iterator[tuple[object, ...]]:
+        """These have the `COLUMNS`."""
+        name, start = str(self.path), self.start_time
+        for segment, measures in zip(self.segments, self.measures, strict=True):
+            time = None if start is None else round(start + segment.onset_s, TIME_DECIMALS)
+            yield name, *segment, time, *measures
+
+
+class SeriesSource:
+    """Gives each class's harmonic series: the model's own, or else those learnt from the song at hand."""
+
+    def __init__(self, model: Model | None) -> None:
+        known = model and model.manifest.harmonic_series
+        # A class that a model has without a series gets none in the daemon either.
+        self._settled = set(model.manifest.classes) if model and known else set()
+        self._learner = SeriesLearner(known or {})
+
+    def learn_from(self, song: Song) -> None:
+        """Reads the audio only if it has something to teach."""
+        wanted = [
+            syllable
+            for place, syllable in enumerate(song.syllables)
+            if syllable.label not in self._settled
+            and self._learner.wants(syllable.label)
+            and place not in song.masked
+        ]
+        for syllable, audio in zip(wanted, cut_syllables(song.read(), (s[:2] for s in wanted)), strict=True):
+            if audio is not None:
+                self._learner.add(syllable.label, audio, MARGIN, len(audio) - MARGIN)
+
+    def series(self) -> dict[str, HarmonicSeries]:
+        return self._learner.series()
+
+
+def measure_song(song: Song, series: dict[str, HarmonicSeries]) -> list[Measures]:
+    measured, last_offset = [], None
+    spans = [syllable[:2] for syllable in song.syllables]
+    for place, audio in enumerate(cut_syllables(song.read(), spans)):
+        if place in song.masked:
+            measured.append(Measures())
+            last_offset = None
+        else:
+            own = series.get(song.syllables[place].label)
+            measured.append(measure_syllable(audio, spans[place], last_offset, own))
+            last_offset = spans[place][1]
+    return measured
+
+
+def find_sounds(blocks: Iterable[Audio]) -> list[Syllable]:
+    finder = SoundFinder()
+    spans = [span for block in blocks for span in finder.add(block)]
+    spans += finder.add(np.zeros(0, np.float32), is_last=True)
+    return [Syllable(onset, offset, UNKNOWN, 0.0) for onset, offset in spans]
+
+
+def measure_recordings(
+    paths: Iterable[Path],
+    model: Model | None = None,
+    channel: int | None = None,
+    provider: Provider = "auto",
+    bad_inputs: BadInputHandler | None = None,
+) -> Generator[MeasuredRecording, None, None]:
+    """Measures one bird's recordings, or those under its folders, in the order of their paths.
+
+    The syllables come from a recording's label file, or else from the model, or else they are its sounds.
+    """
+    bad_inputs = bad_inputs or BadInputHandler()
+    found, unlabelled = find_recordings(paths, channel, bad_inputs.report)
+    labelled = {each.audio: each for each in found}
+    segments: dict[Path, list[Segment]] = {}
+    for each in found:
+        with bad_inputs.catch():
+            segments[each.audio] = each.read().segments
+
+    def listed(path: Path, syllables: Iterable[Syllable]) -> tuple[Path, list[Segment]]:
+        return path, list(map(to_segment, SavedMasks(path).without_presentations(syllables)))
+
+    if unlabelled and model:
+        segments.update(label_files(model, unlabelled, listed, channel, provider, bad_inputs))
+    elif unlabelled:
+        if labelled:
+            warn_once(
+                f"{len(unlabelled)} recording(s) have no labels, so each of their sounds is measured as "
+                f"{UNKNOWN}: {list_first(unlabelled)}; give --model to label them"
+            )
+        find = partial(or_fault, lambda path, read: listed(path, find_sounds(read())))
+        segments.update(map_files(unlabelled, find, channel, bad_inputs))
+    yield from measure_segments(dict(sorted(segments.items())), model, channel, bad_inputs, labelled)
+
+
+def measure_segments(
+    segments: dict[Path, list[Segment]],
+    model: Model | None,
+    channel: int | None,
+    bad_inputs: BadInputHandler,
+    labelled: dict[Path, LabelledRecording] | None = None,
+) -> Generator[MeasuredRecording, None, None]:
+    """Each recording's segments are in time order."""
+    source, dates, start_column = SeriesSource(model), clock.dates_in(segments), cache(_start_column)
+
+    def song_of(path: Path, read: ReadBlocks) -> Song:
+        masks, syllables = SavedMasks(path), list(map(to_syllable, segments[path]))
+        return Song(read, syllables, {place for place, each in enumerate(syllables) if masks.cover(each)})
+
+    for path in segments:
+        with suppress(SongboxError):  # The file's fault is reported when it is measured.
+            source.learn_from(song_of(path, partial(read_blocks, path, channel=channel)))
+    series = source.series()
+
+    def measure_file(path: Path, read: ReadBlocks) -> MeasuredRecording:
+        warn_of_low_rate(read_header(path).rate)
+        metadata, own = read_metadata(path), (labelled or {}).get(path)
+        start_time = metadata.start.time if metadata and metadata.start else clock.start_time(path, dates)
+        if start_time is None and own:
+            start_time = start_column(own.labels).get(path.stem)
+        measures = measure_song(song_of(path, read), series)
+        return MeasuredRecording(path, start_time, segments[path], measures)
+
+    yield from map_files(segments, partial(or_fault, measure_file), channel, bad_inputs)
+
+
+def warn_of_low_rate(rate: float) -> None:
+    if rate < 2 * HIGH_HZ:
+        warn_once(
+            f"audio at {rate:g} Hz lacks the top of the band that is measured, which ends at {HIGH_HZ} Hz; "
+            "compare its measures only with those of audio at the same sample rate"
+        )
+
+
+def write_csv(path: Path, recordings: Iterable[MeasuredRecording]) -> tuple[int, int]:
+    """Counts the rows and the recordings. `path` is replaced by a whole file or not at all."""
+    rows = files = 0
+    with (
+        file_errors(path),
+        atomic_write(path) as partial_path,
+        partial_path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+    ):
+        writer, safe = csv.writer(file, lineterminator="\n"), cache(text_cell)
+        writer.writerow(COLUMNS)
+        for recording in recordings:
+            writer.writerows(
+                (safe(name), onset_s, offset_s, safe(label), *cells)
+                for name, onset_s, offset_s, label, *cells in recording.rows()
+            )
+            rows, files = rows + len(recording.segments), files + 1
+        if not files:
+            raise SongboxError("no recording could be measured")
+    return rows, files
+
+
+def _start_column(labels: Path) -> dict[str, float | None]:
+    """The clock times that a table of labels gives its recordings, by the stems of their names."""
+    try:
+        timed = read_recordings(labels)
+    except SongboxError:  # Some tables can be read only with their audio, and these have no such column.
+        return {}
+    return {clock.recording_of(Path(PureWindowsPath(name).name)).stem: start for name, start, _ in timed}
