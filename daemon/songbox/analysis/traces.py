@@ -35,6 +35,16 @@ def history_traces(songs: Sequence[Song], labels: Sequence[str], tau_s: float) -
     return traces[known]
 
 
+def mean_traces(song: Song, labels: Sequence[str], tau_s: float, end_s: float) -> Float32s:
+    """Each trace's mean from a recognised syllable's onset to the next onset, or for the last to `end_s`."""
+    known = [place for place, label in enumerate(song.labels) if label != UNKNOWN]
+    means = history_traces([song], labels, tau_s)
+    means[np.arange(len(known)), [labels.index(song.labels[place]) for place in known]] += 1
+    taus = np.maximum(np.diff([*song.onsets_s, end_s])[known], 1e-9) / tau_s
+    means *= (-np.expm1(-taus) / taus)[:, None]
+    return means
+
+
 def write_traces(path: Path | str, songs: Sequence[Song], tau_s: float) -> None:
     """Writes a CSV row for each recognised syllable, with each trace at its onset, then its mean."""
     labels = Corpus([song.labels for song in songs]).labels
@@ -46,10 +56,7 @@ def write_traces(path: Path | str, songs: Sequence[Song], tau_s: float) -> None:
             spans = zip(song.labels, song.onsets_s, [*song.onsets_s[1:], song.offsets_s[-1]], strict=True)
             known = (span for span in spans if span[0] != UNKNOWN)
             recording, traces = text_cell(song.recording), history_traces([song], labels, tau_s)
-            for (label, onset_s, until_s), trace in zip(known, traces, strict=True):
-                taus = max(until_s - onset_s, 1e-9) / tau_s
-                mean = trace.copy()
-                mean[labels.index(label)] += 1
-                mean *= -np.expm1(-taus) / taus
+            means = mean_traces(song, labels, tau_s, song.offsets_s[-1])
+            for (label, onset_s, until_s), trace, mean in zip(known, traces, means, strict=True):
                 cells = number, recording, f"{onset_s:.6f}", f"{until_s:.6f}", text_cell(label)
                 writer.writerow([*cells, *(f"{value:.6g}" for value in trace.tolist() + mean.tolist())])

@@ -11,7 +11,19 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from songbox.cli import discover, experiment, grammar, live, offline, records, relabel, review, rig, train
+from songbox.cli import (
+    discover,
+    experiment,
+    grammar,
+    live,
+    offline,
+    records,
+    relabel,
+    review,
+    rig,
+    spikes,
+    train,
+)
 from songbox.cli.terminal import WarningFormatter, echo, printable
 from songbox.errors import SongboxError
 
@@ -31,6 +43,7 @@ COMMANDS: dict[str, list[Any]] = {
         relabel.relabel,
     ],
     "Prepare an experiment": [experiment.rehearse, experiment.stimuli],
+    "Analyse a neural recording": [spikes.spikes],
 }
 
 

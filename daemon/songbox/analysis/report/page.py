@@ -52,7 +52,9 @@ def write_page(
         notes=notes,
         images={name: _image(figure) for name, figure in figures.items() if figure},
         tables=tables,
-        csv_files={name: _url("text/csv", table.as_csv().encode()) for name, table in (data or {}).items()},
+        csv_files={
+            name: data_url("text/csv", table.as_csv().encode()) for name, table in (data or {}).items()
+        },
         **values,
     )
     with atomic_write(path) as partial:
@@ -63,8 +65,8 @@ def _image(figure: Figure) -> dict[str, object]:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     min_width_px = round(figure.get_figwidth() * MIN_PIXELS_PER_INCH)
-    return {"source": _url("image/svg+xml", svg.getvalue()), "min_width_px": min_width_px}
+    return {"source": data_url("image/svg+xml", svg.getvalue()), "min_width_px": min_width_px}
 
 
-def _url(media_type: str, content: bytes) -> str:
+def data_url(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,133 @@
+"""The results as sentences and tables, for the terminal, the report and the CSV file alike."""
+
+import math
+from collections.abc import Iterable
+
+from songbox.analysis.spikes.heard import ALPHA, MIN_D_PRIME, Heard, Response
+from songbox.analysis.spikes.regression import History
+from songbox.analysis.spikes.sung import Sung
+from songbox.analysis.tables import Cell, DataTable, TextTable
+
+D_PRIME = "d\N{PRIME}"
+_HISTORY_COLUMNS = ("r_squared", "p", "p_shuffle", "p_shift", "intercept_hz")
+
+
+def headline(result: Heard | Sung, noise_units: int) -> list[str]:
+    what = "presentation" if isinstance(result, Heard) else "song"
+    lines = [f"{len(result.units):,} unit(s) during {result.analysed:,} {what}(s)."]
+    if noise_units:
+        lines.append(f"Left out: {noise_units:,} cluster(s) marked as noise.")
+    if result.left_out:
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in result.left_out.items())
+        lines.append(f"Left out: {sum(result.left_out.values()):,} {what}(s) ({reasons}).")
+    if isinstance(result, Sung):
+        fits = [unit.history for unit in result.units.values()]
+        return [
+            *lines,
+            f"The history traces predict the rate of {_significant(fit.p for fit in fits if fit)}.",
+        ]
+    if verdicts := [unit.selective for unit in result.units.values() if unit.selective is not None]:
+        lines.append(
+            f"{sum(verdicts):,} of {len(verdicts):,} unit(s) are selective: the forward song raises their "
+            f"rate, and {D_PRIME} against the song with both reversals is over {MIN_D_PRIME}."
+        )
+    name = shown_stimulus(result)
+    responses = [unit.stimuli[name] for unit in result.units.values() if name in unit.stimuli]
+    timings = [own.timing.p for own in responses if own.timing]
+    histories = [own.history.p for own in responses if own.history]
+    if timings:
+        lines.append(f"During {name}, spike times repeat from trial to trial in {_significant(timings)}.")
+    if histories:
+        lines.append(f"During {name}, the history traces predict the rate of {_significant(histories)}.")
+    return lines
+
+
+def shown_stimulus(result: Heard) -> str:
+    """The stimulus that a table with one row for each unit describes."""
+    return next(iter(result.references.values()), result.stimuli[0].name)
+
+
+def unit_table(result: Heard | Sung) -> TextTable:
+    if isinstance(result, Sung):
+        header = ["Unit", "Spikes", "Highest rate in", "That rate (Hz)", "History R²", "History p"]
+        rows = []
+        for name, sung in result.units.items():
+            rate_hz, label = max(((own.rate_hz, x) for x, own in sung.syllables.items()), default=(None, ""))
+            cells = [label if rate_hz else "-", number(rate_hz, 1), *_history_cells(sung.history)]
+            rows.append([name, f"{sung.spikes:,}", *cells])
+        return TextTable("Units", header, rows)
+    shown, rows = shown_stimulus(result), []
+    header = ["Unit", "Selective", "Response (Hz)", *(f"{D_PRIME} {name}" for name in result.references)]
+    for name, unit in result.units.items():
+        own = unit.stimuli.get(shown)
+        rows.append(
+            [
+                *(name, {True: "yes", False: "no", None: "-"}[unit.selective]),
+                number(own.response_hz if own else None, 1),
+                *(number(unit.d_prime[other], 2) for other in result.references),
+                number(own.timing.z if own and own.timing else None, 1),
+                *_history_cells(own.history if own else None),
+            ]
+        )
+    title = f"Units. The response, the timing and the history are those of {shown}"
+    return TextTable(title, [*header, "Timing z", "History R²", "History p"], rows)
+
+
+def data_table(result: Heard | Sung) -> DataTable:
+    """A row for each unit, or for each unit and stimulus."""
+    records: list[dict[str, Cell]] = []
+    if isinstance(result, Sung):
+        for name, sung in result.units.items():
+            rates: dict[str, Cell] = {f"rate_hz_{x}": own.rate_hz for x, own in sung.syllables.items()}
+            first: dict[str, Cell] = {
+                "unit": name,
+                "group": sung.group,
+                "spikes": sung.spikes,
+                "songs": sung.songs,
+            }
+            records.append(first | _history_fields(sung.history) | rates)
+    else:
+        for name, unit in result.units.items():
+            selective = None if unit.selective is None else int(unit.selective)
+            for stimulus, response in unit.stimuli.items():
+                first = {"unit": name, "group": unit.group, "spikes": unit.spikes, "selective": selective}
+                first |= {"stimulus": stimulus, "reference": result.references.get(stimulus)}
+                records.append(first | {"d_prime": unit.d_prime.get(stimulus)} | _response_fields(response))
+    header = list(dict.fromkeys(column for record in records for column in record))
+    return DataTable(header, [[record.get(column) for column in header] for record in records])
+
+
+def number(value: float | None, decimals: int) -> str:
+    if value is None:
+        return "-"
+    return f"{value:z.{decimals}f}" if math.isfinite(value) else "-∞" if value < 0 else "∞"
+
+
+def p_text(p: float | None) -> str:
+    return "-" if p is None else "<0.0001" if p < 5e-5 else f"{p:.4f}" if p < 0.1 else f"{p:.2f}"
+
+
+def _significant(p_values: Iterable[float]) -> str:
+    tested = list(p_values)
+    chance = f", which chance gives up to about {ALPHA * len(tested):.0f}" * (ALPHA * len(tested) >= 1)
+    return f"{sum(p < ALPHA for p in tested):,} of {len(tested):,} unit(s) (p < {ALPHA}{chance})"
+
+
+def _history_cells(history: History | None) -> list[str]:
+    return [number(history.r_squared, 2), p_text(history.p)] if history else ["-", "-"]
+
+
+def _history_fields(history: History | None) -> dict[str, Cell]:
+    fields = {f"history_{name}": getattr(history, name, None) for name in _HISTORY_COLUMNS}
+    return fields | {
+        f"weight_hz_{x}": weight for x, weight in (history.weights_hz if history else {}).items()
+    }
+
+
+def _response_fields(response: Response) -> dict[str, Cell]:
+    names = "trials", "evoked_hz", "spontaneous_hz", "response_hz", "response_sd_hz"
+    fields = {name: getattr(response, name) for name in names} | {"response_p": response.p}
+    fields |= {
+        f"timing_{name}": getattr(response.timing, name, None) for name in ("correlation", "z", "p", "trials")
+    }
+    return fields | _history_fields(response.history)
