@@ -30,7 +30,7 @@ from songbox.errors import SongboxError
 COMMANDS: dict[str, list[Any]] = {
     "Try it": [live.demo],
     "Make a bird's model": [discover.discover, review.review, train.train, offline.evaluate],
-    "Label and analyse recordings": [offline.label, grammar.grammar],
+    "Label and analyse recordings": [offline.label, offline.measure, grammar.grammar],
     "Set up a rig": [rig.devices, rig.init, rig.check, rig.keys],
     "Run a rig": [
         live.run,
