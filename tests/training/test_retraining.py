@@ -49,6 +49,7 @@ def test_prototypes_are_fitted_again_with_one_for_a_new_class(tmp_path):
     new = retraining.retrain(old, find_labelled([tmp_path / "new"]), [], 40, compare=False).model
     assert len(new.manifest.prototypes.scales) == len(old.manifest.prototypes.scales) + 1
     assert new.manifest.prototypes.whitening != old.manifest.prototypes.whitening
+    assert old.manifest.harmonic_series == new.manifest.harmonic_series != {}
 
 
 def test_a_class_that_the_song_lacks_is_kept_and_a_new_one_is_learnt(tmp_path):
@@ -61,6 +62,7 @@ def test_a_class_that_the_song_lacks_is_kept_and_a_new_one_is_learnt(tmp_path):
     synth.write_recording(tmp_path / "0.wav", audio, renamed)
     new = retraining.retrain(old, find_labelled([tmp_path]), [], 600, provider="cpu", compare=False).model
     assert new.manifest.labels == [*old.manifest.labels, "X"]
+    assert new.manifest.format_version == 2 and new.manifest.harmonic_series.keys() == set("acXe")
     audio, segments = synth.sing(0, 10, 1)
     assert "b" in (expected := "".join(segment.label for segment in segments).replace("d", "X"))
     assert labels_of(new, audio) == expected

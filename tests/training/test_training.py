@@ -75,6 +75,18 @@ def test_a_new_model_has_format_2(little_model):
     assert stored["format_version"] == 2 and "early_thresholds" in stored
 
 
+def test_a_new_model_has_its_classes_harmonic_series(little_model):
+    series, sounds = (
+        little_model.manifest.harmonic_series,
+        dict(zip("abcdefg", synth._repertoire(0), strict=False)),
+    )
+    assert not series["b"].has_pitch  # a band of noise
+    for label in "ade":
+        assert series[label].frames_hz[8] == pytest.approx(
+            sounds[label].pitch_hz * sounds[label].sweep ** 0.5, rel=0.06
+        )
+
+
 def test_the_model_uses_only_the_band_that_its_recordings_hold(little_model):
     assert little_model.manifest.features.high_hz == 7200
 

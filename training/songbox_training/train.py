@@ -20,6 +20,7 @@ from songbox.support.providers import Provider, gpu_runs
 from songbox_training.data.clips import load_clips
 from songbox_training.fitting.default import fit_default
 from songbox_training.fitting.learner import LocalLearner, NewLearner
+from songbox_training.series import learn_series
 from songbox_training.thesis.fit import fit_thesis
 
 
@@ -54,7 +55,7 @@ def train(
     is_default = arrangement == "default"
     fit = partial(fit_default, new_learner=new_learner) if is_default else partial(fit_thesis, arrangement)
     model, score = fit(clips, steps, device, np.random.default_rng(seed), partial(progress, device))
-    model = model.with_manifest(arrangement=arrangement, seed=seed)
+    model = model.with_manifest(arrangement=arrangement, seed=seed, harmonic_series=learn_series(clips.song))
     return Trained(model, clips.examples, score, clips.model_labelled)
 
 

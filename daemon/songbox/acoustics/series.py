@@ -4,7 +4,7 @@ A single frame may be read an octave off, but most of a class's renditions agree
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,8 @@ from songbox.model.series import CONTOUR_STEP_MS, MAX_CONTOUR_STEPS, HarmonicSer
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio
 
 MIN_RENDITIONS = 5
+TRUSTED_RENDITIONS = 30
+"""From this many on, more renditions seldom change which series is found."""
 ENOUGH_RENDITIONS = 200
 
 STEP_SAMPLES = CONTOUR_STEP_MS * SAMPLE_RATE // 1000
@@ -59,15 +61,13 @@ class SeriesLearner:
             )
             self._renditions[label].append(_Rendition(frames[0], contour[0]))
 
-    def series(self, labels: Collection[str] | None = None) -> dict[str, HarmonicSeries]:
-        """A class is left out if it is too rare, or if its renditions have many different pitches."""
-        learnt = {label: _learn(self._renditions[label]) for label in sorted(labels or self._renditions)}
+    def series(self, least: int = MIN_RENDITIONS) -> dict[str, HarmonicSeries]:
+        """A class is left out if it has fewer renditions than this, or many different pitches."""
+        learnt = {label: _learn(own) for label, own in sorted(self._renditions.items()) if len(own) >= least}
         return {label: series for label, series in learnt.items() if series} | self._known
 
 
 def _learn(renditions: list[_Rendition]) -> HarmonicSeries | None:
-    if len(renditions) < MIN_RENDITIONS:
-        return None
     frames = _log(np.array([each.frames_hz for each in renditions]))
     path = _likeliest_path(frames)
     part = _pitched_part(frames, path)

@@ -93,7 +93,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     seed: int = 0
     prototypes: Prototypes | None = None
     harmonic_series: dict[str, HarmonicSeries] = {}
-    """A class that has none here learns its own from the song that is measured."""
+    """A rare or mixed class has none. If no class has one, they are learnt from the song that is measured."""
 
     def __post_init__(self) -> None:
         if len({*self.labels, UNKNOWN}) <= len(self.labels):

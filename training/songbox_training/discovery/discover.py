@@ -20,6 +20,7 @@ from songbox_training.discovery.draft import CALL, draft_labels
 from songbox_training.discovery.sample import draw_sample
 from songbox_training.discovery.segments import Piece
 from songbox_training.fitting.default import fit_default
+from songbox_training.series import learn_series
 from songbox_training.train import prepare_torch
 
 
@@ -40,7 +41,7 @@ def discover(
     clips = replace(clips, song=[replace(clip, model_labelled=True) for clip in clips.song])
     device = prepare_torch(provider, seed)
     model, _ = fit_default(clips, steps, device, np.random.default_rng(seed), partial(progress, device))
-    return model
+    return model.with_manifest(harmonic_series=learn_series(clips.song))
 
 
 def _clips(drafted: Sequence[tuple[Piece, list[Segment]]]) -> ClipSet:

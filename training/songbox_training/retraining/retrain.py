@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from songbox.acoustics.series import TRUSTED_RENDITIONS
 from songbox.errors import SongboxError
 from songbox.model import Model
-from songbox.model.manifest import MAX_CLASSES
+from songbox.model.manifest import FORMAT_VERSION, MAX_CLASSES
 from songbox.offline.corrections import Comparison, CorrectedExcerpt, training_labels
 from songbox.recordings.audio import read_audio
 from songbox.recordings.labelled import LabelledRecording
@@ -29,6 +30,7 @@ from songbox_training.fitting.learner import loss
 from songbox_training.fitting.optimiser import Optimiser
 from songbox_training.fitting.prototypes import fit_prototypes
 from songbox_training.retraining.network import GraphNetwork
+from songbox_training.series import learn_series
 from songbox_training.train import Trained, prepare_torch
 
 STEPS_SHARE = 0.25  # of those of a training from the start
@@ -91,7 +93,19 @@ def retrain(
     old = score_clips(held_out, _label(start, held_out))
     new = score_clips(held_out, [found for half in halves for found in _label(fit_without(half), half)])
     comparison = Comparison(old, new, bool(own)) if held_out else None
-    return Trained(fit_without([]), examples, new if held_out else None, Counter(), comparison)
+    model = _with_series(fit_without([]), song + _trusted(list(zip(excerpts, checked, strict=True))))
+    return Trained(model, examples, new if held_out else None, Counter(), comparison)
+
+
+def _with_series(model: Model, song: list[Clip]) -> Model:
+    """A class keeps its harmonic series unless this song has plenty of it, as the bird may have shifted."""
+    series = learn_series(song) | model.manifest.harmonic_series | learn_series(song, TRUSTED_RENDITIONS)
+    return model.with_manifest(format_version=FORMAT_VERSION, harmonic_series=series)
+
+
+def _trusted(excerpts: list[tuple[CorrectedExcerpt, Clip]]) -> list[Clip]:
+    labels = training_labels([excerpt for excerpt, _ in excerpts])
+    return [Clip(clip.audio, list(r.segments)) for (_, clip), r in zip(excerpts, labels, strict=True)]
 
 
 class _MixedScenes(SceneMaker):
@@ -113,8 +127,7 @@ def _scenes(
     rng: np.random.Generator,
 ) -> tuple[_MixedScenes, list[list[str]]]:
     """Return the maker of scenes, and the sequences of labels that it draws from."""
-    trusted = training_labels([excerpt for excerpt, _ in excerpts])
-    song = song + [Clip(clip.audio, list(r.segments)) for (_, clip), r in zip(excerpts, trusted, strict=True)]
+    song = song + _trusted(excerpts)
     noises = [noise for excerpt, clip in excerpts for noise in _noises(excerpt, clip)]
     scenes = _MixedScenes(song, quiet + noises, labels, rng)
     if checked := [_with_gaps(each, clip) for each, clip in excerpts if set(clip.sequence) - {UNKNOWN}]:
