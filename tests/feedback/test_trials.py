@@ -19,7 +19,7 @@ from songbox.config import Target
 from songbox.demo import MODEL_PATH, synth
 from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks
 from songbox.feedback.pending import FinalSyllable
-from songbox.feedback.targets import load_target
+from songbox.feedback.targets import Rule, load_target
 from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.grammar.baseline import fit_baseline
 from songbox.grammar.bouts import Song
@@ -27,6 +27,7 @@ from songbox.grammar.change import ChangeDetector
 from songbox.grammar.counts import tally
 from songbox.live.pipeline import Pipeline
 from songbox.model import load_model
+from songbox.model.series import HarmonicSeries
 from songbox.recogniser import Recogniser
 from songbox.song import EarlyLabel, Syllable
 
@@ -62,7 +63,28 @@ def test_a_pitch_rule_waits_for_its_window_and_an_escape_starts_no_refractory_ti
         rule = {"pitch_window_ms": (10, 30), f"pitch_{side}_hz": 2000, "refractory_ms": 150}
         trials = sing(TargetMatcher([make_target(**rule)]), [500, 600, 900], [1980, 2020])
         assert outcomes(trials) == [*expected, None]  # the last has no pitch at all
-        assert (trials[0].decided_sample, trials[0].pitch_hz) == (32 * 530, pytest.approx(1980, rel=0.002))
+        assert trials[0].pitch_hz == pytest.approx(1980, rel=0.002)
+        # The smoothed level of so sudden a sound rises 4 ms ahead of it.
+        assert (trials[0].exact_onset, trials[0].decided_sample) == (32 * 496, 32 * 526)
+
+
+def test_a_sweeps_pitch_does_not_depend_on_how_the_audio_falls_into_frames():
+    song, target = synth.sing(0, 3, 4)[0], make_target("c", pitch_window_ms=(10, 26))
+    runs = [next(in_a_box_with_a_loudspeaker(song[shift:], target, 50_000)) for shift in (0, 32, 77, 96)]
+    pitches_hz = np.array([[trial.pitch_hz for trial in trials] for trials in runs])
+    assert pitches_hz.shape[1] >= 5 and (np.ptp(pitches_hz, axis=0) < 0.001 * pitches_hz[0]).all()
+
+
+def test_a_window_is_measured_in_its_classes_harmonic_series():
+    def pitch_hz(series, **keys):
+        matcher = TargetMatcher([make_target(pitch_window_ms=(10, 30), **keys)])
+        matcher.rules = {"t": Rule(series=series)}
+        return round(sing(matcher, [500], [4400])[0].pitch_hz, -1)  # a lone second harmonic
+
+    series = {"a": HarmonicSeries((2000,) * 16, (900, 900, 900, 2000))}
+    assert (pitch_hz(None), pitch_hz(series)) == (4400, 2200)
+    assert pitch_hz(series, pitch_range_hz=(1000, 5000)) == 2200
+    assert pitch_hz(series, pitch_range_hz=(3000, 9000)) == 4400
 
 
 def test_catch_trials_take_their_share_and_are_refractory_too():

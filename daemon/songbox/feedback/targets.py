@@ -1,5 +1,6 @@
 """A target of the config, made ready for a model: its pattern read, and its sound loaded."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -14,6 +15,7 @@ from songbox.song import SAMPLE_RATE, Audio
 
 if TYPE_CHECKING:
     from songbox.model import Model
+    from songbox.model.series import HarmonicSeries
 
 DEFAULT_MS = {NOISE: 50.0, PULSE: 5.0}
 NOISE_FADE_MS = 1
@@ -27,6 +29,8 @@ class Rule(NamedTuple):
     """If not, each rendition is measured, and its feedback is withheld."""
     above_hz: float | None = None
     below_hz: float | None = None
+    series: "Mapping[str, HarmonicSeries] | None" = None
+    """The harmonic series of the bird's classes, as far as they are known."""
 
     @classmethod
     def of(cls, target: Target, threshold_hz: float | None) -> Self:

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from songbox.acoustics.pitch import measure_pitch, warm_up
+from songbox.acoustics.pitch import measure_pitch, search_range, warm_up
+from songbox.acoustics.timing import ONSET_REACH_SAMPLES, find_onset
 from songbox.config import Target
 from songbox.events import Outcome, TrialKind
 from songbox.feedback.catch_bouts import BoutDraw
@@ -43,6 +44,8 @@ class Trial:
     is_in_catch_bout: bool = False
     rule: Rule = field(default_factory=Rule)
     """The rule that was in force when it was decided."""
+    exact_onset: int | None = None
+    """The sample from which its pitch window counts. The early label's onset is too rough for that."""
 
     @property
     def is_due(self) -> bool:
@@ -72,14 +75,14 @@ class TargetMatcher:
         self.rules = {each.name: Rule.of(each, starting_threshold(each)) for each, *_ in targets}
         self._draw = draw
         self.restart(0)
-        if any(each.target.pitch_window_ms for each in targets):
-            warm_up()
+        for window_ms in {each.target.pitch_window_ms for each in targets if each.target.pitch_window_ms}:
+            warm_up(to_samples(window_ms[1] - window_ms[0]))
 
     def restart(self, sample: int) -> None:
         """The audio broke off, and goes on at this sample."""
         self._start = self._end = sample
         self._audio: deque[tuple[int, Audio]] = deque()
-        self._waiting: list[Trial] = []  # for the end of their pitch window
+        self._waiting: list[Trial] = []  # for their exact onset, and then the end of their pitch window
         self.bout = BoutDraw(self.draw())
 
     def continue_from(self, old: "TargetMatcher | None", sample: int) -> None:
@@ -137,12 +140,13 @@ class TargetMatcher:
         self.bout.on_sound(early.decided_sample)
         for target, pattern, _ in fitting:
             if pattern.matches(past, early.label):
-                window_end = early.onset_sample + to_samples((target.pitch_window_ms or (0, 0))[1])
-                trial = Trial(
-                    target, early._replace(before=()), max(early.decided_sample, window_end), catch_draw
-                )
+                trial = Trial(target, early._replace(before=()), early.decided_sample, catch_draw)
                 trial.is_in_catch_bout = self.bout.value < target.catch_bout_share
-                bisect.insort(self._waiting, trial, key=lambda each: each.decided_sample)
+                self._wait(trial, early.onset_sample + (ONSET_REACH_SAMPLES if target.pitch_window_ms else 0))
+
+    def _wait(self, trial: Trial, until: int) -> None:
+        trial.decided_sample = max(trial.decided_sample, until)
+        bisect.insort(self._waiting, trial, key=lambda each: each.decided_sample)
 
     def _bout_before(self, early: EarlyLabel) -> list[str]:
         """The labels that the bout has so far, as its events will have them."""
@@ -156,6 +160,12 @@ class TargetMatcher:
         while self._waiting and self._waiting[0].decided_sample <= sample:
             trial = self._waiting.pop(0)
             onset, now = trial.early.onset_sample, trial.decided_sample
+            if (window_ms := trial.target.pitch_window_ms) and trial.exact_onset is None:
+                start = onset - ONSET_REACH_SAMPLES
+                audio = self._read(start, onset + ONSET_REACH_SAMPLES)
+                trial.exact_onset = start + find_onset(audio, ONSET_REACH_SAMPLES)
+                self._wait(trial, trial.exact_onset + to_samples(window_ms[1]))
+                continue
             # Nothing that was heard under a playback counts, so a playback cannot trigger the next.
             is_masked = any(mask.covers(onset, now) for mask in self.limits.masks)
             if is_masked or self.limits.is_refractory(trial.target, now):
@@ -165,20 +175,24 @@ class TargetMatcher:
                 self.set_outcome(trial, self._reason_for_silence(trial))
             on_trial(trial)
 
+    def _read(self, start: int, stop: int) -> Audio:
+        """What came before the stream is silence."""
+        parts = []
+        for at, audio in reversed(self._audio):
+            if at + len(audio) <= start:
+                break
+            parts.append(audio[max(start - at, 0) : max(stop - at, 0)])
+        missing = np.zeros(stop - start - sum(map(len, parts)), np.float32)
+        return np.concatenate([missing, *reversed(parts)])
+
     def _measure(self, trial: Trial) -> None:
         target = trial.target
-        if target.pitch_window_ms:
-            start_ms, end_ms = target.pitch_window_ms
-            stop = trial.early.onset_sample + to_samples(end_ms)
-            start = stop - to_samples(end_ms - start_ms)
-            parts = [
-                audio[max(start - at, 0) : max(stop - at, 0)]
-                for at, audio in self._audio
-                if at + len(audio) > start
-            ]
-            if len(window := np.concatenate(parts)) == stop - start:
-                trial.pitch_hz = measure_pitch(window, *target.pitch_range_hz)
         trial.rule = rule = self.rules[target.name]
+        if (window_ms := target.pitch_window_ms) and trial.exact_onset is not None:
+            stop = trial.exact_onset + to_samples(window_ms[1])
+            window = self._read(stop - to_samples(window_ms[1] - window_ms[0]), stop)
+            series = rule.series.get(trial.early.label) if rule.series else None
+            trial.pitch_hz = measure_pitch(window, *search_range(series, window_ms, target.pitch_range_hz))
         if rule.above_hz or rule.below_hz:
             low, high = rule.above_hz or 0, rule.below_hz or np.inf
             trial.is_escape = not (trial.pitch_hz and low < trial.pitch_hz < high)

@@ -90,7 +90,7 @@ class TargetExperiment:
     def add(self, trial: Trial, onset_time: float) -> None:
         if not is_measured_alike(trial.target, self.target):  # it was decided just before a reload
             return
-        phase, is_on, above_hz, below_hz = trial.rule
+        phase, is_on, above_hz, below_hz, _ = trial.rule
         is_trigger = not trial.is_escape if is_on else None
         self.renditions.append(
             RenditionRow(onset_time, trial.pitch_hz, is_trigger, above_hz or below_hz, phase)
