@@ -29,7 +29,7 @@ def read_songs(
     if low >= high:
         raise SongboxError("the time range ends before it begins")
     ranged = since is not None or until is not None
-    database = _database(source)
+    database = database_of(source)
     if bird is not None and not database:
         raise SongboxError(f"{source}: holds labels, not the daemon's state, so there is no bird to choose")
 
@@ -41,7 +41,7 @@ def read_songs(
             songs.append(song)
             syllables += len(song.labels)
             labels.update(song.labels)
-        _check_size(source, syllables)
+        check_size(source, syllables)
         if len(labels) - 1 > MAX_CLASSES:
             raise SongboxError(
                 f"{source}: has over {MAX_CLASSES} different labels; a label names a class of syllable, not "
@@ -57,20 +57,20 @@ def read_songs(
 
 def read_heard(source: Path, bird: str | None, since: float | None, until: float | None) -> dict[int, float]:
     """The seconds of listening in each clock hour wholly in the range. Only the daemon's state has them."""
-    if not (path := _database(source)):
+    if not (path := database_of(source)):
         return {}
     query = "SELECT start_time, sum(heard_s) FROM hours WHERE bird = ? AND start_time >= ? AND end_time <= ?"
-    values = _choose_bird(path, bird), since or -math.inf, until or math.inf
+    values = choose_bird(path, bird), since or -math.inf, until or math.inf
     with reading(path) as database:
         return dict(database.execute(f"{query} GROUP BY start_time", values))
 
 
 def read_notes(source: Path, bird: str | None, since: float | None, until: float | None) -> list[str]:
-    """Says what the daemon lost or left out in the range."""
-    if not (path := _database(source)):
+    """Says what the daemon lost or left out in the range. `bird` is from `read_bird`."""
+    if not (path := database_of(source)):
         return []
     query = "SELECT count(*) FROM bouts WHERE bird = ? AND onset_time BETWEEN ? AND ? AND wrong_bird"
-    values = _choose_bird(path, bird), since or -math.inf, until or math.inf
+    values = bird, since or -math.inf, until or math.inf
     with reading(path) as database:
         losses, (wrong,) = read_losses(database, *values), database.execute(query, values).fetchone()
     notes = [f"Note that {summarise(losses)}."] if losses else []
@@ -79,14 +79,14 @@ def read_notes(source: Path, bird: str | None, since: float | None, until: float
 
 def read_bird(source: Path, bird: str | None) -> str | None:
     """Whose song this is. Only the daemon's state says so."""
-    return _choose_bird(path, bird) if (path := _database(source)) else bird
+    return choose_bird(path, bird) if (path := database_of(source)) else bird
 
 
 def is_timed(songs: Sequence[Song]) -> bool:
     return all(song.origin_time is not None for song in songs)
 
 
-def _database(source: Path) -> Path | None:
+def database_of(source: Path) -> Path | None:
     """Returns None if the source holds labels, and not the daemon's state."""
     if not source.exists():
         raise SongboxError(f"{source}: no such file or folder")
@@ -97,11 +97,21 @@ def _database(source: Path) -> Path | None:
     return database_path(source) if source.suffix.lower() in (".toml", ".sqlite") else None
 
 
-def _choose_bird(path: Path, bird: str | None) -> str:
+def choose_bird(path: Path, bird: str | None, tables: Sequence[str] = ("syllables",)) -> str:
+    """The bird that was asked for, or else the only one that has rows in these tables."""
     with reading(path) as database:
-        if bird is not None and database.execute("SELECT 1 FROM syllables WHERE bird = ?", [bird]).fetchone():
-            return bird
-        birds: list[str] = [name for (name,) in database.execute("SELECT DISTINCT bird FROM syllables")]
+        if any(
+            database.execute(f"SELECT 1 FROM {each} WHERE bird = ?", [bird]).fetchone() for each in tables
+        ):
+            return str(bird)
+        query = " UNION ".join(f"SELECT DISTINCT bird FROM {each}" for each in tables)
+        birds: list[str] = [name for (name,) in database.execute(query)]
+    return pick_bird(path, bird, birds)
+
+
+def pick_bird(path: Path, bird: str | None, birds: Sequence[str]) -> str:
+    if bird is not None and bird in birds:
+        return bird
     if not birds:
         raise SongboxError(f"{path}: holds no syllables yet")
     if bird is None and len(birds) == 1:
@@ -110,16 +120,16 @@ def _choose_bird(path: Path, bird: str | None) -> str:
     raise SongboxError(f"{path}: {fault}; choose with --bird from {', '.join(sorted(birds))}")
 
 
-def _check_size(source: Path, syllables: int) -> None:
+def check_size(source: Path, syllables: int) -> None:
     if syllables > MAX_SYLLABLES:
         raise SongboxError(f"{source}: has over {MAX_SYLLABLES:,} syllables; choose a shorter time range")
 
 
 def _stored_songs(source: Path, path: Path, bird: str | None, since: float, until: float) -> Iterator[Song]:
-    values = _choose_bird(path, bird), since, until
+    values = choose_bird(path, bird), since, until
     rows = f"SELECT 1 FROM syllables WHERE bird = ? AND onset_time BETWEEN ? AND ? LIMIT {MAX_SYLLABLES + 1}"
     with reading(path) as database:  # Counting is far quicker than reading, so too many are refused at once.
-        _check_size(source, *database.execute(f"SELECT count(*) FROM ({rows})", values).fetchone())
+        check_size(source, *database.execute(f"SELECT count(*) FROM ({rows})", values).fetchone())
         yield from stored_songs(database, *values)
 
 

@@ -19,6 +19,7 @@ from songbox.cli import (
     offline,
     records,
     relabel,
+    report,
     review,
     rig,
     spikes,
@@ -30,7 +31,7 @@ from songbox.errors import SongboxError
 COMMANDS: dict[str, list[Any]] = {
     "Try it": [live.demo],
     "Make a bird's model": [discover.discover, review.review, train.train, offline.evaluate],
-    "Label and analyse recordings": [offline.label, offline.measure, grammar.grammar],
+    "Label and analyse recordings": [offline.label, offline.measure, grammar.grammar, report.report],
     "Set up a rig": [rig.devices, rig.init, rig.check, rig.keys],
     "Run a rig": [
         live.run,

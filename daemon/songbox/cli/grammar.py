@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from songbox.cli.options import JsonOption, SinceOption, UntilOption
+from songbox.cli.options import BirdOption, JsonOption, SinceOption, UntilOption
 from songbox.cli.terminal import echo, print_json, print_table, printable
 from songbox.errors import SongboxError
 from songbox.offline.receipts import check_output, record_output
@@ -20,7 +20,7 @@ def grammar(
     as_json: JsonOption = False,
     out: Annotated[Path | None, Option(metavar="REPORT.html", help="Write a report with figures.")] = None,
     traces: Annotated[Path | None, Option(metavar="FILE.csv", help="Write the history traces.")] = None,
-    bird: Annotated[str | None, Option(metavar="NAME", help="Which bird of the daemon's state.")] = None,
+    bird: BirdOption = None,
     since: SinceOption = None,
     until: UntilOption = None,
     baseline_days: Annotated[

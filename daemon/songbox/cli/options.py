@@ -22,6 +22,7 @@ SeedOption = Annotated[
     int, Option(min=0, max=2**32, metavar="N", help="The same seed gives the same result.")
 ]
 StepsOption = Annotated[int, Option(min=100, max=10**6, metavar="N", help="How long to learn.")]
+BirdOption = Annotated[str | None, Option(metavar="NAME", help="Which bird of the daemon's state.")]
 JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 SinceOption = Annotated[
     str | None, Option("--since", "--from", metavar="TIME", help="A local time, such as '2026-03-28 14:30'.")

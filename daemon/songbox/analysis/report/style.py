@@ -16,6 +16,7 @@ STYLE: dict[str, Any] = {
     "date.converter": "concise",
     "font.size": 11,
     "font.sans-serif": ["DejaVu Sans", "Arial", "Helvetica"],
+    "axes.formatter.useoffset": False,
     "axes.titlesize": 11,
     "axes.spines.top": False,
     "axes.spines.right": False,

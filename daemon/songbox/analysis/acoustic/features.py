@@ -1,0 +1,115 @@
+"""Each class's features, and the tempo, over all the song, by day and by hour of the day."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from songbox.analysis.acoustic.arrays import Flags, Floats, Integers
+from songbox.analysis.acoustic.periods import DAY, HOUR
+from songbox.analysis.acoustic.resampling import Moments, by_bout, moment_sums, moments, ratio, totals
+from songbox.analysis.acoustic.syllables import Syllables
+from songbox.song import UNKNOWN
+
+FEATURES = {
+    "duration_ms": "Duration (ms)",
+    "gap_before_ms": "Gap before (ms)",
+    "amplitude_db": "Amplitude (dB)",
+    "pitch_hz": "Pitch (Hz)",
+    "mean_frequency_hz": "Mean frequency (Hz)",
+    "wiener_entropy": "Wiener entropy",
+    "goodness_of_pitch": "Goodness of pitch",
+    "frequency_modulation_deg": "Frequency modulation (°)",
+}
+LOGARITHMIC = ("amplitude_db", "wiener_entropy")  # A coefficient of variation means nothing for these.
+MIN_PITCHED_SHARE = 0.5
+
+
+class FeatureCourse(NamedTuple):
+    """One feature of one class. `by` is `all`, `day`, or `hour` for the hour of the day."""
+
+    label: str
+    feature: str
+    by: str
+    periods: Floats
+    moments: Moments
+
+
+class TempoCourse(NamedTuple):
+    by: str
+    periods: Floats
+    intervals: Floats
+    bouts: Floats
+    syllables_per_s: Floats
+    """This and `percent` have the value and its limits as three rows."""
+    percent: Floats
+    """Each interval is compared with the mean between the same two classes, so the sequence has no say."""
+
+
+def is_octave_error(pitches_hz: Floats) -> Flags:
+    """Whether a pitch is over half an octave from the median. No bird learns so large a shift."""
+    known = pitches_hz[pitches_hz > 0]
+    middle = np.median(known) if len(known) else np.nan
+    return np.asarray((pitches_hz > middle * 2**0.5) | (pitches_hz < middle / 2**0.5))
+
+
+def feature_courses(syllables: Syllables) -> list[FeatureCourse]:
+    """Sounds without labels count as the class `?`."""
+    periods, courses = _bout_periods(syllables), []
+    rows = np.flatnonzero(syllables.is_known | syllables.is_unlabelled)
+    rows = rows[np.argsort(syllables.codes[rows], kind="stable")]
+    counts = np.bincount(syllables.codes[rows], minlength=len(syllables.labels))
+    by_label = dict(zip(syllables.labels, np.split(rows, np.cumsum(counts))[:-1], strict=True))
+    for label in sorted(by_label):
+        own = by_label[label]
+        # A masked syllable has a label only if it was the target.
+        hidden, catch = syllables.masked[own] & (label != UNKNOWN), syllables.catch[own]
+        for feature in filter(syllables.measures.__contains__, FEATURES):
+            values = syllables.measures[feature][own]
+            if feature == "pitch_hz" and label != UNKNOWN:
+                measured = np.isfinite(syllables.measures.get("amplitude_db", values)[own]).sum()
+                if np.isfinite(values).sum() < MIN_PITCHED_SHARE * measured:
+                    continue
+                values[is_octave_error(values)] = np.nan
+            if np.isfinite(values).any():
+                bouts, sums = moment_sums(syllables.bouts[own], values, catch, hidden)
+                for by, found, part, groups in _grouped(periods, bouts, sums):
+                    courses.append(FeatureCourse(label, feature, by, found, moments(part, groups)))
+    return courses
+
+
+def tempo_courses(syllables: Syllables) -> list[TempoCourse]:
+    has_onset = syllables.is_known | syllables.is_unlabelled
+    rows = np.flatnonzero(
+        np.isfinite(syllables.intervals_s) & syllables.is_song & has_onset & np.roll(has_onset, -1)
+    )
+    if not len(rows):
+        return []
+    intervals = syllables.intervals_s[rows]
+    _, pairs = np.unique(
+        syllables.codes[rows] * len(syllables.labels) + syllables.codes[rows + 1], return_inverse=True
+    )
+    usual = (np.bincount(pairs, intervals) / np.bincount(pairs))[pairs]
+    bouts, sums = by_bout(syllables.bouts[rows], np.ones(len(rows)), usual, intervals)
+    courses = []
+    for by, found, part, groups in _grouped(_bout_periods(syllables), bouts, sums):
+        rate, relative = ratio(part[[0, 2]], groups), ratio(part[1:], groups)
+        counts = totals(part, groups)[0]
+        courses.append(TempoCourse(by, found, counts, rate.bouts, rate.interval(), 100 * relative.interval()))
+    return courses
+
+
+def _bout_periods(syllables: Syllables) -> dict[str, Floats]:
+    times = syllables.start_times
+    return {"all": np.zeros(len(times)), "day": DAY.periods(times), "hour": HOUR.periods(times) % 24}
+
+
+def _grouped(
+    periods: dict[str, Floats], bouts: Integers, sums: Floats
+) -> Iterator[tuple[str, Floats, Floats, Integers]]:
+    """For each way of dividing the bouts: its name, its periods, the timed bouts' sums and their groups."""
+    for by, of_bouts in periods.items():
+        is_timed = np.isfinite(own := of_bouts[bouts])
+        if is_timed.any():
+            found, groups = np.unique(own[is_timed], return_inverse=True)
+            yield by, found, sums[:, is_timed], groups

@@ -1,0 +1,119 @@
+"""The learning curve, on birds whose learning is known."""
+
+import numpy as np
+import pytest
+from planted_song import PHASES, PITCH_HZ, START, bout_times, renditions
+
+from songbox.analysis.acoustic.learning import EVERY_RENDITION, WITHOUT_NOISE, learning
+from songbox.analysis.acoustic.targets import split_targets
+
+BOUTS = 120
+PHASE_OF = np.repeat(PHASES, BOUTS)
+SHIFTS_HZ = np.r_[np.zeros(BOUTS), np.minimum(np.arange(BOUTS), 60), np.full(BOUTS, 25)]
+
+
+def planted(seed=0, shifts_hz=SHIFTS_HZ, **options):
+    return renditions(np.random.default_rng(seed), bout_times(3, BOUTS), PHASE_OF, shifts_hz, **options)
+
+
+def learnt(columns):
+    (target,) = split_targets(columns, None)
+    return learning(target)
+
+
+def shifts(columns):
+    return {(each.phase, each.sample): each.hz for each in learnt(columns).shifts}
+
+
+def test_a_planted_shift_is_recovered_in_each_unit():
+    found = learnt(planted())
+    assert [each[:2] for each in found.shifts] == [
+        ("training", EVERY_RENDITION),
+        ("training", WITHOUT_NOISE),
+        ("washout", EVERY_RENDITION),
+    ]
+    for shift, planted_hz in zip(found.shifts, (60, 60, 25), strict=True):
+        assert 0 < shift.hz[1] < planted_hz < shift.hz[2]
+    assert found.baseline_hz == pytest.approx(PITCH_HZ, abs=5)
+    assert found.cents(np.array(found.baseline_hz)) == 1200
+    assert found.sds(np.array(72)) == pytest.approx(2, rel=0.1)
+    by_day = found.curves[0]
+    assert by_day.phases == list(PHASES)
+    assert by_day.trigger_share[0] == pytest.approx([np.nan, 0.7, np.nan], abs=0.05, nan_ok=True)
+    assert by_day.feedback_share == pytest.approx([0, 0.63, 0], abs=0.05)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("memory", [0, 0.5])
+def test_no_learning_is_found_in_a_bird_that_only_drifts(memory):
+    birds = [planted(seed, 0, memory=memory) for seed in range(200)]
+    spared = [bird["pitch_hz"][np.isin(bird["outcome"], ["escape", "catch"])].mean() for bird in birds]
+    assert np.mean(spared) - PITCH_HZ > 25  # This is what the plain mean of the trials without noise says.
+    found = list(map(shifts, birds))
+    for sample in (EVERY_RENDITION, WITHOUT_NOISE):
+        values, lows, highs = np.array([each["training", sample] for each in found]).T
+        assert abs(values.mean()) < 1.5
+        assert 0.01 <= np.mean((lows > 0) | (highs < 0)) <= 0.1
+
+
+def test_the_trials_without_noise_owe_nothing_to_the_others():
+    columns = planted()
+    usual = shifts(columns)["training", WITHOUT_NOISE]
+    columns["pitch_hz"][columns["outcome"] == "played"] -= 200
+    assert shifts(columns)["training", WITHOUT_NOISE] == pytest.approx(usual)
+
+
+def test_escapes_without_catch_trials_give_no_estimate():
+    found = learnt(planted(catch_share=0))
+    assert WITHOUT_NOISE not in [each.sample for each in found.shifts]
+    assert np.isnan(found.curves[0].samples[WITHOUT_NOISE].mean.value).tolist() == [False, True, False]
+
+
+def test_octave_errors_are_left_out_and_counted():
+    columns = planted(shifts_hz=0)
+    without = columns | {"pitch_hz": columns["pitch_hz"].copy()}
+    columns["pitch_hz"][6 * BOUTS :: 5] *= 2
+    without["pitch_hz"][6 * BOUTS :: 5] = without["pitch_hz"][:7] = np.nan
+    columns["pitch_hz"][:7] = np.nan
+    assert shifts(columns)["training", EVERY_RENDITION] == pytest.approx(
+        shifts(without)["training", EVERY_RENDITION]
+    )
+    assert [note.split(": ")[1] for note in learnt(columns).notes] == [
+        "7 of 2,160 renditions.",
+        "288 of 2,160 renditions.",
+    ]
+
+
+@pytest.mark.parametrize(("spacing_s", "step"), [(6, "minute"), (60, "ten minutes"), (400, "hour")])
+def test_a_short_experiment_has_short_periods(spacing_s, step):
+    times, phases = START + spacing_s * np.arange(90), np.repeat(PHASES[:2], 45)
+    found = learnt(renditions(np.random.default_rng(0), times, phases, 80 * (phases == "training")))
+    assert [curve.step.name for curve in found.curves] == [step]
+    assert 0 < found.shifts[0].hz[1] < 80 < found.shifts[0].hz[2]
+
+
+@pytest.mark.parametrize(
+    ("untrained", "names"), [("silent", PHASES), ("catch", PHASES), ("escape", PHASES[1:2])]
+)
+def test_phases_that_were_not_stored_follow_from_the_feedback(untrained, names):
+    columns = planted()
+    columns["phase"][:] = ""
+    columns["outcome"][columns["outcome"] == "withheld"] = untrained
+    found = learnt(columns)
+    assert tuple(phase.name for phase in found.renditions.phases) == names
+    assert ("There is no baseline" in found.notes[-1]) == (len(names) == 1)
+    assert found.baseline_hz == pytest.approx(PITCH_HZ, abs=5)
+
+
+def test_song_before_the_dated_baseline_is_not_part_of_it():
+    columns = planted()
+    columns["phase"][:300] = ""
+    columns["pitch_hz"][:300] += 200
+    assert learnt(columns).baseline_hz == pytest.approx(PITCH_HZ, abs=8)
+
+
+def test_another_pitch_window_is_another_curve():
+    columns = planted()
+    columns["pitch_window_ms"][:60], columns["pitch_window_ms"][-600:] = "", "[30.0,46.0]"
+    found = [(each.window_ms, len(each.times)) for each in split_targets(columns, None)]
+    assert found == [("[12.0,28.0]", 1560), ("[30.0,46.0]", 600)]
