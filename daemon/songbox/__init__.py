@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from songbox.errors import SongboxError as SongboxError
 
 if TYPE_CHECKING:
+    from songbox.analysis.align.alignment import align
     from songbox.client import subscribe
     from songbox.model import load_model
     from songbox.offline.api import label, measure
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "SongboxError",
+    "align",
     "label",
     "load_model",
     "measure",
@@ -25,6 +27,7 @@ __all__ = [
 
 # Each function is imported at its first use, so that capture processes and `--help` load none of them.
 _MODULES = {
+    "align": "analysis.align.alignment",
     "label": "offline.api",
     "load_model": "model",
     "measure": "offline.api",

@@ -158,6 +158,7 @@ class PulseEvent(Event, tag="pulse", frozen=True):
     direction: Direction
     onset_sample: Annotated[float, Meta(description="Where its first edge is halfway, with a fraction.")]
     onset_time: Time
+    exact: Annotated[bool, Meta(description="Whether the sample was counted in the box's own stream.")]
 
 
 class PresentationEvent(Event, tag="presentation", frozen=True):

@@ -125,4 +125,5 @@ def store_rows(folder, table, **columns):
 
 def store_pulses(folder, samples, origin_time=START_TIME, direction="sent", **columns):
     times = origin_time + samples / 32_000
+    columns = {"exact": 1} | columns
     store_rows(folder, "pulses", direction=direction, onset_sample=samples, onset_time=times, **columns)

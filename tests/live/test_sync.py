@@ -82,7 +82,10 @@ def receive(receiver, audio, start=0):
 
 def test_a_gap_makes_no_pulse_and_loses_none_beside_it():
     found, onsets_s = [], random_pulses(np.random.default_rng(0), 5, (0.1, 0.3))
-    receiver, audio = PulseReceiver(found.append), pulse_train(onsets_s, 5.1, 32_000)
+    receiver, audio = (
+        PulseReceiver(lambda sample, _: found.append(sample)),
+        pulse_train(onsets_s, 5.1, 32_000),
+    )
     cut = round(onsets_s[12] * 32_000) + 100
     receive(receiver, audio[:cut])
     receive(receiver, audio[cut + 1000 :], cut + 1000)
@@ -100,7 +103,7 @@ def test_a_gap_makes_no_pulse_and_loses_none_beside_it():
     ],
 )
 def test_an_input_without_usable_pulses_is_a_fault_until_they_come(onsets_s, seconds, fault):
-    rng, receiver = np.random.default_rng(0), PulseReceiver(lambda sample: None)
+    rng, receiver = np.random.default_rng(0), PulseReceiver(lambda *_: None)
     audio = pulse_train(onsets_s, seconds, 32_000, 0.002)
     receive(receiver, audio + rng.normal(0, 1e-4, len(audio)).astype(np.float32))
     assert receiver.fault(3).startswith(fault)
@@ -113,7 +116,11 @@ def test_an_output_that_fails_or_is_on_another_clock_is_a_fault(monkeypatch):
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     output.header.rate, output.header.ring_id = RATE, ring.id
     card = SimpleNamespace(is_playing=True, output_delay_s=0.01, settings=SimpleNamespace(output=output))
-    sender, queue, blocks = PulseSender(ring, sent.append), SoundQueue(output, RATE, 1), []
+    sender, queue, blocks = (
+        PulseSender(ring, lambda *pulse: sent.append(pulse)),
+        SoundQueue(output, RATE, 1),
+        [],
+    )
 
     def run(seconds, has_underruns=False):
         for _ in range(seconds * 100):
@@ -127,12 +134,13 @@ def test_an_output_that_fails_or_is_on_another_clock_is_a_fault(monkeypatch):
     assert not run(5)
     edges = rising_edges(np.concatenate(blocks)[:, 0], RATE) * 32_000
     assert len(sent) >= 4
-    assert sent == pytest.approx(edges[: len(sent)], abs=0.01)
+    assert sent == [(pytest.approx(edge, abs=0.01), True) for edge in edges[: len(sent)]]
     sent.clear()
     assert run(6, has_underruns=True) == "output 1 sends none: the card does not play them whole"
     assert len(sent) <= 1
     assert not run(2)
     output.header.ring_id = 0
     assert "not in the stream that records" in run(2)
+    assert sent[-1][1] is False
     card.is_playing, card.output_fault = False, lambda _: "it has stopped"
     assert sender.fault(card, 1) == "output 1 sends none: it has stopped"

@@ -33,7 +33,8 @@ MIN_EDGES = 7  # three of each state, to tell which is the pulse
 MIN_PULSES_TO_JUDGE = 20
 INPUT_PATIENCE_S = 15.0, 60.0  # within these, three times the longest recent interval
 
-OnPulse = Callable[[float], None]
+OnPulse = Callable[[float, bool], None]
+"""Takes a pulse's sample, and whether that was counted on the box's own clock."""
 
 
 class PulseSender:
@@ -51,7 +52,7 @@ class PulseSender:
                 return
             if state == "played" and (first := playback.first_sample(self._ring)) is not None:
                 self._last_played, self._is_exact = now, playback.is_on_clock_of(self._ring)
-                self._on_pulse(first + self._edge_samples)
+                self._on_pulse(first + self._edge_samples, self._is_exact)
             self._playback = None
         if now >= self._due and card.is_playing and (output := card.settings.output):
             rate = output.header.rate
@@ -114,7 +115,7 @@ class PulseReceiver:
             return
         onsets = pulse_onsets(self._edges)[0]
         for onset in onsets[onsets > self._last_onset].tolist():
-            self._on_pulse(onset)
+            self._on_pulse(onset, True)
             self._last_onset = onset
         longest_s = np.diff(self._edges[:, 0]).max() / SAMPLE_RATE
         self._patience_s = float(np.clip(3 * longest_s, *INPUT_PATIENCE_S))
@@ -180,7 +181,7 @@ class SyncPulses:
         for receiver in self._receivers.values():
             receiver.flush()
 
-    def _store(self, box: LiveBox, direction: Direction, sample: float) -> None:
+    def _store(self, box: LiveBox, direction: Direction, sample: float, is_exact: bool) -> None:
         whole = math.floor(sample)
         event = self._outputs.publisher.publish(
             PulseEvent,
@@ -188,5 +189,6 @@ class SyncPulses:
             direction=direction,
             onset_sample=round(sample, 3),
             onset_time=box.input.source.time_of(whole) + (sample - whole) / SAMPLE_RATE,
+            exact=is_exact,
         )
         self._outputs.database.save(event)

@@ -25,11 +25,12 @@ from songbox.analysis.align.neural import Layout, NeuralPulses, read_neural_puls
 from songbox.errors import SongboxError
 from songbox.events import Direction
 from songbox.song import SAMPLE_RATE
-from songbox.store.database.pulses import RunPulses, pulse_series, read_gaps, read_pulses
+from songbox.store.database.pulses import RunPulses, has_inexact_pulses, pulse_series, read_gaps, read_pulses
 from songbox.store.database.records import database_path, reading
 from songbox.support.times import format_time
 
 MAX_ERROR_MS = 0.1
+INEXACT_MS = 10  # how far off a sound may be that was placed by the computer's clock
 PAIRING_TOLERANCE = 10  # times the error that is allowed
 MAX_RATE_ERROR = 1e-3  # crystals are ten times better, so more than this is a wrong setting
 STREAM_SPACING_S = 1000.0
@@ -42,6 +43,16 @@ class SongboxTimes(NamedTuple):
     run: NDArray[np.str_]
     sample: Times
     time: Times
+
+
+class _Searched(NamedTuple):
+    """What a message needs to know of stored pulses that did not match."""
+
+    box: str
+    pulses: int
+    first_time: float
+    last_time: float
+    latest_s: Times
 
 
 class StoredPulses:
@@ -110,6 +121,7 @@ class Alignment(NamedTuple):
     maps: dict[Direction, PulseMap]
     neural_span: tuple[float, float]
     neural_rate: float | None
+    only_exact: bool
 
     def map_for(self, played: bool) -> PulseMap:
         """A card's output and input each have a delay, which pulses that go the same way share."""
@@ -155,25 +167,28 @@ def align(
         series = _choose_series(path, pulse_series(database), box)
     pulses = read_neural_pulses(neural_path, Layout(rate, channels, channel, bit, zero))
     found: dict[str, dict[Direction, PulseMap]] = {}
-    searched = []
+    searched: list[_Searched] = []
+    only_exact = max_error_ms < INEXACT_MS
     try:
         _check_irregular(pulses.onsets[0], "it has")
         for (name, direction), runs in series.items():
             with reading(path) as database:
-                own = [read_pulses(database, name, direction, run, since, until) for run in runs]
+                own = [read_pulses(database, name, direction, run, since, until, only_exact) for run in runs]
             if not (own := [each for each in own if len(each.samples)]):
                 continue
             stored = StoredPulses(own)
-            searched.append((name, stored.seconds[-1000:], len(stored.times), stored.times[[0, -1]]))
+            searched.append(
+                _Searched(name, len(stored.times), *stored.times[[0, -1]], stored.seconds[-1000:].copy())
+            )
             if pulse_map := _search(path, name, stored, pulses, max_error_ms / 1000):
                 found.setdefault(name, {})[direction] = pulse_map
         if not found:
-            raise _no_match(path, len(pulses.onsets[0]), searched)
+            raise _no_match(path, len(pulses.onsets[0]), searched, only_exact)
     except MismatchError as error:
         raise SongboxError(f"{neural_path}: {error}") from error
     if len(found) > 1:
         raise SongboxError(f"{neural_path}: matches several boxes; choose with --box from {', '.join(found)}")
-    return Alignment(path, *found.popitem(), pulses.span, pulses.rate)
+    return Alignment(path, *found.popitem(), pulses.span, pulses.rate, only_exact)
 
 
 def _choose_series(
@@ -255,16 +270,22 @@ def _unbroken_parts(database: sqlite3.Connection, box: str, stored: StoredPulses
     return np.concatenate([[0], np.cumsum(is_broken)])
 
 
-def _no_match(path: Path, count: int, searched: list[tuple[str, Times, int, Times]]) -> MismatchError:
-    if not searched:
-        return MismatchError(f"cannot be matched, as {path} has no pulses between --since and --until")
+def _no_match(path: Path, count: int, searched: list[_Searched], only_exact: bool) -> MismatchError:
     if len(searched) == 1:
-        _check_irregular(searched[0][1], f"cannot be matched, as box {searched[0][0]} has")
+        _check_irregular(searched[0].latest_s, f"cannot be matched, as box {searched[0].box} has")
     stored = "; ".join(
-        f"{total:,} of box {box} from {format_time(first)} to {format_time(last)}"
-        for box, _, total, (first, last) in searched
+        f"{each.pulses:,} of box {each.box} "
+        f"from {format_time(each.first_time)} to {format_time(each.last_time)}"
+        for each in searched
     )
-    return MismatchError(
-        f"its {count:,} pulses match none that songbox has stored ({stored}). They may be from another "
-        "session or another channel, or too few of them overlap with songbox's"
+    message = (
+        f"its {count:,} pulses match none that songbox has stored ({stored or 'none in the chosen time'}). "
+        "They may be from another session or another channel, or too few of them overlap with songbox's"
     )
+    with reading(path) as database:
+        if only_exact and has_inexact_pulses(database):
+            message += (
+                ". Pulses from an output that was not in its box's stream were left out, as they may be off "
+                f"by milliseconds; --max-error-ms {INEXACT_MS} uses them"
+            )
+    return MismatchError(message)

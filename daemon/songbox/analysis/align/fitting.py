@@ -53,11 +53,11 @@ def fit_clocks(own: Times, neural: Times, parts: Places, max_error_s: float) -> 
     is_precise = scatter <= MAX_SCATTER * max_error_s
     if is_precise.mean() < 0.5:
         scatter_ms = 1000 * float(np.median(scatter))
+        enough_ms = float(f"{2 * scatter_ms / MAX_SCATTER:.1g}")
         raise MismatchError(
             f"its pulses match songbox's, but their intervals differ by about {scatter_ms:.2g} ms, which is "
             f"too much for an error under {1000 * max_error_s:g} ms. The times may be rounded or sampled too "
-            f"slowly, or songbox's output was not on its input's clock. If an error of {5 * scatter_ms:.1g} "
-            f"ms will do, give --max-error-ms {5 * scatter_ms:.1g}"
+            f"slowly. If an error of {enough_ms:g} ms will do, give --max-error-ms {enough_ms:g}"
         )
     # A pulse that is off by itself would break a stretch in two.
     kept = np.flatnonzero(_in_stretches(is_precise & (np.abs(jumps) <= MAX_JUMP * max_error_s), 2))
@@ -120,4 +120,4 @@ def _residuals(own: Times, offsets: Times, rates: Times, is_joined: Flags) -> Ti
 def _in_stretches(is_joined: Flags, at_least: int) -> Flags:
     """Which pulses are in a stretch of at least so many."""
     stretches = np.concatenate([[0], np.cumsum(~is_joined)])
-    return np.bincount(stretches)[stretches] >= at_least
+    return np.asarray(np.bincount(stretches)[stretches] >= at_least)

@@ -76,12 +76,14 @@ def read_times(path: Path, rate: float | None) -> tuple[Times, float | None]:
     """The numbers of a .npy file, a plain list or a table, and their rate, which is None for seconds."""
     if path.suffix.lower() == ".npy":
         array = _load(path)
+        if not np.isfinite(array).all():
+            raise SongboxError(f"{path}: has values that are not numbers")
         if array.dtype.kind != "f" and not rate:
             raise SongboxError(f"{path}: holds whole numbers, which must be samples; give their --rate")
         return array.astype(np.float64), rate
-    name = time_column(path) or "time_s"
-    values = read_columns(path, [name]).numbers[name]
-    return values, column_rate(path, name, rate) if has_columns(path, [name]) else rate
+    name = time_column(path)
+    (values,) = read_columns(path, [name or "time_s"]).numbers.values()
+    return values, column_rate(path, name or "", rate)
 
 
 def time_column(path: Path) -> str | None:
@@ -98,6 +100,10 @@ def column_rate(path: Path, name: str, rate: float | None) -> float | None:
     return None if name in SECONDS_COLUMNS or name.endswith("_s") else rate
 
 
+def names_unit(name: str) -> bool:
+    return name in (*SECONDS_COLUMNS, *SAMPLE_COLUMNS) or name.endswith(("_s", "_ms"))
+
+
 def _check_count(path: Path, pulses: int) -> None:
     if pulses > MAX_PULSES:
         raise SongboxError(f"{path}: has over {MAX_PULSES:,} pulses; check that these are the sync pulses")
@@ -111,8 +117,6 @@ def _load(path: Path) -> NDArray[Any]:
         raise SongboxError(f"{path}: is not a .npy file of numbers, or is cut short ({error})") from error
     if array.ndim != 1 or array.dtype.kind not in "iuf":
         raise SongboxError(f"{path}: must hold one list of numbers, and has {array.dtype} of {array.shape}")
-    if not np.isfinite(array).all():
-        raise SongboxError(f"{path}: has values that are not numbers")
     return array
 
 
@@ -147,24 +151,35 @@ def _open_ephys_onsets(path: Path, values: Times, states: NDArray[Any], layout: 
     lines = np.unique(np.abs(states)).tolist()
     if (line := layout.channel or (lines[0] if len(lines) == 1 else None)) not in lines and lines:
         raise SongboxError(f"{path}: has events of the lines {lines}; choose the sync line with --channel")
-    _require_zero(path, layout)
     edges = np.column_stack([values, np.sign(states)])[np.abs(states) == line]
     _check_order(path, edges[:, 0])
-    return [np.unique(each) for each in pulse_onsets(edges)]
+    return [_in_continuous_file(path, np.unique(each), layout.zero) for each in pulse_onsets(edges)]
 
 
-def _require_zero(path: Path, layout: Layout) -> None:
-    """Open Ephys counts events from the start of acquisition, and a sorter from the start of its file."""
+def _in_continuous_file(path: Path, onsets: Times, zero: float | None) -> Times:
+    """Open Ephys counts events from the start of acquisition, and a sorter counts the samples of a file."""
     folders = path.absolute().parents
-    if layout.zero is not None or len(folders) < 4 or folders[2].name != "events":
-        return
-    continuous = folders[3] / "continuous" / folders[1].name / path.name
-    if continuous.exists() and len(first := np.lib.format.open_memmap(continuous, "r")[:1]) and first[0]:
+    if len(folders) < 4 or folders[2].name != "events":
+        return onsets
+    beside = folders[3] / "continuous" / folders[1].name / path.name
+    if not (beside.exists() and len(numbers := _load(beside))) or (zero == 0 and numbers[0]):
+        return onsets
+    if numbers.dtype.kind == "f":
+        if not numbers[0]:
+            return onsets
         raise SongboxError(
-            f"{path}: counts from the start of acquisition, but continuous.dat starts at {first[0]}. Give "
-            f"--zero {first[0]} if your spike times count from the start of that file, as Kilosort's do, or "
-            "else --zero 0"
+            f"{path}: counts seconds from the start of acquisition. If your spike times count the samples of "
+            "continuous.dat, as Kilosort's do, give sample_numbers.npy instead; or else give --zero 0"
         )
+    if zero is None and numbers[0]:
+        raise SongboxError(
+            f"{path}: counts from the start of acquisition, but continuous.dat starts at {numbers[0]}. "
+            f"Give --zero {numbers[0]} if your spike times count the samples of that file, as Kilosort's do, "
+            "or else --zero 0"
+        )
+    # Samples that the file lacks become a gap like any other.
+    places = np.searchsorted(numbers, onsets.astype(numbers.dtype)).clip(max=len(numbers) - 1)
+    return (numbers[0] + places[numbers[places] == onsets]).astype(np.float64)
 
 
 def _audio(path: Path, layout: Layout) -> tuple[float, Iterator[NDArray[np.float32]]]:

@@ -28,14 +28,24 @@ def pulse_series(database: sqlite3.Connection) -> dict[tuple[str, Direction], li
 
 
 def read_pulses(
-    database: sqlite3.Connection, box: str, direction: Direction, run: str, since: float, until: float
+    database: sqlite3.Connection,
+    box: str,
+    direction: Direction,
+    run: str,
+    since: float,
+    until: float,
+    only_exact: bool,
 ) -> RunPulses:
     rows = database.execute(
         "SELECT onset_sample, onset_time FROM pulses WHERE box = ? AND direction = ? AND run = ? "
-        "AND onset_time >= ? AND onset_time < ? ORDER BY serial",
-        (box, direction, run, since, until),
+        "AND onset_time >= ? AND onset_time < ? AND exact >= ? ORDER BY serial",
+        (box, direction, run, since, until, only_exact),
     )
     return RunPulses(run, *np.fromiter(chain.from_iterable(rows), np.float64).reshape(-1, 2).T)
+
+
+def has_inexact_pulses(database: sqlite3.Connection) -> bool:
+    return bool(database.execute("SELECT 1 FROM pulses WHERE NOT exact").fetchone())
 
 
 def read_gaps(database: sqlite3.Connection, box: str, run: str, since: float, until: float) -> list[range]:

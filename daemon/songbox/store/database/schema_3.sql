@@ -86,7 +86,7 @@ CREATE TABLE relabellings (
 
 CREATE TABLE pulses (
     box TEXT NOT NULL, bird TEXT NOT NULL, run TEXT NOT NULL, seq INTEGER NOT NULL, serial INTEGER NOT NULL,
-    direction TEXT NOT NULL, onset_sample REAL NOT NULL, onset_time REAL NOT NULL
+    direction TEXT NOT NULL, onset_sample REAL NOT NULL, onset_time REAL NOT NULL, exact INTEGER NOT NULL
 );
 CREATE UNIQUE INDEX pulses_in_order ON pulses (run, serial);
 CREATE INDEX pulses_by_bird ON pulses (bird, onset_time);
