@@ -12,7 +12,7 @@ from sound_servers import private_env
 
 from songbox.capture import alsa
 from songbox.capture.card_input import CardInput
-from songbox.capture.output import OutputBuffer, SoundQueue
+from songbox.capture.output import BUFFER_FRAMES, OutputBuffer, SoundQueue
 from songbox.capture.resampler import CardResampler
 from songbox.capture.ring import RingBuffer
 from songbox.capture.streams import StreamFormat
@@ -48,6 +48,44 @@ def test_only_a_sound_that_began_in_time_and_ran_to_its_end_is_played(blocks_ms,
     assert playback.first_sample(ring) == (32_000 if samples else None)
     buffer.header.ring_id = ring.id  # the same sample clock, whatever the computer's says
     assert playback.first_sample(ring) == (0 if samples else None)
+
+
+@pytest.mark.parametrize(
+    ("slow_ppm", "hole_ms", "poll_every", "state"),
+    [
+        (0, 0, 1, "played"),
+        (3000, 0, 50, "played"),  # by its end, the card is 60 ms behind the computer's clock
+        (-3000, 8, 1, "interrupted"),
+        (3000, 8, 1, "interrupted"),
+        (0, 0, 10_000, "interrupted"),  # nobody hands over the rest
+    ],
+)
+def test_a_long_sound_outlasts_the_buffer_and_a_drift_but_not_a_hole(slow_ppm, hole_ms, poll_every, state):
+    sound = np.arange(1, 2.5 * BUFFER_FRAMES, dtype=np.float32)
+    buffer, origin = OutputBuffer(1), time.perf_counter() + 100
+    buffer.header.rate = 48_000
+    sounds, playback = SoundQueue(buffer, 48_000, 1), buffer.play(1, sound, origin + 1)
+    output = np.empty((len(sound) // 1400 + 2, 1400, 1), np.float32)
+    for number, block in enumerate(output):
+        start_s = number * 1400 / 48_000 * (1 + slow_ppm / 1e6) + hole_ms / 1000 * (number > 600)
+        sounds.confirm(start_s)
+        sounds.fill(block, start_s, origin)
+        if number % poll_every == 0:
+            playback.poll()
+    played = np.trim_zeros(output.ravel(), "b")
+    assert playback.poll() == state and not buffer.is_busy(1)
+    assert np.array_equal(played, sound if state == "played" else sound[: len(played)])
+    assert playback.played_s == len(played) / 48_000
+
+
+def test_a_sound_ends_with_the_process_of_its_card():
+    buffer, origin = OutputBuffer(1), time.perf_counter() + 100
+    buffer.header.rate = 32_000
+    playback = buffer.play(1, SOUND, origin)
+    SoundQueue(buffer, 32_000, 1).fill(np.empty((64, 1), np.float32), 0, origin)
+    assert playback.poll() == "playing" and buffer.is_busy(1)
+    SoundQueue(buffer, 32_000, 1)
+    assert playback.poll() == "interrupted" and not buffer.is_busy(1)
 
 
 def test_the_delay_follows_the_waits_but_not_a_rare_one_and_stays_within_its_limit():
