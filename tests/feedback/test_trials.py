@@ -68,6 +68,18 @@ def test_a_pitch_rule_waits_for_its_window_and_an_escape_starts_no_refractory_ti
         assert (trials[0].exact_onset, trials[0].decided_sample) == (32 * 496, 32 * 526)
 
 
+def test_nothing_triggers_under_a_presentation_and_no_pattern_looks_back_into_one():
+    def triggered_ms(pattern):
+        matcher, trials = TargetMatcher([make_target(pattern)]), []
+        matcher.presentation_mask = 32 * 605, 32 * 790
+        sung = [Syllable(32 * ms, 32 * (ms + 50), "a", 1.0) for ms in range(400, 1000, 100)]
+        early = [EarlyLabel(on, on + 384, "a", 1.0, tuple(sung[:at])) for at, (on, *_) in enumerate(sung)]
+        matcher.process(np.zeros(32_000, np.float32), early, trials.append)
+        return [trial.early.onset_sample // 32 for trial in trials]
+
+    assert list(map(triggered_ms, ["a", "a a", "^ a"])) == [[400, 500, 800, 900], [500, 900], [400]]
+
+
 def test_a_sweeps_pitch_does_not_depend_on_how_the_audio_falls_into_frames():
     song, target = synth.sing(0, 3, 4)[0], make_target("c", pitch_window_ms=(10, 26))
     runs = [next(in_a_box_with_a_loudspeaker(song[shift:], target, 50_000)) for shift in (0, 32, 77, 96)]

@@ -73,6 +73,7 @@ class TargetMatcher:
         self.targets = {each.target.name: each for each in targets}
         self.limits = PlaybackLimits()
         self.rules = {each.name: Rule.of(each, starting_threshold(each)) for each, *_ in targets}
+        self.presentation_mask = 0, 0  # the samples in which the box's playlists were last heard
         self._draw = draw
         self.restart(0)
         for window_ms in {each.target.pitch_window_ms for each in targets if each.target.pitch_window_ms}:
@@ -154,7 +155,13 @@ class TargetMatcher:
         since = self._start if is_all else early.before[0].onset_sample
         masks = [mask for mask in self.limits.masks if mask.covers(since, early.onset_sample)]
         syllables = [row.syllable for row in apply_masks(map(MaskedSyllable, early.before), masks)]
+        if self._is_presented(since, early.onset_sample):
+            since = self.presentation_mask[1]
+            syllables = [each for each in syllables if each.onset_sample >= since]
         return bout_so_far(syllables, early.onset_sample, since)
+
+    def _is_presented(self, start: int, stop: int) -> bool:
+        return start < self.presentation_mask[1] and stop > self.presentation_mask[0]
 
     def _decide_until(self, sample: int, on_trial: Callable[[Trial], None]) -> None:
         while self._waiting and self._waiting[0].decided_sample <= sample:
@@ -168,7 +175,7 @@ class TargetMatcher:
                 continue
             # Nothing that was heard under a playback counts, so a playback cannot trigger the next.
             is_masked = any(mask.covers(onset, now) for mask in self.limits.masks)
-            if is_masked or self.limits.is_refractory(trial.target, now):
+            if is_masked or self._is_presented(onset, now) or self.limits.is_refractory(trial.target, now):
                 continue
             self._measure(trial)
             if not trial.is_escape:

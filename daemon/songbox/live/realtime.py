@@ -13,10 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-import soxr
-
-from songbox.capture.output import OutputBuffer
+from songbox.capture.output import OutputBuffer, at_card_rate
 from songbox.capture.priority import use_real_time_priority
 from songbox.capture.ring import RingBuffer
 from songbox.errors import SongboxError
@@ -25,7 +22,7 @@ from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.targets import LoadedTarget, Rule
 from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.live.pipeline import BoxState, FollowSound, Pipeline, Results
-from songbox.song import SAMPLE_RATE, Audio
+from songbox.song import Audio
 from songbox.support.processes import Report, SharedPickle
 
 if TYPE_CHECKING:
@@ -175,6 +172,7 @@ class _RealTimeLoop:
             if start < stop:
                 if (block := self._ring.read([self._boxes[name].row], start, stop)) is not None:
                     audio[name], self._positions[name] = block[0], stop
+                    self._matchers[name].presentation_mask = self._ring.mask(self._boxes[name].row)
                 elif start >= self._ring.header.start:  # or else a `RestartMessage` is coming
                     raise SongboxError("it cannot keep up with the audio")
         return self.pipeline.process(audio) if audio else self.pipeline.follow_sounds()
@@ -240,15 +238,8 @@ class _RealTimeLoop:
         if (rates := [output.header.rate for output in self._outputs.values()]) != self._rates:
             self._rates, by_card = rates, dict(zip(self._outputs, rates, strict=True))
             self._sounds = {
-                (name, target.name): _at_rate(sound, rate)
+                (name, target.name): at_card_rate(sound, rate)
                 for name, box in self._boxes.items()
                 for target, _, sound in box.targets
                 if (rate := by_card.get(target.output_device or ""))
             }
-
-
-def _at_rate(sound: Audio, rate: int) -> Audio:
-    if rate == SAMPLE_RATE:
-        return sound
-    peak = np.abs(sound).max()  # resampling can overshoot
-    return np.asarray(soxr.resample(sound, SAMPLE_RATE, rate).clip(-peak, peak), np.float32)

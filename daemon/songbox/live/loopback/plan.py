@@ -65,13 +65,17 @@ def plan_test(config: Config, card: str | None, channel: int | None) -> Loopback
     card, channel = _choose_output(boxes, card, channel)
     targets = [target for box in boxes for target in box.target]
     own = [target for target in targets if (target.output_device, target.output_channel) == (card, channel)]
+    playlists = [each for box in boxes for each in box.playlist]
+    played_dbfs = [
+        each.level_dbfs for each in playlists if (each.output_device, each.output_channel) == (card, channel)
+    ]
     target = Target(
         TEST_NAME,
         "",
         play=NOISE,
         output_device=card,
         output_channel=channel,
-        level_dbfs=min([LEVEL_DBFS, *(each.level_dbfs for each in own)]),
+        level_dbfs=min([LEVEL_DBFS, *(each.level_dbfs for each in own), *played_dbfs]),
         max_delay_ms=min((each.max_delay_ms for each in own), default=LONGEST_DELAY_MS),
     )
     # The cards are opened just as the daemon would open them, but no model or file is needed.

@@ -20,6 +20,7 @@ from songbox.live.preflight import load_baselines
 from songbox.model import Model, load_model
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.batch import label_files
+from songbox.offline.masked import SavedMasks
 from songbox.offline.measure import SeriesSource
 from songbox.offline.relabel.grammar import check_changes, choose_baseline
 from songbox.offline.relabel.measures import measure_rows
@@ -216,7 +217,7 @@ class _Relabelling:
         }
 
         def in_stream(path: Path, syllables: Iterator[Syllable]) -> tuple[Path, list[Syllable]]:
-            start = places[path][1]
+            start, syllables = places[path][1], SavedMasks(path).without_presentations(syllables)
             return path, [Syllable(start + each[0], start + each[1], *each[2:]) for each in syllables]
 
         results = label_files(self._model, places, in_stream, None, self._provider, self._bad_inputs, False)
