@@ -76,7 +76,8 @@ class LiveBox:
             self.key, stored.last_measure_change, outputs, publish_change
         )
         self.events = BoxEvents(config, self.key.model, self._time_of, outputs)
-        self._measures = BoxMeasures(self.key, model, self._time_of, outputs)
+        self.series = outputs.series[model.hash] if model else None
+        self._measures = BoxMeasures(self.key, self.series, self._time_of, outputs)
         self._bouts = BoutFinder[SyllableEvent]()
         self._bout_trial: TrialKind | None = None
         self._recorder = SongRecorder(self._open_recording, stagger=zlib.crc32(config.name.encode()))

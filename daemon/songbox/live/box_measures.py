@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from songbox.acoustics.measuring import MARGIN, MAX_SYLLABLE_SAMPLES, AudioHisto
 from songbox.acoustics.sounds import SoundFinder
 from songbox.events import SyllableEvent
 from songbox.live.outputs import Outputs
+from songbox.live.series import ModelSeries
 from songbox.live.sound_limit import SoundLimit
 from songbox.recordings.masks import SampleSpan
 from songbox.song import SAMPLE_RATE, Audio
@@ -20,9 +20,6 @@ from songbox.store.database.measures import MeasuredSound, SyllableMeasures
 from songbox.store.song.buffers import to_pcm
 from songbox.store.song.unfinished import FULL_SCALE
 
-if TYPE_CHECKING:
-    from songbox.model import Model
-
 MAX_HELD_SAMPLES = 2 * MAX_SYLLABLE_SAMPLES
 
 
@@ -30,11 +27,11 @@ class BoxMeasures:
     """A syllable waits here for the audio just after it, and then in the queue for the loop's spare time."""
 
     def __init__(
-        self, key: CountsKey, model: "Model | None", time_of: Callable[[int], float], outputs: Outputs
+        self, key: CountsKey, series: ModelSeries | None, time_of: Callable[[int], float], outputs: Outputs
     ) -> None:
         self._key, self._time_of = key, time_of
         self._database, self._queue = outputs.database, outputs.measuring
-        self._series = model.manifest.harmonic_series if model else {}
+        self._series = series
         self._limit = SoundLimit(key, outputs.database.save_loss)
         self._waiting: deque[tuple[SampleSpan, SyllableEvent | None, int | None]] = deque()
         self._restart(0)
@@ -97,7 +94,10 @@ class BoxMeasures:
         self, event: SyllableEvent, audio: Audio | None, span: SampleSpan, last_offset: int | None
     ) -> None:
         audio = None if audio is None else _as_saved(audio)
-        measures = measure_syllable(audio, span, last_offset, self._series.get(event.label))
+        if self._series and audio is not None:
+            self._series.learn_from(event.label, audio)
+        series = self._series.known.get(event.label) if self._series else None
+        measures = measure_syllable(audio, span, last_offset, series)
         self._database.save(SyllableMeasures(event.run, event.serial, measures))
 
     def _measure_sound(

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from songbox.capture.inputs import Inputs
@@ -21,6 +22,7 @@ from songbox.live.outputs import Outputs
 from songbox.live.pipeline import Results
 from songbox.live.preflight import Prepared, prepare
 from songbox.live.recognition import Pipelines, Recognition, make_pipelines
+from songbox.live.series import ModelSeries
 from songbox.live.sync import SyncPulses
 from songbox.store.database.records import reading
 from songbox.store.database.renditions import StoredExperiment
@@ -49,6 +51,9 @@ def make_plan(config: Config, outputs: Outputs) -> Plan:
     prepared = prepare(config)
     for advice in prepared.advice:
         log.warning("%s", advice)
+    for model in prepared.models.values():
+        if model.hash not in outputs.series:
+            outputs.series[model.hash] = ModelSeries(model, Path(config.state_dir), outputs.database.models)
     stored = {box.name: StoredState.empty() for box in config.box}
     experiments = {}
     try:
@@ -249,7 +254,8 @@ class Daemon:
 
 
 def _rules(boxes: dict[str, LiveBox], name: str) -> dict[str, Rule]:
-    return boxes[name].events.experiments.rules()
+    rules, series = boxes[name].events.experiments.rules(), boxes[name].series
+    return {target: rule._replace(series=series and series.known) for target, rule in rules.items()}
 
 
 def _trim_heap() -> None:

@@ -15,6 +15,7 @@ from songbox.live.baselines import BaselineFitter
 from songbox.live.measuring_queue import MeasuringQueue
 from songbox.live.publisher import Publisher
 from songbox.live.replay import ReplayServer
+from songbox.live.series import ModelSeries
 from songbox.live.sockets import Sockets
 from songbox.store.database.replay import missed_events
 from songbox.store.database.writer import DatabaseWriter
@@ -54,6 +55,7 @@ class Outputs:
 
     def __init__(self, config: Config) -> None:
         state_dir, self.latencies = Path(config.state_dir), LatencyHistograms()
+        self.series: dict[str, ModelSeries] = {}  # by the model's hash
         with ExitStack() as stack:
             self.database = stack.enter_context(closing(DatabaseWriter(state_dir)))
             sockets = stack.enter_context(closing(Sockets(config)))

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, get_args
 
+from songbox.acoustics.series import TRUSTED_RENDITIONS
 from songbox.capture.devices import (
     Device,
     NoSuchDeviceError,
@@ -22,9 +23,10 @@ from songbox.capture.inputs import check_channels, file_of
 from songbox.capture.priority import has_real_time_priority
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
-from songbox.feedback.targets import LoadedTarget, load_target
+from songbox.feedback.targets import LoadedTarget, load_target, starting_threshold
 from songbox.grammar.baseline import Baseline, read_baseline
 from songbox.live.sockets import load_keys
+from songbox.store.models import read_series
 
 if TYPE_CHECKING:
     from songbox.live.alerts.identifier import BirdIdentifier
@@ -105,7 +107,6 @@ def prepare(config: Config) -> Prepared:
             "may be late or interrupted; run the systemd service, or "
             "grant `rtprio` in /etc/security/limits.conf"
         )
-    advice += [*_rate_advice(models, held_hz), *_pitch_advice(config.box)]
     identifier = BirdIdentifier(
         {
             box.bird: functools.partial(load_model, box.model)
@@ -119,6 +120,7 @@ def prepare(config: Config) -> Prepared:
         for box in config.box
         if box.target and box.name in models
     }
+    advice += [*_rate_advice(models, held_hz), *_pitch_advice(config, models, targets)]
     return Prepared(
         models,
         recogniser,
@@ -224,14 +226,22 @@ def _rate_advice(models: dict[str, "Model"], held_hz: dict[str, int]) -> Iterato
             )
 
 
-def _pitch_advice(boxes: list[Box]) -> Iterator[str]:
-    for name, target in ((box.name, target) for box in boxes for target in box.target):
-        low_hz, high_hz = target.pitch_range_hz
-        if (target.pitch_above_hz or target.pitch_below_hz) and high_hz >= 2 * low_hz:
-            yield (
-                f"box {name}: target {target.name}: a few renditions may be measured an octave off, and "
-                "so on the wrong side of the threshold; narrow `pitch_range_hz` to less than an octave"
-            )
+def _pitch_advice(
+    config: Config, models: dict[str, "Model"], targets: dict[str, list[LoadedTarget]]
+) -> Iterator[str]:
+    for name, own in targets.items():
+        in_model = models[name].manifest.harmonic_series
+        known = in_model or read_series(Path(config.state_dir), models[name].hash)
+        for target, pattern, _ in own:
+            low_hz, high_hz = target.pitch_range_hz
+            lacking = sorted(set(pattern.labels) - known.keys())
+            if (target.shift or starting_threshold(target)) and high_hz >= 2 * low_hz and lacking:
+                until = "" if in_model else f" until {TRUSTED_RENDITIONS} renditions have been heard"
+                yield (
+                    f"box {name}: target {target.name}: the model has no harmonic series for "
+                    f"{', '.join(lacking)}, so{until} a few may be measured an octave off; "
+                    "train the model again, or narrow `pitch_range_hz` to less than an octave"
+                )
 
 
 def _try_file(path: Path, channel: int | None) -> int:

@@ -1,17 +1,24 @@
-"""Keeps a copy of each model that the daemon uses, so that stored labels can always be traced to one."""
+"""Keeps a copy of each model that the daemon uses, so that stored labels can always be traced to one.
+
+Beside the copy of a model without harmonic series lie those that the daemon has learnt for it.
+"""
 
 import logging
 import os
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
+
+import msgspec
 
 from songbox.errors import SongboxError
 from songbox.support.atomic import atomic_write
 
 if TYPE_CHECKING:
     from songbox.model import Model
+    from songbox.model.series import HarmonicSeries
 
 MODELS_FOLDER = "models"
 
@@ -26,7 +33,8 @@ class ModelCopies:
 
     def __init__(self, state_dir: Path) -> None:
         self.fault = ""
-        self._folder = state_dir / MODELS_FOLDER
+        self._state_dir, self._folder = state_dir, state_dir / MODELS_FOLDER
+        self._waiting_series: deque[tuple[str, dict[str, HarmonicSeries]]] = deque()
         self._in_use: set[str] = set()
         self._waiting: dict[str, Model] = {}
         self._copies: dict[str, tuple[BinaryIO, tuple[int, ...] | None]] = {}
@@ -36,6 +44,9 @@ class ModelCopies:
         by_hash = {model.hash: model for model in models}
         self._waiting.update(by_hash)
         self._in_use, self.fault = set(by_hash), ""
+
+    def keep_series(self, model_hash: str, series: "dict[str, HarmonicSeries]") -> None:
+        self._waiting_series.append((model_hash, series))
 
     def write(self) -> None:
         for name, model in list(self._waiting.items()):
@@ -52,6 +63,12 @@ class ModelCopies:
                 self._copies.pop(name)[0].close()
             elif _stamp(self._path(name)) != stamp:
                 self._restore(name, file)
+        while self._waiting_series:
+            name, series = self._waiting_series[0]
+            self._folder.mkdir(exist_ok=True)
+            with atomic_write(_series_path(self._state_dir, name)) as partial:
+                partial.write_bytes(msgspec.json.encode(series))
+            self._waiting_series.popleft()
 
     def close(self) -> None:
         while self._copies:
@@ -80,6 +97,24 @@ class ModelCopies:
             log.warning("%s had gone, and has been written again", path)
         self._open(name)
         file.close()
+
+
+def read_series(state_dir: Path, model_hash: str) -> "dict[str, HarmonicSeries]":
+    """Those that the daemon has learnt for this model so far."""
+    from songbox.model.series import HarmonicSeries
+
+    path = _series_path(state_dir, model_hash)
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, HarmonicSeries])
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        log.warning("%s cannot be read (%s), so the harmonic series are learnt again", path, error)
+        return {}
+
+
+def _series_path(state_dir: Path, model_hash: str) -> Path:
+    return state_dir / MODELS_FOLDER / f"{model_hash}.series.json"
 
 
 def _stamp(path: Path) -> tuple[int, ...] | None:
