@@ -8,7 +8,15 @@ from typing import Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
-from songbox.cli.options import DEFAULT_CONFIG, ConfigArgument, JsonOption, SinceOption, UntilOption
+from songbox.cli import nwb as nwb_options
+from songbox.cli.options import (
+    DEFAULT_CONFIG,
+    ConfigArgument,
+    JsonOption,
+    OverwriteOption,
+    SinceOption,
+    UntilOption,
+)
 from songbox.cli.terminal import echo, printable
 from songbox.errors import SongboxError
 from songbox.support.times import format_time, time_range
@@ -41,20 +49,45 @@ def export(
     labels: Annotated[
         str, Option(metavar="WHICH", help="After `relabel`: present, live, or the start of a model's hash.")
     ] = "present",
+    nwb: Annotated[
+        Path | None, Option(metavar="FILE.nwb", help="Write all of one bird's records to an NWB file.")
+    ] = None,
+    audio: nwb_options.AudioOption = False,
+    species: nwb_options.SpeciesOption = None,
+    sex: nwb_options.SexOption = None,
+    age: nwb_options.AgeOption = None,
+    date_of_birth: nwb_options.BirthOption = None,
+    experimenter: nwb_options.ExperimenterOption = None,
+    lab: nwb_options.TextOption = None,
+    institution: nwb_options.TextOption = None,
+    description: nwb_options.TextOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
-    """Print stored syllables, bouts, triggers or losses as CSV. The labels are the model's."""
+    """Print stored syllables, bouts, trials or losses as CSV, or write NWB. The labels are the model's."""
     from songbox.store.database import export as csv
     from songbox.store.database.damage import damage_notice
     from songbox.store.database.records import database_path
 
     start, end = time_range(since, until)
     path = database_path(config)
-    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out:
-        count = csv.export(path, what, bird, start, end, out, labels)
+    subject, texts = (species, sex, age, date_of_birth), (lab, institution, description)
+    if nwb:
+        from songbox.offline.nwb.run import NwbJob
+
+        if bird is None or (what, labels) != ("syllables", "present"):
+            raise SongboxError(
+                "--nwb writes all the records of one bird; give --bird, and no --what or --labels"
+            )
+        job = NwbJob(path, bird, nwb, start, end, audio, overwrite)
+        nwb_options.write_nwb(job, *subject, experimenter or [], texts)
+    elif any([audio, overwrite, experimenter, *subject, *texts]):
+        raise SongboxError("--audio, --overwrite and the details of the bird and the lab are only for --nwb")
+    else:
+        with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as out:
+            if not csv.export(path, what, bird, start, end, out, labels) and what != "losses":
+                log.warning("no %s in that time", what)
     if notice := damage_notice(path):
         log.warning("%s", notice)
-    if not count and what != "losses":
-        log.warning("no %s in that time", what)
 
 
 def backup(

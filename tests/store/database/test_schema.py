@@ -114,6 +114,7 @@ def test_an_upgrade_that_fails_changes_nothing(old, tmp_path):
 def test_an_upgrade_flags_the_song_of_earlier_alerts_and_lists_earlier_gaps(old, tmp_path):
     with closing(sqlite3.connect(old)) as database, database:
         database.execute("UPDATE statuses SET sounds_like = 'other', lost_samples = 64000")
+    assert exported(old, "losses")[1:] == [["box1", "bird", "audio", f"{NOON - 2}.0", f"{NOON}.0", ""]]
     DatabaseWriter(old.parent).close()
     assert {row["wrong_bird"] for table in ("syllables", "bouts") for row in stored(tmp_path, table)} == {1}
     assert [(row["bouts"], row["heard_s"]) for row in stored(tmp_path, "hours")] == [(0, 57)]

@@ -101,4 +101,10 @@ def view_as_upgraded(database: sqlite3.Connection) -> None:
             if wanted.keys() != present.keys():
                 cells = (name if name in present else f"{value} AS {name}" for name, value in wanted.items())
                 source = f"FROM main.{table}" if present else "WHERE 0"
-                database.execute(f"CREATE TEMP VIEW {table} AS SELECT {', '.join(cells)} {source}")
+                query = f"SELECT {', '.join(cells)} {source}"
+                if table == "losses":  # The upgrade makes its first rows in the same way.
+                    query += (
+                        " UNION ALL SELECT box, bird, 'audio', time - lost_samples / 32000.0, time, detail "
+                        "FROM main.statuses WHERE lost_samples > 0"
+                    )
+                database.execute(f"CREATE TEMP VIEW {table} AS {query}")

@@ -6,7 +6,7 @@ import os
 import sqlite3
 from bisect import bisect, bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
@@ -39,9 +39,9 @@ log = logging.getLogger(__name__)
 
 
 class RecordingPlace(NamedTuple):
-    """`path` counts from the state folder. Each is None if it is not known."""
+    """Each is None if it is not known."""
 
-    path: str | None = None
+    recording: str | None = None
     onset_sample: int | None = None
     offset_sample: int | None = None
 
@@ -127,11 +127,17 @@ class SavedSong:
             return None
 
 
-class PlaceFinder:
-    """A syllable has a place only in a recording that holds all of it."""
+def _path_in_state_dir(recording: SavedRecording) -> str:
+    return "/".join(recording.path.parts[-4:])
 
-    def __init__(self, state_dir: Path) -> None:
-        self._state_dir = state_dir
+
+class PlaceFinder:
+    """A syllable has a place only in a recording that holds all of it. `name_of` names that recording."""
+
+    def __init__(
+        self, state_dir: Path, name_of: Callable[[SavedRecording], str] = _path_in_state_dir
+    ) -> None:
+        self._state_dir, self._name_of = state_dir, name_of
         self._saved: dict[str, SavedSong] = {}
         self._restarts: dict[tuple[str, str], bool] = {}
 
@@ -164,13 +170,13 @@ class PlaceFinder:
             is_near = times[0] - SLIP_S < recording.end_time and recording.start_time < times[-1] + SLIP_S
             if not (recording.start or is_near):
                 continue
-            path = "/".join(recording.path.parts[-4:])
+            name = self._name_of(recording)
             if not (start := saved.start_of(database, recording, box)):
                 for at in range(bisect(times, recording.start_time + NAME_PRECISION_S), len(rows)):
                     length_s = (rows[at][4] - rows[at][3]) / SAMPLE_RATE
                     if times[at] + length_s > recording.end_time - NAME_PRECISION_S:
                         break
-                    yield at, RecordingPlace(path)
+                    yield at, RecordingPlace(name)
             elif start.run == run:
                 first, end = start.sample, start.sample + recording.samples
                 for at in by_sample[bisect_left(onsets, first) : bisect_left(onsets, end)]:
@@ -178,7 +184,7 @@ class PlaceFinder:
                     # The times disagree if the computer's clock was set, or if the samples began again.
                     is_on_time = abs(time - start.time - (onset - first) / SAMPLE_RATE) < SLIP_S
                     if offset <= end and (is_on_time or not self._has_restarted(database, box, run)):
-                        yield at, RecordingPlace(path, onset - first, offset - first)
+                        yield at, RecordingPlace(name, onset - first, offset - first)
 
     def _has_restarted(self, database: sqlite3.Connection, box: str, run: str) -> bool:
         """Whether a reload gave the box another input, so that the same sample's number came twice."""

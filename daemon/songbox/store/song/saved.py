@@ -12,7 +12,7 @@ from songbox.recordings.masks import StreamPosition, read_metadata
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.passages import SLIP_S
 from songbox.store.song import names
-from songbox.store.song.header import count_samples
+from songbox.store.song.header import read_shape
 
 COMPARED_ONSETS = 20
 
@@ -27,6 +27,7 @@ class SavedRecording(NamedTuple):
     samples: int
     model: str
     start: StreamPosition | None
+    channels: int = 1
     extra_channels: tuple[int, ...] = ()
 
     @property
@@ -42,15 +43,16 @@ def read_recording(path: Path, bird: str) -> SavedRecording | None:
         return None
     own = start_time, name["box"], name["name"], path
     if metadata:
+        samples, channels = read_shape(path)
         return SavedRecording(
-            *own, count_samples(path), metadata.model, metadata.start, metadata.extra_channels
+            *own, samples, metadata.model, metadata.start, channels, metadata.extra_channels
         )
     from songbox.recordings.audio import read_header  # Loading the readers would slow every export.
 
-    rate, _, seconds = read_header(path)
+    rate, channels, seconds = read_header(path)
     if rate != SAMPLE_RATE:
         raise SongboxError(f"{path}: has been converted to {rate:g} Hz; put back the file as it was saved")
-    return SavedRecording(*own, round(seconds * rate), "", None)
+    return SavedRecording(*own, round(seconds * rate), "", None, channels)
 
 
 def named_time(name: re.Match[str]) -> float | None:

@@ -1,0 +1,1 @@
+"""`songbox export --nwb`: one bird's records as a Neurodata Without Borders file."""
