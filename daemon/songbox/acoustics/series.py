@@ -42,8 +42,13 @@ class SeriesLearner:
     """Takes a bird's syllables as they come, and keeps only their pitches. `known` classes are not learnt."""
 
     def __init__(
-        self, known: Mapping[str, HarmonicSeries] | None = None, enough: int = ENOUGH_RENDITIONS
+        self,
+        known: Mapping[str, HarmonicSeries] | None = None,
+        enough: int = ENOUGH_RENDITIONS,
+        with_contours: bool = True,
     ) -> None:
+        """Only a target's window needs the contours, and they take half of the time."""
+        self._with_contours = with_contours
         self._known, self._enough = dict(known or {}), enough
         self._renditions: defaultdict[str, list[_Rendition]] = defaultdict(list)
 
@@ -53,18 +58,19 @@ class SeriesLearner:
 
     def add(self, label: str, audio: Audio, onset: int, offset: int) -> None:
         if self.wants(label):
-            steps = min(max(offset - onset, 0) // STEP_SAMPLES + 1, MAX_CONTOUR_STEPS)
-            starts = find_onset(audio, onset) - FRAME_SAMPLES // 2 + STEP_SAMPLES * np.arange(steps)
-            frames, contour = (
-                syllable_frames(audio, onset, offset),
-                frame_pitches(audio, starts, FRAME_SAMPLES),
-            )
-            self._renditions[label].append(_Rendition(frames[0], contour[0]))
+            contour_hz = _contour(audio, onset, offset) if self._with_contours else np.zeros(0)
+            self._renditions[label].append(_Rendition(syllable_frames(audio, onset, offset)[0], contour_hz))
 
     def series(self, least: int = MIN_RENDITIONS) -> dict[str, HarmonicSeries]:
         """A class is left out if it has fewer renditions than this, or many different pitches."""
         learnt = {label: _learn(own) for label, own in sorted(self._renditions.items()) if len(own) >= least}
         return {label: series for label, series in learnt.items() if series} | self._known
+
+
+def _contour(audio: Audio, onset: int, offset: int) -> Floats:
+    steps = min(max(offset - onset, 0) // STEP_SAMPLES + 1, MAX_CONTOUR_STEPS)
+    starts = find_onset(audio, onset) - FRAME_SAMPLES // 2 + STEP_SAMPLES * np.arange(steps)
+    return np.asarray(frame_pitches(audio, starts, FRAME_SAMPLES)[0])
 
 
 def _learn(renditions: list[_Rendition]) -> HarmonicSeries | None:
@@ -74,7 +80,10 @@ def _learn(renditions: list[_Rendition]) -> HarmonicSeries | None:
     if _is_mixed(frames, path, part):
         return None
     steps = round(np.percentile([len(each.contour_hz) for each in renditions], 75))
-    contours = _log(np.array([np.pad(each.contour_hz, (0, steps))[:steps] for each in renditions]))
+    contours = np.zeros((len(renditions), steps))
+    for row, each in zip(contours, renditions, strict=True):
+        row[: len(each.contour_hz)] = each.contour_hz[:steps]
+    contours = _log(contours)
     contour = () if np.isnan(contours).all() else _hertz(_likeliest_path(contours))
     return HarmonicSeries(_hertz(np.where(part, path, -np.inf)), contour)
 

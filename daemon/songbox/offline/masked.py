@@ -23,6 +23,9 @@ class SavedMasks:
         self._masks, self._model = read_masks(audio)
         self._ends = [mask.offset for mask in self._masks]
 
+    def __bool__(self) -> bool:
+        return bool(self._masks)
+
     def needs_early_labels(self, model: str) -> bool:
         """Whether this model must name the targets itself, as the daemon's may have had other classes."""
         return bool(self._masks) and model != self._model

@@ -21,9 +21,10 @@ from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.batch import ReadBlocks, label_files, map_files, or_fault
 from songbox.offline.masked import SavedMasks, to_syllable
 from songbox.recordings import clock
-from songbox.recordings.audio import read_blocks, read_header
+from songbox.recordings.audio import duration_s, read_blocks, read_header
 from songbox.recordings.days import read_recordings
 from songbox.recordings.folders import find_recordings
+from songbox.recordings.formats import columns_of
 from songbox.recordings.formats.rows import TIME_DECIMALS
 from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.labels import to_segment
@@ -35,6 +36,7 @@ from songbox.support.atomic import atomic_write
 from songbox.support.providers import Provider
 from songbox.support.spreadsheets import text_cell
 
+MAX_DECODED_S = 600
 COLUMNS = {
     "recording": object,
     "onset_s": float,
@@ -76,16 +78,17 @@ class SeriesSource:
         known = model and model.manifest.harmonic_series
         # A class that a model has without a series gets none in the daemon either.
         self._settled = set(model.manifest.classes) if model and known else set()
-        self._learner = SeriesLearner(known or {})
+        self._learner = SeriesLearner(known or {}, with_contours=False)
+
+    def wants(self, label: str) -> bool:
+        return label not in self._settled and self._learner.wants(label)
 
     def learn_from(self, song: Song) -> None:
-        """Reads the audio only if it has something to teach."""
+        """Reads the audio only as far as it has something to teach."""
         wanted = [
             syllable
             for place, syllable in enumerate(song.syllables)
-            if syllable.label not in self._settled
-            and self._learner.wants(syllable.label)
-            and place not in song.masked
+            if self.wants(syllable.label) and place not in song.masked
         ]
         for syllable, audio in zip(wanted, cut_syllables(song.read(), (s[:2] for s in wanted)), strict=True):
             if audio is not None:
@@ -160,22 +163,28 @@ def measure_segments(
 ) -> Generator[MeasuredRecording, None, None]:
     """Each recording's segments are in time order."""
     source, dates, start_column = SeriesSource(model), clock.dates_in(segments), cache(_start_column)
+    decoded: dict[Path, list[Audio]] = {}  # Decoding takes longer than measuring, so it is seldom done twice.
 
     def song_of(path: Path, read: ReadBlocks) -> Song:
         masks, syllables = SavedMasks(path), list(map(to_syllable, segments[path]))
-        return Song(read, syllables, {place for place, each in enumerate(syllables) if masks.cover(each)})
+        masked = {place for place, each in enumerate(syllables) if masks.cover(each)} if masks else ()
+        return Song(lambda: decoded.get(path) or read(), syllables, masked)
 
-    for path in segments:
-        with suppress(SongboxError):  # The file's fault is reported when it is measured.
-            source.learn_from(song_of(path, partial(read_blocks, path, channel=channel)))
+    decoded_s = 0.0
+    for path, own in segments.items():
+        if any(map(source.wants, {segment.label for segment in own})):
+            with suppress(SongboxError):  # The file's fault is reported when it is measured.
+                if (decoded_s := decoded_s + duration_s(path)) < MAX_DECODED_S:
+                    decoded[path] = list(read_blocks(path, channel=channel))
+                source.learn_from(song_of(path, partial(read_blocks, path, channel=channel)))
     series = source.series()
 
     def measure_file(path: Path, read: ReadBlocks) -> MeasuredRecording:
         warn_of_low_rate(read_header(path).rate)
-        metadata, own = read_metadata(path), (labelled or {}).get(path)
+        metadata, labels = read_metadata(path), (labelled or {}).get(path)
         start_time = metadata.start.time if metadata and metadata.start else clock.start_time(path, dates)
-        if start_time is None and own:
-            start_time = start_column(own.labels).get(path.stem)
+        if start_time is None and labels and "start" in columns_of(labels.labels):
+            start_time = start_column(labels.labels).get(path.stem)
         measures = measure_song(song_of(path, read), series)
         return MeasuredRecording(path, start_time, segments[path], measures)
 
@@ -215,6 +224,7 @@ def _start_column(labels: Path) -> dict[str, float | None]:
     """The clock times that a table of labels gives its recordings, by the stems of their names."""
     try:
         timed = read_recordings(labels)
-    except SongboxError:  # Some tables can be read only with their audio, and these have no such column.
+    except SongboxError as error:  # It has been read as labels, so only its clock times are at fault.
+        warn_once(f"{error}; `onset_time` is left empty")
         return {}
     return {clock.recording_of(Path(PureWindowsPath(name).name)).stem: start for name, start, _ in timed}
