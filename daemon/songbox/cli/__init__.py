@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from songbox.cli import (
+    align,
     discover,
     experiment,
     grammar,
@@ -44,7 +45,7 @@ COMMANDS: dict[str, list[Any]] = {
         relabel.relabel,
     ],
     "Prepare an experiment": [experiment.rehearse, experiment.stimuli],
-    "Analyse a neural recording": [spikes.spikes],
+    "Analyse a neural recording": [align.align, spikes.spikes],
 }
 
 
