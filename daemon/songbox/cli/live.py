@@ -150,6 +150,9 @@ class _EventPrinter:
             case "threshold":
                 hz = f"{event['threshold_hz']:.1f} Hz" if event["threshold_hz"] else "none"
                 when, text = event["time"], f"{event['target']}  {hz}  {event['reason']}"
+            case "presentation":
+                when, seconds = event["onset_time"], event["offset_time"] - event["onset_time"]
+                text = "{playlist} {number}  {stimulus}  {0:.2f} s  {outcome}".format(seconds, **event)
             case "bout":
                 when, text = event["onset_time"], " ".join(event["labels"])
                 text += "  (catch bout)" * (event.get("trial") == "catch")

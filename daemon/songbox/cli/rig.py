@@ -117,6 +117,7 @@ def _check_config(config: Path) -> None:
     prepared = prepare(loaded)
     errors = [f"box {name}: `model`: {error}" for name, error in prepared.bad_models.items()]
     errors += [f"box {name}: `baseline`: {error}" for name, error in prepared.bad_baselines.items()]
+    errors += [f"box {name}: {error}" for name, error in prepared.bad_playlists.items()]
     if errors:
         raise SongboxError("\n".join(errors))
     for box in loaded.box:
@@ -127,6 +128,8 @@ def _check_config(config: Path) -> None:
             echo(f"  target {each.target.name}: {each.describe()}")
             if schedule := Schedule.of(each.target).describe(time.time()):
                 echo(f"    {schedule}")
+        for listed in prepared.playlists.get(box.name, []):
+            echo(f"  playlist {listed.playlist.name}: {listed.describe()}")
     echo(f"provider: {prepared.recogniser.provider}", *prepared.advice)
     if prepared.absent_cards:
         raise SongboxError("\n".join(dict.fromkeys(prepared.absent_cards.values())))

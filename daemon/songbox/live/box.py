@@ -30,6 +30,7 @@ from songbox.live.box_measure_changes import BoxMeasureChanges
 from songbox.live.box_measures import BoxMeasures
 from songbox.live.outputs import Outputs
 from songbox.live.pipeline import Result
+from songbox.live.playback import Player
 from songbox.live.recognition import TargetStatus
 from songbox.recordings.masks import StreamPosition
 from songbox.song import SAMPLE_RATE, Audio
@@ -77,10 +78,11 @@ class LiveBox:
         )
         self.events = BoxEvents(config, self.key.model, self._time_of, outputs)
         self.series = outputs.series[model.hash] if model else None
-        self._measures = BoxMeasures(self.key, self.series, self._time_of, outputs)
         self._bouts = BoutFinder[SyllableEvent]()
         self._bout_trial: TrialKind | None = None
         self._recorder = SongRecorder(self._open_recording, stagger=zlib.crc32(config.name.encode()))
+        self.player = Player(config, box_input, outputs, self._recorder.mask_presentation, self._is_quiet)
+        self._measures = BoxMeasures(self.key, self.series, self._time_of, outputs, self.player.masks.covers)
         self._wrong_bird_since: float | None = None
         self._lost_since: tuple[float, str] | None = None  # with the cause
         self._stored_condition = self._condition
@@ -107,7 +109,8 @@ class LiveBox:
     def on_result(self, result: Result, is_last: bool = False) -> None:
         """Publish what the pipeline has decided. `is_last` says that the audio breaks off now."""
         if isinstance(result, MaskedEarlyLabel):
-            self.events.on_early(result)
+            if not self.player.masks.covers(result.early.onset_sample, result.early.decided_sample):
+                self.events.on_early(result)
         elif not isinstance(result, FinalSyllable):
             self.events.on_trial(result)
         elif not is_last:
@@ -133,16 +136,12 @@ class LiveBox:
         if self._bouts.run and (bout := self._bouts.silent_until(self._settled_sample)):
             self._on_bout(bout)
         if is_due:
-            run = self._bouts.run
-            if is_singing := self._bouts.is_singing:
-                self._recorder.keep_bout(run[0].onset_sample, run[-1].offset_sample)
-            self._recorder.advance(run[0].onset_sample if run and not is_singing else self._settled_sample)
-            self._measures.advance(self._settled_sample)
-            self._monitor()
+            self._advance()
 
     def on_break(self, change: StateChange, lost: Literal["audio", "records"] = "audio") -> None:
         """The audio broke off or came back, so nothing is counted or recorded across this point."""
         self.events.on_break()
+        self.player.masks.on_break()
         self._measures.on_break(change.sample)
         self._on_bout(self._bouts.end())
         self._count_heard(self.position if lost == "audio" else self._settled_sample)
@@ -191,7 +190,31 @@ class LiveBox:
     def _condition(self) -> tuple[set[Alert], bool | None]:
         return set(self.alerts), self.is_armed
 
-    def _on_syllable(self, final: FinalSyllable) -> None:
+    def _advance(self) -> None:
+        run = self._bouts.run
+        if is_singing := self._bouts.is_singing:
+            self._recorder.keep_bout(run[0].onset_sample, run[-1].offset_sample)
+        self._recorder.advance(run[0].onset_sample if run and not is_singing else self._settled_sample)
+        self._measures.advance(self._settled_sample)
+        self._monitor()
+
+    def _is_quiet(self, seconds: float) -> bool:
+        """Whether the bird has not sung for this long, and makes no sound now that may become song."""
+
+        def seems_quiet() -> bool:
+            sung_until = self._recorder.sung_until
+            has_sung = sung_until is not None and self.position < sung_until + seconds * SAMPLE_RATE
+            return not (has_sung or self._recorder.detector.stretch or self._bouts.run)
+
+        if seems_quiet():  # The detectors have yet to hear up to half a second.
+            self._advance()
+        return seems_quiet()
+
+    def _on_syllable(self, heard: FinalSyllable) -> None:
+        for final in self.player.masks.apply(heard):
+            self._on_own_syllable(final)
+
+    def _on_own_syllable(self, final: FinalSyllable) -> None:
         event = self.events.on_syllable(final)
         self._recorder.label(final.syllable, final.masked)
         self._measures.on_syllable(event)
@@ -286,6 +309,7 @@ class LiveBox:
         self.monitors.faults |= {
             "song_not_saved": self._outputs.song_writer.fault,
             "data_lost": self._outputs.database.notice(self.config.name),
+            "no_playback": self.player.fault,
             "no_feedback": self.target_status.fault if self.target_status else "",
         }
         before, self.alerts = self.alerts, self.monitors.alerts(time.time(), self.state == "listening")

@@ -27,9 +27,14 @@ class BoxMeasures:
     """A syllable waits here for the audio just after it, and then in the queue for the loop's spare time."""
 
     def __init__(
-        self, key: CountsKey, series: ModelSeries | None, time_of: Callable[[int], float], outputs: Outputs
+        self,
+        key: CountsKey,
+        series: ModelSeries | None,
+        time_of: Callable[[int], float],
+        outputs: Outputs,
+        is_presented: Callable[[int, int], bool],
     ) -> None:
-        self._key, self._time_of = key, time_of
+        self._key, self._time_of, self._is_presented = key, time_of, is_presented
         self._database, self._queue = outputs.database, outputs.measuring
         self._series = series
         self._limit = SoundLimit(key, outputs.database.save_loss)
@@ -76,7 +81,9 @@ class BoxMeasures:
         audio = _as_saved(self._history.read(self._searched_sample, self._history.end))
         self._searched_sample = self._history.end
         for span in finder.add(audio, is_last):
-            if self._limit.allows(self._time_of(span[0])):
+            if self._is_presented(*span):
+                self._last_offset = None
+            elif self._limit.allows(self._time_of(span[0])):
                 self._add(span, None)
             else:
                 self._last_offset = span[1]

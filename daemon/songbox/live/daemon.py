@@ -15,6 +15,7 @@ from songbox.capture.inputs import Inputs
 from songbox.capture.source import StateChange
 from songbox.config import Config
 from songbox.errors import SongboxError
+from songbox.feedback.playlist_order import PlaylistHistory
 from songbox.feedback.targets import Rule
 from songbox.live.box import LiveBox, counts_key
 from songbox.live.experiment import read_experiments
@@ -26,7 +27,7 @@ from songbox.live.series import ModelSeries
 from songbox.live.sync import SyncPulses
 from songbox.store.database.records import reading
 from songbox.store.database.renditions import StoredExperiment
-from songbox.store.database.state import StoredState, read_stored_state
+from songbox.store.database.state import StoredState, read_recent_presentations, read_stored_state
 
 REPORT_INTERVAL_S = 5.0
 SUBSCRIBER_CHECK_INTERVAL_S = 0.2
@@ -45,6 +46,7 @@ class Plan(NamedTuple):
     prepared: Prepared
     stored: dict[str, StoredState]
     experiments: dict[str, dict[str, StoredExperiment]]  # by box and target
+    histories: dict[str, PlaylistHistory]  # by bird, where it has playlists and the database could be read
 
 
 def make_plan(config: Config, outputs: Outputs) -> Plan:
@@ -56,17 +58,21 @@ def make_plan(config: Config, outputs: Outputs) -> Plan:
             outputs.series[model.hash] = ModelSeries(model, Path(config.state_dir), outputs.database.models)
     stored = {box.name: StoredState.empty() for box in config.box}
     experiments = {}
+    histories = {}
     try:
         with reading(outputs.database.path) as database:
             for box in config.box:
                 key = counts_key(box, prepared.models.get(box.name))
                 stored[box.name] = read_stored_state(database, key, time.time())
                 experiments[box.name] = read_experiments(database, box, key, config.box)
+                if box.playlist:
+                    recent = read_recent_presentations(database, box.bird, time.time())
+                    histories[box.bird] = PlaylistHistory(recent)
     except SongboxError as error:
         log.error(
             "%s; `grammar` events will lack the counts of earlier runs, and thresholds start again", error
         )
-    return Plan(config, prepared, stored, experiments)
+    return Plan(config, prepared, stored, experiments, histories)
 
 
 class Daemon:
@@ -76,6 +82,7 @@ class Daemon:
         pipelines = make_pipelines(plan.prepared, routing)
         self.recognition = Recognition(pipelines)
         self.boxes: dict[str, LiveBox] = {}
+        self._histories: dict[str, PlaylistHistory] = {}
         self.reload_fault, self._sync = "", SyncPulses(outputs)
         self._last_tick = self._report_due = self._subscribers_due = self._last_sound = time.monotonic()
         self.adopt(plan, pipelines)
@@ -100,6 +107,8 @@ class Daemon:
         if breaks:
             self._on_breaks(breaks)
         self._receive_from_real_time()
+        for box in self._with_playlists:
+            box.player.step(box.state == "listening")
         self._do_periodic_work()
 
     def wait(self) -> None:
@@ -130,6 +139,7 @@ class Daemon:
         self.config, self.boxes = config, boxes
         self._sync.configure(self.boxes, pipelines.routing)
         self._to_report: list[LiveBox] = []
+        self._with_playlists = self._configure_playlists(plan)
         self._resume_labels(name for name in running if name in prepared.models and name not in unbroken)
         # A new box on a source that is running takes on its state.
         sources = {name: inputs[name].source for name in self.boxes if name not in kept}
@@ -190,6 +200,18 @@ class Daemon:
             )
         return boxes
 
+    def _configure_playlists(self, plan: Plan) -> list[LiveBox]:
+        self._histories = plan.histories | self._histories  # which are newer than the stored ones
+        cards = {name: card for name, (card, _) in self.inputs.routing.cards.items()}
+        for name, box in self.boxes.items():
+            playlists = plan.prepared.playlists.get(name, [])
+            fault = plan.prepared.bad_playlists.get(name, "")
+            history = self._histories.get(box.config.bird)
+            if playlists and not history:  # Playing from the start could repeat an experiment.
+                playlists, fault = [], "the database cannot say where they stood; reload once it can be read"
+            box.player.configure(playlists, cards, history or PlaylistHistory(), fault)
+        return [box for box in self.boxes.values() if box.player.playlists]
+
     def _publish(self, results: Results) -> None:
         for name, result in results:
             self.boxes[name].on_result(result)
@@ -227,6 +249,8 @@ class Daemon:
             box.on_break(change)
 
     def _stop(self, boxes: Sequence[LiveBox]) -> None:
+        for box in boxes:
+            box.player.stop()
         self._sync.flush()
         self._on_breaks(
             [StateChange(box.config.name, "stopped", box.position) for box in boxes if box.state != "ended"]

@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from songbox.events import Alert, Figures, Outcome, Phase
+from songbox.events import Alert, Figures, Outcome, Phase, PresentationOutcome
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
 from songbox.song import SAMPLE_RATE
@@ -55,6 +55,9 @@ HELP = {
     "target_pitch_hertz": "Median pitch of the target's latest 100 renditions.",
     "target_trigger_ratio": "Share of the latest 100 renditions that triggered.",
     "target_wanted_trigger_ratio": "The target's trigger_share.",
+    "presentations_total": "Stimuli that a playlist began, by whether they played whole.",
+    "playlist_remaining": "Presentations that a playlist has still to play; today's, if it is daily.",
+    "playlist_today_seconds": "Sound that a playlist has played since midnight.",
     "bouts_total": "Bouts published.",
     "last_song_timestamp_seconds": "When the latest song ended.",
     "confidence": "Mean confidence of the latest named syllables in bouts.",
@@ -131,6 +134,7 @@ def _readings(daemon: Daemon) -> Iterator[Reading]:
             *_health(box),
             *_song(box),
             *_targets(box),
+            *_playlists(box),
             *_experiments(box),
         ):
             yield name, {"box": box.config.name, "bird": box.config.bird, **labels}, value
@@ -215,6 +219,18 @@ def _experiments(box: LiveBox) -> Iterator[Reading]:
         yield "target_wanted_trigger_ratio", labels, summary["wanted_trigger_share"]
         for phase in get_args(Phase) if summary["phase"] else ():
             yield "target_phase", labels | {"phase": phase}, phase == summary["phase"]
+
+
+def _playlists(box: LiveBox) -> Iterator[Reading]:
+    for name, _, done, total, seconds_today in box.player.statuses:
+        yield "playlist_remaining", {"playlist": name}, total - done
+        yield "playlist_today_seconds", {"playlist": name}, seconds_today
+        for outcome in get_args(PresentationOutcome):
+            yield (
+                "presentations_total",
+                {"playlist": name, "outcome": outcome},
+                box.player.outcomes[name, outcome],
+            )
 
 
 def _figures(figures: Figures) -> Iterator[Reading]:

@@ -23,6 +23,7 @@ from songbox.capture.inputs import check_channels, file_of
 from songbox.capture.priority import has_real_time_priority
 from songbox.config import Box, Config
 from songbox.errors import SongboxError
+from songbox.feedback.playlists import LoadedPlaylist, load_playlist, scan_stimulus
 from songbox.feedback.targets import LoadedTarget, load_target, starting_threshold
 from songbox.grammar.baseline import Baseline, read_baseline
 from songbox.live.sockets import load_keys
@@ -47,12 +48,14 @@ class Prepared(NamedTuple):
     baselines: dict[str, Baseline]  # by box, where the config names one
     bad_baselines: dict[str, str]  # a message, by box
     targets: dict[str, list[LoadedTarget]]  # by box, where it has targets
+    playlists: dict[str, list[LoadedPlaylist]]  # by box, where it has playlists
+    bad_playlists: dict[str, str]  # a message, by box
 
 
 def prepare(config: Config) -> Prepared:
     """Load everything that the config names, or say which key is at fault.
 
-    A bad model or baseline, or an absent card, is only noted, as it must not cost any box its recording.
+    A bad model, baseline or stimulus, or an absent card, is only noted, as it must cost no box its recording.
     """
     load_keys(config)
     enable_asio_for(
@@ -121,6 +124,8 @@ def prepare(config: Config) -> Prepared:
         if box.target and box.name in models
     }
     advice += [*_rate_advice(models, held_hz), *_pitch_advice(config, models, targets)]
+    playlists, bad_playlists = _load_playlists(config.box)
+    advice += _playlist_advice(playlists)
     return Prepared(
         models,
         recogniser,
@@ -132,6 +137,8 @@ def prepare(config: Config) -> Prepared:
         baselines,
         bad_baselines,
         targets,
+        playlists,
+        bad_playlists,
     )
 
 
@@ -148,6 +155,25 @@ def _load_targets(box: Box, model: "Model") -> list[LoadedTarget]:
         with _errors_of(box, f"target {target.name}: "):
             targets.append(load_target(target, model))
     return targets
+
+
+def _load_playlists(boxes: list[Box]) -> tuple[dict[str, list[LoadedPlaylist]], dict[str, str]]:
+    scan_once = functools.cache(scan_stimulus)
+
+    def load(box: Box) -> list[LoadedPlaylist]:
+        return [load_playlist(playlist, box.bird, scan_once) for playlist in box.playlist]
+
+    return _try_each({box.name: functools.partial(load, box) for box in boxes if box.playlist})
+
+
+def _playlist_advice(playlists: dict[str, list[LoadedPlaylist]]) -> Iterator[str]:
+    for name, loaded in ((name, each) for name, own in playlists.items() for each in own):
+        if loaded.minutes > loaded.playlist.max_minutes_per_day:
+            sequel = "is never finished" if loaded.playlist.daily else "goes on the next day"
+            yield (
+                f"box {name}: playlist {loaded.playlist.name}: its {loaded.minutes:.3g} min of sound are "
+                f"more than `max_minutes_per_day`, so it stops there and {sequel}"
+            )
 
 
 def _load_models(boxes: list[Box]) -> tuple[dict[str, "Model"], dict[str, str]]:

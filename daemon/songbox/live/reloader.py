@@ -107,6 +107,9 @@ class Reloader:
         for name, fault in plan.prepared.bad_baselines.items():
             if name not in running or running[name].monitors.faults["bad_baseline"] != fault:
                 raise SongboxError(f"box {name}: `baseline`: {fault}")
+        for name, fault in plan.prepared.bad_playlists.items():
+            if name not in running or running[name].player.config_fault != fault:
+                raise SongboxError(f"box {name}: {fault}")
         for (side, card), fault in plan.prepared.absent_cards.items():
             for box in plan.config.box:
                 is_heard = box.name in running and running[box.name].state == "listening"

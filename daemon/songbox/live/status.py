@@ -61,6 +61,7 @@ def _row(box: LiveBox, earlier: EarlierSong) -> dict[str, Any]:
         "detail": box.detail,
         "heard_time": source.time_of(box.position) if box.state == "listening" else None,
         "triggers": _triggers(box),
+        "playlists": [status._asdict() for status in box.player.statuses],
         "targets": box.events.experiments.summaries(),
     }
 
