@@ -4,6 +4,7 @@ import csv
 import json
 from datetime import date, timedelta
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,12 +13,15 @@ from rig import box
 from typer.testing import CliRunner
 
 from songbox.cli import app
+from songbox.config import Target
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
 from songbox.errors import SongboxError
+from songbox.offline.rehearsal.contours import Contours, Rendition
 from songbox.recordings.audio import read_audio
 from songbox.recordings.segments import read_segments
 
+FORMAT_1 = Path(__file__).parent.parent / "model" / "format_1.songbox"
 AUDIO, TRUTH = synth.sing(0, 20, 7)
 TARGETS = [
     place for place, pair in enumerate(pairwise(TRUTH), 1) if [each.label for each in pair] == ["d", "e"]
@@ -63,6 +67,56 @@ def test_a_range_is_suggested_only_where_the_pitch_jumps(tmp_path):
         run("rehearse", MODEL_PATH, tmp_path / "song", "--pattern", each) for each in ("d e", ".")
     )
     assert "another octave; try --pitch-range-hz" in mixed and "another octave" not in steady
+
+
+def test_the_steadiest_window_is_proposed():
+    # These sweep down for 30 ms, hold their pitch for 24, and sweep up.
+    rng, time_ms, renditions = np.random.default_rng(0), np.arange(32 * 80) / 32, []
+    for hz in rng.normal(2000, 20, 20):
+        phase = np.cumsum(hz * np.interp(time_ms, [0, 30, 54, 80], [1.3, 1, 1, 1.3])) * 2 * np.pi / 32_000
+        renditions.append(Rendition(np.sin(phase).astype(np.float32), 0, len(phase), "a"))
+    best = Contours.of(renditions, {}, Target("t", "a")).steadiest()
+    assert 26 <= best.window_ms[0] == best.window_ms[1] - 16 <= 38
+    assert best.median_hz == pytest.approx(2000, rel=0.005) and best.spread_percent == pytest.approx(
+        1, abs=0.4
+    )
+    assert (
+        Contours.of(
+            [each._replace(audio=0 * each.audio) for each in renditions], {}, Target("t", "a")
+        ).steadiest()
+        is None
+    )
+
+
+@pytest.mark.slow
+def test_the_page_draws_each_target_and_the_proposed_window_measures_as_promised(tmp_path):
+    synth.write_recording(tmp_path / "song/a.wav", AUDIO, TRUTH)
+    patterns = {"<sweep>": "d", "noise": "b", "never": "e e e"}
+    targets = [{"name": name, "pattern": pattern} for name, pattern in patterns.items()]
+    config = write_config(tmp_path, [box("box1", file="none.wav", target=targets)])
+    sweep, noise, never = json.loads(
+        run("rehearse", config, tmp_path / "song", "--json", "--out", tmp_path / "r.HTML")
+    )
+    page, best = (tmp_path / "r.HTML").read_text(), sweep["steadiest"]
+    assert page.count("<img") == 2 and "&lt;sweep&gt;" in page and "no hit without a playback" in page
+    assert noise["steadiest"] is never["steadiest"] is None
+    tried = rehearse(
+        config, tmp_path / "song", "--target", "<sweep>", "--pitch-window-ms", *best["window_ms"]
+    )
+    assert tried["pitch"]["percentiles_hz"]["50"] == pytest.approx(best["median_hz"], abs=0.1)
+
+
+def test_a_model_without_harmonic_series_learns_them_from_the_recordings(tmp_path):
+    # Each e gets a faint lower octave, but one in four is too faint to be found by itself.
+    audio = AUDIO.copy()
+    for number, (onset_s, offset_s, _) in enumerate(each for each in TRUTH if each.label == "e"):
+        own = audio[round(32_000 * onset_s) : round(32_000 * offset_s)]
+        hz = np.abs(np.fft.rfft(own, 32_000)).argmax()
+        own += (0.02 if number % 4 else 0) * np.sin(np.pi * hz * np.arange(len(own)) / 32_000)
+    synth.write_recording(tmp_path / "song/a.wav", audio, TRUTH)
+    pitch = rehearse(FORMAT_1, tmp_path / "song", "--pattern", "e")["pitch"]
+    assert pitch["measured"] >= 8 and pitch["jumps"] == 0
+    assert pitch["percentiles_hz"]["50"] == pytest.approx(6455 / 2, rel=0.02)
 
 
 def test_a_threshold_is_chosen_on_yesterdays_song(tmp_path):

@@ -30,9 +30,13 @@ def rehearse(
     refractory_ms: Annotated[float | None, Option(metavar="MS", help="Try this refractory time.")] = None,
     channel: ChannelOption = None,
     as_json: JsonOption = False,
-    out: Annotated[Path | None, Option(metavar="FILE.csv", help="Write a row for each syllable.")] = None,
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE.html|FILE.csv", help="Draw the targets, or write a row for each syllable."),
+    ] = None,
 ) -> None:
     """Try targets on recordings, playing nothing. Reports hits, misses, false triggers, timing and pitch."""
+    from songbox.offline.rehearsal.contours import trace_contours
     from songbox.offline.rehearsal.options import plan_rehearsals
     from songbox.offline.rehearsal.report import describe
     from songbox.offline.rehearsal.summary import summarise, write_cases
@@ -51,15 +55,22 @@ def rehearse(
     rehearsals = plan_rehearsals(source, paths or [], box, target, day, given, bad_inputs)
     for rehearsal in rehearsals:
         rehearsal.run(channel, bad_inputs)
-    results = [
-        summarise(each, loaded.target) for each in rehearsals if each.recordings for loaded in each.targets
-    ]
+    targets = [(each, loaded.target) for each in rehearsals if each.recordings for loaded in each.targets]
+    contours = [trace_contours(*target) for target in targets]
+    results = [summarise(*target, own) for target, own in zip(targets, contours, strict=True)]
     if as_json and results:
         print_json(results)
     elif results:
         echo(*[line for summary in results for line in ("", *describe(summary))][1:])
+        if not out and any(contours):
+            echo("", "Add --out FILE.html to see the spectrogram and the pitch contours.")
     if out and results:
-        write_cases(out, rehearsals)
+        if out.suffix.lower() in (".html", ".htm"):
+            from songbox.offline.rehearsal.page import write_rehearsal
+
+            write_rehearsal(out, list(zip(results, contours, strict=True)))
+        else:
+            write_cases(out, rehearsals)
         record_output(out)
     bad_inputs.exit_if_any("left out of the rehearsal")
 

@@ -20,6 +20,7 @@ from songbox.config.schedule import PlaylistSchedule, Schedule
 from songbox.config.tables import (
     HOST_API_CHOICES,
     MAX_BOXES_WITH_TARGETS,
+    MAX_WINDOW_END_MS,
     MIN_PERIODS,
     NOISE,
     PULSE,
@@ -248,7 +249,7 @@ def _check_pitch(target: Target) -> str | None:
     if (thresholds or target.shift) and not target.pitch_window_ms:
         return "`pitch_window_ms` is missing; say when after the onset to measure, such as [12, 28]"
     start, end = target.pitch_window_ms or (0, 4)
-    if not (0 <= start < end <= 500 and 4 <= end - start <= 64):
+    if not (0 <= start < end <= MAX_WINDOW_END_MS and 4 <= end - start <= 64):
         return "`pitch_window_ms` is not valid; give a start and an end, 4 to 64 ms apart and up to 500"
     if not all(low < hz < high for hz in thresholds):
         return f"the pitch threshold is outside `pitch_range_hz`, {low:g} to {high:g}; change one of them"

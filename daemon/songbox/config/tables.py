@@ -19,6 +19,7 @@ MAX_STIMULI = 1000
 MAX_MINUTES_PER_DAY = 240  # of all of a bird's playlists together
 LOWEST_HZ, HIGHEST_HZ = 200, 12_000
 MIN_PERIODS = 3  # A pitch's window must hold this many of its periods.
+MAX_WINDOW_END_MS = 500
 TRIGGER_SHARE = 0.7
 NOISE, PULSE = "noise", "pulse"
 HOST_API_CHOICES = "one of " + ", ".join(f'"{name}"' for name in HOST_APIS)

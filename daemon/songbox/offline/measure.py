@@ -74,11 +74,11 @@ class MeasuredRecording(NamedTuple):
 class SeriesSource:
     """Gives each class's harmonic series: the model's own, or else those learnt from the song at hand."""
 
-    def __init__(self, model: Model | None) -> None:
+    def __init__(self, model: Model | None, with_contours: bool = False) -> None:
         known = model and model.manifest.harmonic_series
         # A class that a model has without a series gets none in the daemon either.
         self._settled = set(model.manifest.classes) if model and known else set()
-        self._learner = SeriesLearner(known or {}, with_contours=False)
+        self._learner = SeriesLearner(known or {}, with_contours=with_contours)
 
     def wants(self, label: str) -> bool:
         return label not in self._settled and self._learner.wants(label)

@@ -12,6 +12,7 @@ from songbox.feedback.targets import load_target
 from songbox.model import Model, load_model
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.rehearsal.run import Rehearsal
+from songbox.store.models import read_series
 from songbox.store.song.names import safe_name
 from songbox.support.times import parse_time
 
@@ -69,6 +70,7 @@ def plan_rehearsals(
         with bad_inputs.catch():
             rehearsal = plan(box, load_model(box.model or ""))
             rehearsal.paths = paths or [_saved_song(config.state_dir, box, saved_on)]
+            rehearsal.series = read_series(Path(config.state_dir), rehearsal.model.hash)
             rehearsals.append(rehearsal)
     return rehearsals
 

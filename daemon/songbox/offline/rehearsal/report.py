@@ -28,6 +28,12 @@ def describe(summary: TargetSummary) -> Iterator[str]:
         yield from _pitches(summary.pitch, summary.renditions)
     elif summary.renditions:
         yield "Pitch           none in that window"
+    if best := summary.steadiest:
+        yield "Steadiest       --pitch-window-ms {:g} {:g}".format(*best.window_ms)
+        yield (
+            f"  {best.median_hz:.0f} Hz in {best.measured_share:.0%} of the hits; it varies by "
+            f"{best.spread_percent:.1f}% (SD), and changes by {best.change_percent:.1f}% within the window"
+        )
 
 
 def _pitches(pitch: Pitches, renditions: int) -> Iterator[str]:

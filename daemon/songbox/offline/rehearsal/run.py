@@ -3,12 +3,15 @@
 import bisect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from songbox.errors import SongboxError
 from songbox.events import Outcome
 from songbox.feedback.masking import is_same_syllable
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
@@ -16,9 +19,11 @@ from songbox.feedback.pending import FinalSyllable
 from songbox.feedback.targets import LoadedTarget
 from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.model import Model
+from songbox.model.series import HarmonicSeries
 from songbox.offline.bad_inputs import BadInputHandler
-from songbox.offline.label import process_blocks
+from songbox.offline.label import label_blocks, process_blocks
 from songbox.offline.masked import SavedMasks, to_syllable
+from songbox.offline.measure import SeriesSource, Song
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks
 from songbox.recordings.folders import find_recordings
@@ -53,6 +58,9 @@ class Rehearsal:
     model: Model
     targets: list[LoadedTarget]
     paths: Sequence[Path]
+    series: dict[str, HarmonicSeries] = field(default_factory=dict)
+    """The harmonic series that the daemon has learnt for the model. `run` adds any others."""
+    channel: int | None = None
     recordings: Counter[Reference] = field(default_factory=Counter)
     syllables: int = 0
     cases: list[RehearsalCase] = field(default_factory=list)
@@ -61,9 +69,11 @@ class Rehearsal:
         labelled, unlabelled = find_recordings(self.paths, channel, bad_inputs.report)
         labels = dict.fromkeys(unlabelled) | {each.audio: each for each in labelled}
         recogniser = Recogniser([self.model], "cpu", OFFLINE_STEP_MS)
+        self.channel = channel
+        self.series = self.model.manifest.harmonic_series or self._learn_series(recogniser, sorted(labels))
         for path in sorted(labels):
             with bad_inputs.catch():
-                matcher = _RehearsalMatcher(self.targets, masks := SavedMasks(path))
+                matcher = _RehearsalMatcher(self.targets, self.series, masks := SavedMasks(path))
                 results = list(process_blocks(recogniser, read_blocks(path, channel=channel), matcher))
                 final = masks.over_syllables(r.syllable for r in results if isinstance(r, FinalSyllable))
                 kind, reference = _reference(labels[path], self.model, list(final))
@@ -74,11 +84,26 @@ class Rehearsal:
                     trials = [r for r in results if isinstance(r, Trial) and r.target == loaded.target]
                     self.cases += _cases(path, loaded, trials, pitches, reference)
 
+    def _learn_series(self, recogniser: Recogniser, paths: list[Path]) -> dict[str, HarmonicSeries]:
+        """From the model's own labels, as in the daemon, and from no more recordings than it takes."""
+        wanted = {label for each in self.targets for label in each.pattern.labels} - self.series.keys()
+        source = SeriesSource(self.model, with_contours=True)
+        for path in paths:
+            if not any(map(source.wants, wanted)):
+                break
+            with suppress(SongboxError):  # The fault is reported when the file is rehearsed.
+                read = partial(read_blocks, path, channel=self.channel)
+                syllables = SavedMasks(path).over_syllables(label_blocks(recogniser, read()))
+                source.learn_from(Song(read, [each for each in syllables if each.label in wanted]))
+        return source.series() | self.series
+
 
 class _RehearsalMatcher(TargetMatcher):
     """Honours the masks of saved song, and also measures the targets that have no pitch window yet."""
 
-    def __init__(self, targets: Sequence[LoadedTarget], masks: SavedMasks) -> None:
+    def __init__(
+        self, targets: Sequence[LoadedTarget], series: dict[str, HarmonicSeries], masks: SavedMasks
+    ) -> None:
         super().__init__(targets, draw=lambda: 1.0)  # No trial is a catch trial.
         measuring = {"pitch_window_ms": TRIAL_WINDOW_MS, "play": None, "refractory_ms": 0}
         self._measuring = TargetMatcher(
@@ -88,6 +113,8 @@ class _RehearsalMatcher(TargetMatcher):
                 if not each.target.pitch_window_ms
             ]
         )
+        for matcher in (self, self._measuring):
+            matcher.rules = {name: rule._replace(series=series) for name, rule in matcher.rules.items()}
         self._masks = masks
         self.measured: list[Trial] = []
 

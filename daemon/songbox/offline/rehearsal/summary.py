@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from songbox.config import Target
+from songbox.offline.rehearsal.contours import Contours, WindowFigures
 from songbox.offline.rehearsal.run import TRIAL_WINDOW_MS, Reference, Rehearsal
 from songbox.song import SAMPLE_RATE
 from songbox.support.atomic import atomic_write
@@ -55,9 +56,10 @@ class TargetSummary(Struct):
     delay_ms: float | None
     jitter_ms: float | None
     pitch: Pitches | None
+    steadiest: WindowFigures | None
 
 
-def summarise(rehearsal: Rehearsal, target: Target) -> TargetSummary:
+def summarise(rehearsal: Rehearsal, target: Target, contours: Contours | None) -> TargetSummary:
     cases = [case for case in rehearsal.cases if case.target == target.name]
     verdicts = Counter(case.verdict for case in cases)
     triggers = [(case.verdict, case.trial.outcome) for case in cases if case.trial and case.trial.outcome]
@@ -87,6 +89,7 @@ def summarise(rehearsal: Rehearsal, target: Target) -> TargetSummary:
         delay_ms=round(float(np.median(delays_ms)), 2) if delays_ms else None,
         jitter_ms=round(float(np.std(delays_ms, ddof=1)), 2) if len(delays_ms) > 1 else None,
         pitch=_pitches(pitches_hz, target.pitch_window_ms or TRIAL_WINDOW_MS) if pitches_hz else None,
+        steadiest=contours.steadiest() if contours else None,
     )
 
 
