@@ -119,7 +119,7 @@ def _parse_hours(text: str | None) -> DailySpan | None:
 
 def _parse_date(key: str, text: str, day_first: bool | None) -> float:
     """Only a date with its whole year will do, as "today" would be another day at each restart."""
-    if re.match(r"\s*\d{4}[-/.]\d", text):
+    if re.match(r"\s*\d{4}([-/.]\d|\d{4}(?!\d))", text):
         try:
             return parse_time(text)
         except SongboxError as error:

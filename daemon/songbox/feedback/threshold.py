@@ -3,9 +3,9 @@
 A threshold that never moves back keeps every error that it makes, so it moves only on clear evidence.
 """
 
-import time
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,22 +13,24 @@ from numpy.typing import NDArray
 
 from songbox.config import Target
 from songbox.config.schedule import Schedule
+from songbox.feedback.daily_cycle import DailyCycle, Floats
 
 BLOCK = 10
 """The renditions of a bout are alike, so the evidence is counted in blocks of this many."""
-MIN_PITCHES = 40
-MAX_PITCHES = 800
-MAX_BASELINE_PITCHES = 10_000
+MIN_PITCHES, RECENT_PITCHES, MAX_PITCHES = 40, 800, 6000
+MAX_AGE_S = 7 * 86_400
+REFIT_S = 3600
 # These count blocks.
 LATEST, SPREAD, SHORT_SPANS, LONG_SPANS = 5, 20, (6, 12, 24), (48, 24, 12)
 # These count standard errors.
-BIRD_HAS_MOVED, THRESHOLD_IS_OFF = 4.5, 3.5
+BIRD_HAS_MOVED, THRESHOLD_IS_OFF = 5.5, 4.0
 OUTLIER = np.log(1.3)
-HARMONICS, RIDGE = 3, 20
 
-Floats = NDArray[np.float64]
-Pitch = tuple[float, float]
-"""A Unix time, and a pitch in Hz."""
+
+class Pitch(NamedTuple):
+    time: float
+    hz: float
+    is_baseline: bool = False
 
 
 class Estimate(NamedTuple):
@@ -37,47 +39,51 @@ class Estimate(NamedTuple):
 
 
 class ThresholdFollower:
-    """Holds a target's recent pitches, and those of its baseline, which show the bird's daily cycle."""
+    """Holds a target's pitches of the last days."""
 
-    def __init__(self, target: Target, recent: Iterable[Pitch] = (), baseline: Iterable[Pitch] = ()) -> None:
-        self.target = target
-        self.recent = deque(recent, MAX_PITCHES)
-        self.baseline = deque(baseline, MAX_BASELINE_PITCHES)
-        self._cycle: _DailyCycle | None = None
+    def __init__(self, target: Target, pitches: Iterable[Pitch] = ()) -> None:
+        self._target, self._pitches = target, deque(pitches, MAX_PITCHES)
+        self._cycle: tuple[float, DailyCycle] | None = None  # with the time of its last pitch
         self._new = BLOCK
 
-    def add(self, onset_time: float, hz: float, is_baseline: bool = False) -> None:
-        self.recent.append(pitch := (onset_time, hz))
+    def add(self, pitch: Pitch) -> None:
+        while self._pitches and self._pitches[0].time < pitch.time - MAX_AGE_S:
+            self._pitches.popleft()
+        self._pitches.append(pitch)
         self._new += 1
-        if is_baseline:
-            self.baseline.append(pitch)
-            self._cycle = None
-
-    def forget_since(self, since: float) -> None:
-        for pitches in (self.recent, self.baseline):
-            while pitches and pitches[-1][0] >= since:
-                pitches.pop()
-        self._cycle = None
 
     def propose(self, threshold_hz: float | None) -> Estimate | None:
         """The threshold that should replace this one, if any should. It looks once for each new block."""
-        if len(self.recent) < MIN_PITCHES or (threshold_hz and self._new < BLOCK):
+        if len(self._pitches) < MIN_PITCHES or self._new < (BLOCK if threshold_hz else 1):
             return None
-        self._new = 0
-        self._cycle = self._cycle or _DailyCycle(self.baseline, Schedule.of(self.target))
-        times, hz = np.array(self.recent).T
-        values = np.log(hz) - self._cycle.at(times)
-        values = values[_is_usual(values)]
+        self._new, cycle = 0, self._daily_cycle()
+        times, values, _ = self._usual(RECENT_PITCHES)
         if len(values) < MIN_PITCHES:
             return None
-        forward = 1 if self.target.shift == "up" else -1
-        for sign in (forward, -forward)[: 1 + self.target.move_back]:
-            share = self.target.trigger_share if sign == forward else 1 - self.target.trigger_share
-            blocks = _Blocks(sign * values, share)
+        forward = 1 if self._target.shift == "up" else -1
+        for sign in (forward, -forward)[: 1 + self._target.move_back]:
+            share = self._target.trigger_share if sign == forward else 1 - self._target.trigger_share
+            # A threshold that may move back need not fear the daily cycle.
+            doubt = 0 if self._target.move_back else cycle.doubt
+            blocks = _Blocks(sign * (values - cycle.at(times)) - doubt * bool(threshold_hz), share)
             if found := blocks.raised(sign * np.log(threshold_hz)) if threshold_hz else blocks.first():
                 new_hz = round(float(np.exp(sign * found[0])), 1)
                 return Estimate(new_hz, BLOCK * found[1]) if new_hz != threshold_hz else None
         return None
+
+    def _daily_cycle(self) -> DailyCycle:
+        latest = self._pitches[-1].time
+        if not self._cycle or abs(latest - self._cycle[0]) > REFIT_S:
+            self._cycle = latest, DailyCycle(*self._usual(MAX_PITCHES), Schedule.of(self._target).is_in_hours)
+        return self._cycle[1]
+
+    def _usual(self, count: int) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        """The latest pitches as logarithms, without octave jumps and those of other sounds."""
+        latest = islice(self._pitches, max(len(self._pitches) - count, 0), None)
+        times, hz, is_baseline = map(np.array, zip(*latest, strict=True))
+        values = np.log(hz)
+        is_usual = np.abs(values - np.quantile(values[-SPREAD * BLOCK :], 0.5, method="lower")) < OUTLIER
+        return times[is_usual], values[is_usual], is_baseline[is_usual]
 
 
 class _Blocks:
@@ -126,40 +132,3 @@ class _Blocks:
 
     def _error(self, span: int) -> float:
         return float(self._scatter * np.sqrt(1 / len(self._means[-span:]) + 0.5 / len(self._means[-SPREAD:])))
-
-
-class _DailyCycle:
-    """How far the baseline's log pitch is, at a time of day, from its mean in the target's hours."""
-
-    def __init__(self, baseline: Sequence[Pitch], schedule: Schedule) -> None:
-        self._weights, self._mean = np.zeros(2 * HARMONICS), 0.0
-        if len(baseline) < MIN_PITCHES:
-            return
-        times, hz = np.array(baseline).T
-        is_usual = _is_usual(np.log(hz))
-        times, values = times[is_usual], np.log(hz[is_usual])
-        waves = _waves(times)
-        centred = waves - waves.mean(axis=0)
-        # The ridge keeps the curve flat over hours in which the bird sang little.
-        normal = centred.T @ centred + RIDGE * np.eye(2 * HARMONICS)
-        self._weights = np.linalg.solve(normal, centred.T @ values)
-        sampled = times[:: len(times) // 500 + 1]
-        trained = [each for each in sampled if schedule.is_in_hours(each)]
-        self._mean = float(self.at(np.array(trained) if trained else sampled).mean())
-
-    def at(self, times: Floats) -> Floats:
-        return _waves(times) @ self._weights - self._mean
-
-
-def _waves(times: Floats) -> Floats:
-    """The lights, and so the bird, go by the local clock."""
-    hours, places = np.unique(times // 3600, return_inverse=True)
-    local = times + np.array([time.localtime(3600 * hour).tm_gmtoff for hour in hours])[places]
-    angles = 2 * np.pi * np.outer(local % 86_400 / 86_400, np.arange(1, HARMONICS + 1))
-    return np.hstack([np.cos(angles), np.sin(angles)])
-
-
-def _is_usual(values: Floats) -> NDArray[np.bool_]:
-    """A pitch that far from the recent ones has jumped an octave, or is of another sound."""
-    median = np.quantile(values[-SPREAD * BLOCK :], 0.5, method="lower")
-    return np.asarray(np.abs(values - median) < OUTLIER)

@@ -9,14 +9,14 @@ import sqlite3
 import statistics
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from songbox.config import Box, Target
 from songbox.config.schedule import Schedule
 from songbox.events import ThresholdEvent, ThresholdReason
 from songbox.feedback.targets import Rule, starting_threshold
-from songbox.feedback.threshold import MAX_PITCHES, MIN_PITCHES, ThresholdFollower
+from songbox.feedback.threshold import BLOCK, MAX_AGE_S, MAX_PITCHES, MIN_PITCHES, Pitch, ThresholdFollower
 from songbox.feedback.trials import Trial
 from songbox.store.database.counts import CountsKey
 from songbox.store.database.renditions import RenditionRow, StoredExperiment, read_experiment
@@ -31,9 +31,9 @@ def read_experiments(
     database: sqlite3.Connection, box: Box, key: CountsKey, boxes: Sequence[Box]
 ) -> dict[str, StoredExperiment]:
     others = [each.name for each in boxes if each.bird == box.bird and each is not box] if box.target else []
+    since = time.time() - MAX_AGE_S
     return {
-        target.name: read_experiment(database, key, target, others, time.time(), MAX_PITCHES)
-        for target in box.target
+        each.name: read_experiment(database, key, each, others, since, _kept(each)) for each in box.target
     }
 
 
@@ -44,16 +44,15 @@ class TargetExperiment:
         self, target: Target, model: str, stored: StoredExperiment, publish: Callable[..., ThresholdEvent]
     ) -> None:
         self.target, self.schedule = target, Schedule.of(target)
-        self.renditions = deque(stored.recent, MAX_PITCHES)
         self._model, self._publish = model, publish
-        pitches = [(row.time, row.pitch_hz) for row in stored.recent if row.pitch_hz]
-        self._follower = ThresholdFollower(target, pitches, stored.baseline)
-        self._events = deque(stored.thresholds, MAX_PITCHES)
+        self._events = deque(stored.thresholds, MAX_PITCHES // BLOCK)
+        self._renditions = deque(stored.renditions, _kept(target))
+        self._follower = ThresholdFollower(target, _pitches(self._renditions))
 
     @property
     def stored(self) -> StoredExperiment:
         """As the database will have it, for the next config to go on from."""
-        return StoredExperiment(self._events, self.renditions, self._follower.baseline)
+        return StoredExperiment(self._events, self._renditions)
 
     @property
     def threshold_hz(self) -> float | None:
@@ -90,19 +89,17 @@ class TargetExperiment:
     def add(self, trial: Trial, onset_time: float) -> None:
         if not is_measured_alike(trial.target, self.target):  # it was decided just before a reload
             return
-        phase, is_on, above_hz, below_hz, _ = trial.rule
-        is_trigger = not trial.is_escape if is_on else None
-        self.renditions.append(
-            RenditionRow(onset_time, trial.pitch_hz, is_trigger, above_hz or below_hz, phase)
-        )
-        if trial.pitch_hz:
-            self._follower.add(onset_time, trial.pitch_hz, phase == "baseline")
+        is_trigger = not trial.is_escape if trial.rule.is_on else None
+        self._renditions.append(row := RenditionRow(onset_time, trial.pitch_hz, is_trigger, trial.rule.phase))
+        if self.target.shift:
+            for pitch in _pitches([row]):
+                self._follower.add(pitch)
 
     def forget_since(self, since: float, now: float) -> None:
         """The song from this time on was another bird's."""
-        self._follower.forget_since(since)
-        while self.renditions and self.renditions[-1].time >= since:
-            self.renditions.pop()
+        while self._renditions and self._renditions[-1].time >= since:
+            self._renditions.pop()
+        self._follower = ThresholdFollower(self.target, _pitches(self._renditions))
         before_hz = self.threshold_hz
         for event in reversed(self._events):
             if event.time < since or event.reason not in ("first", "follow"):
@@ -113,9 +110,10 @@ class TargetExperiment:
 
     def summary(self, now: float) -> dict[str, Any]:
         """For `status`, the room and the metrics. Other threads ask for it."""
-        rows, rule, coming = list(self.renditions), self.rule(now), self.schedule.next_phase(now)
-        pitches = [row.pitch_hz for row in rows[-SHOWN_RENDITIONS:] if row.pitch_hz]
-        triggers = [row.is_trigger for row in rows[-SHOWN_RENDITIONS:] if row.is_trigger is not None]
+        rows = list(self._renditions)[-SHOWN_RENDITIONS:]
+        rule, coming = self.rule(now), self.schedule.next_phase(now)
+        pitches = [row.pitch_hz for row in rows if row.pitch_hz]
+        triggers = [row.is_trigger for row in rows if row.is_trigger is not None]
         share = statistics.fmean(triggers) if triggers and rule.is_on else None
         return {
             "name": self.target.name,
@@ -195,11 +193,10 @@ class BoxExperiments:
         experiments = {}
         for target in targets:
             history = stored.get(target.name, StoredExperiment())
-            old = before.targets.get(target.name) if before else None
-            if old and before and before._model == self._model and is_measured_alike(old.target, target):
-                history = old.stored
-            elif old:
-                history = history._replace(thresholds=old.stored.thresholds)
+            if before and (old := before.targets.get(target.name)):
+                is_alike = before._model == self._model and is_measured_alike(old.target, target)
+                has_all = is_alike and _kept(old.target) >= _kept(target)
+                history = old.stored if has_all else history._replace(thresholds=old.stored.thresholds)
             experiments[target.name] = TargetExperiment(target, self._model, history, self._publish)
         self.targets, self._rules_second = experiments, None
 
@@ -233,3 +230,11 @@ def is_measured_alike(one: Target, other: Target) -> bool:
     return all(
         getattr(one, key) == getattr(other, key) for key in ("pattern", "pitch_window_ms", "pitch_range_hz")
     )
+
+
+def _kept(target: Target) -> int:
+    return MAX_PITCHES if target.shift else SHOWN_RENDITIONS
+
+
+def _pitches(rows: Iterable[RenditionRow]) -> list[Pitch]:
+    return [Pitch(row.time, row.pitch_hz, row.phase == "baseline") for row in rows if row.pitch_hz]

@@ -11,18 +11,13 @@ from songbox.events import Phase, ThresholdEvent
 from songbox.store.database.counts import CountsKey
 from songbox.store.database.records import read_events
 
-RECENT_S = 7 * 86_400
-BASELINE_S = 3 * 86_400
-LONGEST_EXPERIMENT_S = 180 * 86_400
-
 
 class RenditionRow(NamedTuple):
-    """`is_trigger` is None if no feedback was being given, and `threshold_hz` is the one then in force."""
+    """`is_trigger` is None if no feedback was being given."""
 
     time: float
     pitch_hz: float | None
     is_trigger: bool | None
-    threshold_hz: float | None
     phase: Phase | None
 
 
@@ -30,9 +25,7 @@ class StoredExperiment(NamedTuple):
     """The renditions are the bird's own, were measured as the target now measures, and are in order."""
 
     thresholds: Sequence[ThresholdEvent] = ()
-    recent: Sequence[RenditionRow] = ()
-    baseline: Sequence[tuple[float, float]] = ()
-    """The times and the pitches of the baseline's last days."""
+    renditions: Sequence[RenditionRow] = ()
 
 
 def read_experiment(
@@ -40,7 +33,7 @@ def read_experiment(
     key: CountsKey,
     target: Target,
     other_boxes: Sequence[str],
-    now: float,
+    since: float,
     count: int,
 ) -> StoredExperiment:
     """An experiment goes with its bird to another box. `other_boxes` have a bird of the same name now."""
@@ -58,21 +51,10 @@ def read_experiment(
         for place, number in enumerate(getattr(target, column) or (None, None)):
             values[f"{column}{place}"] = number
             alike += f" AND json_extract({column}, '$[{place}]') IS :{column}{place}"
-
-    def read(where: str, since: float, limit: int = -1) -> list[RenditionRow]:
-        parts = (
-            f"SELECT onset_time, pitch_hz, {is_trigger}, coalesce(pitch_above_hz, pitch_below_hz), phase "
-            f"FROM {table} WHERE {alike} AND onset_time > :since AND {where}"
-            for table, is_trigger in (("triggers", "nullif(outcome != 'withheld', 0)"), ("escapes", "0"))
-        )
-        query = f"{' UNION ALL '.join(parts)} ORDER BY onset_time DESC LIMIT {limit}"
-        rows = database.execute(query, values | {"since": since}).fetchall()
-        return [
-            RenditionRow(at, hz, None if met is None else bool(met), *rest)
-            for at, hz, met, *rest in reversed(rows)
-        ]
-
-    last = read("phase = 'baseline'", now - LONGEST_EXPERIMENT_S, 1) if target.pitch_window_ms else []
-    rows = read("phase = 'baseline'", last[0].time - BASELINE_S) if last else []
-    baseline = [(row.time, row.pitch_hz) for row in rows if row.pitch_hz]
-    return StoredExperiment(list(latest), read("1", now - RECENT_S, count), baseline)
+    parts = (
+        f"SELECT onset_time, pitch_hz, {is_trigger}, phase FROM {table} WHERE {alike} AND onset_time > :since"
+        for table, is_trigger in (("triggers", "nullif(outcome != 'withheld', 0)"), ("escapes", "0"))
+    )
+    query = f"{' UNION ALL '.join(parts)} ORDER BY onset_time DESC LIMIT :count"
+    rows = database.execute(query, values | {"since": since, "count": count}).fetchall()
+    return StoredExperiment(list(latest), list(map(RenditionRow._make, reversed(rows))))

@@ -1,0 +1,71 @@
+"""A threshold follows a bird that learns, and stays where it is for one that does not."""
+
+from datetime import datetime
+
+import numpy as np
+import pytest
+
+from songbox.config import Target
+from songbox.feedback.threshold import MIN_PITCHES, Pitch, ThresholdFollower
+
+MORNING = datetime(2026, 1, 5, 7).timestamp()
+
+
+def scatter(count, seed=0):
+    """In standard deviations. The five renditions of a bout are somewhat alike."""
+    rng = np.random.default_rng(seed)
+    return 0.92 * rng.normal(size=count) + 0.4 * rng.normal(size=count)[np.arange(count) // 5]
+
+
+def train(values, baseline=0, a_day=50_000, shift="up", start_hz=None, **keys):
+    """Returns whether each rendition under training triggered, and the thresholds."""
+    follower = ThresholdFollower(Target("t", "a", (12, 28), shift=shift, **keys))
+    thresholds, triggers = [start_hz], []
+    for place, hz in enumerate(2000 * np.exp(0.02 * values)):
+        if place >= baseline and (estimate := follower.propose(thresholds[-1])):
+            thresholds.append(estimate.threshold_hz)
+        if thresholds[-1]:
+            triggers.append(hz < thresholds[-1] if shift == "up" else hz > thresholds[-1])
+        day, of_day = divmod(place / a_day, 1)
+        follower.add(Pitch(MORNING + 86_400 * day + 14 * 3600 * of_day, hz, place < baseline))
+    return np.array(triggers), list(filter(None, thresholds))
+
+
+@pytest.mark.parametrize(("shift", "sign", "share"), [("up", 1, 0.7), ("down", -1, 0.7), ("up", 1, 0.4)])
+def test_the_share_stays_near_the_one_asked_for_while_a_bird_learns(shift, sign, share):
+    values = scatter(1000) + sign * 0.004 * np.arange(1000)
+    triggers, thresholds = train(values, shift=shift, trigger_share=share)
+    assert len(triggers) == 1000 - MIN_PITCHES
+    assert triggers[200:].mean() == pytest.approx(share, abs=0.08)
+    assert len(thresholds) > 5 and all(sign * np.diff(thresholds) > 0)
+
+
+def test_chance_octave_jumps_and_odd_bouts_do_not_push_the_threshold_on():
+    values = scatter(2000)
+    values[::15] += np.log(2) / 0.02
+    values[1000:1020] += 3
+    triggers, thresholds = train(values, baseline=200)
+    assert len(thresholds) <= 2 and triggers.mean() < 0.75
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("baseline", "most"), [(600, 0.76), (0, 0.86)])
+def test_the_daily_cycle_is_not_taken_for_learning(baseline, most):
+    values = scatter(2400) - 0.7 * np.cos(2 * np.pi * np.arange(2400) / 600)
+    assert 0.6 < train(values, baseline, a_day=600)[0][-1200:].mean() < most
+
+
+def test_a_threshold_moves_back_only_if_it_may():
+    values = scatter(600)
+    assert train(values, start_hz=2200)[1] == [2200]
+    for keys in ({"start_hz": 2200, "move_back": True}, {"start_hz": 1900}):
+        assert train(values, **keys)[0][200:].mean() == pytest.approx(0.7, abs=0.1)
+
+
+def test_a_reversed_direction_does_not_go_by_the_pitches_of_long_ago():
+    values = scatter(1100) + np.clip((np.arange(1100) - 500) / 50, 0, 4)
+    assert train(values, baseline=900, shift="down")[0].mean() == pytest.approx(0.7, abs=0.1)
+
+
+def test_a_bird_that_always_has_the_same_pitch_has_one_threshold():
+    assert train(np.zeros(200))[1] == [2000]
