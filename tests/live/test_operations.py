@@ -195,7 +195,8 @@ def test_every_query_of_the_dashboard_returns_data(tmp_path):
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
     queries += [re.fullmatch(r"label_values\((\w+), box\)", dashboard["templating"]["list"][1]["query"])[1]]
     waiting = {query.replace("$box", ".*").replace("$__rate_interval", "1m") for query in queries}
-    target = [{"name": "t", "pattern": "b c"}]
+    rule = {"pitch_window_ms": [10, 26], "shift": "up", "pitch_below_hz": 9000, "training_from": "2020-01-01"}
+    target = [{"name": "t", "pattern": "b c"} | rule]
     with (
         Rig(tmp_path, [box("box1", file=song_file(tmp_path / "a.wav", 2), loop=True, target=target)]) as rig,
         prometheus(tmp_path, rig.config.http) as query,

@@ -58,8 +58,9 @@ PAINTED = """(chips) => chips.map((chip) => {
 
 def boxes_in(folder):
     song = {"file": folder / "song.wav", "loop": True}
+    rule = {"pitch_window_ms": [10, 26], "shift": "up", "pitch_below_hz": 9000, "training_from": "2020-01-01"}
     return [
-        box(MARKUP, **song, target=[{"name": "<b>d</b>", "pattern": "c d"}]),
+        box(MARKUP, **song, target=[{"name": "<b>d</b>", "pattern": "c d"} | rule]),
         box("new", **song, model=None),
         box("quiet", file=folder / "quiet.wav", loop=True),
         box("unplugged", device="no such card", channel=1),
@@ -107,6 +108,9 @@ def test_a_singing_box_has_live_labels_its_syntax_its_hours_and_bouts_that_play(
     expect(page.locator("#hours figcaption")).to_contain_text(["Songs", "entropy", "After d"])
     expect(page.locator("#targets")).to_contain_text("silent")
     expect(page.locator("#targets b")).to_have_text("<b>d</b>")
+    expect(page.locator("#targets")).to_contain_text("In training since 2020-01-01 00:00")
+    expect(page.locator("#experiment figcaption")).to_contain_text(["<b>d</b>Hz"])
+    expect(page.locator("#experiment figcaption")).to_contain_text(["trigger— threshold"])
     assert not page.locator("img").count()
 
     with page.expect_response("**/api/sound?*", timeout=PATIENCE_S * 1000) as played:
@@ -124,6 +128,7 @@ def test_a_singing_box_has_live_labels_its_syntax_its_hours_and_bouts_that_play(
     expect(page.locator("#liveness")).to_have_text("paused")
     row(page, "quiet").click()
     expect(playing).to_have_count(0)
+    expect(page.locator("#experiment-pane")).to_be_hidden()
     expect(page.locator("#liveness")).to_have_text("live")
 
 

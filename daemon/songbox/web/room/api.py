@@ -32,7 +32,7 @@ class RoomPage:
         self._rows_lock, self._rows, self._rows_expiry = threading.Lock(), as_response(None), -math.inf
         self._token_file = TokenFile(state_dir)
         http.token = self._token_file.token
-        api = (self.rows, self.strip, self.bouts, self.syntax, self.hours, self.sound)
+        api = (self.rows, self.strip, self.bouts, self.syntax, self.hours, self.experiment, self.sound)
         http.routes |= static_routes(Path(__file__).with_name("static"))
         http.routes |= {f"/api/{handler.__name__}": Route(handler) for handler in api}
 
@@ -61,6 +61,9 @@ class RoomPage:
 
     def hours(self, box: str, count: Annotated[int, Meta(ge=1, le=MAX_HOURS)] = 24) -> Response:
         return self._query("hours:plots", box, count)
+
+    def experiment(self, box: str, hours: Annotated[int, Meta(ge=1, le=MAX_HOURS)] = 72) -> Response:
+        return self._query("experiment:plots", box, hours)
 
     def sound(self, box: str, start_time: UnixTime, end_time: UnixTime) -> Response:
         return self._query("bouts:sound", box, start_time, end_time)

@@ -2,6 +2,7 @@
 
 import { byId, element, number, plural, setChildren, setText, span } from "/web/page.js";
 import { followBouts } from "./bouts.js";
+import { followExperiment } from "./experiment.js";
 import { followHours } from "./hours.js";
 import { isRecent, stateOf, total } from "./rows.js";
 import { followSound, setState } from "./spectrogram.js";
@@ -11,8 +12,8 @@ import { NO_MODEL, formatMoment, percent, showNotice, capitalise } from "./text.
 let following = { key: null, control: new AbortController() };
 
 export function showBox(run, box, isStale) {
-  // After a restart, or with another bird or model, everything that was drawn is out of date.
-  const key = box ? JSON.stringify([run, box.box, box.bird, box.model]) : null;
+  // After a restart, or with another bird, model or targets, everything that was drawn is out of date.
+  const key = box ? JSON.stringify([run, box.box, box.bird, box.model, Object.keys(box.triggers)]) : null;
   byId("box").hidden = !box;
   if (key !== following.key) {
     following.control.abort();
@@ -24,7 +25,7 @@ export function showBox(run, box, isStale) {
   setText(byId("box-name"), `${box.box} · ${box.bird}`);
   setText(byId("facts"), facts(box).join(" · "));
   setChildren(byId("messages"), messages(box));
-  setChildren(byId("targets"), Object.entries(box.triggers).map(targetLine));
+  setChildren(byId("targets"), Object.entries(box.triggers).map((each) => targetLine(each, box)));
 }
 
 function follow(box, signal) {
@@ -35,6 +36,7 @@ function follow(box, signal) {
   showNotice(byId("hours"), "Reading…");
   if (box.model) followSyntax(box, signal);
   followHours(box, signal);
+  followExperiment(box, Object.keys(box.triggers), signal);
 }
 
 function facts(box) {
@@ -53,10 +55,11 @@ function messages(box) {
   ];
 }
 
-function targetLine([name, outcomes]) {
+function targetLine([name, outcomes], box) {
+  const state = box.targets.find((target) => target.name === name)?.message;
   const parts = Object.entries(outcomes)
     .sort()
     .map(([outcome, count]) => `${number(count)} ${outcome}`);
   const text = `${plural(total(outcomes), "trigger")} since the start${parts.length ? ": " : ""}${parts.join(", ")}`;
-  return element("p", {}, element("b", {}, name), span("faint", text));
+  return element("p", {}, element("b", {}, name), state ? span("", capitalise(state)) : null, span("faint", text));
 }

@@ -87,6 +87,8 @@ function fill(row, box, isStale) {
   );
   if (!box.model && !box.alerts.bad_model) tags.push(tag("faint", "no model"));
   if (box.armed === false) tags.push(tag("faint", "not armed"));
+  const phases = new Set(box.targets.map((target) => target.phase).filter(Boolean));
+  for (const phase of phases) tags.push(tag("faint", phase));
   if (box.lights === "off") tags.push(tag("faint", "lights off"));
   if (isRecent(box.last_change)) tags.push(tag("faint", "song changed", box.last_change.message));
   setChildren(row.tags, tags);
