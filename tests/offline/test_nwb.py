@@ -224,7 +224,7 @@ def test_a_file_is_replaced_only_when_asked_and_only_by_a_whole_one(state, capfd
     (path := state.parent / "bird.nwb").write_text("mine")
     assert "or --overwrite" in export(capfd, state, *DETAILS)[2]
     with monkeypatch.context() as patch:
-        patch.setattr("songbox.offline.nwb.file.fill_audio", fill_disk)
+        patch.setattr("songbox.offline.nwb.file.fill_table", fill_disk)
         assert "No space left" in export(capfd, state, *DETAILS, "--overwrite")[2]
     assert path.read_text() == "mine" and set(state.parent.iterdir()) == {state, path}
 

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
@@ -108,6 +109,7 @@ def _check_config(config: Path) -> None:
     from songbox.config import load_config
     from songbox.config.schedule import Schedule
     from songbox.live.preflight import prepare
+    from songbox.store.disk import describe_disk_use
 
     loaded = load_config(config)
     state_dir = Path(loaded.state_dir)
@@ -130,6 +132,7 @@ def _check_config(config: Path) -> None:
                 echo(f"    {schedule}")
         for listed in prepared.playlists.get(box.name, []):
             echo(f"  playlist {listed.playlist.name}: {listed.describe()}")
+    echo(*describe_disk_use(loaded, date.today()))
     echo(f"provider: {prepared.recogniser.provider}", *prepared.advice)
     if prepared.absent_cards:
         raise SongboxError("\n".join(dict.fromkeys(prepared.absent_cards.values())))

@@ -1,8 +1,8 @@
-"""Writes the NWB file. pynwb lays it out with empty datasets, which are then filled piece by piece."""
+"""Writes the NWB file. pynwb lays it out, and h5py then fills it piece by piece, in bounded memory."""
 
 import uuid
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -26,6 +26,7 @@ from songbox.store.song.unfinished import FULL_SCALE
 CHUNK_ROWS = 4096
 CHUNK_SAMPLES = 1 << 16
 EXTRA_SUFFIX = "_extra_channels"
+_TEMPLATE = "template"
 _COMPRESSION: dict[str, Any] = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 _TIMES = {"start_time": (float, "The start, in seconds."), "stop_time": (float, "The end, in seconds.")}
 _DTYPES: dict[type, Any] = {str: h5py.string_dtype(), int: np.int64, float: np.float64, bool: np.bool_}
@@ -40,7 +41,7 @@ class Session(NamedTuple):
     start_time: int
 
 
-def lay_out(path: Path, session: Session, tables: Iterable[Table], audio: Iterable[SavedRecording]) -> None:
+def lay_out(path: Path, session: Session, tables: Iterable[Table], with_audio: bool) -> None:
     bird, details, start_time = session
     subject = Subject(
         subject_id=bird,
@@ -65,9 +66,10 @@ def lay_out(path: Path, session: Session, tables: Iterable[Table], audio: Iterab
             setattr(file, table.name, _blank_table(table))
         else:
             file.add_time_intervals(_blank_table(table))
-    for recording in audio:
-        for series in _empty_series(recording, start_time):
-            file.add_acquisition(series)
+    if with_audio:  # pynwb would hold 90 kB for each recording, so it writes one series for the rest to copy.
+        blank = np.zeros(1, np.int16)
+        options = {"unit": "a.u.", "conversion": 1 / FULL_SCALE, "rate": float(SAMPLE_RATE)}
+        file.add_acquisition(TimeSeries(name=_TEMPLATE, data=blank, **options))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The file path provided")  # It gets its suffix once it is whole.
         with NWBHDF5IO(path, "w") as io:
@@ -95,11 +97,34 @@ def fill_table(path: Path, table: Table, pages: Iterable[Page], start_time: int)
     return count
 
 
-def fill_audio(path: Path, audio: Iterable[SavedRecording]) -> None:
+def fill_audio(path: Path, audio: Iterable[SavedRecording], start_time: int) -> None:
+    def add_series(recording: SavedRecording, suffix: str, description: str, *columns: int) -> Any:
+        series = acquisition.create_group(recording.name + suffix)
+        chunks = min(recording.samples, CHUNK_SAMPLES), *(1 for _ in columns)
+        data = series.create_dataset(
+            "data", (recording.samples, *columns), "<i2", chunks=chunks, **_COMPRESSION
+        )
+        series["starting_time"] = recording.start_time - start_time
+        for part, own in attributes.items():
+            series[part].attrs.update(own)
+        series.attrs["object_id"] = str(uuid.uuid4())
+        series.attrs["description"] = (
+            f"{description} The unit is the card's full scale, which is not calibrated."
+        )
+        return data
+
     with h5py.File(path, "r+") as file:
+        acquisition = file["acquisition"]
+        attributes = {
+            part: dict(acquisition[_TEMPLATE][part].attrs) for part in (".", "data", "starting_time")
+        }
+        del acquisition[_TEMPLATE]
         for recording in audio:
-            microphone = file[f"acquisition/{recording.name}/data"]
-            extra = file.get(f"acquisition/{recording.name}{EXTRA_SUFFIX}/data")
+            microphone, extra = add_series(recording, "", "The box's microphone."), None
+            if recording.channels > 1:
+                inputs = ", ".join(map(str, recording.extra_channels)) or "whose numbers a crash has lost"
+                description = f"The same samples of the extra channels, with a column each: inputs {inputs}."
+                extra = add_series(recording, EXTRA_SUFFIX, description, recording.channels - 1)
             for at, frames in _read_blocks(recording):
                 microphone[at : at + len(frames)] = frames[:, 0]
                 if extra is not None:
@@ -135,25 +160,3 @@ def _blank_table(table: Table) -> Any:
     ]
     ids = ElementIdentifiers(name="id", data=blank(int))
     return TimeIntervals(name=table.name, description=table.description, columns=columns, id=ids)
-
-
-def _empty_series(recording: SavedRecording, start_time: int) -> Sequence[Any]:
-    def empty(name: str, description: str, *columns: int) -> Any:
-        chunks = min(recording.samples, CHUNK_SAMPLES), *(1 for _ in columns)
-        shape = recording.samples, *columns
-        return TimeSeries(
-            name=name,
-            description=f"{description} The unit is the sound card's full scale, which is not calibrated.",
-            data=H5DataIO(shape=shape, dtype=np.dtype(np.int16), chunks=chunks, **_COMPRESSION),
-            unit="a.u.",
-            conversion=1 / FULL_SCALE,
-            starting_time=recording.start_time - start_time,
-            rate=float(SAMPLE_RATE),
-        )
-
-    series = [empty(recording.name, "The box's microphone.")]
-    if recording.channels > 1:
-        inputs = ", ".join(map(str, recording.extra_channels)) or "whose numbers were lost in a crash"
-        description = f"The same samples of the box's extra channels, with a column each: inputs {inputs}."
-        series.append(empty(recording.name + EXTRA_SUFFIX, description, recording.channels - 1))
-    return series

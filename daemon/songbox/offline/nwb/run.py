@@ -22,7 +22,7 @@ from songbox.support.atomic import atomic_write
 from songbox.support.times import format_time
 
 MAX_DAYS = 365  # nwbinspector takes a longer table for a mistake.
-MAX_RECORDINGS = 20_000
+MAX_RECORDINGS = 100_000
 _SHORTER = "export a shorter time, with --since and --until"
 
 
@@ -76,11 +76,12 @@ def export_nwb(
             pages = {table: read_pages(database, table, *own, places) for table in spans}
             if gaps := read_gaps(database, bird, max(since, start_time), end_time):
                 pages[GAPS] = [gaps]
-            file.lay_out(partial, file.Session(bird, details, start_time), pages, audio)
+            file.lay_out(partial, file.Session(bird, details, start_time), pages, bool(audio))
             for table, rows in pages.items():
                 counts[table.name] = file.fill_table(partial, table, rows, start_time)
         # The database is closed by now, because an open read makes the daemon's log grow.
-        file.fill_audio(partial, with_progress(audio))
+        if audio:
+            file.fill_audio(partial, with_progress(audio), start_time)
         with partial.open("r+b") as written:
             os.fsync(written.fileno())
         _refuse_to_replace(job)
