@@ -12,7 +12,7 @@ from songbox.acoustics.measures import Measures
 from songbox.config import load_config
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
-from songbox.live import sound_limit
+from songbox.live import measuring_queue, sound_limit
 from songbox.live.sound_limit import SoundLimit
 from songbox.store.database.counts import CountsKey
 
@@ -80,6 +80,25 @@ def test_a_failure_to_measure_loses_no_syllable(tmp_path, monkeypatch, caplog):
         rig.play(np.stack([SONG, SONG]))
     assert len(stored(tmp_path, "syllables")) == len(songbox.label(MODEL_PATH, SONG, 32_000))
     assert caplog.text.count("could not be measured") == 1
+
+
+def test_a_loop_that_is_behind_measures_nothing_and_holds_only_so_much_audio(monkeypatch, caplog):
+    monkeypatch.setattr(measuring_queue, "MAX_WAITING_SAMPLES", 3 * len(SONG))
+    monkeypatch.setattr(measuring_queue, "OVERDUE_AFTER_S", 0)
+    monkeypatch.setattr(measuring_queue, "OVERDUE_SLICE_S", 100)
+    queue, had_audio = measuring_queue.MeasuringQueue(), []
+
+    def job(audio):
+        had_audio.append(audio is not None)
+
+    for _ in range(5):
+        queue.add(job, SONG)
+        queue.run_overdue(lag_s=1.0)
+    assert had_audio == [False] * 2 and caplog.text.count("too busy") == 1
+    for _ in range(2):
+        queue.run_overdue(lag_s=0.02)
+        queue.add(job, SONG)
+    assert had_audio[2:] == [True] * 4
 
 
 def test_a_noisy_cage_is_limited_and_the_times_are_recorded(monkeypatch):

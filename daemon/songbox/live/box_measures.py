@@ -91,14 +91,14 @@ class BoxMeasures:
     def _queue_until(self, sample: float) -> None:
         while self._waiting and self._waiting[0][0][1] <= sample:
             span, event, last_offset = self._waiting.popleft()
-            own = self._history.with_margins(*span), span, last_offset
             if event:
-                self._queue.add(partial(self._measure_syllable, event, *own))
+                job = partial(self._measure_syllable, event, span, last_offset)
             else:
-                self._queue.add(partial(self._measure_sound, self._time_of(span[0]), *own))
+                job = partial(self._measure_sound, self._time_of(span[0]), span, last_offset)
+            self._queue.add(job, self._history.with_margins(*span))
 
     def _measure_syllable(
-        self, event: SyllableEvent, audio: Audio | None, span: SampleSpan, last_offset: int | None
+        self, event: SyllableEvent, span: SampleSpan, last_offset: int | None, audio: Audio | None
     ) -> None:
         audio = None if audio is None else _as_saved(audio)
         if self._series and audio is not None:
@@ -108,7 +108,7 @@ class BoxMeasures:
         self._database.save(SyllableMeasures(event.run, event.serial, measures))
 
     def _measure_sound(
-        self, onset_time: float, audio: Audio | None, span: SampleSpan, last_offset: int | None
+        self, onset_time: float, span: SampleSpan, last_offset: int | None, audio: Audio | None
     ) -> None:
         measures = measure_syllable(None if audio is None else _as_saved(audio), span, last_offset, None)
         own = self._key.box, self._key.bird, self._database.run, next(self._queue.sound_serials)

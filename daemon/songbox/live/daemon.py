@@ -261,7 +261,7 @@ class Daemon:
     def _do_periodic_work(self) -> None:
         now = self._last_tick = time.monotonic()
         self.outputs.record_lost_song()
-        self.outputs.measuring.run_overdue()
+        self.outputs.measuring.run_overdue(max((each.lag_s for each in self.inputs.sources), default=0))
         if now > self._subscribers_due:
             self._subscribers_due = now + SUBSCRIBER_CHECK_INTERVAL_S
             if self.outputs.publisher.has_new_subscriber():  # which needs a status to find the replay channel

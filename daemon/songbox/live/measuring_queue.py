@@ -1,15 +1,22 @@
 """Holds the measuring of syllables until the live loop has time to spare, so that no label waits for it."""
 
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 from itertools import count
 
 from songbox.acoustics.measuring import warm_up
+from songbox.song import SAMPLE_RATE, Audio
 
 SLICE_S = 0.0003  # After this, the loop looks for the results of real-time processes again.
-MAX_WAIT_S = 1.0
+OVERDUE_AFTER_S, OVERDUE_SLICE_S, MAX_LAG_S = 1.0, 0.01, 0.3
+MAX_WAITING_SAMPLES = 500 * SAMPLE_RATE  # 64 MB, or about 5,000 syllables
+WARNING_INTERVAL_S = 600
+
+Job = Callable[[Audio | None], None]
+"""Measures a syllable in this audio, and stores the result."""
 
 log = logging.getLogger(__name__)
 
@@ -17,30 +24,49 @@ log = logging.getLogger(__name__)
 class MeasuringQueue:
     def __init__(self) -> None:
         self.sound_serials = count(1)
-        self._jobs: deque[tuple[float, Callable[[], None]]] = deque()
-        self._has_failed = False
+        self._jobs: deque[tuple[float, Job, Audio]] = deque()
+        self._waiting_samples = 0
+        self._warned: dict[str, float] = {}
         warm_up()
 
-    def add(self, job: Callable[[], None]) -> None:
-        self._jobs.append((time.perf_counter(), job))
+    def add(self, job: Job, audio: Audio | None) -> None:
+        if audio is None:
+            self._run(job, None)
+        elif self._waiting_samples < MAX_WAITING_SAMPLES:
+            self._jobs.append((time.perf_counter(), job, audio))
+            self._waiting_samples += len(audio)
+        else:
+            self._warn("the computer is too busy, so some syllables have no measures but duration and gap")
+            self._run(job, None)
 
     def run_briefly(self, spare_s: float) -> bool:
         """Returns whether there was anything to do."""
-        had_jobs, end = bool(self._jobs), time.perf_counter() + min(spare_s, SLICE_S)
-        while self._jobs and time.perf_counter() < end:
-            self._run_next()
+        had_jobs = bool(self._jobs)
+        self._run_for(min(spare_s, SLICE_S), math.inf)
         return had_jobs
 
-    def run_overdue(self, max_wait_s: float = MAX_WAIT_S) -> None:
-        """A daemon with no time to spare must still measure, or the waiting audio would fill the memory."""
-        queued_by = time.perf_counter() - max_wait_s
-        while self._jobs and self._jobs[0][0] <= queued_by:
-            self._run_next()
+    def run_overdue(self, lag_s: float) -> None:
+        """A loop that never has time to spare still measures, unless it is in danger of losing audio."""
+        if lag_s < MAX_LAG_S:
+            self._run_for(OVERDUE_SLICE_S, time.perf_counter() - OVERDUE_AFTER_S)
 
-    def _run_next(self) -> None:
+    def run_all(self) -> None:
+        self._run_for(math.inf, math.inf)
+
+    def _run_for(self, seconds: float, queued_by: float) -> None:
+        end = time.perf_counter() + seconds
+        while self._jobs and self._jobs[0][0] <= queued_by and time.perf_counter() < end:
+            _, job, audio = self._jobs.popleft()
+            self._waiting_samples -= len(audio)
+            self._run(job, audio)
+
+    def _run(self, job: Job, audio: Audio | None) -> None:
         try:
-            self._jobs.popleft()[1]()
-        except Exception:  # The labels matter more than their measures.
-            if not self._has_failed:
-                log.exception("a syllable could not be measured; any further failures are not reported")
-            self._has_failed = True
+            job(audio)
+        except Exception as error:  # The labels matter more than their measures.
+            self._warn("a syllable could not be measured", error)
+
+    def _warn(self, message: str, error: Exception | None = None) -> None:
+        if (now := time.perf_counter()) > self._warned.get(message, -math.inf) + WARNING_INTERVAL_S:
+            self._warned[message] = now
+            log.warning("%s", message, exc_info=error)

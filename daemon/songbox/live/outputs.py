@@ -68,7 +68,7 @@ class Outputs:
             stack.callback(self.record_lost_song)
             stack.callback(self.song_writer.close)
             self.measuring = MeasuringQueue()
-            stack.callback(self.measuring.run_overdue, 0)
+            stack.callback(self.measuring.run_all)
             self.baseline_fitter = stack.enter_context(closing(BaselineFitter(self.database)))
             self.background, self._identifying = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
             self.stimulus_reader = ThreadPoolExecutor(1)
