@@ -180,3 +180,18 @@ def test_the_four_stimuli(tmp_path):
     for options, message in [([], "already exists"), (["--song", 9], "there is no --song 9")]:
         with pytest.raises(SongboxError, match=message):
             run("stimuli", song, "--out", tmp_path / "out", *options)
+
+
+@pytest.mark.slow
+def test_a_following_threshold_is_rehearsed_across_recordings(tmp_path):
+    for number in range(3):
+        synth.write_recording(tmp_path / f"song/{number}.wav", *synth.sing(0, 45, number))
+    options = ["--pattern", "d e", "--pitch-window-ms", 12, 28, "--shift", "down", "--trigger-share", 0.5]
+    text = run("rehearse", MODEL_PATH, tmp_path / "song", *options, "--out", tmp_path / "cases.csv")
+    with (tmp_path / "cases.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert {(row["outcome"], row["threshold_hz"]) for row in rows[:40]} == {("withheld", "")}
+    assert {row["outcome"] for row in rows[40:]} == {"silent", "escape"}
+    for row in rows[40:]:
+        assert (row["outcome"] == "silent") == (float(row["pitch_hz"]) > float(row["threshold_hz"]))
+    assert f"Threshold       {float(rows[40]['threshold_hz']):.0f} Hz at first" in text

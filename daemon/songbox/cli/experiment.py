@@ -1,7 +1,7 @@
 """`songbox rehearse` and `stimuli`: getting ready for an experiment."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -27,6 +27,10 @@ def rehearse(
     pitch_range_hz: Annotated[Span, Option(metavar="LOW HIGH", help="Where to seek the pitch.")] = None,
     pitch_above_hz: Annotated[float | None, Option(metavar="HZ", help="Try this threshold.")] = None,
     pitch_below_hz: Annotated[float | None, Option(metavar="HZ", help="Try this threshold.")] = None,
+    shift: Annotated[Literal["up", "down"] | None, Option(help="Try a threshold that follows.")] = None,
+    trigger_share: Annotated[
+        float | None, Option(metavar="SHARE", help="With --shift; by default 0.7.")
+    ] = None,
     refractory_ms: Annotated[float | None, Option(metavar="MS", help="Try this refractory time.")] = None,
     channel: ChannelOption = None,
     as_json: JsonOption = False,
@@ -48,6 +52,8 @@ def rehearse(
         "pitch_range_hz": pitch_range_hz,
         "pitch_above_hz": pitch_above_hz,
         "pitch_below_hz": pitch_below_hz,
+        "shift": shift,
+        "trigger_share": trigger_share,
         "refractory_ms": refractory_ms,
     }
     given = {key: value for key, value in keys.items() if value is not None}

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 from songbox.config.tables import HIGHEST_HZ, LOWEST_HZ
+from songbox.feedback.threshold import MIN_PITCHES
+from songbox.offline.rehearsal.following import Following
 from songbox.offline.rehearsal.summary import JUMP_FACTOR, Pitches, TargetSummary
 
 BAR_WIDTH = 40
@@ -19,8 +21,12 @@ def describe(summary: TargetSummary) -> Iterator[str]:
         yield f"Not scored      {summary.unlabelled_triggers} triggers on sound that is labelled ?"
     if summary.escapes:
         yield f"Escapes         {_share(summary.escapes, summary.renditions)} do not meet the pitch rule"
-    if withheld := [f"{n} {name}" for name, n in summary.outcomes.items() if name in ("gap", "capped")]:
+    if withheld := [
+        f"{n} {name}" for name, n in summary.outcomes.items() if name in ("gap", "capped", "withheld")
+    ]:
         yield f"Not played      {', '.join(withheld)}"
+    if summary.following:
+        yield from _following(summary.following)
     if summary.jitter_ms is not None:
         delay = f"{summary.delay_ms:.1f} ms after the onset (median)"
         yield f"Timing          {delay}, jitter {summary.jitter_ms:.1f} ms (SD)"
@@ -34,6 +40,15 @@ def describe(summary: TargetSummary) -> Iterator[str]:
             f"  {best.median_hz:.0f} Hz in {best.measured_share:.0%} of the hits; it varies by "
             f"{best.spread_percent:.1f}% (SD), and changes by {best.change_percent:.1f}% within the window"
         )
+
+
+def _following(following: Following) -> Iterator[str]:
+    if not (thresholds := following.thresholds_hz):
+        yield f"Threshold       none, as the first needs {MIN_PITCHES} renditions with a pitch"
+        return
+    moves = f"{len(thresholds) - 1} move(s), to {thresholds[-1]:.0f} Hz" if thresholds[1:] else "no move"
+    yield f"Threshold       {thresholds[0]:.0f} Hz at first; {moves}"
+    yield f"  it triggered on {_share(following.triggers, following.renditions)} renditions"
 
 
 def _pitches(pitch: Pitches, renditions: int) -> Iterator[str]:

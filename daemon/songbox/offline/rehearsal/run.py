@@ -24,12 +24,14 @@ from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.label import label_blocks, process_blocks
 from songbox.offline.masked import SavedMasks, to_syllable
 from songbox.offline.measure import SeriesSource, Song
+from songbox.offline.rehearsal.following import RehearsedThreshold
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks
+from songbox.recordings.clock import dates_in, start_time
 from songbox.recordings.folders import find_recordings
 from songbox.recordings.labelled import LabelledRecording
 from songbox.recordings.segments import read_reference
-from songbox.song import UNKNOWN, Audio, EarlyLabel, Syllable
+from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, EarlyLabel, Syllable
 from songbox.store.song.names import FINISHED_NAME
 
 TRIAL_WINDOW_MS = (12.0, 28.0)
@@ -64,6 +66,8 @@ class Rehearsal:
     recordings: Counter[Reference] = field(default_factory=Counter)
     syllables: int = 0
     cases: list[RehearsalCase] = field(default_factory=list)
+    thresholds: dict[str, RehearsedThreshold] = field(default_factory=dict)
+    """Of the targets with `shift`. They carry on from one recording to the next."""
 
     def run(self, channel: int | None, bad_inputs: BadInputHandler) -> None:
         labelled, unlabelled = find_recordings(self.paths, channel, bad_inputs.report)
@@ -71,9 +75,11 @@ class Rehearsal:
         recogniser = Recogniser([self.model], "cpu", OFFLINE_STEP_MS)
         self.channel = channel
         self.series = self.model.manifest.harmonic_series or self._learn_series(recogniser, sorted(labels))
-        for path in sorted(labels):
+        self.thresholds = {each.name: RehearsedThreshold(each) for each, *_ in self.targets if each.shift}
+        dates = dates_in(labels)
+        for time, path in sorted((start_time(path, dates) or 0.0, path) for path in labels):
             with bad_inputs.catch():
-                matcher = _RehearsalMatcher(self.targets, self.series, masks := SavedMasks(path))
+                matcher = _RehearsalMatcher(self, masks := SavedMasks(path), time)
                 results = list(process_blocks(recogniser, read_blocks(path, channel=channel), matcher))
                 final = masks.over_syllables(r.syllable for r in results if isinstance(r, FinalSyllable))
                 kind, reference = _reference(labels[path], self.model, list(final))
@@ -101,9 +107,8 @@ class Rehearsal:
 class _RehearsalMatcher(TargetMatcher):
     """Honours the masks of saved song, and also measures the targets that have no pitch window yet."""
 
-    def __init__(
-        self, targets: Sequence[LoadedTarget], series: dict[str, HarmonicSeries], masks: SavedMasks
-    ) -> None:
+    def __init__(self, rehearsal: Rehearsal, masks: SavedMasks, origin_time: float) -> None:
+        targets, series = rehearsal.targets, rehearsal.series
         super().__init__(targets, draw=lambda: 1.0)  # No trial is a catch trial.
         measuring = {"pitch_window_ms": TRIAL_WINDOW_MS, "play": None, "refractory_ms": 0}
         self._measuring = TargetMatcher(
@@ -115,19 +120,30 @@ class _RehearsalMatcher(TargetMatcher):
         )
         for matcher in (self, self._measuring):
             matcher.rules = {name: rule._replace(series=series) for name, rule in matcher.rules.items()}
-        self._masks = masks
+        self._masks, self._thresholds, self._origin_time = masks, rehearsal.thresholds, origin_time
+        self._follow_thresholds()
         self.measured: list[Trial] = []
 
     def process(
         self, audio: Audio, early_labels: Iterable[EarlyLabel], on_trial: Callable[[Trial], None]
     ) -> None:
+        def follow(trial: Trial) -> None:
+            on_trial(trial)
+            if threshold := self._thresholds.get(trial.target.name):
+                threshold.add(trial, self._origin_time + trial.early.onset_sample / SAMPLE_RATE)
+                self._follow_thresholds()
+
         unmasked = self._masks.over_early(list(early_labels))
-        super().process(audio, unmasked, on_trial)
+        super().process(audio, unmasked, follow)
         self._measuring.process(audio, unmasked, self.measured.append)
 
     def set_outcome(self, trial: Trial, outcome: Outcome | None, played_sample: int | None = None) -> None:
         super().set_outcome(trial, outcome, played_sample)
         trial.mask = None  # The sound is not in the recording, so it hides nothing from the final labels.
+
+    def _follow_thresholds(self) -> None:
+        for name, threshold in self._thresholds.items():
+            self.rules[name] = threshold.rule._replace(series=self.rules[name].series)
 
 
 def _reference(

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from songbox.config import Target
 from songbox.offline.rehearsal.contours import Contours, WindowFigures
+from songbox.offline.rehearsal.following import Following
 from songbox.offline.rehearsal.run import TRIAL_WINDOW_MS, Reference, Rehearsal
 from songbox.song import SAMPLE_RATE
 from songbox.support.atomic import atomic_write
@@ -19,7 +20,18 @@ PERCENTILES = (5, 10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90, 95)
 BINS = 12
 JUMP_FACTOR = 1.3
 """A pitch further from the median than by this factor has jumped. The range between is under an octave."""
-COLUMNS = ("box", "target", "recording", "onset_s", "label", "verdict", "decided_s", "pitch_hz", "outcome")
+COLUMNS = (
+    "box",
+    "target",
+    "recording",
+    "onset_s",
+    "label",
+    "verdict",
+    "decided_s",
+    "pitch_hz",
+    "outcome",
+    "threshold_hz",
+)
 
 
 class Pitches(Struct):
@@ -57,6 +69,7 @@ class TargetSummary(Struct):
     jitter_ms: float | None
     pitch: Pitches | None
     steadiest: WindowFigures | None
+    following: Following | None
 
 
 def summarise(rehearsal: Rehearsal, target: Target, contours: Contours | None) -> TargetSummary:
@@ -90,6 +103,7 @@ def summarise(rehearsal: Rehearsal, target: Target, contours: Contours | None) -
         jitter_ms=round(float(np.std(delays_ms, ddof=1)), 2) if len(delays_ms) > 1 else None,
         pitch=_pitches(pitches_hz, target.pitch_window_ms or TRIAL_WINDOW_MS) if pitches_hz else None,
         steadiest=contours.steadiest() if contours else None,
+        following=rehearsal.thresholds[target.name].figures if target.shift else None,
     )
 
 
@@ -106,7 +120,8 @@ def write_cases(path: Path, rehearsals: Sequence[Rehearsal]) -> None:
                 row: list[object] = list(map(text_cell, (rehearsal.box or "", target, str(recording))))
                 row += [_seconds(syllable.onset_sample), text_cell(syllable.label)] if syllable else ["", ""]
                 row += [verdict, trial and _seconds(trial.decided_sample), pitch_hz and round(pitch_hz, 1)]
-                writer.writerow([*row, trial and (trial.outcome or "escape")])
+                threshold_hz = trial and (trial.rule.above_hz or trial.rule.below_hz)
+                writer.writerow([*row, trial and (trial.outcome or "escape"), threshold_hz])
 
 
 def _seconds(sample: int) -> str:
