@@ -24,6 +24,7 @@ import saving
 import speed
 import splices
 import summary
+import thresholds
 import trills
 import unlabelled
 import upkeep
@@ -87,6 +88,7 @@ SECTIONS = {
     "targets": early.targets,
     "daemon": daemon,
     "loop": loop.loop,
+    "thresholds": thresholds.measure,
     "usb_card": usb_card.usb_card,
     "grammar": lambda work: grammar.measure(),
     "gpu": gpu.measure,
