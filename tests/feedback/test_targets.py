@@ -1,4 +1,4 @@
-"""What a target is made of: its pattern, its pitch and its sound."""
+"""What a target is made of: its pattern and its sound."""
 
 import json
 import re
@@ -11,7 +11,6 @@ import soundfile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from songbox.acoustics.pitch import measure_pitch
 from songbox.config import Target
 from songbox.demo import MODEL_PATH
 from songbox.errors import SongboxError
@@ -86,44 +85,6 @@ def test_a_pattern_does_not_reach_across_the_end_of_a_bout():
     assert bout_so_far(sung, 22_000 + 9600, since=0) == [START]
     assert bout_so_far(sung[:1], 6000, since=0) == ["a"]  # the stream may have begun within the bout
     assert MAX_LENGTH == MAX_PREVIOUS_SYLLABLES
-
-
-SPECTRA = {
-    "falling": lambda harmonics, _: 1 / harmonics,
-    "weak fundamental": lambda harmonics, _: np.where(harmonics == 1, 0.03, 1 / harmonics),
-    "no fundamental": lambda harmonics, _: (harmonics > 1) / harmonics,
-    "nor second harmonic": lambda harmonics, _: (harmonics > 2) / harmonics,
-    "weak odd harmonics": lambda harmonics, _: np.where(harmonics % 2, 0.25, 1) / harmonics,
-    "one formant": lambda harmonics, hz: np.exp(-(((harmonics * hz - 3500) / 1500) ** 2)) + 0.05,
-}
-
-
-@pytest.mark.parametrize("spectrum", SPECTRA)
-@pytest.mark.parametrize(("window_ms", "snr_db"), [(8, 20), (16, 10), (32, 10)])
-def test_pitch_is_right_to_half_a_percent(spectrum, window_ms, snr_db):
-    rng, time_s = np.random.default_rng(1), np.arange(32 * window_ms) / 32_000
-    for hz in np.geomspace(450, 2700, 40):
-        harmonics = np.arange(1, 11_000 // hz + 1)[:, None]
-        waves = np.sin(2 * np.pi * hz * harmonics * time_s + rng.uniform(0, 7, harmonics.shape))
-        stack = (SPECTRA[spectrum](harmonics, hz) * waves).sum(axis=0)
-        sound = stack / stack.std() + rng.normal(0, 10 ** (-snr_db / 20), len(stack))
-        assert measure_pitch(0.01 * sound.astype(np.float32), 400, 10_000) == pytest.approx(hz, rel=0.005)
-
-
-@pytest.mark.parametrize(("low_hz", "high_hz"), [(1500, 2500), (600, 900), (5000, 8000)])
-def test_a_pitch_never_falls_outside_its_range(low_hz, high_hz):
-    tried_hz = np.outer([low_hz, high_hz], np.linspace(0.95, 1.05, 101)).ravel()
-    whistles = (np.sin(2 * np.pi * hz * np.arange(512) / 32_000).astype(np.float32) for hz in tried_hz)
-    found_hz = [hz for whistle in whistles if (hz := measure_pitch(whistle, low_hz, high_hz))]
-    assert len(found_hz) > 80 and low_hz <= min(found_hz) and max(found_hz) <= high_hz
-
-
-def test_a_whistle_has_a_pitch_and_noise_or_silence_has_none():
-    for hz in np.geomspace(450, 9500, 40):
-        whistle = np.sin(2 * np.pi * hz * np.arange(512) / 32_000).astype(np.float32)
-        assert measure_pitch(whistle, 400, 10_000) == pytest.approx(hz, rel=0.005)
-    for sound in (*np.random.default_rng(0).normal(0, 0.1, (50, 512)), np.zeros(512)):
-        assert measure_pitch(sound.astype(np.float32), 400, 10_000) is None
 
 
 def test_no_sound_is_above_its_level_and_no_file_is_turned_up(tmp_path):

@@ -59,12 +59,17 @@ def test_the_hash_follows_the_content_and_not_the_packing(tmp_path):
     assert load_model(other).hash != load_model(MODEL_PATH).hash
 
 
+SERIES = {"frames_hz": [1000] * 16, "contour_hz": []}
+
+
 @pytest.mark.parametrize(
     ("member", "change", "cause"),
     [
         ("manifest.json", with_fields(format_version=3), "format 3.*Upgrade"),
         ("manifest.json", with_fields(early_thresholds={"label_share": 0.5}), "format 1 cannot have"),
         ("manifest.json", with_fields(format_version=2, early_thresholds={"label_share": 2}), "label_share"),
+        ("manifest.json", with_fields(harmonic_series={"z": SERIES}), "series do not fit the labels"),
+        ("manifest.json", with_fields(harmonic_series={"a": SERIES | {"frames_hz": [1]}}), "frames_hz"),
         ("manifest.json", with_fields(labels=["a", "a"]), "labels must differ"),
         ("manifest.json", with_fields(labels=["a"]), "do not fit the labels"),
         ("manifest.json", lambda _: "[" * 100_000, "damaged"),

@@ -29,12 +29,15 @@ LEAP_COST = 0.6  # in frames on which all renditions agree
 MIN_AGREEMENT = 0.5
 MIN_FRAMES = 3
 MAX_MISFIT_SHARE = 0.25
+FAINT_CLARITY = 0.6
+MAX_FAINT_SCATTER = 0.08
 
 
 class _Rendition(NamedTuple):
     """Pitches that were sought in the full range, with 0 where there is none."""
 
     frames_hz: Floats
+    clarities: Floats
     contour_hz: Floats
 
 
@@ -59,7 +62,8 @@ class SeriesLearner:
     def add(self, label: str, audio: Audio, onset: int, offset: int) -> None:
         if self.wants(label):
             contour_hz = _contour(audio, onset, offset) if self._with_contours else np.zeros(0)
-            self._renditions[label].append(_Rendition(syllable_frames(audio, onset, offset)[0], contour_hz))
+            frames_hz, clarities = syllable_frames(audio, onset, offset)
+            self._renditions[label].append(_Rendition(frames_hz, clarities, contour_hz))
 
     def series(self, least: int = MIN_RENDITIONS) -> dict[str, HarmonicSeries]:
         """A class is left out if it has fewer renditions than this, or many different pitches."""
@@ -79,6 +83,10 @@ def _learn(renditions: list[_Rendition]) -> HarmonicSeries | None:
     part = _pitched_part(frames, path)
     if _is_mixed(frames, path, part):
         return None
+    if part.any() and _is_noise(
+        (frames - path)[:, part], np.array([r.clarities for r in renditions])[:, part]
+    ):
+        part[:] = False
     steps = round(np.percentile([len(each.contour_hz) for each in renditions], 75))
     contours = np.zeros((len(renditions), steps))
     for row, each in zip(contours, renditions, strict=True):
@@ -116,6 +124,13 @@ def _pitched_part(frames: Floats, path: Floats) -> NDArray[np.bool_]:
     runs = np.cumsum(~is_pitched | (np.abs(np.diff(path, prepend=path[0])) > LEAP))
     part: NDArray[np.bool_] = is_pitched & (runs == np.bincount(runs, agreement * is_pitched).argmax())
     return part if part.sum() >= MIN_FRAMES else np.zeros_like(part)
+
+
+def _is_noise(ratios: Floats, clarities: Floats) -> bool:
+    """A narrow band of noise passes for a faint pitch, but that is another one in each rendition."""
+    is_near = np.abs(ratios) < LEAP
+    means = np.nanmean(np.where(is_near, ratios, np.nan)[is_near.any(axis=1)], axis=1)
+    return bool(np.median(clarities[is_near]) < FAINT_CLARITY and means.std() > MAX_FAINT_SCATTER)
 
 
 def _is_mixed(frames: Floats, path: Floats, part: NDArray[np.bool_]) -> bool:

@@ -19,7 +19,7 @@ RISE_SAMPLES = 256
 RISE_SHARE = 0.25  # of the way from the gap to the peak, in dB
 ONSET_ROUNDS = 4
 
-PADDING_SAMPLES = 64
+PADDING_SAMPLES = 128
 STRIDE_SAMPLES = 4
 SILENT_DB, LOUD_DB = -22.0, -10.0  # from the syllable's peak
 
