@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from songbox.analysis.spikes.presentations import Presentations, Stimulus, find_file
 from songbox.analysis.spikes.recorded import group_by_recorded
-from songbox.analysis.spikes.regression import History, can_regress, regress_heard
+from songbox.analysis.spikes.regression import History, can_regress, check_size, regress_heard
 from songbox.analysis.spikes.responses import (
     MARGIN_S,
     Trials,
@@ -85,6 +85,10 @@ def analyse_heard(
         raise SongboxError(
             f"{presentations.path}: {crowded} of {whole.sum()} presentations overlap another, or come within "
             f"{MARGIN_S} s of it; are the times in seconds, and are these the stimuli that were played?"
+        )
+    for count, stimulus in zip(np.bincount(presentations.codes[whole]).tolist(), stimuli, strict=False):
+        check_size(
+            presentations.path, count, count * len(stimulus.segments), f"presentations of {stimulus.name}"
         )
     pairs = _pair_stimuli(stimuli, reference)
     spans_s = presentations.onsets_s[whole] - MARGIN_S, presentations.offsets_s[whole] + MARGIN_S
@@ -191,7 +195,7 @@ def _notes(
     if fewer := sum(len(own.codes) < len(fullest.codes) for own in trials):
         notes.append(f"{fewer} unit(s) were recorded during only some of the presentations.")
     if not (songs := len(_selectivity_pairs(stimuli, pairs))):
-        notes.append("Selectivity is not tested, as it needs a song both `forward` and `both-reversed`.")
+        notes.append("Selectivity is not tested, as it needs one song both forward and both-reversed.")
     elif songs > 1:
         notes.append(
             f"The stimuli come from {songs} songs, and a unit counts as selective if it is for any of them. "

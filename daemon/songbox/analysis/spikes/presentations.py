@@ -1,5 +1,6 @@
 """Read a table of presentations, and find the stimuli that it names."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -108,7 +109,7 @@ def find_file(where: str, name: str, files: Sequence[Path]) -> Path:
     found = (
         [file for file in files if file.name == last]
         or [file for file in files if file.stem == stem]
-        or [file for file in files if file.stem.casefold() == stem.casefold()]
+        or [file for file in files if _folded(file.stem) == _folded(stem)]
         or [file for file in files if _kind_named(stem) and _is_kind(file.stem, _kind_named(stem))]
     )
     if len(found) > 1:
@@ -117,6 +118,11 @@ def find_file(where: str, name: str, files: Sequence[Path]) -> Path:
         stems = list_first([file.stem for file in files])
         raise SongboxError(f"{where}: the stimulus {name!r} is not among {stems}")
     return found[0]
+
+
+def _folded(name: str) -> str:
+    """A Mac may spell é in a file's name as two characters."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _kind_named(name: str) -> str:

@@ -21,9 +21,9 @@ from songbox.grammar.contexts import Floats
 from songbox.song import SAMPLE_RATE, Audio, Segment
 
 SPECTROGRAM_PX, LABEL_ROW_PX, RASTER_PX, HISTOGRAM_PX = 72, 18, 120, 60
-MAX_ROW_PX = 4
+MAX_ROW_PX = 8
 TOP_KHZ = 10
-_RANGE_DB = 55
+_RANGE_DB = 50
 _FFT_SAMPLES = 256
 _LETTER_PX = 6
 
@@ -120,7 +120,9 @@ def draw_spectrogram(audio: Audio, width_px: int) -> str:
     padded = np.pad(audio, _FFT_SAMPLES // 2 + 1)
     power, hertz, _ = mlab.specgram(padded, _FFT_SAMPLES, SAMPLE_RATE, noverlap=_FFT_SAMPLES - hop)
     levels_db = 10 * np.log10(power[hertz <= 1000 * TOP_KHZ][::-1] + 1e-20)
-    darkness = np.clip((levels_db - max(levels_db.max(), -100)) / _RANGE_DB + 1, 0, 1)
+    darkness = np.clip(
+        (levels_db - max(np.quantile(levels_db, 0.995), levels_db.max() - 20, -100)) / _RANGE_DB + 1, 0, 1
+    )
     return _png(np.rint(255 * (1 - darkness)).astype(np.uint8))
 
 

@@ -6,6 +6,7 @@ must also beat shifts of the spikes in time within each song, which keep all of 
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from numpy.typing import NDArray
 from songbox.analysis.spikes.responses import MARGIN_S
 from songbox.analysis.spikes.shifts import TIE, draw_shifts, p_value, shifted_sums
 from songbox.analysis.traces import Float32s, mean_traces
+from songbox.errors import SongboxError
 from songbox.grammar.bouts import Song
 from songbox.grammar.contexts import Floats
 from songbox.song import UNKNOWN
 
 SHUFFLES = 10_000
+MAX_SONGS, MAX_SYLLABLES = 5000, 250_000
 SHIFT_STEPS = 64  # Each song's spikes are shifted by one of this many equal steps.
 _RANK_TOLERANCE = 1e-5  # The traces are 32-bit numbers.
 _VALUES_AT_ONCE = 1 << 22
@@ -51,12 +54,15 @@ class _Intervals:
         first_s, last_s = self._spans_s[self._song].T
         shifted_s = edges_s + np.arange(SHIFT_STEPS)[:, None] / SHIFT_STEPS * (last_s - first_s)
         self._wraps = shifted_s > last_s
-        self._edges_s = shifted_s - self._wraps * (last_s - first_s)
+        wrapped_s = shifted_s - self._wraps * (last_s - first_s)
+        self._edges_s, self._ranks = np.unique(wrapped_s, return_inverse=True)
 
     def rates_hz(self, times_s: Floats) -> Floats:
         """A row for each shift, of which the first is none."""
         totals = np.diff(np.searchsorted(times_s, self._spans_s))[self._song, 0]
-        counts = np.searchsorted(times_s, self._edges_s) + self._wraps * totals
+        # There are more edges than spikes, so it is quicker to look the spikes up among the edges.
+        between = np.bincount(np.searchsorted(self._edges_s, times_s, "right"), minlength=len(self._edges_s))
+        counts = np.cumsum(between)[self._ranks].reshape(self._wraps.shape) + self._wraps * totals
         rates: Floats = np.diff(counts)[:, self._known] / self.lengths_s
         return rates
 
@@ -65,8 +71,8 @@ def regress_heard(
     units: Sequence[Floats], song: Song, onsets_s: Floats, tau_s: float, seed: int
 ) -> list[History | None]:
     """`song` is timed from the stimulus's start. Each syllable's rate is the mean over the presentations."""
-    labels = _labels([song])
-    traces, count = mean_traces(song, labels, tau_s, song.offsets_s[-1] + MARGIN_S), len(onsets_s)
+    labels = labels_of([song])
+    traces, count = song_traces(song, labels, tau_s), len(onsets_s)
     basis, intervals = _basis(traces), _Intervals([song] * count, onsets_s.tolist())
     starts = _starts(count, len(traces), seed)
     rates_hz, p_shifts = [], []
@@ -85,8 +91,8 @@ def regress_sung(
     units: Sequence[Floats], songs: Sequence[Song], tau_s: float, seed: int
 ) -> list[History | None]:
     """Each rendition of a syllable is a row of its own, since no two songs are alike."""
-    labels = _labels(songs)
-    by_song = [mean_traces(song, labels, tau_s, song.offsets_s[-1] + MARGIN_S) for song in songs]
+    labels = labels_of(songs)
+    by_song = [song_traces(song, labels, tau_s) for song in songs]
     traces, ends = np.concatenate(by_song), np.cumsum(list(map(len, by_song))).tolist()
     basis, intervals = _basis(traces), _Intervals(songs, [0.0] * len(songs))
     rank, onsets_s = basis.shape[1], np.array([song.onsets_s[0] for song in songs])
@@ -107,19 +113,25 @@ def regress_sung(
     return _fit(labels, traces, np.array(rates_hz), p_shifts, seed)
 
 
+def check_size(path: Path, songs: int, syllables: int, what: str) -> None:
+    if songs > MAX_SONGS or syllables > MAX_SYLLABLES:
+        raise SongboxError(
+            f"{path}: has {songs:,} {what} with {syllables:,} syllables, and {MAX_SONGS:,} with "
+            f"{MAX_SYLLABLES:,} are the most; split the table"
+        )
+
+
 def can_regress(songs: Sequence[Song]) -> bool:
     """Unless some class is repeated, the traces fit any rates exactly."""
-    labels = _labels(songs)
+    labels = labels_of(songs)
     return sum(label != UNKNOWN for song in songs for label in song.labels) > len(labels) + 1
 
 
-def predicted_hz(history: History, song: Song, tau_s: float) -> Floats:
-    """The fitted rate in each recognised syllable."""
-    traces = mean_traces(song, list(history.weights_hz), tau_s, song.offsets_s[-1] + MARGIN_S)
-    return history.intercept_hz + traces @ np.array(list(history.weights_hz.values()))
+def song_traces(song: Song, labels: list[str], tau_s: float) -> Float32s:
+    return mean_traces(song, labels, tau_s, song.offsets_s[-1] + MARGIN_S)
 
 
-def _labels(songs: Sequence[Song]) -> list[str]:
+def labels_of(songs: Sequence[Song]) -> list[str]:
     return sorted({label for song in songs for label in song.labels} - {UNKNOWN})
 
 

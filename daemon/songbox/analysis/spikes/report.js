@@ -1,11 +1,13 @@
 // Shows one unit at a time, in the order of the table, which can be sorted.
 const body = document.querySelector(".listing tbody");
 const menu = document.getElementById("unit");
-const sections = [...document.querySelectorAll("section[data-unit]")];
+const section = document.querySelector("#rasters section");
+const units = [...document.querySelectorAll("template")];
 const rows = [...body.rows];
 
 function show(place) {
-  sections.forEach((section, other) => (section.hidden = other !== place));
+  section.replaceChildren(units[place].content.cloneNode(true));
+  section.dataset.name = units[place].dataset.name;
   rows.forEach((row, other) => row.classList.toggle("chosen", other === place));
   menu.value = place;
 }
@@ -23,12 +25,13 @@ function step(by) {
 
 function choose(place) {
   show(place);
-  history.replaceState(null, "", `#unit-${place + 1}`);
+  history.replaceState(null, "", `#unit=${encodeURIComponent(section.dataset.name)}`);
 }
 
 function followLink() {
-  const place = Number(location.hash.replace("#unit-", "")) - 1;
-  if (!sections[place]) return;
+  const name = new URLSearchParams(location.hash.slice(1)).get("unit");
+  const place = units.findIndex((unit) => unit.dataset.name === name);
+  if (place < 0) return;
   show(place);
   document.getElementById("rasters").scrollIntoView();
 }
@@ -57,7 +60,7 @@ function prepareDownload(link) {
   const svg = figure.querySelector("svg").cloneNode(true);
   const use = svg.querySelector("use");
   use.replaceWith(document.querySelector(use.getAttribute("href")).cloneNode(true));
-  link.download = `${figure.closest("section").dataset.name} ${figure.querySelector("b").textContent}.svg`;
+  link.download = `${section.dataset.name} ${figure.querySelector("b").textContent}.svg`;
   link.href = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(svg))}`;
 }
 

@@ -14,7 +14,7 @@ from songbox.analysis.spikes.heard import Heard, HeardUnit, song_in
 from songbox.analysis.spikes.overview import MAX_STIMULI, overview
 from songbox.analysis.spikes.presentations import Stimulus
 from songbox.analysis.spikes.rasters import Axis, Bar, Raster, draw_raster, raster_height_px
-from songbox.analysis.spikes.regression import History, predicted_hz
+from songbox.analysis.spikes.regression import History, can_regress, labels_of, song_traces
 from songbox.analysis.spikes.responses import MARGIN_S
 from songbox.analysis.spikes.summary import D_PRIME, number, p_text
 from songbox.analysis.spikes.sung import Sung, Syllables
@@ -87,6 +87,7 @@ def write_report(
             tables={"units": summary.unit_table(result)},
             data={"units": summary.data_table(result)},
             is_heard=isinstance(result, Heard),
+            has_d_prime=isinstance(result, Heard) and bool(result.references),
             tau_ms=f"{1000 * result.tau_s:g}",
             frames=frames,
             pages=pages,
@@ -104,13 +105,19 @@ def _heard_pages(result: Heard, units: Sequence[Unit]) -> tuple[list[Frame], Ite
         image = rasters.draw_spectrogram(read_audio(path), axis.width_px)
         frames.append(Frame("", name, axis, [(_INK, axis.bars(segments))], height_px, [0, duration_s], image))
 
+    fit_steps = {
+        code: _FitSteps(stimulus, frames[code].axis, result.tau_s)
+        for code, stimulus in enumerate(stimuli)
+        if can_regress([song_in(stimulus)])
+    }
+
     def page(unit: Unit) -> UnitPage:
         own, panels = result.units[unit.name], []
         for code, (stimulus, frame) in enumerate(zip(stimuli, frames, strict=True)):
             if response := own.stimuli.get(stimulus.name):
                 onsets_s = result.trials[unit.name].onsets_of(code)
                 raster = draw_raster(unit.times_s, [onsets_s], [_INK], frame.axis, rasters.RASTER_PX)
-                fit = _fit_steps(response.history, stimulus, frame.axis, result.tau_s)
+                fit = fit_steps[code](response.history) if response.history else []
                 panels.append(Panel(code, _response_caption(own, stimulus.name), raster, fit))
         verdict = {True: "selective", False: "not selective", None: ""}[own.selective]
         return UnitPage(unit.name, _joined(f"{own.spikes:,} spikes", own.group, verdict), panels)
@@ -141,16 +148,21 @@ def _joined(*parts: str | None) -> str:
     return ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts if part)
 
 
-def _fit_steps(
-    history: History | None, stimulus: Stimulus, axis: Axis, tau_s: float
-) -> list[tuple[float, float, float]]:
-    if not history:
-        return []
-    song = song_in(stimulus)
-    spans = zip(song.labels, song.onsets_s, [*song.onsets_s[1:], song.offsets_s[-1] + MARGIN_S], strict=True)
-    known = [(-MARGIN_S, 0.0), *(span[1:] for span in spans if span[0] != UNKNOWN)]
-    rates_hz = [history.intercept_hz, *predicted_hz(history, song, tau_s).tolist()]
-    return [(axis.x(a), axis.x(b), rate_hz) for (a, b), rate_hz in zip(known, rates_hz, strict=True)]
+class _FitSteps:
+    """Draws the rates that a regression predicts for a stimulus."""
+
+    def __init__(self, stimulus: Stimulus, axis: Axis, tau_s: float) -> None:
+        song = song_in(stimulus)
+        spans = zip(
+            song.labels, song.onsets_s, [*song.onsets_s[1:], song.offsets_s[-1] + MARGIN_S], strict=True
+        )
+        known = [(-MARGIN_S, 0.0), *(span[1:] for span in spans if span[0] != UNKNOWN)]
+        self._spans = [(axis.x(start_s), axis.x(end_s)) for start_s, end_s in known]
+        self._traces = np.pad(song_traces(song, labels_of([song]), tau_s), ((1, 0), (0, 0)))
+
+    def __call__(self, history: History) -> list[tuple[float, float, float]]:
+        rates_hz = history.intercept_hz + self._traces @ np.array(list(history.weights_hz.values()))
+        return [(*span, rate_hz) for span, rate_hz in zip(self._spans, rates_hz.tolist(), strict=True)]
 
 
 def _sung_pages(result: Sung, units: Sequence[Unit]) -> tuple[list[Frame], Iterator[UnitPage]]:

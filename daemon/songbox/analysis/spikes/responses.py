@@ -11,7 +11,7 @@ from songbox.analysis.spikes.presentations import Presentations
 from songbox.analysis.spikes.recorded import is_recorded, stretch_of
 from songbox.grammar.contexts import Flags, Floats, Ints
 
-MARGIN_S = 0.1  # A response outlasts its sound by this much. The regression also looks this far ahead of it.
+MARGIN_S = 0.1  # A response outlasts its sound by this much. The regression also begins this early.
 RECOVERY_S = 1.6
 MIN_SPONTANEOUS_S = 0.01
 _ROUNDING_HZ = 1e-4  # Equal counts in windows of equal length give rates that differ by rounding.
@@ -37,7 +37,9 @@ def choose_trials(presentations: Presentations, recorded_s: Floats) -> Trials:
     """Spontaneous windows stop short of other presentations and of time that was not recorded."""
     onsets_s, offsets_s, is_whole = presentations.onsets_s, presentations.offsets_s, presentations.is_whole
     first_s, last_s = recorded_s[stretch_of(recorded_s, onsets_s)].T
-    first_s = np.maximum(first_s, np.append(-math.inf, np.maximum.accumulate(offsets_s)[:-1] + MARGIN_S))
+    # The response to the sound before gets its time to die away, or else half of a short gap.
+    previous_s = np.append(-math.inf, np.maximum.accumulate(offsets_s)[:-1])
+    first_s = np.maximum(first_s, previous_s + np.clip((onsets_s - previous_s) / 2, MARGIN_S, RECOVERY_S))
     last_s = np.minimum(last_s, np.append(onsets_s[1:], math.inf))
     half_s, recovered_s = (offsets_s - onsets_s) / 2, offsets_s + RECOVERY_S
     before_s = np.column_stack([np.clip(first_s, onsets_s - half_s, onsets_s), onsets_s])

@@ -21,10 +21,10 @@ def draw_shifts(count: int, trials: int, choices: int, seed: int) -> Ints:
 
 def shifted_sums(values: Float32s, starts: Ints, length: int) -> Iterator[Float32s]:
     """For each row of `starts`, the sum of the flat values' slices that begin there, in blocks of rows."""
-    step = max(1, _SUMS_AT_ONCE // length)
+    flat, step = values.ravel(), max(1, _SUMS_AT_ONCE // length)
     for first in range(0, len(starts), step):
         sums = np.zeros((len(starts[first : first + step]), length), np.float32)
-        _add_slices(values.ravel(), starts[first : first + step], sums)
+        _add_slices(flat, starts[first : first + step], sums)
         yield sums
 
 

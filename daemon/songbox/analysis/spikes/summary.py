@@ -109,7 +109,7 @@ def p_text(p: float | None) -> str:
 
 def _significant(p_values: Iterable[float]) -> str:
     tested = list(p_values)
-    chance = f", which chance gives up to about {ALPHA * len(tested):.0f}" * (ALPHA * len(tested) >= 1)
+    chance = f"; chance alone gives about {ALPHA * len(tested):.0f}" * (ALPHA * len(tested) >= 1)
     return f"{sum(p < ALPHA for p in tested):,} of {len(tested):,} unit(s) (p < {ALPHA}{chance})"
 
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from threadpoolctl import threadpool_limits
 
 from songbox.analysis.spikes.recorded import group_by_recorded, is_recorded
-from songbox.analysis.spikes.regression import History, can_regress, regress_sung
+from songbox.analysis.spikes.regression import History, can_regress, check_size, regress_sung
 from songbox.analysis.spikes.responses import MARGIN_S
 from songbox.analysis.spikes.units import Unit
 from songbox.errors import SongboxError
@@ -67,13 +68,14 @@ class Sung(NamedTuple):
 
 def read_sung(path: Path) -> list[Segment]:
     segments = read_segments(path)
-    if not split_songs(segments):
+    if not (songs := split_songs(segments)):
         raise SongboxError(
             f"{path}: holds no song, which is at least {MIN_SYLLABLES} syllables with gaps under 0.3 s; are "
             "the times in seconds?"
         )
     if (classes := len({segment.label for segment in segments} - {UNKNOWN})) > MAX_CLASSES:
         raise SongboxError(f"{path}: has {classes:,} different labels, and {MAX_CLASSES} is the most")
+    check_size(path, len(songs), len(segments), "songs")
     return segments
 
 
@@ -92,7 +94,8 @@ def analyse_sung(
         )
         histories: Sequence[History | None] = [None] * len(group)
         if can_regress(own):
-            histories = regress_sung([unit.times_s for unit in group], own, tau_s, seed)
+            with threadpool_limits(1):  # More threads would mostly wait for each other.
+                histories = regress_sung([unit.times_s for unit in group], own, tau_s, seed)
         for unit, history in zip(group, histories, strict=True):
             results[unit.name] = SungUnit(
                 len(unit.times_s), unit.group, len(own), history, *_rates(unit.times_s, syllables, kept)
