@@ -5,7 +5,7 @@ export PLATFORMS ?= build/platforms
 BIN := $(VENV)/bin
 TEST_PACKAGES := chromium libportaudio2 pulseaudio pulseaudio-utils libasound2-plugins jackd2 gcc libasound2-dev prometheus systemd
 
-.PHONY: demo test test-quick test-windows test-arm bytecode lint system-packages schemas demo-model bench peers gpu-check gpu-check-on-cpu
+.PHONY: demo test test-quick test-windows test-arm bytecode lint system-packages schemas demo-model bench peers acoustic-peers gpu-check gpu-check-on-cpu
 
 demo: $(VENV)/.installed
 	$(BIN)/songbox demo
@@ -51,6 +51,10 @@ gpu-check-on-cpu: $(VENV)/.installed-dev
 peers:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install -r benchmarks/peers/requirements.txt
+
+acoustic-peers:
+	$(PYTHON) -m venv .venv-acoustic-peers
+	.venv-acoustic-peers/bin/pip install -r benchmarks/peers/acoustic-requirements.txt
 
 schemas: $(VENV)/.installed
 	$(BIN)/python -m songbox.cli.schemas schemas

@@ -19,6 +19,8 @@ from songbox.song import SAMPLE_RATE
 
 ROOT = Path(__file__).parent.parent
 SONG = Path(os.environ.get("SONGBOX_DATA", ROOT.parent / "shared")) / "song"
+ACOUSTIC_PYTHON = Path(os.environ.get("SONGBOX_ACOUSTIC_PEERS", ROOT / ".venv-acoustic-peers/bin/python"))
+"""This Python has vocalpy and Praat. `make acoustic-peers` installs it."""
 BIRDS = ("bird0", "gy6or6", "katahira2", "zebra-G402")
 SONGBOX = [sys.executable, "-m", "songbox"]
 

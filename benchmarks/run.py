@@ -18,6 +18,7 @@ import grammar
 import identity
 import live
 import loop
+import measures
 import released
 import rooms
 import saving
@@ -87,6 +88,10 @@ SECTIONS = {
     "early": early.measure,
     "targets": early.targets,
     "daemon": daemon,
+    "measures": measures.agreement,
+    "measures_speed": measures.speed,
+    "measures_daemon": measures.daemon,
+    "measures_sounds": measures.sounds,
     "loop": loop.loop,
     "thresholds": thresholds.measure,
     "usb_card": usb_card.usb_card,

@@ -26,11 +26,13 @@ ROOT = Path(__file__).parent.parent
 
 
 def pytest_sessionstart(session):
-    """Compiles the recogniser once. Otherwise every worker and daemon would do so at the same time."""
+    """Compiles the numba code once. Otherwise every worker and daemon would do so at the same time."""
     if not hasattr(session.config, "workerinput"):
+        from songbox.acoustics.measuring import warm_up
         from songbox.recogniser import Recogniser
 
         Recogniser([songbox.load_model(MODEL_PATH)], "cpu")
+        warm_up()
 
 
 def train_together(jobs):

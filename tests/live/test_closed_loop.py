@@ -163,6 +163,7 @@ def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_pat
         (place,) = (place for place, each in enumerate(fed) if each["early_seq"] == trigger["early_seq"])
         marks = [(each["label"], each["masked"], each["trial"]) for each in fed[place : place + 2]]
         assert marks == [("e", True, "feedback"), ("?", True, None)]
+    assert all((row["amplitude_db"] is None) == row["masked"] for row in stored(tmp_path, "syllables"))
     following = Counter()
     for hour in (hour for hour in stored(tmp_path, "hours") if hour["box"] == "fed"):
         following.update(

@@ -106,6 +106,12 @@ def test_the_command_prefers_label_files_and_goes_on_past_a_bad_file(tmp_path, c
     assert status == 1 and "left as it is" in err and (tmp_path / "all.csv").read_text() == "my notes"
 
 
+def test_a_silent_channel_is_warned_of(tmp_path, caplog):
+    soundfile.write(path := tmp_path / "a.wav", np.c_[0 * SONG, SONG], 32_000)
+    assert len(songbox.measure(path, channel=2)) == len(SEGMENTS) and not caplog.text
+    assert not songbox.measure(path) and "no sound was found on channel 1" in caplog.text
+
+
 def test_a_start_column_gives_the_clock_and_a_low_rate_is_warned_of(tmp_path, caplog):
     soundfile.write(path := tmp_path / "a.wav", stacks(16_000)[0], 16_000)
     (tmp_path / "a.csv").write_text("start,onset_s,offset_s,label\n2026-03-28 08:00,0.2,0.3,a\n")

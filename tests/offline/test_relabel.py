@@ -174,6 +174,9 @@ def test_a_running_daemon_takes_up_the_song_from_before_its_model(folder):
         )
         assert (box.grammar.hours.bouts_since(0), earlier.by_box()[box].bouts) == (1, 0)
         assert_same_song(before, in_order(folder))
+        for name, tolerance in (("duration_ms", 4), ("amplitude_db", 1.5), ("mean_frequency_hz", 150)):
+            live_values, new_values = ([row[name] for row in rows] for rows in (before, in_order(folder)))
+            assert None not in new_values and new_values == pytest.approx(live_values, abs=tolerance)
         assert exported(folder, labels="live") == exported(folder, labels=OLD.hash[:8]) == live
         rig.play(bout(0))
     assert_counts_hold(folder)

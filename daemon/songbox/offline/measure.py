@@ -151,6 +151,8 @@ def measure_recordings(
             )
         find = partial(or_fault, lambda path, read: listed(path, find_sounds(read())))
         segments.update(map_files(unlabelled, find, channel, bad_inputs))
+        if segments and not any(segments.values()):
+            warn_once(f"no sound was found on channel {channel or 1} of {list_first(list(segments), 3)}")
     yield from measure_segments(dict(sorted(segments.items())), model, channel, bad_inputs, labelled)
 
 

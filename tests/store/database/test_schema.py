@@ -8,15 +8,19 @@ import sqlite3
 from contextlib import closing
 from pathlib import PureWindowsPath
 
+import numpy as np
 import pytest
+from records import syllable
 from rig import ROOT, stored
 
+from songbox.acoustics.measures import Measures
 from songbox.analysis import read_songs
 from songbox.events import ReplayRequest
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import hour_start
 from songbox.store.database.counts import CountsIncrement, CountsKey
 from songbox.store.database.export import export
+from songbox.store.database.measures import SyllableMeasures, read_measures
 from songbox.store.database.records import reading
 from songbox.store.database.replay import missed_events
 from songbox.store.database.schema import SCHEMA_VERSION, uri_of
@@ -100,6 +104,18 @@ def test_the_daemon_upgrades_it_whole_and_goes_on_counting(old, tmp_path):
         assert database.execute("PRAGMA user_version").fetchone() == (SCHEMA_VERSION,)
         (hour,) = read_stored_state(database, subject, NOON + 600).hours.values()
     assert (hour.bouts, hour.heard_s, hour.following["a"], hour.runs["a"]) == (2, 65.0, {"b": 8}, {1: 8})
+
+
+def test_old_syllables_have_no_measures_before_or_after_the_upgrade_and_new_ones_do(old):
+    def pitches():
+        with reading(old) as database:
+            assert not len(read_measures(database, "bird", table="sounds"))
+            return np.nan_to_num(read_measures(database, "bird")["pitch_hz"]).tolist()
+
+    assert pitches() == [0] * 16
+    with closing(DatabaseWriter(old.parent)) as store:
+        store.save(syllable(store.run, 99), SyllableMeasures(store.run, 99, Measures(pitch_hz=700.0)))
+    assert pitches() == [0] * 16 + [700]
 
 
 def test_an_upgrade_that_fails_changes_nothing(old, tmp_path):
