@@ -35,9 +35,10 @@ class CountedRecording:
         pass
 
 
-def saved_spans(audio):
+def saved_spans(audio, mode="song"):
     files = []
     recorder = SongRecorder(lambda start, _: files.append(CountedRecording(start)) or files[-1], stagger=0)
+    recorder.configure(mode, ())
     for start in range(0, len(audio), BLOCK):
         if recorder.add(audio[start : start + BLOCK]):
             recorder.advance(recorder.end)
@@ -45,8 +46,8 @@ def saved_spans(audio):
     return [(file.start, file.end) for file in files]
 
 
-def saved_s(audio):
-    return sum(end - start for start, end in saved_spans(audio)) / SAMPLE_RATE
+def saved_s(audio, mode="song"):
+    return sum(end - start for start, end in saved_spans(audio, mode)) / SAMPLE_RATE
 
 
 def load(folder):
@@ -126,9 +127,29 @@ def count_saved(recordings, change):
     return int(sum(saved)), len(saved)
 
 
+def measure_modes():
+    """Each call lies alone in 10 s of white noise, which is 30 dB under it."""
+    rng, calls = np.random.default_rng(0), []
+    for call in map(read_audio, sorted(SOUND.glob("calls/*/*.flac"))):
+        audio = 10 ** (-30 / 20) * call.std() * white_noise(10 * SAMPLE_RATE, rng)
+        audio[5 * SAMPLE_RATE :][: len(call)] += call
+        calls.append(digitised(audio))
+    steady = [digitised(0.003 * noise(1800 * SAMPLE_RATE, rng)) for noise in NOISES.values()]
+    figures = {"calls": len(calls)}
+    for mode in ("song", "sounds", "continuous"):
+        start = time.process_time()
+        noise_s = round(sum(saved_s(audio, mode) for audio in steady), 1)
+        figures[mode] = {
+            "saved_s_of_an_hour_of_noise": noise_s,
+            "cpu_us_per_s": round(1e6 * (time.process_time() - start) / 3600),
+            "calls_saved": sum(bool(saved_spans(audio, mode)) for audio in calls),
+        }
+    return figures
+
+
 def measure(work):
     folders = [*SONG.glob("*/t*"), *SOUND.glob("unlabelled/*"), *SOUND.glob("boundaries/*")]
-    figures = {}
+    figures = {"modes": measure_modes()}
     for folder in sorted(folders):
         recordings = load(folder)
         figures[f"{folder.parent.name}/{folder.name}, syllables saved of all"] = {

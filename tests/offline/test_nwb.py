@@ -1,6 +1,5 @@
 """`export --nwb`, read back with pynwb and compared with the database."""
 
-import errno
 import sqlite3
 import sys
 from contextlib import closing, contextmanager
@@ -11,6 +10,7 @@ import pytest
 from lab_files import run
 from rig import ROOT, stored
 from saved_recordings import remove_chunk, save, stream
+from systems import require_linux
 
 from songbox import events
 from songbox.acoustics.measures import Measures
@@ -217,15 +217,19 @@ def test_what_is_missing_or_wrong_is_named_and_no_file_is_left(state, capfd, opt
 
 
 @slow
-def test_a_file_is_replaced_only_when_asked_and_only_by_a_whole_one(state, capfd, monkeypatch):
-    def fill_disk(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_file_is_replaced_only_when_asked_and_only_by_a_whole_one(state, capfd):
+    require_linux("the size of files is limited")
+    import resource
 
     (path := state.parent / "bird.nwb").write_text("mine")
     assert "or --overwrite" in export(capfd, state, *DETAILS)[2]
-    with monkeypatch.context() as patch:
-        patch.setattr("songbox.offline.nwb.file.fill_table", fill_disk)
-        assert "No space left" in export(capfd, state, *DETAILS, "--overwrite")[2]
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1]))  # as on a full disk
+    try:
+        status, _, err = export(capfd, state, *DETAILS, "--overwrite")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert (status, err) == (1, f"songbox: {path}: File too large")
     assert path.read_text() == "mine" and set(state.parent.iterdir()) == {state, path}
 
 

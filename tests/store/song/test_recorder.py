@@ -58,6 +58,8 @@ def test_song_is_saved_with_or_without_labels_and_can_be_trained_on(tmp_path):
         sounds[name] += 0.0  # no negative zeros, which a file cannot hold
         soundfile.write(tmp_path / f"{name}.wav", sounds[name], RATE)
     boxes = {name: box(name, bird=name, file=f"{name}.wav") for name in sounds}
+    soundfile.write(tmp_path / "known.wav", np.column_stack([sounds["strange"], sounds["known"]]), RATE)
+    boxes["known"] |= {"channel": 2, "extra_channels": [1]}
     boxes["new"] |= {"model": None, "bird": "../n/ew"}
     with Rig(tmp_path, list(boxes.values())) as rig:
         assert rig.wait() == 0, rig.log
@@ -67,7 +69,7 @@ def test_song_is_saved_with_or_without_labels_and_can_be_trained_on(tmp_path):
     folder = tmp_path / "state/song"
     assert known.parent == folder / "known" / str(date.fromtimestamp(bout["onset_time"]))
     assert new.parent.parent == folder / "%2E%2E%2Fn%2Few"
-    assert soundfile.info(known).subtype == "PCM_16"
+    assert (soundfile.info(known).subtype, soundfile.info(known).channels) == ("PCM_16", 2)
     assert "model-labelled" in known.name and "unlabelled" in new.name and "unlabelled" in strange.name
     assert list(folder.rglob("*.csv")) == [known.with_suffix(".csv")]
     first_s, last_s = 3 + segments[0].onset_s, 3 + segments[-1].offset_s
@@ -76,6 +78,9 @@ def test_song_is_saved_with_or_without_labels_and_can_be_trained_on(tmp_path):
 
     start_s, end_s = place_in(sounds["known"], known)
     assert start_s <= bout["onset_sample"] / RATE - 2 and end_s >= 8.95
+    assert np.array_equal(
+        read_audio(known, 2), sounds["strange"][round(start_s * RATE) : round(end_s * RATE)]
+    )
     named_start = datetime.strptime("_".join(known.name.split("_")[1:3]), "%Y-%m-%dT%H%M%S_%f%z").timestamp()
     rows = read_segments(known)
     assert named_start + rows[0].onset_s == pytest.approx(bout["onset_time"], abs=0.003)

@@ -1,7 +1,6 @@
 """Writes the NWB file. pynwb lays it out, and h5py then fills it piece by piece, in bounded memory."""
 
 import uuid
-import warnings
 from collections.abc import Iterable
 from datetime import datetime
 from importlib.metadata import version
@@ -17,6 +16,7 @@ from pynwb.epoch import TimeIntervals
 from pynwb.file import Subject
 
 from songbox.errors import SongboxError
+from songbox.offline.nwb.hdf5 import open_hdf5
 from songbox.offline.nwb.subject import Details
 from songbox.offline.nwb.tables import COLUMNS, Page, Table
 from songbox.song import SAMPLE_RATE
@@ -70,16 +70,14 @@ def lay_out(path: Path, session: Session, tables: Iterable[Table], with_audio: b
         blank = np.zeros(1, np.int16)
         options = {"unit": "a.u.", "conversion": 1 / FULL_SCALE, "rate": float(SAMPLE_RATE)}
         file.add_acquisition(TimeSeries(name=_TEMPLATE, data=blank, **options))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The file path provided")  # It gets its suffix once it is whole.
-        with NWBHDF5IO(path, "w") as io:
-            io.write(file)
+    with open_hdf5(path, "w") as (opened, _), NWBHDF5IO(file=opened, mode="w") as io:
+        io.write(file)
 
 
 def fill_table(path: Path, table: Table, pages: Iterable[Page], start_time: int) -> int:
     """Returns the number of rows."""
     count = 0
-    with h5py.File(path, "r+") as file:
+    with open_hdf5(path, "r+") as (file, check_writes):
         group = file["intervals"][table.name]
         datasets = {name: group[name] for name in ("id", *_columns(table))}
         for page in pages:
@@ -94,6 +92,7 @@ def fill_table(path: Path, table: Table, pages: Iterable[Page], start_time: int)
                 datasets[name].resize((count + len(page),))
                 datasets[name][count:] = values
             count += len(page)
+            check_writes()
     return count
 
 
@@ -113,7 +112,7 @@ def fill_audio(path: Path, audio: Iterable[SavedRecording], start_time: int) -> 
         )
         return data
 
-    with h5py.File(path, "r+") as file:
+    with open_hdf5(path, "r+") as (file, check_writes):
         acquisition = file["acquisition"]
         attributes = {
             part: dict(acquisition[_TEMPLATE][part].attrs) for part in (".", "data", "starting_time")
@@ -129,6 +128,7 @@ def fill_audio(path: Path, audio: Iterable[SavedRecording], start_time: int) -> 
                 microphone[at : at + len(frames)] = frames[:, 0]
                 if extra is not None:
                     extra[at : at + len(frames)] = frames[:, 1:]
+                check_writes()
 
 
 def _read_blocks(recording: SavedRecording) -> Iterable[tuple[int, Any]]:

@@ -14,6 +14,7 @@ from songbox.errors import SongboxError
 from songbox.offline.nwb.gaps import read_gaps
 from songbox.offline.nwb.subject import Details
 from songbox.offline.nwb.tables import GAPS, TABLES, Page, Table, read_pages, read_span
+from songbox.recordings.notices import file_errors
 from songbox.store.database.records import choose_birds, reading
 from songbox.store.song.names import safe_name
 from songbox.store.song.places import PlaceFinder, SavedSong
@@ -61,7 +62,7 @@ def export_nwb(
 
     bird, since, until = own = job.bird, job.since, job.until
     counts = {}
-    with atomic_write(job.out) as partial:
+    with file_errors(job.out), atomic_write(job.out) as partial:
         with reading(job.database_path) as database:
             spans = {table: span for table in TABLES if (span := read_span(database, table, *own))}
             audio = _choose_audio(database, job) if job.with_audio else []
