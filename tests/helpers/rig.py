@@ -11,11 +11,12 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import jsonschema
 import numpy as np
+import psutil
 import pytest
 import soundfile
 from prometheus_client.parser import text_string_to_metric_families
@@ -187,6 +188,13 @@ class Rig:
             if sample.name == name and labels.items() <= sample.labels.items()
         ]
         return sum(values) if values else None
+
+    def real_time_processes(self):
+        found = set()
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                found |= {child for part in child.memory_maps() if "llvmlite" in part.path}
+        return found
 
     def wait(self):
         """The exit status, once the last event is in."""

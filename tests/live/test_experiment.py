@@ -8,7 +8,6 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-import psutil
 import pytest
 import soundfile
 from booth import CARD, booth
@@ -26,6 +25,8 @@ from songbox.live.experiment import read_experiments
 from songbox.song import EarlyLabel
 from songbox.store.database.counts import CountsKey
 from songbox.store.database.records import FILE_NAME, open_for_writing, write
+from songbox.web.room.bird import BirdInBox
+from songbox.web.room.experiment import plots
 
 UP = Target("t", "a", (12, 28), shift="up", external_feedback=True)
 
@@ -145,9 +146,15 @@ def test_what_another_bird_did_to_the_threshold_is_taken_back(lab):
     assert lab.sing(60, 2300) == own == lab.start(UP) and lab.moves[-1] == "wrong_bird"
 
 
-def real_time_processes(rig):
-    children = psutil.Process(rig.process.pid).children(recursive=True)
-    return {each for each in children if any("llvmlite" in part.path for part in each.memory_maps())}
+def test_the_room_plots_the_pitches_that_were_measured_like_the_latest(lab, tmp_path):
+    lab.now = time.time() - 3000
+    for keys in ({"pitch_window_ms": (14, 30)}, {}, {"pitch_window_ms": (12.0, 28.0)}):
+        lab.start(replace(UP, **keys))
+        rule = lab.sing(30)
+    plot = plots(tmp_path, BirdInBox("box1", "bird", "m"), 1)["t"]
+    kinds = [kind for _, _, kind in plot["points"]]
+    assert kinds[:40] == ["measured"] * 40 and set(kinds[40:]) == {"trigger", "escape"}
+    assert plot["thresholds"] == [(lab.now - 19, lab.now, rule.below_hz)]
 
 
 @contextmanager
@@ -163,9 +170,8 @@ def loudspeakers(folder):
 @pytest.mark.slow
 def test_phases_thresholds_and_catch_bouts_in_the_daemon(tmp_path):
     soundfile.write(path := tmp_path / "song.wav", synth.sing(0, 2, 3)[0], 32_000)
-    target = {"name": "t", "pattern": "b|c|d|e|f", "pitch_window_ms": [10, 26], "external_feedback": True}
-    pitch = target | {"pattern": "c", "shift": "up", "training_from": "2999-01-01"}
     sequence = {"name": "t", "pattern": "c", "external_feedback": True}
+    pitch = sequence | {"pitch_window_ms": [10, 26], "shift": "up", "training_from": "2999-01-01"}
 
     def boxes(**keys):
         return [
@@ -186,7 +192,7 @@ def test_phases_thresholds_and_catch_bouts_in_the_daemon(tmp_path):
         rig.expect("bout", box="pitch", trial="feedback")
         assert rig.metric("songbox_target_threshold_hertz", box="pitch") == 9000
         assert rig.metric("songbox_target_phase", box="pitch", phase="training") == 1
-        for process in real_time_processes(rig):
+        for process in rig.real_time_processes():
             process.kill()
         rig.expect("status", box="pitch", state="gap")
         rig.expect_more("trigger", box="pitch", outcome="silent", pitch_below_hz=9000)
@@ -212,12 +218,12 @@ def test_changing_one_box_cuts_off_and_delays_no_sound_of_another(tmp_path):
 
     with loudspeakers(tmp_path) as env, Rig(tmp_path, [steady, other(pattern="b")], env) as rig:
         rig.expect("trigger", box="steady", outcome="played")
-        (process,) = real_time_processes(rig)
+        (process,) = rig.real_time_processes()
         rig.reload([steady, other(pattern="c")])
         rig.expect("trigger", pattern="c", outcome="played")
         rig.reload([steady, other()])
         last = rig.expect_more("trigger", box="steady")[0]
-        wait_for(lambda: real_time_processes(rig) == {process})
+        wait_for(lambda: rig.real_time_processes() == {process})
         rig.stop()
     assert not [each for each in rig.select("interruption", box="steady") if each["serial"] < last["serial"]]
     statuses = [each for each in rig.select("status", box="steady") if each["state"] == "listening"]
