@@ -19,6 +19,7 @@ import identity
 import live
 import loop
 import measures
+import pitch
 import released
 import rooms
 import saving
@@ -87,6 +88,7 @@ SECTIONS = {
     "upkeep": upkeep.upkeep,
     "early": early.measure,
     "targets": early.targets,
+    "pitch": pitch.measure,
     "daemon": daemon,
     "measures": measures.agreement,
     "measures_speed": measures.speed,

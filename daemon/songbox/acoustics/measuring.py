@@ -13,7 +13,7 @@ from songbox.recordings.masks import SampleSpan
 from songbox.song import SAMPLE_RATE, Audio
 
 if TYPE_CHECKING:
-    from songbox.model.manifest import HarmonicSeries
+    from songbox.model.series import HarmonicSeries
 
 MARGIN = max(pitch.MARGIN_SAMPLES, spectral.MARGIN_SAMPLES)
 MAX_SYLLABLE_SAMPLES = 5 * SAMPLE_RATE  # A longer sound has only its duration and its gap.

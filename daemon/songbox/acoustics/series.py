@@ -22,7 +22,7 @@ ENOUGH_RENDITIONS = 200
 
 STEP_SAMPLES = CONTOUR_STEP_MS * SAMPLE_RATE // 1000
 # Distances between pitches are natural logs of their ratio.
-GRID = np.arange(*np.log(FULL_RANGE_HZ), 0.04)
+GRID: Floats = np.arange(np.log(FULL_RANGE_HZ[0]), np.log(FULL_RANGE_HZ[1]), 0.04)
 NEAR = 0.2
 LEAP = 0.3
 LEAP_COST = 0.6  # in frames on which all renditions agree
@@ -30,7 +30,7 @@ MIN_AGREEMENT = 0.5
 MIN_FRAMES = 3
 MAX_MISFIT_SHARE = 0.25
 FAINT_CLARITY = 0.6
-MAX_FAINT_SCATTER = 0.08
+MAX_FAINT_SCATTER = 0.07
 
 
 class _Rendition(NamedTuple):

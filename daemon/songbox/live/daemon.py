@@ -279,7 +279,7 @@ class Daemon:
 
 def _rules(boxes: dict[str, LiveBox], name: str) -> dict[str, Rule]:
     rules, series = boxes[name].events.experiments.rules(), boxes[name].series
-    return {target: rule._replace(series=series and series.known) for target, rule in rules.items()}
+    return {target: rule._replace(series=series.known if series else None) for target, rule in rules.items()}
 
 
 def _trim_heap() -> None:
