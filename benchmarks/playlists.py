@@ -28,7 +28,7 @@ from songbox.recordings.audio import read_audio
 from songbox.recordings.masks import read_metadata
 
 sys.path.append(str(ROOT / "tests/helpers"))
-from booth import CARD, booth
+from booth import CARD, cables
 from mock_card import MockCard
 from rig import Rig, box, saved_song, stored, wait_for
 from rights import without_rights
@@ -60,7 +60,7 @@ def measure(card, rate=48_000, seconds=2.0, repeats=20, busy=False):
         if card == "jack":
             device, cable_s = CARD, 0
             stack.enter_context(jack_server(env, rate, PERIOD))
-            stack.enter_context(booth(folder, env, np.zeros((PERIOD, 1)), rate, PERIOD, echo=1.0))
+            stack.enter_context(cables(env, rate, 1))
         else:
             MockCard("usb", env, inputs=2, outputs=2, rates=(rate,)).connect(1, 1, CABLE_FRAMES)
         if card == "other":

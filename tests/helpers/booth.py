@@ -14,6 +14,13 @@ import numpy as np
 
 CARD = "PortAudio"
 SECOND_CARD = "PortAudio-01"  # the name that JACK gives a second such client
+_CABLES = """
+import sys, numpy, sounddevice
+rate, channels = map(int, sys.argv[1:])
+with sounddevice.Stream(rate, 0, "system", channels, "float32", callback=lambda a, b, *_: numpy.copyto(b, a)):
+    print(flush=True)
+    sys.stdin.read()
+"""
 
 
 class Heard(NamedTuple):
@@ -44,6 +51,20 @@ def booth(folder, env, songs, rate, period, echo=0.0):
         try:
             assert process.stdout.readline()
             yield sing
+            process.stdin.close()
+            process.wait(30)
+        finally:
+            process.kill()
+
+
+@contextmanager
+def cables(env, rate, channels):
+    """A card whose outputs come straight back to its inputs. A booth's own blocks add one period to that."""
+    command = [sys.executable, "-c", _CABLES, str(rate), str(channels)]
+    with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline()
+            yield
             process.stdin.close()
             process.wait(30)
         finally:

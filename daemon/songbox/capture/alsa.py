@@ -28,6 +28,7 @@ BUFFER_PERIODS = (251, 127, 61, 31)  # primes, so that no longer period gives th
 LONGEST_READ_S = 0.125
 MAX_SPIN_S = 0.5
 POSITION_ERROR_S = 0.001  # a USB card tells its position once a millisecond
+SAME_POSITION_S = 0.00005
 SLOWEST_START_S = 0.002
 FIRST_CHECK_S = 4.0
 WIDEST_MARGIN_S = 0.0105
@@ -121,6 +122,7 @@ class _Writer:
         self._end_s = -math.inf  # when the queue will run out
         self._started_s = self._filled_s = 0.0
         self._was_held_up = False  # since the start
+        self._must_align = False
 
     def top_up(self) -> None:
         header, now_s = self._sounds.header, self._now_s()
@@ -131,7 +133,10 @@ class _Writer:
         if header.max_delay_s == math.inf:
             header.delay_s = min(DEEP_DELAY_S, 0.75 * self._buffer_frames / self._sounds.rate)
         if self._is_running and now_s < self._end_s:
-            self._fill(now_s)
+            if self._must_align:
+                self._try_to_align(now_s)
+            else:
+                self._fill(now_s)
         elif self._is_running:
             self._on_underrun(self._end_s)
         elif now_s > self._end_s + 2 * POSITION_ERROR_S:
@@ -155,6 +160,20 @@ class _Writer:
         elif now_s > self._started_s + self._check_after_s:
             self._check_drift(now_s)
 
+    def _try_to_align(self, now_s: float) -> None:
+        """Counts where the output began on the input's clock, before any sound is put in it.
+
+        A USB card starts at its next packet, so the moment of the start tells that only to a millisecond.
+        """
+        if now_s > self._started_s + self._sounds.header.delay_s / 2:
+            self._must_align = False
+        elif now_s > self._started_s + SLOWEST_START_S + POSITION_ERROR_S:
+            end_s = self._measure_end_s()
+            if self._now_s() < now_s + SAME_POSITION_S:
+                self._must_align = False
+                if abs(end_s - self._end_s) < 3 * POSITION_ERROR_S:  # a sound server's queue tells nothing
+                    self._end_s = end_s
+
     def _check_drift(self, now_s: float) -> None:
         """One name can stand for two cards, each with its own clock. With one card, checks become rare."""
         if (end_s := self._measure_end_s()) > self._end_s + 3 * POSITION_ERROR_S:
@@ -176,6 +195,8 @@ class _Writer:
         self._started_s = self._filled_s = self._now_s()
         self._is_running, self._was_held_up = time.perf_counter() < before + SLOWEST_START_S, False
         self._end_s = self._started_s + delay_s + 1 / self._sounds.rate
+        # Only a deep queue is sure not to run out while it is measured.
+        self._must_align = bool(self._input) and self._sounds.header.max_delay_s == math.inf
 
     def _now_s(self) -> float:
         if not self._input:

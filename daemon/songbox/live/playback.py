@@ -249,7 +249,7 @@ class Player:
         self._set_mask(current.mask_start, max(silent_from + echo, self._source.position))
         if current.playback and current.has_begun:
             event = self._publish(current, state == "played", current.playback.played_s)
-            database.save(event, over)
+            database.save_at_once(event, over)
             self._count(event)
         else:
             database.save(over)

@@ -104,9 +104,9 @@ class DatabaseWriter:
             start = earlier.start_time if earlier and earlier is not self._recorded_drop else now - 1
             self._latest_drop = Loss(None, None, "records", start, now, "the disk did not take them")
 
-    def save_at_once(self, record: Record) -> Callable[[], bool]:
-        """This never waits either. The function that it returns says whether the record is on the disk."""
-        self.save(record)
+    def save_at_once(self, *records: Record) -> Callable[[], bool]:
+        """This never waits either. The function that it returns says whether the records are on the disk."""
+        self.save(*records)
         waiting = len(self.backlog)
         target = self._written + waiting
         self.thread.wake()
