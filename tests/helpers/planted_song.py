@@ -51,6 +51,8 @@ def store_experiment(
 ):
     """Each rendition is the third syllable of a motif of six, and noise masks it and the one after.
 
+    The pitch of that one goes up and down with the rendition's.
+
     With `e_shares`, the third syllable is `e` in that share of each bout's motifs, and otherwise `x`.
     """
     dice, rows = np.random.default_rng(0), {"syllables": [], "bouts": [], "triggers": [], "escapes": []}
@@ -67,7 +69,11 @@ def store_experiment(
             row = _event(bird, len(rows["syllables"]), onset, 0.05 + 0.005 * place) | {"masked": masked}
             row["label"] = "?" if masked and place == 3 else "x" if place == 2 and not is_target else label
             row["trial"] = {"played": "feedback", "catch": "catch"}.get(outcome) if place == 2 else None
-            pitch = rendition["pitch_hz"] if place == 2 else dice.normal(3000, 40)
+            pitch = (
+                rendition["pitch_hz"]
+                if place == 2
+                else 3000 + (rendition["pitch_hz"] - PITCH_HZ) * (place == 3) + dice.normal(0, 20)
+            )
             measures = {
                 "pitch_hz": pitch,
                 "amplitude_db": dice.normal(70),

@@ -46,11 +46,10 @@ def report(
 
     check_output(out)
     csv_files = {csv / f"{name}.csv": table for name, table in CSV_TABLES.items()} if csv else {}
-    if csv and csv.exists():
-        for path in csv_files:
-            check_output(path)
-    else:
-        check_output(csv)
+    if csv and csv.exists() and not csv.is_dir():
+        raise SongboxError(f"{csv}: is not a folder; --csv writes several tables to one")
+    for path in csv_files if csv and csv.exists() else [csv]:
+        check_output(path)
     start, end = time_range(since, until)
     bad_inputs = PrintedBadInputs()
     song = read_measured_song(source, bird, start, end, model, channel, provider, bad_inputs)
@@ -67,11 +66,11 @@ def report(
 
         write_acoustic_report(out, analysis, printable(song.bird or source.resolve().stem))
         record_output(out)
-    for path, table_of in csv_files.items():
-        path.parent.mkdir(exist_ok=True)
-        with atomic_write(path) as partial:
+    for file, table_of in csv_files.items():
+        file.parent.mkdir(exist_ok=True)
+        with atomic_write(file) as partial:
             partial.write_text(table_of(analysis).as_csv(), encoding="utf-8", newline="")
-        record_output(path)
+        record_output(file)
     if not (out or csv):
         echo("", "Add --out REPORT.html for the figures, or --csv DIR for their numbers.")
     bad_inputs.exit_if_any("left out")

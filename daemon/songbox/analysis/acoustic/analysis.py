@@ -75,9 +75,8 @@ def _feature_notes(syllables: Syllables, features: list[FeatureCourse]) -> list[
         )
     if masked := syllables.masked.sum():
         notes.append(
-            f"A playback covered {masked:,} syllables, which have no features. A target's catch trials are "
-            "weighted to stand for them. The syllables just after a target are heard mostly when it escapes, "
-            "so read a change in those with care."
+            f"A playback covered {masked:,} syllables, which have no features. The syllables of the "
+            "catch trials are weighted to stand for them."
         )
     if hidden := sorted({each.label for each in features if np.isnan(each.moments.mean.value).any()}):
         notes.append(

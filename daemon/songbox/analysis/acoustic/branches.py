@@ -16,6 +16,7 @@ from songbox.analysis.acoustic.resampling import (
     proportion,
     proportion_change,
     proportion_in_blocks,
+    totals,
 )
 from songbox.analysis.acoustic.syllables import Syllables
 from songbox.analysis.acoustic.targets import BASELINE, ONSET_SLACK_S, TRAINING, WASHOUT, Renditions
@@ -171,4 +172,4 @@ def _by_period(
     periods, groups = np.unique(step.periods(times) if step else times, return_inverse=True)
     bouts = np.bincount(groups).astype(float)
     probabilities = _probabilities(sums, groups)[..., : len(periods)]
-    return periods, np.bincount(groups, times) / bouts, bouts, np.bincount(groups, sums[-1]), probabilities
+    return periods, np.bincount(groups, times) / bouts, bouts, totals(sums, groups, 0)[-1], probabilities

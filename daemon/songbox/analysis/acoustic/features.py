@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from songbox.analysis.acoustic.arrays import Flags, Floats, Integers
+from songbox.analysis.acoustic.hidden import find_hidden
 from songbox.analysis.acoustic.periods import DAY, HOUR
 from songbox.analysis.acoustic.resampling import Moments, by_bout, moment_sums, moments, ratio, totals
 from songbox.analysis.acoustic.syllables import Syllables
@@ -55,15 +56,19 @@ def is_octave_error(pitches_hz: Floats) -> Flags:
 
 def feature_courses(syllables: Syllables) -> list[FeatureCourse]:
     """Sounds without labels count as the class `?`."""
-    periods, courses = _bout_periods(syllables), []
-    rows = np.flatnonzero(syllables.is_known | syllables.is_unlabelled)
+    periods, hidden, courses = _bout_periods(syllables), find_hidden(syllables), []
+    rows = np.flatnonzero((syllables.is_known | syllables.is_unlabelled) & ~syllables.masked)
     rows = rows[np.argsort(syllables.codes[rows], kind="stable")]
     counts = np.bincount(syllables.codes[rows], minlength=len(syllables.labels))
     by_label = dict(zip(syllables.labels, np.split(rows, np.cumsum(counts))[:-1], strict=True))
     for label in sorted(by_label):
-        own = by_label[label]
-        # A masked syllable has a label only if it was the target.
-        hidden, catch = syllables.masked[own] & (label != UNKNOWN), syllables.catch[own]
+        # A target's row, which has no measures, also counts what its playback hid of this class.
+        lost = hidden.counts[syllables.codes[hidden.targets], syllables.labels.index(label)] * (
+            label != UNKNOWN
+        )
+        own = np.r_[by_label[label], hidden.targets[lost > 0]]
+        order = np.argsort(own, kind="stable")
+        own, missing = own[order], np.r_[np.zeros(len(by_label[label])), lost[lost > 0]][order]
         for feature in filter(syllables.measures.__contains__, FEATURES):
             values = syllables.measures[feature][own]
             if feature == "pitch_hz" and label != UNKNOWN:
@@ -72,7 +77,7 @@ def feature_courses(syllables: Syllables) -> list[FeatureCourse]:
                     continue
                 values[is_octave_error(values)] = np.nan
             if np.isfinite(values).any():
-                bouts, sums = moment_sums(syllables.bouts[own], values, catch, hidden)
+                bouts, sums = moment_sums(syllables.bouts[own], values, hidden.stands_in[own], missing)
                 for by, found, part, groups in _grouped(periods, bouts, sums):
                     courses.append(FeatureCourse(label, feature, by, found, moments(part, groups)))
     return courses
@@ -80,12 +85,11 @@ def feature_courses(syllables: Syllables) -> list[FeatureCourse]:
 
 def tempo_courses(syllables: Syllables) -> list[TempoCourse]:
     has_onset = syllables.is_known | syllables.is_unlabelled
-    rows = np.flatnonzero(
-        np.isfinite(syllables.intervals_s) & syllables.is_song & has_onset & np.roll(has_onset, -1)
-    )
+    is_used = (has_onset & syllables.is_song)[:-1] & has_onset[1:] & (np.diff(syllables.bouts) == 0)
+    rows = np.flatnonzero(is_used)
     if not len(rows):
         return []
-    intervals = syllables.intervals_s[rows]
+    intervals = syllables.onsets_s[rows + 1] - syllables.onsets_s[rows]
     _, pairs = np.unique(
         syllables.codes[rows] * len(syllables.labels) + syllables.codes[rows + 1], return_inverse=True
     )

@@ -103,6 +103,9 @@ def learning(renditions: Renditions) -> Learning | None:
     baseline = moments(in_blocks(_sums(renditions, rows, EVERY_RENDITION)))
     if baseline.bouts[0] < MIN_BOUTS:
         notes.append(f"An interval needs a baseline of at least {MIN_BOUTS} bouts.")
+    shifts = [shift for phase in phases for shift in _shifts(renditions, phase, rows, baseline)]
+    if renditions.has_feedback.any() and WITHOUT_NOISE not in (shift.sample for shift in shifts):
+        notes.append("The last bouts with feedback have too few catch trials for an estimate without noise.")
     days = np.unique(DAY.periods(renditions.times[rows]), return_inverse=True)[1]
     return Learning(
         renditions,
@@ -111,13 +114,13 @@ def learning(renditions: Renditions) -> Learning | None:
         len(rows),
         np.bincount(days, pitches[rows]) / np.bincount(days),
         [_curve(renditions, step) for step in steps_for(renditions.times)],
-        [shift for phase in phases for shift in _shifts(renditions, phase, rows[-1], baseline)],
+        shifts,
         notes,
     )
 
 
 def _measured_rows(renditions: Renditions, phase: Phase) -> Integers:
-    return phase.rows.start + np.flatnonzero(np.isfinite(renditions.pitches_hz[phase.rows]))
+    return np.flatnonzero(np.isfinite(renditions.pitches_hz[phase.rows])) + int(phase.rows.start)
 
 
 def _sums(renditions: Renditions, rows: Integers, sample: str) -> Floats:
@@ -127,17 +130,23 @@ def _sums(renditions: Renditions, rows: Integers, sample: str) -> Floats:
     )[1]
 
 
-def _shifts(renditions: Renditions, phase: Phase, last_baseline_row: int, baseline: Moments) -> list[Shift]:
+def _shifts(renditions: Renditions, phase: Phase, baseline_rows: Integers, baseline: Moments) -> list[Shift]:
     rows = _measured_rows(renditions, phase)
-    if not len(rows := rows[rows > last_baseline_row]):
+    if not len(rows := rows[rows > baseline_rows[-1]]):
         return []
     starts = run_starts(renditions.bouts[rows])
-    bouts = end_length(len(starts))
+    bouts, baseline_bouts = end_length(len(starts)), len(run_starts(renditions.bouts[baseline_rows]))
     rows, shifts = rows[starts[-bouts] :], []
     for sample in (EVERY_RENDITION, WITHOUT_NOISE)[: 1 + int(renditions.has_feedback[rows].any())]:
         end = moments(in_blocks(_sums(renditions, rows, sample)))
         if np.isfinite(end.mean.value[0]):
-            hz = end.mean.minus(baseline.mean).interval()[:, 0]
+            # The baseline is usually longer, and so shows a slow drift that the end is too short to show.
+            drift = baseline.mean.error * np.sqrt(baseline_bouts / bouts) * (baseline_bouts > bouts)
+            hz = (
+                end.mean._replace(error=np.maximum(end.mean.error, drift))
+                .minus(baseline.mean)
+                .interval()[:, 0]
+            )
             first, last = renditions.times[rows[[0, -1]]]
             shifts.append(Shift(phase.name, sample, first, last, int(end.measured[0]), bouts, hz))
     return shifts
@@ -159,7 +168,7 @@ def _curve(renditions: Renditions, step: Step) -> Curve:
 
     def mean(values: Floats) -> Floats:
         total, count = totals(by_bout(bouts, np.nan_to_num(values), np.isfinite(values))[1], groups)
-        return np.divide(total, count, out=np.full(len(count), np.nan), where=count > 0)
+        return np.asarray(total / np.where(count, count, np.nan))
 
     has_threshold = np.isfinite(renditions.above_hz) | np.isfinite(renditions.below_hz)
     _, judged = by_bout(bouts, renditions.is_trigger & has_threshold, has_threshold)

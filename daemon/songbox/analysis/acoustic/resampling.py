@@ -88,11 +88,13 @@ def jackknife(
         return [Estimate(value, error, bouts) for value, error in zip(statistic(whole), errors, strict=True)]
 
 
-def moment_sums(bouts: Integers, values: Floats, catch: Flags, hidden: Flags) -> tuple[Integers, Floats]:
-    """The sums for `moments`. A value that is NaN is left out, unless feedback has `hidden` it."""
-    used = np.isfinite(values) | hidden
+def moment_sums(
+    bouts: Integers, values: Floats, catch: Flags, hidden: Floats | Flags
+) -> tuple[Integers, Floats]:
+    """The sums for `moments`. A row that counts values `hidden` by feedback has none of its own."""
+    used = np.isfinite(values) | (hidden > 0)
     values, catch, hidden = np.nan_to_num(values[used]), catch[used], hidden[used]
-    kinds = ~catch & ~hidden, catch & ~hidden
+    kinds = ~catch & (hidden == 0), catch & (hidden == 0)
     powers = [each for kind in kinds for each in (kind, kind * values, kind * values**2)]
     return by_bout(bouts[used], *powers, hidden)
 

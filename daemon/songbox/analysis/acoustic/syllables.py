@@ -41,8 +41,8 @@ class Syllables(NamedTuple):
     masked: Flags
     catch: Flags
     measures: dict[str, Floats]
-    intervals_s: Floats
-    """From each onset to the next in the bout, or NaN."""
+    onsets_s: Floats
+    offsets_s: Floats
     start_times: Floats
     """This and `end_times` have an entry for each bout."""
     end_times: Floats
@@ -93,7 +93,8 @@ def group_bouts(rows: SyllableRows, since: float = -np.inf, until: float = np.in
         masked[kept],
         rows.catch[order[kept]],
         measures,
-        np.where(np.roll(is_first, -1), np.nan, np.roll(onsets, -1) - onsets)[kept],
+        onsets[kept],
+        offsets[kept],
         times[kept][firsts],
         np.maximum.reduceat((times + offsets - onsets)[kept], firsts),
     )

@@ -26,7 +26,8 @@ def features(courses: list[FeatureCourse]) -> Figure | None:
         return None
     # The panels are placed here, because matplotlib's own layout would take most of the report's time.
     rows = math.ceil(len(names) / 2)
-    figure = Figure((WIDTH, ROW_HEIGHT * rows), layout="none")
+    figure = Figure((WIDTH, ROW_HEIGHT * rows))
+    figure.set_layout_engine("none")
     for place, feature in enumerate(names):
         left, bottom = 0.06 + 0.5 * (place % 2), 1 - (place // 2 + 0.82) / rows
         days = figure.add_axes((left, bottom, 0.205, 0.62 / rows))

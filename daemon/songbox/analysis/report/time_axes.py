@@ -28,7 +28,8 @@ def plot_estimates(axes: Axes, x: Floats, periods: Floats, estimates: Floats, **
     """Points with their intervals. No line crosses a period without song."""
     middle, low, high = estimates
     axes.plot(np.repeat(x, 3), np.c_[low, high, low * np.nan].ravel(), lw=1.1, color=line["color"])
-    axes.plot(*with_gaps(periods, x, middle), **{"marker": "o", "ms": 3.5, "lw": 1.2} | line)
+    usual: dict[str, Any] = {"marker": "o", "ms": 3.5, "lw": 1.2}
+    axes.plot(*with_gaps(periods, x, middle), **usual | line)
 
 
 def with_gaps(periods: Floats, *columns: Floats) -> list[Floats]:
@@ -37,7 +38,8 @@ def with_gaps(periods: Floats, *columns: Floats) -> list[Floats]:
 
 
 def plot_band(axes: Axes, x: Floats, periods: Floats, middle: Floats, sd: Floats, colour: str) -> None:
-    axes.fill_between(*with_gaps(periods, x, middle - sd, middle + sd), color=colour, alpha=0.15, lw=0)
+    places, low, high = with_gaps(periods, x, middle - sd, middle + sd)
+    axes.fill_between(places, low, high, color=colour, alpha=0.15, lw=0)
     alone = (np.diff(periods, prepend=-np.inf) > 1) & (np.diff(periods, append=np.inf) > 1)
     if alone.any():
         axes.vlines(x[alone], (middle - sd)[alone], (middle + sd)[alone], color=colour, alpha=0.15, lw=8)
