@@ -16,7 +16,7 @@ from common import ROOT, SONGBOX, run
 from songbox.analysis.acoustic.learning import EVERY_RENDITION, WITHOUT_NOISE, learning
 from songbox.analysis.acoustic.targets import split_targets
 
-sys.path.append(str(ROOT / "tests" / "helpers"))
+sys.path.append(str(ROOT / "tests/helpers"))
 from planted_song import PHASES, bout_times, renditions, store_experiment
 
 BIRDS = 500
@@ -56,7 +56,9 @@ def cpu_seconds(weeks):
         store_weeks(database, weeks)
         table.write_text(run(*SONGBOX, "export", database).stdout)
         return {
-            f"{source.suffix[1:]}_cpu_s": round(run(*SONGBOX, "report", source, "--out", page, "--branch", "d").cpu_s, 1)
+            f"{source.suffix[1:]}_cpu_s": round(
+                run(*SONGBOX, "report", source, "--out", page, "--branch", "d").cpu_s, 1
+            )
             for source in (database, table)
         }
 

@@ -106,7 +106,8 @@ def test_a_branch_is_split_by_kind_of_bout_and_masked_syllables_are_unknown(tmp_
     _, rows = report(stored(tmp_path, e_shares=shares, trials=trials), "--branch", "cd", "--branch", "e")
     after_d = rows("branch_kinds", context="c d", next="e")
     assert [(row["kind"], int(row["bouts"]), int(row["visits"])) for row in after_d] == [
-        ("baseline", 40, 240), ("catch", 18, 108), ("feedback", 18, 108), ("off-hours", 4, 24), ("washout", 40, 240),
+        ("baseline", 40, 240), ("catch", 18, 108), ("feedback", 18, 108),
+        ("off-hours", 4, 24), ("washout", 40, 240),
     ]  # fmt: skip
     for row, change in zip(after_d[1:], (-0.5, -0.5, -0.5, 0), strict=True):
         assert float(row["change_low"]) < change < float(row["change_high"])

@@ -1,4 +1,4 @@
-"""The kinds of array that the acoustic analyses pass around, and two ways of grouping their rows."""
+"""The kinds of array that the acoustic analyses pass around, and ways of grouping their rows."""
 
 from collections.abc import Iterable
 from typing import Any, TypeVar
@@ -22,3 +22,10 @@ def encode(cells: Iterable[Value]) -> tuple[list[Value], Integers]:
 def run_starts(values: NDArray[Any]) -> Integers:
     """The place at which each run of equal values begins."""
     return np.flatnonzero(np.r_[True, values[1:] != values[:-1]][: len(values)])
+
+
+def encode_rows(*columns: NDArray[Any]) -> tuple[list[tuple[Any, ...]], Integers]:
+    """`encode` for the rows of columns that seldom change."""
+    starts = np.unique(np.concatenate(list(map(run_starts, columns))))
+    rows, codes = encode(zip(*(column[starts] for column in columns), strict=True))
+    return rows, np.repeat(codes, np.diff(starts, append=len(columns[0])))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from songbox.acoustics.measures import Measures
 from songbox.analysis.acoustic import targets
-from songbox.analysis.acoustic.arrays import encode
+from songbox.analysis.acoustic.arrays import encode, encode_rows
 from songbox.analysis.acoustic.syllables import SyllableRows, Syllables, group_bouts
 from songbox.analysis.acoustic.targets import Renditions, split_targets
 from songbox.analysis.sources import MAX_SYLLABLES, check_size, choose_bird, read_notes
@@ -94,7 +94,7 @@ def _stored_rows(database: sqlite3.Connection, bird: str, since: float, until: f
     check_times(np.abs(rows["onset_time"]).max(initial=0))
     return SyllableRows(
         *encode(rows["label"]),
-        encode(zip(rows["run"], rows["box"], rows["model"], strict=True))[1],
+        encode_rows(rows["run"], rows["box"], rows["model"])[1],
         rows["onset_sample"] / SAMPLE_RATE,
         rows["offset_sample"] / SAMPLE_RATE,
         rows["onset_time"],

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from songbox.acoustics.measures import Measures
 from songbox.analysis.acoustic import targets
-from songbox.analysis.acoustic.arrays import Flags, encode
+from songbox.analysis.acoustic.arrays import Flags, encode, encode_rows
 from songbox.analysis.acoustic.sources import MeasuredSong
 from songbox.analysis.acoustic.syllables import SyllableRows, group_bouts
 from songbox.analysis.sources import check_size, pick_bird
@@ -41,7 +41,8 @@ def from_table(path: Path, bird: str | None, since: float, until: float) -> Meas
     else:
         edges = (EXPORT_COLUMNS if is_export else MEASURE_COLUMNS)[:2]
         numbers, required = [*edges, "onset_time", "masked", *Measures._fields], set(edges)
-        texts = ["label", "trial", *(("run", "box", "model") if is_export else ("recording",))]
+        stream = ("run", "box", "model") if is_export else ("recording",)
+        texts = ["label", "trial", *stream]
     numbers, texts = [*numbers, "wrong_bird"], [*texts, "bird"]
     table = read_columns(path, numbers, texts, {*numbers, *texts} - required)
     size = len(table.numbers[numbers[0]])
@@ -73,7 +74,7 @@ def from_table(path: Path, bird: str | None, since: float, until: float) -> Meas
     masked = columns["masked"] == 1 if is_export else np.isnan(columns["duration_ms"])
     rows = SyllableRows(
         *encode(label or UNKNOWN for label in columns["label"]),
-        encode(zip(*(columns[name] for name in texts[2:-1]), strict=True))[1],
+        encode_rows(*(columns[name] for name in stream))[1],
         onsets,
         offsets,
         columns["onset_time"],

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from songbox.analysis.acoustic.arrays import Flags, Floats, Integers, encode, run_starts
+from songbox.analysis.acoustic.arrays import Flags, Floats, Integers, encode, encode_rows, run_starts
 from songbox.analysis.acoustic.syllables import Syllables
 
 TEXTS = ("target", "pattern", "outcome", "phase", "pitch_window_ms", "pitch_range_hz", "settings")
@@ -49,9 +49,7 @@ def split_targets(columns: Mapping[str, NDArray[Any]], syllables: Syllables | No
     A target whose pattern or pitch window was changed counts as another, as its pitches cannot be compared.
     """
     order = np.argsort(columns["onset_time"], kind="stable")
-    keys, codes = encode(
-        zip(*(columns[name][order] for name in ("target", "pattern", "pitch_window_ms")), strict=True)
-    )
+    keys, codes = encode_rows(*(columns[name][order] for name in ("target", "pattern", "pitch_window_ms")))
     # Format 2 did not store the window, so its rows join the first window that is known.
     first_known = {key[:2]: key for key in reversed(keys) if key[2]}
     keys, merged = encode(key if key[2] else first_known.get(key[:2], key) for key in keys)

@@ -18,6 +18,7 @@ from songbox.support.spreadsheets import cell_text
 
 MAX_TABLE_BYTES = 4_000_000_000
 _BLOCK = 1_000_000  # characters
+_EMPTY = -1e308  # stands for an empty cell until the others are known to be finite
 
 
 class TextColumn(NamedTuple):
@@ -163,6 +164,11 @@ class _Parser:
         for name in (*self._numbers, *self._texts):
             require_once(f"{path}, row {header.row}", header.names, name)
         self._codes = {name: _Codes() for name in self._texts}
+        # A row of empty cells must fail as a plain row, so that it is passed over.
+        gappy = set(may_be_empty) if (self._numbers | self._texts).keys() - set(may_be_empty) else set()
+        self._gappy_numbers = [place for name, place in self._numbers.items() if name in gappy]
+        for name in gappy.intersection(self._texts):
+            self._codes[name].add("")
         kinds = dict.fromkeys(self._numbers.values(), "f8") | dict.fromkeys(self._texts.values(), "i4")
         self._dtype = np.dtype([(str(place), kinds.get(place, "U1")) for place in range(len(header.names))])
         self._parts: dict[str, list[NDArray[Any]]] = {name: [] for name in self._numbers | self._texts}
@@ -194,6 +200,7 @@ class _Parser:
         converters: dict[Any, Any] = {
             place: self._codes[name].__getitem__ for name, place in self._texts.items()
         }
+        converters |= dict.fromkeys(self._gappy_numbers, lambda cell: float(cell) if cell else _EMPTY)
         try:
             rows: NDArray[np.void] = np.loadtxt(
                 lines, self._dtype, None, self._header.separator, converters, ndmin=1, quotechar='"'
@@ -207,6 +214,8 @@ class _Parser:
             return None
         if any((column != np.rint(column)).any() for column in values):
             self._decimal_marks.add(".")
+        for column in (rows[str(place)] for place in self._gappy_numbers):
+            column[column == _EMPTY] = np.nan
         return rows
 
     def _parse_cells(self, lines: list[str], first_row: int) -> Iterator[tuple[object, ...]]:
