@@ -179,12 +179,6 @@ def test_sound_reaches_its_own_loudspeaker_and_is_masked_in_what_is_kept(tmp_pat
     assert kept["d"] and kept["e"] <= sum(each["label"] == "e" and not each["masked"] for each in fed)
 
 
-def real_time_process(rig):
-    children = psutil.Process(rig.process.pid).children(recursive=True)
-    (loop,) = (each for each in children if any("llvmlite" in part.path for part in each.memory_maps()))
-    return loop
-
-
 def test_a_process_that_was_held_up_plays_nothing_late_and_one_that_dies_leaves_a_gap(tmp_path):
     soundfile.write(path := tmp_path / "song.wav", SONG[8000:-8000], 32_000)
     target = {"name": "t", "pattern": ".", "play": "pulse", "output_device": CARD, "output_channel": 1}
@@ -198,7 +192,7 @@ def test_a_process_that_was_held_up_plays_nothing_late_and_one_that_dies_leaves_
         Rig(tmp_path, boxes, env) as rig,
     ):
         rig.expect("trigger", outcome="played")
-        process = real_time_process(rig)
+        (process,) = rig.real_time_processes()
         rig.expect_more("syllable", label="b")
         process.send_signal(signal.SIGSTOP)
         time.sleep(0.5)  # several syllables, but far less than it takes to count as stuck
@@ -269,7 +263,8 @@ def test_caps_and_refractory_times_outlast_a_reload_and_a_death(tmp_path):
         rig.expect("trigger", outcome="played")
         rig.reload([box("box1", file=path, loop=True, target=[rare, once | {"pattern": "!a"}])])
         rig.expect("trigger", pattern="!a", outcome="capped")
-        (loop := real_time_process(rig)).parent().kill()  # the fork server, whose workers go on
+        (loop,) = rig.real_time_processes()
+        loop.parent().kill()  # the fork server, whose workers go on
         rig.expect_more("trigger", count=3)
         assert "died" not in rig.log
         loop.kill()
