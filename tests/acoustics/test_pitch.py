@@ -8,6 +8,9 @@ from hypothesis import strategies as st
 from songbox.acoustics.pitch import FULL_RANGE_HZ, measure_pitch, search_range, syllable_pitch
 from songbox.acoustics.series import SeriesLearner
 from songbox.acoustics.timing import find_onset
+from songbox.recordings.audio import read_audio
+from songbox.recordings.folders import find_labelled
+from songbox.recordings.segments import read_segments
 
 SPECTRA = {
     "falling": lambda harmonics, _: 1 / harmonics,
@@ -109,6 +112,21 @@ def test_noise_has_no_pitch_even_in_a_narrow_band():
 def test_a_class_of_many_pitches_or_few_renditions_gets_no_series(pitches_hz):
     assert learn(syllable(hz) for hz in pitches_hz * 4) is None
     assert learn([syllable(1000)] * 4) is None
+
+
+def test_half_of_the_renditions_may_jump():
+    song = [syllable(1500, odd=0.02 if seed % 2 else 1, seed=seed) for seed in range(9)]
+    series = learn([*song, syllable(1500, odd=0), (np.zeros(4000, np.float32), ROOM, 3000)])
+    assert np.ptp([syllable_pitch(*each, series) for each in song]) < 10
+
+
+@pytest.mark.slow
+def test_real_song_whose_every_sound_has_one_label_gets_no_series(shared):
+    for folder in sorted((shared / "sound/boundaries").glob("zebra-*")):
+        song = [(read_audio(each.audio), read_segments(each)) for each in find_labelled([folder])]
+        assert (
+            learn((a, round(32_000 * s[0]), round(32_000 * s[1])) for a, rows in song for s in rows) is None
+        )
 
 
 def test_rough_edges_do_not_move_the_measurement():

@@ -26,11 +26,14 @@ GRID: Floats = np.arange(np.log(FULL_RANGE_HZ[0]), np.log(FULL_RANGE_HZ[1]), 0.0
 NEAR = 0.2
 LEAP = 0.3
 LEAP_COST = 0.6  # in frames on which all renditions agree
-MIN_AGREEMENT = 0.5
+MIN_AGREEMENT, MIN_AGREEMENT_WITH_JUMPS = 0.5, 0.7
 MIN_FRAMES = 3
-MAX_MISFIT_SHARE = 0.25
 FAINT_CLARITY = 0.6
 MAX_FAINT_SCATTER = 0.07
+CLEAR = 0.7
+MIXED_SHARE, MIXED_SHARE_IF_UNEVEN = 0.2, 0.04  # of the renditions
+STRAY_SHARE = 0.15  # of the clear frames
+UNEVEN_LENGTHS = 0.3
 
 
 class _Rendition(NamedTuple):
@@ -39,6 +42,7 @@ class _Rendition(NamedTuple):
     frames_hz: Floats
     clarities: Floats
     contour_hz: Floats
+    samples: int
 
 
 class SeriesLearner:
@@ -63,7 +67,9 @@ class SeriesLearner:
         if self.wants(label):
             contour_hz = _contour(audio, onset, offset) if self._with_contours else np.zeros(0)
             frames_hz, clarities = syllable_frames(audio, onset, offset)
-            self._renditions[label].append(_Rendition(frames_hz, clarities, contour_hz))
+            self._renditions[label].append(
+                _Rendition(frames_hz, clarities, contour_hz, max(offset - onset, 1))
+            )
 
     def series(self, least: int = MIN_RENDITIONS) -> dict[str, HarmonicSeries]:
         """A class is left out if it has fewer renditions than this, or many different pitches."""
@@ -81,11 +87,10 @@ def _learn(renditions: list[_Rendition]) -> HarmonicSeries | None:
     frames = _log(np.array([each.frames_hz for each in renditions]))
     path = _likeliest_path(frames)
     part = _pitched_part(frames, path)
-    if _is_mixed(frames, path, part):
+    ratios, clarities = frames - path, np.array([each.clarities for each in renditions])
+    if _is_mixed(ratios, clarities, np.array([each.samples for each in renditions]), bool(part.any())):
         return None
-    if part.any() and _is_noise(
-        (frames - path)[:, part], np.array([r.clarities for r in renditions])[:, part]
-    ):
+    if part.any() and _is_noise(ratios[:, part], clarities[:, part]):
         part[:] = False
     steps = round(np.percentile([len(each.contour_hz) for each in renditions], 75))
     contours = np.zeros((len(renditions), steps))
@@ -120,7 +125,8 @@ def _likeliest_path(pitches: Floats) -> Floats:
 def _pitched_part(frames: Floats, path: Floats) -> NDArray[np.bool_]:
     """Marks the longest run of frames that have a pitch and no leap. Two notes have no one pitch."""
     agreement = (np.abs(frames - path) < NEAR).mean(axis=0)
-    is_pitched = agreement >= MIN_AGREEMENT
+    with_jumps = agreement + _is_harmonic(frames - path).mean(axis=0)
+    is_pitched = (agreement >= MIN_AGREEMENT) | (with_jumps >= MIN_AGREEMENT_WITH_JUMPS)
     runs = np.cumsum(~is_pitched | (np.abs(np.diff(path, prepend=path[0])) > LEAP))
     part: NDArray[np.bool_] = is_pitched & (runs == np.bincount(runs, agreement * is_pitched).argmax())
     return part if part.sum() >= MIN_FRAMES else np.zeros_like(part)
@@ -133,10 +139,20 @@ def _is_noise(ratios: Floats, clarities: Floats) -> bool:
     return bool(np.median(clarities[is_near]) < FAINT_CLARITY and means.std() > MAX_FAINT_SCATTER)
 
 
-def _is_mixed(frames: Floats, path: Floats, part: NDArray[np.bool_]) -> bool:
-    """Whether many renditions have a pitch throughout that is not the class's, as when all are labelled x."""
-    ratios = (frames - path)[:, part if part.any() else slice(None)]
-    is_steady = (np.abs(np.diff(frames)) < NEAR / 2).mean(axis=1) > 2 / 3
-    is_harmonic = np.abs(np.abs(ratios)[..., None] - np.log([2, 3])).min(axis=-1) < NEAR / 2
-    fits = (np.abs(ratios) < LEAP) | (is_harmonic & part.any())
-    return bool((is_steady & (fits.mean(axis=1) < 1 / 3)).mean() > MAX_MISFIT_SHARE)
+def _is_mixed(ratios: Floats, clarities: Floats, lengths: Floats, has_part: bool) -> bool:
+    """Whether the class holds several kinds of syllable, as when every sound is labelled x."""
+    is_clear = (np.abs(np.diff(ratios)) < NEAR / 2) & (clarities[:, 1:] > CLEAR)
+    has_pitch = is_clear.sum(axis=1) >= MIN_FRAMES
+    is_near, is_harmonic = np.abs(ratios[:, 1:]) < LEAP, _is_harmonic(ratios[:, 1:])
+    if not has_part:  # That is either for want of a pitch, or because the renditions disagree.
+        return bool(
+            has_pitch.mean() > MIXED_SHARE and (is_clear & ~is_near).sum() > STRAY_SHARE * is_clear.sum()
+        )
+    misfits = has_pitch & ((is_clear & (is_near | is_harmonic)).sum(axis=1) < is_clear.sum(axis=1) / 2)
+    is_uneven = np.log(lengths).std() > UNEVEN_LENGTHS
+    return bool(misfits.mean() > (MIXED_SHARE_IF_UNEVEN if is_uneven else MIXED_SHARE))
+
+
+def _is_harmonic(ratios: Floats) -> NDArray[np.bool_]:
+    """Marks the pitches that were read at twice or three times the usual one, or at a half or a third."""
+    return np.asarray(np.abs(np.abs(ratios)[..., None] - np.log([2, 3])).min(axis=-1) < NEAR / 2)
