@@ -52,6 +52,7 @@ def test_an_optional_column_may_be_missing_or_empty(tmp_path):
     }
     numbers, texts = read(tmp_path, "time_s,end_s,unit\n1,,\n2,3,a\n", **wanted)
     np.testing.assert_array_equal(numbers["end_s"], [np.nan, 3])
+    assert np.isnan(read(tmp_path, "time_s,end_s\n1,NA\n", **wanted).numbers["end_s"]).all()
     assert {name: column.cells() for name, column in texts.items()} == {"unit": ["", "a"]}
     assert not len(read(tmp_path, "time_s\n", **wanted).numbers["time_s"])
 
@@ -68,6 +69,7 @@ def test_an_optional_column_may_be_missing_or_empty(tmp_path):
         ("unit,time_s\n,\n" + "a,1\n" * 50 + ",2\n", "row 53: unit is empty"),
         ("unit time ms\na 1\n", "needs a header"),
         ('time_s,unit\n1,"a\n2,b\n3,c"\n', "row 2: a quotation mark"),
+        ('unit,time_s\na,"1\n', "row 2: a quotation mark"),
         ("unit;time_s\n" + "a;1.5\n" * 50 + "a;1,500\n", "row 52: .* mix decimal"),
         ("unit;time_s\na;1,500\n" + "a;1\n" * 50 + "a;1.5\n", "row 53: .* mix decimal"),
         ("unit,time_s\n" + "a" * 300, "a line may hold"),

@@ -18,6 +18,7 @@ from songbox.support.spreadsheets import cell_text
 
 MAX_TABLE_BYTES = 4_000_000_000
 _BLOCK = 1_000_000  # characters
+_MISSING = ("", "NA", "NaN")  # as songbox, R and MATLAB write it
 _EMPTY = -1e308  # stands for an empty cell until the others are known to be finite
 
 
@@ -195,7 +196,8 @@ class _Parser:
         return cell.strip() and parse_label(str(self._path), cell_text(cell.strip()))
 
     def _parse_plain(self, lines: list[str]) -> NDArray[np.void] | None:
-        if not any(lines) or "," in self._decimal_marks:
+        last = next(filter(None, reversed(lines)), "")
+        if not last or last.count('"') % 2 or "," in self._decimal_marks:  # numpy would close that quote.
             return None
         converters: dict[Any, Any] = {
             place: self._codes[name].__getitem__ for name, place in self._texts.items()
@@ -225,7 +227,7 @@ class _Parser:
             pad_cells(where, cells, len(names), separator)
             values: list[object] = [""] * len(names)
             for name, place in self._numbers.items():
-                is_missing = name in self._may_be_empty and not cells[place]
+                is_missing = name in self._may_be_empty and cells[place] in _MISSING
                 values[place] = math.nan if is_missing else self._number(where, name, cells[place])
             for name, place in self._texts.items():
                 if not (cells[place] or name in self._may_be_empty):
