@@ -126,6 +126,10 @@ def test_a_python_example_runs(code, lab, rig, monkeypatch, capsys):
 
     monkeypatch.setattr(songbox, "subscribe", first_events)
     monkeypatch.setattr(songbox, "train", partial(songbox.train, steps=100))
+    if "NWBHDF5IO" in code:
+        with pytest.raises(SystemExit):
+            app(arguments(*command_lines("docs/reference/nwb.md")))
+        capsys.readouterr()
     exec(code.replace("tcp://127.0.0.1:5556", rig.config.publish), {})
     assert capsys.readouterr().out
 
