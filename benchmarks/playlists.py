@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -43,14 +44,13 @@ def playlists(_work):
         "JACK, 32 kHz": measure("jack", 32_000),
         "JACK, 48 kHz": measure("jack"),
         "USB": measure("usb"),
-        "USB, busy": measure("usb", busy=True),
-        "USB, busy, long": measure("usb", seconds=120, repeats=1, busy=True),
+        "USB, long": measure("usb", 44_100, seconds=120, repeats=1),
         "a second card, long": measure("other", seconds=120, repeats=1),
     }
 
 
 def measure(card, rate=48_000, seconds=2.0, repeats=20, busy=False):
-    """The daemon has no real-time priority. A `busy` computer has a restless process for each core."""
+    """Only under JACK is there real-time priority. A `busy` computer has a restless process a core."""
     noise = np.random.default_rng(0).normal(0, 0.1, round(seconds * RATE))
     sound = scipy.signal.sosfilt(scipy.signal.butter(8, 9000, fs=RATE, output="sos"), noise)
     playlist = {"name": "p", "files": "noise.wav", "repeats": repeats, "gap_s": [1, 1], "output_channel": 1}
@@ -59,7 +59,7 @@ def measure(card, rate=48_000, seconds=2.0, repeats=20, busy=False):
         device, cable_s = "usb", CABLE_FRAMES / rate
         if card == "jack":
             device, cable_s = CARD, 0
-            stack.enter_context(jack_server(env, rate, PERIOD))
+            stack.enter_context(jack_server(env, rate, PERIOD, realtime=True))
             stack.enter_context(cables(env, rate, 1))
         else:
             MockCard("usb", env, inputs=2, outputs=2, rates=(rate,)).connect(1, 1, CABLE_FRAMES)
@@ -69,7 +69,8 @@ def measure(card, rate=48_000, seconds=2.0, repeats=20, busy=False):
         for _ in range(os.cpu_count() if busy else 0):
             stack.enter_context(running([sys.executable, "-c", "while True: pass"]))
         boxes = [box("box1", device=device, channel=1, model=None, save="continuous", playlist=[playlist])]
-        rig = stack.enter_context(without_rights(lambda: Rig(folder, boxes, env)))
+        start_rig = partial(Rig, folder, boxes, env)
+        rig = stack.enter_context(start_rig() if card == "jack" else without_rights(start_rig))
         rig.expect("status", state="listening")
         processes = [main := psutil.Process(rig.process.pid), *main.children(recursive=True)]
         start, cpu_before_s = time.time(), cpu_used_s(processes)

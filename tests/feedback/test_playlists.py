@@ -72,7 +72,7 @@ def test_the_thesis_protocol_fits_the_default_caps_in_a_seeded_order(tmp_path):
     repeats = [order[at : at + 4] for at in range(0, len(order), 4)]
     assert [sorted(each) for each in repeats] == [list("abcd")] * 30 and len(set(repeats)) > 10
     gaps = [after.onset_time - before.offset_time for before, after in pairwise(events)]
-    assert 3 <= min(gaps) < 3.2 and 4.8 < max(gaps) <= 5
+    assert 3 <= min(gaps) < 3.2 and 4.7 < max(gaps) <= 4.9
     assert history.standing(playlist, MORNING + 9 * DAY_S) == ("finished", 120, None)
 
     def order_of(other, now):

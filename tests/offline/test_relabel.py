@@ -215,6 +215,31 @@ def test_song_that_was_saved_in_any_mode_with_other_channels_is_placed_and_relab
 
 
 @slow
+def test_a_presentation_of_the_birds_own_song_stays_out_of_its_rows_and_its_label_file(tmp_path):
+    with daemon(tmp_path, OLD) as rig:
+        first = rig.play(room(1)[None]) + 32_000
+        song = bout(0, repeats=3)
+        third = (song.shape[1] - 32_000) // 3
+        mask = first + 16_000 + third, first + 16_000 + 2 * third
+        rig.daemon.boxes["box1"].player._set_mask(*mask)
+        rig.play(np.hstack([song, room(8)[None]]))
+        rig.settle()
+    live = in_order(tmp_path)
+    assert [row["label"] == "?" for row in live] == [False] * 10 + [True] * 2 + [False] * 10
+    (path,) = (tmp_path / "state/song").rglob("*.wav")
+    start = read_metadata(path).start.sample
+    rows = list(csv.DictReader(path.with_suffix(".csv").read_text().splitlines()))
+    edges = [start + round(32_000 * float(rows[10][key])) for key in ("onset_s", "offset_s")]
+    assert (len(rows), rows[10]["label"], edges) == (21, "?", list(mask))
+    relabel(tmp_path)
+    after = in_order(tmp_path)
+    assert_same_song(*([row for row in each if not row["masked"]] for each in (live, after)))
+    assert all(row["masked"] for row in after if mask[0] <= row["onset_sample"] < mask[1])
+    assert max(row["offset_sample"] - row["onset_sample"] for row in after) <= 0.3 * 32_000
+    assert [json.loads(row["labels"]).count("?") < 5 for row in in_order(tmp_path, "bouts")] == [True] * 2
+
+
+@slow
 def test_it_does_no_work_twice_and_goes_back_without_the_audio(folder, monkeypatch):
     live = {what: exported(folder, what) for what in ("syllables", "bouts")}
     monkeypatch.setattr(run, "BATCH_S", 15)

@@ -14,6 +14,8 @@ from songbox.song import SAMPLE_RATE
 
 MAX_ATTEMPTS = 3
 """A stimulus that has been interrupted this often in one repeat is passed over."""
+LATENESS_S = 0.1
+"""The live loop can lengthen a gap by about this much."""
 
 PlaylistState = Literal["due", "finished", "not due", "capped"]
 
@@ -101,7 +103,7 @@ class PlaylistHistory:
         if stimulus.duration_s > left_s + 0.5 / SAMPLE_RATE:
             return Standing("capped", done)
         (shortest_s, longest_s), number = playlist.gap_s, progress.number + 1
-        gap_s = shortest_s + (longest_s - shortest_s) * _draw(f"{seed}/gap/{number}")
+        gap_s = shortest_s + max(0, longest_s - LATENESS_S - shortest_s) * _draw(f"{seed}/gap/{number}")
         return Standing("due", done, Presentation(loaded, stimulus, day, number, repeat, gap_s))
 
 
