@@ -26,6 +26,7 @@ import saving
 import speed
 import splices
 import summary
+import sync
 import thresholds
 import trills
 import unlabelled
@@ -98,6 +99,7 @@ SECTIONS = {
     "thresholds": thresholds.measure,
     "usb_card": usb_card.usb_card,
     "grammar": lambda work: grammar.measure(),
+    "sync": sync.measure,
     "gpu": gpu.measure,
 }
 

@@ -41,6 +41,12 @@ def test_onsets_are_found_to_a_tenth_of_a_sample_in_any_channel(seed, height, wi
     assert found == pytest.approx(onsets_s * RATE, abs=0.1 if lowest_hz < 100 else 0.15)
 
 
+def test_pulses_are_found_in_a_channel_that_is_filtered_for_spikes():
+    onsets_s = random_pulses(np.random.default_rng(0), 2.8)
+    audio = signal.lfilter(*signal.butter(2, 300, "high", fs=RATE), pulse_train(onsets_s, 3, RATE))
+    assert pulse_onsets(edges_of(audio)) == [pytest.approx(onsets_s * RATE, abs=0.3)]
+
+
 def test_noise_song_clicks_and_silence_have_no_edges():
     clicks = np.zeros(RATE)
     clicks[100::3000] = 1

@@ -15,10 +15,14 @@ from sound_servers import jack_server, private_env
 from songbox.analysis.align.alignment import align
 from songbox.capture.output import OutputBuffer, SoundQueue
 from songbox.capture.ring import RingBuffer
+from songbox.config import load_config
 from songbox.demo import synth
+from songbox.demo.launch import write_config
+from songbox.errors import SongboxError
 from songbox.live.sync import PulseReceiver, PulseSender
 
 RATE, PERIOD = 48_000, 1024
+PULSE = {"name": "t", "pattern": "a", "play": "pulse"}
 
 
 @pytest.mark.slow
@@ -73,6 +77,24 @@ def test_pulses_in_both_directions_put_the_card_on_a_drifting_recorders_clock(tm
     # The way out to the booth and back takes a whole number of JACK's blocks.
     delays = (mapped - start - 32_000 * edges_s) * RATE / 32_000
     assert delays == pytest.approx(np.full(len(delays), PERIOD * round(delays[0] / PERIOD)), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ({"sync_input_channel": 2}, "is the microphone's"),
+        ({"sync_output_device": "card"}, "`sync_output_channel` is missing"),
+        ({"sync_output_channel": 1, "sync_output_device": "hw:1"}, "`sync_output_device`"),
+        ({"sync_output_channel": 1, "device": None, "file": "song.wav"}, "needs a box with a `device`"),
+        ({"sync_output_channel": 4}, "box1 already plays"),
+        ({"sync_output_channel": 5, "target": [PULSE | {"output_channel": 5}]}, "box2 already plays"),
+        ({"target": [PULSE | {"output_channel": 4}]}, "box1 already plays"),
+    ],
+)
+def test_pulses_need_a_channel_of_their_own(tmp_path, keys, cause):
+    first = box("box1", device="card", channel=1, sync_output_channel=4)
+    with pytest.raises(SongboxError, match=cause):
+        load_config(write_config(tmp_path, [first, box("box2", device="card", channel=2) | keys]))
 
 
 def receive(receiver, audio, start=0):

@@ -92,6 +92,14 @@ def align(
         )
     for path, each in counts.items():
         _warn_of_unmapped(path, each, "have empty cells" if path in given else "are left out")
+    for path, name in stored.items():
+        direction = "sent" if tables.STORED_TABLES[name].is_played else "received"
+        if counts[path].mapped and direction not in found.maps:
+            log.warning(
+                "%s: the box %s no pulses, so all these times are shifted by any delay that its card does "
+                "not state, which can be several ms",
+                path, direction,
+            )  # fmt: skip
 
 
 def _check_outputs(outputs: list[Path], inputs: list[Path], overwrite: bool) -> None:

@@ -127,7 +127,8 @@ class PulseReceiver:
     def fault(self, channel: int) -> str:
         if self._silent_samples > self._patience_s * SAMPLE_RATE:
             return (
-                f"input {channel} has had none for over {self._patience_s:.0f} s; check its cable and source"
+                f"input {channel} has had none for over {self._patience_s:.0f} s; "
+                "check its cable, and that each pulse lasts at least 1 ms"
             )
         return self._flaw and f"input {channel} {self._flaw}"
 

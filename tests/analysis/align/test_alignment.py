@@ -103,6 +103,8 @@ def test_an_hour_is_mapped_both_ways_and_the_rest_is_counted(state, tmp_path, ca
         r"presentations.csv: 5 of .* left out: 2 in or near a gap; 2 before the first .*; 1 played outside",
         caplog.text,
     )
+    assert "syllables.csv: the box received no pulses" in caplog.text
+    assert "sent no pulses" not in caplog.text
     syllables = read(tmp_path / "out/syllables.csv")
     onsets_s = np.array([float(row["onset_s"]) for row in syllables])
     assert {row["label"] for row in syllables} == {"a"}
