@@ -9,9 +9,11 @@ from datetime import date, timedelta
 from functools import partial
 from itertools import islice
 
+import numpy as np
 import pytest
 import soundfile
 import typer
+from neural_recorder import random_pulses, store_pulses
 from rig import PATIENCE_S, ROOT, Rig, box, saved_song, song_file, wait_for
 
 import songbox
@@ -25,6 +27,7 @@ PAGES = {
 }
 MANUAL = [page for page in PAGES if page != "CHANGELOG.md"]
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PULSES_S = random_pulses(np.random.default_rng(0), 30)
 CLI = typer.main.get_command(app)
 
 # These commands are parsed but not run. They never end, train, need a sound card, or need weeks of song.
@@ -85,6 +88,7 @@ def rig(tmp_path_factory):
         [today] = (folder / "state/song/red12").iterdir()
         yesterday = date.fromisoformat(today.name) - timedelta(days=1)
         shutil.copytree(today, today.with_name(str(yesterday)))
+        store_pulses(folder / "state", 32_000 * PULSES_S, bird="red12")
         yield rig
 
 
@@ -96,6 +100,8 @@ def example_files(tmp_path_factory):
         shutil.copy(MODEL_PATH, folder / f"{bird}.songbox")
     for name in ("red12", "recordings", "test"):
         synth.write_recordings(folder / name, bird=0, seconds=20, seed=0)
+    np.savetxt(folder / "pulses.csv", PULSES_S + 1, header="time_s", comments="")
+    (folder / "units.csv").write_text("unit,time_s\nu1,12.5\n")
     audio, segments = synth.sing(0, 6, seed=1)
     synth.write_recording(folder / "song.wav", audio, segments)
     with (folder / "days.csv").open("w", newline="") as file:
