@@ -93,6 +93,7 @@ def test_from_a_labs_folder_to_one_that_train_and_review_take(discover, caplog, 
 def test_the_same_seed_gives_the_same_model(tmp_path):
     synth.write_recordings(tmp_path, 0, 10, 0)
     one, other = (discovery.discover(list(tmp_path.glob("*.wav")), 10, 3, provider="cpu") for _ in range(2))
+    assert one.manifest.harmonic_series
     assert one.network == other.network
     assert one.manifest == other.manifest
 
