@@ -35,6 +35,7 @@ def booth(folder, env, songs, rate, period, echo=0.0):
     """`songs` has a column for each box. `echo` of each loudspeaker's sound reaches its microphone.
 
     Yields a function that plays the songs once and returns what was `Heard`. Before that, there is silence.
+    If it is given a function, it plays only while that runs.
     """
     np.save(folder / "songs.npy", songs.astype(np.float32))
     command = [sys.executable, __file__, *map(str, (folder, rate, period, echo))]
@@ -42,8 +43,11 @@ def booth(folder, env, songs, rate, period, echo=0.0):
         command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
     ) as process:
 
-        def sing():
-            process.stdin.write(b"go\n")
+        def sing(during=None):
+            process.stdin.write(b"until told\n" if during else b"go\n")
+            if during:
+                during()
+                process.stdin.write(b"stop\n")
             assert process.stdout.readline()
             with np.load(folder / "heard.npz") as heard:
                 return Heard(**heard)
@@ -99,11 +103,12 @@ def _serve(folder, rate, period, echo):
 
     with sounddevice.Stream(rate, period, "system", songs.shape[1], "float32", callback=exchange):
         print(flush=True)
-        while sys.stdin.readline():
+        while line := sys.stdin.readline():
             number = 0
-            over.wait()
+            over.wait() if line == "go\n" else sys.stdin.readline()
+            heard, number = number, blocks
             over.clear()
-            np.savez(f"{folder}/heard.npz", loudspeakers=loudspeakers, times=times)
+            np.savez(f"{folder}/heard.npz", loudspeakers=loudspeakers[: heard * period], times=times[:heard])
             print(flush=True)
 
 
