@@ -39,6 +39,7 @@ class BoxMeasures:
         self._series = series
         self._limit = SoundLimit(key, outputs.database.save_loss)
         self._waiting: deque[tuple[SampleSpan, SyllableEvent | None, int | None]] = deque()
+        self._last_offset: int | None = None
         self._restart(0)
 
     def on_syllable(self, event: SyllableEvent) -> None:
@@ -71,7 +72,7 @@ class BoxMeasures:
     def _restart(self, sample: int) -> None:
         self._history, self._searched_sample = AudioHistory(sample), sample
         self._finder = None if self._key.model else SoundFinder(sample)
-        self._last_offset: int | None = None
+        self._last_offset = None
 
     def _add(self, span: SampleSpan, event: SyllableEvent | None) -> None:
         self._waiting.append((span, event, self._last_offset))
