@@ -132,9 +132,10 @@ class Inputs:
         self._last_read = time.perf_counter()
         audio: dict[str, Audio] = {}
         changes = [change for source in self.sources for change in source.read(audio)]
-        self.extra_audio = {
-            box: extra for source in self.sources for box, extra in source.extra_audio.items() if box in audio
-        }
+        self.extra_audio = {}
+        for box in self.routing.extra_rows:
+            if box in audio:
+                self.extra_audio[box] = self.routing.inputs[box].source.extra_audio[box]
         return audio, changes
 
     def close(self) -> None:

@@ -91,16 +91,20 @@ class Source(ABC):
             return self._supervise()
         self.supervisor.expect_progress(self._timeout_s)
         self.lag_s = (self.ring.present_sample() - start) / SAMPLE_RATE
-        extra = {box: rows for box, rows in self.extra_rows.items() if box in self.rows}
-        wanted = [*self.rows.values(), *(row for rows in extra.values() for row in rows.values())]
+        wanted = list(self.rows.values())
+        for rows in self.extra_rows.values():
+            wanted += rows.values()
         block = self.ring.read(wanted, start, stop)
         if block is None or self.state != "listening":
             fell_behind = block is None and self.ring.header.start <= start
             return self._resume(stop if fell_behind else max(start, self.ring.header.start), fell_behind)
         self.position = stop
-        samples = iter(block)
-        audio.update(zip(self.rows, samples, strict=False))
-        self.extra_audio = {box: dict(zip(rows, samples, strict=False)) for box, rows in extra.items()}
+        audio.update(zip(self.rows, block, strict=False))
+        if self.extra_rows:
+            rest = iter(block[len(self.rows) :])
+            self.extra_audio = {
+                box: dict(zip(own, rest, strict=False)) for box, own in self.extra_rows.items()
+            }
         is_invalid = self.ring.header.invalid > self._invalid_blocks and stop >= self._invalid_due
         return self._invalid_gaps() if is_invalid else []
 
