@@ -72,6 +72,18 @@ def test_pulses_may_be_fast_or_slow_and_absent_for_a_while(interval_s):
     assert errors(true_s, neural, np.arange(900, 1100.0), 0)[1] == 0
 
 
+def test_a_few_dropped_samples_cannot_hide_where_pulses_are_absent():
+    starts_s, probes = np.arange(200, 3500, 300), np.arange(0, 3600, 0.5)
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        recorder = NeuralRecorder(drops=tuple((start_s + 2, 4 / 30_000) for start_s in starts_s))
+        true_s = random_pulses(rng, 3600)
+        heard = true_s[(true_s - 200) % 300 > (27, 55)[seed % 2]]
+        own, neural = np.rint(32_000 * true_s) / 32_000, recorder.digital_samples(heard) / 30_000
+        off, _ = errors(own, neural, probes, recorder.times(probes))
+        assert off.max() < 1e-4
+
+
 def test_a_pattern_that_comes_twice_or_out_of_order_is_refused():
     once = random_pulses(np.random.default_rng(0), 100)
     twice = np.concatenate([once, once + 500])

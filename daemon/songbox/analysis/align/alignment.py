@@ -178,7 +178,9 @@ def align(
                 continue
             stored = StoredPulses(own)
             searched.append(
-                _Searched(name, len(stored.times), *stored.times[[0, -1]], stored.seconds[-1000:].copy())
+                _Searched(
+                    name, len(stored.times), stored.times[0], stored.times[-1], stored.seconds[-1000:].copy()
+                )
             )
             if pulse_map := _search(path, name, stored, pulses, max_error_ms / 1000):
                 found.setdefault(name, {})[direction] = pulse_map

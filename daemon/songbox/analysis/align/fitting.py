@@ -12,8 +12,10 @@ from scipy.ndimage import median_filter
 
 from songbox.analysis.align.matching import MismatchError, Places, Times
 
-MAX_INTERVAL_S = 60.0  # over a longer one, a change of temperature could bend the clocks too far
-RATE_INTERVALS = 30  # on each side
+MAX_INTERVAL_S = 30.0  # over a longer one, a few lost samples could pass for a change of temperature
+MEDIAN_INTERVALS, RATE_S = 30, 100.0  # on each side
+MAX_RATE_CHANGE = 5e-8  # in a second; 3 ppm a minute, as when a device warms up
+MIN_RATE_SPANS = 3  # the drift over an interval is known only from a stretch this many times as long
 SMOOTHING_PULSES, SMOOTHING_S = 12, 30.0  # on each side
 MIN_STRETCH_PULSES = 5
 # These are shares of the error that is allowed. The rest of it is left for the pulses' own scatter.
@@ -88,18 +90,27 @@ def _jumps(own: Times, offsets: Times, parts: Places, max_error_s: float) -> tup
     rates = _running_median(moves / lengths)
     # The pulses' errors cancel in a sum over neighbouring intervals, which they do not in the median.
     is_smooth = is_whole & (np.abs(moves - rates * lengths) <= MAX_JUMP * max_error_s)
-    window = np.ones(2 * RATE_INTERVALS + 1)
-    window[RATE_INTERVALS] = 0  # or a long interval would explain its own jump
-    moved, elapsed = (
-        np.convolve(each * is_smooth, window)[RATE_INTERVALS:-RATE_INTERVALS] for each in (moves, lengths)
-    )
-    rates = np.divide(moved, elapsed, out=rates, where=elapsed > 0)
-    return np.where(is_whole, moves - rates * lengths, np.inf), rates
+    firsts = np.searchsorted(own, own[:-1] - RATE_S)
+    lasts = np.searchsorted(own, own[1:] + RATE_S, "right") - 1
+
+    def around(values: Times) -> Times:
+        """Without the interval itself, or a long one would explain its own jump."""
+        totals = np.concatenate([[0], np.cumsum(values * is_smooth)])
+        return np.asarray(totals[lasts] - totals[firsts] - np.diff(totals))
+
+    elapsed = around(lengths)
+    is_known = elapsed >= MIN_RATE_SPANS * lengths
+    # With more of those intervals on one side, the rate is that of another moment.
+    middles = own[:-1] + lengths / 2 - own[0]
+    away_s = np.abs(around(lengths * middles) / np.maximum(elapsed, lengths) - middles)
+    is_known &= MAX_RATE_CHANGE * away_s * lengths <= MAX_SCATTER * max_error_s
+    rates = np.divide(around(moves), elapsed, out=rates, where=is_known)
+    return np.where(is_whole & is_known, moves - rates * lengths, np.inf), rates
 
 
 def _running_median(values: Times) -> Times:
-    padded = np.pad(values, RATE_INTERVALS, "reflect")
-    return np.asarray(median_filter(padded, 2 * RATE_INTERVALS + 1))[RATE_INTERVALS:-RATE_INTERVALS]
+    padded = np.pad(values, MEDIAN_INTERVALS, "reflect")
+    return np.asarray(median_filter(padded, 2 * MEDIAN_INTERVALS + 1))[MEDIAN_INTERVALS:-MEDIAN_INTERVALS]
 
 
 def _residuals(own: Times, offsets: Times, rates: Times, is_joined: Flags) -> Times:

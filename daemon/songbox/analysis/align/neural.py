@@ -179,7 +179,7 @@ def _in_continuous_file(path: Path, onsets: Times, zero: float | None) -> Times:
         )
     # Samples that the file lacks become a gap like any other.
     places = np.searchsorted(numbers, onsets.astype(numbers.dtype)).clip(max=len(numbers) - 1)
-    return (numbers[0] + places[numbers[places] == onsets]).astype(np.float64)
+    return np.asarray(numbers[0] + places[numbers[places] == onsets], np.float64)
 
 
 def _audio(path: Path, layout: Layout) -> tuple[float, Iterator[NDArray[np.float32]]]:
