@@ -20,6 +20,7 @@ import live
 import loop
 import measures
 import pitch
+import playlists
 import released
 import rooms
 import saving
@@ -98,6 +99,7 @@ SECTIONS = {
     "loop": loop.loop,
     "thresholds": thresholds.measure,
     "usb_card": usb_card.usb_card,
+    "playlists": playlists.playlists,
     "grammar": lambda work: grammar.measure(),
     "sync": sync.measure,
     "gpu": gpu.measure,

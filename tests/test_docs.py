@@ -185,7 +185,7 @@ def test_commands_and_options_in_the_text_exist(page):
 def test_a_config_example_loads(code, tmp_path):
     a_box = '[[box]]\nname = "box1"\nbird = "red12"\nmodel = "red12.songbox"\ndevice = "card"\nchannel = 1\n'
     if "[[box]]" not in code:
-        code = a_box + code if code.startswith("[[box.target]]") else code + a_box
+        code = a_box + code if code.startswith("[[box.") else code + a_box
     (path := tmp_path / "songbox.toml").write_text(code, encoding="utf-8")
     assert load_config(path).box[0].bird == "red12"
 

@@ -63,7 +63,7 @@ def draft_labels(pieces: Sequence[Piece]) -> list[tuple[Piece, list[Segment]]]:
     # An introductory note that no song follows resembles its type, and must not be learnt as silence.
     foreign = (types == NONE) & ~sounds.in_song & (RESEMBLING_FACTOR * usual < apart.T).all(axis=1)
     types = _drop_doubtful(types, apart)
-    if (untyped := np.mean(types[sounds.in_song] == NONE)) > USUAL_UNTYPED_SHARE:
+    if (untyped := np.mean(types[sounds.in_song & ~sounds.masked] == NONE)) > USUAL_UNTYPED_SHARE:
         log.warning(
             "%.0f%% of the song fits no type, so types may be missing and labels wrong; give more song, "
             "and of one bird only",

@@ -13,7 +13,7 @@ from songbox.recordings.audio import highest_hz, read_header, read_stretch
 from songbox.recordings.masks import read_metadata
 from songbox.recordings.matching import ErrorReporter
 from songbox.song import SAMPLE_RATE
-from songbox_training.discovery.segments import NO_SPANS, Piece, Rule, Spans
+from songbox_training.discovery.segments import NO_SPANS, Piece, Rule, Spans, overlaps
 from songbox_training.discovery.sounds import are_song, are_voiced
 
 PIECE_S = 15.0
@@ -86,7 +86,10 @@ def pieces_in_random_order(
             piece = Piece(audio, shared_hz, masks - round(start_s * SAMPLE_RATE))
             spans = piece.segment(Rule())
             voiced = are_voiced(piece, spans)
-            yield RankedPiece(int(are_song(spans, voiced).sum()), int(voiced.sum()), len(spans), place, piece)
+            # A tutor's song from a playlist would otherwise crowd the bird's own out of the sample.
+            clear = ~overlaps(spans, piece.masks).any(axis=1)
+            syllables, voices = (int(each[clear].sum()) for each in (are_song(spans, voiced), voiced))
+            yield RankedPiece(syllables, voices, int(clear.sum()), place, piece)
 
 
 def _masks(path: Path) -> Spans:
