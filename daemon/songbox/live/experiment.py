@@ -155,9 +155,8 @@ class TargetExperiment:
         }
 
     def _is_of_this_training(self, event: ThresholdEvent) -> bool:
-        return event.shift == self.target.shift and event.time >= self.schedule.starts.get(
-            "training", -math.inf
-        )
+        start_time = self.schedule.starts.get("training", -math.inf)
+        return event.shift == self.target.shift and event.time >= start_time
 
     def _set(self, now: float, reason: ThresholdReason, hz: float | None, renditions: int = 0) -> None:
         event = self._publish(
@@ -193,7 +192,11 @@ class BoxExperiments:
         experiments = {}
         for target in targets:
             history = stored.get(target.name, StoredExperiment())
-            if before and (old := before.targets.get(target.name)):
+            old = before.targets.get(target.name) if before else None
+            if old and before is self and old.target == target:
+                experiments[target.name] = old
+                continue
+            if before and old:
                 is_alike = before._model == self._model and is_measured_alike(old.target, target)
                 has_all = is_alike and _kept(old.target) >= _kept(target)
                 history = old.stored if has_all else history._replace(thresholds=old.stored.thresholds)
