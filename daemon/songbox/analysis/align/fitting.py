@@ -70,7 +70,7 @@ def fit_clocks(own: Times, neural: Times, parts: Places, max_error_s: float) -> 
         residuals = _residuals(own, offsets, rates, is_joined)
         is_close = np.abs(residuals) <= MAX_RESIDUAL * max_error_s
         is_joined &= is_close[:-1] & is_close[1:]
-        is_joined &= np.abs(jumps - np.diff(residuals)) <= MAX_RESIDUAL * max_error_s
+        is_joined &= np.abs(jumps - np.diff(residuals)) <= MAX_SCATTER * max_error_s
         is_used = _in_stretches(is_joined, MIN_STRETCH_PULSES)
         if is_used.any():
             is_joined = np.append(is_joined, False)[is_used][:-1]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from songbox.analysis.align.alignment import Alignment
-from songbox.analysis.align.fitting import MAX_INTERVAL_S, Flags
+from songbox.analysis.align.fitting import Flags
 from songbox.analysis.align.matching import Times
 from songbox.analysis.align.neural import column_rate, names_unit, read_times, time_column
 from songbox.errors import SongboxError
@@ -20,6 +20,7 @@ from songbox.support.atomic import atomic_write
 from songbox.support.spreadsheets import text_cell
 
 BLOCK_ROWS = 50_000
+MARGIN_S = 60.0  # a recording may reach this far beyond its pulses
 OF_ANY_BIRD = "bird IN (SELECT value FROM json_each(:birds))"  # so that the index by bird is used
 
 
@@ -73,8 +74,8 @@ def write_stored_table(alignment: Alignment, name: str, out: Path) -> Counts:
     copied = [column for column in table.header if column not in ("onset_s", "offset_s")]
     # Rows near the recording's ends are read too, so that they are counted.
     first, last = pulses.times.min(), pulses.times.max()
-    since = first - (pulses.clocks.neural[0] - alignment.neural_span[0]) - MAX_INTERVAL_S
-    until = last + (alignment.neural_span[1] - pulses.clocks.neural[-1]) + MAX_INTERVAL_S
+    since = first - (pulses.clocks.neural[0] - alignment.neural_span[0]) - MARGIN_S
+    until = last + (alignment.neural_span[1] - pulses.clocks.neural[-1]) + MARGIN_S
     with reading(alignment.database) as database:
         birds = json.dumps(choose_birds(database, alignment.database, None))
         found = database.execute(
@@ -121,7 +122,7 @@ def _rate_of(path: Path, name: str, values: Times, alignment: Alignment) -> floa
     if names_unit(name):
         return column_rate(path, name, alignment.neural_rate)
     rate = alignment.neural_rate if (values == np.rint(values)).all() else None
-    if values.max(initial=0) / (rate or 1) > 2 * alignment.neural_span[1] + MAX_INTERVAL_S:
+    if values.max(initial=0) / (rate or 1) > 2 * alignment.neural_span[1] + MARGIN_S:
         raise SongboxError(
             f"{path}: has no unit, and its times go far beyond the recording if they are "
             f"{'samples' if rate else 'seconds'}; name their column time_s, time_ms or sample"
