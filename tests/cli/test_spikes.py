@@ -150,6 +150,13 @@ def test_the_end_of_a_response_is_not_the_next_spontaneous_rate(small):
     ] == pytest.approx(1 / 1.5)
 
 
+def test_a_short_gap_counts_once_for_each_stimulus(small):
+    """The window after the first sound, from 13.6 s, lies within the window before the second."""
+    rows, spikes = [("forward", 10), ("forward", 14.2)], {"u": [1, 13.7, 14.1, 30]}
+    own = small(rows, spikes)["units"]["u"]["stimuli"]["forward"]
+    assert own["spontaneous_hz"] == pytest.approx(1 / 1.3)
+
+
 def test_each_song_is_compared_with_its_own_reversals(small):
     files = ["a_forward", "a_both-reversed", "b_forward", "b_both-reversed", "noise"]
     rows = [(name, 10 * number) for number, name in enumerate(files * 2, 1)]

@@ -67,15 +67,7 @@ def spikes(
         result = analyse_sung(singing, source, units, tau_ms / 1000, seed)
         fields = {"songs": result.analysed}
     headline = summary.headline(result, noise_units)
-    if as_json:
-        fields |= {"left_out": result.left_out, "noise_units": noise_units, "tau_s": result.tau_s}
-        print_json(fields | {"notes": result.notes, "units": result.units})
-    else:
-        title, header, rows = summary.unit_table(result)
-        echo(*headline, *result.notes, "", title)
-        print_table(header, rows[:MAX_TERMINAL_ROWS], slice(1, None))
-        if len(rows) > MAX_TERMINAL_ROWS:
-            echo(f"and {len(rows) - MAX_TERMINAL_ROWS} more in --json, --csv and --out")
+    # The files come first, so that `| head` cannot cost them.
     if csv:
         with atomic_write(csv) as partial:
             partial.write_text(summary.data_table(result).as_csv(), encoding="utf-8", newline="")
@@ -85,3 +77,12 @@ def spikes(
 
         write_report(out, result, units, printable(source.resolve().name), headline)
         record_output(out)
+    if as_json:
+        fields |= {"left_out": result.left_out, "noise_units": noise_units, "tau_s": result.tau_s}
+        print_json(fields | {"notes": result.notes, "units": result.units})
+    else:
+        title, header, rows = summary.unit_table(result, is_narrow=True)
+        echo(*headline, *result.notes, "", f"{title}.")
+        print_table(header, rows[:MAX_TERMINAL_ROWS], slice(1, None))
+        if len(rows) > MAX_TERMINAL_ROWS:
+            echo(f"and {len(rows) - MAX_TERMINAL_ROWS} more in --json, --csv and --out")

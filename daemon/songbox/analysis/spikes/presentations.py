@@ -22,7 +22,7 @@ from songbox.song import STIMULUS_KINDS, Segment
 
 _ALIASES = {"stimulus": ("stim", "stimulus_name"), "onset_s": ("onset",)}
 MAX_STIMULUS_S = 600
-_LENGTH_SLACK_S = 0.1
+_LENGTH_SLACK_S = 0.2  # Two clocks may drift this far apart in the longest stimulus.
 
 
 class Stimulus(NamedTuple):
@@ -85,9 +85,8 @@ def read_presentations(path: Path, folder: Path) -> Presentations:
     codes = np.array(places)[texts["stimulus"].codes]
     offsets_s = onsets_s + np.array([stimulus.duration_s for stimulus in stimuli])[codes]
     given_s = numbers.get("offset_s", offsets_s)
-    for row in np.flatnonzero(
-        is_whole & (np.abs(given_s - offsets_s) > _LENGTH_SLACK_S + 1e-3 * (offsets_s - onsets_s))
-    ):
+    if (differs := is_whole & (np.abs(given_s - offsets_s) > _LENGTH_SLACK_S)).any():
+        row = differs.argmax()
         stimulus = stimuli[codes[row]]
         raise SongboxError(
             f"{path}: the presentation at {onsets_s[row]:.10g} s lasts {given_s[row] - onsets_s[row]:.3f} s, "

@@ -73,16 +73,14 @@ def write_report(
     else:
         frames, pages = _sung_pages(result, units)
         omitted = len(result.syllables.by_label) + len(result.syllables.by_branch) - len(frames)
-    notes = [f"{omitted} more raster(s) for each unit are not drawn. --json has their numbers."] * bool(
-        omitted
-    )
+    note = f"{omitted} more raster(s) for each unit are not drawn. --json has their numbers."
     with report_style():
         write_page(
             path,
             Path(__file__).with_suffix(".html"),
             title=f"Spikes of {title}",
             headline=headline,
-            notes=[*result.notes, *notes],
+            notes=[*result.notes, note] if omitted else result.notes,
             figures={"units": overview(result)},
             tables={"units": summary.unit_table(result)},
             data={"units": summary.data_table(result)},

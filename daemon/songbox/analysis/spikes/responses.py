@@ -14,6 +14,7 @@ from songbox.grammar.contexts import Flags, Floats, Ints
 MARGIN_S = 0.1  # A response outlasts its sound by this much. The regression also begins this early.
 RECOVERY_S = 1.6
 MIN_SPONTANEOUS_S = 0.01
+_ROUNDING_S = 1e-5
 _ROUNDING_HZ = 1e-4  # Equal counts in windows of equal length give rates that differ by rounding.
 
 
@@ -34,18 +35,9 @@ class Trials(NamedTuple):
 
 
 def choose_trials(presentations: Presentations, recorded_s: Floats) -> Trials:
-    """Spontaneous windows stop short of other presentations and of time that was not recorded."""
     onsets_s, offsets_s, is_whole = presentations.onsets_s, presentations.offsets_s, presentations.is_whole
-    first_s, last_s = recorded_s[stretch_of(recorded_s, onsets_s)].T
-    # The response to the sound before gets its time to die away, or else half of a short gap.
-    previous_s = np.append(-math.inf, np.maximum.accumulate(offsets_s)[:-1])
-    first_s = np.maximum(first_s, previous_s + np.clip((onsets_s - previous_s) / 2, MARGIN_S, RECOVERY_S))
-    last_s = np.minimum(last_s, np.append(onsets_s[1:], math.inf))
-    half_s, recovered_s = (offsets_s - onsets_s) / 2, offsets_s + RECOVERY_S
-    before_s = np.column_stack([np.clip(first_s, onsets_s - half_s, onsets_s), onsets_s])
-    after_s = np.column_stack([recovered_s, np.clip(last_s, recovered_s, recovered_s + half_s)])
-    spontaneous_s = _lengths(before_s) + _lengths(after_s)
-
+    before_s, after_s = _spontaneous_windows(presentations, recorded_s)
+    spontaneous_s, half_s = _lengths(before_s) + _lengths(after_s), (offsets_s - onsets_s) / 2
     faults = {
         "outside the recording": ~is_recorded(recorded_s, onsets_s - MARGIN_S, offsets_s + MARGIN_S),
         "too close to another": is_crowded(presentations)
@@ -56,11 +48,30 @@ def choose_trials(presentations: Presentations, recorded_s: Floats) -> Trials:
         if count := int((kept & has_fault).sum()):
             left_out[reason] = count
         kept &= ~has_fault
-    shortened = int((spontaneous_s < 2 * half_s - 1e-4)[kept].sum())
+    shortened = int((spontaneous_s < 2 * half_s - _ROUNDING_S)[kept].sum())
     evoked_s = np.column_stack([onsets_s, offsets_s + MARGIN_S])
     return Trials(
         presentations.codes[kept], evoked_s[kept], before_s[kept], after_s[kept], left_out, shortened
     )
+
+
+def _spontaneous_windows(presentations: Presentations, recorded_s: Floats) -> tuple[Floats, Floats]:
+    """They stop short of other presentations, and of time that was not recorded."""
+    onsets_s, offsets_s = presentations.onsets_s, presentations.offsets_s
+    first_s, last_s = recorded_s[stretch_of(recorded_s, onsets_s)].T
+    # The response to the sound before gets its time to die away, or else half of a short gap.
+    previous_s = np.append(-math.inf, np.maximum.accumulate(offsets_s)[:-1])
+    first_s = np.maximum(first_s, previous_s + np.clip((onsets_s - previous_s) / 2, MARGIN_S, RECOVERY_S))
+    last_s = np.minimum(last_s, np.append(onsets_s[1:], math.inf))
+    half_s, recovered_s = (offsets_s - onsets_s) / 2, offsets_s + RECOVERY_S
+    before_s = np.column_stack([np.clip(first_s, onsets_s - half_s, onsets_s), onsets_s])
+    after_s = np.column_stack([recovered_s, np.clip(last_s, recovered_s, recovered_s + half_s)])
+    # A silence that counted for two trials of one stimulus would make the t test significant too often.
+    is_cut = (_lengths(after_s) < half_s - _ROUNDING_S)[:-1] | (_lengths(before_s) < half_s - _ROUNDING_S)[1:]
+    shared_s = np.array([np.maximum(before_s[1:, 0], recovered_s[:-1]), after_s[:-1, 1]])
+    shared = np.flatnonzero(is_cut & (np.diff(presentations.codes) == 0) & (shared_s[0] < shared_s[1]))
+    after_s[shared, 1] = before_s[shared + 1, 0] = shared_s.mean(axis=0)[shared]
+    return before_s, after_s
 
 
 def is_crowded(presentations: Presentations) -> Flags:

@@ -47,7 +47,8 @@ def shown_stimulus(result: Heard) -> str:
     return next(iter(result.references.values()), result.stimuli[0].name)
 
 
-def unit_table(result: Heard | Sung) -> TextTable:
+def unit_table(result: Heard | Sung, is_narrow: bool = False) -> TextTable:
+    """A narrow table, for a terminal, has only one d_prime."""
     if isinstance(result, Sung):
         header = ["Unit", "Spikes", "Highest rate in", "That rate (Hz)", "History R²", "History p"]
         rows = []
@@ -55,21 +56,26 @@ def unit_table(result: Heard | Sung) -> TextTable:
             rate_hz, label = max(((own.rate_hz, x) for x, own in sung.syllables.items()), default=(None, ""))
             cells = [label if rate_hz else "-", number(rate_hz, 1), *_history_cells(sung.history)]
             rows.append([name, f"{sung.spikes:,}", *cells])
-        return TextTable("Units", header, rows)
+        return TextTable("A syllable's rate runs from its onset to the next", header, rows)
     shown, rows = shown_stimulus(result), []
-    header = ["Unit", "Selective", "Response (Hz)", *(f"{D_PRIME} {name}" for name in result.references)]
+    title = f"The response, the timing and the history are those of {shown}"
+    compared = {other: f"{D_PRIME} {other}" for other in result.references}
+    if is_narrow and compared:
+        others = [own for own in result.stimuli if result.references.get(own.name) == shown]
+        other = max(others, key=lambda own: own.kind == "both-reversed").name
+        title, compared = f"{title}, and {D_PRIME} is against {other}", {other: D_PRIME}
+    header = ["Unit", "Selective", "Response (Hz)", *compared.values()]
     for name, unit in result.units.items():
         own = unit.stimuli.get(shown)
         rows.append(
             [
                 *(name, {True: "yes", False: "no", None: "-"}[unit.selective]),
                 number(own.response_hz if own else None, 1),
-                *(number(unit.d_prime[other], 2) for other in result.references),
+                *(number(unit.d_prime[other], 2) for other in compared),
                 number(own.timing.z if own and own.timing else None, 1),
                 *_history_cells(own.history if own else None),
             ]
         )
-    title = f"Units. The response, the timing and the history are those of {shown}"
     return TextTable(title, [*header, "Timing z", "History R²", "History p"], rows)
 
 
