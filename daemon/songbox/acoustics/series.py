@@ -23,17 +23,19 @@ ENOUGH_RENDITIONS = 200
 STEP_SAMPLES = CONTOUR_STEP_MS * SAMPLE_RATE // 1000
 # Distances between pitches are natural logs of their ratio.
 GRID: Floats = np.arange(np.log(FULL_RANGE_HZ[0]), np.log(FULL_RANGE_HZ[1]), 0.04)
-NEAR = 0.2
-LEAP = 0.3
+NEAR = 0.2  # Renditions this close sing the same harmonic.
+LEAP = 0.3  # A step this large is to another note or harmonic.
 LEAP_COST = 0.6  # in frames on which all renditions agree
 MIN_AGREEMENT, MIN_AGREEMENT_WITH_JUMPS = 0.5, 0.7
 MIN_FRAMES = 3
+
 FAINT_CLARITY = 0.6
 MAX_FAINT_SCATTER = 0.07
+
 CLEAR = 0.7
 MIXED_SHARE, MIXED_SHARE_IF_UNEVEN = 0.2, 0.04  # of the renditions
 STRAY_SHARE = 0.15  # of the clear frames
-UNEVEN_LENGTHS = 0.3
+UNEVEN_LENGTHS = 0.3  # the standard deviation of their logs
 
 
 class _Rendition(NamedTuple):
