@@ -10,7 +10,7 @@ from pathlib import Path
 
 import live
 import numpy as np
-from accuracy import LARGE_BIRDS, default_training
+from accuracy import LARGE_BIRDS, default_model, default_training
 from common import ACOUSTIC_PYTHON, BIRDS, ROOT, SONG, SONGBOX, load, run
 
 from songbox.acoustics.spectral import PUBLISHED_RATE, SpectralFeatures
@@ -103,14 +103,14 @@ def beside_sat():
 
 
 def speed(work):
-    """CPU seconds for each test split. songbox's include the learning of each class's harmonic series."""
+    """CPU seconds for each test split. Without the model, songbox also learns the harmonic series."""
     if not ACOUSTIC_PYTHON.exists():
         return NO_PEERS
-    folders = {bird: SONG / bird / "test" for bird in ("gy6or6", "zebra-G402")}
-    return {bird: speed_on(folder) for bird, folder in folders.items()}
+    birds = "gy6or6", "zebra-G402"
+    return {bird: speed_on(SONG / bird / "test", default_model(work, bird)) for bird in birds}
 
 
-def speed_on(folder):
+def speed_on(folder, model):
     paths = find_audio([folder])
     songs = [
         Song(partial(list, [audio]), list(map(to_syllable, segments))) for audio, segments in load(folder)
@@ -124,10 +124,12 @@ def speed_on(folder):
         return [measure_song(song, series) for song in songs]
 
     ours = {"memory": cpu_s(in_memory), "files": cpu_s(lambda: list(measure_recordings(paths)))}
+    ours["files, with the model"] = cpu_s(lambda: list(measure_recordings(paths, model)))
     with tempfile.TemporaryDirectory() as out:
         ours["program"] = run(*SONGBOX, "measure", *paths, "--out", f"{out}/a.csv", one_core=True).cpu_s
     script = peer("time", paths)
     theirs = json.loads(script.stdout) | {"program": script.cpu_s}
+    theirs["files, with the model"] = theirs["files"]
     return {"syllables": sum(len(song.syllables) for song in songs)} | {
         name: {
             "songbox_s": round(own, 3),
