@@ -16,7 +16,7 @@ from common import ACOUSTIC_PYTHON, BIRDS, ROOT, SONG, SONGBOX, load, run
 from songbox.acoustics.spectral import PUBLISHED_RATE, SpectralFeatures
 from songbox.offline.api import measure
 from songbox.offline.masked import to_syllable
-from songbox.offline.measure import SeriesSource, Song, find_sounds, measure_recordings, measure_song
+from songbox.offline.measure import LabelledAudio, SeriesSource, find_sounds, measure_recordings, measure_song
 from songbox.recordings.audio import duration_s, read_audio
 from songbox.recordings.folders import find_audio
 from songbox.song import SAMPLE_RATE
@@ -113,7 +113,8 @@ def speed(work):
 def speed_on(folder, model):
     paths = find_audio([folder])
     songs = [
-        Song(partial(list, [audio]), list(map(to_syllable, segments))) for audio, segments in load(folder)
+        LabelledAudio(partial(list, [audio]), list(map(to_syllable, segments)))
+        for audio, segments in load(folder)
     ]
 
     def in_memory():

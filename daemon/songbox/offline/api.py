@@ -91,7 +91,8 @@ def measure(
         elif syllables is None:
             syllables = list(map(to_segment, measuring.find_sounds(read())))
         segments, order = _sorted_segments(syllables, "the array", len(samples) / rate)
-        song, source = measuring.Song(read, list(map(to_syllable, segments))), measuring.SeriesSource(model)
+        song = measuring.LabelledAudio(read, list(map(to_syllable, segments)))
+        source = measuring.SeriesSource(model)
         source.learn_from(song)
         measured = zip(segments, measuring.measure_song(song, source.series()), strict=True)
         rows = [(None, *segment, None, *measures) for segment, measures in measured]

@@ -46,7 +46,7 @@ COLUMNS = {
 }
 
 
-class Song(NamedTuple):
+class LabelledAudio(NamedTuple):
     """Some audio and its syllables, in time order. `read` may be called more than once."""
 
     read: Callable[[], Iterable[Audio]]
@@ -83,7 +83,7 @@ class SeriesSource:
     def wants(self, label: str) -> bool:
         return label not in self._settled and self._learner.wants(label)
 
-    def learn_from(self, song: Song) -> None:
+    def learn_from(self, song: LabelledAudio) -> None:
         """Reads the audio only as far as it has something to teach."""
         wanted = [
             syllable
@@ -98,7 +98,7 @@ class SeriesSource:
         return self._learner.series()
 
 
-def measure_song(song: Song, series: dict[str, HarmonicSeries]) -> list[Measures]:
+def measure_song(song: LabelledAudio, series: dict[str, HarmonicSeries]) -> list[Measures]:
     measured, last_offset = [], None
     spans = [syllable[:2] for syllable in song.syllables]
     for place, audio in enumerate(cut_syllables(song.read(), spans)):
@@ -167,10 +167,10 @@ def measure_segments(
     source, dates, start_column = SeriesSource(model), clock.dates_in(segments), cache(_start_column)
     decoded: dict[Path, list[Audio]] = {}  # Decoding takes longer than measuring, so it is seldom done twice.
 
-    def song_of(path: Path, read: ReadBlocks) -> Song:
+    def song_of(path: Path, read: ReadBlocks) -> LabelledAudio:
         masks, syllables = SavedMasks(path), list(map(to_syllable, segments[path]))
         masked = {place for place, each in enumerate(syllables) if masks.cover(each)} if masks else ()
-        return Song(lambda: decoded.get(path) or read(), syllables, masked)
+        return LabelledAudio(lambda: decoded.get(path) or read(), syllables, masked)
 
     decoded_s = 0.0
     for path, own in segments.items():

@@ -23,7 +23,7 @@ from songbox.model.series import HarmonicSeries
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.label import label_blocks, process_blocks
 from songbox.offline.masked import SavedMasks, to_syllable
-from songbox.offline.measure import SeriesSource, Song
+from songbox.offline.measure import LabelledAudio, SeriesSource
 from songbox.offline.rehearsal.following import RehearsedThreshold
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.recordings.audio import read_blocks
@@ -100,7 +100,7 @@ class Rehearsal:
             with suppress(SongboxError):  # The fault is reported when the file is rehearsed.
                 read = partial(read_blocks, path, channel=self.channel)
                 syllables = SavedMasks(path).over_syllables(label_blocks(recogniser, read()))
-                source.learn_from(Song(read, [each for each in syllables if each.label in wanted]))
+                source.learn_from(LabelledAudio(read, [each for each in syllables if each.label in wanted]))
         return source.series() | self.series
 
 

@@ -7,7 +7,7 @@ from songbox.acoustics.measures import Measures
 from songbox.errors import SongboxError
 from songbox.events import SyllableEvent
 from songbox.offline.bad_inputs import BadInputHandler
-from songbox.offline.measure import SeriesSource, Song, measure_song
+from songbox.offline.measure import LabelledAudio, SeriesSource, measure_song
 from songbox.offline.relabel.recordings import SavedPassage
 from songbox.recordings.audio import read_blocks
 from songbox.song import Audio, Syllable
@@ -32,7 +32,7 @@ def measure_rows(
     return measures
 
 
-def _song(saved: SavedPassage, rows: Sequence[SyllableEvent]) -> Song:
+def _song(saved: SavedPassage, rows: Sequence[SyllableEvent]) -> LabelledAudio:
     def read() -> Iterator[Audio]:
         for recording in saved.recordings:
             yield from read_blocks(recording.path)
@@ -42,4 +42,4 @@ def _song(saved: SavedPassage, rows: Sequence[SyllableEvent]) -> Song:
         Syllable(row.onset_sample - start, row.offset_sample - start, row.label, row.confidence)
         for row in rows
     ]
-    return Song(read, syllables, {place for place, row in enumerate(rows) if row.masked})
+    return LabelledAudio(read, syllables, {place for place, row in enumerate(rows) if row.masked})
