@@ -138,6 +138,11 @@ def test_a_daily_playlist_keeps_to_its_dates_and_hours_even_over_midnight(tmp_pa
     assert len({tuple(order) for order in days.values()}) > 2
 
 
+def test_a_daily_playlist_goes_on_after_a_clock_that_was_years_ahead(tmp_path):
+    playlist, history = loaded(tmp_path, daily=True, play_until="9999-12-31"), PlaylistHistory()
+    assert [len(play(history, playlist, MORNING + days * DAY_S)) for days in (900, 0, 0, -1)] == [4, 4, 0, 0]
+
+
 def test_without_hours_nothing_is_played_in_the_dark(tmp_path):
     playlist = loaded(tmp_path, box={"lights": "10:00-20:00"})
     assert [PlaylistHistory().standing(playlist, MORNING + 3600 * h).state for h in (0, 2)] == [
@@ -172,6 +177,7 @@ def test_one_gain_keeps_the_files_relative_levels(tmp_path, rate):
         ({"file": "a.wav"}, "did you mean `files`?"),
         ({"hours": "9-5"}, "`hours`: '9-5' is not a clear span"),
         ({"play_from": "2026-03-12", "play_until": "2026-03-11"}, "`play_until` is not after `play_from`"),
+        ({"files": "odd"}, "its name has a character that cannot be stored"),
         ({"files": "nowhere"}, "nowhere: no such file"),
         ({"files": ["stimuli/silent.wav"]}, "every file is silent"),
         ({"files": ["stimuli/empty.wav"]}, "empty.wav: holds no audio"),
@@ -181,6 +187,8 @@ def test_one_gain_keeps_the_files_relative_levels(tmp_path, rate):
 )
 def test_a_bad_playlist_is_refused_with_its_cause(tmp_path, keys, message):
     write(tmp_path, a=np.ones(9), silent=np.zeros(9), empty=np.zeros(0))
+    (tmp_path / "odd").mkdir()
+    (tmp_path / "odd/a\x7f.wav").touch()
     soundfile.write(tmp_path / "a.flac", np.full(RATE, 0.1), RATE)
     with pytest.raises(SongboxError) as error:
         load_playlist(*configured(tmp_path, keys), "red12")

@@ -15,6 +15,7 @@ from songbox.demo import synth
 from songbox.offline.score import score
 from songbox.recordings.audio import read_audio
 from songbox.recordings.folders import find_labelled
+from songbox.recordings.masks import Metadata, SavedMask
 from songbox.recordings.segments import read_reference
 from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 from songbox_training.discovery import clusters, draft, sample
@@ -194,6 +195,17 @@ def test_syllables_under_a_playback_are_no_type():
     with threadpool_limits(1):
         found = pairs(songs(1), [segments for _, segments in draft.draft_labels(pieces)])
     assert {name for truth, name in found if truth == target} == {UNKNOWN}
+
+
+def test_a_tutors_song_under_a_mask_does_not_fill_the_sample(tmp_path):
+    audio = synth.sing(0, 3, 0)[0]
+    for name, masks in (("own", []), ("tutor", [SavedMask(0, len(audio), 0, is_presentation=True)])):
+        soundfile.write(path := tmp_path / f"{name}.wav", audio, SAMPLE_RATE, "PCM_16")
+        path.write_bytes(path.read_bytes() + Metadata(name, masks).as_chunk())
+    pieces = sample.pieces_in_random_order(
+        sorted(tmp_path.iterdir()), None, 14_400, np.random.default_rng(0), print
+    )
+    assert {len(each.piece.masks): each.syllables > 0 for each in pieces} == {0: True, 1: False}
 
 
 def test_a_click_between_repeated_syllables_is_no_trill():

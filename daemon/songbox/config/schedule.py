@@ -19,6 +19,8 @@ from songbox.support.times import (
     parse_time,
 )
 
+NEVER = 3e10  # Unix seconds. A later date, such as 9999-12-31, is past what some systems can convert.
+
 
 class Schedule(NamedTuple):
     starts: dict[Phase, float]
@@ -83,8 +85,10 @@ class PlaylistSchedule(NamedTuple):
         day_first = day_comes_first(filter(None, (first, last)))
         start = _parse_date("play_from", first, day_first) if first else -math.inf
         end = _parse_date("play_until", last, day_first) if last else math.inf
-        if last and ":" not in last and (moment := datetime.fromtimestamp(end)).time() == moment.min.time():
-            end = (moment + timedelta(days=1)).timestamp()  # a date alone includes its day
+        start, end = (math.inf if time > NEVER else time for time in (start, end))
+        is_date = last and ":" not in last and end < math.inf
+        if is_date and (moment := datetime.fromtimestamp(end)).time() == moment.min.time():
+            end = datetime.combine(moment, moment.max.time()).timestamp()  # a date alone includes its day
         if start >= end:
             raise SongboxError("`play_until` is not after `play_from`; correct one of the dates")
         return cls(start, end, _parse_hours(playlist.hours))

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
 from songbox.config.tables import MAX_MINUTES_PER_DAY
@@ -80,9 +80,11 @@ class PlaylistHistory:
         return self._seconds.get(date.fromtimestamp(time), {})
 
     def standing(self, loaded: LoadedPlaylist, now: float) -> Standing:
-        playlist, day = loaded.playlist, str(loaded.schedule.day_of(now))
+        playlist, today = loaded.playlist, loaded.schedule.day_of(now)
+        day, tomorrow = str(today), str(today + timedelta(days=1))
         progress = self._progress.get(playlist.name)
-        if not progress or (playlist.daily and day > progress.day):
+        # A change of `hours` can move the day back by one. A wrong clock must not silence it for years.
+        if not progress or (playlist.daily and progress.day not in (day, tomorrow)):
             progress = _Progress()
         repeat, left = progress.repeat, [each for each in loaded.stimuli if each.name not in progress.done]
         if not left:

@@ -112,6 +112,8 @@ def _find_files(playlist: Playlist) -> list[Path]:
     by_name: dict[str, Path] = {}
     total_s = 0.0
     for path in paths:
+        if not path.stem.isprintable():
+            raise SongboxError(f"{str(path)!r}: its name has a character that cannot be stored; rename it")
         if (other := by_name.setdefault(path.stem, path)) != path:
             raise SongboxError(f"{other} and {path} would both be the stimulus {path.stem!r}; rename one")
         if (seconds := duration_s(path)) > MAX_STIMULUS_S:
