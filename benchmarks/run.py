@@ -25,6 +25,7 @@ import released
 import rooms
 import saving
 import speed
+import spikes
 import splices
 import summary
 import sync
@@ -102,6 +103,8 @@ SECTIONS = {
     "playlists": playlists.playlists,
     "grammar": lambda work: grammar.measure(),
     "sync": sync.measure,
+    "spikes": lambda work: dict(spikes.speed(work)),
+    "spike_tests": lambda work: dict(spikes.rates(work)),
     "gpu": gpu.measure,
 }
 

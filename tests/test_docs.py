@@ -9,6 +9,7 @@ from datetime import date, timedelta
 from functools import partial
 from itertools import islice
 
+import neurons
 import numpy as np
 import pytest
 import soundfile
@@ -102,6 +103,11 @@ def example_files(tmp_path_factory):
         synth.write_recordings(folder / name, bird=0, seconds=20, seed=0)
     np.savetxt(folder / "pulses.csv", PULSES_S + 1, header="time_s", comments="")
     (folder / "units.csv").write_text("unit,time_s\nu1,12.5\n")
+    (day := folder / "day1").mkdir()
+    sounds, seconds = neurons.present(neurons.make_stimuli(day / "stimuli"), repeats=2)
+    neurons.write_presentations(day / "presentations.csv", sounds)
+    neurons.write_syllables(day / "syllables.csv", sounds[:2])
+    neurons.write_spikes(day / "spikes.csv", neurons.simulate({"u1": neurons.poisson()}, sounds, seconds))
     audio, segments = synth.sing(0, 6, seed=1)
     synth.write_recording(folder / "song.wav", audio, segments)
     with (folder / "days.csv").open("w", newline="") as file:
