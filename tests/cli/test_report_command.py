@@ -15,7 +15,9 @@ from planted_song import PHASES, PITCH_HZ, START, bout_times, renditions, store_
 from typer.testing import CliRunner
 
 from songbox.cli import app
+from songbox.demo import synth
 from songbox.errors import SongboxError
+from songbox.recordings.masks import Metadata, SavedMask
 from songbox.store.database.export import export
 
 BOUTS = 40
@@ -168,6 +170,26 @@ def test_recordings_without_labels_show_development_and_agree_with_their_table(t
     assert column(pitches, "from") == pytest.approx([3000] * len(pitches), abs=10)
     run("measure", folder, "--out", tmp_path / "measures.csv")
     assert report(tmp_path / "measures.csv")[1]("features") == rows("features")
+
+
+@pytest.mark.slow
+def test_in_saved_song_a_target_under_noise_counts_but_its_class_has_no_features(tmp_path, report):
+    audio, segments = synth.sing(0, 12, seed=0)
+    targets = [place for place, segment in enumerate(segments) if segment.label == "e"][::2]
+    edges = [[round(32_000 * time_s) for time_s in segments[place][:2]] for place in targets]
+    masks = [SavedMask(onset, offset, onset + 600, "e") for onset, offset in edges]
+    synth.write_recording(path := tmp_path / "song.wav", audio, segments)
+    usual = report(path, "--branch", "d")[1]("branch_kinds")
+    hidden = [each._replace(label="?") if place in targets else each for place, each in enumerate(segments)]
+    synth.write_recording(path, audio, hidden)
+    path.write_bytes(path.read_bytes() + Metadata("song", masks).as_chunk())
+    output, rows = report(path, "--branch", "d")
+    assert rows("branch_kinds") == usual
+    assert "Some features of e are left out" in output
+    run("measure", path, "--out", tmp_path / "measures.csv")
+    output, rows = report(tmp_path / "measures.csv", "--branch", "d")
+    assert {row["mean"] for row in rows("features", label="e")} == {""}
+    assert "the probabilities are biased" in output
 
 
 @pytest.mark.slow

@@ -1,15 +1,19 @@
 """Reads whatever `songbox report` is given, and measures it where it is audio."""
 
+from bisect import bisect_right
 from pathlib import Path
 
 from songbox.analysis.acoustic.sources import MeasuredSong, from_database, from_recordings
 from songbox.analysis.acoustic.table_source import from_table, is_measure_table
 from songbox.analysis.sources import database_of
 from songbox.errors import SongboxError
+from songbox.feedback.masking import SAME_ONSET
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.recordings.audio import AUDIO_SUFFIXES
 from songbox.recordings.days import TimedLabels, read_folder, read_recordings
 from songbox.recordings.folders import audio_under
+from songbox.recordings.masks import read_masks
+from songbox.song import SAMPLE_RATE, UNKNOWN, Segment
 from songbox.support.providers import Provider
 
 
@@ -49,7 +53,8 @@ def read_measured_song(
         [source], load_model(model) if model else None, channel, provider, bad_inputs
     )
     recordings = (
-        (TimedLabels(each.path.name, each.start_time, each.segments), each.measures) for each in measured
+        (TimedLabels(path.name, start_time, _with_targets(path, segments)), measures)
+        for path, start_time, segments, measures in measured
     )
     song = from_recordings(source, recordings, since, until)
     if bad_inputs.count:
@@ -57,6 +62,20 @@ def read_measured_song(
             notes=[f"{bad_inputs.count:,} recording(s) could not be read, and are left out."]
         )
     return song
+
+
+def _with_targets(audio: Path, segments: list[Segment]) -> list[Segment]:
+    """Saved song has `?` in its label file for each target under noise, and the label in its audio file."""
+    segments, onsets_s = list(segments), [segment.onset_s for segment in segments]
+    for mask in read_masks(audio)[0]:
+        place = bisect_right(onsets_s, (mask.onset + SAME_ONSET) / SAMPLE_RATE) - 1
+        if (
+            place >= 0
+            and segments[place].label == UNKNOWN
+            and segments[place].offset_s > mask.onset / SAMPLE_RATE
+        ):
+            segments[place] = segments[place]._replace(label=mask.label)
+    return segments
 
 
 def _holds_audio(folder: Path) -> bool:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from songbox.analysis.acoustic.branches import Branch, bout_kinds, branch
+from songbox.analysis.acoustic.branches import ALL, Branch, bout_kinds, branch
 from songbox.analysis.acoustic.development import Development, development
 from songbox.analysis.acoustic.features import FeatureCourse, TempoCourse, feature_courses, tempo_courses
 from songbox.analysis.acoustic.learning import Learning, learning
+from songbox.analysis.acoustic.resampling import MAX_HIDDEN_SHARE
 from songbox.analysis.acoustic.sources import MeasuredSong
 from songbox.analysis.acoustic.syllables import Syllables
 from songbox.errors import SongboxError
@@ -50,6 +51,12 @@ def analyse_acoustics(
     branches = [branch(syllables, text, kinds) for text in dict.fromkeys(contexts)]
     features = feature_courses(syllables)
     notes += _feature_notes(syllables, features)
+    for each in branches:
+        if any(own.kind == ALL and own.unknown > MAX_HIDDEN_SHARE * own.visits for own in each.courses):
+            notes.append(
+                f"The syllable after {each.context} is often unknown. If it was a target under noise, the "
+                "probabilities are biased; report on the daemon's state, which has its label."
+            )
     if not contexts and not all(curves):
         names = ", ".join(
             target.target for target, curve in zip(song.targets, curves, strict=True) if not curve

@@ -63,9 +63,7 @@ def feature_courses(syllables: Syllables) -> list[FeatureCourse]:
     by_label = dict(zip(syllables.labels, np.split(rows, np.cumsum(counts))[:-1], strict=True))
     for label in sorted(by_label):
         # A target's row, which has no measures, also counts what its playback hid of this class.
-        lost = hidden.counts[syllables.codes[hidden.targets], syllables.labels.index(label)] * (
-            label != UNKNOWN
-        )
+        lost = hidden.counts[hidden.kinds, syllables.labels.index(label)] * (label != UNKNOWN)
         own = np.r_[by_label[label], hidden.targets[lost > 0]]
         order = np.argsort(own, kind="stable")
         own, missing = own[order], np.r_[np.zeros(len(by_label[label])), lost[lost > 0]][order]

@@ -12,33 +12,45 @@ from songbox.analysis.acoustic.arrays import Flags, Floats, Integers
 from songbox.analysis.acoustic.syllables import Syllables
 
 MIN_EXAMPLES = 10
+MAX_FEEDBACK_S = 0.5  # A longer mask without a known target is taken for a playlist's, which comes at random.
 
 
 class Hidden(NamedTuple):
     targets: Integers
     """The rows of the syllables that got feedback."""
+    kinds: Integers
+    """Each target's row in `counts`."""
     counts: Floats
-    """How many syllables of each class one playback hides, by the target's class and then by that class."""
+    """How many syllables of each class one playback hides."""
     stands_in: Flags
     """Whether each row is a catch trial, or would have been covered by its noise."""
 
 
 def find_hidden(syllables: Syllables) -> Hidden:
-    codes, masked, classes = syllables.codes, syllables.masked, len(syllables.labels)
-    targets = np.flatnonzero(masked & syllables.is_known)  # No other masked syllable has a label.
-    counts, stands_in = np.zeros((classes, classes)), syllables.catch.copy()
-    goes_on = np.r_[(masked & ~syllables.is_known)[1:] & (np.diff(syllables.bouts) == 0), False]
-    lasts = np.flatnonzero(masked & ~goes_on)
-    lengths_s = syllables.offsets_s[lasts[np.searchsorted(lasts, targets)]] - syllables.onsets_s[targets]
-    for code in np.unique(codes[targets]):
-        length_s, heard = np.median(lengths_s[codes[targets] == code]), (codes == code) & ~masked
+    """A target is known by its class. Where a label file has `?` for it, the class before it must do."""
+    codes, masked, is_known, classes = (
+        syllables.codes,
+        syllables.masked,
+        syllables.is_known,
+        len(syllables.labels),
+    )
+    is_inside = np.diff(syllables.bouts, prepend=-1) == 0
+    goes_on = masked & ~is_known & is_inside & np.roll(masked, 1)
+    targets, lasts = np.flatnonzero(masked & ~goes_on), np.flatnonzero(masked & ~np.roll(goes_on, -1))
+    lengths_s = syllables.offsets_s[lasts] - syllables.onsets_s[targets]
+    is_feedback = is_known[targets] | (is_inside[targets] & (lengths_s < MAX_FEEDBACK_S))
+    kind_of = np.where(is_known & masked, codes, classes + np.roll(codes, 1))
+    targets, lengths_s = targets[is_feedback], lengths_s[is_feedback]
+    counts, stands_in = np.zeros((2 * classes, classes)), syllables.catch.copy()
+    for kind in np.unique(kind_of[targets]):
+        length_s = np.median(lengths_s[kind_of[targets] == kind])
+        heard = ~masked & ((codes == kind) | (is_inside & (kind_of == kind)))
         catches = np.flatnonzero(heard & syllables.catch)
         stands_in[_within(syllables, catches, length_s)] = True
         examples = catches if len(catches) >= MIN_EXAMPLES else np.flatnonzero(heard)
         covered = np.bincount(codes[_within(syllables, examples, length_s)], minlength=classes)
-        counts[code] = covered / max(len(examples), 1)
-        counts[code, code] = max(counts[code, code], 1)
-    return Hidden(targets, counts, stands_in)
+        counts[kind] = np.maximum(covered / max(len(examples), 1), np.arange(classes) == kind)
+    return Hidden(targets, kind_of[targets], counts, stands_in)
 
 
 def _within(syllables: Syllables, firsts: Integers, length_s: float) -> Integers:
