@@ -1,16 +1,21 @@
-"""The report as a browser shows it."""
+"""The reports as a browser shows them."""
 
 import base64
 import random
 import re
 from datetime import timedelta
 
+import numpy as np
 import pytest
 from browser import chromium, page  # noqa: F401
 from known_grammars import FIRST_DAY, song
+from planted_song import PHASES, START, renditions, store_experiment
 
 from songbox.analysis import analyse, compare_models, fit_history, grammar
+from songbox.analysis.acoustic.analysis import analyse_acoustics
+from songbox.analysis.acoustic.sources import from_database
 from songbox.analysis.report import plots, write_report
+from songbox.analysis.report.acoustic import write_acoustic_report
 
 # ruff: noqa: F811
 pytestmark = pytest.mark.slow
@@ -55,14 +60,27 @@ def report(analysis, tmp_path_factory):
     return path.read_text(encoding="utf-8")
 
 
+@pytest.fixture(scope="module")
+def acoustic_report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("acoustic")
+    columns = renditions(np.random.default_rng(0), START + 7 * np.arange(45), np.repeat(PHASES, 15))
+    store_experiment(folder / "songbox.sqlite", columns, labels="ddeeee")
+    stored = from_database(folder / "songbox.sqlite", None, -np.inf, np.inf)
+    write_acoustic_report(folder / "report.html", analyse_acoustics(stored, ["d"]), "red12")
+    return (folder / "report.html").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("width", [1280, 360])
-def test_text_is_large_enough_and_numbers_stay_whole(page, report, width):
+@pytest.mark.parametrize(
+    ("kind", "first"), [("report", "Syntax diagram"), ("acoustic_report", "Learning curve")]
+)
+def test_text_is_large_enough_and_numbers_stay_whole(page, request, kind, first, width):
     page.set_viewport_size({"width": width, "height": 800})
-    page.set_content(report)
+    page.set_content(request.getfixturevalue(kind))
     page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
     assert page.evaluate(BROKEN_NUMBERS) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.get_by_alt_text("Syntax diagram").bounding_box()["width"] <= 1056
+    assert page.get_by_alt_text(first).bounding_box()["width"] <= 1056
     for image in page.locator("img").all():
         svg = base64.b64decode(image.get_attribute("src").partition(",")[2]).decode()
         scale = image.bounding_box()["width"] / float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1])

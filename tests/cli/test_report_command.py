@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 import soundfile
 from known_grammars import song, table_text
-from planted_song import PHASES, PITCH_HZ, START, bout_times, renditions, store_experiment
+from msgspec.structs import asdict
+from planted_song import PHASES, PITCH_HZ, START, bout_times, renditions, store_experiment, store_rows
+from records import status
 from typer.testing import CliRunner
 
 from songbox.cli import app
@@ -109,7 +111,7 @@ def test_a_branch_is_split_by_kind_of_bout_and_masked_syllables_are_unknown(tmp_
     after_d = rows("branch_kinds", context="c d", next="e")
     assert [(row["kind"], int(row["bouts"]), int(row["visits"])) for row in after_d] == [
         ("baseline", 40, 240), ("catch", 18, 108), ("feedback", 18, 108),
-        ("off-hours", 4, 24), ("washout", 40, 240),
+        ("other", 4, 24), ("washout", 40, 240),
     ]  # fmt: skip
     for row, change in zip(after_d[1:], (-0.5, -0.5, -0.5, 0), strict=True):
         assert float(row["change_low"]) < change < float(row["change_high"])
@@ -149,6 +151,23 @@ def test_another_bird_is_left_out_and_losses_are_named(tmp_path, report):
     output, rows = report(path, "--since", "2026-03-03", "--until", "2026-03-03", "--bird", "red12")
     assert output.startswith("40 bouts")
     assert "There is no baseline here" in output
+
+
+def test_a_box_without_a_model_shows_development(tmp_path, report):
+    rows = []
+    for serial in range(60):
+        day, onset = serial // 20, 6400 * (serial % 20)
+        times = START + 86_400 * day + (onset + np.array([0, 1600 * (day + 1)])) / 32_000
+        place = {"box": "box1", "bird": "young", "run": f"run{day}", "serial": serial, "wiener_entropy": -day}
+        rows.append(place | {"onset_time": times[0], "offset_time": times[1]})
+        rows[-1] |= {"onset_sample": onset, "offset_sample": onset + 1600 * (day + 1)}
+    started = asdict(status("run0", 0, START)) | {"bird": "young", "alerts": "{}"}
+    store_rows(path := tmp_path / "songbox.sqlite", {"sounds": rows, "statuses": [started]})
+    for source in (path, exported(path, "sounds")):
+        cells = report(source)[1]("development", feature="wiener_entropy")
+        assert [row["day"] for row in cells] == ["2026-03-02", "2026-03-03", "2026-03-04"]
+        assert column(cells, "duration_to_ms") == pytest.approx([50, 100, 150], abs=4)
+        assert column(cells, "to") == pytest.approx([0, -1, -2], abs=0.1)
 
 
 @pytest.mark.slow

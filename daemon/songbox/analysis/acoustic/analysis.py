@@ -76,7 +76,8 @@ def _feature_notes(syllables: Syllables, features: list[FeatureCourse]) -> list[
             f"Days and hours leave out the {untimed:,} of {len(times):,} bouts that have no clock time."
         )
     amplitudes = syllables.measures.get("amplitude_db", np.full(len(syllables.codes), np.nan))
-    if unmeasured := (np.isnan(amplitudes) & ~syllables.masked & syllables.is_known).sum():
+    unmeasured = (np.isnan(amplitudes) & ~syllables.masked & syllables.is_known).sum()
+    if unmeasured > len(amplitudes) / 100:
         notes.append(
             f"{unmeasured:,} syllables have only a duration and a gap, as their sound was not measured."
         )

@@ -25,8 +25,8 @@ from songbox.grammar.figures import common_labels
 from songbox.grammar.tree import START, Context, join_labels
 from songbox.song import UNKNOWN
 
-CATCH, FEEDBACK, PAUSE, LATER, ALL = "catch", "feedback", "off-hours", "later", "all"
-KINDS = (BASELINE, CATCH, FEEDBACK, PAUSE, WASHOUT, LATER, ALL)
+CATCH, FEEDBACK, OTHER, LATER, ALL = "catch", "feedback", "other", "later", "all"
+KINDS = (BASELINE, CATCH, FEEDBACK, OTHER, WASHOUT, LATER, ALL)
 MAX_NEXT_LABELS = 6
 LATER_S = 3600  # So long after its last rendition, a target is taken to have been removed.
 
@@ -77,7 +77,7 @@ def bout_kinds(
         kinds[ends > first] = names[ends > first]
         is_training |= (ends > first) & (names == TRAINING)
     # A daemon that draws a trial for each bout draws none outside the target's hours.
-    kinds[is_training] = np.where(ends[is_training] >= (trials[0][0] if trials else np.inf), PAUSE, FEEDBACK)
+    kinds[is_training] = np.where(ends[is_training] >= (trials[0][0] if trials else np.inf), OTHER, FEEDBACK)
     if trials and len(ends):
         onsets, drawn = (
             np.array([onset for onset, _ in trials]),

@@ -37,10 +37,11 @@ def headline(analysis: AcousticAnalysis) -> list[str]:
     for each in analysis.learning:
         for shift in (shift for shift in each.shifts if shift.sample == EVERY_RENDITION):
             cents, sds = each.cents(shift.hz)[0], each.sds(shift.hz)[0]
+            in_sds = f" or {sds:+.2f} standard deviations" if math.isfinite(sds) else ""
             lines.append(
                 f"Pitch of the target {each.renditions.target!r} at the end of {shift.phase}: "
-                f"{with_interval(shift.hz, '+.1f', ' Hz')} from the baseline, which is {cents:+.0f} cents or "
-                f"{sds:+.2f} standard deviations{_verdict(shift.hz)}"
+                f"{with_interval(shift.hz, '+.1f', ' Hz')} from the baseline, which is {cents:+.0f} cents"
+                f"{in_sds}{_verdict(shift.hz)}"
             )
     for branch in analysis.branches:
         for own in (own for own in branch.courses if own.visits):
@@ -65,13 +66,14 @@ def describe_target(learning: Learning) -> str:
     if window := [each.removesuffix(".0") for each in re.findall(r"[\d.]+", own.window_ms)]:
         text += f"Its pitch is measured {' to '.join(window)} ms after the onset. "
     text += (
-        f"The baseline is {learning.baseline_hz:.1f} Hz, with a standard deviation of "
-        f"{learning.baseline_sd_hz:.1f} Hz over {learning.baseline_renditions:,} renditions."
+        f"The baseline is {learning.baseline_hz:.1f} Hz, from {learning.baseline_renditions:,} rendition(s)."
     )
+    if learning.baseline_renditions > 1:
+        text += f" Their standard deviation is {learning.baseline_sd_hz:.1f} Hz."
     if len(days) > 1:
         text += (
-            f" Its {len(days)} days lie from {days.min():+.1f} to {days.max():+.1f} Hz about that mean, so a "
-            "shift of that size needs no learning to explain it."
+            f" The baseline's {len(days)} days lie from {days.min():+.1f} to {days.max():+.1f} Hz about that "
+            "mean, so a shift of that size needs no learning to explain it."
         )
     return text
 
