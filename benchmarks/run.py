@@ -22,6 +22,7 @@ import measures
 import pitch
 import playlists
 import released
+import report
 import rooms
 import saving
 import speed
@@ -105,6 +106,7 @@ SECTIONS = {
     "sync": sync.measure,
     "spikes": lambda work: dict(spikes.speed(work)),
     "spike_tests": lambda work: dict(spikes.rates(work)),
+    "report": lambda work: report.measure(),
     "gpu": gpu.measure,
 }
 
