@@ -74,7 +74,7 @@ def state(tmp_path):
         events.PresentationEvent(
             *OWN, 1, 53, "set", "forward", *span(5, 1), "played", True, "", 1, 2, 0, -3.0
         ),
-        events.PulseEvent(*OWN, 1, 54, "in", 16_000.25, START + 0.5, True),
+        events.PulseEvent(*OWN, 1, 54, "received", 16_000.25, START + 0.5, True),
         MeasuredSound(*OWN[1:], 1, *span(7), Measures(pitch_hz=700.0)),
         Loss("box1", "bird", "audio", START + 4.2, START + 4.5, "the card lost audio"),
         Loss("box2", "other", "audio", START + 1, START + 2, "the card lost audio"),

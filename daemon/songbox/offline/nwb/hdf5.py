@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import h5py
 
+CACHE_BYTES = 1 << 18  # Each open dataset has a cache, and the writing never goes back.
+
 
 class _RawFile(io.FileIO):
     """Keeps a failed write from HDF5, which then could not close the file, and would crash at the exit."""
@@ -40,7 +42,7 @@ def open_hdf5(path: Path, mode: Literal["w", "r+"]) -> Iterator[tuple[Any, Calla
     """Gives the file, and a function that raises if a write has failed. Call that after each large write."""
     with _RawFile(path, "w+" if mode == "w" else "r+") as raw:
         try:
-            with h5py.File(raw, mode) as file:
+            with h5py.File(raw, mode, rdcc_nbytes=CACHE_BYTES) as file:
                 yield file, raw.check
         finally:
             raw.check()

@@ -4,6 +4,7 @@ import hashlib
 import re
 import sys
 from datetime import datetime
+from functools import lru_cache
 
 from songbox.config import Box
 
@@ -33,6 +34,7 @@ def start_time_of(name: re.Match[str]) -> float:
     return datetime.fromisoformat(stamp).timestamp()
 
 
+@lru_cache(maxsize=4096)
 def safe_name(text: str) -> str:
     """A bird's or box's name as one part of a path. Different names stay different."""
     name = re.sub(_UNSAFE, lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), text)

@@ -11,7 +11,6 @@ from contextlib import suppress
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from songbox.errors import SongboxError
 from songbox.recordings.masks import StreamPosition
@@ -34,16 +33,10 @@ NAME_PRECISION_S = 0.001
 
 Row = tuple[str, str, str, int, int, float]
 """The cells of `ROW_COLUMNS`."""
+Place = tuple[str | None, int | None, int | None]
+"""The cells of `PLACE_COLUMNS`. Each is None if it is not known."""
 
 log = logging.getLogger(__name__)
-
-
-class RecordingPlace(NamedTuple):
-    """Each is None if it is not known."""
-
-    recording: str | None = None
-    onset_sample: int | None = None
-    offset_sample: int | None = None
 
 
 class SavedSong:
@@ -118,7 +111,7 @@ class SavedSong:
             log.warning("%s: %s; its recordings are left out", self._folder / day, error.strerror)
 
     def _read(self, day: str, file: str) -> SavedRecording | None:
-        path = self._folder / day / file
+        path = self._folder.joinpath(day, file)
         try:
             return read_recording(path, self._bird)
         except (SongboxError, OSError) as error:
@@ -141,50 +134,49 @@ class PlaceFinder:
         self._saved: dict[str, SavedSong] = {}
         self._restarts: dict[tuple[str, str], bool] = {}
 
-    def find(self, database: sqlite3.Connection, rows: Sequence[Row]) -> list[RecordingPlace]:
+    def find(self, database: sqlite3.Connection, rows: Sequence[Row]) -> list[Place]:
         """The rows are in order of time."""
-        places = [RecordingPlace()] * len(rows)
-        streams: defaultdict[str, defaultdict[tuple[str, str], list[int]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
+        places: list[Place] = [(None, None, None)] * len(rows)
+        streams: defaultdict[tuple[str, str, str], list[int]] = defaultdict(list)
         for number, row in enumerate(rows):
-            streams[row[0]][row[1:3]].append(number)
-        for bird, own in streams.items():
-            if bird not in self._saved:
-                self._saved[bird] = SavedSong(self._state_dir, bird)
-            for (box, run), numbers in own.items():
-                stream = [rows[number] for number in numbers]
-                for at, place in self._find_in_stream(database, self._saved[bird], box, run, stream):
-                    places[numbers[at]] = place
+            streams[row[:3]].append(number)
+        for numbers in streams.values():
+            self._find_in_stream(database, rows, numbers, places)
         return places
 
     def _find_in_stream(
-        self, database: sqlite3.Connection, saved: SavedSong, box: str, run: str, rows: list[Row]
-    ) -> Iterator[tuple[int, RecordingPlace]]:
-        times, safe_box = [row[5] for row in rows], names.safe_name(box)
-        if not (recordings := [each for each in saved.around(times[0], times[-1]) if each.box == safe_box]):
+        self, database: sqlite3.Connection, rows: Sequence[Row], numbers: list[int], places: list[Place]
+    ) -> None:
+        """Fills in the places of the rows with these numbers, which are all of one box in one run."""
+        bird, box, run, *_, since = rows[numbers[0]]
+        until, safe_box = rows[numbers[-1]][5], names.safe_name(box)
+        if bird not in self._saved:
+            self._saved[bird] = SavedSong(self._state_dir, bird)
+        saved = self._saved[bird]
+        if not (recordings := [each for each in saved.around(since, until) if each.box == safe_box]):
             return
-        by_sample = sorted(range(len(rows)), key=lambda at: rows[at][3])
+        by_sample = sorted(numbers, key=lambda at: rows[at][3])
         onsets = [rows[at][3] for at in by_sample]
         for recording in recordings:
-            is_near = times[0] - SLIP_S < recording.end_time and recording.start_time < times[-1] + SLIP_S
+            is_near = since - SLIP_S < recording.end_time and recording.start_time < until + SLIP_S
             if not (recording.start or is_near):
                 continue
             name = self._name_of(recording)
             if not (start := saved.start_of(database, recording, box)):
-                for at in range(bisect(times, recording.start_time + NAME_PRECISION_S), len(rows)):
-                    length_s = (rows[at][4] - rows[at][3]) / SAMPLE_RATE
-                    if times[at] + length_s > recording.end_time - NAME_PRECISION_S:
-                        break
-                    yield at, RecordingPlace(name)
+                ends = recording.start_time + NAME_PRECISION_S, recording.end_time - NAME_PRECISION_S
+                for at in numbers[slice(*(bisect(numbers, end, key=lambda at: rows[at][5]) for end in ends))]:
+                    *_, onset, offset, time = rows[at]
+                    if time + (offset - onset) / SAMPLE_RATE <= ends[1]:
+                        places[at] = name, None, None
             elif start.run == run:
                 first, end = start.sample, start.sample + recording.samples
+                origin = start.time - first / SAMPLE_RATE
                 for at in by_sample[bisect_left(onsets, first) : bisect_left(onsets, end)]:
                     _, _, _, onset, offset, time = rows[at]
                     # The times disagree if the computer's clock was set, or if the samples began again.
-                    is_on_time = abs(time - start.time - (onset - first) / SAMPLE_RATE) < SLIP_S
+                    is_on_time = -SLIP_S < time - onset / SAMPLE_RATE - origin < SLIP_S
                     if offset <= end and (is_on_time or not self._has_restarted(database, box, run)):
-                        yield at, RecordingPlace(name, onset - first, offset - first)
+                        places[at] = name, onset - first, offset - first
 
     def _has_restarted(self, database: sqlite3.Connection, box: str, run: str) -> bool:
         """Whether a reload gave the box another input, so that the same sample's number came twice."""
