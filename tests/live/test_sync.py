@@ -28,7 +28,7 @@ PULSE = {"name": "t", "pattern": "a", "play": "pulse"}
 @pytest.mark.slow
 def test_pulses_in_both_directions_put_the_card_on_a_drifting_recorders_clock(tmp_path):
     """The recorder hears box1's pulses, and sends its own to box2 through a cable that inverts them."""
-    seconds, recorder = 11, NeuralRecorder()
+    seconds, recorder = 13, NeuralRecorder()
     theirs_s = 0.5 + random_pulses(np.random.default_rng(0), seconds - 1, (0.1, 0.4))
     inputs = np.zeros((seconds * RATE, 3))
     inputs[:, 0] = inputs[:, 1] = signal.resample_poly(synth.sing(0, seconds, 3)[0], 3, 2)[: len(inputs)]
@@ -58,21 +58,27 @@ def test_pulses_in_both_directions_put_the_card_on_a_drifting_recorders_clock(tm
 
     np.save(tmp_path / "theirs.npy", recorder.digital_samples(theirs_s))
     received = align(tmp_path / "state", tmp_path / "theirs.npy", rate=recorder.rate)
-    pulses = stored(tmp_path, "pulses")
-    run, own = pulses[0]["run"], np.array([row["onset_sample"] for row in pulses if row["box"] == "box2"])
-    # The song began at this sample of the card, which every pulse must agree on.
-    start = np.mean(own - 32_000 * theirs_s)
-    assert own - start == pytest.approx(32_000 * theirs_s, abs=0.05)
-    true_s = np.arange(2, seconds - 2, 0.01)
-    assert received.box == "box2"
-    assert received.to_neural(run, start + 32_000 * true_s) == pytest.approx(recorder.times(true_s), abs=5e-5)
-
     recorder.write_binary(tmp_path / "ours.bin", heard[:, 2], RATE)
     sent = align(tmp_path / "state", tmp_path / "ours.bin", rate=recorder.rate, channels=4, channel=4)
-    ours = np.array([row["onset_sample"] for row in pulses if row["box"] == "box1"])
-    edges_s = rising_edges(heard[:, 2], RATE)[1:-1]
+    assert (sent.box, received.box) == ("box1", "box2")
+
+    # A busy computer can stall the card, which is a gap. So this goes by the longest stretch without one.
+    run, pulses = rig.events[0]["run"], stored(tmp_path, "pulses")
+    own = np.array([row["onset_sample"] for row in pulses if row["box"] == "box2"])
+    gaps = [status["sample"] for status in rig.select("status", box="box2", state="gap")]
+    own = max(np.split(own, np.searchsorted(own, gaps)), key=len)
+    assert gaps or len(own) == len(theirs_s)
+    first = np.abs(recorder.times(theirs_s) - received.to_neural(run, own[1])).argmin() - 1
+    theirs_s = theirs_s[first:][: len(own)]
+    start = own[0] - 32_000 * theirs_s[0]  # the card's sample at which the booth began
+    assert own - start == pytest.approx(32_000 * theirs_s, abs=0.05)
+    true_s = np.arange(theirs_s[0] + 0.01, theirs_s[-1] - 0.01, 0.01)
+    assert received.to_neural(run, start + 32_000 * true_s) == pytest.approx(recorder.times(true_s), abs=5e-5)
+
+    edges_s = rising_edges(heard[:, 2], RATE)
+    edges_s = edges_s[(edges_s > theirs_s[0]) & (edges_s < theirs_s[-1])][1:-1]
     mapped = sent.to_songbox(recorder.times(edges_s), played=True).sample
-    assert sent.box == "box1"
+    ours = np.array([row["onset_sample"] for row in pulses if row["box"] == "box1"])
     assert np.abs(mapped[:, None] - ours).min(axis=1).max() < 1
     # The way out to the booth and back takes a whole number of JACK's blocks.
     delays = (mapped - start - 32_000 * edges_s) * RATE / 32_000
