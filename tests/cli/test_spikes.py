@@ -13,6 +13,9 @@ from browser import chromium, open_tab  # noqa: F401
 from neurons import write_presentations, write_spikes, write_syllables, write_table
 from typer.testing import CliRunner
 
+from songbox.analysis.spikes.heard import analyse_heard
+from songbox.analysis.spikes.presentations import read_presentations
+from songbox.analysis.spikes.units import Unit
 from songbox.cli import app
 from songbox.errors import SongboxError
 
@@ -200,6 +203,17 @@ def test_tables_that_do_not_belong_together_are_refused(small, rows, times_s, me
         small(rows, {"u": times_s})
 
 
+def test_a_unit_is_analysed_only_where_it_was_observed(played):
+    (table, path, _, folder), sounds, spikes = played
+    units = [
+        Unit("whole", spikes["locked"]),
+        Unit("lost", spikes["locked"], None, np.array([[0, sounds[8][1]]])),
+    ]
+    found = analyse_heard(read_presentations(table, folder), path, units, None, 0.2, seed=0)
+    assert [sum(own.trials for own in unit.stimuli.values()) for unit in found.units.values()] == [48, 8]
+    assert "1 unit(s) were recorded during only some of the presentations." in found.notes
+
+
 def test_presentations_need_their_stimuli(played):
     with pytest.raises(SongboxError, match="--stimuli DIR"):
         run(*played[0][:2])
@@ -229,6 +243,11 @@ def test_sung_song_is_analysed_by_history_syllable_and_branch(sung):
     assert max(rates := units[NAME]["syllables"], key=lambda label: rates[label]["rate_hz"]) == "e"
     after_d = units["planning"]["branches"]["d"]
     assert after_d["e"]["rate_hz"] == 0 and 7 < after_d["f"]["rate_hz"] < 12
+
+
+def test_sung_song_on_another_clock_is_refused(sung, tmp_path):
+    with pytest.raises(SongboxError, match="only 0 of 16 songs lie within the recording"):
+        run(sung[0], write_spikes(tmp_path / "spikes.csv", {"u": steady(0, 50) + 1.8e9}))
 
 
 @pytest.mark.slow
