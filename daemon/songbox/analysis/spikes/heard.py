@@ -92,7 +92,7 @@ def analyse_heard(
         )
     pairs = _pair_stimuli(stimuli, reference)
     spans_s = presentations.onsets_s[whole] - MARGIN_S, presentations.offsets_s[whole] + MARGIN_S
-    results, trials = {}, {}
+    results, trials = dict[str, HeardUnit](), dict[str, Trials]()
     for recorded_s, group in group_by_recorded(spikes_path, units, *spans_s, "presentations"):
         own = choose_trials(presentations, recorded_s)
         with threadpool_limits(1):  # More threads would only slow products this small.

@@ -119,7 +119,7 @@ def draw_spectrogram(audio: Audio, width_px: int) -> str:
     hop = max(1, len(audio) // (2 * width_px))
     padded = np.pad(audio, _FFT_SAMPLES // 2 + 1)
     power, hertz, _ = mlab.specgram(padded, _FFT_SAMPLES, SAMPLE_RATE, noverlap=_FFT_SAMPLES - hop)
-    levels_db = 10 * np.log10(power[hertz <= 1000 * TOP_KHZ][::-1] + 1e-20)
+    levels_db = 10 * np.log10(np.asarray(power)[np.asarray(hertz) <= 1000 * TOP_KHZ][::-1] + 1e-20)
     darkness = np.clip(
         (levels_db - max(np.quantile(levels_db, 0.995), levels_db.max() - 20, -100)) / _RANGE_DB + 1, 0, 1
     )

@@ -31,7 +31,8 @@ class Trials(NamedTuple):
     """How many have spontaneous windows that were cut short."""
 
     def onsets_of(self, code: int) -> Floats:
-        return self.evoked_s[self.codes == code, 0]
+        onsets_s: Floats = self.evoked_s[self.codes == code, 0]
+        return onsets_s
 
 
 def choose_trials(presentations: Presentations, recorded_s: Floats) -> Trials:

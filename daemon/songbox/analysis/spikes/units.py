@@ -92,7 +92,7 @@ def _read_phy(folder: Path) -> list[Unit]:
 def _read_integers(path: Path) -> NDArray[np.int64]:
     try:
         with file_errors(path):
-            array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call]
+            array = np.lib.format.open_memmap(path, "r")
     except Exception as error:  # numpy's parser of the header raises errors of several kinds.
         if isinstance(error, SongboxError):
             raise
