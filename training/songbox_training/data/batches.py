@@ -12,7 +12,7 @@ from songbox.model.manifest import PARTS, Features
 from songbox.recogniser.features import Floats, extract
 from songbox.recogniser.viterbi import MAX_SHIFT
 from songbox_training.data.clip_bank import UNLABELLED
-from songbox_training.data.scenes import Scene, SceneMaker
+from songbox_training.data.scenes import FULL, Augmentation, Scene, SceneMaker
 
 TEMPO = 0.25
 TILT = 0.5
@@ -34,7 +34,9 @@ class Batch(NamedTuple):
     """Frames from the hop's start to an onset and to an offset; NaN where none is near."""
 
 
-def make_batch(maker: SceneMaker, settings: Features, scenes: int, frames: int) -> Batch:
+def make_batch(
+    maker: SceneMaker, settings: Features, scenes: int, frames: int, augmentation: Augmentation = FULL
+) -> Batch:
     features = np.empty((scenes, frames, settings.bands), np.float32)
     states = np.zeros((scenes, frames), np.int64)
     shifts = np.full((scenes, frames, 2), np.nan, np.float32)
@@ -44,7 +46,7 @@ def make_batch(maker: SceneMaker, settings: Features, scenes: int, frames: int) 
         hop = settings.hop_samples * (1 + maker.augments * rng.uniform(-TEMPO, TEMPO))
         centres = (np.arange(frames) + 1 - window / 2 / settings.hop_samples) * hop
         starts = np.round(centres + window / 2).astype(np.int64)
-        scene = maker.random_scene(starts[-1])
+        scene = maker.random_scene(starts[-1], augmentation)
         # Every stream starts from silence, and so does every scene.
         audio = np.concatenate([np.zeros(window, np.float32), scene.audio])
         features[row] = extract(audio, starts, settings)
@@ -59,23 +61,30 @@ class BatchMaker:
     """
 
     def __init__(
-        self, maker: SceneMaker, settings: Features, scenes: int, frames: int, new_scenes: int = NEW_SCENES
+        self,
+        maker: SceneMaker,
+        settings: Features,
+        scenes: int,
+        frames: int,
+        new_scenes: int = NEW_SCENES,
+        augmentation: Augmentation = FULL,
     ) -> None:
-        self._make = partial(make_batch, maker, settings, frames=frames)
-        self._maker, self._scenes, self._new_scenes = maker, scenes, new_scenes
+        self._make = partial(make_batch, maker, settings, frames=frames, augmentation=augmentation)
+        self._rng, self._scenes, self._new_scenes = maker.rng, scenes, new_scenes
+        self._severity = augmentation.severity
         self._pool = [field.numpy() for field in self._make(scenes)]
         self._pool = [np.resize(field, (POOL_SCENES, *field.shape[1:])) for field in self._pool]
         self._made = scenes
 
     def next(self) -> Batch:
-        rng, count = self._maker.rng, self._new_scenes
+        rng, count = self._rng, self._new_scenes
         new = np.arange(self._made, self._made + count) % POOL_SCENES
         for field, values in zip(self._pool, self._make(count), strict=True):
             field[new] = values.numpy()
         self._made += count
         rows = np.append(new, rng.integers(min(self._made, POOL_SCENES), size=self._scenes - count))
         features, states, shifts = (field[rows] for field in self._pool)
-        _vary(features, self._maker.severity, rng)
+        _vary(features, self._severity, rng)
         return Batch(*map(torch.from_numpy, (features, states, shifts)))
 
 

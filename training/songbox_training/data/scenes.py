@@ -12,11 +12,13 @@ from songbox_training.data.room import RoomAugmenter, random_gain
 from songbox_training.data.synthetic import synthetic_syllables
 
 PITCH = 0.06
+# A bird in an experiment moves one syllable's pitch further than it ever varies by itself.
+SHIFTED_PITCH = 0.16
 SYLLABLE_GAIN_DB = 3.0
 QUIET_SHARE = 0.12
 SHUFFLED_SHARE = 0.5
 FOREIGN_SHARE = 0.12
-FOREIGN_SPEED = (1.2, 2.0)
+FOREIGN_SPEED = (1.23, 2.0)
 MODULATED_SHARE = 0.4
 CARRIER = (0.1, 1.0)  # Radians per sample: 0.5 to 5 kHz.
 NEIGHBOUR_SHARE = 0.4
@@ -37,6 +39,16 @@ class Scene(NamedTuple):
     classes: NDArray[np.int64]
 
 
+class Augmentation(NamedTuple):
+    severity: float = 1.0
+    """This scales how many scenes have an echo or noise, and the size of their ripple."""
+    shifted_share: float = 0.1
+    """This share of the shuffled syllables has its pitch moved by up to SHIFTED_PITCH."""
+
+
+FULL = Augmentation()
+
+
 class SceneMaker:
     def __init__(
         self,
@@ -48,22 +60,20 @@ class SceneMaker:
     ) -> None:
         self._bank = bank = ClipBank(song, quiet, labels)
         self.rng, self.augments = rng, augments
-        self.severity = 1.0
-        """This scales how many scenes have an echo or noise, and the size of their ripple."""
         self.room = RoomAugmenter(bank.song_level, bank.background_level, rng)
         # A rare class is drawn more often than it occurs, but not so often that the network memorises it.
         counts = np.bincount(bank.classes + 1)[bank.classes + 1]
         weights = np.where(bank.classes == UNLABELLED, 0, counts**-0.7)
         self._cumulative = np.cumsum(weights) / weights.sum()
 
-    def random_scene(self, samples: int) -> Scene:
+    def random_scene(self, samples: int, augmentation: Augmentation = FULL) -> Scene:
         if not self.augments:
             return self.anywhere(samples)
         kind = self.rng.random()
         if kind < QUIET_SHARE:
             scene = self.quiet(samples)
         elif kind < QUIET_SHARE + SHUFFLED_SHARE:
-            scene = self.shuffled(samples, FOREIGN_SHARE)
+            scene = self.shuffled(samples, FOREIGN_SHARE, augmentation.shifted_share)
         else:
             position = self._bank.onsets[self._draw_syllable()] - self.rng.uniform(-0.1, 1) * samples
             scene = self.as_recorded(position, samples)
@@ -71,7 +81,7 @@ class SceneMaker:
         if self.rng.random() < NEIGHBOUR_SHARE:
             is_synthetic = self.rng.random() < SYNTHETIC_SHARE
             (self._add_synthetic_neighbour if is_synthetic else self._add_neighbour)(scene.audio)
-        self.room.augment(scene.audio, self.severity)
+        self.room.augment(scene.audio, augmentation.severity)
         return self._cut_short(scene) if self.rng.random() < CUT_SHARE else scene
 
     def as_recorded(self, position: float, samples: int) -> Scene:
@@ -98,7 +108,7 @@ class SceneMaker:
             self.room.add_cage_sounds(scene.audio)
         return scene
 
-    def shuffled(self, samples: int, foreign_share: float) -> Scene:
+    def shuffled(self, samples: int, foreign_share: float, shifted_share: float = 0) -> Scene:
         """Shuffle syllables, so that the network labels each by its sound and not by its place.
 
         Foreign syllables teach the unknown class. They are the bird's own at a speed that it never sings,
@@ -114,6 +124,8 @@ class SceneMaker:
             after = (bank.onsets[index + 1] if index + 1 < len(bank.onsets) else bank.song_end) - offset
             start, end = onset - min(before / 2, MAX_GAP), offset + min(after / 2, MAX_GAP)
             speed = 1 + rng.uniform(-PITCH, PITCH)
+            if rng.random() < shifted_share:
+                speed = 1 + rng.uniform(PITCH, SHIFTED_PITCH) * rng.choice([-1, 1])
             if rng.random() < foreign_share:
                 speed, label = rng.uniform(*FOREIGN_SPEED) ** rng.choice([-1, 1]), bank.unknown_class
                 if rng.random() < 0.5:

@@ -11,7 +11,7 @@ from songbox.model.manifest import Decoding, Features, Manifest
 from songbox.offline.score import Score
 from songbox_training.data.batches import BatchMaker, make_batch
 from songbox_training.data.clips import ClipSet, hold_out
-from songbox_training.data.scenes import SceneMaker
+from songbox_training.data.scenes import FULL, Augmentation, SceneMaker
 from songbox_training.fitting.decoding import augmented_clips, choose_decoding
 from songbox_training.fitting.grammar import fit_hmm, fit_tree_hmm
 from songbox_training.fitting.learner import LocalLearner, NewLearner
@@ -22,7 +22,7 @@ SCENES, FRAMES = 8, 256
 # Two minutes of song are too little to waste, so the held-out clips join the training after this share.
 VALIDATE_AFTER = 0.6
 # Echoes and noise blur the boundaries, so training ends with milder scenes.
-MILD_AFTER, MILD_SEVERITY = 0.8, 0.5
+MILD_AFTER, MILD = 0.8, Augmentation(severity=0.5)
 BEAM_OVER_COST = 16.0
 UNKNOWN_BIAS = 0.2
 ENOUGH_EXAMPLES = 50
@@ -59,19 +59,16 @@ def fit_default(
     network = cdnn.Cdnn(len(manifest.classes), make_batch(scenes, manifest.features, 64, FRAMES).features)
     learner, done = new_learner(network, steps, device), itertools.count(1)
 
-    def learn(scenes: SceneMaker, start: float, end: float) -> cdnn.Cdnn:
+    def learn(scenes: SceneMaker, start: float, end: float, augmentation: Augmentation = FULL) -> cdnn.Cdnn:
         """Take the steps between these shares of the training."""
-        batches, count = (
-            BatchMaker(scenes, manifest.features, SCENES, FRAMES),
-            round(end * steps) - round(start * steps),
-        )
+        batches = BatchMaker(scenes, manifest.features, SCENES, FRAMES, augmentation=augmentation)
+        count = round(end * steps) - round(start * steps)
         return learner.learn(batches.next, count, lambda: progress(next(done) / steps))
 
     def with_prototypes(average: cdnn.Cdnn, scenes: SceneMaker) -> Manifest:
-        batches = BatchMaker(scenes, manifest.features, SCENES, FRAMES, new_scenes=SCENES)
         examples = [clips.examples[label] for label in clips.labels]
         prototypes = fit_prototypes(
-            lambda x: average.embed(x.to(device))[:, cdnn.DELAY_FRAMES :], batches, examples
+            lambda x: average.embed(x.to(device))[:, cdnn.DELAY_FRAMES :], scenes, manifest.features, examples
         )
         return replace(manifest, prototypes=prototypes)
 
@@ -89,9 +86,7 @@ def fit_default(
         best, manifest, score = choose_decoding(candidates, held_out, augmented)
         scenes = SceneMaker(clips.song, clips.quiet, clips.labels, rng)
     learn(scenes, VALIDATE_AFTER, MILD_AFTER)
-    scenes.severity = MILD_SEVERITY
-    average = learn(scenes, MILD_AFTER, 1)
-    scenes.severity = 1
+    average = learn(scenes, MILD_AFTER, 1, MILD)
     hmm = CANDIDATES[best][0](clips.sequences, manifest.classes)
     return Model(with_prototypes(average, scenes), hmm, average.to_onnx()), score
 

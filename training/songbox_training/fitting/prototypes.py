@@ -7,12 +7,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from songbox.model.manifest import PARTS
+from songbox.model.manifest import PARTS, Features
 from songbox.model.prototypes import Prototypes
 from songbox.recogniser.novelty import syllable_vector
 from songbox_training.data.batches import BatchMaker
+from songbox_training.data.scenes import Augmentation, SceneMaker
 
-BATCHES = 80
+BATCHES, SCENES, FRAMES = 80, 8, 256
+# Shifted syllables would widen a class until it took in others that are like it at another pitch.
+UNSHIFTED = Augmentation(shifted_share=0)
 QUANTILE, RADIUS = 0.99, 1.1
 """A syllable is novel beyond this many times that quantile of its class's squared distances."""
 FEW_EXAMPLES = 6.0
@@ -23,8 +26,11 @@ Embed = Callable[[torch.Tensor], torch.Tensor]
 """Maps features to a network's embeddings, which begin with the one that describes the first frame."""
 
 
-def fit_prototypes(embed: Embed, batches: BatchMaker, examples: list[int]) -> Prototypes | None:
+def fit_prototypes(
+    embed: Embed, scenes: SceneMaker, features: Features, examples: list[int]
+) -> Prototypes | None:
     """`examples` counts each class's syllables in the recordings. Return None if the scenes have too few."""
+    batches = BatchMaker(scenes, features, SCENES, FRAMES, new_scenes=SCENES, augmentation=UNSHIFTED)
     found = list(_syllables(embed, batches, len(examples)))
     if len(found) < MIN_SYLLABLES * len(examples):
         return None

@@ -21,7 +21,7 @@ from songbox.support.providers import Provider
 from songbox.web.review.syllables import NOISE, is_class
 from songbox_training.data.batches import BatchMaker, make_batch
 from songbox_training.data.clips import Clip, load_clips
-from songbox_training.data.scenes import Scene, SceneMaker
+from songbox_training.data.scenes import FULL, Augmentation, Scene, SceneMaker
 from songbox_training.fitting.decoding import recognise, score_clips
 from songbox_training.fitting.default import FRAMES, SCENES
 from songbox_training.fitting.descent import gradients
@@ -113,10 +113,10 @@ class _MixedScenes(SceneMaker):
 
     checked: SceneMaker | None = None
 
-    def random_scene(self, samples: int) -> Scene:
+    def random_scene(self, samples: int, augmentation: Augmentation = FULL) -> Scene:
         if self.checked and self.rng.random() < CHECKED_SHARE:
-            return self.checked.random_scene(samples)
-        return super().random_scene(samples)
+            return self.checked.random_scene(samples, augmentation)
+        return super().random_scene(samples, augmentation)
 
 
 def _scenes(
@@ -161,7 +161,9 @@ def _fit(
     prototypes = None
     if start.manifest.prototypes:  # The embeddings have moved.
         examples = [heard[label] for label in labels]
-        prototypes = fit_prototypes(lambda x: network.embed(x.to(device))[:, delay:], batches, examples)
+        prototypes = fit_prototypes(
+            lambda x: network.embed(x.to(device))[:, delay:], scenes, features, examples
+        )
     # Excerpts show less of the grammar than the model's own training did, but a new class needs a place.
     hmm = start.hmm if labels == start.manifest.labels else fit_hmm(sequences, [*labels, UNKNOWN])
     return replace(
