@@ -35,6 +35,7 @@ CLI = typer.main.get_command(app)
 NOT_RUN = re.compile(
     r"songbox (demo|run|stop|listen|review|discover|train|relabel|devices|init)\b"
     r"|songbox check .*--loopback"
+    r"|songbox (align|spikes) .*(neural\.bin|aligned/)"  # test_neural_experiment.py runs these
     r"|songbox (grammar|rehearse) .*(\d{4}-\d\d-\d\d|--baseline )"
 )
 
