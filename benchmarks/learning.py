@@ -1,14 +1,11 @@
-"""Learning experiments in the real daemon, on simulated birds. It takes 20 minutes, and little CPU.
+"""Learning experiments in the real daemon, on simulated birds. They take 20 minutes, and little CPU."""
 
-python benchmarks/learning.py GY6OR6_MODEL
-"""
-
-import json
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from accuracy import default_training
 from common import ROOT, SONG
 
 sys.path.append(str(ROOT / "tests/helpers"))
@@ -68,14 +65,9 @@ def branch_figures(outcome, training, washout):
     }
 
 
-def measure(model, folder):
-    starts, outcomes = run_experiment(
-        folder, model, SONG / "gy6or6/test", BIRDS, BASELINE_S, TRAINING_S, WASHOUT_S
-    )
+def learning(work):
+    model, song = default_training(work, "gy6or6").path, SONG / "gy6or6/test"
+    with tempfile.TemporaryDirectory() as folder:
+        starts, outcomes = run_experiment(Path(folder), model, song, BIRDS, BASELINE_S, TRAINING_S, WASHOUT_S)
     figures = {"pitch": pitch_figures, "branch": branch_figures}
     return {name: figures[BIRDS[name].kind](outcome, *starts) for name, outcome in outcomes.items()}
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as work:
-        print(json.dumps(measure(Path(sys.argv[1]).resolve(), Path(work)), indent=2))

@@ -1,11 +1,8 @@
 """The false alarms and the delay of the test for lasting changes in a measure.
 
-    python benchmarks/measure_changes.py
-
 The birds in `days/` have labels without audio, so only the durations are real. The pitches are simulated.
 """
 
-import json
 import statistics
 from collections import defaultdict
 from datetime import datetime, timedelta
@@ -84,7 +81,3 @@ def measure():
             **{f"{rise:+.0%}": delay(series, "pitch_hz", rise) for rise in (0.03, 0.05)},
         }
     return figures
-
-
-if __name__ == "__main__":
-    print(json.dumps(measure(), indent=2))

@@ -16,8 +16,10 @@ import early
 import gpu
 import grammar
 import identity
+import learning
 import live
 import loop
+import measure_changes
 import measures
 import pitch
 import playlists
@@ -25,6 +27,7 @@ import released
 import report
 import rooms
 import saving
+import shifted
 import speed
 import spikes
 import splices
@@ -98,6 +101,9 @@ SECTIONS = {
     "measures_speed": measures.speed,
     "measures_daemon": measures.daemon,
     "measures_sounds": measures.sounds,
+    "measure_changes": lambda work: measure_changes.measure(),
+    "shifted": shifted.shifted,
+    "learning": learning.learning,
     "loop": loop.loop,
     "thresholds": thresholds.measure,
     "usb_card": usb_card.usb_card,

@@ -1,24 +1,19 @@
-"""Whether a syllable keeps its label when its pitch has moved, as in a learning experiment.
+"""Whether a syllable keeps its label when its pitch has moved, as in a learning experiment."""
 
-python benchmarks/shifted.py FOLDER MODEL...
-"""
-
-import sys
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 import soxr
-from common import load
+from accuracy import LARGE_BIRDS, SEEDS, default_model
+from common import SONG, load
 
 from songbox.feedback.masking import is_same_syllable
 from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel
-from songbox.model import load_model
 from songbox.offline.label import process_blocks
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.song import SAMPLE_RATE, UNKNOWN, Syllable
 
-SHIFTS = (-0.15, -0.08, 0.0, 0.08, 0.15)
+SHIFTS = (-0.15, -0.08, 0.08, 0.15)
 SHIFTED_SHARE = 1 / 3
 MARGIN_SAMPLES = 64
 MIN_SYLLABLES = 20
@@ -56,26 +51,19 @@ def kept_labels(model, recordings, shift):
     return kept
 
 
-def measure(model, recordings):
+def shifted(work):
+    """The shares with the right early and the right final label, over all seeds."""
     figures = {}
-    for shift in SHIFTS:
-        kept = kept_labels(model, recordings, shift)
-        by_class = {name: np.mean(own, axis=0) for name, own in kept.items() if len(own) >= MIN_SYLLABLES}
-        early, final = np.mean([row for own in kept.values() for row in own], axis=0)
-        worst = min(by_class, key=lambda name: by_class[name].min())
-        figures[f"{shift:+.0%}"] = {
-            "early": round(early, 3),
-            "final": round(final, 3),
-            "worst": (worst, *by_class[worst].round(2).tolist()),
-        }
+    for bird in LARGE_BIRDS:
+        recordings = load(SONG / bird / "test")
+        for shift in SHIFTS:
+            kept = defaultdict(list)
+            for seed in SEEDS:
+                for name, own in kept_labels(default_model(work, bird, seed), recordings, shift).items():
+                    kept[name] += own
+            by_class = [np.mean(own, axis=0) for own in kept.values() if len(own) >= MIN_SYLLABLES]
+            figures[f"{bird}, {shift:+.0%}"] = {
+                "all": np.mean([row for own in kept.values() for row in own], axis=0).round(3).tolist(),
+                "worst class": np.min(by_class, axis=0).round(2).tolist(),
+            }
     return figures
-
-
-if __name__ == "__main__":
-    song = load(Path(sys.argv[1]))
-    for path in sys.argv[2:]:
-        print(path)
-        for name, row in measure(load_model(Path(path)), song).items():
-            print(
-                f"  {name:>5} early {row['early']:.1%}, final {row['final']:.1%}; worst class {row['worst']}"
-            )
