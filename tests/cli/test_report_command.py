@@ -5,6 +5,7 @@ import csv
 import re
 import sqlite3
 from contextlib import closing
+from unittest.mock import Mock
 from xml.etree import ElementTree
 
 import numpy as np
@@ -19,6 +20,7 @@ from typer.testing import CliRunner
 from songbox.cli import app
 from songbox.demo import synth
 from songbox.errors import SongboxError
+from songbox.offline import measure
 from songbox.recordings.masks import Metadata, SavedMask
 from songbox.store.database.export import export
 
@@ -171,7 +173,7 @@ def test_a_box_without_a_model_shows_development(tmp_path, report):
 
 
 @pytest.mark.slow
-def test_recordings_without_labels_show_development_and_agree_with_their_table(tmp_path, report):
+def test_recordings_without_labels_show_development_and_agree_with_their_table(tmp_path, report, monkeypatch):
     (folder := tmp_path / "juvenile").mkdir()
     for day, length_ms in ((2, 60), (3, 120)):
         tone = 0.3 * np.sin(2 * np.pi * 3000 * np.arange(32 * length_ms) / 32_000)
@@ -189,6 +191,11 @@ def test_recordings_without_labels_show_development_and_agree_with_their_table(t
     assert column(pitches, "from") == pytest.approx([3000] * len(pitches), abs=10)
     run("measure", folder, "--out", tmp_path / "measures.csv")
     assert report(tmp_path / "measures.csv")[1]("features") == rows("features")
+    monkeypatch.setattr(measure, "find_sounds", searched := Mock(wraps=measure.find_sounds))
+    for limit in (["--since", "2026-03-03T12:00:00.5+00:00"], ["--until", "2026-03-03T00:00+00:00"]):
+        searched.reset_mock()
+        assert report(folder, *limit)[0].startswith("10 sounds")
+        assert searched.call_count == 1
 
 
 @pytest.mark.slow

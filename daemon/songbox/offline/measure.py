@@ -71,6 +71,28 @@ class MeasuredRecording(NamedTuple):
             yield name, *segment, time, *measures
 
 
+class StartTimes:
+    """Finds when each of these recordings began. Together their names show how a date in them is spelt."""
+
+    def __init__(self, paths: Iterable[Path], labelled: Iterable[LabelledRecording] = ()) -> None:
+        self._dates, self._start_column = clock.dates_in(paths), cache(_start_column)
+        self._labels = {each.audio: each.labels for each in labelled}
+
+    def of(self, path: Path) -> float | None:
+        metadata, labels = read_metadata(path), self._labels.get(path)
+        start = metadata.start.time if metadata and metadata.start else clock.start_time(path, self._dates)
+        if start is None and labels and "start" in columns_of(labels):
+            return self._start_column(labels).get(path.stem)
+        return start
+
+    def is_outside(self, path: Path, since: float, until: float) -> bool:
+        """Whether all of the recording is known to lie outside this range."""
+        with suppress(SongboxError):  # The file's fault is reported when it is measured.
+            if (start := self.of(path)) is not None:
+                return start >= until or (start < since and start + duration_s(path) < since)
+        return False
+
+
 class SeriesSource:
     """Gives each class's harmonic series: the model's own, or else those learnt from the song at hand."""
 
@@ -125,14 +147,19 @@ def measure_recordings(
     channel: int | None = None,
     provider: Provider = "auto",
     bad_inputs: BadInputHandler | None = None,
+    during: tuple[float, float] | None = None,
 ) -> Generator[MeasuredRecording, None, None]:
     """Measures one bird's recordings, or those under its folders, in the order of their paths.
 
     The syllables come from a recording's label file, or else from the model, or else they are its sounds.
+    A recording that lies wholly outside the Unix times `during` is passed over.
     """
     bad_inputs = bad_inputs or BadInputHandler()
     found, unlabelled = find_recordings(paths, channel, bad_inputs.report)
-    labelled = {each.audio: each for each in found}
+    starts = StartTimes([*unlabelled, *(each.audio for each in found)], found)
+    if during:
+        found = [each for each in found if not starts.is_outside(each.audio, *during)]
+        unlabelled = [path for path in unlabelled if not starts.is_outside(path, *during)]
     segments: dict[Path, list[Segment]] = {}
     for each in found:
         with bad_inputs.catch():
@@ -144,7 +171,7 @@ def measure_recordings(
     if unlabelled and model:
         segments.update(label_files(model, unlabelled, listed, channel, provider, bad_inputs))
     elif unlabelled:
-        if labelled:
+        if found:
             warn_once(
                 f"{len(unlabelled)} recording(s) have no labels, so each of their sounds is measured as "
                 f"{UNKNOWN}: {list_first(unlabelled)}; give --model to label them"
@@ -153,7 +180,7 @@ def measure_recordings(
         segments.update(map_files(unlabelled, find, channel, bad_inputs))
         if segments and not any(segments.values()):
             warn_once(f"no sound was found on channel {channel or 1} of {list_first(list(segments), 3)}")
-    yield from measure_segments(dict(sorted(segments.items())), model, channel, bad_inputs, labelled)
+    yield from measure_segments(dict(sorted(segments.items())), model, channel, bad_inputs, starts)
 
 
 def measure_segments(
@@ -161,10 +188,10 @@ def measure_segments(
     model: Model | None,
     channel: int | None,
     bad_inputs: BadInputHandler,
-    labelled: dict[Path, LabelledRecording] | None = None,
+    starts: StartTimes | None = None,
 ) -> Generator[MeasuredRecording, None, None]:
     """Each recording's segments are in time order."""
-    source, dates, start_column = SeriesSource(model), clock.dates_in(segments), cache(_start_column)
+    source, start_of = SeriesSource(model), (starts or StartTimes(segments)).of
     decoded: dict[Path, list[Audio]] = {}  # Decoding takes longer than measuring, so it is seldom done twice.
 
     def song_of(path: Path, read: ReadBlocks) -> LabelledAudio:
@@ -183,12 +210,8 @@ def measure_segments(
 
     def measure_file(path: Path, read: ReadBlocks) -> MeasuredRecording:
         warn_of_low_rate(read_header(path).rate)
-        metadata, labels = read_metadata(path), (labelled or {}).get(path)
-        start_time = metadata.start.time if metadata and metadata.start else clock.start_time(path, dates)
-        if start_time is None and labels and "start" in columns_of(labels.labels):
-            start_time = start_column(labels.labels).get(path.stem)
         measures = measure_song(song_of(path, read), series)
-        return MeasuredRecording(path, start_time, segments[path], measures)
+        return MeasuredRecording(path, start_of(path), segments[path], measures)
 
     yield from map_files(segments, partial(or_fault, measure_file), channel, bad_inputs)
 

@@ -1,5 +1,6 @@
 """Reads whatever `songbox report` is given, and measures it where it is audio."""
 
+import math
 from bisect import bisect_right
 from pathlib import Path
 
@@ -49,9 +50,9 @@ def read_measured_song(
     from songbox.model import load_model
     from songbox.offline.measure import measure_recordings
 
-    measured = measure_recordings(
-        [source], load_model(model) if model else None, channel, provider, bad_inputs
-    )
+    during = (since, until) if math.isfinite(since) or math.isfinite(until) else None
+    loaded = load_model(model) if model else None
+    measured = measure_recordings([source], loaded, channel, provider, bad_inputs, during)
     recordings = (
         (TimedLabels(path.name, start_time, _with_targets(path, segments)), measures)
         for path, start_time, segments, measures in measured
