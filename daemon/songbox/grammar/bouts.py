@@ -13,6 +13,8 @@ from songbox.song import SAMPLE_RATE, UNKNOWN, Segment, Syllable
 MIN_SYLLABLES = 8
 SILENCE_SAMPLES = 300 * SAMPLE_RATE // 1000
 MAX_SYLLABLES = 5000  # This bounds memory when a noise never stops.
+MIN_SONG_LIKE_SAMPLES = SAMPLE_RATE // 4
+"""Without labels, song has this much sound. That is more than a call or a knock, but errs toward song."""
 
 
 class Song(NamedTuple):

@@ -13,7 +13,7 @@ from songbox.grammar.periods import day_start
 from songbox.live.box import LiveBox
 from songbox.live.daemon import Daemon
 from songbox.store.database.records import reading
-from songbox.web.room.bird import BirdInBox, recordings_without_model, stored_bouts
+from songbox.web.room.bird import BirdInBox, songs_without_model, stored_bouts
 
 PATIENCE_S = 2.0  # `/status` must answer even if the disk does not
 
@@ -86,7 +86,7 @@ def _look_up(
     ).fetchone()
     if total > own:  # seldom, so that most boxes need no row read here
         total = sum(not bout.wrong_bird for bout in stored_bouts(database, bird, since))
-    latest = recordings_without_model(database, state_dir, bird, 1)
+    latest = songs_without_model(database, state_dir, bird, 1)
     return EarlierSong(
         since, max(0, total - int(own)), latest[0].end_time if latest else None, relabelling_time
     )

@@ -15,13 +15,16 @@ import pytest
 import soundfile
 from rig import wait_for
 
+from songbox.acoustics.measures import Measures
 from songbox.config import Box
 from songbox.demo import synth
 from songbox.demo.history import make_up_hours
 from songbox.errors import SongboxError
 from songbox.song import SAMPLE_RATE
 from songbox.store.database.counts import CountsKey
+from songbox.store.database.measures import MeasuredSound
 from songbox.store.database.records import FILE_NAME, reading
+from songbox.store.database.writer import DatabaseWriter
 from songbox.store.song.index import SongFileIndex
 from songbox.store.song.writer import SongWriter
 from songbox.web.room import bouts, hours, limits, syntax
@@ -108,6 +111,29 @@ def test_a_bird_without_a_model_has_its_recordings_of_last_week(tmp_path):
         recording.finish(None)
     (bout,) = shown(tmp_path, BIRD._replace(model=""))[1]
     assert bout["end_time"] == pytest.approx(start + 1, abs=0.01)
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_a_continuous_recording_without_a_model_lists_its_songs_and_not_its_silence(tmp_path, is_finished):
+    start, box = int(time.time()) - 100, Box(SUBJECT.box, SUBJECT.bird)
+    onsets_s = [1, 1.2, 1.4, 3, 5, 5.2, 5.4, 5.6]  # The one in the middle is a single call.
+    with closing(DatabaseWriter(tmp_path)) as store:
+        for serial, onset in enumerate(start + np.array(onsets_s)):
+            store.save(MeasuredSound(*SUBJECT[:2], store.run, serial, 0, 0, onset, onset + 0.1, Measures()))
+    with closing(SongWriter(tmp_path, None)) as writer:
+        for first in (start, start + 7):  # The second is silent.
+            recording = writer.open_recording(box, "", first, first)
+            recording.save = "continuous"
+            recording.add(np.ones(7 * SAMPLE_RATE, np.int16))
+            if is_finished:
+                recording.finish(None)
+    songs = bouts.recent(tmp_path, bird := BIRD._replace(model=""))
+    spans = [(song.start_time - start, song.end_time - start) for song in songs]
+    np.testing.assert_allclose(spans, [(5, 5.7), (1, 1.5)], atol=0.001)
+    sound = bouts.sound(tmp_path, bird, songs[0].start_time, songs[0].end_time)
+    assert soundfile.info(io.BytesIO(sound.body)).duration == pytest.approx(
+        0.7 + 2 * bouts.MARGIN_S, abs=0.01
+    )
 
 
 def test_hours_under_an_earlier_baseline_have_no_entropy_to_pass_for_a_change(tmp_path):

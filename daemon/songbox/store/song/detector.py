@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from songbox.grammar.bouts import SILENCE_SAMPLES
+from songbox.grammar.bouts import MIN_SONG_LIKE_SAMPLES, SILENCE_SAMPLES
 from songbox.model.manifest import Features
 from songbox.recogniser.features import Bands
 from songbox.recordings.masks import SampleSpan
@@ -23,7 +23,6 @@ BACKGROUND_CHUNKS = 20
 MAX_STRETCH_SAMPLES = 60 * SAMPLE_RATE
 
 LOUD_ABOVE_BACKGROUND = 10 ** (9 / 10)
-MIN_SOUND_SAMPLES = SAMPLE_RATE // 4  # This is more than a call or a knock, but errs toward saving.
 
 BLOCK = 4 * FRAME
 BAND_EDGES_HZ = np.array([(1000, 3000), (3000, 5000), (5000, 7000), (7000, 9000), (11_000, 15_000)])
@@ -128,7 +127,7 @@ class Detector:
 
 
 class LoudnessDetector(Detector):
-    step_samples, min_sound_samples, pause_samples = FRAME, MIN_SOUND_SAMPLES, SILENCE_SAMPLES
+    step_samples, min_sound_samples, pause_samples = FRAME, MIN_SONG_LIKE_SAMPLES, SILENCE_SAMPLES
 
     def __init__(self) -> None:
         self.background = 0.0  # This is the power between sounds, over about the last ten seconds.

@@ -10,17 +10,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from songbox.recordings.masks import HEADER_BYTES
+from songbox.errors import SongboxError
+from songbox.recordings.masks import HEADER_BYTES, read_metadata
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.store.song import names
 from songbox.store.song.header import count_samples, read_shape
-from songbox.store.song.unfinished import FULL_SCALE
+from songbox.store.song.unfinished import FULL_SCALE, UnfinishedFile
 
 
 class SongFile(NamedTuple):
     start_time: float
     end_time: float
     path: Path
+
+    @property
+    def is_finished(self) -> bool:
+        return self.path.suffix == ".wav"
+
+    def has_only_song(self) -> bool:
+        """Whether it was saved for its song, and not in one of the modes that save more."""
+        with suppress(SongboxError, OSError):
+            noted = (
+                read_metadata(self.path) if self.is_finished else UnfinishedFile(self.path).read_metadata()
+            )
+            return not noted or noted.save == "song"
+        return False
 
     def read(self, start_time: float, end_time: float) -> Audio:
         """Reads what the file has of the microphone in this time. Raises OSError if it has just moved."""

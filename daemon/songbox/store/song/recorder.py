@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from songbox.config.tables import SaveMode
-from songbox.grammar.bouts import is_bout_gap
+from songbox.grammar.bouts import MIN_SONG_LIKE_SAMPLES, is_bout_gap
 from songbox.recordings.masks import MAX_MASK_GAP_SAMPLES, SampleSpan, SavedMask
 from songbox.song import SAMPLE_RATE, UNKNOWN, Audio, Syllable
 from songbox.store.song import detector
@@ -297,7 +297,7 @@ def _soft_song(
             if not runs or is_bout_gap(runs[-1][-1][1], onset):
                 runs.append([])
             runs[-1].append((onset, offset))
-    dense = (run for run in runs if sum(off - on for on, off in run) >= detector.MIN_SOUND_SAMPLES)
+    dense = (run for run in runs if sum(off - on for on, off in run) >= MIN_SONG_LIKE_SAMPLES)
     return [sound for run in dense for sound in run]
 
 

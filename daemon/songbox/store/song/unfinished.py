@@ -52,8 +52,7 @@ class UnfinishedFile:
             size = file.seek(0, os.SEEK_END) - HEADER_BYTES
             self._recovered_channels = channels_in(header)
             size = max(0, min(size, audio) if whole > audio + HEADER_BYTES - 8 else size)
-            with suppress(FileNotFoundError, msgspec.DecodeError):  # A power cut can leave it empty.
-                noted = msgspec.json.decode(self._masks_path.read_bytes(), type=Metadata)
+            if noted := self.read_metadata():
                 self.masks, self._model, self.start = noted.masks, noted.model, noted.start
                 self.save, self.extra_channels = noted.save, noted.extra_channels
             self.samples = size // (2 * self._channels)
@@ -63,6 +62,11 @@ class UnfinishedFile:
         else:
             for labels in self._folder.glob(f"{labelled}*.csv"):  # The kill came just before the move.
                 labels.unlink()
+
+    def read_metadata(self) -> Metadata | None:
+        with suppress(FileNotFoundError, msgspec.DecodeError):  # A power cut can leave it empty.
+            return msgspec.json.decode(self._masks_path.read_bytes(), type=Metadata)
+        return None
 
     @property
     def _channels(self) -> int:

@@ -10,7 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from songbox.grammar.bouts import MIN_SONG_LIKE_SAMPLES, is_bout_gap
 from songbox.grammar.periods import HOUR_S
+from songbox.song import SAMPLE_RATE
 from songbox.store.song.index import SongFile, SongFileIndex
 from songbox.store.song.names import SONG_FOLDER, UNLABELLED, safe_name
 
@@ -32,6 +34,11 @@ class BirdInBox(NamedTuple):
     name: str
     model: str
     other_boxes: tuple[str, ...] = ()
+
+
+class TimeSpan(NamedTuple):
+    start_time: float
+    end_time: float
 
 
 class BoutRow(NamedTuple):
@@ -70,11 +77,12 @@ def stored_bouts(database: sqlite3.Connection, bird: BirdInBox, since: float = 0
             yield (later := bout)
 
 
-def recordings_without_model(
+def songs_without_model(
     database: sqlite3.Connection, state_dir: Path, bird: BirdInBox, count: int
-) -> list[SongFile]:
-    """Returns the latest, newest first. A box without a model stores recordings but no bouts."""
-    found, now = [], time.time()
+) -> list[TimeSpan]:
+    """Returns the latest that were saved, newest first. A box without a model stores no bouts."""
+    found: list[TimeSpan] = []
+    now = time.time()
     for box in boxes_of(database, bird):
         (last_hour,) = database.execute(
             "SELECT max(start_time) FROM hours WHERE box = ? AND bird = ? AND model = ''", (box, bird.name)
@@ -86,14 +94,35 @@ def recordings_without_model(
         until = now if is_ongoing else min(now, last_hour + HOUR_S)
         for end in islice(_ends_of_days(state_dir, bird, until), SEARCHED_DAYS):
             unlabelled = (
-                each
+                song
                 for each in index.before(end)
-                if each.path.stem.endswith(UNLABELLED) or (is_ongoing and each.path.suffix != ".wav")
+                if each.path.stem.endswith(UNLABELLED) or (is_ongoing and not each.is_finished)
+                for song in reversed(_songs_in(database, each, box, bird.name))
             )
             if latest := list(islice(unlabelled, count)):
                 found += latest
                 break
     return sorted(found, reverse=True)[:count]
+
+
+def _songs_in(database: sqlite3.Connection, file: SongFile, box: str, bird: str) -> list[TimeSpan]:
+    """A recording that was saved for its song is one song. In any other, the stored sounds show the songs."""
+    if file.has_only_song():
+        return [TimeSpan(file.start_time, file.end_time)]
+    stretches: list[list[TimeSpan]] = []
+    for onset, offset in database.execute(
+        "SELECT onset_time, offset_time FROM sounds "
+        "WHERE bird = ? AND onset_time >= ? AND onset_time < ? AND box = ? ORDER BY onset_time",
+        (bird, file.start_time, file.end_time, box),
+    ):
+        if not stretches or is_bout_gap(stretches[-1][-1].end_time * SAMPLE_RATE, onset * SAMPLE_RATE):
+            stretches.append([])
+        stretches[-1].append(TimeSpan(onset, min(offset, file.end_time)))
+    return [
+        TimeSpan(sounds[0].start_time, sounds[-1].end_time)
+        for sounds in stretches
+        if sum(end - start for start, end in sounds) * SAMPLE_RATE >= MIN_SONG_LIKE_SAMPLES
+    ]
 
 
 def _ends_of_days(state_dir: Path, bird: BirdInBox, until: float) -> Iterator[float]:

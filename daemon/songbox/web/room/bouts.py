@@ -10,7 +10,7 @@ from songbox.errors import SongboxError
 from songbox.store.database.records import FILE_NAME, reading
 from songbox.store.song.index import SongFile, SongFileIndex
 from songbox.web.media import MAX_CLIP_S, to_wav
-from songbox.web.room.bird import BirdInBox, boxes_of, recordings_without_model, stored_bouts
+from songbox.web.room.bird import BirdInBox, boxes_of, songs_without_model, stored_bouts
 from songbox.web.routes import Response
 
 MAX_LISTED, MAX_LABELS = 24, 150
@@ -18,8 +18,8 @@ MARGIN_S = 0.2
 TOLERANCE_S = 0.05  # A card's clock may be corrected between the start of a file and that of a bout.
 
 
-class PlaylistEntry(Struct):
-    """A bout, or a whole recording from a box without a model."""
+class ListedSong(Struct):
+    """A bout, or a song from a box without a model."""
 
     start_time: float
     end_time: float
@@ -29,18 +29,16 @@ class PlaylistEntry(Struct):
     wrong_bird: bool = False
 
 
-def recent(state_dir: Path, bird: BirdInBox) -> list[PlaylistEntry]:
+def recent(state_dir: Path, bird: BirdInBox) -> list[ListedSong]:
     with reading(state_dir / FILE_NAME) as database:
         bouts = list(islice(stored_bouts(database, bird), MAX_LISTED))
-        recordings = recordings_without_model(database, state_dir, bird, MAX_LISTED)
+        unlabelled = songs_without_model(database, state_dir, bird, MAX_LISTED)
     indexes = {box: SongFileIndex(state_dir, box, bird.name) for box in {bout.box for bout in bouts}}
-    entries = [PlaylistEntry(each.start_time, each.end_time, [], 0, True) for each in recordings]
+    entries = [ListedSong(*span, [], 0, True) for span in unlabelled]
     for bout in bouts:
         span, labels = (bout.start_time, bout.end_time), bout.labels
         is_saved = bool(_file_with(indexes[bout.box], *span))
-        entries.append(
-            PlaylistEntry(*span, labels[:MAX_LABELS], len(labels), is_saved, bool(bout.wrong_bird))
-        )
+        entries.append(ListedSong(*span, labels[:MAX_LABELS], len(labels), is_saved, bool(bout.wrong_bird)))
     return sorted(entries, key=lambda entry: -entry.start_time)[:MAX_LISTED]
 
 
