@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from songbox.errors import SongboxError
 from songbox.recordings.formats import named_columns
-from songbox.recordings.formats.named_columns import has_columns, read_columns, read_rows
+from songbox.recordings.formats.named_columns import has_columns, read_columns
 
 ALIASES = {"unit": ("cluster_id",), "time_s": ("time",)}
 
@@ -39,9 +39,9 @@ def test_one_column_of_numbers_needs_no_header(tmp_path, text):
     assert read(tmp_path, text, texts=[]).numbers["time_s"].tolist() == [1.5, 2]
 
 
-def test_rows_can_be_read_as_text(tmp_path):
-    (path := tmp_path / "table.csv").write_text("Title\nUnit;Time (s);Note\n\na;1,5\n")
-    assert list(read_rows(path, ["time_s"])) == [(2, ["Unit", "Time (s)", "Note"]), (4, ["a", "1,5", ""])]
+def test_a_last_row_of_sums_is_passed_over(tmp_path):
+    assert read(tmp_path, "unit,time_s\na,1\na,2\nTotal,3\n,\n").numbers["time_s"].tolist() == [1, 2]
+    assert read(tmp_path, "unit,time_s\ntotal,1\ntotal,2\n").numbers["time_s"].tolist() == [1, 2]
 
 
 def test_an_optional_column_may_be_missing_or_empty(tmp_path):

@@ -19,6 +19,7 @@ from songbox.support.spreadsheets import cell_text
 MAX_TABLE_BYTES = 4_000_000_000
 _BLOCK = 1_000_000  # characters
 _MISSING = ("", "NA", "NaN")  # as songbox, R and MATLAB write it
+_TOTAL = re.compile(rf'"?(grand )?(totals?|sum):?"? *[{SEPARATORS.strip(" ")}]', re.IGNORECASE)
 _EMPTY = -1e308  # stands for an empty cell until the others are known to be finite
 
 
@@ -79,17 +80,6 @@ def has_columns(path: Path, names: Sequence[str], aliases: Mapping[str, Sequence
         return _header_with(next(_blocks(path, file), [])[:MAX_HEAD_LINES], names, aliases) is not None
 
 
-def read_rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    """Yield the header and then each row as text, with its number. All have the header's count of cells."""
-    with open_text(path) as file:
-        lines = itertools.chain.from_iterable(_blocks(path, file))
-        head = list(itertools.islice(lines, MAX_HEAD_LINES))
-        first, separator, names = _find_header(path, head, list(required), {}, only_numbers=False)
-        for row, cells in split_rows(path, itertools.chain(head[first - 1 :], lines), first, separator):
-            pad_cells(f"{path}, row {row}", cells, len(names), separator)
-            yield row, cells
-
-
 def header_names(path: Path, required: Sequence[str]) -> list[str]:
     """The names of all the columns, in the header that has these."""
     with open_text(path) as file:
@@ -99,10 +89,19 @@ def header_names(path: Path, required: Sequence[str]) -> list[str]:
 
 
 def _blocks(path: Path, file: TextIO) -> Iterator[list[str]]:
-    while block := file.read(_BLOCK):
+    block = file.read(_BLOCK)
+    while block:
         if len(rest := file.readline(_BLOCK)) == _BLOCK:
             raise SongboxError(f"{path}: a line may hold {_BLOCK:,} characters at most")
-        yield (block + rest).removesuffix("\n").split("\n")
+        lines, block = (block + rest).removesuffix("\n").split("\n"), file.read(_BLOCK)
+        yield lines if block else _without_total(lines)
+
+
+def _without_total(lines: list[str]) -> list[str]:
+    """A spreadsheet may end in a row of sums. A name that other rows have too is not that row's."""
+    last = next((place for place in reversed(range(len(lines))) if lines[place].strip(SEPARATORS)), 0)
+    total = _TOTAL.match(lines[last])
+    return lines[:last] if total and sum(line.startswith(total[0]) for line in lines) == 1 else lines
 
 
 def _header_with(
