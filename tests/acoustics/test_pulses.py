@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from neural_recorder import pulse_train, random_pulses
+from neural_recorder import barcodes, pulse_train, random_pulses
 from scipy import signal
 
 from songbox.acoustics.pulses import EdgeFinder, are_regular, pulse_onsets
@@ -72,3 +72,11 @@ def test_regular_pulses_are_known_even_with_many_missing():
     rng = np.random.default_rng(0)
     assert are_regular(np.flatnonzero(rng.random(300) < 0.7) + rng.normal(0, 1e-4, 1))
     assert not are_regular(np.cumsum(rng.integers(5, 16, 300) / 10))
+
+
+def test_barcodes_are_regular_but_random_pulses_of_any_spread_are_not():
+    rng = np.random.default_rng(0)
+    for first in rng.integers(4000, size=20):
+        assert are_regular(barcodes(first, 30)) and are_regular(barcodes(first * 999_983, 8, 32, 0.029, 31))
+        for intervals in (rng.uniform(0.95, 1.05, 40), rng.exponential(0.5, 20), rng.uniform(0.3, 1, 10)):
+            assert not are_regular(np.cumsum(intervals))

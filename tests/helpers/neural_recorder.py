@@ -88,6 +88,13 @@ def random_pulses(rng, seconds, interval_s=(0.3, 1.0)):
     return times[times < seconds]
 
 
+def barcodes(first, count, bits=12, bit_s=0.05, period_s=10.8):
+    """The rising edges of a counter that is sent lowest bit first, each time after a starting pulse."""
+    high = np.arange(first, first + count)[:, None] >> np.arange(bits) & 1
+    codes, places = np.nonzero(np.diff(np.column_stack([[[0, 1, 0]] * count, high])) > 0)
+    return 1 + codes * period_s + places * bit_s
+
+
 def spoil(rng, times, missing, spurious):
     """Loses this share of the pulses, and adds this share of others."""
     others = rng.uniform(times[0], times[-1], round(spurious * len(times)))

@@ -18,6 +18,9 @@ MIN_SHARE_OF_USUAL = 1 / 3
 CLEARLY_STEADIER = 3
 MAX_CHANCE = 0.2  # pulses whose intervals agree by chance more often than this are regular
 SAME_INTERVAL = 0.002
+MAX_REPEAT_SHARE = 0.5
+MAX_PERIOD_PULSES = 40  # more than the edges of one barcode
+SAME_PERIOD = 0.05  # of a short interval, or of the intervals' spread if that is less
 
 _LAGS = np.arange(-KERNEL_REACH, KERNEL_REACH + 1)
 _GAUSSIAN = np.exp(-0.5 * (_LAGS / SMOOTHING) ** 2)
@@ -89,7 +92,17 @@ def interval_chance(times: NDArray[np.float64], tolerance: float) -> float:
 
 
 def are_regular(times: NDArray[np.float64]) -> bool:
-    return interval_chance(times, SAME_INTERVAL) > MAX_CHANCE
+    """Whether the pulses would match themselves at a shift, as those of a clock or of barcodes do."""
+    return interval_chance(times, SAME_INTERVAL) > MAX_CHANCE or _repeat_share(times) > MAX_REPEAT_SHARE
+
+
+def _repeat_share(times: NDArray[np.float64]) -> float:
+    """The largest share of the latest pulses that come again after one and the same time."""
+    times = times[-1000:]
+    short, long = np.quantile(np.diff(times), [0.25, 0.75])
+    spans = np.sort(np.concatenate([times[n:] - times[:-n] for n in range(1, MAX_PERIOD_PULSES + 1)]))
+    ends = np.searchsorted(spans, spans + SAME_PERIOD * min(short, long - short), "right")
+    return float((ends - np.arange(len(spans))).max() / len(times))
 
 
 def _spread(lengths: NDArray[np.float64]) -> float:

@@ -121,7 +121,7 @@ class PulseReceiver:
         self._patience_s = float(np.clip(3 * longest_s, *INPUT_PATIENCE_S))
         is_regular = len(onsets) >= MIN_PULSES_TO_JUDGE and are_regular(onsets)
         self._flaw = (
-            "has regular ones, which would match at any shift; make the intervals random" * is_regular
+            "has regular ones or barcodes, which would match at many shifts; use random ones" * is_regular
         )
 
     def fault(self, channel: int) -> str:

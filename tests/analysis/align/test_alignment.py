@@ -10,6 +10,7 @@ import soundfile
 from neural_recorder import (
     START_TIME,
     NeuralRecorder,
+    barcodes,
     pulse_train,
     random_pulses,
     spoil,
@@ -241,6 +242,15 @@ def test_sync_channels_give_the_same_map(state, tmp_path):
 def test_pulses_that_do_not_match_are_an_error_that_names_the_cause(state, tmp_path, values, options, cause):
     with pytest.raises(SongboxError, match=cause):
         songbox.align(state, listed(tmp_path / "pulses.txt", values), **options)
+
+
+@pytest.mark.parametrize(("bits", "count"), [(12, 7), (32, 2)])
+def test_barcodes_of_another_session_are_not_taken_for_a_match(tmp_path, bits, count):
+    """Counts that differ in a high bit can have the same rising edges."""
+    first, other = 0x5A49_2D93 % 2**bits & ~(1 << 8), 0x5A49_2D93 % 2**bits | 1 << 8
+    store_pulses(state := tmp_path / "state", 32_000 * barcodes(first, 7, bits), direction="received")
+    with pytest.raises(SongboxError, match="regular pulses or barcodes"):
+        songbox.align(state, listed(tmp_path / "pulses.txt", barcodes(other, count, bits)))
 
 
 def test_coarse_or_inexact_pulses_are_used_only_if_a_larger_error_is_allowed(state, tmp_path):

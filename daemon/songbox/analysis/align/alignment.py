@@ -35,6 +35,7 @@ PAIRING_TOLERANCE = 10  # times the error that is allowed
 MAX_RATE_ERROR = 1e-3  # crystals are ten times better, so more than this is a wrong setting
 STREAM_SPACING_S = 1000.0
 SAME_ORIGIN_S = 1.0
+JUDGED_PULSES = 25  # on each side of a match
 
 
 class SongboxTimes(NamedTuple):
@@ -214,7 +215,8 @@ def _check_irregular(times: Times, who_has: str) -> None:
         )
     if are_regular(times):
         raise MismatchError(
-            f"{who_has} regular pulses, which would match at any shift; the intervals must be random"
+            f"{who_has} regular pulses or barcodes, which would match at many shifts; "
+            "the intervals must be random"
         )
 
 
@@ -225,6 +227,7 @@ def _search(
         try:
             pairs = match_pulses(stored.seconds, neural, PAIRING_TOLERANCE * max_error_s)
         except AmbiguousError as error:
+            _check_stored(box, stored, error.own[0])
             first, second = (format_time(stored.times[place]) for place in error.own)
             raise MismatchError(
                 f"{error}, as when a pulse generator repeats itself, so it matches both at {first} and at "
@@ -233,12 +236,19 @@ def _search(
                 else f"{error} in it, as when a pulse generator repeats itself"
             ) from error
         if pairs:
+            _check_stored(box, stored, pairs.own[len(pairs.own) // 2])
             _check_scale(pairs, pulses.rate)
             with reading(path) as database:
                 parts = _unbroken_parts(database, box, stored, pairs.own)
             clocks = fit_clocks(stored.seconds[pairs.own], neural[pairs.neural], parts, max_error_s)
             return PulseMap(stored, pairs.own[clocks.kept], clocks, len(neural))
     return None
+
+
+def _check_stored(box: str, stored: StoredPulses, place: int) -> None:
+    """A short neural recording has too few barcodes to show that they repeat."""
+    near = stored.seconds[max(place - JUDGED_PULSES, 0) : place + JUDGED_PULSES]
+    _check_irregular(near, f"cannot be matched, as box {box} has")
 
 
 def _check_scale(pairs: Pairs, rate: float | None) -> None:
