@@ -146,6 +146,20 @@ def test_windows_keep_clear_of_other_sounds_and_of_time_that_was_not_recorded(sm
     assert "5 presentation(s) were cut short" in found["notes"][0]
 
 
+def test_a_silence_that_the_tuning_explains_is_not_a_pause(small):
+    """The units fire only during forward, which fills most of the time."""
+    rows = [("both-reversed" if n in (5, 6, 12, 13) else "forward", 1 + 3 * n) for n in range(20)]
+    times_s = np.concatenate([steady(t, t + 2) for name, t in rows if name == "forward"])
+    found = small(rows, dict.fromkeys("abcd", times_s))
+    assert (found["presentations"], found["units"]["a"]["selective"]) == (20, True)
+
+
+def test_a_pause_is_found_even_if_it_fills_most_of_the_time(small):
+    rows = [("forward", 5 + 10 * number) for number in range(30)]
+    with pytest.raises(SongboxError, match="only 4 of 30 presentations"):
+        small(rows, {"u": np.append(steady(0, 20), steady(280, 300))})
+
+
 def test_the_end_of_a_response_is_not_the_next_spontaneous_rate(small):
     rows = [("both-reversed", 10), ("forward", 13)]
     assert small(rows, {"u": [1, 12.4, 12.6, 30]})["units"]["u"]["stimuli"]["forward"][

@@ -9,7 +9,7 @@ from msgspec import Struct
 from threadpoolctl import threadpool_limits
 
 from songbox.analysis.spikes.presentations import Presentations, Stimulus, find_file
-from songbox.analysis.spikes.recorded import group_by_recorded
+from songbox.analysis.spikes.recorded import Sounds, group_by_recorded
 from songbox.analysis.spikes.regression import History, can_regress, check_size, regress_heard
 from songbox.analysis.spikes.responses import (
     MARGIN_S,
@@ -92,8 +92,9 @@ def analyse_heard(
         )
     pairs = _pair_stimuli(stimuli, reference)
     spans_s = presentations.onsets_s[whole] - MARGIN_S, presentations.offsets_s[whole] + MARGIN_S
+    sounds = Sounds(*spans_s, presentations.codes[whole])
     results, trials = dict[str, HeardUnit](), dict[str, Trials]()
-    for recorded_s, group in group_by_recorded(spikes_path, units, *spans_s, "presentations"):
+    for recorded_s, group in group_by_recorded(spikes_path, units, sounds, "presentations"):
         own = choose_trials(presentations, recorded_s)
         with threadpool_limits(1):  # More threads would only slow products this small.
             results |= _analyse_units(group, stimuli, pairs, own, tau_s, seed)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from threadpoolctl import threadpool_limits
 
-from songbox.analysis.spikes.recorded import group_by_recorded, is_recorded
+from songbox.analysis.spikes.recorded import Sounds, group_by_recorded, is_recorded
 from songbox.analysis.spikes.regression import History, can_regress, check_size, regress_sung
 from songbox.analysis.spikes.responses import MARGIN_S
 from songbox.analysis.spikes.units import Unit
@@ -84,7 +84,9 @@ def analyse_sung(
 ) -> Sung:
     songs = split_songs(segments)
     starts_s, ends_s = np.array([(s.onsets_s[0] - MARGIN_S, s.offsets_s[-1] + MARGIN_S) for s in songs]).T
-    groups = group_by_recorded(spikes_path, units, starts_s, ends_s, "songs")
+    groups = group_by_recorded(
+        spikes_path, units, Sounds(starts_s, ends_s, np.zeros(len(songs), int)), "songs"
+    )
     syllables, results, recorded = Syllables(songs, seed), {}, {}
     for recorded_s, group in groups:
         inside = is_recorded(recorded_s, starts_s, ends_s)
