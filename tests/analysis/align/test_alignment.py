@@ -206,6 +206,8 @@ def test_sync_channels_give_the_same_map(state, tmp_path):
     channel = recorder.record(-audio, 32_000)
     soundfile.write(tmp_path / "sync.flac", np.column_stack([0 * channel, channel]), 30_000)
     assert_maps(songbox.align(state, tmp_path / "sync.flac", channel=2), shift_s=-9)
+    (channel.astype(int) + 32_768).astype("<u2").tofile(intan := tmp_path / "analogin.dat")
+    assert_maps(songbox.align(state, intan, rate=30_000, channels=1), shift_s=-9)
     word = RNG.integers(0, 64, len(channel), np.int16)
     for first in recorder.digital_samples(SHORT_S - 59):
         word[first : first + 300] |= 64
@@ -244,13 +246,13 @@ def test_pulses_that_do_not_match_are_an_error_that_names_the_cause(state, tmp_p
         songbox.align(state, listed(tmp_path / "pulses.txt", values), **options)
 
 
-@pytest.mark.parametrize(("bits", "count"), [(12, 7), (32, 2)])
-def test_barcodes_of_another_session_are_not_taken_for_a_match(tmp_path, bits, count):
-    """Counts that differ in a high bit can have the same rising edges."""
-    first, other = 0x5A49_2D93 % 2**bits & ~(1 << 8), 0x5A49_2D93 % 2**bits | 1 << 8
-    store_pulses(state := tmp_path / "state", 32_000 * barcodes(first, 7, bits), direction="received")
+@pytest.mark.parametrize("count", [2, 4])
+def test_barcodes_of_another_session_are_not_taken_for_a_match(tmp_path, count):
+    """Different counts can have the same rising edges."""
+    first, form = 1_545_220_602, (32, 0.029, 31)
+    store_pulses(state := tmp_path / "state", 32_000 * barcodes(first, 4, *form), direction="received")
     with pytest.raises(SongboxError, match="regular pulses or barcodes"):
-        songbox.align(state, listed(tmp_path / "pulses.txt", barcodes(other, count, bits)))
+        songbox.align(state, listed(tmp_path / "pulses.txt", barcodes(first + 64, count, *form)))
 
 
 def test_coarse_or_inexact_pulses_are_used_only_if_a_larger_error_is_allowed(state, tmp_path):
@@ -287,3 +289,21 @@ def test_neural_times_without_a_unit_are_read_only_if_they_fit_the_recording(sta
         command(*arguments, listed(tmp_path / "ms.txt", 1000 * times_s))
     with pytest.raises(SongboxError, match="none of its times lies among the pulses"):
         command(*arguments, listed(tmp_path / "ms.txt", 1000 * times_s, "time_s"))
+
+
+def test_spikes_in_samples_go_by_the_rate_whatever_the_unit_of_the_pulses(state, tmp_path):
+    pulses = listed(tmp_path / "pulses.csv", 1000 * RECORDER.times(SHORT_S), "time_ms")
+    spikes = listed(tmp_path / "spikes.csv", np.rint(30_000 * RECORDER.times([65.0])), "spike_times")
+    command(state, pulses, "--rate", 30_000, "--out", tmp_path, "--times", spikes)
+    (row,) = read(tmp_path / "spikes.songbox.csv")
+    assert float(row["songbox_sample"]) == pytest.approx(32_000 * 65, abs=2)
+
+
+def test_files_that_would_mislead_are_named_as_such(state, tmp_path, caplog):
+    (damaged := tmp_path / "pulses.npy").write_bytes(b"\x93NUMPY\x01\x00\x10\x00{'descr': (((((\n")
+    with pytest.raises(SongboxError, match=r"not a whole \.npy file"):
+        songbox.align(state, damaged)
+    with pytest.raises(SongboxError, match=r"does not read \.continuous files"):
+        songbox.align(state, damaged.rename(tmp_path / "100_ADC1.continuous"))
+    songbox.align(state, listed(tmp_path / "day_g0_tcat.nidq.xa_0_0.txt", SHORT_S))
+    assert "a Neuropixels probe has a clock of its own" in caplog.text

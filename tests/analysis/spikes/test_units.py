@@ -34,6 +34,14 @@ def test_a_table_gives_its_units_in_natural_order(tmp_path):
     assert summary(path) == ([("u9", [-2], None), ("u10", [1, 3], None)], 0)
 
 
+def test_units_that_are_numbered_within_each_channel_are_not_merged(tmp_path):
+    (path := tmp_path / "spikes.csv").write_text("Channel,Unit,Timestamp\n1,1,0.5\n2,2,0.6\n1,1,0.7\n")
+    assert summary(path) == ([("1", [0.5, 0.7], None), ("2", [0.6], None)], 0)
+    path.write_text(f"{path.read_text()}2,1,0.8\n")
+    with pytest.raises(SongboxError, match="unit 1 has more than one channel"):
+        read_units(path)
+
+
 def test_phy_curation_is_honoured_and_its_python_is_not_run(phy):
     assert summary(phy) == summary(phy / "params.py") == ([("2", [1.5], None), ("10", [1, 2], "good")], 1)
     (phy / "spike_clusters.npy").unlink()
@@ -49,7 +57,7 @@ def test_phy_curation_is_honoured_and_its_python_is_not_run(phy):
         ("spike_times.npy", np.array([1, 2, 3, {}], object), "not a whole .npy file of numbers"),
         ("spike_times.npy", b"\x93NUMPY\x01\x00\x10\x00{'descr': (((((\n", "not a whole .npy file"),
         ("spike_times.npy", np.array([0.5, 1, 2, 3]), "one whole number for each spike"),
-        ("spike_times.npy", np.ones((2, 2), int), "one whole number for each spike"),
+        ("spike_times.npy", np.ones((2, 2), int), "one list of numbers"),
         ("spike_clusters.npy", np.array([1]), "has 1 spikes, but spike_times.npy has 4"),
         ("spike_clusters.npy", np.array([3] * 4), "no spikes except noise"),
         ("params.py", None, "params.py: "),

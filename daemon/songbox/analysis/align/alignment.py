@@ -191,7 +191,7 @@ def align(
         raise SongboxError(f"{neural_path}: {error}") from error
     if len(found) > 1:
         raise SongboxError(f"{neural_path}: matches several boxes; choose with --box from {', '.join(found)}")
-    return Alignment(path, *found.popitem(), pulses.span, pulses.rate, only_exact)
+    return Alignment(path, *found.popitem(), pulses.span, pulses.sample_rate, only_exact)
 
 
 def _choose_series(
@@ -256,7 +256,9 @@ def _check_scale(pairs: Pairs, rate: float | None) -> None:
         return
     per_second = pairs.scale * (rate or 1)
     if abs(per_second - 1) <= MAX_RATE_ERROR:
-        raise MismatchError("its times are in seconds, and not in samples; leave out --rate")
+        raise MismatchError(
+            "its times are in seconds, and not in samples; leave out --rate, or name their column time_s"
+        )
     about = f"{float(f'{per_second:.3g}'):.10g}"
     if rate:
         raise MismatchError(

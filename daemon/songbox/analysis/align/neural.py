@@ -1,6 +1,7 @@
 """Reads a neural recording's sync pulses, from a list of their times or from its sync channel."""
 
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,16 +11,22 @@ from numpy.typing import NDArray
 
 from songbox.acoustics.pulses import NO_EDGES, EdgeFinder, pulse_onsets
 from songbox.analysis.align.matching import Times
+from songbox.analysis.neural_files import SECONDS_COLUMNS, UNITLESS_COLUMNS, read_npy
 from songbox.errors import SongboxError
 from songbox.recordings.audio import read_as_recorded, read_header
 from songbox.recordings.formats.named_columns import has_columns, read_columns
 from songbox.recordings.notices import file_errors
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".w64", ".rf64")
-BINARY_SUFFIXES = (".bin", ".dat", ".raw", ".i16", ".continuous")
-SECONDS_COLUMNS = ("time_s", "onset_s", "times_s", "time_sec", "seconds", "pulse_s", "pulse_time_s")
+BINARY_SUFFIXES = (".bin", ".dat", ".raw", ".i16")
+UNREAD_SUFFIXES = (".continuous", ".rhd", ".rhs", ".cbin", ".nwb", ".mat")
+UNSIGNED_FILES = re.compile("analogin|board-(ADC|ANALOG-IN)")  # Intan's, in which 0 V can be 32768
+DAQ_FILES = re.compile(r"\.(nidq|obx)\.|NI-DAQmx")  # of SpikeGLX and Open Ephys
 SAMPLE_COLUMNS = ("sample", "samples", "sample_number", "sample_numbers", "onset_sample")
-OTHER_COLUMNS = ("time", "times", "timestamp", "timestamps", "onset", "pulse_time", "spike_time", "time_ms")
+TIME_COLUMNS = (
+    *(*SECONDS_COLUMNS, "onset_s", "pulse_s", "pulse_time_s", *SAMPLE_COLUMNS),
+    *("time_ms", *UNITLESS_COLUMNS, "onset", "pulse_time"),
+)
 STATE_FILES = ("states.npy", "channel_states.npy")  # of Open Ephys from 0.6, and before it
 EVENT_FILES = ("sample_numbers.npy", "timestamps.npy")
 MAX_PULSES = 5_000_000
@@ -42,16 +49,29 @@ class Layout(NamedTuple):
 class NeuralPulses(NamedTuple):
     """`onsets` has the pulses' times in seconds, or two such lists if either edge may be a pulse's start.
 
-    `span` is the time that the recording is known to cover, and `rate` is what its samples were divided by.
+    `span` is the time that the recording is known to cover, and `rate` is what its values were divided by.
+    `sample_rate` is the recording's, which a list of seconds or milliseconds does not give.
     """
 
     onsets: list[Times]
     span: tuple[float, float]
     rate: float | None
+    sample_rate: float | None
 
 
 def read_neural_pulses(path: Path, layout: Layout) -> NeuralPulses:
     suffix, duration_s = path.suffix.lower(), None
+    if suffix in UNREAD_SUFFIXES:
+        raise SongboxError(
+            f"{path}: songbox does not read {suffix} files; save the pulses' times as a list, or their "
+            "channel as a WAV or a flat binary file"
+        )
+    if DAQ_FILES.search(str(path)):
+        log.warning(
+            "%s: is on the clock of a DAQ, and a Neuropixels probe has a clock of its own; spikes from a "
+            "probe will be shifted unless their times are converted to the DAQ's clock, as TPrime does",
+            path,
+        )
     if suffix in AUDIO_SUFFIXES or suffix in BINARY_SUFFIXES or layout.channels:
         rate, blocks = _audio(path, layout) if suffix in AUDIO_SUFFIXES else _binary(path, layout)
         finder, edges, count = EdgeFinder(), [NO_EDGES], 0
@@ -68,14 +88,15 @@ def read_neural_pulses(path: Path, layout: Layout) -> NeuralPulses:
     onsets = [(each - zero) / (unit or 1) for each in onsets]
     start_s = -zero / (unit or 1)
     if duration_s is not None:
-        return NeuralPulses(onsets, (start_s, start_s + duration_s), unit)
-    return NeuralPulses(onsets, (onsets[0][0], onsets[0][-1]) if len(onsets[0]) else (0, 0), unit)
+        return NeuralPulses(onsets, (start_s, start_s + duration_s), unit, unit)
+    span = (onsets[0][0], onsets[0][-1]) if len(onsets[0]) else (0, 0)
+    return NeuralPulses(onsets, span, unit, layout.rate)
 
 
 def read_times(path: Path, rate: float | None) -> tuple[Times, float | None]:
     """The numbers of a .npy file, a plain list or a table, and their rate, which is None for seconds."""
     if path.suffix.lower() == ".npy":
-        array = _load(path)
+        array = read_npy(path)
         if not np.isfinite(array).all():
             raise SongboxError(f"{path}: has values that are not numbers")
         if array.dtype.kind != "f" and not rate:
@@ -87,8 +108,7 @@ def read_times(path: Path, rate: float | None) -> tuple[Times, float | None]:
 
 
 def time_column(path: Path) -> str | None:
-    names = (*SECONDS_COLUMNS, *SAMPLE_COLUMNS, *OTHER_COLUMNS)
-    return next((name for name in names if has_columns(path, [name])), None)
+    return next((name for name in TIME_COLUMNS if has_columns(path, [name])), None)
 
 
 def column_rate(path: Path, name: str, rate: float | None) -> float | None:
@@ -109,21 +129,10 @@ def _check_count(path: Path, pulses: int) -> None:
         raise SongboxError(f"{path}: has over {MAX_PULSES:,} pulses; check that these are the sync pulses")
 
 
-def _load(path: Path) -> NDArray[Any]:
-    try:
-        with file_errors(path):
-            array: NDArray[Any] = np.atleast_1d(np.squeeze(np.lib.format.open_memmap(path, "r")))
-    except (ValueError, EOFError) as error:
-        raise SongboxError(f"{path}: is not a .npy file of numbers, or is cut short ({error})") from error
-    if array.ndim != 1 or array.dtype.kind not in "iuf":
-        raise SongboxError(f"{path}: must hold one list of numbers, and has {array.dtype} of {array.shape}")
-    return array
-
-
 def _listed_onsets(path: Path, values: Times, layout: Layout) -> list[Times]:
     states_path = next(filter(Path.exists, (path.with_name(name) for name in STATE_FILES)), None)
     if states_path and path.name in EVENT_FILES:
-        return _open_ephys_onsets(path, values, _load(states_path), layout)
+        return _open_ephys_onsets(path, values, read_npy(states_path), layout)
     _check_order(path, values)
     if len(values := np.unique(values)) < 3:
         return [values]
@@ -162,7 +171,7 @@ def _in_continuous_file(path: Path, onsets: Times, zero: float | None) -> Times:
     if len(folders) < 4 or folders[2].name != "events":
         return onsets
     beside = folders[3] / "continuous" / folders[1].name / path.name
-    if not (beside.exists() and len(numbers := _load(beside))) or (zero == 0 and numbers[0]):
+    if not (beside.exists() and len(numbers := read_npy(beside))) or (zero == 0 and numbers[0]):
         return onsets
     if numbers.dtype.kind == "f":
         if not numbers[0]:
@@ -208,7 +217,8 @@ def _choose_channel(path: Path, layout: Layout, channels: int) -> int:
 
 
 def _binary_blocks(path: Path, channels: int, column: int, bit: int | None) -> Iterator[NDArray[np.float32]]:
-    frames = np.empty((min(max(1, READ_BYTES // (2 * channels)), BLOCK_SAMPLES), channels), "<i2")
+    kind = "<u2" if UNSIGNED_FILES.search(path.name) else "<i2"
+    frames = np.empty((min(max(1, READ_BYTES // (2 * channels)), BLOCK_SAMPLES), channels), kind)
     parts: list[NDArray[np.float32]] = []
     with file_errors(path), path.open("rb") as file:
         while count := file.readinto(frames.data) // (2 * channels):

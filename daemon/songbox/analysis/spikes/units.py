@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from songbox.analysis.neural_files import SECONDS_COLUMNS, UNITLESS_COLUMNS, read_npy
 from songbox.errors import SongboxError
 from songbox.grammar.contexts import Floats
 from songbox.recordings.formats.named_columns import read_columns
@@ -17,9 +18,10 @@ from songbox.recordings.notices import file_errors
 
 MAX_UNITS = 20_000
 _ALIASES = {
-    "unit": ("unit_name", "unit_id", "cluster_id", "cluster", "neuron", "cell"),
-    "time_s": ("spike_time_s", "spike_times_s", "spike_time", "spike_times", "time", "times"),
+    "unit": ("unit_name", "unit_id", "cluster_id", "cluster", "spike_clusters", "neuron", "cell"),
+    "time_s": (*SECONDS_COLUMNS, *UNITLESS_COLUMNS),
 }
+_PLACES = ("channel", "electrode", "tetrode", "shank", "probe", "site", "session")
 _PHY_FILES = ("params.py", "spike_times.npy", "spike_clusters.npy")
 # Phy saves its curation in the first. Its earlier versions and other programs write the others.
 _GROUP_FILES = ("cluster_group.tsv", "cluster_groups.csv", "cluster_info.tsv", "cluster_KSLabel.tsv")
@@ -48,9 +50,7 @@ def read_units(path: Path) -> tuple[list[Unit], int]:
     elif path.suffix.lower() == ".nwb":
         units = _read_nwb(path)
     else:
-        numbers, texts = read_columns(path, ["time_s"], ["unit"], aliases=_ALIASES)
-        names, codes = texts["unit"]
-        units = [Unit(names[code], times) for code, times in _by_unit(path, codes, numbers["time_s"])]
+        units = _read_table(path)
     kept = [unit for unit in units if unit.group != "noise"]
     if not any(len(unit.times_s) for unit in kept):
         raise SongboxError(f"{path}: holds no spikes{' except noise' * (len(kept) < len(units))}")
@@ -73,6 +73,21 @@ def _by_unit(path: Path, codes: NDArray[Any], times_s: Floats) -> Iterator[tuple
         yield int(codes[places[0]]), np.sort(times_s[places])
 
 
+def _read_table(path: Path) -> list[Unit]:
+    numbers, texts = read_columns(path, ["time_s"], ["unit", *_PLACES], _PLACES, aliases=_ALIASES)
+    names, codes = texts.pop("unit")
+    # Some sorters number the units of each channel from 1.
+    for column, (_, places) in texts.items():
+        place_of = np.zeros(len(names), np.int32)
+        place_of[codes] = places
+        if (differs := place_of[codes] != places).any():
+            raise SongboxError(
+                f"{path}: unit {names[codes[differs.argmax()]]} has more than one {column}. If these are "
+                f"different neurons, give each its own name; if not, delete the column `{column}`"
+            )
+    return [Unit(names[code], times) for code, times in _by_unit(path, codes, numbers["time_s"])]
+
+
 def _read_phy(folder: Path) -> list[Unit]:
     if not (folder / "spike_times.npy").exists():
         raise SongboxError(f"{folder}: has no spike_times.npy; give the folder that Kilosort or Phy wrote")
@@ -90,17 +105,10 @@ def _read_phy(folder: Path) -> list[Unit]:
 
 
 def _read_integers(path: Path) -> NDArray[np.int64]:
-    try:
-        with file_errors(path):
-            array = np.lib.format.open_memmap(path, "r")
-    except Exception as error:  # numpy's parser of the header raises errors of several kinds.
-        if isinstance(error, SongboxError):
-            raise
-        raise SongboxError(f"{path}: is not a whole .npy file of numbers ({error})") from error
-    is_whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and (array % 1 == 0).all())
-    if not is_whole or array.size not in (0, *array.shape):
+    array = read_npy(path)
+    if array.dtype.kind == "f" and not (array % 1 == 0).all():
         raise SongboxError(f"{path}: must hold one whole number for each spike, as Kilosort writes it")
-    return np.array(array, np.int64).ravel()
+    return np.array(array, np.int64)
 
 
 def _read_sample_rate(path: Path) -> float:
