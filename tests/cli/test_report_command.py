@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import json
 import re
 import sqlite3
 from contextlib import closing
@@ -73,6 +74,10 @@ def test_learning_is_read_from_the_database_and_from_its_export(tmp_path, report
         assert planted_hz - 50 < float(row["shift_hz_low"]) < planted_hz < float(row["shift_hz_high"])
         assert row["bouts"] == "10"
     assert [row["phase"] for row in rows("learning", by="day")] == list(PHASES)
+    for unit, shift in (("hz", 70), ("cents", 60), ("sd", 2)):
+        without_noise = column(rows("learning", by="day"), f"without_noise_shift_{unit}")
+        assert without_noise == pytest.approx([0, shift, 0], abs=shift / 4)
+    assert "end of training, from the trials without noise: +" in output
     assert re.findall("end of (\\w+).*no clear shift", output) == ["washout"]
 
 
@@ -94,6 +99,17 @@ def test_noise_does_not_shift_the_features_of_the_classes_that_it_covers(tmp_pat
             (training,) = rows("features", label=label, feature="pitch_hz", period="2026-03-03")
             (heard_hz,) = database.execute(query, (label, START + 86_400, START + 170_000)).fetchone()
             assert float(training["mean_low"]) < usual_hz < float(training["mean_high"]) < heard_hz
+
+
+def test_a_wrong_value_is_left_out_of_a_class_and_counted(tmp_path, report):
+    with closing(sqlite3.connect(path := stored(tmp_path))) as database, database:
+        database.execute("UPDATE syllables SET amplitude_db = 20, pitch_hz = 3900 WHERE serial = 60")
+    output, rows = report(path)
+    assert "Left out as outliers: 2 of" in output
+    for feature, sd in (("amplitude_db", 1), ("pitch_hz", 20)):
+        days = rows("features", label="c", feature=feature, by="day")
+        assert column(days, "outliers") == [1, 0, 0]
+        assert column(days, "sd") == pytest.approx([sd] * 3, rel=0.15)
 
 
 def test_without_catch_trials_a_covered_class_has_no_features(tmp_path, report):
@@ -126,6 +142,23 @@ def test_a_branch_is_split_by_kind_of_bout_and_masked_syllables_are_unknown(tmp_
         for row in rows("branch_kinds", context="e")
     }
     assert (after_e["catch"], after_e["feedback"]) == (("1", False), ("1", True))
+
+
+def test_a_bout_has_the_phase_of_its_date_though_the_target_was_not_sung(tmp_path, report):
+    """Training begins inside a bout, its first 3 whole bouts wait for a threshold, and then `e` dies out."""
+    trials = [None] * (BOUTS + 3) + ["feedback"] * (BOUTS - 3) + [None] * BOUTS
+    shares = np.where(np.isin(np.arange(3 * BOUTS), [BOUTS - 1, *range(75, 85)]), 0, 1)
+    dates = {"training_from": "2026-03-02 19:56:42", "washout_from": "2026-03-04"}
+    with (
+        closing(sqlite3.connect(path := stored(tmp_path, e_shares=shares, trials=trials))) as database,
+        database,
+    ):
+        for table in ("triggers", "escapes"):
+            database.execute(f"UPDATE {table} SET settings = ?", (json.dumps(dates),))
+    found = report(path, "--branch", "d")[1]("branch_kinds", next="e")
+    assert [(row["kind"], int(row["bouts"])) for row in found] == [
+        ("baseline", 39), ("feedback", 37), ("other", 3), ("washout", 40),
+    ]  # fmt: skip
 
 
 def test_a_branch_pools_its_contexts_and_stays_inside_a_bout(tmp_path, report):

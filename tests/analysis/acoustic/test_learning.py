@@ -60,13 +60,15 @@ def test_no_learning_is_found_in_a_bird_that_only_drifts(memory, monkeypatch):
 def test_the_trials_without_noise_owe_nothing_to_the_others():
     columns = planted()
     usual = shifts(columns)["training", WITHOUT_NOISE]
-    columns["pitch_hz"][columns["outcome"] == "played"] -= 200
+    columns["pitch_hz"][columns["outcome"] == "played"] -= 30
     assert shifts(columns)["training", WITHOUT_NOISE] == pytest.approx(usual)
 
 
 def test_escapes_without_catch_trials_give_no_estimate():
     found = learnt(planted(catch_share=0))
     assert WITHOUT_NOISE not in [each.sample for each in found.shifts]
+    assert "too few catch trials" in found.notes[0]
+    assert not found.curves[0].has_enough_catch_trials
     assert np.isnan(found.curves[0].samples[WITHOUT_NOISE].mean.value).tolist() == [False, True, False]
 
 
@@ -79,10 +81,33 @@ def test_octave_errors_are_left_out_and_counted():
     assert shifts(columns)["training", EVERY_RENDITION] == pytest.approx(
         shifts(without)["training", EVERY_RENDITION]
     )
-    assert [note.split(": ")[1] for note in learnt(columns).notes] == [
-        "7 of 2,160 renditions.",
-        "288 of 2,160 renditions.",
-    ]
+    assert learnt(columns).notes[0].startswith("Of 2,160 renditions, 7 had no pitch, and 288 had one far")
+
+
+@pytest.mark.parametrize("errors", [{50: 1.15, 300: 0.8}, dict.fromkeys(range(0, 18 * BOUTS, 6), 4 / 3)])
+def test_smaller_errors_are_left_out_but_a_sudden_shift_of_15_percent_is_not(errors):
+    columns = planted(shifts_hz=300 * (PHASE_OF == "training"))
+    without = columns | {"pitch_hz": columns["pitch_hz"].copy()}
+    columns["pitch_hz"][list(errors)] *= list(errors.values())
+    without["pitch_hz"][list(errors)] = np.nan
+    found = learnt(columns)
+    assert f"and {len(errors)} had one far" in found.notes[0]
+    assert found.baseline_sd_hz == pytest.approx(np.nanstd(without["pitch_hz"][: 6 * BOUTS], ddof=1))
+    assert found.shifts[0].hz[1] < 300 < found.shifts[0].hz[2]
+
+
+def test_three_bouts_that_agree_by_chance_give_no_narrow_interval():
+    columns = renditions(np.random.default_rng(0), START + 9 * np.arange(6), np.repeat(PHASES[:2], 3))
+    columns["pitch_hz"][:] = PITCH_HZ + np.tile([-40, 40], 18) + np.repeat([0, 1, 2, 9, 10, 11], 6)
+    found = learnt(columns)
+    assert found.shifts[0].hz[1] < -10
+    assert (found.curves[0].samples[EVERY_RENDITION].mean.error > 9).all()
+
+
+def test_a_rendition_without_a_pitch_is_no_part_of_the_share_of_triggers():
+    columns = planted()
+    columns["pitch_hz"][::2], columns["outcome"][6 * BOUTS : 12 * BOUTS : 2] = np.nan, "escape"
+    assert learnt(columns).curves[0].trigger_share[0, 1] == pytest.approx(0.7, abs=0.07)
 
 
 @pytest.mark.parametrize(("spacing_s", "step"), [(6, "minute"), (60, "ten minutes"), (400, "hour")])

@@ -82,9 +82,16 @@ def _feature_notes(syllables: Syllables, features: list[FeatureCourse]) -> list[
             f"{unmeasured:,} syllables have only a duration and a gap, as their sound was not measured."
         )
     if masked := syllables.masked.sum():
+        weighted = " The syllables of the catch trials are weighted to stand for them."
         notes.append(
-            f"A playback covered {masked:,} syllables, which have no features. The syllables of the "
-            "catch trials are weighted to stand for them."
+            f"A playback covered {masked:,} syllables, which have no features."
+            + weighted * bool(syllables.catch.any())
+        )
+    if outliers := sum(each.outliers[0] for each in features if each.by == "all"):
+        measured = outliers + sum(each.moments.measured[0] for each in features if each.by == "all")
+        notes.append(
+            f"Left out as outliers: {outliers:,.0f} of the {measured:,.0f} values of the classes' features. "
+            "The numbers behind each figure count them."
         )
     if hidden := sorted({each.label for each in features if np.isnan(each.moments.mean.value).any()}):
         notes.append(

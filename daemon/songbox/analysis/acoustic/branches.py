@@ -27,6 +27,7 @@ from songbox.song import UNKNOWN
 
 CATCH, FEEDBACK, OTHER, LATER, ALL = "catch", "feedback", "other", "later", "all"
 KINDS = (BASELINE, CATCH, FEEDBACK, OTHER, WASHOUT, LATER, ALL)
+MIXED = "mixed"  # A bout that spans the start of a phase is of no kind, and is left out.
 MAX_NEXT_LABELS = 6
 LATER_S = 3600  # So long after its last rendition, a target is taken to have been removed.
 
@@ -63,21 +64,19 @@ def bout_kinds(
     syllables: Syllables, targets: Sequence[Renditions], trials: Sequence[tuple[float, str]]
 ) -> NDArray[np.object_]:
     """Each bout's kind, which never depends on what was sung in it. `trials` are by the bout's onset."""
-    ends, trained = (
-        syllables.end_times,
-        [each for each in targets if TRAINING in (p.name for p in each.phases)],
-    )
+    starts, ends = syllables.start_times, syllables.end_times
+    trained = [each for each in targets if any(phase.name == TRAINING for phase in each.phases)]
     kinds = np.full(len(ends), BASELINE if trained or trials else ALL, object)
-    is_training = np.zeros(len(ends), bool)
     for target in sorted(trained, key=lambda each: each.times[-1]):
-        first = next(phase.start_time for phase in target.phases if phase.name == TRAINING)
-        places = np.searchsorted([phase.start_time for phase in target.phases], ends) - 1
-        names = np.array([phase.name for phase in target.phases], object)[places]
-        names[syllables.start_times > target.times[-1] + LATER_S] = LATER
-        kinds[ends > first] = names[ends > first]
-        is_training |= (ends > first) & (names == TRAINING)
-    # A daemon that draws a trial for each bout draws none outside the target's hours.
-    kinds[is_training] = np.where(ends[is_training] >= (trials[0][0] if trials else np.inf), OTHER, FEEDBACK)
+        names, times, is_dated = (np.array(each) for each in zip(*_phase_starts(target), strict=True))
+        own = names.astype(object)[np.searchsorted(times, ends) - 1]
+        # A daemon that draws a trial for each bout draws none while the feedback is off.
+        drawn_from = min(target.drawn_from, trials[0][0] if trials else np.inf)
+        own[own == TRAINING] = np.where(ends[own == TRAINING] >= drawn_from, OTHER, FEEDBACK)
+        own[np.searchsorted(times[is_dated], starts) < np.searchsorted(times[is_dated], ends)] = MIXED
+        own[starts > target.times[-1] + LATER_S] = LATER
+        has_begun = ends > times[names == TRAINING][0]
+        kinds[has_begun] = own[has_begun]
     if trials and len(ends):
         onsets, drawn = (
             np.array([onset for onset, _ in trials]),
@@ -87,6 +86,18 @@ def bout_kinds(
         is_inside = (bouts >= 0) & (onsets <= ends[bouts])
         kinds[bouts[is_inside]] = drawn[is_inside]
     return kinds
+
+
+def _phase_starts(target: Renditions) -> list[tuple[str, float, bool]]:
+    """Each phase's name, its start, and whether that is its date rather than its first rendition."""
+    starts, last_time = [], -np.inf
+    for name, _, first_time, end_time in target.phases:
+        is_dated = last_time < (date := target.dates.get(name, np.nan)) <= first_time
+        starts.append((name, date if is_dated else first_time, bool(is_dated)))
+        last_time = end_time
+    if starts[-1][0] == TRAINING and target.dates.get(WASHOUT, np.nan) > last_time:
+        starts.append((WASHOUT, target.dates[WASHOUT], True))
+    return starts
 
 
 def parse_context(text: str, labels: Sequence[str]) -> Context:
@@ -112,7 +123,7 @@ def branch(syllables: Syllables, text: str, kinds: NDArray[np.object_]) -> Branc
     bouts, codes = _visits(syllables, context)
     is_ending = codes < 0
     is_known = ~is_ending & np.array([label != UNKNOWN for label in syllables.labels])[codes]
-    if not is_known.any():
+    if not (is_known & (kinds[bouts] != MIXED)).any():
         raise SongboxError(f"--branch: no known syllable follows {join_labels(context)!r} in any bout")
     # A way that is common in only one kind of bout is just what an experiment looks for.
     kind_of, common = kinds[bouts], set()

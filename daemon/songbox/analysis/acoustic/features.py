@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from songbox.analysis.acoustic.arrays import Flags, Floats, Integers
+from songbox.analysis.acoustic.arrays import Floats, Integers
 from songbox.analysis.acoustic.hidden import find_hidden
+from songbox.analysis.acoustic.outliers import is_outlier
 from songbox.analysis.acoustic.periods import DAY, HOUR
 from songbox.analysis.acoustic.resampling import Moments, by_bout, moment_sums, moments, ratio, totals
 from songbox.analysis.acoustic.syllables import Syllables
@@ -34,6 +35,8 @@ class FeatureCourse(NamedTuple):
     by: str
     periods: Floats
     moments: Moments
+    outliers: Floats
+    """How many values were left out in each period."""
 
 
 class TempoCourse(NamedTuple):
@@ -45,13 +48,6 @@ class TempoCourse(NamedTuple):
     """This and `percent` have the value and its limits as three rows."""
     percent: Floats
     """Each interval is compared with the mean between the same two classes, so the sequence has no say."""
-
-
-def is_octave_error(pitches_hz: Floats) -> Flags:
-    """Whether a pitch is over half an octave from the median. No bird learns so large a shift."""
-    known = pitches_hz[pitches_hz > 0]
-    middle = np.median(known) if len(known) else np.nan
-    return np.asarray((pitches_hz > middle * 2**0.5) | (pitches_hz < middle / 2**0.5))
 
 
 def feature_courses(syllables: Syllables) -> list[FeatureCourse]:
@@ -67,17 +63,25 @@ def feature_courses(syllables: Syllables) -> list[FeatureCourse]:
         own = np.r_[by_label[label], hidden.targets[lost > 0]]
         order = np.argsort(own, kind="stable")
         own, missing = own[order], np.r_[np.zeros(len(by_label[label])), lost[lost > 0]][order]
+        own_bouts, stands_in = syllables.bouts[own], hidden.stands_in[own]
         for feature in filter(syllables.measures.__contains__, FEATURES):
             values = syllables.measures[feature][own]
             if feature == "pitch_hz" and label != UNKNOWN:
                 measured = np.isfinite(syllables.measures.get("amplitude_db", values)[own]).sum()
                 if np.isfinite(values).sum() < MIN_PITCHED_SHARE * measured:
                     continue
-                values[is_octave_error(values)] = np.nan
+            is_error = np.zeros(len(own), bool)
+            # A gap depends on the class before it, and sounds without labels are of many classes.
+            if feature != "gap_before_ms" and label != UNKNOWN:
+                # Under feedback these two lie on different sides of the threshold.
+                for sample in (stands_in, ~stands_in):
+                    is_error[sample] = is_outlier(values[sample], is_pitch=feature == "pitch_hz")
+            values[is_error] = np.nan
             if np.isfinite(values).any():
-                bouts, sums = moment_sums(syllables.bouts[own], values, hidden.stands_in[own], missing)
+                bouts, sums = moment_sums(own_bouts, values, stands_in, missing)
                 for by, found, part, groups in _grouped(periods, bouts, sums):
-                    courses.append(FeatureCourse(label, feature, by, found, moments(part, groups)))
+                    outliers = _count_in(found, periods[by][own_bouts[is_error]])
+                    courses.append(FeatureCourse(label, feature, by, found, moments(part, groups), outliers))
     return courses
 
 
@@ -99,6 +103,12 @@ def tempo_courses(syllables: Syllables) -> list[TempoCourse]:
         counts = totals(part, groups)[0]
         courses.append(TempoCourse(by, found, counts, rate.bouts, rate.interval(), 100 * relative.interval()))
     return courses
+
+
+def _count_in(periods: Floats, found: Floats) -> Floats:
+    """How often each of the periods is among those found."""
+    found = np.sort(found)
+    return (np.searchsorted(found, periods, "right") - np.searchsorted(found, periods)).astype(float)
 
 
 def _bout_periods(syllables: Syllables) -> dict[str, Floats]:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from songbox.analysis.acoustic.arrays import Floats, Integers, run_starts
-from songbox.analysis.acoustic.features import is_octave_error
+from songbox.analysis.acoustic.arrays import Flags, Floats, Integers, run_starts
+from songbox.analysis.acoustic.outliers import is_outlier
 from songbox.analysis.acoustic.periods import DAY, Step, steps_for
 from songbox.analysis.acoustic.resampling import (
     MIN_BOUTS,
@@ -40,8 +40,13 @@ class Curve(NamedTuple):
     above_hz: Floats
     below_hz: Floats
     trigger_share: Floats
-    """The value and its limits, as three rows. It is NaN while there is no threshold."""
+    """The value and its limits, as three rows. Only renditions with a pitch and a threshold count."""
     feedback_share: Floats
+
+    @property
+    def has_enough_catch_trials(self) -> bool:
+        """Whether any period with feedback has a pitch from the trials without noise."""
+        return bool(np.isfinite(self.samples[WITHOUT_NOISE].mean.value[self.feedback_share > 0]).any())
 
 
 class Shift(NamedTuple):
@@ -77,23 +82,28 @@ class Learning(NamedTuple):
 
 def learning(renditions: Renditions) -> Learning | None:
     """None if the target has no pitch."""
-    is_error = is_octave_error(renditions.pitches_hz)
+    is_error = is_outlier(renditions.pitches_hz, is_pitch=True)
+    for (
+        phase
+    ) in renditions.phases:  # Beside a sudden shift, an error can pass for a pitch of the other phase.
+        is_error[phase.rows] |= is_outlier(renditions.pitches_hz[phase.rows], is_pitch=True)
     pitches = np.where(is_error, np.nan, renditions.pitches_hz)
     if np.isfinite(pitches).sum() < 2:
         return None
     notes = list(renditions.notes)
-    for count, cause in (
-        (np.isnan(renditions.pitches_hz).sum(), "no pitch"),
-        (is_error.sum(), "a pitch over half an octave from the median"),
-    ):
-        if count:
-            notes.append(f"Left out, with {cause}: {count:,} of {len(pitches):,} renditions.")
+    has_pitch = np.isfinite(renditions.pitches_hz)
+    if not np.isfinite(pitches).all():
+        notes.append(
+            f"Of {len(pitches):,} renditions, {(~has_pitch).sum():,} had no pitch, and {is_error.sum():,} "
+            "had one far from the rest, such as an octave error. These are left out."
+        )
     renditions = renditions._replace(pitches_hz=pitches)
     phases = [phase for phase in renditions.phases if np.isfinite(pitches[phase.rows]).any()]
     phases = [phase for phase in phases if phase.name != EARLIER] or phases
     rows = _measured_rows(renditions, phases[0])
     if phases[0].name == BASELINE:
-        phases = phases[1:]
+        if not (phases := phases[1:]) and not renditions.has_feedback.any():
+            notes.append("No rendition is known to have had feedback, so they are all taken as the baseline.")
     else:
         starts = run_starts(renditions.bouts[rows])
         rows = rows[: np.r_[starts, len(rows)][min(end_length(len(starts)), (len(starts) + 1) // 2)]]
@@ -105,7 +115,10 @@ def learning(renditions: Renditions) -> Learning | None:
         notes.append(f"An interval needs a baseline of at least {MIN_BOUTS} bouts.")
     shifts = [shift for phase in phases for shift in _shifts(renditions, phase, rows, baseline)]
     if renditions.has_feedback.any() and WITHOUT_NOISE not in (shift.sample for shift in shifts):
-        notes.append("The last bouts with feedback have too few catch trials for an estimate without noise.")
+        notes.append(
+            "The training has too few catch trials for a shift from the trials without noise, as the escapes "
+            "alone would show one in a bird that learns nothing. Read the shift from all the renditions."
+        )
     days = np.unique(DAY.periods(renditions.times[rows]), return_inverse=True)[1]
     return Learning(
         renditions,
@@ -113,7 +126,7 @@ def learning(renditions: Renditions) -> Learning | None:
         baseline.sd.value[0],
         len(rows),
         np.bincount(days, pitches[rows]) / np.bincount(days),
-        [_curve(renditions, step) for step in steps_for(renditions.times)],
+        [_curve(renditions, has_pitch, step) for step in steps_for(renditions.times)],
         shifts,
         notes,
     )
@@ -142,17 +155,17 @@ def _shifts(renditions: Renditions, phase: Phase, baseline_rows: Integers, basel
         if np.isfinite(end.mean.value[0]):
             # The baseline is usually longer, and so shows a slow drift that the end is too short to show.
             drift = baseline.mean.error * np.sqrt(baseline_bouts / bouts) * (baseline_bouts > bouts)
-            hz = (
-                end.mean._replace(error=np.maximum(end.mean.error, drift))
-                .minus(baseline.mean)
-                .interval()[:, 0]
-            )
+            # A few renditions can also be alike by chance.
+            sd = np.fmax(end.sd.value, baseline.sd.value)
+            new = end.mean.with_error_of_at_least(np.fmax(drift, sd / np.sqrt(len(rows))))
+            old = baseline.mean.with_error_of_at_least(sd / np.sqrt(len(baseline_rows)))
+            hz = new.minus(old).interval()[:, 0]
             first, last = renditions.times[rows[[0, -1]]]
             shifts.append(Shift(phase.name, sample, first, last, int(end.measured[0]), bouts, hz))
     return shifts
 
 
-def _curve(renditions: Renditions, step: Step) -> Curve:
+def _curve(renditions: Renditions, has_pitch: Flags, step: Step) -> Curve:
     lengths = [phase.rows.stop - phase.rows.start for phase in renditions.phases]
     phase_of = np.repeat(np.arange(len(lengths)), lengths)
     # A bout counts where it begins, unless a phase begins inside it.
@@ -170,8 +183,8 @@ def _curve(renditions: Renditions, step: Step) -> Curve:
         total, count = totals(by_bout(bouts, np.nan_to_num(values), np.isfinite(values))[1], groups)
         return np.asarray(total / np.where(count, count, np.nan))
 
-    has_threshold = np.isfinite(renditions.above_hz) | np.isfinite(renditions.below_hz)
-    _, judged = by_bout(bouts, renditions.is_trigger & has_threshold, has_threshold)
+    is_judged = has_pitch & (np.isfinite(renditions.above_hz) | np.isfinite(renditions.below_hz))
+    _, judged = by_bout(bouts, renditions.is_trigger & is_judged, is_judged)
     return Curve(
         step,
         periods,

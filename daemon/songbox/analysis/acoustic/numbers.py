@@ -32,12 +32,14 @@ CSV_TABLES: dict[str, Callable[[AcousticAnalysis], DataTable]] = {
 
 def features_table(courses: Sequence[FeatureCourse]) -> DataTable:
     rows: list[Row] = []
-    for label, feature, by, periods, (measured, bouts, mean, sd, cv) in courses:
+    for label, feature, by, periods, (measured, bouts, mean, sd, cv), outliers in courses:
         spreads = np.maximum([*sd.interval(), *cv.interval() * (np.nan if feature in LOGARITHMIC else 1)], 0)
-        for period, numbers in zip(periods, _rows(measured, bouts, *mean.interval(), *spreads), strict=True):
+        columns = measured, outliers, bouts, *mean.interval(), *spreads
+        for period, numbers in zip(periods, _rows(*columns), strict=True):
             rows.append([label, feature, by, _period(by, period), *numbers])
     return DataTable(
-        ["label", "feature", "by", "period", "syllables", "bouts", *_limits("mean", "sd", "cv")], rows
+        ["label", "feature", "by", "period", "syllables", "outliers", "bouts", *_limits("mean", "sd", "cv")],
+        rows,
     )
 
 
@@ -75,7 +77,7 @@ def curves_table(curves: Sequence[tuple[Learning, Curve]]) -> DataTable:
     rows: list[Row] = []
     for each, curve in curves:
         every, spared = curve.samples[EVERY_RENDITION], curve.samples[WITHOUT_NOISE]
-        pitch = every.mean.interval()
+        pitch, spared_pitch = every.mean.interval(), spared.mean.interval()
         columns = [
             curve.renditions,
             every.bouts,
@@ -83,12 +85,13 @@ def curves_table(curves: Sequence[tuple[Learning, Curve]]) -> DataTable:
             every.sd.value,
             *_units(each, pitch - each.baseline_hz),
         ]
-        columns += [spared.measured, *spared.mean.interval(), curve.above_hz, curve.below_hz]
-        columns += [*curve.trigger_share, curve.feedback_share]
+        columns += [spared.measured, *spared_pitch, *_units(each, spared_pitch - each.baseline_hz)]
+        columns += [curve.above_hz, curve.below_hz, *curve.trigger_share, curve.feedback_share]
         for period, phase, numbers in zip(curve.periods, curve.phases, _rows(*columns), strict=True):
             rows.append([each.renditions.target, curve.step.name, curve.step.text(period), phase, *numbers])
     header = ["target", "by", "period", "phase", "renditions", "bouts", *_limits("pitch_hz"), "pitch_sd_hz"]
     header += [*_limits(*SHIFT_COLUMNS), "without_noise", *_limits("without_noise_hz")]
+    header += _limits(*(f"without_noise_{name}" for name in SHIFT_COLUMNS))
     return DataTable(
         [*header, "pitch_above_hz", "pitch_below_hz", *_limits("trigger_share"), "feedback_share"], rows
     )
@@ -97,30 +100,15 @@ def curves_table(curves: Sequence[tuple[Learning, Curve]]) -> DataTable:
 def phases_table(found: Sequence[Learning]) -> DataTable:
     rows: list[Row] = [
         [
-            *(
-                each.renditions.target,
-                shift.phase,
-                shift.sample,
-                _time(shift.start_time),
-                _time(shift.end_time),
-            ),
+            *(each.renditions.target, shift.phase, shift.sample),
+            *(_time(shift.start_time), _time(shift.end_time)),
             *(shift.renditions, shift.bouts, each.baseline_hz, each.baseline_sd_hz, *_units(each, shift.hz)),
         ]
         for each in found
         for shift in each.shifts
     ]
-    header = [
-        "target",
-        "phase",
-        "sample",
-        "from",
-        "to",
-        "renditions",
-        "bouts",
-        "baseline_hz",
-        "baseline_sd_hz",
-    ]
-    return DataTable([*header, *_limits(*SHIFT_COLUMNS)], rows)
+    header = ["target", "phase", "sample", "from", "to", "renditions", "bouts"]
+    return DataTable([*header, "baseline_hz", "baseline_sd_hz", *_limits(*SHIFT_COLUMNS)], rows)
 
 
 def branches_table(branches: Sequence[Branch]) -> DataTable:
@@ -141,22 +129,11 @@ def branches_table(branches: Sequence[Branch]) -> DataTable:
 
 def kinds_table(branches: Sequence[Branch]) -> DataTable:
     rows: list[Row] = [
-        [
-            each.context,
-            label,
-            own.kind,
-            own.bouts,
-            own.visits,
-            own.unknown,
-            own.endings,
-            *whole,
-            *end,
-            *change,
-        ]
+        [each.context, label, own.kind, own.bouts, own.visits, own.unknown, own.endings, *numbers]
         for each in branches
         for own in each.courses
-        for label, whole, end, change in zip(
-            each.next_labels, own.probabilities, own.end_probabilities, own.changes, strict=True
+        for label, numbers in zip(
+            each.next_labels, np.c_[own.probabilities, own.end_probabilities, own.changes], strict=True
         )
     ]
     header = ["context", "next", "kind", "bouts", "visits", "unknown", "endings"]

@@ -36,6 +36,9 @@ class Estimate(NamedTuple):
         margin = self.errors_to_95 * self.error
         return np.array([self.value, self.value - margin, self.value + margin])
 
+    def with_error_of_at_least(self, error: Floats) -> "Estimate":
+        return self._replace(error=np.where(self.error < error, error, self.error))
+
     def minus(self, other: "Estimate") -> "Estimate":
         """The difference from an estimate of other bouts, with Welch's degrees of freedom."""
         own, others = self.error**2 + 1e-30, other.error**2 + 1e-30
@@ -111,6 +114,8 @@ def moments(sums: Floats, groups: Integers | None = None, size: int = 1) -> Mome
     estimates = jackknife(sums, groups, _mean_sd_cv, size)
     bouts = np.where(is_weighted, np.bincount(groups, sums[CATCH_COUNT] > 0, size), estimates[0].bouts)
     mean, sd, cv = (Estimate(value + unknown, error, bouts) for value, error, _ in estimates)
+    # A few bouts can agree by chance, but no mean is surer than one of independent values.
+    mean = mean.with_error_of_at_least(sd.value / np.sqrt(np.maximum(others + catches + hidden, 1)))
     return Moments(others + catches, estimates[0].bouts, mean, sd, cv)
 
 

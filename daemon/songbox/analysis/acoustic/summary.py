@@ -9,7 +9,7 @@ from songbox.analysis.acoustic.analysis import AcousticAnalysis
 from songbox.analysis.acoustic.arrays import Floats
 from songbox.analysis.acoustic.branches import ALL, CATCH, Branch
 from songbox.analysis.acoustic.features import FEATURES, FeatureCourse
-from songbox.analysis.acoustic.learning import EVERY_RENDITION, Learning
+from songbox.analysis.acoustic.learning import WITHOUT_NOISE, Learning, Shift
 from songbox.analysis.tables import TextTable
 from songbox.grammar.tree import join_labels
 from songbox.song import UNKNOWN
@@ -35,11 +35,12 @@ def headline(analysis: AcousticAnalysis) -> list[str]:
             f"Tempo: {with_interval(analysis.tempo[0].syllables_per_s[:, 0], '.2f')} syllables a second"
         )
     for each in analysis.learning:
-        for shift in (shift for shift in each.shifts if shift.sample == EVERY_RENDITION):
+        for shift in each.shifts:
             cents, sds = each.cents(shift.hz)[0], each.sds(shift.hz)[0]
             in_sds = f" or {sds:+.2f} standard deviations" if math.isfinite(sds) else ""
             lines.append(
-                f"Pitch of the target {each.renditions.target!r} at the end of {shift.phase}: "
+                f"Pitch of the target {each.renditions.target!r} at the end of {shift.phase}, "
+                f"from {_sample_name(shift)}: "
                 f"{with_interval(shift.hz, '+.1f', ' Hz')} from the baseline, which is {cents:+.0f} cents"
                 f"{in_sds}{_verdict(shift.hz)}"
             )
@@ -82,7 +83,7 @@ def shifts_table(learning: Learning) -> TextTable:
     rows = [
         [
             shift.phase,
-            "all" if shift.sample == EVERY_RENDITION else "without noise",
+            "without noise" if shift.sample == WITHOUT_NOISE else "all",
             f"{shift.renditions:,}",
             with_interval(shift.hz, "+.1f"),
             with_interval(learning.cents(shift.hz), "+.0f"),
@@ -142,6 +143,10 @@ def class_name(label: str) -> str:
 def _by_label(branch: Branch, estimates: Floats, spec: str) -> str:
     pairs = zip(branch.next_labels, estimates, strict=True)
     return ", ".join(f"{join_labels([label])} {with_interval(each, spec)}" for label, each in pairs)
+
+
+def _sample_name(shift: Shift) -> str:
+    return "the trials without noise" if shift.sample == WITHOUT_NOISE else "all the renditions"
 
 
 def _verdict(shift_hz: Floats) -> str:

@@ -1,13 +1,19 @@
 """Each target's renditions as columns, with the phases of its experiment."""
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from songbox.analysis.acoustic.arrays import Flags, Floats, Integers, encode, encode_rows, run_starts
 from songbox.analysis.acoustic.syllables import Syllables
+from songbox.config.schedule import Schedule
+from songbox.config.tables import Target
+from songbox.errors import SongboxError
 
 TEXTS = ("target", "pattern", "outcome", "phase", "pitch_window_ms", "pitch_range_hz", "settings")
 NUMBERS = ("onset_time", "pitch_hz", "pitch_above_hz", "pitch_below_hz")
@@ -40,6 +46,10 @@ class Renditions(NamedTuple):
     is_catch: Flags
     has_feedback: Flags
     phases: list[Phase]
+    dates: dict[str, float]
+    """When each phase was set to begin. A bird that avoids the target may not sing it until much later."""
+    drawn_from: float
+    """From this time on the daemon drew a trial for each bout with feedback. Earlier releases drew none."""
     notes: list[str]
 
 
@@ -92,10 +102,19 @@ def _renditions(
         )
     hertz = (columns[name] for name in ("pitch_hz", "pitch_above_hz", "pitch_below_hz"))
     pitches, above, below = hertz
+    dates = _dates(columns["settings"][-1])
+    drawn_from = times[columns["settings"] != ""].min(initial=math.inf)
     return Renditions(
         target, pattern, window_ms, times, bouts, pitches, above, below,
-        is_trigger, outcomes == "catch", has_feedback, phases, notes,
+        is_trigger, outcomes == "catch", has_feedback, phases, dates, drawn_from, notes,
     )  # fmt: skip
+
+
+def _dates(settings: str) -> dict[str, float]:
+    with suppress(msgspec.DecodeError, SongboxError):
+        keys = msgspec.json.decode(settings, type=dict) | {"name": "any", "pattern": "any"}
+        return {str(phase): time for phase, time in Schedule.of(msgspec.convert(keys, Target)).starts.items()}
+    return {}
 
 
 def _bouts(times: Floats, syllables: Syllables | None) -> Integers:

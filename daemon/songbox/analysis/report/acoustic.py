@@ -32,7 +32,7 @@ def write_acoustic_report(path: Path, analysis: AcousticAnalysis, bird: str) -> 
                     f"learning-{number}-by-{curve.step.name.replace(' ', '-')}",
                     experiment_plots.learning_curve(each, curve),
                     numbers.curves_table([(each, curve)]),
-                ): curve.step.name
+                ): curve
                 for curve in (each.curves if number > len(analysis.learning) - MAX_DRAWN_TARGETS else [])
             }
             targets.append((each, summary.describe_target(each), curves))

@@ -32,22 +32,11 @@ def learning_curve(learning: Learning, curve: Curve) -> Figure:
             pitch.plot(
                 *with_gaps(periods, x, hz), "_--", ms=4 if len(x) > 30 else 10, lw=1.2, color=RED, label=label
             )
-    plot_estimates(
-        pitch, x, periods, every.mean.interval(), color=BLUE, label="All, before the noise", zorder=3
-    )
-    weighted = np.where(curve.feedback_share > 0, spared.mean.interval(), np.nan)
-    if np.isfinite(weighted[0]).any():
+    plot_estimates(pitch, x, periods, every.mean.interval(), color=BLUE, label="All renditions", zorder=3)
+    if curve.has_enough_catch_trials:
         limits, aside = pitch.get_ylim(), min(np.ptp(x) / 120, curve.step.seconds / DAY.seconds / 4)
-        plot_estimates(
-            pitch,
-            x + aside,
-            periods,
-            weighted,
-            color=GREEN,
-            ls="",
-            mfc="white",
-            label="Without noise, weighted",
-        )
+        line = {"color": GREEN, "mfc": "white", "ms": 4.5, "label": "Trials without noise"}
+        plot_estimates(pitch, x + aside, periods, spared.mean.interval(), **line)
         pitch.set_ylim(limits)  # A few catch trials give an interval that would flatten the curve.
     pitch.set_ylabel("Pitch (Hz)")
     _add_units(pitch, learning)

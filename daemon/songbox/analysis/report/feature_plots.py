@@ -36,7 +36,7 @@ def features(courses: list[FeatureCourse]) -> Figure | None:
         days.yaxis.set_major_locator(MaxNLocator(4))
         hours.yaxis.set_visible(False)
         for axes, by in ((days, "day"), (hours, "hour")):
-            _, _, _, periods, moments = timed[feature, by]
+            periods, moments = timed[feature, by].periods, timed[feature, by].moments
             x = _time_axis(axes, by, periods, 3)
             plot_band(axes, x, periods, moments.mean.value, moments.sd.value, BLUE)
             plot_estimates(axes, x, periods, moments.mean.interval(), color=BLUE)
