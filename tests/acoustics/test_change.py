@@ -11,6 +11,7 @@ from rig import Rig, assert_match_schemas, box, song_file, songbox, stored, wait
 
 from songbox.acoustics.measures import Measures
 from songbox.demo import MODEL_PATH
+from songbox.events import BoutEvent
 from songbox.grammar.periods import HOUR_S, day_start
 from songbox.model import load_model
 from songbox.store.database.counts import CountsKey
@@ -23,7 +24,7 @@ FIRST_DAY = day_start(time.time()) - 6 * DAY_S
 KEY = CountsKey("box1", "bird", "hash")
 
 
-def plant(folder, rise, key=KEY, days=4, renditions=20, noise_from_day=None):
+def plant(folder, rise, key=KEY, days=4, renditions=20, noise_from_day=None, song_days=9):
     """`rise(day, hour)` gives the share by which the pitch is higher. Noise covers the lowest 70%."""
     dice, serial = np.random.default_rng(0), 0
     with closing(DatabaseWriter(folder)) as store:
@@ -39,6 +40,9 @@ def plant(folder, rise, key=KEY, days=4, renditions=20, noise_from_day=None):
                         event = replace(event, trial="catch" if is_catch else "feedback", masked=not is_catch)
                         measures = measures if is_catch else Measures()
                     records += [event, SyllableMeasures(store.run, serial, measures)]
+                if day < song_days:
+                    serial, edges = serial + 1, (0, 1, start, start + renditions)
+                    records.append(BoutEvent(1, *key[:2], store.run, serial, serial, [], *edges, key.model))
                 store.save(*records)
     return store.path
 
@@ -68,6 +72,17 @@ def test_a_lasting_shift_is_reported_once_however_the_hours_are_split(tmp_path):
 )
 def test_a_shift_that_does_not_last_is_no_change(tmp_path, rise):
     assert find_measure_changes(plant(tmp_path, rise), KEY, time.time())[0] == []
+
+
+def test_sounds_outside_bouts_are_no_change(tmp_path):
+    path = plant(tmp_path, lambda day, hour: 0.2 * (day >= 2), days=3, song_days=2)
+    assert find_measure_changes(path, KEY, time.time())[0] == []
+
+
+def test_an_odd_hour_in_the_first_days_hides_no_later_change(tmp_path):
+    path = plant(tmp_path, lambda day, hour: 1 if (day, hour) == (0, 9) else 0.05 * (day >= 2), days=3)
+    (change,), _ = find_measure_changes(path, KEY, time.time())
+    assert change.old == pytest.approx(2000, rel=0.01)
 
 
 @pytest.mark.slow

@@ -21,6 +21,8 @@ DEVIATIONS = 2.0
 # Two days say little about how days differ, so a range is never narrower than this.
 MIN_RELATIVE_MARGINS = {"pitch_hz": 0.015, "duration_ms": 0.04}
 MIN_ENTROPY_MARGIN = 0.3
+ODD_HOUR_DEVIATIONS = 8
+"""An hour that lies this many median deviations from the others has no part in setting a level."""
 ALARM_MARGINS = 4.0
 """An hour adds at most one margin, so a change has lasted this many hours at least."""
 
@@ -73,7 +75,8 @@ class MeasureChangeDetector(Struct):
             if state.level is None:
                 state.hours.append(hour)
             elif hours := _test(state, hour):
-                new, visits = _mean(hours), sum(each.renditions for each in hours)
+                new = statistics.fmean(each.median for each in hours)
+                visits = sum(each.renditions for each in hours)
                 times = hour.start_time + HOUR_S, hours[0].start_time
                 changes.append(MeasureChange(*times, label, measure, state.level, new, visits))
                 state.level = None
@@ -92,13 +95,16 @@ def _has_enough_hours(state: _MeasureState, hour: HourlyMedian) -> bool:
 
 
 def _set_level(state: _MeasureState, measure: TestedMeasure) -> None:
-    state.level = level = _mean(state.hours)
+    medians = [each.median for each in state.hours]
+    middle = statistics.median(medians)
+    least = middle * MIN_RELATIVE_MARGINS[measure] if measure in MIN_RELATIVE_MARGINS else MIN_ENTROPY_MARGIN
+    # One hour of wrong labels or octave errors would otherwise widen the range for good.
+    limit = ODD_HOUR_DEVIATIONS * max(least / 2, statistics.median(abs(each - middle) for each in medians))
+    medians = [each for each in medians if abs(each - middle) <= limit]
+    state.level = statistics.fmean(medians)
     # The margin stays that of the first days, as a bird that is learning would widen it.
     if state.margin is None:
-        least = (
-            level * MIN_RELATIVE_MARGINS[measure] if measure in MIN_RELATIVE_MARGINS else MIN_ENTROPY_MARGIN
-        )
-        state.margin = max(least, DEVIATIONS * statistics.stdev(each.median for each in state.hours))
+        state.margin = max(least, DEVIATIONS * statistics.stdev(medians))
     state.hours, state.tests = [], [_CusumTest(-1), _CusumTest(1)]
 
 
@@ -113,7 +119,3 @@ def _test(state: _MeasureState, hour: HourlyMedian) -> list[HourlyMedian]:
         elif test.margins >= ALARM_MARGINS:
             return test.hours
     return []
-
-
-def _mean(hours: list[HourlyMedian]) -> float:
-    return statistics.fmean(each.median for each in hours)

@@ -16,6 +16,7 @@ from songbox.store.database.baselines import Checkpoint, decode_cell
 from songbox.store.database.counts import CountsKey
 from songbox.store.database.measures import read_measures
 from songbox.store.database.records import reading
+from songbox.store.database.songs import LONGEST_BOUT_S
 
 MAX_HIDDEN_SHARE = 0.1
 CHECKPOINT_NAME = "measures"
@@ -34,9 +35,7 @@ def find_measure_changes(path: Path, key: CountsKey, until: float) -> tuple[list
         changes = []
         while (start := _next_hour(database, key, since, until)) is not None:
             since = start + HOUR_S
-            rows = read_measures(database, key.bird, start, since)
-            own = rows[(rows["box"] == key.box) & (rows["model"] == key.model)]
-            changes += detector.add(hourly_medians(own, start))
+            changes += detector.add(hourly_medians(_read_song(database, key, start, since), start))
         # After a relabelling, the same song is tested again.
         reported = "SELECT 1 FROM changes WHERE (box, bird, label, measure) = (?, ?, ?, ?) AND time > ?"
         changes = [
@@ -74,6 +73,21 @@ def hourly_medians(
     return medians
 
 
+def _read_song(database: sqlite3.Connection, key: CountsKey, since: float, until: float) -> NDArray[np.void]:
+    """Calls and cage noise can get a class's label, and fill the hours without song. So only bouts count."""
+    rows = read_measures(database, key.bird, since, until)
+    bouts = database.execute(
+        "SELECT onset_time, offset_time FROM bouts WHERE (box, bird, model) = (?, ?, ?) "
+        "AND onset_time >= ? AND onset_time < ?",
+        (*key, since - LONGEST_BOUT_S, until),
+    )
+    begun, ended = (
+        np.searchsorted(np.sort(edges), rows["onset_time"], "right")
+        for edges in np.reshape(bouts.fetchall(), (-1, 2)).T
+    )
+    return rows[(begun > ended) & (rows["box"] == key.box) & (rows["model"] == key.model)]
+
+
 def _read_checkpoint(database: sqlite3.Connection, key: CountsKey) -> tuple[float, MeasureChangeDetector]:
     query = "SELECT song_time, state FROM detectors WHERE (box, bird, model, baseline) = (?, ?, ?, ?)"
     row = database.execute(query, (*key, CHECKPOINT_NAME)).fetchone()
@@ -82,9 +96,10 @@ def _read_checkpoint(database: sqlite3.Connection, key: CountsKey) -> tuple[floa
 
 
 def _next_hour(database: sqlite3.Connection, key: CountsKey, since: float, until: float) -> int | None:
+    """The song of earlier releases has no measures, and is passed over."""
     row = database.execute(
         "SELECT onset_time FROM syllables WHERE (box, bird, model) = (?, ?, ?) "
-        "AND onset_time >= ? AND onset_time < ? ORDER BY onset_time LIMIT 1",
+        "AND onset_time >= ? AND onset_time < ? AND duration_ms NOTNULL ORDER BY onset_time LIMIT 1",
         (*key, since, until),
     ).fetchone()
     return hour_start(row[0]) if row else None
