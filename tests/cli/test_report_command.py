@@ -77,7 +77,7 @@ def test_learning_is_read_from_the_database_and_from_its_export(tmp_path, report
     for unit, shift in (("hz", 70), ("cents", 60), ("sd", 2)):
         without_noise = column(rows("learning", by="day"), f"without_noise_shift_{unit}")
         assert without_noise == pytest.approx([0, shift, 0], abs=shift / 4)
-    assert "end of training, from the trials without noise: +" in output
+    assert "end of training, in the trials without noise: +" in output
     assert re.findall("end of (\\w+).*no clear shift", output) == ["washout"]
 
 
@@ -202,6 +202,8 @@ def test_a_box_without_a_model_shows_development(tmp_path, report):
         cells = report(source)[1]("development", feature="wiener_entropy")
         assert [row["day"] for row in cells] == ["2026-03-02", "2026-03-03", "2026-03-04"]
         assert column(cells, "duration_to_ms") == pytest.approx([50, 100, 150], abs=4)
+        edges = column(report(source)[1]("durations"), "duration_to_ms")
+        assert edges == np.round(edges).tolist()  # Other bins would hold unequal numbers of whole values.
         assert column(cells, "to") == pytest.approx([0, -1, -2], abs=0.1)
 
 

@@ -11,7 +11,7 @@ from songbox.analysis.acoustic.syllables import Syllables
 from songbox.song import UNKNOWN
 
 MAX_DAYS = 6
-BINS, DURATION_BINS = 40, 80
+BINS, DURATION_BINS = 40, 120
 SHOWN_PERCENTILES = (0.2, 99.5)
 MIN_SOUNDS = 100  # Among labelled song, fewer are only the odd recording of cage noise.
 
@@ -43,15 +43,17 @@ def development(syllables: Syllables) -> Development | None:
     if (timed := used & np.isfinite(day_of)).any():
         used = timed
     days, places, counts = np.unique(day_of[used], return_inverse=True, return_counts=True)
-    durations = syllables.measures["duration_ms"][used]
-    duration_edges = np.linspace(0, _edges(durations)[-1], DURATION_BINS + 1)
+    durations = syllables.measures["duration_ms"][used].round(3)  # A rounding error must not change a bin.
+    # Durations are mostly whole milliseconds, so bins of another width would show stripes.
+    width_ms = np.ceil((longest_ms := _edges(durations)[-1]) / DURATION_BINS)
+    duration_edges = width_ms * np.arange(2 * np.ceil(longest_ms / width_ms / 2) + 1)
     by_day = np.histogram2d(places, durations, (np.arange(len(days) + 1), duration_edges))[0]
     full = np.flatnonzero(counts >= np.median(counts) / 10)  # A day with hardly any sound shows nothing.
     shown = full[np.linspace(0, len(full) - 1, min(MAX_DAYS, len(full))).round().astype(int)]
     maps, rows = [], [np.flatnonzero(places == day) for day in shown]
     for feature in list(FEATURES)[1:]:
         if feature in syllables.measures and np.isfinite(values := syllables.measures[feature][used]).any():
-            bins = duration_edges[:: DURATION_BINS // BINS], _edges(values)
+            bins = duration_edges[::2], _edges(values)
             own = [np.histogram2d(durations[each], values[each], bins)[0] for each in rows]
             maps.append(FeatureMap(feature, bins[1], np.array(own)))
     return Development(days, duration_edges, by_day, days[shown], maps)

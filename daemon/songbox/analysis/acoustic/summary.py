@@ -40,7 +40,7 @@ def headline(analysis: AcousticAnalysis) -> list[str]:
             in_sds = f" or {sds:+.2f} standard deviations" if math.isfinite(sds) else ""
             lines.append(
                 f"Pitch of the target {each.renditions.target!r} at the end of {shift.phase}, "
-                f"from {_sample_name(shift)}: "
+                f"in {_sample_name(shift)}: "
                 f"{with_interval(shift.hz, '+.1f', ' Hz')} from the baseline, which is {cents:+.0f} cents"
                 f"{in_sds}{_verdict(shift.hz)}"
             )
@@ -66,15 +66,15 @@ def describe_target(learning: Learning) -> str:
     text = f"The pattern is {own.pattern}. " if own.pattern else ""
     if window := [each.removesuffix(".0") for each in re.findall(r"[\d.]+", own.window_ms)]:
         text += f"Its pitch is measured {' to '.join(window)} ms after the onset. "
-    text += (
-        f"The baseline is {learning.baseline_hz:.1f} Hz, from {learning.baseline_renditions:,} rendition(s)."
-    )
-    if learning.baseline_renditions > 1:
-        text += f" Their standard deviation is {learning.baseline_sd_hz:.1f} Hz."
+    text += f"The baseline is {learning.baseline_hz:.1f} Hz"
+    if (count := learning.baseline_renditions) > 1:
+        text += f", with a standard deviation of {learning.baseline_sd_hz:.1f} Hz among {count:,} renditions."
+    else:
+        text += ", from one rendition."
     if len(days) > 1:
         text += (
-            f" The baseline's {len(days)} days lie from {days.min():+.1f} to {days.max():+.1f} Hz about that "
-            "mean, so a shift of that size needs no learning to explain it."
+            f" The means of its {len(days)} days lie {days.min():+.1f} to {days.max():+.1f} Hz from it, "
+            "so a shift of that size needs no learning to explain it."
         )
     return text
 

@@ -15,6 +15,7 @@ from songbox.analysis.report.time_axes import day_axis, plot_band, plot_estimate
 
 KIND_COLOURS = dict(zip(KINDS, (GREY, BLUE, RED, COLOURS[4], GREEN, COLOURS[3], BLUE), strict=True))
 KIND_MARKERS = dict(zip(KINDS, f"{MARKERS}o", strict=True))
+MANY_POINTS = 30
 MIN_NAMED_SHARE = 0.06  # A phase that takes less of the axis has no room for its name.
 
 
@@ -30,13 +31,20 @@ def learning_curve(learning: Learning, curve: Curve) -> Figure:
         if np.isfinite(hz).any():
             label = f"Threshold (triggers {name})"
             pitch.plot(
-                *with_gaps(periods, x, hz), "_--", ms=4 if len(x) > 30 else 10, lw=1.2, color=RED, label=label
+                *with_gaps(periods, x, hz),
+                "_--",
+                ms=4 if len(x) > MANY_POINTS else 10,
+                lw=1.2,
+                color=RED,
+                label=label,
             )
     plot_estimates(pitch, x, periods, every.mean.interval(), color=BLUE, label="All renditions", zorder=3)
     if curve.has_enough_catch_trials:
         limits, aside = pitch.get_ylim(), min(np.ptp(x) / 120, curve.step.seconds / DAY.seconds / 4)
         line = {"color": GREEN, "mfc": "white", "ms": 4.5, "label": "Trials without noise"}
-        plot_estimates(pitch, x + aside, periods, spared.mean.interval(), **line)
+        # Without feedback the two samples are one, and many points twice over would be hard to read.
+        is_drawn = (curve.feedback_share > 0) | (len(x) <= MANY_POINTS)
+        plot_estimates(pitch, x + aside, periods, np.where(is_drawn, spared.mean.interval(), np.nan), **line)
         pitch.set_ylim(limits)  # A few catch trials give an interval that would flatten the curve.
     pitch.set_ylabel("Pitch (Hz)")
     _add_units(pitch, learning)
