@@ -14,13 +14,15 @@ BIRDS = 20
 CASES = {
     "does not learn": {},
     "does not learn, no baseline": {"baseline": 0},
+    "does not learn, no baseline, 150 renditions": {"baseline": 0, "training": 150},
     "does not learn, outliers": {"outliers": 0.05},
     "does not learn, daily cycle": {"cycle": 0.7},
+    "does not learn, opposite daily cycle": {"cycle": -0.7},
     "does not learn, daily cycle, no baseline": {"cycle": 0.7, "baseline": 0},
     "learns 1 SD a day": {"rate": 0.001},
     "learns 1 SD a day, daily cycle": {"rate": 0.001, "cycle": 0.7},
-    "learns 1 SD a day, no baseline, first day": {"rate": 0.001, "baseline": 0, "training": A_DAY},
     "learns 1 SD a day, daily cycle, no baseline": {"rate": 0.001, "cycle": 0.7, "baseline": 0},
+    "learns 1 SD a day, no baseline, first day": {"rate": 0.001, "baseline": 0, "training": A_DAY},
     "learns 1 SD in 200 renditions": {"rate": 0.005, "training": 600, "baseline": 100, "lit_s": 1000},
     "learns 1 SD in 100 renditions": {"rate": 0.01, "training": 400, "baseline": 100, "lit_s": 1000},
 }
@@ -40,15 +42,17 @@ def simulate(seed, rate=0.0, cycle=0.0, outliers=0.0, baseline=2 * A_DAY, traini
             threshold_hz = estimate.threshold_hz
         if threshold_hz:
             triggers.append(hz < threshold_hz)
-        follower.add(Pitch(time, hz, place < baseline))
+        follower.add(Pitch(time, hz, triggers[-1] if threshold_hz else None))
     return triggers
 
 
 def measure(_work=None):
-    """The mean, the lowest and the highest among the birds, of the share in the second half of training."""
+    """The birds' mean share over all the training, and their mean, lowest and highest in its second half."""
     figures = {}
     for name, case in CASES.items():
         runs = [simulate(seed, **case) for seed in range(BIRDS)]
         shares = [np.mean(triggers[len(triggers) // 2 :]) for triggers in runs]
-        figures[name] = {each.__name__: round(float(each(shares)), 2) for each in (np.mean, np.min, np.max)}
+        figures[name] = {"whole": round(float(np.concatenate(runs).mean()), 2)} | {
+            each.__name__: round(float(each(shares)), 2) for each in (np.mean, np.min, np.max)
+        }
     return figures

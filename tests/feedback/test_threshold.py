@@ -27,7 +27,9 @@ def train(values, baseline=0, a_day=50_000, shift="up", start_hz=None, **keys):
         if thresholds[-1]:
             triggers.append(hz < thresholds[-1] if shift == "up" else hz > thresholds[-1])
         day, of_day = divmod(place / a_day, 1)
-        follower.add(Pitch(MORNING + 86_400 * day + 14 * 3600 * of_day, hz, place < baseline))
+        follower.add(
+            Pitch(MORNING + 86_400 * day + 14 * 3600 * of_day, hz, triggers[-1] if thresholds[-1] else None)
+        )
     return np.array(triggers), list(filter(None, thresholds))
 
 
@@ -40,6 +42,12 @@ def test_the_share_stays_near_the_one_asked_for_while_a_bird_learns(shift, sign,
     assert len(thresholds) > 5 and all(sign * np.diff(thresholds) > 0)
 
 
+@pytest.mark.parametrize(("rate", "count", "a_day"), [(0.001, 1000, 1000), (0.015, 300, 50_000)])
+def test_a_slow_or_a_fast_learner_is_followed_on_its_first_day_without_a_baseline(rate, count, a_day):
+    runs = [train(scatter(count, seed) + rate * np.arange(count), a_day=a_day)[0] for seed in range(4)]
+    assert np.mean([each[count // 2 :] for each in runs]) == pytest.approx(0.7, abs=0.06)
+
+
 def test_chance_octave_jumps_and_odd_bouts_do_not_push_the_threshold_on():
     values = scatter(2000)
     values[::15] += np.log(2) / 0.02
@@ -48,11 +56,15 @@ def test_chance_octave_jumps_and_odd_bouts_do_not_push_the_threshold_on():
     assert len(thresholds) <= 2 and triggers.mean() < 0.75
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("baseline", "most"), [(600, 0.76), (0, 0.86)])
-def test_the_daily_cycle_is_not_taken_for_learning(baseline, most):
-    values = scatter(2400) - 0.7 * np.cos(2 * np.pi * np.arange(2400) / 600)
-    assert 0.6 < train(values, baseline, a_day=600)[0][-1200:].mean() < most
+@pytest.mark.parametrize("cycle", [0.7, -0.7])
+def test_after_a_day_of_baseline_the_daily_cycle_is_not_taken_for_learning(cycle):
+    values = scatter(2400) - cycle * np.cos(2 * np.pi * np.arange(2400) / 600)
+    assert 0.6 < train(values, baseline=600, a_day=600)[0][-1200:].mean() < 0.76
+
+
+def test_a_surplus_of_triggers_does_not_hold_the_threshold_back_for_long():
+    values = scatter(1200) + np.clip((np.arange(1200) - 700) / 50, 0, 6)
+    assert train(values, start_hz=2100)[0][-50:].mean() > 0.5
 
 
 def test_a_threshold_moves_back_only_if_it_may():

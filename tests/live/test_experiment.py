@@ -123,6 +123,16 @@ def test_a_new_start_share_direction_or_training_sets_the_threshold_anew(lab):
     assert lab.start(replace(UP, training_from="2026-03-05")).below_hz < 2050
 
 
+@pytest.mark.parametrize("is_reload", [False, True])
+def test_the_triggers_under_an_earlier_share_do_not_move_the_threshold(lab, is_reload):
+    lab.start(replace(UP, trigger_share=0.2))
+    lab.sing(200)
+    rule = lab.start(UP, is_reload=is_reload)
+    lab.sing(10)
+    lab.start(replace(UP, catch_share=0.1), is_reload=is_reload)
+    assert lab.sing(40, 2010) == rule
+
+
 def test_phases_and_hours_go_by_the_clock_and_the_baseline_gives_the_first_threshold(lab):
     lab.start(replace(UP, training_from="2026-03-05", washout_from="2026-03-06 12:00", hours="08:00-18:00"))
     assert lab.sing(100)[:4] == ("baseline", False, None, None) and not lab.moves
@@ -153,8 +163,8 @@ def test_the_room_plots_the_pitches_that_were_measured_like_the_latest(lab, tmp_
         rule = lab.sing(30)
     plot = plots(tmp_path, BirdInBox("box1", "bird", "m"), 1)["t"]
     kinds = [kind for _, _, kind in plot["points"]]
-    assert kinds[:40] == ["measured"] * 40 and set(kinds[40:]) == {"trigger", "escape"}
-    assert plot["thresholds"] == [(lab.now - 19, lab.now, rule.below_hz)]
+    assert kinds[:30] == ["measured"] * 30 and set(kinds[30:]) == {"trigger", "escape"}
+    assert plot["thresholds"] == [(lab.now - 29, lab.now, rule.below_hz)]
 
 
 @contextmanager

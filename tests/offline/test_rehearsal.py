@@ -190,8 +190,8 @@ def test_a_following_threshold_is_rehearsed_across_recordings(tmp_path):
     text = run("rehearse", MODEL_PATH, tmp_path / "song", *options, "--out", tmp_path / "cases.csv")
     with (tmp_path / "cases.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert {(row["outcome"], row["threshold_hz"]) for row in rows[:40]} == {("withheld", "")}
-    assert {row["outcome"] for row in rows[40:]} == {"silent", "escape"}
-    for row in rows[40:]:
+    assert {(row["outcome"], row["threshold_hz"]) for row in rows[:30]} == {("withheld", "")}
+    assert {row["outcome"] for row in rows[30:]} == {"silent", "escape"}
+    for row in rows[30:]:
         assert (row["outcome"] == "silent") == (float(row["pitch_hz"]) > float(row["threshold_hz"]))
-    assert f"Threshold       {float(rows[40]['threshold_hz']):.0f} Hz at first" in text
+    assert f"Threshold       {float(rows[30]['threshold_hz']):.0f} Hz at first" in text

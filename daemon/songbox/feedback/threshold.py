@@ -1,11 +1,11 @@
 """Works out a threshold that follows the bird's pitch. docs/reference/feedback.md describes the method.
 
-A threshold that never moves back keeps every error that it makes, so it moves only on clear evidence.
+A threshold that never moves back keeps every error that it makes. So it moves only while the last 24 hours
+have had too few triggers. Chance and the pitch's daily cycle even out in that count, but learning does not.
 """
 
-from collections import deque
+import math
 from collections.abc import Iterable
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,24 +13,36 @@ from numpy.typing import NDArray
 
 from songbox.config import Target
 from songbox.config.schedule import Schedule
-from songbox.feedback.daily_cycle import DailyCycle, Floats
 
 BLOCK = 10
-"""The renditions of a bout are alike, so the evidence is counted in blocks of this many."""
-MIN_PITCHES, RECENT_PITCHES, MAX_PITCHES = 40, 800, 6000
-MAX_AGE_S = 7 * 86_400
-REFIT_S = 3600
-# These count blocks.
-LATEST, SPREAD, SHORT_SPANS, LONG_SPANS = 5, 20, (6, 12, 24), (48, 24, 12)
-# These count standard errors.
-BIRD_HAS_MOVED, THRESHOLD_IS_OFF = 5.5, 4.0
+"""The renditions of a bout are alike, so pitches are averaged in blocks of this many."""
+LATEST_BLOCKS = 5
+MIN_PITCHES, FOLLOWED_PITCHES, RECENT_PITCHES, MAX_PITCHES = 30, 150, 200, 6000
+DAY_S = 86_400
+MAX_AGE_S = 7 * DAY_S
 OUTLIER = np.log(1.3)
+
+BOUT_VARIANCE = 1.5
+"""By this factor, the likeness within bouts makes a count of triggers vary more than chance would."""
+SHORTFALL_ERRORS = 2.0
+"""A shortfall of up to this many standard errors is put down to chance."""
+MAX_SURPLUS_SHARE = 0.1  # of the day's renditions
+FIRST_ERRORS = 1.0
+"""The first threshold stops this many standard errors short, as it can be raised but not lowered."""
+RISE_FACTOR = 1.5
+"""A bird that learns is by now this many times its latest rise beyond the median of its last blocks."""
+# These count standard deviations of the pitch.
+STEP_PER_ERROR, CHANCE_RISE, MAX_LEAD, MAX_LAG, MAX_DAILY_CYCLE = 0.2, 0.3, 0.6, 1.0, 1.0
+
+Floats = NDArray[np.float64]
 
 
 class Pitch(NamedTuple):
+    """`is_trigger` is None if no feedback was being given."""
+
     time: float
     hz: float
-    is_baseline: bool = False
+    is_trigger: bool | None = None
 
 
 class Estimate(NamedTuple):
@@ -39,96 +51,98 @@ class Estimate(NamedTuple):
 
 
 class ThresholdFollower:
-    """Holds a target's pitches of the last days."""
+    """Holds a target's pitches of the last days, from its hours of feedback."""
 
     def __init__(self, target: Target, pitches: Iterable[Pitch] = ()) -> None:
-        self._target, self._pitches = target, deque(pitches, MAX_PITCHES)
-        self._cycle: tuple[float, DailyCycle] | None = None  # with the time of its last pitch
-        self._new = BLOCK
+        self._target, self._is_in_hours = target, Schedule.of(target).is_in_hours
+        own = [pitch for pitch in pitches if self._is_in_hours(pitch.time)]
+        self._pitches, self._new = np.array(own, float).reshape(-1, len(Pitch._fields)), BLOCK
 
     def add(self, pitch: Pitch) -> None:
-        while self._pitches and self._pitches[0].time < pitch.time - MAX_AGE_S:
-            self._pitches.popleft()
-        self._pitches.append(pitch)
-        self._new += 1
+        if self._is_in_hours(pitch.time):
+            first = np.searchsorted(self._pitches[:, 0], pitch.time - MAX_AGE_S)
+            self._pitches = np.vstack([self._pitches[first:], np.array(pitch, float)])[-MAX_PITCHES:]
+            self._new += 1
 
-    def propose(self, threshold_hz: float | None) -> Estimate | None:
-        """The threshold that should replace this one, if any should. It looks once for each new block."""
+    def propose(self, threshold_hz: float | None, start_time: float = -math.inf) -> Estimate | None:
+        """The threshold that should replace this one, if any should. It looks once for each new block.
+
+        `start_time` is when the threshold was last set anew. Earlier triggers were of another rule.
+        """
         if len(self._pitches) < MIN_PITCHES or self._new < (BLOCK if threshold_hz else 1):
             return None
-        self._new, cycle = 0, self._daily_cycle()
-        times, values, _ = self._usual(RECENT_PITCHES)
-        if len(values) < MIN_PITCHES:
+        self._new, values = 0, np.log(self._pitches[:, 1])
+        is_usual = np.abs(values - np.quantile(values[-RECENT_PITCHES:], 0.5, method="lower")) < OUTLIER
+        if is_usual.sum() < MIN_PITCHES:
             return None
-        forward = 1 if self._target.shift == "up" else -1
-        for sign in (forward, -forward)[: 1 + self._target.move_back]:
-            share = self._target.trigger_share if sign == forward else 1 - self._target.trigger_share
-            # A threshold that may move back need not fear the daily cycle.
-            doubt = 0 if self._target.move_back else cycle.doubt
-            blocks = _Blocks(sign * (values - cycle.at(times)) - doubt * bool(threshold_hz), share)
-            if found := blocks.raised(sign * np.log(threshold_hz)) if threshold_hz else blocks.first():
-                new_hz = round(float(np.exp(sign * found[0])), 1)
-                return Estimate(new_hz, BLOCK * found[1]) if new_hz != threshold_hz else None
+        # With their signs turned for "down", values always trigger under the threshold, which always rises.
+        sign, share = 1 if self._target.shift == "up" else -1, self._target.trigger_share
+        (times, _, triggers), values = self._pitches[is_usual].T, sign * values[is_usual]
+        if not threshold_hz:
+            value, count = _first(times, values, triggers, share)
+            return Estimate(round(math.exp(sign * value), 1), count)
+        missing, counted = _missing_triggers(times, values, triggers, share, start_time)
+        error = math.sqrt(BOUT_VARIANCE * share * (1 - share) * max(counted, MIN_PITCHES))
+        threshold = sign * math.log(threshold_hz)
+        # Moving back is the same with all signs turned again, and with escapes in place of triggers.
+        for way, own_share in ((1, share), (-1, 1 - share))[: 1 + self._target.move_back]:
+            if (errors := _shortfall(way * missing) / error - SHORTFALL_ERRORS) > 0:
+                value = _raised(way * threshold, way * values, own_share, errors)
+                if (new_hz := round(math.exp(sign * way * value), 1)) != round(threshold_hz, 1):
+                    return Estimate(new_hz, min(len(values), FOLLOWED_PITCHES))
         return None
 
-    def _daily_cycle(self) -> DailyCycle:
-        latest = self._pitches[-1].time
-        if not self._cycle or abs(latest - self._cycle[0]) > REFIT_S:
-            self._cycle = latest, DailyCycle(*self._usual(MAX_PITCHES), Schedule.of(self._target).is_in_hours)
-        return self._cycle[1]
 
-    def _usual(self, count: int) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-        """The latest pitches as logarithms, without octave jumps and those of other sounds."""
-        latest = islice(self._pitches, max(len(self._pitches) - count, 0), None)
-        times, hz, is_baseline = map(np.array, zip(*latest, strict=True))
-        values = np.log(hz)
-        is_usual = np.abs(values - np.quantile(values[-SPREAD * BLOCK :], 0.5, method="lower")) < OUTLIER
-        return times[is_usual], values[is_usual], is_baseline[is_usual]
+def _first(times: Floats, values: Floats, triggers: Floats, share: float) -> tuple[float, int]:
+    """From the last day, so that the daily cycle evens out, unless the bird may have learnt meanwhile."""
+    chosen, is_today, scatter = values[-RECENT_PITCHES:], times > times[-1] - DAY_S, _deviations(values).std()
+    is_steady = np.median(values[is_today]) - np.median(chosen) < MAX_DAILY_CYCLE * scatter
+    if is_today.sum() > len(chosen) and is_steady and np.isnan(triggers[is_today]).all():
+        chosen = values[is_today]
+    error = scatter * math.sqrt(BOUT_VARIANCE / len(chosen))
+    return float(np.quantile(chosen, share) - FIRST_ERRORS * error), len(chosen)
 
 
-class _Blocks:
-    """Values of which `share` should lie under a threshold. A result is a threshold and a count of blocks."""
+def _missing_triggers(
+    times: Floats, values: Floats, triggers: Floats, share: float, start_time: float
+) -> tuple[Floats, int]:
+    """What each rendition of the last day lacks of its share of a trigger, and how many had feedback.
 
-    def __init__(self, values: Floats, share: float) -> None:
-        blocks = values[len(values) % BLOCK :].reshape(-1, BLOCK)
-        self._means = blocks.mean(axis=1)
-        # Neighbouring blocks differ by chance alone, even while the bird learns.
-        between = np.sqrt(np.mean(np.diff(self._means) ** 2) / 2)
-        self._scatter = max(between, np.sqrt(blocks.var(axis=1, ddof=1).mean() / BLOCK))
-        latest = blocks[-SPREAD:]
-        places = np.arange(len(latest))
-        trend = np.polyval(np.polyfit(places, latest.mean(axis=1), 1), places)
-        self._offset = float(np.quantile(latest - trend[:, None], share))
+    On the first day, the baseline stands in for the hours still to come, under the threshold that suited it.
+    """
+    is_trained = (times >= start_time) & ~np.isnan(triggers)
+    if not is_trained.any():
+        return np.zeros(1), 0
+    missing, begun = np.where(is_trained, share - triggers, 0), times[is_trained][0]
+    if (is_baseline := np.isnan(triggers) & (times < begun) & (times > begun - DAY_S)).any():
+        is_under = values[is_baseline] < np.quantile(values[is_baseline], share)
+        missing[is_baseline] = is_under.mean() - is_under
+    is_today = times > times[-1] - DAY_S
+    return missing[is_today], int(is_trained[is_today].sum())
 
-    def first(self) -> tuple[float, int]:
-        return self._cautious(SPREAD)
 
-    def raised(self, threshold: float) -> tuple[float, int] | None:
-        latest = self._estimate(LATEST)
-        if latest <= threshold:
-            return None
-        if any(map(self._has_moved, SHORT_SPANS)):
-            return latest, min(LATEST, len(self._means))
-        for span in LONG_SPANS:
-            if self._estimate(span) - threshold > THRESHOLD_IS_OFF * self._error(span):
-                value, count = self._cautious(span)
-                return min(value, latest), count
-        return None
+def _shortfall(missing: Floats) -> float:
+    """Their sum, in which an early surplus counts only up to a limit."""
+    since_each = np.cumsum(missing[::-1])
+    return float(max(since_each[-1], since_each.max() - MAX_SURPLUS_SHARE * len(missing)))
 
-    def _has_moved(self, span: int) -> bool:
-        now, before = self._means[-span:], self._means[-5 * span : -span]
-        if len(before) < span // 2:
-            return False
-        error = self._scatter * np.sqrt(1 / span + 1 / len(before))
-        return bool(np.median(now) - before.mean() > BIRD_HAS_MOVED * error)
 
-    def _cautious(self, span: int) -> tuple[float, int]:
-        """A threshold that falls short can still be raised."""
-        return self._estimate(span) - self._error(span), len(self._means[-span:])
+def _raised(threshold: float, values: Floats, share: float, errors: float) -> float:
+    """A step toward where the bird is now. In a median of blocks, an odd bout counts for little."""
+    means, deviations = _blocks(values[-FOLLOWED_PITCHES:]).mean(axis=1), _deviations(values)
+    thresholds, scatter = means + np.quantile(deviations, share), deviations.std()
+    latest, before = np.median(thresholds[-LATEST_BLOCKS:]), thresholds[:-LATEST_BLOCKS]
+    rise = max(latest - np.median(before) - CHANCE_RISE * scatter, 0) if len(before) > 2 else 0
+    goal = min(np.median(thresholds) + RISE_FACTOR * rise, latest + MAX_LEAD * scatter)
+    stepped = max(threshold + STEP_PER_ERROR * errors * scatter, latest - MAX_LAG * scatter)
+    return float(max(threshold, min(stepped, goal)))
 
-    def _estimate(self, span: int) -> float:
-        """With a median, an odd bout or two count for little."""
-        return float(np.median(self._means[-span:])) + self._offset
 
-    def _error(self, span: int) -> float:
-        return float(self._scatter * np.sqrt(1 / len(self._means[-span:]) + 0.5 / len(self._means[-SPREAD:])))
+def _deviations(values: Floats) -> Floats:
+    """How the recent values scatter. They are taken from their blocks' means, which leaves learning out."""
+    blocks = _blocks(values[-RECENT_PITCHES:])
+    return np.asarray((blocks - blocks.mean(axis=1, keepdims=True)) * math.sqrt(BLOCK / (BLOCK - 1)))
+
+
+def _blocks(values: Floats) -> Floats:
+    return values[len(values) % BLOCK :].reshape(-1, BLOCK)

@@ -16,10 +16,10 @@ from songbox.config import Box, Target
 from songbox.config.schedule import Schedule
 from songbox.events import ThresholdEvent, ThresholdReason
 from songbox.feedback.targets import Rule, starting_threshold
-from songbox.feedback.threshold import BLOCK, MAX_AGE_S, MAX_PITCHES, MIN_PITCHES, Pitch, ThresholdFollower
+from songbox.feedback.threshold import MAX_AGE_S, MAX_PITCHES, MIN_PITCHES, Pitch, ThresholdFollower
 from songbox.feedback.trials import Trial
 from songbox.store.database.counts import CountsKey
-from songbox.store.database.renditions import RenditionRow, StoredExperiment, read_experiment
+from songbox.store.database.renditions import KEPT_MOVES, RenditionRow, StoredExperiment, read_experiment
 
 SHOWN_RENDITIONS = 100
 """The recent pitch and the share of triggers are those of so many renditions."""
@@ -45,7 +45,7 @@ class TargetExperiment:
     ) -> None:
         self.target, self.schedule = target, Schedule.of(target)
         self._model, self._publish = model, publish
-        self._events = deque(stored.thresholds, MAX_PITCHES // BLOCK)
+        self._events = deque(stored.thresholds, KEPT_MOVES)
         self._renditions = deque(stored.renditions, _kept(target))
         self._follower = ThresholdFollower(target, _pitches(self._renditions))
 
@@ -83,14 +83,14 @@ class TargetExperiment:
         # A starting threshold is used once. Days later it would be far behind the bird.
         if start_hz and not (latest and self._is_of_this_training(latest) and latest.start_hz == start_hz):
             self._set(now, "config", start_hz)
-        elif estimate := self._follower.propose(self.threshold_hz):
+        elif estimate := self._follower.propose(self.threshold_hz, self._start_time):
             self._set(now, "follow" if self.threshold_hz else "first", *estimate)
 
     def add(self, trial: Trial, onset_time: float) -> None:
         if not is_measured_alike(trial.target, self.target):  # it was decided just before a reload
             return
         is_trigger = not trial.is_escape if trial.rule.is_on else None
-        self._renditions.append(row := RenditionRow(onset_time, trial.pitch_hz, is_trigger, trial.rule.phase))
+        self._renditions.append(row := RenditionRow(onset_time, trial.pitch_hz, is_trigger))
         if self.target.shift:
             for pitch in _pitches([row]):
                 self._follower.add(pitch)
@@ -144,6 +144,12 @@ class TargetExperiment:
     @property
     def _latest(self) -> ThresholdEvent | None:
         return self._events[-1] if self._events else None
+
+    @property
+    def _start_time(self) -> float:
+        """When the threshold was last set anew."""
+        starts = (event.time for event in reversed(self._events) if event.reason in ("config", "first"))
+        return next(starts, -math.inf)
 
     @property
     def _measuring(self) -> dict[str, Any]:
@@ -240,4 +246,4 @@ def _kept(target: Target) -> int:
 
 
 def _pitches(rows: Iterable[RenditionRow]) -> list[Pitch]:
-    return [Pitch(row.time, row.pitch_hz, row.phase == "baseline") for row in rows if row.pitch_hz]
+    return [Pitch(row.time, row.pitch_hz, row.is_trigger) for row in rows if row.pitch_hz]

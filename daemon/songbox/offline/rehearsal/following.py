@@ -31,7 +31,9 @@ class RehearsedThreshold:
             self.figures.renditions += 1
             self.figures.triggers += not trial.is_escape
         if trial.pitch_hz:
-            self._follower.add(Pitch(onset_time, trial.pitch_hz))
+            self._follower.add(
+                Pitch(onset_time, trial.pitch_hz, not trial.is_escape if trial.rule.is_on else None)
+            )
         if estimate := self._follower.propose(self._threshold_hz):
             self._threshold_hz = estimate.threshold_hz
             self.figures.thresholds_hz.append(estimate.threshold_hz)

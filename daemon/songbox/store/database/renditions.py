@@ -7,9 +7,11 @@ from typing import NamedTuple
 import msgspec
 
 from songbox.config import Target
-from songbox.events import Phase, ThresholdEvent
+from songbox.events import ThresholdEvent
 from songbox.store.database.counts import CountsKey
 from songbox.store.database.records import read_events
+
+KEPT_MOVES = 600
 
 
 class RenditionRow(NamedTuple):
@@ -18,7 +20,6 @@ class RenditionRow(NamedTuple):
     time: float
     pitch_hz: float | None
     is_trigger: bool | None
-    phase: Phase | None
 
 
 class StoredExperiment(NamedTuple):
@@ -45,16 +46,18 @@ def read_experiment(
         "others": msgspec.json.encode(other_boxes).decode(),
     }
     own = "bird = :bird AND target = :target AND box NOT IN (SELECT value FROM json_each(:others))"
-    latest = read_events(database, ThresholdEvent, f"{own} ORDER BY rowid DESC LIMIT 1", values)
+    moves = list(
+        read_events(database, ThresholdEvent, f"{own} ORDER BY rowid DESC LIMIT {KEPT_MOVES}", values)
+    )
     alike = f"{own} AND model = :model AND pattern = :pattern AND NOT wrong_bird"
     for column in ("pitch_window_ms", "pitch_range_hz"):
         for place, number in enumerate(getattr(target, column) or (None, None)):
             values[f"{column}{place}"] = number
             alike += f" AND json_extract({column}, '$[{place}]') IS :{column}{place}"
     parts = (
-        f"SELECT onset_time, pitch_hz, {is_trigger}, phase FROM {table} WHERE {alike} AND onset_time > :since"
+        f"SELECT onset_time, pitch_hz, {is_trigger} FROM {table} WHERE {alike} AND onset_time > :since"
         for table, is_trigger in (("triggers", "nullif(outcome != 'withheld', 0)"), ("escapes", "0"))
     )
     query = f"{' UNION ALL '.join(parts)} ORDER BY onset_time DESC LIMIT :count"
     rows = database.execute(query, values | {"since": since, "count": count}).fetchall()
-    return StoredExperiment(list(latest), list(map(RenditionRow._make, reversed(rows))))
+    return StoredExperiment(moves[::-1], list(map(RenditionRow._make, reversed(rows))))
