@@ -144,6 +144,7 @@ def test_an_output_that_fails_or_is_on_another_clock_is_a_fault(monkeypatch):
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     output.header.rate, output.header.ring_id = RATE, ring.id
     card = SimpleNamespace(is_playing=True, output_delay_s=0.01, settings=SimpleNamespace(output=output))
+    card.is_on_clock_of = lambda own: output.header.ring_id == own.id
     sender, queue, blocks = (
         PulseSender(ring, lambda *pulse: sent.append(pulse)),
         SoundQueue(output, RATE, 1),

@@ -37,6 +37,8 @@ SLOTS = 120
 IGNORED_SLOTS = 2
 DEEP_DELAY_S = 0.15
 """The delay of a card on which no target plays. A busy computer then seldom interrupts a long sound."""
+ALIGNING_DELAY_S = 0.03
+"""An output begins with at least this much silence if its start is to be counted, which takes a while."""
 
 
 def open_alsa_stream(form: StreamFormat, period: int = 0) -> Any:
@@ -109,6 +111,24 @@ class OutputDelay:
         return round(wait_s + self._margin_s + 0.0002, 3)
 
 
+class _QueueEnd:
+    """Corrects the counted end of a queue by what the card reports.
+
+    A sound server reports its position late, by up to tens of milliseconds, but never early. So only a
+    lateness that lasts for a whole slot is real.
+    """
+
+    def __init__(self) -> None:
+        self._least_late_s, self._slot_end_s = math.inf, -math.inf
+
+    def correction_s(self, late_s: float, now_s: float) -> float:
+        self._least_late_s = min(self._least_late_s, late_s)
+        if late_s > 0 and now_s < self._slot_end_s:
+            return 0
+        correction_s, self._least_late_s, self._slot_end_s = self._least_late_s, math.inf, now_s + SLOT_S
+        return correction_s
+
+
 class _Writer:
     """Keeps the output filled for a few milliseconds ahead. Times are on the input's clock, if there is one.
 
@@ -122,7 +142,8 @@ class _Writer:
         self._end_s = -math.inf  # when the queue will run out
         self._started_s = self._filled_s = 0.0
         self._was_held_up = False  # since the start
-        self._must_align = False
+        self._must_align = self._began_aligning = False
+        self._queue_end = _QueueEnd()
 
     def top_up(self) -> None:
         header, now_s = self._sounds.header, self._now_s()
@@ -130,17 +151,26 @@ class _Writer:
             self._delay.add(now_s - self._filled_s, now_s)
             self._was_held_up |= now_s > self._filled_s + 2 * PERIOD_S
         header.delay_s = self._delay.seconds(header.max_delay_s)
-        if header.max_delay_s == math.inf:
-            header.delay_s = min(DEEP_DELAY_S, 0.75 * self._buffer_frames / self._sounds.rate)
+        if self._is_deep:
+            header.delay_s = self._fitting_s(DEEP_DELAY_S)
         if self._is_running and now_s < self._end_s:
             if self._must_align:
                 self._try_to_align(now_s)
+            elif self._input and header.has_sync and not self._began_aligning:  # a reload has added it
+                self._on_underrun(self._end_s)
             else:
                 self._fill(now_s)
         elif self._is_running:
             self._on_underrun(self._end_s)
         elif now_s > self._end_s + 2 * POSITION_ERROR_S:
             self._start()
+
+    @property
+    def _is_deep(self) -> bool:
+        return bool(self._sounds.header.max_delay_s == math.inf)
+
+    def _fitting_s(self, delay_s: float) -> float:
+        return min(delay_s, 0.75 * int(self._buffer_frames) / self._sounds.rate)
 
     def _fill(self, now_s: float) -> None:
         sounds, delay_s = self._sounds, self._sounds.header.delay_s
@@ -156,7 +186,8 @@ class _Writer:
         self._filled_s, self._end_s = now_s, self._end_s + len(block) / sounds.rate
         sounds.header.heartbeat = time.perf_counter()
         if not self._input:
-            self._end_s = self._measure_end_s()
+            late_s = self._measure_end_s() - self._end_s
+            self._end_s += self._queue_end.correction_s(late_s, now_s) if self._is_deep else late_s
         elif now_s > self._started_s + self._check_after_s:
             self._check_drift(now_s)
 
@@ -165,7 +196,8 @@ class _Writer:
 
         A USB card starts at its next packet, so the moment of the start tells that only to a millisecond.
         """
-        if now_s > self._started_s + self._sounds.header.delay_s / 2:
+        self._filled_s = now_s  # so that this pause does not count as a wait
+        if now_s > (self._started_s + self._end_s) / 2:
             self._must_align = False
         elif now_s > self._started_s + SLOWEST_START_S + POSITION_ERROR_S:
             end_s = self._measure_end_s()
@@ -188,15 +220,16 @@ class _Writer:
         self._is_running, self._end_s = False, empty_s
 
     def _start(self) -> None:
-        delay_s = self._sounds.header.delay_s
+        header = self._sounds.header
+        # It holds a target's sounds back after each underrun, so it is done there only for sync pulses.
+        self._must_align = self._began_aligning = bool(self._input and (self._is_deep or header.has_sync))
+        delay_s = max(header.delay_s, self._fitting_s(ALIGNING_DELAY_S) * self._must_align)
         self._stream.write(self._silence(1 / self._sounds.rate))  # which clears the underrun
         before = time.perf_counter()
         self._stream.write(self._silence(delay_s))
         self._started_s = self._filled_s = self._now_s()
         self._is_running, self._was_held_up = time.perf_counter() < before + SLOWEST_START_S, False
         self._end_s = self._started_s + delay_s + 1 / self._sounds.rate
-        # Only a deep queue is sure not to run out while it is measured.
-        self._must_align = bool(self._input) and self._sounds.header.max_delay_s == math.inf
 
     def _now_s(self) -> float:
         if not self._input:

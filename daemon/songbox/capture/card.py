@@ -30,13 +30,15 @@ class CardSide(NamedTuple):
 class CardSettings(NamedTuple):
     """A card with targets `is_low_latency`: it hands on its audio in the shortest blocks.
 
-    `max_delay_ms` is the strictest of the targets that play on it.
+    `max_delay_ms` is the strictest of the targets that play on it. With `has_sync`, a box with sync pulses
+    records and plays on it, so its sounds must be counted on the input's clock.
     """
 
     name: str
     step_ms: int
     is_low_latency: bool
     max_delay_ms: float
+    has_sync: bool
     inputs: CardSide | None
     outputs: CardSide | None
     output: OutputBuffer | None

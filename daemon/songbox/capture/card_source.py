@@ -22,6 +22,7 @@ class CardSource(Source):
 
     Outputs that are not in the stream that records get a process of their own. That way they can be added,
     or be tried again, without a break in the input. They join that stream when the card is next opened.
+    Sync pulses cannot wait for that.
     """
 
     if_dead = f"the card's process died, or {STOPPED}"
@@ -38,6 +39,10 @@ class CardSource(Source):
         output = self.settings.output
         return bool(output and time.perf_counter() < output.header.heartbeat + CARD_TIMEOUT_S)
 
+    def is_on_clock_of(self, ring: RingBuffer) -> bool:
+        """Whether one stream has both this card's outputs and that input."""
+        return bool(self.settings.output and self.settings.output.header.ring_id == ring.id)
+
     @property
     def output_delay_s(self) -> float:
         return float(self.settings.output.header.delay_s) if self.settings.output else 0
@@ -46,6 +51,7 @@ class CardSource(Source):
         self.settings, self.ring.header.is_low_latency = settings, settings.is_low_latency
         if settings.output:
             settings.output.header.max_delay_s = (settings.max_delay_ms - DECISION_MS) / 1000
+            settings.output.header.has_sync = settings.has_sync
 
     def output_fault(self, max_delay_ms: float) -> str:
         """Why the card cannot play within this time. It is empty while the outputs are first being opened."""
@@ -131,6 +137,8 @@ class CardSource(Source):
         has_one_buffer = header.card.decode().endswith(ONE_BUFFER_APIS)
         if has_one_buffer and new.is_low_latency and not old.is_low_latency:
             return "with short blocks, for its first target"
+        if new.has_sync and not (old.has_sync or header.is_duplex):
+            return "with its outputs in the same stream, for sync pulses"
         if (header.is_duplex or has_one_buffer) and self._lacks_outputs(old):
             return "with more outputs"
         return ""

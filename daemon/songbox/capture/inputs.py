@@ -76,10 +76,14 @@ class Inputs:
                 )
             if wanted and not (output and output.channels >= wanted.highest_channel):
                 output = OutputBuffer(wanted.highest_channel)
-            has_targets = any(box.target for box in boxes if box.device == name)
+            own = [box for box in boxes if box.device == name]
+            has_targets = any(box.target for box in own)
+            has_sync = any(card in spellings for box in own for card in box.synced_cards)
             delays_ms = [target.max_delay_ms for target in targets if target.output_device in spellings]
             limit_ms, recorded = min(delays_ms, default=math.inf), _side([name], inputs)
-            settings = CardSettings(name, self._step_ms, has_targets, limit_ms, recorded, wanted, output)
+            settings = CardSettings(
+                name, self._step_ms, has_targets, limit_ms, has_sync, recorded, wanted, output
+            )
             cards |= dict.fromkeys(spellings, (source or CardSource(settings), settings))
         routed = {
             box.name: BoxInput(cards[box.device][0], (box.channel or 1) - 1) for box in boxes if box.device

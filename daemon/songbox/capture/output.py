@@ -39,6 +39,7 @@ class _OutputHeader(ctypes.Structure):
         ("channels", ctypes.c_int64),  # how many outputs are open
         ("card_channels", ctypes.c_int64),  # how many the card has
         ("ring_id", ctypes.c_int64),  # of the input that is on the same sample clock, or 0
+        ("has_sync", ctypes.c_bool),  # as in the card's settings
         ("is_stopping", ctypes.c_bool),
         ("card", ctypes.c_char * 1024),  # the card that was opened first
     )

@@ -132,6 +132,10 @@ def _check_config(config: Path) -> None:
                 echo(f"    {schedule}")
         for listed in prepared.playlists.get(box.name, []):
             echo(f"  playlist {listed.playlist.name}: {listed.describe()}")
+        if box.sync_output:
+            echo("  sync pulses: sent on {}, channel {}".format(*box.sync_output))
+        if box.sync_input_channel:
+            echo(f"  sync pulses: recorded from channel {box.sync_input_channel}")
     echo(*describe_disk_use(loaded, date.today()))
     echo(f"provider: {prepared.recogniser.provider}", *prepared.advice)
     if prepared.absent_cards:

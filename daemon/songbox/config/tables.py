@@ -176,6 +176,12 @@ class Box(Struct, forbid_unknown_fields=True, frozen=True):
         return (card, self.sync_output_channel) if card and self.sync_output_channel else None
 
     @property
+    def synced_cards(self) -> list[str]:
+        """The cards that play the box's sync pulses and its playlists, if it sends or records pulses."""
+        cards = [each.output_device for each in self.playlist] + [self.sync_output and self.sync_output[0]]
+        return list(filter(None, cards)) if self.sync_output or self.sync_input_channel else []
+
+    @property
     def extra_inputs(self) -> dict[int, str]:
         """The inputs that the box reads beside its microphone, each with the key that asks for it."""
         sync = {self.sync_input_channel: "`sync_input_channel`"} if self.sync_input_channel else {}

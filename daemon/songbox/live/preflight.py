@@ -125,7 +125,7 @@ def prepare(config: Config) -> Prepared:
     }
     advice += [*_rate_advice(models, held_hz), *_pitch_advice(config, models, targets)]
     playlists, bad_playlists = _load_playlists(config.box)
-    advice += _playlist_advice(playlists)
+    advice += [*_playlist_advice(playlists), *_sync_advice(config.box, found)]
     return Prepared(
         models,
         recogniser,
@@ -174,6 +174,17 @@ def _playlist_advice(playlists: dict[str, list[LoadedPlaylist]]) -> Iterator[str
                 f"box {name}: playlist {loaded.playlist.name}: its {loaded.minutes:.3g} min of sound are "
                 f"more than `max_minutes_per_day`, so it stops there and {sequel}"
             )
+
+
+def _sync_advice(boxes: list[Box], found: dict[Side, dict[str, Device]]) -> Iterator[str]:
+    for box in boxes:
+        recording = found["input"].get(box.device or "")
+        for name in dict.fromkeys(box.synced_cards):
+            if recording and (playing := found["output"].get(name)) and playing.name != recording.name:
+                yield (
+                    f"box {box.name}: {name!r} is not the card that records it, so the times of its sounds "
+                    "may be off by milliseconds, and `songbox align` will leave them out; use one card"
+                )
 
 
 def _load_models(boxes: list[Box]) -> tuple[dict[str, "Model"], dict[str, str]]:

@@ -33,6 +33,11 @@ MIN_EDGES = 7  # three of each state, to tell which is the pulse
 MIN_PULSES_TO_JUDGE = 20
 INPUT_PATIENCE_S = 15.0, 60.0  # within these, three times the longest recent interval
 
+OUTSIDE_STREAM = (
+    "is not in the stream that records the box, so its times may be off by milliseconds, and `songbox align` "
+    "will leave them out; use an output of the box's own card, and restart the daemon"
+)
+
 OnPulse = Callable[[float, bool], None]
 """Takes a pulse's sample, and whether that was counted on the box's own clock."""
 
@@ -42,7 +47,7 @@ class PulseSender:
         self._ring, self._on_pulse = ring, on_pulse
         self._playback: Playback | None = None
         self._edge_samples = self._due = 0.0
-        self._last_played, self._is_exact = time.perf_counter(), True
+        self._last_played = time.perf_counter()
         self._random = random.Random()  # never seeded, as two sessions with the same pulses could be mixed up
 
     def tick(self, card: CardSource, channel: int, level_dbfs: float) -> None:
@@ -51,8 +56,8 @@ class PulseSender:
             if (state := playback.poll()) in ("waiting", "playing"):
                 return
             if state == "played" and (first := playback.first_sample(self._ring)) is not None:
-                self._last_played, self._is_exact = now, playback.is_on_clock_of(self._ring)
-                self._on_pulse(first + self._edge_samples, self._is_exact)
+                self._last_played = now
+                self._on_pulse(first + self._edge_samples, playback.is_on_clock_of(self._ring))
             self._playback = None
         if now >= self._due and card.is_playing and (output := card.settings.output):
             rate = output.header.rate
@@ -72,12 +77,8 @@ class PulseSender:
         cause = "" if card.is_playing else card.output_fault(math.inf)
         if cause or time.perf_counter() > self._last_played + OUTPUT_PATIENCE_S:
             return f"output {channel} sends none: {cause or 'the card does not play them whole'}"
-        if not self._is_exact:
-            return (
-                f"output {channel} is not in the stream that records the box, so its pulses may be off by "
-                "milliseconds; use an output of the box's own card, and restart the daemon"
-            )
-        return ""
+        is_outside = card.is_playing and not card.is_on_clock_of(self._ring)
+        return f"output {channel} {OUTSIDE_STREAM}" if is_outside else ""
 
 
 class PulseReceiver:
@@ -175,12 +176,19 @@ class SyncPulses:
                 receiver.add(extra[channel], box.position)
             faults.setdefault(box, []).append(receiver.fault(channel))
         for box, own in faults.items():
-            box.monitors.faults["no_sync"] = "; ".join(filter(None, own))
+            box.monitors.faults["no_sync"] = "; ".join(filter(None, own)) or self._playlist_fault(box)
 
     def flush(self) -> None:
         """Store the pulses in the last of the audio, before any box stops."""
         for receiver in self._receivers.values():
             receiver.flush()
+
+    def _playlist_fault(self, box: LiveBox) -> str:
+        for playlist in box.config.playlist:
+            card, _ = self._routing.cards[playlist.output_device or ""]
+            if card.is_playing and not card.is_on_clock_of(box.input.source.ring):
+                return f"playlist {playlist.name} {OUTSIDE_STREAM}"
+        return ""
 
     def _store(self, box: LiveBox, direction: Direction, sample: float, is_exact: bool) -> None:
         whole = math.floor(sample)
