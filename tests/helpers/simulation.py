@@ -78,7 +78,7 @@ def simulated_rig(config, start_time):
         mock.patch("time.monotonic", lambda: 1 + clock.s),
         mock.patch("time.perf_counter", lambda: 1 + clock.s),
         mock.patch("songbox.capture.card_source.ChildProcess", _NoProcess),
-        mock.patch("songbox.live.preflight.list_devices", list),
+        mock.patch("songbox.live.preflight.list_devices", lambda *_: []),
         closing(Outputs(config)) as outputs,
         closing(Daemon(make_plan(config, outputs), outputs)) as daemon,
     ):

@@ -1,6 +1,7 @@
 """Keeps what a playlist plays out of the bird's syllables. The model cannot, as it may be the bird's song."""
 
 from collections import deque
+from collections.abc import Iterator
 
 from songbox.feedback.pending import FinalSyllable
 from songbox.grammar.bouts import SILENCE_SAMPLES, is_bout_gap
@@ -34,6 +35,13 @@ class PresentationMasks:
             if start < offset:
                 return onset < end
         return False
+
+    def uncovered(self, first: int, last: int) -> Iterator[SampleSpan]:
+        """The parts of this span that no mask covers."""
+        for start, end in (*self.spans, (last, last)):
+            if first < min(start, last):
+                yield first, min(start, last)
+            first = max(first, end)
 
     def apply(self, final: FinalSyllable) -> list[FinalSyllable]:
         """Takes each of the box's syllables in turn, and returns those to publish."""

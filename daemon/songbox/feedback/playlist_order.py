@@ -51,9 +51,14 @@ class _Progress:
 
 
 class PlaylistHistory:
-    """What one bird has heard. It knows playlists by name, so it outlasts a change to their keys."""
+    """What one bird has heard. It knows playlists by name, so it outlasts a change to their keys.
+
+    `other_names` has the seconds that its box has played to birds of other names, by day. They count against
+    the cap, as that may be this bird before its name was corrected.
+    """
 
     def __init__(self, stored: Iterable[PresentationEvent] = ()) -> None:
+        self.other_names: dict[date, float] = {}
         self.last_offset_time: float | None = None
         self._progress: dict[str, _Progress] = {}
         self._seconds: dict[date, dict[str, float]] = {}
@@ -100,7 +105,8 @@ class PlaylistHistory:
         seconds = self.seconds_on(now)
         left_s = min(
             60 * playlist.max_minutes_per_day - seconds.get(playlist.name, 0),
-            60 * MAX_MINUTES_PER_DAY - sum(seconds.values()),
+            60 * MAX_MINUTES_PER_DAY
+            - sum(seconds.values(), self.other_names.get(date.fromtimestamp(now), 0)),
         )
         if stimulus.duration_s > left_s + 0.5 / SAMPLE_RATE:
             return Standing("capped", done)

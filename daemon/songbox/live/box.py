@@ -244,9 +244,11 @@ class LiveBox:
             self.last_song_time = event.offset_time
 
     def _count_heard(self, until: int) -> None:
-        if (samples := until - self._counted_sample) > 0:
-            end, self._counted_sample = self._time_of(until), until
-            self.grammar.add_heard(end - samples / SAMPLE_RATE, end, self.events.is_wrong_bird)
+        """Song under a presentation is not counted, so neither is that time, or rates would be too low."""
+        for first, last in self.player.masks.uncovered(self._counted_sample, until):
+            end = self._time_of(last)
+            self.grammar.add_heard(end - (last - first) / SAMPLE_RATE, end, self.events.is_wrong_bird)
+        self._counted_sample = max(self._counted_sample, until)
 
     def _monitor(self) -> None:
         source, row = self.input

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +28,12 @@ from songbox.live.series import ModelSeries
 from songbox.live.sync import SyncPulses
 from songbox.store.database.records import reading
 from songbox.store.database.renditions import StoredExperiment
-from songbox.store.database.state import StoredState, read_recent_presentations, read_stored_state
+from songbox.store.database.state import (
+    StoredState,
+    read_played_today,
+    read_recent_presentations,
+    read_stored_state,
+)
 
 REPORT_INTERVAL_S = 5.0
 SUBSCRIBER_CHECK_INTERVAL_S = 0.2
@@ -61,13 +67,17 @@ def make_plan(config: Config, outputs: Outputs) -> Plan:
     histories = {}
     try:
         with reading(outputs.database.path) as database:
+            played = read_played_today(database, time.time())
             for box in config.box:
                 key = counts_key(box, prepared.models.get(box.name))
                 stored[box.name] = read_stored_state(database, key, time.time())
                 experiments[box.name] = read_experiments(database, box, key, config.box)
                 if box.playlist:
                     recent = read_recent_presentations(database, box.bird, time.time())
-                    histories[box.bird] = PlaylistHistory(recent)
+                    histories[box.bird] = history = PlaylistHistory(recent)
+                    history.other_names[date.today()] = sum(
+                        seconds for name, bird, seconds in played if name == box.name and bird != box.bird
+                    )
     except SongboxError as error:
         log.error(
             "%s; `grammar` events will lack the counts of earlier runs, and thresholds start again", error
@@ -201,7 +211,8 @@ class Daemon:
         return boxes
 
     def _configure_playlists(self, plan: Plan) -> list[LiveBox]:
-        self._histories = plan.histories | self._histories  # which are newer than the stored ones
+        for bird, stored in plan.histories.items():  # A history in use is newer than the stored one.
+            self._histories.setdefault(bird, stored).other_names = stored.other_names
         cards = {name: card for name, (card, _) in self.inputs.routing.cards.items()}
         for name, box in self.boxes.items():
             playlists = plan.prepared.playlists.get(name, [])

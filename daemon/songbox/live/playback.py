@@ -100,14 +100,20 @@ class Player:
         self._choosing_due = self._retry_after = 0.0
         self._deaf_until, self._last_offset = time.perf_counter(), -math.inf
         self._is_held_by_song = False
+        self._passed_over = Counter[str]()  # by playlist
         # A reload may have replaced the box while the echo of a presentation was still to come.
         if (mask := self._source.ring.mask(self._row))[1] > self._source.position:
             self._set_mask(*mask)
 
     @property
     def fault(self) -> str:
-        """Why the playlists cannot play."""
-        return self.config_fault or self._output_fault or self._start_fault
+        """Why the playlists cannot play, or have not played all that they should."""
+        losses = (
+            f"{name} is {count} short of its presentations, as the output keeps breaking off; "
+            "give the computer less to do, or use another card, and reload"
+            for name, count in self._passed_over.items()
+        )
+        return self.config_fault or self._output_fault or self._start_fault or "; ".join(losses)
 
     def configure(
         self,
@@ -121,6 +127,7 @@ class Player:
             self.stop()
         self.playlists, self._cards, self._history = list(playlists), cards, history
         self.config_fault, self._output_fault, self._start_fault = fault, "", ""
+        self._passed_over.clear()  # whoever reloads has seen the alert
         if history.last_offset_time:
             self._last_offset = time.perf_counter() - max(0, time.time() - history.last_offset_time)
         self._choose()
@@ -273,6 +280,8 @@ class Player:
         self.outcomes[event.playlist, event.outcome] += 1
         is_done = self._history.add(event)
         if event.outcome != "played":
+            if is_done:
+                self._passed_over[event.playlist] += 1
             sequel = f"after {MAX_ATTEMPTS} attempts, it is passed over" if is_done else "it is still to play"
             log.warning("box %s: the stimulus %s was interrupted; %s", event.box, event.stimulus, sequel)
 

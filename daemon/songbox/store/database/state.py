@@ -10,6 +10,7 @@ from songbox.grammar.baseline import Baseline
 from songbox.grammar.counts import Counts
 from songbox.grammar.periods import HOUR_S, day_start
 from songbox.grammar.windows import HOURS_KEPT_S
+from songbox.song import SAMPLE_RATE
 from songbox.store.database.baselines import latest_baseline, relabelling_times
 from songbox.store.database.counts import CountsKey, CountsTable
 from songbox.store.database.records import read_events
@@ -52,6 +53,16 @@ def read_stored_state(database: sqlite3.Connection, key: CountsKey, now: float) 
     return StoredState(
         minutes, hours, latest and latest[0], baseline, change, last_hour, relabelled, measure_change
     )
+
+
+def read_played_today(database: sqlite3.Connection, now: float) -> list[tuple[str, str, float]]:
+    """Each box and bird that has had presentations today, with their seconds."""
+    query = (
+        f"SELECT box, bird, total(offset_sample - onset_sample) / {SAMPLE_RATE} FROM presentations "
+        "WHERE bird IN (SELECT DISTINCT bird FROM presentations) AND onset_time >= ?1 "
+        "AND onset_time < ?2 GROUP BY box, bird"
+    )
+    return database.execute(query, (day_start(now), now + HOUR_S)).fetchall()
 
 
 def read_recent_presentations(database: sqlite3.Connection, bird: str, now: float) -> list[PresentationEvent]:
