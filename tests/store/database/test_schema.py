@@ -21,6 +21,7 @@ from songbox.grammar.periods import hour_start
 from songbox.store.database.counts import CountsIncrement, CountsKey
 from songbox.store.database.export import export
 from songbox.store.database.measures import SyllableMeasures, read_measures
+from songbox.store.database.pulses import pulse_series
 from songbox.store.database.records import reading
 from songbox.store.database.replay import missed_events
 from songbox.store.database.schema import SCHEMA_VERSION, uri_of
@@ -77,6 +78,9 @@ def test_readers_see_an_old_database_as_a_new_one_and_leave_it_alone(old, tmp_pa
     before, columns = old.read_bytes(), list(stored(tmp_path, "syllables")[0])
     seen = {table: exported(old, table) for table in ("syllables", "statuses", "changes", "renditions")}
     songs = read_songs(old)
+    with reading(old) as database:  # Readers sort by rowid, which most builds of SQLite refuse for a view.
+        assert database.execute("SELECT rowid, measure FROM changes").fetchall() == [(1, None)]
+        assert pulse_series(database) == {}
     assert old.read_bytes() == before
     assert [list(song.labels) for song in songs] == [LABELS] * 2
     assert seen["syllables"][0][: len(columns)] == columns and len(seen["syllables"]) == 17

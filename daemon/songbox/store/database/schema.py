@@ -107,4 +107,6 @@ def view_as_upgraded(database: sqlite3.Connection) -> None:
                         " UNION ALL SELECT box, bird, 'audio', time - lost_samples / 32000.0, time, detail "
                         "FROM main.statuses WHERE lost_samples > 0"
                     )
-                database.execute(f"CREATE TEMP VIEW {table} AS {query}")
+                # A view has no rowid to sort by, so only what may be large is not copied.
+                is_large = table in ("statuses", "losses") or (present and table in SONG_TABLES)
+                database.execute(f"CREATE TEMP {'VIEW' if is_large else 'TABLE'} {table} AS {query}")
