@@ -43,7 +43,7 @@ class DatabaseFile:
         saved = dated_path(self.path, "replaced") if present else self.path
         with atomic_write(saved) as partial:
             with closing(sqlite3.connect(partial)) as copy:
-                self.connection.backup(copy) if is_deleted else self._copy_baselines(copy)
+                self.connection.backup(copy) if is_deleted else self._copy_experiments(copy)
             self._close_and_delete_log()
         if is_deleted:
             return f"{self.path} was deleted while in use; all its records were saved again, as {saved.name}"
@@ -59,11 +59,11 @@ class DatabaseFile:
         self.connection.close()
         os.close(self._descriptor)
 
-    def _copy_baselines(self, copy: sqlite3.Connection) -> None:
-        """An experiment must not get a new baseline because its records were moved."""
+    def _copy_experiments(self, copy: sqlite3.Connection) -> None:
+        """A move must not cost a bird its baseline, its threshold, or its place and caps in a playlist."""
         with copy:
             upgrade(copy, 0)
-            for table in ("baselines", "detectors"):
+            for table in ("baselines", "detectors", "thresholds", "presentations"):
                 for row in self.connection.execute(f"SELECT * FROM {table} ORDER BY rowid"):
                     copy.execute(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", row)
 
