@@ -31,6 +31,7 @@ from songbox.events import ChangeEvent, ReplayRequest
 from songbox.grammar.periods import hour_start
 from songbox.live.earlier import EarlierSongReader
 from songbox.model import load_model, save_model
+from songbox.model.series import SYLLABLE_FRAMES, HarmonicSeries
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.relabel import recordings, run
 from songbox.offline.relabel.recordings import SavedPassage
@@ -44,6 +45,7 @@ from songbox.store.database.records import write
 from songbox.store.database.repair import repair
 from songbox.store.database.replay import missed_events
 from songbox.store.database.schema import upgrade
+from songbox.store.models import ModelCopies
 from songbox.store.song import recorder
 from songbox.store.song.header import count_samples
 
@@ -206,8 +208,14 @@ def test_song_that_was_saved_in_any_mode_with_other_channels_is_placed_and_relab
         position = start + len(frames)
 
     before = in_order(tmp_path)
+    pitched = next(row["label"] for row in before if row["pitch_hz"])
+    with closing(ModelCopies(tmp_path / "state")) as copies:  # The daemon has learnt that it has no pitch.
+        copies.keep_series(NEW.hash, {pitched: HarmonicSeries((0,) * SYLLABLE_FRAMES, ())})
+        copies.write()
     assert len(before) == 40 and relabel(tmp_path).other_bouts == 0
     assert_same_song(before, in_order(tmp_path))
+    with_pitch = {row["label"] for row in in_order(tmp_path) if row["pitch_hz"]}
+    assert with_pitch and pitched not in with_pitch
     for row in csv.DictReader(StringIO(exported(tmp_path))):
         first, last, *place = (int(row[name]) for name in row if name.endswith("set_sample"))
         audio = read_audio(tmp_path / "state" / row["recording_path"])[slice(*place)]

@@ -64,7 +64,9 @@ def test_a_later_backup_adds_what_is_new_and_keeps_deleted_song(store, tmp_path)
     labelled = f"{SONG}_model-labelled-5f3a9c01"
     for name in ("models/a.songbox", "song/old.wav", "song/edited.csv", f"{labelled}.wav", f"{labelled}.csv"):
         put(state, name, b"first")
+    put(state, "models/a.series.json", b"{}")
     assert back_up(store.path, backup, with_song=False) == (5, 1, 0)
+    assert files(backup / "models") == files(state / "models")
     assert back_up(store.path, backup) == (5, 0, 4)
     put(backup, f"song/.{'0' * 32}.partial", b"left by a backup that was killed")
     (state / "song/old.wav").unlink()

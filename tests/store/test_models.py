@@ -6,7 +6,8 @@ from systems import require_linux
 
 from songbox.demo import MODEL_PATH
 from songbox.model import load_model
-from songbox.store.models import ModelCopies
+from songbox.model.series import SYLLABLE_FRAMES, HarmonicSeries
+from songbox.store.models import ModelCopies, read_series
 
 
 @pytest.fixture
@@ -23,10 +24,12 @@ def kept(tmp_path):
 def test_a_deleted_copy_is_written_again(kept):
     require_linux("an open file is deleted")
     copies, model, path = kept
+    copies.keep_series(model.hash, series := {"a": HarmonicSeries((700,) * SYLLABLE_FRAMES, ())})
     for delete in (path.unlink, lambda: shutil.rmtree(path.parent)):
         delete()
         copies.write()
         assert load_model(path).hash == model.hash and not copies.fault
+        assert read_series(path.parents[1], model.hash) == series
 
 
 def test_an_overwritten_copy_is_a_fault_until_a_reload_writes_it_again(kept):

@@ -5,6 +5,7 @@ import os
 import shutil
 import sqlite3
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -52,8 +53,10 @@ def back_up(database: Path, backup: Path, with_song: bool = True) -> Copied:
             with atomic_write(backup / FILE_NAME) as partial:
                 syllables = _copy_database(database, partial, earlier=backup / FILE_NAME)
                 # After the snapshot, so that every model that it names is there.
-                models = _copy_new_files(state_dir / MODELS_FOLDER, backup / MODELS_FOLDER)
-            song_files = _copy_new_files(state_dir / SONG_FOLDER, backup / SONG_FOLDER) if with_song else 0
+                new = _copy_new_files(state_dir / MODELS_FOLDER, backup / MODELS_FOLDER)
+                models = sum(path.suffix == ".songbox" for path in new)  # Harmonic series lie there too.
+            new = _copy_new_files(state_dir / SONG_FOLDER, backup / SONG_FOLDER) if with_song else iter(())
+            song_files = sum(1 for _ in new)
     except Timeout:
         raise SongboxError(f"{backup}: a daemon or another backup is using this folder") from None
     except (OSError, sqlite3.Error) as error:
@@ -110,22 +113,20 @@ def _extent(path: Path) -> Counter[str]:
         return extent
 
 
-def _copy_new_files(source: Path, target: Path) -> int:
-    """Returns how many files were new or changed. Files that only `target` has are kept."""
+def _copy_new_files(source: Path, target: Path) -> Iterator[Path]:
+    """Yields each file that was new or changed. Files that only `target` has are kept."""
     try:
         paths = sorted(source.iterdir())  # A label file comes before its audio, as when they were saved.
     except FileNotFoundError:
-        return 0
+        return
     target.mkdir(FOLDER_MODE, exist_ok=True)
     _remove_partial_files(target)
-    count = 0
     for path in paths:
         if path.is_dir():
-            count += _copy_new_files(path, target / path.name)
-        elif not path.name.endswith(".partial"):
-            count += _copy_if_new(path, target / path.name)
+            yield from _copy_new_files(path, target / path.name)
+        elif not path.name.endswith(".partial") and _copy_if_new(path, target / path.name):
+            yield path
     _remove_withdrawn_labels({path.name for path in paths}, target)
-    return count
 
 
 def _copy_if_new(source: Path, target: Path) -> bool:

@@ -35,6 +35,7 @@ class ModelCopies:
         self.fault = ""
         self._state_dir, self._folder = state_dir, state_dir / MODELS_FOLDER
         self._waiting_series: deque[tuple[str, dict[str, HarmonicSeries]]] = deque()
+        self._series: dict[str, dict[str, HarmonicSeries]] = {}  # These are on the disk.
         self._in_use: set[str] = set()
         self._waiting: dict[str, Model] = {}
         self._copies: dict[str, tuple[BinaryIO, tuple[int, ...] | None]] = {}
@@ -57,6 +58,7 @@ class ModelCopies:
                     self._folder.mkdir(exist_ok=True)
                     save_model(model, path)
                 self._open(name)
+                self._series[name] = read_series(self._state_dir, name)
             del self._waiting[name]
         for name, (file, stamp) in list(self._copies.items()):
             if name not in self._in_use:
@@ -68,7 +70,7 @@ class ModelCopies:
             self._folder.mkdir(exist_ok=True)
             with atomic_write(_series_path(self._state_dir, name)) as partial:
                 partial.write_bytes(msgspec.json.encode(series))
-            self._waiting_series.popleft()
+            self._series[name] = self._waiting_series.popleft()[1]
 
     def close(self) -> None:
         while self._copies:
@@ -95,6 +97,8 @@ class ModelCopies:
                 self._copies.pop(name)[0].close()
                 return
             log.warning("%s had gone, and has been written again", path)
+            if series := self._series[name]:  # Anything that has been learnt since is written after this.
+                self._waiting_series.appendleft((name, series))
         self._open(name)
         file.close()
 
