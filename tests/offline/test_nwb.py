@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from lab_files import run
 from rig import ROOT, stored
-from saved_recordings import remove_chunk, save, stream
+from saved_recordings import BOX, remove_chunk, save, stream
 from systems import require_linux
 
 from songbox import events
@@ -22,6 +22,8 @@ from songbox.song import Syllable
 from songbox.store.database import records
 from songbox.store.database.losses import Loss
 from songbox.store.database.measures import MeasuredSound, SyllableMeasures
+from songbox.store.song.writer import SongWriter
+from songbox.support.times import format_time
 
 pynwb = pytest.importorskip("pynwb")
 slow = pytest.mark.slow
@@ -165,6 +167,15 @@ def test_a_range_and_the_labs_details_are_kept_to(state, capfd):
         assert file.invalid_times["stop_time"][:] == pytest.approx([2.3])
         assert (file.lab, file.experimenter, file.subject.age) == ("Song lab", ("Ito, A",), None)
         assert file.subject.date_of_birth == datetime(2023, 5, 1).astimezone()
+
+
+@slow
+def test_a_recording_that_is_still_being_written_is_warned_of(state, capfd, caplog):
+    with closing(SongWriter(state, None)) as writer:
+        writer.open_recording(BOX, "", START + 6, START + 6).add(stream(0, RATE))
+    assert export(capfd, state, *DETAILS, "--audio", "--until", START + 5)[0] == 0 and not caplog.text
+    assert export(capfd, state, *DETAILS, "--audio", "--overwrite")[0] == 0
+    assert f"audio from {format_time(START + 6)} on is left out" in caplog.text
 
 
 @slow

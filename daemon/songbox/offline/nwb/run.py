@@ -1,5 +1,6 @@
 """Chooses what goes into a bird's NWB file, and writes it whole or not at all."""
 
+import logging
 import math
 import os
 import sqlite3
@@ -16,6 +17,7 @@ from songbox.offline.nwb.subject import Details
 from songbox.offline.nwb.tables import GAPS, TABLES, Page, Table, read_pages, read_span
 from songbox.recordings.notices import file_errors
 from songbox.store.database.records import choose_birds, reading
+from songbox.store.song.index import unfinished_files
 from songbox.store.song.names import safe_name
 from songbox.store.song.places import PlaceFinder, SavedSong
 from songbox.store.song.saved import SavedRecording
@@ -25,6 +27,8 @@ from songbox.support.times import format_time
 MAX_DAYS = 365  # nwbinspector takes a longer table for a mistake.
 MAX_RECORDINGS = 100_000
 _SHORTER = "export a shorter time, with --since and --until"
+
+log = logging.getLogger(__name__)
 
 
 class NwbJob(NamedTuple):
@@ -62,6 +66,8 @@ def export_nwb(
 
     bird, since, until = own = job.bird, job.since, job.until
     counts = {}
+    # These are listed first, so that none that is finished meanwhile goes missing without a word.
+    unfinished = _unfinished_starts(job) if job.with_audio else []
     with file_errors(job.out), atomic_write(job.out) as partial:
         with reading(job.database_path) as database:
             spans = {table: span for table in TABLES if (span := read_span(database, table, *own))}
@@ -86,7 +92,19 @@ def export_nwb(
         with partial.open("r+b") as written:
             os.fsync(written.fileno())
         _refuse_to_replace(job)
+    if unfinished:
+        log.warning(
+            "the audio from %s on is left out, as its recording is not finished; export again in a few "
+            "minutes, and start the daemon if it is not running",
+            format_time(min(unfinished)),
+        )
     return counts | ({"recordings": len(audio)} if job.with_audio else {})
+
+
+def _unfinished_starts(job: NwbJob) -> list[float]:
+    """The start times of the recordings in the range that the daemon is still writing, or was at a crash."""
+    files = unfinished_files(job.database_path.parent, job.bird)
+    return [each.start_time for each in files if job.since < each.end_time and each.start_time < job.until]
 
 
 def _refuse_to_replace(job: NwbJob) -> None:
