@@ -258,7 +258,7 @@ def test_users_text_stays_text(tmp_path, report):
     columns = renditions(np.random.default_rng(0), START + 7 * np.arange(30), np.repeat(PHASES, 10))
     columns["target"][:] = "=<i>$\\no{$"
     labels = ["<script>", "<script>", "=1+$\\no{$", "f", "f", "f"]
-    store_experiment(tmp_path / "songbox.sqlite", columns, bird="<b>", labels=labels)
+    store_experiment(tmp_path / "songbox.sqlite", columns, version=2, bird="<b>", labels=labels)
     _, rows = report(tmp_path, "--branch", "<script>", "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert not re.search("<(script|i|b)>", page)

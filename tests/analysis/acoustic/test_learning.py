@@ -131,6 +131,14 @@ def test_phases_that_were_not_stored_follow_from_the_feedback(untrained, names):
     assert found.baseline_hz == pytest.approx(PITCH_HZ, abs=5)
 
 
+def test_feedback_that_was_not_stored_gives_a_curve_but_no_shift():
+    columns = planted()
+    columns["phase"][:], columns["outcome"][columns["outcome"] != "escape"] = "", "silent"
+    found = learnt(columns)
+    assert (len(found.curves[0].periods), found.shifts) == (3, [])
+    assert "all taken as the baseline" in found.notes[0]
+
+
 def test_song_before_the_dated_baseline_is_not_part_of_it():
     columns = planted()
     columns["phase"][:300] = ""

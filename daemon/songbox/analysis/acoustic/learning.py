@@ -102,8 +102,7 @@ def learning(renditions: Renditions) -> Learning | None:
     phases = [phase for phase in phases if phase.name != EARLIER] or phases
     rows = _measured_rows(renditions, phases[0])
     if phases[0].name == BASELINE:
-        if not (phases := phases[1:]) and not renditions.has_feedback.any():
-            notes.append("No rendition is known to have had feedback, so they are all taken as the baseline.")
+        phases = phases[1:]
     else:
         starts = run_starts(renditions.bouts[rows])
         rows = rows[: np.r_[starts, len(rows)][min(end_length(len(starts)), (len(starts) + 1) // 2)]]

@@ -37,11 +37,11 @@ def headline(analysis: AcousticAnalysis) -> list[str]:
     for each in analysis.learning:
         for shift in each.shifts:
             cents, sds = each.cents(shift.hz)[0], each.sds(shift.hz)[0]
-            in_sds = f" or {sds:+.2f} standard deviations" if math.isfinite(sds) else ""
+            in_sds = f" or {sds:+z.2f} standard deviations" if math.isfinite(sds) else ""
             lines.append(
                 f"Pitch of the target {each.renditions.target!r} at the end of {shift.phase}, "
                 f"in {_sample_name(shift)}: "
-                f"{with_interval(shift.hz, '+.1f', ' Hz')} from the baseline, which is {cents:+.0f} cents"
+                f"{with_interval(shift.hz, '+z.1f', ' Hz')} from the baseline, which is {cents:+z.0f} cents"
                 f"{in_sds}{_verdict(shift.hz)}"
             )
     for branch in analysis.branches:
@@ -49,7 +49,7 @@ def headline(analysis: AcousticAnalysis) -> list[str]:
             kind = "" if own.kind == ALL else f", in {own.kind} bouts"
             lines.append(f"After {branch.context}{kind}: {_by_label(branch, own.probabilities, '.2f')}")
         for own in (own for own in branch.courses if own.kind == CATCH and np.isfinite(own.changes).any()):
-            changes = _by_label(branch, own.changes, "+.2f")
+            changes = _by_label(branch, own.changes, "+z.2f")
             lines.append(f"After {branch.context}, from the baseline to the last catch bouts: {changes}")
     return lines
 
@@ -73,7 +73,7 @@ def describe_target(learning: Learning) -> str:
         text += ", from one rendition."
     if len(days) > 1:
         text += (
-            f" The means of its {len(days)} days lie {days.min():+.1f} to {days.max():+.1f} Hz from it, "
+            f" The means of its {len(days)} days lie {days.min():+z.1f} to {days.max():+z.1f} Hz from it, "
             "so a shift of that size needs no learning to explain it."
         )
     return text
@@ -85,9 +85,9 @@ def shifts_table(learning: Learning) -> TextTable:
             shift.phase,
             "without noise" if shift.sample == WITHOUT_NOISE else "all",
             f"{shift.renditions:,}",
-            with_interval(shift.hz, "+.1f"),
-            with_interval(learning.cents(shift.hz), "+.0f"),
-            with_interval(learning.sds(shift.hz), "+.2f"),
+            with_interval(shift.hz, "+z.1f"),
+            with_interval(learning.cents(shift.hz), "+z.0f"),
+            with_interval(learning.sds(shift.hz), "+z.2f"),
             format_time(shift.start_time),
         ]
         for shift in learning.shifts
@@ -104,7 +104,7 @@ def branch_table(branch: Branch) -> TextTable:
             *(f"{count:,}" for count in (own.bouts, own.visits, own.unknown)),
             with_interval(own.probabilities[way], ".2f"),
             with_interval(own.end_probabilities[way], ".2f"),
-            with_interval(own.changes[way], "+.2f"),
+            with_interval(own.changes[way], "+z.2f"),
         ]
         for way, label in enumerate(branch.next_labels)
         for own in branch.courses

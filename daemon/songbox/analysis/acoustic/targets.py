@@ -91,6 +91,8 @@ def _renditions(
             notes.append(
                 "Where no phase was stored, training is taken to run from the first feedback to the last."
             )
+        elif is_undated.all():
+            notes.append("No rendition is known to have had feedback, so they are all taken as the baseline.")
     starts = run_starts(names)
     phases = [
         Phase(str(names[start]), slice(start, stop), times[start], times[stop - 1])
