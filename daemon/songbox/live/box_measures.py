@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from songbox.acoustics.measuring import MARGIN, MAX_SYLLABLE_SAMPLES, AudioHistory, measure_syllable
 from songbox.acoustics.sounds import SoundFinder
@@ -13,6 +14,7 @@ from songbox.events import SyllableEvent
 from songbox.live.outputs import Outputs
 from songbox.live.series import ModelSeries
 from songbox.live.sound_limit import SoundLimit
+from songbox.model.series import HarmonicSeries
 from songbox.recordings.masks import SampleSpan
 from songbox.song import SAMPLE_RATE, Audio
 from songbox.store.database.counts import CountsKey
@@ -66,6 +68,8 @@ class BoxMeasures:
         if self._finder:
             self._find_sounds(self._finder, is_last=True)
         self._queue_until(math.inf)
+        if series := self._series:  # It is queued, so that it follows the syllables that still wait.
+            self._queue.add(lambda _: series.measure_rare_classes(), np.zeros(0, np.float32))
         self._limit.record_loss()
         self._restart(next_sample)
 
@@ -101,12 +105,16 @@ class BoxMeasures:
     def _measure_syllable(
         self, event: SyllableEvent, span: SampleSpan, last_offset: int | None, audio: Audio | None
     ) -> None:
-        audio = None if audio is None else _as_saved(audio)
-        if self._series and audio is not None:
-            self._series.learn_from(event.label, audio)
-        series = self._series.known.get(event.label) if self._series else None
-        measures = measure_syllable(audio, span, last_offset, series)
-        self._database.save(SyllableMeasures(event.run, event.serial, measures))
+        pcm = None if audio is None else to_pcm(audio)  # It may be held for a while, and this is the smaller.
+        database, run, serial = self._database, event.run, event.serial
+
+        def measure_with(series: HarmonicSeries | None) -> None:
+            measures = measure_syllable(None if pcm is None else _from_pcm(pcm), span, last_offset, series)
+            database.save(SyllableMeasures(run, serial, measures))
+
+        measure_with(self._series.known.get(event.label) if self._series else None)
+        if self._series and pcm is not None and self._series.wants(event.label):
+            self._series.learn_from(event.label, _from_pcm(pcm), measure_with)
 
     def _measure_sound(
         self, onset_time: float, span: SampleSpan, last_offset: int | None, audio: Audio | None
@@ -119,4 +127,8 @@ class BoxMeasures:
 
 def _as_saved(audio: Audio) -> Audio:
     """Rounds to 16 bits, so that the saved song gives the same measures."""
-    return np.multiply(to_pcm(audio), 1 / FULL_SCALE, dtype=np.float32)
+    return _from_pcm(to_pcm(audio))
+
+
+def _from_pcm(pcm: NDArray[np.int16]) -> Audio:
+    return np.multiply(pcm, 1 / FULL_SCALE, dtype=np.float32)

@@ -11,7 +11,7 @@ import numpy as np
 
 from songbox.acoustics.measures import Measures
 from songbox.acoustics.measuring import MARGIN, cut_syllables, measure_syllable
-from songbox.acoustics.series import SeriesLearner
+from songbox.acoustics.series import ENOUGH_RENDITIONS, TRUSTED_RENDITIONS, SeriesLearner
 from songbox.acoustics.sounds import SoundFinder
 from songbox.acoustics.spectral import HIGH_HZ
 from songbox.errors import SongboxError
@@ -32,6 +32,7 @@ from songbox.recordings.masks import read_metadata
 from songbox.recordings.matching import list_first
 from songbox.recordings.notices import file_errors, warn_once
 from songbox.song import UNKNOWN, Audio, Segment, Syllable
+from songbox.store.models import find_series
 from songbox.support.atomic import atomic_write
 from songbox.support.providers import Provider
 from songbox.support.spreadsheets import text_cell
@@ -94,13 +95,20 @@ class StartTimes:
 
 
 class SeriesSource:
-    """Gives each class's harmonic series: the model's own, or else those learnt from the song at hand."""
+    """Gives each class's harmonic series: the model's own, or else those learnt from the song at hand.
 
-    def __init__(self, model: Model | None, with_contours: bool = False) -> None:
-        known = model and model.manifest.harmonic_series
-        # A class that a model has without a series gets none in the daemon either.
-        self._settled = set(model.manifest.classes) if model and known else set()
-        self._learner = SeriesLearner(known or {}, with_contours=with_contours)
+    With a model, it does as the daemon does. `paths` may be saved song, whose series the daemon has kept.
+    """
+
+    def __init__(self, model: Model | None, paths: Iterable[Path] = (), with_contours: bool = False) -> None:
+        self._settled: set[str] = set()
+        known: dict[str, HarmonicSeries] = {}
+        enough = ENOUGH_RENDITIONS
+        if model and model.manifest.harmonic_series:
+            known, self._settled = model.manifest.harmonic_series, set(model.manifest.classes)
+        elif model:
+            known, enough = find_series(paths, model.hash), TRUSTED_RENDITIONS
+        self._learner = SeriesLearner(known, enough, with_contours)
 
     def wants(self, label: str) -> bool:
         return label not in self._settled and self._learner.wants(label)
@@ -191,7 +199,7 @@ def measure_segments(
     starts: StartTimes | None = None,
 ) -> Generator[MeasuredRecording, None, None]:
     """Each recording's segments are in time order."""
-    source, start_of = SeriesSource(model), (starts or StartTimes(segments)).of
+    source, start_of = SeriesSource(model, segments), (starts or StartTimes(segments)).of
     decoded: dict[Path, list[Audio]] = {}  # Decoding takes longer than measuring, so it is seldom done twice.
 
     def song_of(path: Path, read: ReadBlocks) -> LabelledAudio:

@@ -58,7 +58,6 @@ class ModelCopies:
                     self._folder.mkdir(exist_ok=True)
                     save_model(model, path)
                 self._open(name)
-                self._series[name] = read_series(self._state_dir, name)
             del self._waiting[name]
         for name, (file, stamp) in list(self._copies.items()):
             if name not in self._in_use:
@@ -97,7 +96,7 @@ class ModelCopies:
                 self._copies.pop(name)[0].close()
                 return
             log.warning("%s had gone, and has been written again", path)
-            if series := self._series[name]:  # Anything that has been learnt since is written after this.
+            if series := self._series.get(name):  # Anything that has been learnt since is written after this.
                 self._waiting_series.appendleft((name, series))
         self._open(name)
         file.close()
@@ -115,6 +114,15 @@ def read_series(state_dir: Path, model_hash: str) -> "dict[str, HarmonicSeries]"
     except (OSError, ValueError) as error:
         log.warning("%s cannot be read (%s), so the harmonic series are learnt again", path, error)
         return {}
+
+
+def find_series(paths: Iterable[Path], model_hash: str) -> "dict[str, HarmonicSeries]":
+    """Those that a daemon has learnt, if one of these files lies in its state folder."""
+    for folder in dict.fromkeys(path.absolute().parent for path in paths):
+        for state_dir in (folder, *folder.parents):
+            if os.access(_series_path(state_dir, model_hash), os.F_OK):  # It never raises.
+                return read_series(state_dir, model_hash)
+    return {}
 
 
 def _series_path(state_dir: Path, model_hash: str) -> Path:

@@ -93,7 +93,7 @@ class Rehearsal:
     def _learn_series(self, recogniser: Recogniser, paths: list[Path]) -> dict[str, HarmonicSeries]:
         """From the model's own labels, as in the daemon, and from no more recordings than it takes."""
         wanted = {label for each in self.targets for label in each.pattern.labels} - self.series.keys()
-        source = SeriesSource(self.model, with_contours=True)
+        source = SeriesSource(self.model, paths, with_contours=True)
         for path in paths:
             if not any(map(source.wants, wanted)):
                 break

@@ -6,7 +6,6 @@ from contextlib import suppress
 from songbox.acoustics.measures import Measures
 from songbox.errors import SongboxError
 from songbox.events import SyllableEvent
-from songbox.model.series import HarmonicSeries
 from songbox.offline.bad_inputs import BadInputHandler
 from songbox.offline.measure import LabelledAudio, SeriesSource, measure_song
 from songbox.offline.relabel.recordings import SavedPassage
@@ -19,18 +18,14 @@ def measure_rows(
     saved: Mapping[Passage, SavedPassage],
     rows: Mapping[Passage, Sequence[SyllableEvent]],
     source: SeriesSource,
-    live_series: dict[str, HarmonicSeries],
     bad_inputs: BadInputHandler,
 ) -> dict[Passage, list[Measures]]:
-    """A passage that can no longer be read is left out, and its rows are stored without measures.
-
-    `live_series` are those that the daemon has learnt. Others could put its next rows an octave from these.
-    """
+    """A passage that can no longer be read is left out, and its rows are stored without measures."""
     songs = {passage: _song(saved[passage], own) for passage, own in rows.items()}
     for song in songs.values():
         with suppress(SongboxError):  # The fault is reported below.
             source.learn_from(song)
-    series, measures = source.series() | live_series, {}
+    series, measures = source.series(), {}
     for passage, song in songs.items():
         with bad_inputs.catch():
             measures[passage] = measure_song(song, series)

@@ -39,7 +39,7 @@ from songbox.store.database.records import (
     reading,
 )
 from songbox.store.folder import LOCK_NAME
-from songbox.store.models import ModelCopies, read_series
+from songbox.store.models import ModelCopies
 from songbox.store.song.names import safe_name
 
 BATCH_S = 600  # of song. Its rows are stored at once, while the daemon's records wait.
@@ -147,8 +147,7 @@ class _Relabelling:
             ]
         restored = self._restore()
         history, pending, waiting = self._find_pending()
-        labelled, series = 0, SeriesSource(self._model)
-        live_series = read_series(self._path.parent, model)
+        labelled, series = 0, SeriesSource(self._model, [self._path])
         for batch in _batches(self._label(pending), lambda each: each[0].passage):
             with reading(self._path) as database:
                 live = [passages.live_syllables(database, saved.passage) for saved, _ in batch]
@@ -159,7 +158,7 @@ class _Relabelling:
                 for (saved, new), own in zip(batch, live, strict=True)
             }
             songs = {saved.passage: saved for saved, _ in batch}
-            measures = measure_rows(songs, rows, series, live_series, self._bad_inputs)
+            measures = measure_rows(songs, rows, series, self._bad_inputs)
             with self._replacing(rows) as database:
                 for passage, own in rows.items():
                     passages.replace_labels(database, passage, model, own, measures.get(passage))
