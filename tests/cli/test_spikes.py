@@ -228,6 +228,20 @@ def test_a_unit_is_analysed_only_where_it_was_observed(played):
     assert "1 unit(s) were recorded during only some of the presentations." in found.notes
 
 
+def test_one_song_s_stimuli_are_shown_by_their_kind(played, tmp_path):
+    (_, spikes, _, folder), sounds, _ = played
+    rows = [(next(folder.glob(f"*_{kind}.wav")).stem, onset_s) for kind, onset_s, _ in sounds[:4]]
+    table = write_table(tmp_path / "played.csv", ["stimulus", "onset_s"], rows)
+    assert "those of forward, and d\N{PRIME} is against both-reversed." in run(table, spikes, *played[0][2:])
+
+
+def test_a_wrong_first_argument_is_named(played, tmp_path):
+    with pytest.raises(SongboxError, match="is a folder; give a table"):
+        run(tmp_path, played[0][1])
+    with pytest.raises(SongboxError, match="lists no syllables"):
+        run(write_syllables(tmp_path / "sung.csv", []), played[0][1])
+
+
 def test_presentations_need_their_stimuli(played):
     with pytest.raises(SongboxError, match="--stimuli DIR"):
         run(*played[0][:2])

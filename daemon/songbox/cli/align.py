@@ -60,6 +60,8 @@ def align(
 
     from songbox.analysis.align import alignment, tables
 
+    if out and out.is_file():
+        raise SongboxError(f"{out}: is a file; --out needs a folder")
     if times and not out:
         raise SongboxError("--times: needs --out, the folder for the new tables")
     stored = {out / f"{name}.csv": name for name in tables.STORED_TABLES} if out else {}

@@ -47,6 +47,8 @@ def spikes(
     from songbox.analysis.spikes.units import read_units
     from songbox.support.atomic import atomic_write
 
+    if sounds.is_dir():
+        raise SongboxError(f"{sounds}: is a folder; give a table of presentations or of syllables first")
     check_output(out)
     check_output(csv)
     if out and csv and out.resolve() == csv.resolve():

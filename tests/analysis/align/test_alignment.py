@@ -125,6 +125,8 @@ def test_an_hour_is_mapped_both_ways_and_the_rest_is_counted(state, tmp_path, ca
     )
     with pytest.raises(SongboxError, match="exists already"):
         command(*arguments)
+    with pytest.raises(SongboxError, match="--out needs a folder"):
+        command(state, pulses, "--out", spikes)
     with pytest.raises(SongboxError, match="is one of the inputs"):
         command(*arguments, "--overwrite", "--times", tmp_path / "out/syllables.csv")
 
@@ -218,7 +220,10 @@ def test_sync_channels_give_the_same_map(state, tmp_path):
         ({"channel": 1}, "needs --channels and --rate"),
         ({"rate": 30_000, "channels": 3}, "choose the sync channel"),
         ({"rate": 30_000, "channels": 3, "channel": 2}, "it has 0 pulses"),
-        ({"rate": 25_000, "channels": 3, "channel": 1}, "rate of about 30000 Hz, and not at 25000"),
+        (
+            {"rate": 25_000, "channels": 3, "channel": 1},
+            "rate of about 30000 Hz, and not at 25000.* --channels",
+        ),
     ]:
         with pytest.raises(SongboxError, match=cause):
             songbox.align(state, path, **options)

@@ -263,7 +263,7 @@ def _check_scale(pairs: Pairs, rate: float | None) -> None:
     if rate:
         raise MismatchError(
             f"its pulses match only at a rate of about {about} Hz, and not at {rate:.10g}; "
-            "give the right --rate"
+            "give the right --rate. In a flat binary file, a wrong --channels has the same effect"
         )
     raise MismatchError(
         f"its times are not in seconds, as about {about} of them pass in a second; give their exact --rate, "

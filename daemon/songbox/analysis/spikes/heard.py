@@ -66,6 +66,15 @@ class Heard(NamedTuple):
     left_out: dict[str, int]
     notes: list[str]
 
+    @property
+    def titles(self) -> dict[str, str]:
+        """By name, what a reader sees. Files' names are long, and the kind is enough if there is one song."""
+        kinds = [stimulus.kind or stimulus.name for stimulus in self.stimuli]
+        is_enough = len({own.song for own in self.stimuli if own.kind}) == 1 and len(set(kinds)) == len(kinds)
+        return {
+            own.name: kind if is_enough else own.name for own, kind in zip(self.stimuli, kinds, strict=True)
+        }
+
 
 def song_in(stimulus: Stimulus) -> Song:
     segments = stimulus.segments

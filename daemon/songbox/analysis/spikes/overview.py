@@ -43,6 +43,8 @@ def overview(result: Heard | Sung) -> Figure | None:
     if not (points := {title: rows for title, rows in points.items() if any(rows.values())}):
         return None
     names = list(next(iter(points.values())))
+    if isinstance(result, Heard):
+        names = [result.titles[name] for name in names]
     figure, random = Figure((WIDTH, 0.9 + 0.55 * len(names))), np.random.default_rng(0)
     panels = figure.subplots(1, len(points), sharey=True, squeeze=False)[0]
     for axes, (title, rows) in zip(panels, points.items(), strict=True):

@@ -101,7 +101,8 @@ def _heard_pages(result: Heard, units: Sequence[Unit]) -> tuple[list[Frame], Ite
         axis = Axis(-AROUND_STIMULUS_S, duration_s + AROUND_STIMULUS_S, FULL_PX if is_wide else HALF_PX)
         height_px = max(raster_height_px(len(own.onsets_of(code))) for own in result.trials.values())
         image = rasters.draw_spectrogram(read_audio(path), axis.width_px)
-        frames.append(Frame("", name, axis, [(_INK, axis.bars(segments))], height_px, [0, duration_s], image))
+        bars = [(_INK, axis.bars(segments))]
+        frames.append(Frame("", result.titles[name], axis, bars, height_px, [0, duration_s], image))
 
     fit_steps = {
         code: _FitSteps(stimulus, frames[code].axis, result.tau_s)

@@ -35,10 +35,11 @@ def headline(result: Heard | Sung, noise_units: int) -> list[str]:
     responses = [unit.stimuli[name] for unit in result.units.values() if name in unit.stimuli]
     timings = [own.timing.p for own in responses if own.timing]
     histories = [own.history.p for own in responses if own.history]
+    title = result.titles[name]
     if timings:
-        lines.append(f"During {name}, spike times repeat from trial to trial in {_significant(timings)}.")
+        lines.append(f"During {title}, spike times repeat from trial to trial in {_significant(timings)}.")
     if histories:
-        lines.append(f"During {name}, the history traces predict the rate of {_significant(histories)}.")
+        lines.append(f"During {title}, the history traces predict the rate of {_significant(histories)}.")
     return lines
 
 
@@ -57,13 +58,13 @@ def unit_table(result: Heard | Sung, is_narrow: bool = False) -> TextTable:
             cells = [label if rate_hz else "-", number(rate_hz, 1), *_history_cells(sung.history)]
             rows.append([name, f"{sung.spikes:,}", *cells])
         return TextTable("A syllable's rate runs from its onset to the next", header, rows)
-    shown, rows = shown_stimulus(result), []
-    title = f"The response, the timing and the history are those of {shown}"
-    compared = {other: f"{D_PRIME} {other}" for other in result.references}
+    shown, titles, rows = shown_stimulus(result), result.titles, []
+    title = f"The response, the timing and the history are those of {titles[shown]}"
+    compared = {other: f"{D_PRIME} {titles[other]}" for other in result.references}
     if is_narrow and compared:
         others = [own for own in result.stimuli if result.references.get(own.name) == shown]
         other = max(others, key=lambda own: own.kind == "both-reversed").name
-        title, compared = f"{title}, and {D_PRIME} is against {other}", {other: D_PRIME}
+        title, compared = f"{title}, and {D_PRIME} is against {titles[other]}", {other: D_PRIME}
     header = ["Unit", "Selective", "Response (Hz)", *compared.values()]
     for name, unit in result.units.items():
         own = unit.stimuli.get(shown)

@@ -67,7 +67,8 @@ class Sung(NamedTuple):
 
 
 def read_sung(path: Path) -> list[Segment]:
-    segments = read_segments(path)
+    if not (segments := read_segments(path)):
+        raise SongboxError(f"{path}: lists no syllables")
     if not (songs := split_songs(segments)):
         raise SongboxError(
             f"{path}: holds no song, which is at least {MIN_SYLLABLES} syllables with gaps under 0.3 s; are "
