@@ -1,9 +1,10 @@
 """A playlist on a virtual card whose output is looped back: are the onsets exact, and the sounds whole?
 
-python benchmarks/playlists.py [--card jack|usb|other] [--rate 48000] [--seconds 2] [--repeats 20] [--busy]
+python benchmarks/playlists.py [--card CARD] [--rate 48000] [--seconds 2] [--repeats 20] [--busy]
 
 The stimulus is noise. Each presentation is looked for in the box's continuous recording. `other` plays on a
 second mock card, whose clock is 200 ppm from the first's. No cable can join the two, so it gives no onsets.
+`pulse` records and plays through two devices of one PulseAudio server, and so in two streams.
 """
 
 import argparse
@@ -33,7 +34,7 @@ from booth import CARD, cables
 from mock_card import MockCard
 from rig import Rig, box, saved_song, stored, wait_for
 from rights import without_rights
-from sound_servers import jack_server, private_env, running
+from sound_servers import jack_server, private_env, pulse_card, running
 
 RATE, PERIOD, CABLE_FRAMES = 32_000, 1024, 48
 EDGE, REACH = RATE // 10, RATE // 10
@@ -45,6 +46,7 @@ def playlists(_work):
         "JACK, 48 kHz": measure("jack"),
         "USB": measure("usb"),
         "USB, long": measure("usb", 44_100, seconds=120, repeats=1),
+        "PulseAudio": measure("pulse"),
         "a second card, long": measure("other", seconds=120, repeats=1),
     }
 
@@ -61,6 +63,13 @@ def measure(card, rate=48_000, seconds=2.0, repeats=20, busy=False):
             device, cable_s = CARD, 0
             stack.enter_context(jack_server(env, rate, PERIOD, realtime=True))
             stack.enter_context(cables(env, rate, 1))
+        elif card == "pulse":
+            device, cable_s, playlist["output_device"] = "microphones", 0, "speakers"
+            stack.enter_context(pulse_card(device, env))
+            alsa = Path(env["XDG_CONFIG_HOME"], "alsa/asoundrc")
+            alsa.write_text(
+                (own := alsa.read_text()) + own.replace(device, "speakers", 1).replace(".monitor", "")
+            )
         else:
             MockCard("usb", env, inputs=2, outputs=2, rates=(rate,)).connect(1, 1, CABLE_FRAMES)
         if card == "other":
@@ -117,7 +126,7 @@ def extremes(values):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--card", choices=("jack", "usb", "other"), default="jack")
+    parser.add_argument("--card", choices=("jack", "usb", "pulse", "other"), default="jack")
     parser.add_argument("--rate", type=int, default=48_000)
     parser.add_argument("--seconds", type=float, default=2, help="of the stimulus")
     parser.add_argument("--repeats", type=int, default=20)

@@ -195,12 +195,42 @@ def test_a_bad_playlist_is_refused_with_its_cause(tmp_path, keys, message):
     assert message in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("keys", "advice"),
+    [
+        ({"daily": True, "repeats": 30, "hours": "23:45-00:15"}, ""),
+        ({"daily": True, "repeats": 30, "hours": "23:45-00:10"}, "with its gaps it needs about 28 min"),
+        ({"repeats": 30, "hours": "23:45-00:10", "play_until": "2026-03-10"}, ""),
+        ({"play_until": "2026-03-09"}, "`play_until` has passed"),
+        ({"repeats": 136}, "its 90.7 min of sound are more than"),
+    ],
+)
+def test_a_playlist_that_will_not_play_in_full_says_why(tmp_path, keys, advice):
+    given = list(loaded(tmp_path, **keys).advice(MORNING))
+    assert [each[: len(advice)] for each in given] == [advice] * bool(advice)
+
+
+def test_a_file_with_its_sound_in_the_second_channel_is_named(tmp_path):
+    write(tmp_path, left=np.ones(9), right=np.tile([0.0, 1.0], (9, 1)))
+    (advice,) = load_playlist(*configured(tmp_path, {}), "red12").advice(MORNING)
+    assert "first channel of right.wav is silent" in advice
+
+
 def kept(spans, masks):
     presented = PresentationMasks()
     for mask in masks:
         presented.set(*mask)
     heard = (FinalSyllable(Syllable(*span, "a", 1.0), False, None, None, None) for span in spans)
     return [final for each in heard for final in presented.apply(each)]
+
+
+def test_the_time_heard_is_what_lies_between_the_masks():
+    masks = PresentationMasks()
+    for mask in ((0, 10), (20, 30), (40, 50), (70, 80)):
+        masks.set(*mask)
+    assert list(masks.uncovered(25, 60)) == [(30, 40), (50, 60)]
+    assert list(masks.uncovered(15, 25)) == [(15, 20)]
+    assert not [*masks.uncovered(21, 29), *masks.uncovered(60, 55)]
 
 
 def test_a_presentation_leaves_a_row_only_where_the_birds_own_song_meets_it():

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from songbox.song import SAMPLE_RATE, Audio
 
 MAX_STIMULUS_S = 600
 MAX_TOTAL_S = 10 * 3600
+DAY_S = 86_400
 
 
 class Stimulus(NamedTuple):
@@ -63,6 +64,24 @@ class LoadedPlaylist(NamedTuple):
         if playlist.wait_after_song_s:
             parts.append(f"waits until {playlist.wait_after_song_s:g} s after song")
         return "; ".join(parts)
+
+    def advice(self, now: float) -> Iterator[str]:
+        """Why the bird may hear less than was meant."""
+        playlist, hours = self.playlist, self.schedule.hours
+        if silent := [each.path.name for each in self.stimuli if not each.peak]:
+            yield f"the first channel of {', '.join(silent)} is silent, and no other is played"
+        if self.schedule.end_time <= now:
+            yield "`play_until` has passed, so it does not play"
+        if self.minutes > playlist.max_minutes_per_day:
+            sequel = "is never finished" if playlist.daily else "goes on the next day"
+            yield (
+                f"its {self.minutes:.3g} min of sound are more than `max_minutes_per_day`, "
+                f"so it stops there and {sequel}"
+            )
+        gaps_s = (playlist.repeats * len(self.stimuli) - 1) * sum(playlist.gap_s) / 2
+        hours_s = ((hours.end_s - hours.start_s) % DAY_S if hours else 0) or DAY_S
+        if playlist.daily and (needed_s := 60 * self.minutes + gaps_s) > hours_s:
+            yield f"with its gaps it needs about {needed_s / 60:.0f} min, which do not fit in a day's `hours`"
 
 
 def scan_stimulus(path: Path) -> Stimulus:

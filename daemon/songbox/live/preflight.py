@@ -3,6 +3,7 @@
 import functools
 import math
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -168,12 +169,8 @@ def _load_playlists(boxes: list[Box]) -> tuple[dict[str, list[LoadedPlaylist]], 
 
 def _playlist_advice(playlists: dict[str, list[LoadedPlaylist]]) -> Iterator[str]:
     for name, loaded in ((name, each) for name, own in playlists.items() for each in own):
-        if loaded.minutes > loaded.playlist.max_minutes_per_day:
-            sequel = "is never finished" if loaded.playlist.daily else "goes on the next day"
-            yield (
-                f"box {name}: playlist {loaded.playlist.name}: its {loaded.minutes:.3g} min of sound are "
-                f"more than `max_minutes_per_day`, so it stops there and {sequel}"
-            )
+        for advice in loaded.advice(time.time()):
+            yield f"box {name}: playlist {loaded.playlist.name}: {advice}"
 
 
 def _sync_advice(boxes: list[Box], found: dict[Side, dict[str, Device]]) -> Iterator[str]:
