@@ -34,7 +34,7 @@ if "run" in sys.orig_argv:
     from songbox.live.box_measures import BoxMeasures
     from songbox.store.database import measures
 
-    BoxMeasures.on_syllable = BoxMeasures.on_audio = BoxMeasures.advance = lambda *_: None
+    BoxMeasures.on_syllable = BoxMeasures.advance = lambda *_: None
     measures.join_measures = lambda *_: []
 """
 

@@ -127,7 +127,6 @@ class LiveBox:
     def on_audio(self, audio: Audio, settled: int) -> None:
         """Record the audio. No syllable that is still to come starts before the sample `settled`."""
         is_due, end = self._recorder.add(audio), self._recorder.end
-        self._measures.on_audio(audio)
         # This runs for every box in every tick, so it calls as little as it can.
         if settled > end or not self.key.model:
             settled = end
@@ -142,10 +141,10 @@ class LiveBox:
         """The audio broke off or came back, so nothing is counted or recorded across this point."""
         self.events.on_break()
         self.player.masks.on_break()
-        self._measures.on_break(change.sample)
         self._on_bout(self._bouts.end())
         self._count_heard(self.position if lost == "audio" else self._settled_sample)
         self._recorder.restart(change.sample)
+        self._measures.on_break(self._recorder.latest_chunk, change.sample)
         self._identify_singer()
         self._record_loss(change, lost)
         self._settled_sample = self._counted_sample = self._monitored_sample = change.sample
@@ -195,7 +194,7 @@ class LiveBox:
         if is_singing := self._bouts.is_singing:
             self._recorder.keep_bout(run[0].onset_sample, run[-1].offset_sample)
         self._recorder.advance(run[0].onset_sample if run and not is_singing else self._settled_sample)
-        self._measures.advance(self._settled_sample)
+        self._measures.advance(self._recorder.latest_chunk, self._settled_sample)
         self._monitor()
 
     def _is_quiet(self, seconds: float) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from songbox.acoustics.measuring import MARGIN, MAX_SYLLABLE_SAMPLES, AudioHistory, measure_syllable
 from songbox.acoustics.sounds import SoundFinder
@@ -20,13 +19,16 @@ from songbox.song import SAMPLE_RATE, Audio
 from songbox.store.database.counts import CountsKey
 from songbox.store.database.measures import MeasuredSound, SyllableMeasures
 from songbox.store.song.buffers import to_pcm
-from songbox.store.song.unfinished import FULL_SCALE
+from songbox.store.song.unfinished import FULL_SCALE, Pcm
 
 MAX_HELD_SAMPLES = 2 * MAX_SYLLABLE_SAMPLES
 
 
 class BoxMeasures:
-    """A syllable waits here for the audio just after it, and then in the queue for the loop's spare time."""
+    """A syllable waits here for the audio just after it, and then in the queue for the loop's spare time.
+
+    The audio is the recorder's, in 16 bits, so that the saved song gives the same measures.
+    """
 
     def __init__(
         self,
@@ -50,23 +52,18 @@ class BoxMeasures:
         else:
             self._add((event.onset_sample, event.offset_sample), event)
 
-    def on_audio(self, audio: Audio) -> None:
-        self._history.add(audio)
-        if self._waiting:
-            self._queue_until(self._history.end - MARGIN)
-
-    def advance(self, settled: int) -> None:
-        """Call this about twice a second. No syllable that is still to come starts before `settled`."""
+    def advance(self, chunk: Pcm, settled: int) -> None:
+        """Takes the next half second or so. No syllable that is still to come starts before `settled`."""
+        self._take(chunk, is_last=False)
+        self._queue_until(self._history.end - MARGIN)
         if self._finder:
-            self._find_sounds(self._finder, is_last=False)
             settled = self._finder.settled_sample
         if self._waiting:
             settled = min(settled, self._waiting[0][0][0])
         self._history.forget_before(max(settled, self._history.end - MAX_HELD_SAMPLES))
 
-    def on_break(self, next_sample: int) -> None:
-        if self._finder:
-            self._find_sounds(self._finder, is_last=True)
+    def on_break(self, last_chunk: Pcm, next_sample: int) -> None:
+        self._take(last_chunk, is_last=True)
         self._queue_until(math.inf)
         if series := self._series:  # It is queued, so that it follows the syllables that still wait.
             self._queue.add(lambda _: series.measure_rare_classes(), np.zeros(0, np.float32))
@@ -74,7 +71,7 @@ class BoxMeasures:
         self._restart(next_sample)
 
     def _restart(self, sample: int) -> None:
-        self._history, self._searched_sample = AudioHistory(sample), sample
+        self._history = AudioHistory(sample)
         self._finder = None if self._key.model else SoundFinder(sample)
         self._last_offset = None
 
@@ -82,10 +79,9 @@ class BoxMeasures:
         self._waiting.append((span, event, self._last_offset))
         self._last_offset = span[1]
 
-    def _find_sounds(self, finder: SoundFinder, is_last: bool) -> None:
-        audio = _as_saved(self._history.read(self._searched_sample, self._history.end))
-        self._searched_sample = self._history.end
-        for span in finder.add(audio, is_last):
+    def _take(self, chunk: Pcm, is_last: bool) -> None:
+        self._history.add(audio := _from_pcm(chunk))
+        for span in self._finder.add(audio, is_last) if self._finder else ():
             if self._is_presented(*span):
                 self._last_offset = None
             elif self._limit.allows(self._time_of(span[0])):
@@ -105,30 +101,24 @@ class BoxMeasures:
     def _measure_syllable(
         self, event: SyllableEvent, span: SampleSpan, last_offset: int | None, audio: Audio | None
     ) -> None:
-        pcm = None if audio is None else to_pcm(audio)  # It may be held for a while, and this is the smaller.
         database, run, serial = self._database, event.run, event.serial
 
-        def measure_with(series: HarmonicSeries | None) -> None:
-            measures = measure_syllable(None if pcm is None else _from_pcm(pcm), span, last_offset, series)
-            database.save(SyllableMeasures(run, serial, measures))
+        def save(audio: Audio | None, series: HarmonicSeries | None) -> None:
+            database.save(SyllableMeasures(run, serial, measure_syllable(audio, span, last_offset, series)))
 
-        measure_with(self._series.known.get(event.label) if self._series else None)
-        if self._series and pcm is not None and self._series.wants(event.label):
-            self._series.learn_from(event.label, _from_pcm(pcm), measure_with)
+        save(audio, self._series.known.get(event.label) if self._series else None)
+        if self._series and audio is not None and self._series.wants(event.label):
+            pcm = to_pcm(audio)  # It may be held for a while, and this is the smaller.
+            self._series.learn_from(event.label, audio, lambda series: save(_from_pcm(pcm), series))
 
     def _measure_sound(
         self, onset_time: float, span: SampleSpan, last_offset: int | None, audio: Audio | None
     ) -> None:
-        measures = measure_syllable(None if audio is None else _as_saved(audio), span, last_offset, None)
+        measures = measure_syllable(audio, span, last_offset, None)
         own = self._key.box, self._key.bird, self._database.run, next(self._queue.sound_serials)
         offset_time = onset_time + (span[1] - span[0]) / SAMPLE_RATE
         self._database.save(MeasuredSound(*own, *span, onset_time, offset_time, measures))
 
 
-def _as_saved(audio: Audio) -> Audio:
-    """Rounds to 16 bits, so that the saved song gives the same measures."""
-    return _from_pcm(to_pcm(audio))
-
-
-def _from_pcm(pcm: NDArray[np.int16]) -> Audio:
+def _from_pcm(pcm: Pcm) -> Audio:
     return np.multiply(pcm, 1 / FULL_SCALE, dtype=np.float32)

@@ -54,6 +54,7 @@ class SongRecorder:
         self.end = 0
         self.detector, self._voice = detector.LoudnessDetector(), detector.VoiceDetector()
         self.excerpts: list[Excerpt] = []  # The box collects these.
+        self.latest_chunk: Pcm = np.zeros(0, "<i2")  # This is what the last `advance` or `restart` took in.
         self.trust_labels = True
         self.sung_until: int | None = None  # This is the end of the latest song, in any mode.
         self._open_recording = open_recording
@@ -196,13 +197,15 @@ class SongRecorder:
 
     def _cut_chunk(self, is_last: bool) -> tuple[int, Audio]:
         if not self._new_audio:
+            self.latest_chunk = self.latest_chunk[:0]
             return self._chunks_end, np.zeros(0, np.float32)
         audio, start = np.concatenate(self._new_audio), self._chunks_end
         length = len(audio) if is_last else len(audio) // BLOCK * BLOCK
         audio, self._new_audio = audio[:length], [] if is_last else [audio[length:].copy()]
         self._chunks_end += length
         self._chunk_due = self.end + CHUNK
-        self._chunks.add(start, to_pcm(audio))
+        self.latest_chunk = to_pcm(audio)
+        self._chunks.add(start, self.latest_chunk)
         return start, audio
 
     def _add_excerpt(self, stretch: Stretch) -> None:
