@@ -15,7 +15,7 @@ from songbox.events import BoutEvent
 from songbox.grammar.periods import HOUR_S, day_start
 from songbox.model import load_model
 from songbox.store.database.counts import CountsKey
-from songbox.store.database.measure_changes import find_measure_changes
+from songbox.store.database.measure_changes import find_measure_changes, has_untested_song
 from songbox.store.database.measures import SyllableMeasures
 from songbox.store.database.writer import DatabaseWriter
 
@@ -77,6 +77,12 @@ def test_a_shift_that_does_not_last_is_no_change(tmp_path, rise):
 def test_sounds_outside_bouts_are_no_change(tmp_path):
     path = plant(tmp_path, lambda day, hour: 0.2 * (day >= 2), days=3, song_days=2)
     assert find_measure_changes(path, KEY, time.time())[0] == []
+
+
+def test_song_without_measures_is_not_read(tmp_path):
+    with closing(DatabaseWriter(tmp_path)) as store:
+        store.save(syllable(store.run, 1))
+    assert not has_untested_song(store.path, KEY, np.inf)
 
 
 def test_an_odd_hour_in_the_first_days_hides_no_later_change(tmp_path):

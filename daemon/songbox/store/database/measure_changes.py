@@ -85,7 +85,7 @@ def _read_song(database: sqlite3.Connection, key: CountsKey, since: float, until
         np.searchsorted(np.sort(edges), rows["onset_time"], "right")
         for edges in np.reshape(bouts.fetchall(), (-1, 2)).T
     )
-    return rows[(begun > ended) & (rows["box"] == key.box) & (rows["model"] == key.model)]
+    return rows.compress((begun > ended) & (rows["box"] == key.box) & (rows["model"] == key.model))
 
 
 def _read_checkpoint(database: sqlite3.Connection, key: CountsKey) -> tuple[float, MeasureChangeDetector]:
