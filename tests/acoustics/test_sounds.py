@@ -35,3 +35,12 @@ def test_sounds_are_found_where_the_recorder_silenced_the_gaps():
 @given(st.lists(st.integers(0, len(SONG)), max_size=30), st.integers(0, 10**10))
 def test_the_sounds_do_not_depend_on_how_the_audio_arrives(cuts, start):
     np.testing.assert_equal(sounds(np.split(SONG, sorted(cuts)), start), sounds([SONG]))
+
+
+def test_an_echo_in_a_quiet_room_neither_joins_two_sounds_nor_hides_a_soft_one():
+    time_s = np.arange(64_000) / 32_000
+    audio = np.random.default_rng(0).normal(0, 3e-5, len(time_s))
+    truth = [(1.0, 1.1), (1.12, 1.2), (1.4, 1.5)]
+    for (onset_s, offset_s), level in zip([*truth, (1.1, 1.25)], [0.5, 0.5, 0.003, 0.003], strict=True):
+        audio += level * np.sin(2 * np.pi * 3000 * time_s) * ((onset_s <= time_s) & (time_s < offset_s))
+    np.testing.assert_allclose(sounds([np.float32(audio)]) / 32_000, truth, atol=0.0035)
