@@ -1,5 +1,7 @@
 """The measures that the real daemon stores, under a simulated clock."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas
 import pytest
@@ -9,6 +11,7 @@ from simulation import simulated_rig
 
 import songbox
 from songbox.acoustics.measures import Measures
+from songbox.capture.inputs import Inputs
 from songbox.config import load_config
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
@@ -99,6 +102,33 @@ def test_a_loop_that_is_behind_measures_nothing_and_holds_only_so_much_audio(mon
         queue.run_overdue(lag_s=0.02)
         queue.add(job, SONG)
     assert had_audio[2:] == [True] * 4
+
+
+def test_no_tick_waits_for_measuring_however_much_is_queued(monkeypatch):
+    clock, measured = SimpleNamespace(s=0.0), []
+    monkeypatch.setattr("time.perf_counter", lambda: clock.s)
+    queue, inputs = measuring_queue.MeasuringQueue(), Inputs(step_ms=4)
+
+    def job(audio):
+        clock.s += 1e-4 + 1e-8 * len(audio)
+        measured.append(audio)
+
+    def sleep(seconds):
+        if not queue.run_briefly(seconds):
+            clock.s += seconds
+
+    def tick_s(busy_s):
+        start = clock.s
+        inputs.read()
+        clock.s += busy_s
+        inputs.wait(0, sleep)
+        return clock.s - start
+
+    usual_s = tick_s(0.001)
+    for samples in 20 * [2000, 5000, 160_000]:
+        queue.add(job, SONG[:samples])
+    assert [tick_s(busy_s) for busy_s in np.linspace(0.0005, 0.0039, 40)] == pytest.approx([usual_s] * 40)
+    assert len(measured) == 60
 
 
 def test_a_noisy_cage_is_limited_and_the_times_are_recorded(monkeypatch):

@@ -109,7 +109,11 @@ class BoxMeasures:
         save(audio, self._series.known.get(event.label) if self._series else None)
         if self._series and audio is not None and self._series.wants(event.label):
             pcm = to_pcm(audio)  # It may be held for a while, and this is the smaller.
-            self._series.learn_from(event.label, audio, lambda series: save(_from_pcm(pcm), series))
+            self._series.learn_from(
+                event.label,
+                audio,
+                lambda series: self._queue.add(partial(save, series=series), _from_pcm(pcm)),
+            )
 
     def _measure_sound(
         self, onset_time: float, span: SampleSpan, last_offset: int | None, audio: Audio | None

@@ -11,6 +11,7 @@ from songbox.acoustics.measuring import warm_up
 from songbox.song import SAMPLE_RATE, Audio
 
 SLICE_S = 0.0003  # After this, the loop looks for the results of real-time processes again.
+JOB_S, JOB_S_PER_SAMPLE = 2e-4, 1.5e-8  # about twice as long as measuring takes
 OVERDUE_AFTER_S, OVERDUE_SLICE_S, MAX_LAG_S = 1.0, 0.01, 0.3
 MAX_WAITING_SAMPLES = 500 * SAMPLE_RATE  # 64 MB, or about 5,000 syllables
 WARNING_INTERVAL_S = 600
@@ -40,25 +41,31 @@ class MeasuringQueue:
             self._run(job, None)
 
     def run_briefly(self, spare_s: float) -> bool:
-        """Returns whether there was anything to do."""
-        had_jobs = bool(self._jobs)
-        self._run_for(min(spare_s, SLICE_S), math.inf)
-        return had_jobs
+        """Starts only what will end before the next tick is due. Returns whether it did anything."""
+        start, elapsed_s, has_run = time.perf_counter(), 0.0, False
+        while self._jobs and elapsed_s < SLICE_S:
+            if elapsed_s + JOB_S + JOB_S_PER_SAMPLE * len(self._jobs[0][2]) > spare_s:
+                break
+            self._run_next()
+            elapsed_s, has_run = time.perf_counter() - start, True
+        return has_run
 
     def run_overdue(self, lag_s: float) -> None:
         """A loop that never has time to spare still measures, unless it is in danger of losing audio."""
-        if lag_s < MAX_LAG_S:
-            self._run_for(OVERDUE_SLICE_S, time.perf_counter() - OVERDUE_AFTER_S)
+        start = time.perf_counter()
+        while self._jobs and self._jobs[0][0] <= start - OVERDUE_AFTER_S and lag_s < MAX_LAG_S:
+            self._run_next()
+            if time.perf_counter() > start + OVERDUE_SLICE_S:
+                break
 
     def run_all(self) -> None:
-        self._run_for(math.inf, math.inf)
+        while self._jobs:
+            self._run_next()
 
-    def _run_for(self, seconds: float, queued_by: float) -> None:
-        end = time.perf_counter() + seconds
-        while self._jobs and self._jobs[0][0] <= queued_by and time.perf_counter() < end:
-            _, job, audio = self._jobs.popleft()
-            self._waiting_samples -= len(audio)
-            self._run(job, audio)
+    def _run_next(self) -> None:
+        _, job, audio = self._jobs.popleft()
+        self._waiting_samples -= len(audio)
+        self._run(job, audio)
 
     def _run(self, job: Job, audio: Audio | None) -> None:
         try:
