@@ -158,6 +158,8 @@ def test_what_another_bird_did_to_the_threshold_is_taken_back(lab):
 
 def test_the_room_plots_the_pitches_that_were_measured_like_the_latest(lab, tmp_path):
     lab.now = time.time() - 3000
+    lab.start(UP, model="earlier")
+    lab.sing(5)
     for keys in ({"pitch_window_ms": (14, 30)}, {}, {"pitch_window_ms": (12.0, 28.0)}):
         lab.start(replace(UP, **keys))
         rule = lab.sing(30)

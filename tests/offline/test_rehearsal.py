@@ -185,9 +185,11 @@ def test_the_four_stimuli(tmp_path):
 @pytest.mark.slow
 def test_a_following_threshold_is_rehearsed_across_recordings(tmp_path):
     for number in range(3):
-        synth.write_recording(tmp_path / f"song/{number}.wav", *synth.sing(0, 45, number))
-    options = ["--pattern", "d e", "--pitch-window-ms", 12, 28, "--shift", "down", "--trigger-share", 0.5]
-    text = run("rehearse", MODEL_PATH, tmp_path / "song", *options, "--out", tmp_path / "cases.csv")
+        synth.write_recording(tmp_path / f"song/{number}.wav", *synth.sing(0, 35, number))
+    target = {"name": "t", "pattern": "d e", "pitch_window_ms": [12, 28], "hours": "03:07-03:08"}
+    config = write_config(tmp_path, [box("box1", file=tmp_path / "song/0.wav", target=[target])])
+    options = ["--shift", "down", "--trigger-share", 0.5]
+    text = run("rehearse", config, tmp_path / "song", *options, "--out", tmp_path / "cases.csv")
     with (tmp_path / "cases.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert {(row["outcome"], row["threshold_hz"]) for row in rows[:30]} == {("withheld", "")}

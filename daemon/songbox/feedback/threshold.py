@@ -27,7 +27,7 @@ BOUT_VARIANCE = 1.5
 SHORTFALL_ERRORS = 2.0
 """A shortfall of up to this many standard errors is put down to chance."""
 MAX_SURPLUS_SHARE = 0.1  # of the day's renditions
-FIRST_ERRORS = 1.0
+FIRST_ERRORS = 0.5
 """The first threshold stops this many standard errors short, as it can be raised but not lowered."""
 RISE_FACTOR = 1.5
 """A bird that learns is by now this many times its latest rise beyond the median of its last blocks."""

@@ -1,6 +1,7 @@
 """Moves a rehearsal's threshold as the daemon would, if all the recordings were under training."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from songbox.config import Target
 from songbox.feedback.targets import Rule, starting_threshold
@@ -18,7 +19,7 @@ class Following(Struct):
 
 class RehearsedThreshold:
     def __init__(self, target: Target) -> None:
-        self._target, self._follower = target, ThresholdFollower(target)
+        self._target, self._follower = target, ThresholdFollower(replace(target, hours=None))
         self._threshold_hz = starting_threshold(target)
         self.figures = Following([self._threshold_hz] if self._threshold_hz else [])
 

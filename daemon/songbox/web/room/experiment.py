@@ -22,6 +22,7 @@ class _Row(NamedTuple):
     above_hz: float | None
     below_hz: float | None
     phase: str | None
+    model: str
     pattern: str
     window_json: str | None
     range_json: str | None
@@ -31,7 +32,7 @@ def plots(state_dir: Path, bird: BirdInBox, hours: int) -> dict[str, object]:
     """By target. Pitches that were measured otherwise than the latest would look like a change."""
     parts = (
         f"SELECT target, onset_time, pitch_hz, {kind}, pitch_above_hz, pitch_below_hz, phase, "
-        f"pattern, pitch_window_ms, pitch_range_hz FROM {table} "
+        f"model, pattern, pitch_window_ms, pitch_range_hz FROM {table} "
         "WHERE bird = ?1 AND onset_time > ?2 AND pitch_hz NOTNULL AND NOT wrong_bird "
         f"AND box NOT IN ({', '.join(f'?{n + 3}' for n in range(len(bird.other_boxes)))})"
         for table, kind in (
@@ -50,7 +51,7 @@ def plots(state_dir: Path, bird: BirdInBox, hours: int) -> dict[str, object]:
 
 def _plot(rows: list[_Row]) -> dict[str, object]:
     parse = cache(lambda text: json.loads(text or "null"))  # 400 and 400.0 are the same
-    ways = [(row.pattern, parse(row.window_json), parse(row.range_json)) for row in rows]
+    ways = [(row.model, row.pattern, parse(row.window_json), parse(row.range_json)) for row in rows]
     rows = [row for row, way in zip(rows, ways, strict=True) if way == ways[-1]]
     thresholds = [(key, list(own)) for key, own in groupby(rows, lambda row: (row.above_hz, row.below_hz))]
     return {
