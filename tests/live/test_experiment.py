@@ -196,11 +196,14 @@ def test_phases_thresholds_and_catch_bouts_in_the_daemon(tmp_path):
         first = rig.expect("trigger", box="pitch")[0]
         assert (first["phase"], first["outcome"], first["catch"]) == ("baseline", "withheld", True)
         rig.expect("bout", box="pitch", trial=None)
-        training = datetime.fromtimestamp(int(time.time()) + 4)
-        rig.reload(boxes(training_from=training, pitch_below_hz=9000))
+        training = datetime.fromtimestamp(int(time.time()) + 2)
+        processes = rig.real_time_processes()
+        rig.reload(boxes(training_from=training, pitch_below_hz=9000, trigger_share=0.6))
+        assert rig.real_time_processes() == processes
         (start,) = rig.expect("threshold", reason="config", threshold_hz=9000)
         assert start["time"] >= training.timestamp()
-        rig.expect("trigger", box="pitch", phase="training", outcome="silent", pitch_below_hz=9000)
+        later = rig.expect("trigger", box="pitch", phase="training", outcome="silent", pitch_below_hz=9000)[0]
+        assert later["settings"]["trigger_share"] == 0.6
         rig.expect("bout", box="pitch", trial="feedback")
         assert rig.metric("songbox_target_threshold_hertz", box="pitch") == 9000
         assert rig.metric("songbox_target_phase", box="pitch", phase="training") == 1

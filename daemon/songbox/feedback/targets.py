@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
+from msgspec.structs import asdict
 
 from songbox.config import Target
 from songbox.config.tables import MAX_SOUND_MS, NOISE, PULSE
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 
 DEFAULT_MS = {NOISE: 50.0, PULSE: 5.0}
 NOISE_FADE_MS = 1
+RULE_KEYS = (
+    "pitch_above_hz", "pitch_below_hz", "shift", "trigger_share", "move_back",
+    "baseline_from", "training_from", "washout_from", "hours",
+)  # fmt: skip
+"""These keys of a target act only through its `Rule`."""
 
 
 class Rule(NamedTuple):
@@ -40,6 +46,11 @@ class Rule(NamedTuple):
         if target.shift == "up":
             return cls(is_on=bool(threshold_hz), below_hz=threshold_hz)
         return cls(is_on=bool(threshold_hz), above_hz=threshold_hz)
+
+
+def without_rule(target: Target) -> dict[str, object]:
+    """What a real-time process has to be started with. It is sent the rest while it runs."""
+    return {key: value for key, value in asdict(target).items() if key not in RULE_KEYS}
 
 
 def starting_threshold(target: Target) -> float | None:

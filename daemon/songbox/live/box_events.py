@@ -120,7 +120,7 @@ class BoxEvents:
             )
 
     def _rendition_fields(self, trial: Trial) -> dict[str, Any]:
-        settings = asdict(trial.target)
+        settings = asdict(self.experiments.present_form_of(trial.target))
         name, rule = settings.pop("name"), {key: settings.pop(key) for key in RULE_FIELDS}
         return (
             self._early_fields(trial.early, trial.decided_sample)

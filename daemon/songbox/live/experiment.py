@@ -15,7 +15,7 @@ from typing import Any
 from songbox.config import Box, Target
 from songbox.config.schedule import Schedule
 from songbox.events import ThresholdEvent, ThresholdReason
-from songbox.feedback.targets import Rule, starting_threshold
+from songbox.feedback.targets import Rule, starting_threshold, without_rule
 from songbox.feedback.threshold import MAX_AGE_S, MAX_PITCHES, MIN_PITCHES, Pitch, ThresholdFollower
 from songbox.feedback.trials import Trial
 from songbox.store.database.counts import CountsKey
@@ -223,6 +223,12 @@ class BoxExperiments:
 
     def summaries(self) -> list[dict[str, Any]]:
         return [experiment.summary(time.time()) for experiment in self.targets.values()]
+
+    def present_form_of(self, target: Target) -> Target:
+        """A real-time process keeps its targets through a reload that changes only their rules."""
+        experiment = self.targets.get(target.name)
+        is_same = experiment and without_rule(experiment.target) == without_rule(target)
+        return experiment.target if experiment and is_same else target
 
     def on_trial(self, trial: Trial, onset_time: float) -> None:
         if experiment := self.targets.get(trial.target.name):

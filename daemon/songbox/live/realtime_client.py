@@ -11,7 +11,7 @@ from songbox.capture.output import OutputBuffer
 from songbox.capture.source import Source
 from songbox.errors import SongboxError
 from songbox.feedback.limits import PlaybackLimits
-from songbox.feedback.targets import Rule
+from songbox.feedback.targets import Rule, without_rule
 from songbox.feedback.trials import Trial
 from songbox.live.pipeline import BoxState, Results
 from songbox.live.realtime import (
@@ -156,4 +156,8 @@ def wait_until_ready(pipelines: list[RealTimePipeline]) -> None:
 
 
 def _describe(box: TargetBox) -> object:
-    return box.row, box.model.hash, [(each.target, each.sound.tobytes()) for each in box.targets]
+    return (
+        box.row,
+        box.model.hash,
+        [(without_rule(each.target), each.sound.tobytes()) for each in box.targets],
+    )
