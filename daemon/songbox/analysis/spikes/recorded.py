@@ -104,7 +104,8 @@ def _expected_spikes(times_s: Floats, units: int, sounds: Sounds) -> tuple[Float
     codes = np.zeros(len(edges_s) - 1, int)
     codes[1::2] = sounds.codes + 1
     # Each probe counts the spikes of about a second, within one sound or one gap.
-    probes_s = np.linspace(*np.clip(edges_s[[1, -2]], times_s[0], times_s[-1]), PROBES)
+    first_s, last_s = np.clip(edges_s[[1, -2]], times_s[0], times_s[-1])
+    probes_s = np.linspace(first_s, last_s, PROBES)
     # A pause that fills most of the recording must not make silence seem usual.
     later = np.searchsorted(times_s, probes_s)
     silences_s = times_s.take([later - 1, later], mode="clip")
