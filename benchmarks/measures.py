@@ -181,6 +181,6 @@ def sounds(work):
             "other_sounds": int(extra),
         }
     noise = find_audio([SONG.parent / "sound/noise"])
-    count = sum(len(find_sounds([read_audio(path)])) for path in noise)
+    count = sum(len(list(find_sounds([read_audio(path)]))) for path in noise)
     figures["cage noise and calls"] = {"sounds": count, "seconds": round(sum(map(duration_s, noise)))}
     return figures

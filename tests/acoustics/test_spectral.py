@@ -21,7 +21,7 @@ def tone(hz, sweep_hz_per_s=0.0):
 
 
 def test_the_tapers_are_scipys():
-    np.testing.assert_allclose(dpss_tapers(WINDOW, 1.5, 2), dpss(WINDOW, 1.5, 2), atol=1e-6)
+    np.testing.assert_allclose(dpss_tapers(WINDOW, 1.5), dpss(WINDOW, 1.5, 2), atol=1e-6)
 
 
 @pytest.mark.parametrize("hz", [1000, 3210, 9000])

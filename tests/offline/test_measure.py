@@ -3,6 +3,8 @@
 import csv
 import math
 from datetime import datetime
+from functools import partial
+from unittest.mock import Mock
 
 import numpy as np
 import pandas
@@ -13,7 +15,10 @@ from lab_files import run
 import songbox
 from songbox.acoustics.measures import Measures
 from songbox.demo import MODEL_PATH, synth
+from songbox.offline import batch, measure
+from songbox.recordings.audio import read_blocks
 from songbox.recordings.masks import Metadata, SavedMask
+from songbox.song import Syllable
 
 NAMES = list(Measures._fields)
 SONG, SEGMENTS = synth.sing(0, 3, seed=1)
@@ -104,6 +109,23 @@ def test_the_command_prefers_label_files_and_goes_on_past_a_bad_file(tmp_path, c
     (tmp_path / "all.csv").write_text("my notes")
     status, _, err = run(capsys, "measure", "plain.wav", "--out", "all.csv")
     assert status == 1 and "left as it is" in err and (tmp_path / "all.csv").read_text() == "my notes"
+
+
+def test_sounds_are_decoded_once_and_series_are_learnt_from_no_more_than_is_needed(tmp_path, monkeypatch):
+    soundfile.write(path := tmp_path / "a.wav", audio := np.tile(SONG, 3), 32_000, "FLOAT")
+    monkeypatch.setattr(batch, "read_blocks", reads := Mock(wraps=partial(read_blocks, block_samples=5000)))
+    np.testing.assert_equal(
+        songbox.measure(path)[NAMES].tolist(), songbox.measure(audio, None, 32_000)[NAMES].tolist()
+    )
+    assert reads.call_count == 1
+
+    monkeypatch.setattr(measure, "ENOUGH_RENDITIONS", 5)
+    blocks, syllables = (
+        iter([SONG] * 20),
+        [Syllable(at, at + 2000, "a", 1) for at in range(0, 20 * len(SONG), len(SONG))],
+    )
+    measure.SeriesSource(None).learn_from(measure.LabelledAudio(lambda: blocks, syllables))
+    assert len(list(blocks)) == 15
 
 
 def test_a_silent_channel_is_warned_of(tmp_path, caplog):

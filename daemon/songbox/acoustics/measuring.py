@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MARGIN = max(pitch.MARGIN_SAMPLES, spectral.MARGIN_SAMPLES)
 MAX_SYLLABLE_SAMPLES = 5 * SAMPLE_RATE  # A longer sound has only its duration and its gap.
+MAX_HELD_SAMPLES = 2 * MAX_SYLLABLE_SAMPLES
 SAMPLES_PER_MS = SAMPLE_RATE / 1000
 
 

@@ -61,19 +61,26 @@ def spectral_features(audio: Audio, onset: int, offset: int) -> SpectralFeatures
     return SpectralFeatures(*means) if frames else None
 
 
-def dpss_tapers(samples: int, half_bandwidth: float, count: int) -> Floats:
-    """The first Slepian sequences, with unit energy and a positive start. SciPy's would be slow to import."""
-    n = np.arange(samples)
+def dpss_tapers(samples: int, half_bandwidth: float) -> list[Floats]:
+    """The first two Slepian sequences of an even length, with unit energy and a positive start.
+
+    SciPy's would be slow to import. The first is even and the second odd, so half of each is enough to find.
+    """
+    n = np.arange(samples // 2)
     matrix = np.diag(((samples - 1) / 2 - n) ** 2 * math.cos(2 * math.pi * half_bandwidth / samples))
     matrix[n[1:], n[:-1]] = n[1:] * (samples - n[1:]) / 2
-    tapers = np.linalg.eigh(matrix)[1].T[::-1][:count]
-    return np.ascontiguousarray(tapers * np.sign(tapers[:, :1]), np.float32)
+    centre, tapers = matrix[-1, -1], []
+    for sign in (1, -1):
+        matrix[-1, -1] = centre + sign * samples**2 / 8
+        half = np.abs(np.linalg.eigh(matrix)[1][:, -1]) / math.sqrt(2)
+        tapers.append(np.concatenate([half, sign * half[::-1]], dtype=np.float32))
+    return tapers
 
 
 @cache
 def _tables() -> tuple[Floats, Floats, Floats, Indexes]:
-    first, second = dpss_tapers(WINDOW, HALF_BANDWIDTH, 2) / 2  # `real_bin` doubles each amplitude.
-    return first, second, *fft_tables(FFT_SAMPLES)
+    first, second = dpss_tapers(WINDOW, HALF_BANDWIDTH)
+    return first / 2, second / 2, *fft_tables(FFT_SAMPLES)  # `real_bin` doubles each amplitude.
 
 
 @jit

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from songbox.acoustics.measuring import MARGIN, MAX_SYLLABLE_SAMPLES, AudioHistory, measure_syllable
+from songbox.acoustics.measuring import MARGIN, MAX_HELD_SAMPLES, AudioHistory, measure_syllable
 from songbox.acoustics.sounds import SoundFinder
 from songbox.events import SyllableEvent
 from songbox.live.outputs import Outputs
@@ -20,8 +20,6 @@ from songbox.store.database.counts import CountsKey
 from songbox.store.database.measures import MeasuredSound, SyllableMeasures
 from songbox.store.song.buffers import to_pcm
 from songbox.store.song.unfinished import FULL_SCALE, Pcm
-
-MAX_HELD_SAMPLES = 2 * MAX_SYLLABLE_SAMPLES
 
 
 class BoxMeasures:

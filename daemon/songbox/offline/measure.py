@@ -1,16 +1,23 @@
 """Measures the syllables of recordings, as the daemon does live."""
 
 import csv
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from functools import cache, partial
+from itertools import chain, tee
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import numpy as np
 
 from songbox.acoustics.measures import Measures
-from songbox.acoustics.measuring import MARGIN, cut_syllables, measure_syllable
+from songbox.acoustics.measuring import (
+    MARGIN,
+    MAX_HELD_SAMPLES,
+    AudioHistory,
+    cut_syllables,
+    measure_syllable,
+)
 from songbox.acoustics.series import ENOUGH_RENDITIONS, TRUSTED_RENDITIONS, SeriesLearner
 from songbox.acoustics.sounds import SoundFinder
 from songbox.acoustics.spectral import HIGH_HZ
@@ -115,12 +122,13 @@ class SeriesSource:
 
     def learn_from(self, song: LabelledAudio) -> None:
         """Reads the audio only as far as it has something to teach."""
-        wanted = [
+        # This is lazy, as a class may have had enough long before the end of a night's file.
+        wanted, to_cut = tee(
             syllable
             for place, syllable in enumerate(song.syllables)
             if self.wants(syllable.label) and place not in song.masked
-        ]
-        for syllable, audio in zip(wanted, cut_syllables(song.read(), (s[:2] for s in wanted)), strict=True):
+        )
+        for syllable, audio in zip(wanted, cut_syllables(song.read(), (s[:2] for s in to_cut)), strict=True):
             if audio is not None:
                 self._learner.add(syllable.label, audio, MARGIN, len(audio) - MARGIN)
 
@@ -129,24 +137,43 @@ class SeriesSource:
 
 
 def measure_song(song: LabelledAudio, series: dict[str, HarmonicSeries]) -> list[Measures]:
+    cuts = cut_syllables(song.read(), [syllable[:2] for syllable in song.syllables])
+    are_masked = (place in song.masked for place in range(len(song.syllables)))
+    return _measure_in_turn(zip(song.syllables, cuts, are_masked, strict=True), series)
+
+
+def measure_sounds(blocks: Iterable[Audio], masks: SavedMasks) -> tuple[list[Segment], list[Measures]]:
+    """Finds and measures them in one pass, as decoding takes longer than both."""
+    history = AudioHistory()
+    found, sounds = tee(masks.without_presentations(find_sounds(blocks, history)))
+    cuts = ((sound, history.with_margins(*sound[:2]), masks.cover(sound)) for sound in sounds)
+    measures = _measure_in_turn(cuts, {})
+    return list(map(to_segment, found)), measures
+
+
+def _measure_in_turn(
+    cuts: Iterable[tuple[Syllable, Audio | None, bool]], series: dict[str, HarmonicSeries]
+) -> list[Measures]:
+    """Takes each syllable with its audio, and whether a playback covered it."""
     measured, last_offset = [], None
-    spans = [syllable[:2] for syllable in song.syllables]
-    for place, audio in enumerate(cut_syllables(song.read(), spans)):
-        if place in song.masked:
+    for (onset, offset, label, _), audio, is_masked in cuts:
+        if is_masked:
             measured.append(Measures())
             last_offset = None
         else:
-            own = series.get(song.syllables[place].label)
-            measured.append(measure_syllable(audio, spans[place], last_offset, own))
-            last_offset = spans[place][1]
+            measured.append(measure_syllable(audio, (onset, offset), last_offset, series.get(label)))
+            last_offset = offset
     return measured
 
 
-def find_sounds(blocks: Iterable[Audio]) -> list[Syllable]:
-    finder = SoundFinder()
-    spans = [span for block in blocks for span in finder.add(block)]
-    spans += finder.add(np.zeros(0, np.float32), is_last=True)
-    return [Syllable(onset, offset, UNKNOWN, 0.0) for onset, offset in spans]
+def find_sounds(blocks: Iterable[Audio], history: AudioHistory | None = None) -> Iterator[Syllable]:
+    """`history` holds each sound's audio until the next one is asked for."""
+    finder, history, end = SoundFinder(), history or AudioHistory(), np.zeros(0, np.float32)
+    for block in chain(blocks, [end]):
+        history.forget_before(max(finder.settled_sample, history.end - MAX_HELD_SAMPLES))
+        history.add(block)
+        for onset, offset in finder.add(block, is_last=block is end):
+            yield Syllable(onset, offset, UNKNOWN, 0.0)
 
 
 def measure_recordings(
@@ -168,7 +195,7 @@ def measure_recordings(
     if during:
         found = [each for each in found if not starts.is_outside(each.audio, *during)]
         unlabelled = [path for path in unlabelled if not starts.is_outside(path, *during)]
-    segments: dict[Path, list[Segment]] = {}
+    segments: dict[Path, list[Segment] | None] = {}
     for each in found:
         with bad_inputs.catch():
             segments[each.audio] = each.read().segments
@@ -179,47 +206,56 @@ def measure_recordings(
     if unlabelled and model:
         segments.update(label_files(model, unlabelled, listed, channel, provider, bad_inputs))
     elif unlabelled:
+        segments.update(dict.fromkeys(unlabelled))
         if found:
             warn_once(
                 f"{len(unlabelled)} recording(s) have no labels, so each of their sounds is measured as "
                 f"{UNKNOWN}: {list_first(unlabelled)}; give --model to label them"
             )
-        find = partial(or_fault, lambda path, read: listed(path, find_sounds(read())))
-        segments.update(map_files(unlabelled, find, channel, bad_inputs))
-        if segments and not any(segments.values()):
-            warn_once(f"no sound was found on channel {channel or 1} of {list_first(list(segments), 3)}")
-    yield from measure_segments(dict(sorted(segments.items())), model, channel, bad_inputs, starts)
+    empty, has_rows = [], False
+    in_order = {path: segments[path] for path in sorted(segments)}
+    with closing(measure_segments(in_order, model, channel, bad_inputs, starts)) as recordings:
+        for recording in recordings:
+            has_rows = has_rows or bool(recording.segments)
+            if not has_rows and segments[recording.path] is None:
+                empty.append(recording.path)
+            yield recording
+    if empty and not has_rows:
+        warn_once(f"no sound was found on channel {channel or 1} of {list_first(empty, 3)}")
 
 
 def measure_segments(
-    segments: dict[Path, list[Segment]],
+    segments: Mapping[Path, list[Segment] | None],
     model: Model | None,
     channel: int | None,
     bad_inputs: BadInputHandler,
     starts: StartTimes | None = None,
 ) -> Generator[MeasuredRecording, None, None]:
-    """Each recording's segments are in time order."""
+    """Each recording's segments are in time order. If they are None, its sounds are measured."""
     source, start_of = SeriesSource(model, segments), (starts or StartTimes(segments)).of
     decoded: dict[Path, list[Audio]] = {}  # Decoding takes longer than measuring, so it is seldom done twice.
 
-    def song_of(path: Path, read: ReadBlocks) -> LabelledAudio:
-        masks, syllables = SavedMasks(path), list(map(to_syllable, segments[path]))
+    def song_of(path: Path, own: list[Segment], read: ReadBlocks) -> LabelledAudio:
+        masks, syllables = SavedMasks(path), list(map(to_syllable, own))
         masked = {place for place, each in enumerate(syllables) if masks.cover(each)} if masks else ()
         return LabelledAudio(lambda: decoded.get(path) or read(), syllables, masked)
 
     decoded_s = 0.0
     for path, own in segments.items():
-        if any(map(source.wants, {segment.label for segment in own})):
+        if own and any(map(source.wants, {segment.label for segment in own})):
             with suppress(SongboxError):  # The file's fault is reported when it is measured.
                 if (decoded_s := decoded_s + duration_s(path)) < MAX_DECODED_S:
                     decoded[path] = list(read_blocks(path, channel=channel))
-                source.learn_from(song_of(path, partial(read_blocks, path, channel=channel)))
+                source.learn_from(song_of(path, own, partial(read_blocks, path, channel=channel)))
     series = source.series()
 
     def measure_file(path: Path, read: ReadBlocks) -> MeasuredRecording:
         warn_of_low_rate(read_header(path).rate)
-        measures = measure_song(song_of(path, read), series)
-        return MeasuredRecording(path, start_of(path), segments[path], measures)
+        if (own := segments[path]) is None:
+            own, measures = measure_sounds(read(), SavedMasks(path))
+        else:
+            measures = measure_song(song_of(path, own, read), series)
+        return MeasuredRecording(path, start_of(path), own, measures)
 
     yield from map_files(segments, partial(or_fault, measure_file), channel, bad_inputs)
 
