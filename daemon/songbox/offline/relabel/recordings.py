@@ -21,7 +21,7 @@ from songbox.store.database.recovery import stored_until
 from songbox.store.database.songs import LONGEST_BOUT_S
 from songbox.store.song import names
 from songbox.store.song.recorder import LONGEST_RECORDING
-from songbox.store.song.saved import SavedRecording, read_recording, start_by_labels
+from songbox.store.song.saved import SavedRecording, read_recording, start_by_labels, without_copies
 
 ANY_SAMPLE = 2**62
 LONGEST_CLOCK_STEP_S = 26 * 3600
@@ -38,22 +38,25 @@ class SavedPassage(NamedTuple):
 
 def find_recordings(state_dir: Path, bird: str, bad_inputs: BadInputHandler) -> list[list[SavedRecording]]:
     """Returns them in order of time. Those that were cut from one stretch of song are listed together."""
-    found: dict[str, SavedRecording] = {}
+    found = []
     for path in sorted((state_dir / names.SONG_FOLDER / names.safe_name(bird)).glob("*/*.wav")):
         with bad_inputs.catch():
-            recording = read_recording(path, bird)
-            # A copy that a user has made does not count twice.
-            if recording and (recording.name not in found or path.name.startswith(recording.name)):
-                found[recording.name] = recording
+            found.append(read_recording(path, bird))
     groups: list[list[SavedRecording]] = []
     latest: dict[str, list[SavedRecording]] = {}
-    for recording in sorted(found.values()):
+    for recording in without_copies(found):
         group = latest.get(recording.box)
-        if not (group and _is_cut(group[-1]) and abs(recording.start_time - group[-1].end_time) < SLIP_S):
+        if not (group and _continues(recording, group[-1])):
             groups.append(group := [])
         group.append(recording)
         latest[recording.box] = group
     return groups
+
+
+def _continues(recording: SavedRecording, before: SavedRecording) -> bool:
+    """A reload with another model ends a bout, although it loses no sample."""
+    is_next = abs(recording.start_time - before.end_time) < SLIP_S
+    return is_next and _is_cut(before) and recording.model == before.model
 
 
 def _is_cut(recording: SavedRecording) -> bool:

@@ -175,16 +175,12 @@ class _Relabelling:
         """Song that this model has labelled before needs no audio. Returns the number of its recordings."""
         model = self._model.hash
         with reading(self._path) as database:
-            known = [
-                passage
-                for passage, present in passages.stored_passages(database, self._bird).items()
-                if present != model and model in passages.models_in(database, passage, "replaced_syllables")
-            ]
+            known = passages.restorable_passages(database, self._bird, model)
         for batch in _batches(known, lambda passage: passage):
             with self._replacing(batch) as database:
                 for passage in batch:
                     passages.restore_labels(database, passage, model)
-        return sum(len(passage.recordings.split()) for passage in known)
+        return len({name for passage in known for name in passage.recordings.split()})
 
     def _find_pending(self) -> tuple[BoxHistory, list[SavedPassage], int]:
         model, pending, waiting = self._model.hash, [], 0

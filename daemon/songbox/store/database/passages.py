@@ -22,10 +22,21 @@ WITHIN = (
     "AND (onset_sample + offset_sample) / 2 BETWEEN :start_sample AND :end_sample - 1"
 )
 """An SQL condition that a row belongs to a passage."""
+_LONGEST_S = "(SELECT end_time - start_time FROM passages ORDER BY end_time - start_time DESC LIMIT 1)"
+_NEAR = (
+    f"{OF_BOX} AND start_time BETWEEN :start_time - {_LONGEST_S} - {SLIP_S} AND :end_time + {SLIP_S} "
+    f"AND end_time >= :start_time - {SLIP_S}"
+)
+_CONTAINS = f"{_NEAR} AND start_sample <= :start_sample AND end_sample >= :end_sample"
+_IS_CONTAINED = f"{_NEAR} AND start_sample >= :start_sample AND end_sample <= :end_sample"
+_OVERLAPS = f"{_NEAR} AND start_sample < :end_sample AND end_sample > :start_sample"
 
 
 class Passage(NamedTuple):
-    """A recording, or several that were cut within a bout. No stored bout crosses either of its ends."""
+    """A recording, or several that were cut within a bout. No stored bout crosses either of its ends.
+
+    One passage lies within another if some of the recordings were missing in one relabelling.
+    """
 
     box: str
     bird: str
@@ -43,8 +54,21 @@ def stored_passages(database: sqlite3.Connection, bird: str) -> dict[Passage, st
     return {Passage(*cells): model for model, *cells in database.execute(query, [bird])}
 
 
-def models_in(database: sqlite3.Connection, passage: Passage, table: str = "syllables") -> set[str]:
-    rows = database.execute(f"SELECT DISTINCT model FROM {table} WHERE {WITHIN}", passage._asdict())
+def restorable_passages(database: sqlite3.Connection, bird: str, model: str) -> list[Passage]:
+    """Those that have another model's rows now, and that this model has labelled from start to end."""
+    query = (
+        f"SELECT 1 FROM replaced_syllables WHERE {WITHIN} AND model = :model "
+        f"AND (serial > 0 OR seq IN (SELECT number FROM passages WHERE {_CONTAINS})) LIMIT 1"
+    )
+    return [
+        passage
+        for passage, present in stored_passages(database, bird).items()
+        if present != model and database.execute(query, passage._asdict() | {"model": model}).fetchone()
+    ]
+
+
+def models_in(database: sqlite3.Connection, passage: Passage) -> set[str]:
+    rows = database.execute(f"SELECT DISTINCT model FROM syllables WHERE {WITHIN}", passage._asdict())
     return {model for (model,) in rows}
 
 
@@ -78,7 +102,7 @@ def replace_labels(
         BoutEvent(*own, 0, 0, **bout_fields(bout), wrong_bird=bout[0].wrong_bird, trial=_trial_of(bout, live))
         for bout in split_bouts(syllables)
     ]
-    number = _record(database, passage, model, len(syllables) + len(bouts))
+    number = _number_of(database, passage)
     for table, events in zip(LABEL_TABLES, (syllables, bouts), strict=True):
         queries = (
             f"SELECT min(serial) FROM {each} WHERE run = ?" for each in (table, REPLACED_TABLES[table])
@@ -89,6 +113,7 @@ def replace_labels(
             if table == "syllables" and measures:
                 rows = [row | own._asdict() for row, own in zip(rows, measures, strict=True)]
             insert(database, table, rows)
+    _record(database, passage, model)
 
 
 def _trial_of(
@@ -109,7 +134,7 @@ def restore_labels(database: sqlite3.Connection, passage: Passage, model: str) -
     for table in LABEL_TABLES:
         move_rows(database, table, REPLACED_TABLES[table], f"{WITHIN} AND model != :model", values)
         move_rows(database, REPLACED_TABLES[table], table, f"{WITHIN} AND model = :model", values)
-    _record(database, passage, model, count_rows(database, passage))
+    _record(database, passage, model)
 
 
 def count_rows(database: sqlite3.Connection, passage: Passage) -> int:
@@ -124,14 +149,20 @@ def move_rows(
     database.execute(f"DELETE FROM {source} WHERE {where}", values)
 
 
-def _record(database: sqlite3.Connection, passage: Passage, model: str, row_count: int) -> int:
-    """Returns the passage's number, which it takes over from any passage that it contains."""
-    values = passage._asdict() | {"model": model, "row_count": row_count}
-    contained = (
-        f"{OF_BOX} AND start_time BETWEEN :start_time - {SLIP_S} AND :end_time "
-        "AND start_sample >= :start_sample AND end_sample <= :end_sample"
-    )
-    (number,) = database.execute(f"SELECT max(number) FROM passages WHERE {contained}", values).fetchone()
-    database.execute(f"DELETE FROM passages WHERE {contained}", values)
-    insert(database, "passages", [values | {"number": number}])
+def _number_of(database: sqlite3.Connection, passage: Passage) -> int:
+    """Stores the passage if it is new. Its rows have this number as `seq`, which says how far they reach."""
+    query = f"SELECT max(number) FROM passages WHERE {_CONTAINS} AND {_IS_CONTAINED}"
+    (number,) = database.execute(query, passage._asdict()).fetchone()
+    insert(database, "passages", [passage._asdict() | {"number": number, "model": "", "row_count": 0}])
     return int(database.execute("SELECT last_insert_rowid()").fetchone()[0])
+
+
+def _record(database: sqlite3.Connection, passage: Passage, model: str) -> None:
+    """Notes the passage's new rows, also in the passages that share some of them."""
+    values = passage._asdict() | {"model": model}
+    database.execute(f"UPDATE passages SET model = '' WHERE {_OVERLAPS} AND model != :model", values)
+    database.execute(f"UPDATE passages SET model = :model WHERE {_IS_CONTAINED}", values)
+    query = f"SELECT number, {', '.join(Passage._fields)} FROM passages WHERE {_OVERLAPS}"
+    for number, *cells in database.execute(query, values).fetchall():
+        row_count = count_rows(database, Passage(*cells))
+        database.execute("UPDATE passages SET row_count = ? WHERE number = ?", (row_count, number))

@@ -99,7 +99,8 @@ CREATE INDEX replaced_bouts_by_bird ON replaced_bouts (bird, onset_time);
 CREATE TABLE replaced_changes AS SELECT * FROM changes WHERE 0;
 CREATE UNIQUE INDEX replaced_changes_in_order ON replaced_changes (run, serial);
 
--- A passage is saved song that was relabelled as a whole. `model` gave its present rows.
+-- A passage is saved song that was relabelled as a whole. `model` gave its present rows, or is
+-- empty if an overlapping passage has since replaced some of them.
 CREATE TABLE passages (
     number INTEGER PRIMARY KEY, box TEXT NOT NULL, bird TEXT NOT NULL, run TEXT NOT NULL,
     recordings TEXT NOT NULL, start_sample INTEGER NOT NULL, end_sample INTEGER NOT NULL,
@@ -107,6 +108,7 @@ CREATE TABLE passages (
     model TEXT NOT NULL, row_count INTEGER NOT NULL
 );
 CREATE INDEX passages_by_bird ON passages (bird, start_time);
+CREATE INDEX passages_by_length ON passages (end_time - start_time);
 
 -- `time` is when the relabelling last finished, and `baseline` is the one that it fitted or kept.
 CREATE TABLE relabellings (

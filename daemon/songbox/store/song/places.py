@@ -23,6 +23,7 @@ from songbox.store.song.saved import (
     named_time,
     read_recording,
     start_by_labels,
+    without_copies,
 )
 
 ROW_COLUMNS = ("bird", "box", "run", "onset_sample", "offset_sample", "onset_time")
@@ -64,13 +65,9 @@ class SavedSong:
             for _, file in listing[bisect(listing, (since,)) : bisect(listing, (until,))]
         ]
         self._recordings = {file: self._recordings.get(file) or self._read(*file) for file in files}
-        found: dict[str, SavedRecording] = {}
-        for recording in filter(None, self._recordings.values()):
-            # A copy that a user has made does not count twice.
-            if recording.name not in found or recording.path.name.startswith(recording.name):
-                found[recording.name] = recording
-        self._starts = {name: start for name, start in self._starts.items() if name in found}
-        return sorted(found.values())
+        found = without_copies(self._recordings.values())
+        self._starts = {each.name: self._starts[each.name] for each in found if each.name in self._starts}
+        return found
 
     def start_of(
         self, database: sqlite3.Connection, recording: SavedRecording, box: str

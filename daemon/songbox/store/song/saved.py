@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -53,6 +53,15 @@ def read_recording(path: Path, bird: str) -> SavedRecording | None:
     if rate != SAMPLE_RATE:
         raise SongboxError(f"{path}: has been converted to {rate:g} Hz; put back the file as it was saved")
     return SavedRecording(*own, round(seconds * rate), "", None, channels)
+
+
+def without_copies(recordings: Iterable[SavedRecording | None]) -> list[SavedRecording]:
+    """Returns them in order of time. A copy that a user has made does not count twice."""
+    found: dict[str, SavedRecording] = {}
+    for recording in filter(None, recordings):
+        if recording.name not in found or recording.path.name.startswith(recording.name):
+            found[recording.name] = recording
+    return sorted(found.values())
 
 
 def named_time(name: re.Match[str]) -> float | None:
