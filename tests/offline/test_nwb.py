@@ -7,6 +7,7 @@ from datetime import datetime
 
 import numpy as np
 import pytest
+import soundfile
 from lab_files import run
 from rig import ROOT, stored
 from saved_recordings import BOX, remove_chunk, save, stream
@@ -192,13 +193,16 @@ def test_what_the_first_releases_stored_is_exported_and_left_alone(tmp_path, cap
         later = (ROOT / "tests/store/database/schema_2.sql").read_text() * (version - 1)
         database.executescript(f"{later} PRAGMA user_version = {version};")
     labels = [Syllable(onset - 32_011, onset - 30_411, "a", 0.9) for onset in (48_000, 56_000)]
-    remove_chunk(save(state, "run", 32_011, 2 * RATE, labels, origin=START))
+    remove_chunk(wav := save(state, "run", 32_011, 2 * RATE, labels, origin=START))
+    if version == 2:  # as an editor may save it
+        soundfile.write(wav, soundfile.read(wav)[0], RATE, "FLOAT")
     before = path.read_bytes()
     with exported(capfd, state, *DETAILS, "--audio") as file:
         syllables, (series,) = file.intervals["syllables"], file.acquisition.values()
         assert np.isnan(syllables["pitch_hz"][:]).all()
         assert syllables["recording_onset_sample"][:].tolist() == [-1, 15_989, 23_989]
         assert series.starting_time == pytest.approx(32_011 / RATE, abs=1e-6)
+        assert np.array_equal(series.data, stream(32_011, 2 * RATE))
         assert file.invalid_times.to_dataframe().to_numpy().tolist() == [
             [0.5, 1, "audio", "overflow", "box1"]
         ]

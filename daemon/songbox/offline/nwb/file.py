@@ -20,6 +20,7 @@ from songbox.offline.nwb.hdf5 import open_hdf5
 from songbox.offline.nwb.subject import Details
 from songbox.offline.nwb.tables import COLUMNS, Page, Table
 from songbox.song import SAMPLE_RATE
+from songbox.store.song.buffers import to_pcm
 from songbox.store.song.saved import SavedRecording
 from songbox.store.song.unfinished import FULL_SCALE
 
@@ -135,7 +136,8 @@ def _read_blocks(recording: SavedRecording) -> Iterable[tuple[int, Any]]:
     try:
         with soundfile.SoundFile(recording.path) as file:
             for at in range(0, recording.samples, CHUNK_SAMPLES):
-                yield at, file.read(CHUNK_SAMPLES, "int16", always_2d=True)
+                # If an editor has saved it again as floats, libsndfile would not scale them to integers.
+                yield at, to_pcm(file.read(CHUNK_SAMPLES, "float32", always_2d=True))
     except soundfile.LibsndfileError as error:
         raise SongboxError(
             f"{recording.path}: was deleted, renamed or damaged during the export; export again"
