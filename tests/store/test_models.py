@@ -40,3 +40,16 @@ def test_an_overwritten_copy_is_a_fault_until_a_reload_writes_it_again(kept):
     copies.keep([model])
     copies.write()
     assert load_model(path).hash == model.hash and not copies.fault
+
+
+def test_the_series_of_an_earlier_run_are_written_again_with_their_model(kept):
+    require_linux("an open file is deleted")
+    earlier, model, path = kept
+    earlier.keep_series(model.hash, series := {"a": HarmonicSeries((700,) * SYLLABLE_FRAMES, ())})
+    earlier.write()
+    with closing(ModelCopies(path.parents[1])) as copies:
+        copies.keep([model])
+        copies.write()
+        shutil.rmtree(path.parent)
+        copies.write()
+    assert read_series(path.parents[1], model.hash) == series

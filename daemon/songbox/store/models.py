@@ -34,8 +34,8 @@ class ModelCopies:
     def __init__(self, state_dir: Path) -> None:
         self.fault = ""
         self._state_dir, self._folder = state_dir, state_dir / MODELS_FOLDER
-        self._waiting_series: deque[tuple[str, dict[str, HarmonicSeries]]] = deque()
-        self._series: dict[str, dict[str, HarmonicSeries]] = {}  # These are on the disk.
+        self._waiting_series: deque[tuple[str, bytes]] = deque()
+        self._series: dict[str, bytes] = {}  # This is what their files hold.
         self._in_use: set[str] = set()
         self._waiting: dict[str, Model] = {}
         self._copies: dict[str, tuple[BinaryIO, tuple[int, ...] | None]] = {}
@@ -47,7 +47,7 @@ class ModelCopies:
         self._in_use, self.fault = set(by_hash), ""
 
     def keep_series(self, model_hash: str, series: "dict[str, HarmonicSeries]") -> None:
-        self._waiting_series.append((model_hash, series))
+        self._waiting_series.append((model_hash, msgspec.json.encode(series)))
 
     def write(self) -> None:
         for name, model in list(self._waiting.items()):
@@ -58,6 +58,8 @@ class ModelCopies:
                     self._folder.mkdir(exist_ok=True)
                     save_model(model, path)
                 self._open(name)
+                with suppress(OSError):  # An earlier run may have learnt them.
+                    self._series[name] = _series_path(self._state_dir, name).read_bytes()
             del self._waiting[name]
         for name, (file, stamp) in list(self._copies.items()):
             if name not in self._in_use:
@@ -68,7 +70,7 @@ class ModelCopies:
             name, series = self._waiting_series[0]
             self._folder.mkdir(exist_ok=True)
             with atomic_write(_series_path(self._state_dir, name)) as partial:
-                partial.write_bytes(msgspec.json.encode(series))
+                partial.write_bytes(series)
             self._series[name] = self._waiting_series.popleft()[1]
 
     def close(self) -> None:
@@ -111,7 +113,7 @@ def read_series(state_dir: Path, model_hash: str) -> "dict[str, HarmonicSeries]"
         return msgspec.json.decode(path.read_bytes(), type=dict[str, HarmonicSeries])
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, msgspec.DecodeError) as error:
         log.warning("%s cannot be read (%s), so the harmonic series are learnt again", path, error)
         return {}
 
