@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from songbox.grammar.bouts import MIN_SONG_LIKE_SAMPLES, is_bout_gap
+from songbox.grammar.bouts import MIN_SONG_LIKE_SAMPLES, SILENCE_SAMPLES
 from songbox.grammar.periods import HOUR_S
 from songbox.song import SAMPLE_RATE
 from songbox.store.song.index import SongFile, SongFileIndex
@@ -115,7 +115,7 @@ def _songs_in(database: sqlite3.Connection, file: SongFile, box: str, bird: str)
         "WHERE bird = ? AND onset_time >= ? AND onset_time < ? AND box = ? ORDER BY onset_time",
         (bird, file.start_time, file.end_time, box),
     ):
-        if not stretches or is_bout_gap(stretches[-1][-1].end_time * SAMPLE_RATE, onset * SAMPLE_RATE):
+        if not stretches or (onset - stretches[-1][-1].end_time) * SAMPLE_RATE >= SILENCE_SAMPLES:
             stretches.append([])
         stretches[-1].append(TimeSpan(onset, min(offset, file.end_time)))
     return [
