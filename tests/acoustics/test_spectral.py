@@ -85,3 +85,8 @@ def test_it_agrees_with_sound_analysis_tools(shared):
         names = "amplitude", "mean_frequency", "entropy", "goodness", "FM"
         theirs.append([table[name][first : first + 55].mean() for name in names])
     assert np.all(np.abs(np.subtract(ours, theirs)).mean(axis=0) < [0.25, 60, 0.1, 0.03, 5])
+
+
+def test_a_recorders_dc_offset_changes_nothing():
+    audio = 0.002 * np.sin(2 * np.pi * 3000 * TIME_S) + np.random.default_rng(0).normal(0, 1e-4, len(TIME_S))
+    assert features(audio + 0.02) == pytest.approx(features(audio), rel=0.001)

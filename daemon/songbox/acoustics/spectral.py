@@ -80,7 +80,8 @@ def dpss_tapers(samples: int, half_bandwidth: float) -> list[Floats]:
 @cache
 def _tables() -> tuple[Floats, Floats, Floats, Indexes]:
     first, second = dpss_tapers(WINDOW, HALF_BANDWIDTH)
-    return first / 2, second / 2, *fft_tables(FFT_SAMPLES)  # `real_bin` doubles each amplitude.
+    half = np.float32(0.5)  # `real_bin` doubles each amplitude.
+    return half * first, half * second, *fft_tables(FFT_SAMPLES)
 
 
 @jit
@@ -93,6 +94,7 @@ def _mean_features(
     scratch = aligned(np.empty(3 * size + (LANES + 2) * LANES, np.float32))
     first, second, samples = scratch[:size], scratch[size : 2 * size], scratch[2 * size : 3 * size]
     sums, starts = scratch[3 * size :], np.empty(LANES, np.int64)
+    dc = _mean(audio, sums)  # The tapers would leak a recorder's DC offset into the band.
     frames = FRAMES_AT_ONCE * max(1, math.ceil((offset - onset) / (FRAMES_AT_ONCE * MAX_HOP)))
     count, amplitude, frequency, entropy, goodness, modulation = 0, 0.0, 0.0, 0.0, 0.0, 0.0
     for frame in range(0, frames, LANES):
@@ -100,13 +102,14 @@ def _mean_features(
             starts[lane] = onset + (2 * (frame + lane) + 1) * (offset - onset) // (2 * frames) - WINDOW // 2
         for at in range(0, WINDOW, LANES):
             load_transposed(audio, starts, at, samples[at * LANES :])
+        store(sums, 6 * LANES, _subtract(samples, dc))
         _transform(samples, taper1, twiddles, order, first)
         _transform(samples, taper2, twiddles, order, second)
         _sum_band(first, second, twiddles, sums)
         store(sums, 5 * LANES, _cepstral_peak(first, twiddles, order, second))
         for lane in range(LANES):
-            power, moment, log_power, by_time, by_frequency, peak = sums[lane : 6 * LANES : LANES]
-            if power > SILENT_POWER:
+            power, moment, log_power, by_time, by_frequency, peak, energy = sums[lane : 7 * LANES : LANES]
+            if energy and power > SILENT_POWER:
                 count += 1
                 amplitude += 10 * math.log10(power * PUBLISHED_WINDOW / FFT_SAMPLES) + BASELINE_DB
                 frequency += BIN_HZ * moment / power
@@ -115,6 +118,31 @@ def _mean_features(
                 goodness += peak * SAMPLE_RATE / PUBLISHED_RATE
                 modulation += math.degrees(math.atan2(by_time, by_frequency))
     return count, amplitude / count, frequency / count, entropy / count, goodness / count, modulation / count
+
+
+@inline
+def _mean(audio: Audio, lanes: Floats) -> float:
+    """It is summed in the same order with vectors of any width."""
+    total, count = 0.0, len(audio) // FRAMES_AT_ONCE * FRAMES_AT_ONCE
+    for first in range(0, FRAMES_AT_ONCE, LANES):
+        sums = broadcast(0.0)
+        for at in range(first, count, FRAMES_AT_ONCE):
+            sums = sums + load(audio, at)
+        store(lanes, 0, sums)
+        for lane in range(LANES):
+            total += lanes[lane]
+    return total / count
+
+
+@inline
+def _subtract(samples: Floats, dc: float) -> Any:
+    """Returns the energy that each frame had."""
+    energy = broadcast(0.0)
+    for at in range(0, WINDOW * LANES, LANES):
+        sample = load(samples, at)
+        energy = energy + sample * sample
+        store(samples, at, sample - broadcast(dc))
+    return energy
 
 
 @inline
