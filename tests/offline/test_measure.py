@@ -82,6 +82,11 @@ def test_bad_syllables_are_refused(syllables, message):
         songbox.measure(SONG, syllables, 32_000)
 
 
+def test_a_model_in_the_audios_place_is_refused():
+    with pytest.raises(songbox.SongboxError, match="model by name"):
+        songbox.measure(songbox.load_model(MODEL_PATH), "song.wav")
+
+
 def test_the_command_prefers_label_files_and_goes_on_past_a_bad_file(tmp_path, capsys, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     timed = "=red_2026-03-28T071502_316+0100_box1.wav"

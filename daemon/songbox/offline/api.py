@@ -70,6 +70,8 @@ def measure(
     """
     from songbox.offline import measure as measuring  # `label` need not wait for this import.
 
+    if isinstance(audio, Model):  # as `label` takes it
+        raise SongboxError("give the audio first, and the model by name: `measure(audio, model=model)`")
     model = model if model is None or isinstance(model, Model) else load_model(model)
     if isinstance(audio, str | os.PathLike):
         path = _file(audio, sample_rate)
