@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 import time
 import timeit
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import live
 import numpy as np
+import soundfile
 from accuracy import LARGE_BIRDS, default_model, default_training
 from common import ACOUSTIC_PYTHON, BIRDS, ROOT, SONG, SONGBOX, load, run
 
@@ -128,9 +130,21 @@ def speed_on(folder, model):
     ours["files, with the model"] = cpu_s(lambda: list(measure_recordings(paths, model)))
     with tempfile.TemporaryDirectory() as out:
         ours["program"] = run(*SONGBOX, "measure", *paths, "--out", f"{out}/a.csv", one_core=True).cpu_s
+        copies = [
+            shutil.copytree(folder, f"{out}/{number}", copy_function=shutil.copyfile) for number in range(10)
+        ]
+        command = "measure", *copies, "--out", f"{out}/b.csv"
+        ours["program, ten times the song"] = run(*SONGBOX, *command, one_core=True).cpu_s
+        wavs = [Path(copies[0], path.name).with_suffix(".wav") for path in paths]
+        for wav in wavs:
+            soundfile.write(wav, *soundfile.read(flac := wav.with_suffix(".flac"), dtype="int16"))
+            flac.unlink()
+        ours["WAV files, with the model"] = cpu_s(lambda: list(measure_recordings(wavs, model)))
     script = peer("time", paths)
     theirs = json.loads(script.stdout) | {"program": script.cpu_s}
     theirs["files, with the model"] = theirs["files"]
+    theirs["WAV files, with the model"] = theirs["memory"]
+    theirs["program, ten times the song"] = script.cpu_s + 9 * theirs["files"]
     return {"syllables": sum(len(song.syllables) for song in songs)} | {
         name: {
             "songbox_s": round(own, 3),
