@@ -127,7 +127,7 @@ def test_no_tick_waits_for_measuring_however_much_is_queued(monkeypatch):
     usual_s = tick_s(0.001)
     for samples in 20 * [2000, 5000, 160_000]:
         queue.add(job, SONG[:samples])
-    assert [tick_s(busy_s) for busy_s in np.linspace(0.0005, 0.0039, 40)] == pytest.approx([usual_s] * 40)
+    assert [tick_s(busy_s) for busy_s in np.linspace(0.0005, 0.0039, 80)] == pytest.approx([usual_s] * 80)
     assert len(measured) == 60
 
 

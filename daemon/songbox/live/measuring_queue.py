@@ -11,6 +11,7 @@ from songbox.acoustics.measuring import warm_up
 from songbox.song import SAMPLE_RATE, Audio
 
 SLICE_S = 0.0003  # After this, the loop looks for the results of real-time processes again.
+GATHER_S = 0.1  # Many syllables in a row cost less, as the code and its tables stay in the processor's cache.
 JOB_S, JOB_S_PER_SAMPLE = 2e-4, 1.5e-8  # about twice as long as measuring takes
 OVERDUE_AFTER_S, OVERDUE_SLICE_S, MAX_LAG_S = 1.0, 0.01, 0.3
 MAX_WAITING_SAMPLES = 500 * SAMPLE_RATE  # 64 MB, or about 5,000 syllables
@@ -26,7 +27,7 @@ class MeasuringQueue:
     def __init__(self) -> None:
         self.sound_serials = count(1)
         self._jobs: deque[tuple[float, Job, Audio]] = deque()
-        self._waiting_samples = 0
+        self._waiting_samples, self._gathered_by = 0, -math.inf
         self._warned: dict[str, float] = {}
         warm_up()
 
@@ -43,7 +44,9 @@ class MeasuringQueue:
     def run_briefly(self, spare_s: float) -> bool:
         """Starts only what will end before the next tick is due. Returns whether it did anything."""
         start, elapsed_s, has_run = time.perf_counter(), 0.0, False
-        while self._jobs and elapsed_s < SLICE_S:
+        if self._jobs and self._jobs[0][0] <= start - GATHER_S:
+            self._gathered_by = start
+        while self._jobs and self._jobs[0][0] <= self._gathered_by and elapsed_s < SLICE_S:
             if elapsed_s + JOB_S + JOB_S_PER_SAMPLE * len(self._jobs[0][2]) > spare_s:
                 break
             self._run_next()
