@@ -279,7 +279,11 @@ def test_ages_as_people_write_them():
 def test_gaps_are_the_losses_the_stops_and_the_visits_without_overlap(tmp_path):
     rows = [status(1, 0), status(2, 1, box="box2"), status(3, 2, "stopped", "box2")]
     rows += [status(4, 5, "stopped"), status(5, 5)]  # for a new model
-    rows += [status(6, 12, sounds_like="other", since_s=10), status(7, 15)]
+    rows += [status(6, 12, sounds_like="other", since_s=10), status(7, 16)]
+    rows += [  # The alert ends a little after the own bird has begun to sing.
+        events.SyllableEvent(*OWN, at, at, "a", 0.9, *span(at), "m", wrong_bird=at < 15)
+        for at in (11, 13, 15)
+    ]
     rows += [status(8, 20, "stopped"), status(1, 30, run="next")]
     rows += [
         Loss(None, None, "records", 0, START + 3, "damage"),

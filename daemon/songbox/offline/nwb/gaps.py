@@ -60,5 +60,13 @@ def _from_statuses(database: sqlite3.Connection, bird: str, until: float) -> Ite
             cause = f"the song sounded like that of {sounds_like}"
             visits.setdefault(box, Gap(visit_start, until, "wrong_bird", cause, box))
         if box in visits and (is_stopped or not sounds_like):
-            yield visits.pop(box)._replace(end_time=time)
+            yield _until_own_song(database, bird, visits.pop(box)._replace(end_time=time))
     yield from visits.values()
+
+
+def _until_own_song(database: sqlite3.Connection, bird: str, visit: Gap) -> Gap:
+    """The status that ends the alert comes after the own bird's first bout, which is no part of the visit."""
+    rows = "FROM syllables WHERE bird = ?1 AND box = ?2 AND onset_time BETWEEN ?3 AND ?4"
+    query = f"SELECT min(onset_time) {rows} AND onset_time > (SELECT max(onset_time) {rows} AND wrong_bird)"
+    (onset,) = database.execute(query, (bird, visit.box, visit.start_time, visit.end_time)).fetchone()
+    return visit._replace(end_time=onset or visit.end_time)
