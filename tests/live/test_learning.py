@@ -1,5 +1,7 @@
 """Whole learning experiments. benchmarks/learning.py runs longer ones, with slower birds."""
 
+from datetime import datetime
+
 import numpy as np
 import pytest
 from learning_experiment import Bird, report_row, run_experiment
@@ -25,8 +27,10 @@ def test_the_report_recovers_what_birds_learn_from_the_daemons_noise(tmp_path, s
     learnt = {}
     for name in ("rising", "steady"):
         times, cents, _ = birds[name].motifs.T
-        learnt[name] = cents[(times > washout - 15) & (times < washout)].mean()
         reported = report_row(birds[name].tables["phases"], phase="training", sample="before_noise")
+        # The report takes the last ten bouts, and noise can join several of the bird's into one.
+        since = datetime.fromisoformat(reported["from"]).timestamp()
+        learnt[name] = cents[(times > since) & (times < washout)].mean()
         # The estimate's standard error is about 10 cents.
         assert float(reported["shift_cents"]) == pytest.approx(learnt[name], abs=40), name
     assert learnt["rising"] > 80
