@@ -37,6 +37,7 @@ def syllable_pitch(audio: Audio, onset: int, offset: int, series: HarmonicSeries
 def syllable_frames(audio: Audio, onset: int, offset: int, ranges_hz: Floats | None = None) -> Floats:
     """The pitches and clarities of SYLLABLE_FRAMES frames, which are spread over a syllable's sound."""
     centres = spread_over_sound(audio, onset, offset, SYLLABLE_FRAMES)
+    ranges_hz = _frame_ranges(None)[0] if ranges_hz is None else ranges_hz
     return frame_pitches(audio, centres - FRAME_SAMPLES // 2, FRAME_SAMPLES, ranges_hz)
 
 
