@@ -21,7 +21,7 @@ from songbox.config import Target
 from songbox.feedback.pending import FinalSyllable, MaskedEarlyLabel
 from songbox.feedback.targets import to_samples
 from songbox.offline.label import process_blocks
-from songbox.offline.rehearsal.contours import Contours, Rendition
+from songbox.offline.rehearsal.contours import Contours, RenditionAudio
 from songbox.offline.rehearsal.summary import JUMP_FACTOR
 from songbox.recogniser import OFFLINE_STEP_MS, Recogniser
 from songbox.song import SAMPLE_RATE, UNKNOWN
@@ -64,7 +64,7 @@ def learn(bird):
     series, windows = {label: own for label, own in learner.series().items() if own.has_pitch}, {}
     for label in series:
         renditions = [
-            Rendition(a, find_onset(a, onset), offset, label) for a, onset, offset in training[label]
+            RenditionAudio(a, find_onset(a, onset), offset, label) for a, onset, offset in training[label]
         ]
         if best := Contours.of(renditions, series, Target("", "")).steadiest():
             windows[label] = best.window_ms

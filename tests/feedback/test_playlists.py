@@ -19,7 +19,7 @@ from songbox.events import VERSION, PresentationEvent
 from songbox.feedback.pending import FinalSyllable
 from songbox.feedback.playlist_masks import PresentationMasks
 from songbox.feedback.playlist_order import PlaylistHistory
-from songbox.feedback.playlists import Stimulus, load_playlist, read_stimulus
+from songbox.feedback.playlists import StimulusFile, load_playlist, read_stimulus
 from songbox.song import Syllable
 from songbox.store.database import records
 from songbox.store.database.presentations import OpenPresentation
@@ -48,7 +48,7 @@ def loaded(folder, seconds=10, box=None, **keys):
     """Four stimuli that seem to be this long."""
     write(folder, **dict.fromkeys("abcd", np.ones(1)))
     (playlist,) = configured(folder, keys, **box or {})
-    return load_playlist(playlist, "red12", lambda path: Stimulus(path, seconds * RATE, 1.0))
+    return load_playlist(playlist, "red12", lambda path: StimulusFile(path, seconds * RATE, 1.0))
 
 
 def play(history, playlist, now, count=10_000, outcome="played"):

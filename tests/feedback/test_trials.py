@@ -19,7 +19,7 @@ from songbox.config import Target
 from songbox.demo import MODEL_PATH, synth
 from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks
 from songbox.feedback.pending import FinalSyllable
-from songbox.feedback.targets import Rule, load_target
+from songbox.feedback.targets import TargetRule, load_target
 from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.grammar.baseline import fit_baseline
 from songbox.grammar.bouts import Song
@@ -90,7 +90,7 @@ def test_a_sweeps_pitch_does_not_depend_on_how_the_audio_falls_into_frames():
 def test_a_window_is_measured_in_its_classes_harmonic_series():
     def pitch_hz(series, **keys):
         matcher = TargetMatcher([make_target(pitch_window_ms=(10, 30), **keys)])
-        matcher.rules = {"t": Rule(series=series)}
+        matcher.rules = {"t": TargetRule(series=series)}
         return round(sing(matcher, [500], [4400])[0].pitch_hz, -1)  # a lone second harmonic
 
     series = {"a": HarmonicSeries((2000,) * 16, (900, 900, 900, 2000))}

@@ -17,7 +17,7 @@ from songbox.config import Target
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import write_config
 from songbox.errors import SongboxError
-from songbox.offline.rehearsal.contours import Contours, Rendition
+from songbox.offline.rehearsal.contours import Contours, RenditionAudio
 from songbox.recordings.audio import read_audio
 from songbox.recordings.segments import read_segments
 
@@ -74,7 +74,7 @@ def test_the_steadiest_window_is_proposed():
     rng, time_ms, renditions = np.random.default_rng(0), np.arange(32 * 80) / 32, []
     for hz in rng.normal(2000, 20, 20):
         phase = np.cumsum(hz * np.interp(time_ms, [0, 30, 54, 80], [1.3, 1, 1, 1.3])) * 2 * np.pi / 32_000
-        renditions.append(Rendition(np.sin(phase).astype(np.float32), 0, len(phase), "a"))
+        renditions.append(RenditionAudio(np.sin(phase).astype(np.float32), 0, len(phase), "a"))
     best = Contours.of(renditions, {}, Target("t", "a")).steadiest()
     assert 26 <= best.window_ms[0] == best.window_ms[1] - 16 <= 38
     assert best.median_hz == pytest.approx(2000, rel=0.005) and best.spread_percent == pytest.approx(

@@ -14,7 +14,7 @@ from songbox.support.times import format_time, time_range
 
 if TYPE_CHECKING:
     from songbox.analysis.align.alignment import PulseMap
-    from songbox.analysis.align.tables import Counts
+    from songbox.analysis.align.tables import RowCounts
 
 log = logging.getLogger(__name__)
 
@@ -146,7 +146,7 @@ def _describe(box: str, direction: str, figures: dict[str, Any]) -> list[str]:
     ]
 
 
-def _warn_of_unmapped(path: Path, counts: "Counts", fate: str) -> None:
+def _warn_of_unmapped(path: Path, counts: "RowCounts", fate: str) -> None:
     causes = {
         "in or near a gap": counts.near_gaps,
         "before the first or after the last matched pulse": counts.beyond_pulses,

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from songbox.config.tables import MAX_MINUTES_PER_DAY
 from songbox.events import PresentationEvent
-from songbox.feedback.playlists import LoadedPlaylist, Stimulus
+from songbox.feedback.playlists import LoadedPlaylist, StimulusFile
 from songbox.song import SAMPLE_RATE
 
 MAX_ATTEMPTS = 3
@@ -24,7 +24,7 @@ class Presentation(NamedTuple):
     """One that is still to be played. The gap comes before it."""
 
     playlist: LoadedPlaylist
-    stimulus: Stimulus
+    stimulus: StimulusFile
     day: str
     number: int
     repeat: int

@@ -20,7 +20,7 @@ MAX_TOTAL_S = 10 * 3600
 DAY_S = 86_400
 
 
-class Stimulus(NamedTuple):
+class StimulusFile(NamedTuple):
     path: Path
     samples: int
     peak: float
@@ -39,7 +39,7 @@ class LoadedPlaylist(NamedTuple):
 
     playlist: Playlist
     schedule: PlaylistSchedule
-    stimuli: tuple[Stimulus, ...]
+    stimuli: tuple[StimulusFile, ...]
     seed: int
     gain_db: float
 
@@ -84,7 +84,7 @@ class LoadedPlaylist(NamedTuple):
             yield f"with its gaps it needs about {needed_s / 60:.0f} min, which do not fit in a day's `hours`"
 
 
-def scan_stimulus(path: Path) -> Stimulus:
+def scan_stimulus(path: Path) -> StimulusFile:
     from songbox.recordings.audio import read_blocks
 
     samples, peak = 0, 0.0
@@ -92,11 +92,11 @@ def scan_stimulus(path: Path) -> Stimulus:
         samples, peak = samples + len(block), max(peak, float(np.abs(block).max()))
     if not samples:
         raise SongboxError(f"{path}: holds no audio; take it out of the playlist")
-    return Stimulus(path, samples, peak)
+    return StimulusFile(path, samples, peak)
 
 
 def load_playlist(
-    playlist: Playlist, bird: str, scan: Callable[[Path], Stimulus] = scan_stimulus
+    playlist: Playlist, bird: str, scan: Callable[[Path], StimulusFile] = scan_stimulus
 ) -> LoadedPlaylist:
     try:
         stimuli = tuple(map(scan, _find_files(playlist)))
@@ -109,7 +109,7 @@ def load_playlist(
     return LoadedPlaylist(playlist, PlaylistSchedule.of(playlist), stimuli, seed, gain_db)
 
 
-def read_stimulus(stimulus: Stimulus, gain_db: float, rate: int) -> Audio:
+def read_stimulus(stimulus: StimulusFile, gain_db: float, rate: int) -> Audio:
     """The sound as the card is to play it. A file that has been replaced could be far louder."""
     from songbox.recordings.audio import duration_s, read_audio
 

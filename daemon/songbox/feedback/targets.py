@@ -24,10 +24,10 @@ RULE_KEYS = (
     "pitch_above_hz", "pitch_below_hz", "shift", "trigger_share", "move_back",
     "baseline_from", "training_from", "washout_from", "hours",
 )  # fmt: skip
-"""These keys of a target act only through its `Rule`."""
+"""These keys of a target act only through its `TargetRule`."""
 
 
-class Rule(NamedTuple):
+class TargetRule(NamedTuple):
     """What a target does at present. The daemon works this out, as it has the clock."""
 
     phase: Phase | None = None

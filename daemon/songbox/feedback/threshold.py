@@ -45,7 +45,7 @@ class Pitch(NamedTuple):
     is_trigger: bool | None = None
 
 
-class Estimate(NamedTuple):
+class ProposedThreshold(NamedTuple):
     threshold_hz: float
     renditions: int
 
@@ -64,7 +64,7 @@ class ThresholdFollower:
             self._pitches = np.vstack([self._pitches[first:], np.array(pitch, float)])[-MAX_PITCHES:]
             self._new += 1
 
-    def propose(self, threshold_hz: float | None, start_time: float = -math.inf) -> Estimate | None:
+    def propose(self, threshold_hz: float | None, start_time: float = -math.inf) -> ProposedThreshold | None:
         """The threshold that should replace this one, if any should. It looks once for each new block.
 
         `start_time` is when the threshold was last set anew. Earlier triggers were of another rule.
@@ -80,7 +80,7 @@ class ThresholdFollower:
         (times, _, triggers), values = self._pitches[is_usual].T, sign * values[is_usual]
         if not threshold_hz:
             value, count = _first(times, values, triggers, share)
-            return Estimate(round(math.exp(sign * value), 1), count)
+            return ProposedThreshold(round(math.exp(sign * value), 1), count)
         missing, counted = _missing_triggers(times, values, triggers, share, start_time)
         error = math.sqrt(BOUT_VARIANCE * share * (1 - share) * max(counted, MIN_PITCHES))
         threshold = sign * math.log(threshold_hz)
@@ -89,7 +89,7 @@ class ThresholdFollower:
             if (errors := _shortfall(way * missing) / error - SHORTFALL_ERRORS) > 0:
                 value = _raised(way * threshold, way * values, own_share, errors)
                 if (new_hz := round(math.exp(sign * way * value), 1)) != round(threshold_hz, 1):
-                    return Estimate(new_hz, min(len(values), FOLLOWED_PITCHES))
+                    return ProposedThreshold(new_hz, min(len(values), FOLLOWED_PITCHES))
         return None
 
 

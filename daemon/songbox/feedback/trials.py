@@ -19,7 +19,7 @@ from songbox.feedback.catch_bouts import BoutDraw
 from songbox.feedback.limits import PlaybackLimits
 from songbox.feedback.masking import Mask, MaskedSyllable, apply_masks
 from songbox.feedback.pattern import MAX_LENGTH, bout_so_far
-from songbox.feedback.targets import LoadedTarget, Rule, gives_feedback, starting_threshold, to_samples
+from songbox.feedback.targets import LoadedTarget, TargetRule, gives_feedback, starting_threshold, to_samples
 from songbox.song import SAMPLE_RATE, Audio, EarlyLabel
 
 QUIET_AFTER_GAP_SAMPLES = to_samples(300)
@@ -42,7 +42,7 @@ class Trial:
     played_sample: int | None = None
     mask: Mask | None = None
     is_in_catch_bout: bool = False
-    rule: Rule = field(default_factory=Rule)
+    rule: TargetRule = field(default_factory=TargetRule)
     """The rule that was in force when it was decided."""
     exact_onset: int | None = None
     """The sample from which its pitch window counts. The early label's onset is too rough for that."""
@@ -72,7 +72,7 @@ class TargetMatcher:
     def __init__(self, targets: Sequence[LoadedTarget], draw: Callable[[], float] | None = None) -> None:
         self.targets = {each.target.name: each for each in targets}
         self.limits = PlaybackLimits()
-        self.rules = {each.name: Rule.of(each, starting_threshold(each)) for each, *_ in targets}
+        self.rules = {each.name: TargetRule.of(each, starting_threshold(each)) for each, *_ in targets}
         self.presentation_mask = 0, 0  # the samples in which the box's playlists were last heard
         self._draw = draw
         self.restart(0)

@@ -17,7 +17,7 @@ from songbox.capture.source import StateChange
 from songbox.config import Config
 from songbox.errors import SongboxError
 from songbox.feedback.playlist_order import PlaylistHistory
-from songbox.feedback.targets import Rule
+from songbox.feedback.targets import TargetRule
 from songbox.live.box import LiveBox, counts_key
 from songbox.live.experiment import read_experiments
 from songbox.live.outputs import Outputs
@@ -288,7 +288,7 @@ class Daemon:
             self._report_due += REPORT_INTERVAL_S / len(self.boxes)
 
 
-def _rules(boxes: dict[str, LiveBox], name: str) -> dict[str, Rule]:
+def _rules(boxes: dict[str, LiveBox], name: str) -> dict[str, TargetRule]:
     rules, series = boxes[name].events.experiments.rules(), boxes[name].series
     return {target: rule._replace(series=series.known if series else None) for target, rule in rules.items()}
 

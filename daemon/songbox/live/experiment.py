@@ -15,7 +15,7 @@ from typing import Any
 from songbox.config import Box, Target
 from songbox.config.schedule import Schedule
 from songbox.events import ThresholdEvent, ThresholdReason
-from songbox.feedback.targets import Rule, starting_threshold, without_rule
+from songbox.feedback.targets import TargetRule, starting_threshold, without_rule
 from songbox.feedback.threshold import MAX_AGE_S, MAX_PITCHES, MIN_PITCHES, Pitch, ThresholdFollower
 from songbox.feedback.trials import Trial
 from songbox.store.database.counts import CountsKey
@@ -69,11 +69,11 @@ class TargetExperiment:
         )
         return latest.threshold_hz if was == (target.trigger_share, *self._measuring.values()) else None
 
-    def rule(self, now: float) -> Rule:
+    def rule(self, now: float) -> TargetRule:
         phase = self.schedule.phase_at(now)
         if not self.schedule.is_on(now):
-            return Rule(phase, is_on=False)
-        return Rule.of(self.target, self.threshold_hz)._replace(phase=phase)
+            return TargetRule(phase, is_on=False)
+        return TargetRule.of(self.target, self.threshold_hz)._replace(phase=phase)
 
     def update(self, now: float) -> None:
         """Set or move the threshold, if that is due."""
@@ -184,7 +184,7 @@ class BoxExperiments:
     def __init__(self, box: str, model: str, publish: Callable[..., ThresholdEvent]) -> None:
         self.targets: dict[str, TargetExperiment] = {}
         self._box, self._model, self._publish = box, model, publish
-        self._rules: dict[str, Rule] = {}
+        self._rules: dict[str, TargetRule] = {}
         self._rules_second: int | None = None
         self._logged: dict[str, str] = {}
 
@@ -209,7 +209,7 @@ class BoxExperiments:
             experiments[target.name] = TargetExperiment(target, self._model, history, self._publish)
         self.targets, self._rules_second = experiments, None
 
-    def rules(self) -> dict[str, Rule]:
+    def rules(self) -> dict[str, TargetRule]:
         """This is asked at every tick. Phases and hours begin on whole seconds."""
         if (second := int(now := time.time())) != self._rules_second:
             for name, experiment in self.targets.items():

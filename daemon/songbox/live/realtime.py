@@ -19,7 +19,7 @@ from songbox.capture.ring import RingBuffer
 from songbox.errors import SongboxError
 from songbox.events import Outcome
 from songbox.feedback.limits import PlaybackLimits
-from songbox.feedback.targets import LoadedTarget, Rule
+from songbox.feedback.targets import LoadedTarget, TargetRule
 from songbox.feedback.trials import TargetMatcher, Trial
 from songbox.live.pipeline import BoxState, FollowSound, Pipeline, Results
 from songbox.song import Audio
@@ -51,13 +51,13 @@ class StartMessage(NamedTuple):
 
     states: Mapping[str, BoxState]
     limits: Mapping[str, PlaybackLimits]
-    rules: Mapping[str, dict[str, Rule]]
+    rules: Mapping[str, dict[str, TargetRule]]
 
 
 class RulesMessage(NamedTuple):
     """A phase or an hour has begun, or a threshold has moved. The rules are by box and target."""
 
-    rules: Mapping[str, dict[str, Rule]]
+    rules: Mapping[str, dict[str, TargetRule]]
 
 
 class RestartMessage(NamedTuple):

@@ -11,7 +11,7 @@ from songbox.capture.output import OutputBuffer
 from songbox.capture.source import Source
 from songbox.errors import SongboxError
 from songbox.feedback.limits import PlaybackLimits
-from songbox.feedback.targets import Rule, without_rule
+from songbox.feedback.targets import TargetRule, without_rule
 from songbox.feedback.trials import Trial
 from songbox.live.pipeline import BoxState, Results
 from songbox.live.realtime import (
@@ -43,7 +43,7 @@ class RealTimePipeline:
         self.is_ready = False  # whether it has loaded its models
         self.is_started = False  # whether it has been told to start
         self._limits: Mapping[str, PlaybackLimits] = {}
-        self._rules: Mapping[str, dict[str, Rule]] = {}
+        self._rules: Mapping[str, dict[str, TargetRule]] = {}
         self._shared_boxes, self._heartbeat = SharedPickle(boxes), PROCESSES.RawValue(ctypes.c_double)
 
     def serves(self, source: Source, name: str, box: TargetBox, outputs: dict[str, OutputBuffer]) -> bool:
@@ -56,7 +56,7 @@ class RealTimePipeline:
             and all(self.outputs.get(card) is outputs[card] for card in outputs)
         )
 
-    def set_rules(self, rules: Mapping[str, dict[str, Rule]]) -> None:
+    def set_rules(self, rules: Mapping[str, dict[str, TargetRule]]) -> None:
         """Call it before `start`, and at every tick."""
         if rules != self._rules and self.is_started:
             self._send(RulesMessage(rules))

@@ -12,7 +12,7 @@ from songbox.capture.inputs import Routing
 from songbox.capture.output import OutputBuffer
 from songbox.capture.source import Source, StateChange
 from songbox.feedback.limits import PlaybackLimits
-from songbox.feedback.targets import Rule
+from songbox.feedback.targets import TargetRule
 from songbox.live.pipeline import Pipeline, Results
 from songbox.live.preflight import Prepared
 from songbox.live.realtime import TargetBox
@@ -21,7 +21,7 @@ from songbox.song import Audio
 
 MAX_CARD_WAIT_S = 10.0  # after this, a card is recorded although some of its boxes have no labels yet
 
-RulesOf = Callable[[str], dict[str, Rule]]
+RulesOf = Callable[[str], dict[str, TargetRule]]
 """Gives the present rule of each target of a box."""
 
 

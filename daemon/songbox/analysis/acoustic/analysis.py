@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from songbox.analysis.acoustic.branches import ALL, Branch, bout_kinds, branch
+from songbox.analysis.acoustic.branches import ALL, BranchAnalysis, bout_kinds, branch
 from songbox.analysis.acoustic.development import Development, development
 from songbox.analysis.acoustic.features import FeatureCourse, TempoCourse, feature_courses, tempo_courses
 from songbox.analysis.acoustic.learning import Learning, learning
@@ -24,7 +24,7 @@ class AcousticAnalysis(NamedTuple):
     tempo: list[TempoCourse]
     development: Development | None
     learning: list[Learning]
-    branches: list[Branch]
+    branches: list[BranchAnalysis]
     notes: list[str]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from songbox.analysis.acoustic.arrays import Floats, Integers
-from songbox.analysis.acoustic.periods import Step, steps_for
+from songbox.analysis.acoustic.periods import PeriodLength, steps_for
 from songbox.analysis.acoustic.resampling import (
     by_bout,
     end_length,
@@ -53,10 +53,10 @@ class BranchCourse(NamedTuple):
     period_probabilities: Floats
 
 
-class Branch(NamedTuple):
+class BranchAnalysis(NamedTuple):
     context: str
     next_labels: list[str]
-    step: Step | None
+    step: PeriodLength | None
     courses: list[BranchCourse]
 
 
@@ -118,7 +118,7 @@ def parse_context(text: str, labels: Sequence[str]) -> Context:
     return tuple(context)
 
 
-def branch(syllables: Syllables, text: str, kinds: NDArray[np.object_]) -> Branch:
+def branch(syllables: Syllables, text: str, kinds: NDArray[np.object_]) -> BranchAnalysis:
     context = parse_context(text, [syllables.labels[code] for code in np.unique(syllables.codes)])
     bouts, codes = _visits(syllables, context)
     is_ending = codes < 0
@@ -149,7 +149,7 @@ def branch(syllables: Syllables, text: str, kinds: NDArray[np.object_]) -> Branc
         overall = _probabilities(sums, np.zeros(len(found), np.intp))[..., 0], end, changes
         by_period = _by_period(syllables.start_times[found], sums, step)
         courses.append(BranchCourse(kind, len(found), int(sums[-1].sum()), *left_out, *overall, *by_period))
-    return Branch(join_labels(context), [syllables.labels[way] for way in ways], step, courses)
+    return BranchAnalysis(join_labels(context), [syllables.labels[way] for way in ways], step, courses)
 
 
 def _visits(syllables: Syllables, context: Context) -> tuple[Integers, Integers]:
@@ -177,7 +177,7 @@ def _in_blocks(sums: Floats) -> Floats:
 
 
 def _by_period(
-    times: Floats, sums: Floats, step: Step | None
+    times: Floats, sums: Floats, step: PeriodLength | None
 ) -> tuple[Floats, Floats, Floats, Floats, Floats]:
     sums, times = sums[:, np.isfinite(times)], times[np.isfinite(times)]
     periods, groups = np.unique(step.periods(times) if step else times, return_inverse=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from songbox.analysis.acoustic.arrays import Flags, Floats, Integers, run_starts
 from songbox.analysis.acoustic.outliers import is_outlier
-from songbox.analysis.acoustic.periods import DAY, Step, steps_for
+from songbox.analysis.acoustic.periods import DAY, PeriodLength, steps_for
 from songbox.analysis.acoustic.resampling import (
     MIN_BOUTS,
     Moments,
@@ -31,7 +31,7 @@ EVERY_RENDITION, WITHOUT_NOISE = "before_noise", "without_noise"
 class Curve(NamedTuple):
     """Each array has an entry for each point, which is the part of a period that lies in one phase."""
 
-    step: Step
+    step: PeriodLength
     periods: Floats
     phases: list[str]
     times: Floats
@@ -164,7 +164,7 @@ def _shifts(renditions: Renditions, phase: Phase, baseline_rows: Integers, basel
     return shifts
 
 
-def _curve(renditions: Renditions, has_pitch: Flags, step: Step) -> Curve:
+def _curve(renditions: Renditions, has_pitch: Flags, step: PeriodLength) -> Curve:
     lengths = [phase.rows.stop - phase.rows.start for phase in renditions.phases]
     phase_of = np.repeat(np.arange(len(lengths)), lengths)
     # A bout counts where it begins, unless a phase begins inside it.

@@ -7,7 +7,7 @@ import numpy as np
 
 from songbox.analysis.acoustic.analysis import AcousticAnalysis
 from songbox.analysis.acoustic.arrays import Floats
-from songbox.analysis.acoustic.branches import Branch
+from songbox.analysis.acoustic.branches import BranchAnalysis
 from songbox.analysis.acoustic.development import Development
 from songbox.analysis.acoustic.features import LOGARITHMIC, FeatureCourse, TempoCourse
 from songbox.analysis.acoustic.learning import EVERY_RENDITION, WITHOUT_NOISE, Curve, Learning
@@ -111,7 +111,7 @@ def phases_table(found: Sequence[Learning]) -> DataTable:
     return DataTable([*header, "baseline_hz", "baseline_sd_hz", *_limits(*SHIFT_COLUMNS)], rows)
 
 
-def branches_table(branches: Sequence[Branch]) -> DataTable:
+def branches_table(branches: Sequence[BranchAnalysis]) -> DataTable:
     rows: list[Row] = [
         [each.context, label, own.kind, each.step.name, each.step.text(period), *numbers]
         for each in branches
@@ -127,7 +127,7 @@ def branches_table(branches: Sequence[Branch]) -> DataTable:
     )
 
 
-def kinds_table(branches: Sequence[Branch]) -> DataTable:
+def kinds_table(branches: Sequence[BranchAnalysis]) -> DataTable:
     rows: list[Row] = [
         [each.context, label, own.kind, own.bouts, own.visits, own.unknown, own.endings, *numbers]
         for each in branches

@@ -12,7 +12,7 @@ QUARTER_HOUR_S = 900  # Clocks are put forward or back only at a multiple of thi
 MAX_HOURS = 500
 
 
-class Step(NamedTuple):
+class PeriodLength(NamedTuple):
     """The length of the periods. They are numbered from the start of 1970 by the local clock."""
 
     name: str
@@ -27,8 +27,8 @@ class Step(NamedTuple):
         return f"{start:%Y-%m-%d}" if self == DAY else f"{start:%Y-%m-%d %H:%M}"
 
 
-DAY, HOUR = Step("day", 86_400), Step("hour", 3600)
-TEN_MINUTES, MINUTE = Step("ten minutes", 600), Step("minute", 60)
+DAY, HOUR = PeriodLength("day", 86_400), PeriodLength("hour", 3600)
+TEN_MINUTES, MINUTE = PeriodLength("ten minutes", 600), PeriodLength("minute", 60)
 
 
 def local_seconds(times: Floats) -> Floats:
@@ -38,7 +38,7 @@ def local_seconds(times: Floats) -> Floats:
     return local
 
 
-def steps_for(times: Floats) -> list[Step]:
+def steps_for(times: Floats) -> list[PeriodLength]:
     """The periods that suit an experiment of this length, the longest first."""
     hours, span_s = len(np.unique(HOUR.periods(times))), np.ptp(times)
     if span_s > DAY.seconds / 2 and np.ptp(DAY.periods(times)):

@@ -7,7 +7,7 @@ import numpy as np
 
 from songbox.analysis.acoustic.analysis import AcousticAnalysis
 from songbox.analysis.acoustic.arrays import Floats
-from songbox.analysis.acoustic.branches import ALL, CATCH, Branch
+from songbox.analysis.acoustic.branches import ALL, CATCH, BranchAnalysis
 from songbox.analysis.acoustic.features import FEATURES, FeatureCourse
 from songbox.analysis.acoustic.learning import WITHOUT_NOISE, Learning, Shift
 from songbox.analysis.tables import TextTable
@@ -96,7 +96,7 @@ def shifts_table(learning: Learning) -> TextTable:
     return TextTable(title, ["Phase", "Trials", "Number", "Hz", "Cents", "Baseline SDs", "From"], rows)
 
 
-def branch_table(branch: Branch) -> TextTable:
+def branch_table(branch: BranchAnalysis) -> TextTable:
     rows = [
         [
             join_labels([label]),
@@ -140,7 +140,7 @@ def class_name(label: str) -> str:
     return "no label" if label == UNKNOWN else join_labels([label])
 
 
-def _by_label(branch: Branch, estimates: Floats, spec: str) -> str:
+def _by_label(branch: BranchAnalysis, estimates: Floats, spec: str) -> str:
     pairs = zip(branch.next_labels, estimates, strict=True)
     return ", ".join(f"{join_labels([label])} {with_interval(each, spec)}" for label, each in pairs)
 

@@ -21,7 +21,7 @@ from songbox.analysis.align.matching import (
     Times,
     match_pulses,
 )
-from songbox.analysis.align.neural import Layout, NeuralPulses, read_neural_pulses
+from songbox.analysis.align.neural import NeuralFileOptions, NeuralPulses, read_neural_pulses
 from songbox.errors import SongboxError
 from songbox.events import Direction
 from songbox.song import SAMPLE_RATE
@@ -166,7 +166,7 @@ def align(
         raise SongboxError(f"--zero: must be a number, not {zero}")
     with reading(path) as database:  # This comes first, as the neural file can take minutes to read.
         series = _choose_series(path, pulse_series(database), box)
-    pulses = read_neural_pulses(neural_path, Layout(rate, channels, channel, bit, zero))
+    pulses = read_neural_pulses(neural_path, NeuralFileOptions(rate, channels, channel, bit, zero))
     found: dict[str, dict[Direction, PulseMap]] = {}
     searched: list[_Searched] = []
     only_exact = max_error_ms < INEXACT_MS

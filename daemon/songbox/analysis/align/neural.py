@@ -36,7 +36,7 @@ READ_BYTES = 1 << 22
 log = logging.getLogger(__name__)
 
 
-class Layout(NamedTuple):
+class NeuralFileOptions(NamedTuple):
     """What a file does not say of itself. The fields are the command's options."""
 
     rate: float | None = None
@@ -59,7 +59,7 @@ class NeuralPulses(NamedTuple):
     sample_rate: float | None
 
 
-def read_neural_pulses(path: Path, layout: Layout) -> NeuralPulses:
+def read_neural_pulses(path: Path, layout: NeuralFileOptions) -> NeuralPulses:
     suffix, duration_s = path.suffix.lower(), None
     if suffix in UNREAD_SUFFIXES:
         raise SongboxError(
@@ -129,7 +129,7 @@ def _check_count(path: Path, pulses: int) -> None:
         raise SongboxError(f"{path}: has over {MAX_PULSES:,} pulses; check that these are the sync pulses")
 
 
-def _listed_onsets(path: Path, values: Times, layout: Layout) -> list[Times]:
+def _listed_onsets(path: Path, values: Times, layout: NeuralFileOptions) -> list[Times]:
     states_path = next(filter(Path.exists, (path.with_name(name) for name in STATE_FILES)), None)
     if states_path and path.name in EVENT_FILES:
         return _open_ephys_onsets(path, values, read_npy(states_path), layout)
@@ -153,7 +153,9 @@ def _check_order(path: Path, values: Times) -> None:
         )
 
 
-def _open_ephys_onsets(path: Path, values: Times, states: NDArray[Any], layout: Layout) -> list[Times]:
+def _open_ephys_onsets(
+    path: Path, values: Times, states: NDArray[Any], layout: NeuralFileOptions
+) -> list[Times]:
     """A state is the number of a line, with a minus for a falling edge."""
     if len(states) != len(values):
         raise SongboxError(f"{path}: has {len(values)} events, but the states beside it have {len(states)}")
@@ -191,7 +193,7 @@ def _in_continuous_file(path: Path, onsets: Times, zero: float | None) -> Times:
     return np.asarray(numbers[0] + places[numbers[places] == onsets], np.float64)
 
 
-def _audio(path: Path, layout: Layout) -> tuple[float, Iterator[NDArray[np.float32]]]:
+def _audio(path: Path, layout: NeuralFileOptions) -> tuple[float, Iterator[NDArray[np.float32]]]:
     header = read_header(path)
     if layout.bit is not None:
         raise SongboxError(f"{path}: --bit applies only to a flat binary file")
@@ -199,7 +201,7 @@ def _audio(path: Path, layout: Layout) -> tuple[float, Iterator[NDArray[np.float
     return layout.rate or header.rate, read_as_recorded(path, BLOCK_SAMPLES, channel)
 
 
-def _binary(path: Path, layout: Layout) -> tuple[float, Iterator[NDArray[np.float32]]]:
+def _binary(path: Path, layout: NeuralFileOptions) -> tuple[float, Iterator[NDArray[np.float32]]]:
     with file_errors(path):
         size = path.stat().st_size
     if not (layout.channels and layout.rate):
@@ -210,7 +212,7 @@ def _binary(path: Path, layout: Layout) -> tuple[float, Iterator[NDArray[np.floa
     return layout.rate, _binary_blocks(path, layout.channels, column, layout.bit)
 
 
-def _choose_channel(path: Path, layout: Layout, channels: int) -> int:
+def _choose_channel(path: Path, layout: NeuralFileOptions, channels: int) -> int:
     if (channel := layout.channel or (1 if channels == 1 else 0)) not in range(1, channels + 1):
         raise SongboxError(f"{path}: has channels 1 to {channels}; choose the sync channel with --channel")
     return channel

@@ -46,7 +46,7 @@ STORED_TABLES = {
 }
 
 
-class Counts(NamedTuple):
+class RowCounts(NamedTuple):
     """How many of a table's rows were mapped, and why the others were not."""
 
     mapped: int
@@ -55,7 +55,7 @@ class Counts(NamedTuple):
     inexact: int = 0
 
     @classmethod
-    def of(cls, is_mapped: Flags, is_beyond: Flags) -> "Counts":
+    def of(cls, is_mapped: Flags, is_beyond: Flags) -> "RowCounts":
         kinds = is_mapped, ~is_mapped & ~is_beyond, ~is_mapped & is_beyond
         return cls(*(int(np.count_nonzero(kind)) for kind in kinds))
 
@@ -68,7 +68,7 @@ class NeuralTable(NamedTuple):
     texts: dict[str, TextColumn]
 
 
-def write_stored_table(alignment: Alignment, name: str, out: Path) -> Counts:
+def write_stored_table(alignment: Alignment, name: str, out: Path) -> RowCounts:
     """A row is written only if it lies whole in one unbroken stretch of both recordings."""
     table, pulses = STORED_TABLES[name], alignment.map_for(STORED_TABLES[name].is_played)
     copied = [column for column in table.header if column not in ("onset_s", "offset_s")]
@@ -99,7 +99,7 @@ def write_stored_table(alignment: Alignment, name: str, out: Path) -> Counts:
     }
     columns |= {"onset_s": _cells(neural[places, 0], ".6f"), "offset_s": _cells(neural[places, 1], ".6f")}
     _write(out, table.header, [[columns[column] for column in table.header]])
-    counts = Counts.of(is_mapped, (times[:, 0] < first) | (times[:, 1] > last))
+    counts = RowCounts.of(is_mapped, (times[:, 0] < first) | (times[:, 1] > last))
     return counts._replace(inexact=len(found) - len(rows))
 
 
@@ -130,7 +130,7 @@ def _rate_of(path: Path, name: str, values: Times, alignment: Alignment) -> floa
     return rate
 
 
-def write_neural_table(alignment: Alignment, table: NeuralTable, source: Path, out: Path) -> Counts:
+def write_neural_table(alignment: Alignment, table: NeuralTable, source: Path, out: Path) -> RowCounts:
     """Every row is kept, with songbox's run, sample and Unix time added where its time can be mapped."""
     pulses = alignment.map_for(played=False)
     seconds = {name: values / (rate or 1) for name, (values, rate) in table.times.items()}
@@ -139,7 +139,7 @@ def write_neural_table(alignment: Alignment, table: NeuralTable, source: Path, o
     for each in seconds.values():
         is_mapped &= (pulses.clocks.intervals(pulses.clocks.neural, each) >= 0) | np.isnan(each)
         is_beyond |= (each < pulses.clocks.neural[0]) | (each >= pulses.clocks.neural[-1])
-    counts = Counts.of(is_mapped, is_beyond)
+    counts = RowCounts.of(is_mapped, is_beyond)
     if counts.beyond_pulses and not counts.mapped:
         raise SongboxError(
             f"{source}: none of its times lies among the pulses, from {pulses.clocks.neural[0]:.3f} to "

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from songbox.analysis.acoustic.arrays import Floats
-from songbox.analysis.acoustic.branches import ALL, KINDS, Branch
+from songbox.analysis.acoustic.branches import ALL, KINDS, BranchAnalysis
 from songbox.analysis.acoustic.learning import EVERY_RENDITION, WITHOUT_NOISE, Curve, Learning
 from songbox.analysis.acoustic.periods import DAY, local_seconds
 from songbox.analysis.acoustic.targets import TRAINING
@@ -74,7 +74,7 @@ def learning_curve(learning: Learning, curve: Curve) -> Figure:
     return figure
 
 
-def branch_course(branch: Branch) -> Figure | None:
+def branch_course(branch: BranchAnalysis) -> Figure | None:
     """A panel for each next label, and in it a line for each kind of bout."""
     if not branch.step:
         return None

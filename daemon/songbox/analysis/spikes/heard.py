@@ -9,7 +9,7 @@ from msgspec import Struct
 from threadpoolctl import threadpool_limits
 
 from songbox.analysis.spikes.presentations import Presentations, Stimulus, find_file
-from songbox.analysis.spikes.recorded import Sounds, group_by_recorded
+from songbox.analysis.spikes.recorded import SoundTimes, group_by_recorded
 from songbox.analysis.spikes.regression import History, can_regress, check_size, regress_heard
 from songbox.analysis.spikes.responses import (
     MARGIN_S,
@@ -31,7 +31,7 @@ ALPHA = 0.05
 MIN_D_PRIME = 0.5
 
 
-class Response(Struct):
+class StimulusResponse(Struct):
     """To one stimulus. The rates are means over the trials."""
 
     trials: int
@@ -51,7 +51,7 @@ class HeardUnit(Struct):
     d_prime: dict[str, float | None]
     spikes: int
     group: str | None
-    stimuli: dict[str, Response]
+    stimuli: dict[str, StimulusResponse]
 
 
 class Heard(NamedTuple):
@@ -101,7 +101,7 @@ def analyse_heard(
         )
     pairs = _pair_stimuli(stimuli, reference)
     spans_s = presentations.onsets_s[whole] - MARGIN_S, presentations.offsets_s[whole] + MARGIN_S
-    sounds = Sounds(*spans_s, presentations.codes[whole])
+    sounds = SoundTimes(*spans_s, presentations.codes[whole])
     results, trials = dict[str, HeardUnit](), dict[str, Trials]()
     for recorded_s, group in group_by_recorded(spikes_path, units, sounds, "presentations"):
         own = choose_trials(presentations, recorded_s)
@@ -160,7 +160,7 @@ def _analyse_units(
         evoked_hz, spontaneous_hz = rates_hz(unit.times_s, trials)
         responses_hz = [(evoked_hz - spontaneous_hz)[trials.codes == code] for code in range(len(stimuli))]
         responses = {
-            stimuli[code].name: Response(
+            stimuli[code].name: StimulusResponse(
                 len(onsets_s),
                 float(evoked_hz[trials.codes == code].mean()),
                 float(spontaneous_hz[trials.codes == code].mean()),

@@ -23,7 +23,7 @@ PROBES, MANY_SOUNDS = 10_000, 10
 EDGE_SILENCES = 3  # A silence at either end may be this many times the longest one between spikes.
 
 
-class Sounds(NamedTuple):
+class SoundTimes(NamedTuple):
     """The presentations or the songs, in time order."""
 
     starts_s: Floats
@@ -33,7 +33,7 @@ class Sounds(NamedTuple):
 
 
 def group_by_recorded(
-    path: Path, units: Sequence[Unit], sounds: Sounds, what: str
+    path: Path, units: Sequence[Unit], sounds: SoundTimes, what: str
 ) -> list[tuple[Floats, list[Unit]]]:
     """Gives each set of recorded stretches with its units. Raises if the sounds are on another clock."""
     starts_s, ends_s, _ = sounds
@@ -80,7 +80,7 @@ def _is_not_seconds(units: Sequence[Unit], times_s: Floats, sounds_span_s: float
     return bool(np.median(np.concatenate([np.diff(unit.times_s) for unit in units] + [[math.inf]])) > 1)
 
 
-def _infer_recorded(times_s: Floats, units: int, sounds: Sounds) -> Floats:
+def _infer_recorded(times_s: Floats, units: int, sounds: SoundTimes) -> Floats:
     first_sound_s, last_sound_s = sounds.starts_s.min(), sounds.ends_s.max()
     silences_s = np.diff(times_s)
     long = np.flatnonzero(silences_s >= MIN_PAUSE_S)
@@ -94,7 +94,7 @@ def _infer_recorded(times_s: Floats, units: int, sounds: Sounds) -> Floats:
     return np.column_stack([[start_s, *times_s[pauses + 1]], [*times_s[pauses], end_s]])
 
 
-def _expected_spikes(times_s: Floats, units: int, sounds: Sounds) -> tuple[Floats, Floats]:
+def _expected_spikes(times_s: Floats, units: int, sounds: SoundTimes) -> tuple[Floats, Floats]:
     """Times, and the running count of spikes that is usual by then.
 
     Each stimulus has its own usual rate, and so has the time between the sounds.

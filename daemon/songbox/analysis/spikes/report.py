@@ -17,7 +17,7 @@ from songbox.analysis.spikes.rasters import Axis, Bar, Raster, draw_raster, rast
 from songbox.analysis.spikes.regression import History, can_regress, labels_of, song_traces
 from songbox.analysis.spikes.responses import MARGIN_S
 from songbox.analysis.spikes.summary import D_PRIME, number, p_text
-from songbox.analysis.spikes.sung import Sung, Syllables
+from songbox.analysis.spikes.sung import Sung, SungSyllables
 from songbox.analysis.spikes.units import Unit
 from songbox.grammar.contexts import Ints
 from songbox.recordings.audio import read_audio
@@ -200,7 +200,12 @@ def _sung_pages(result: Sung, units: Sequence[Unit]) -> tuple[list[Frame], Itera
 
 
 def _sung_frame(
-    section: str, title: str, syllables: Syllables, groups: list[Ints], colours: Sequence[str], width_px: int
+    section: str,
+    title: str,
+    syllables: SungSyllables,
+    groups: list[Ints],
+    colours: Sequence[str],
+    width_px: int,
 ) -> Frame:
     """Each group is drawn as its median syllable, and at a branch point as the following one too."""
     rows = []

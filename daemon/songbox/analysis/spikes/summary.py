@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from songbox.analysis.spikes.heard import ALPHA, MIN_D_PRIME, Heard, Response
+from songbox.analysis.spikes.heard import ALPHA, MIN_D_PRIME, Heard, StimulusResponse
 from songbox.analysis.spikes.regression import History
 from songbox.analysis.spikes.sung import Sung
 from songbox.analysis.tables import Cell, DataTable, TextTable
@@ -131,7 +131,7 @@ def _history_fields(history: History | None) -> dict[str, Cell]:
     }
 
 
-def _response_fields(response: Response) -> dict[str, Cell]:
+def _response_fields(response: StimulusResponse) -> dict[str, Cell]:
     names = "trials", "evoked_hz", "spontaneous_hz", "response_hz", "response_sd_hz"
     fields = {name: getattr(response, name) for name in names} | {"response_p": response.p}
     fields |= {

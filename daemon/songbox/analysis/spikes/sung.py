@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from threadpoolctl import threadpool_limits
 
-from songbox.analysis.spikes.recorded import Sounds, group_by_recorded, is_recorded
+from songbox.analysis.spikes.recorded import SoundTimes, group_by_recorded, is_recorded
 from songbox.analysis.spikes.regression import History, can_regress, check_size, regress_sung
 from songbox.analysis.spikes.responses import MARGIN_S
 from songbox.analysis.spikes.units import Unit
@@ -39,7 +39,7 @@ class SungUnit(Struct):
     """The rate in a branch point's last syllable, by the context and then by the label that followed."""
 
 
-class Syllables:
+class SungSyllables:
     """The syllables of all songs in flat arrays. A list of renditions holds places in these."""
 
     def __init__(self, songs: Sequence[Song], seed: int) -> None:
@@ -56,7 +56,7 @@ class Syllables:
 
 
 class Sung(NamedTuple):
-    syllables: Syllables
+    syllables: SungSyllables
     tau_s: float
     units: dict[str, SungUnit]
     recorded: dict[str, Flags]
@@ -86,9 +86,9 @@ def analyse_sung(
     songs = split_songs(segments)
     starts_s, ends_s = np.array([(s.onsets_s[0] - MARGIN_S, s.offsets_s[-1] + MARGIN_S) for s in songs]).T
     groups = group_by_recorded(
-        spikes_path, units, Sounds(starts_s, ends_s, np.zeros(len(songs), int)), "songs"
+        spikes_path, units, SoundTimes(starts_s, ends_s, np.zeros(len(songs), int)), "songs"
     )
-    syllables, results, recorded = Syllables(songs, seed), {}, {}
+    syllables, results, recorded = SungSyllables(songs, seed), {}, {}
     for recorded_s, group in groups:
         inside = is_recorded(recorded_s, starts_s, ends_s)
         own, kept = (
@@ -132,7 +132,7 @@ def _find_branches(songs: Sequence[Song], seed: int) -> dict[str, dict[str, Ints
 
 
 def _rates(
-    times_s: Floats, syllables: Syllables, kept: Flags
+    times_s: Floats, syllables: SungSyllables, kept: Flags
 ) -> tuple[dict[str, Rate], dict[str, dict[str, Rate]]]:
     first, last = np.searchsorted(times_s, [syllables.onsets_s, syllables.ends_s])
     rates_hz = (last - first) / (syllables.ends_s - syllables.onsets_s)

@@ -18,7 +18,7 @@ from pynwb.file import Subject
 from songbox.errors import SongboxError
 from songbox.offline.nwb.hdf5 import open_hdf5
 from songbox.offline.nwb.subject import Details
-from songbox.offline.nwb.tables import COLUMNS, Page, Table
+from songbox.offline.nwb.tables import COLUMNS, NwbTable, Page
 from songbox.song import SAMPLE_RATE
 from songbox.store.song.buffers import to_pcm
 from songbox.store.song.saved import SavedRecording
@@ -42,7 +42,7 @@ class Session(NamedTuple):
     start_time: int
 
 
-def lay_out(path: Path, session: Session, tables: Iterable[Table], with_audio: bool) -> None:
+def lay_out(path: Path, session: Session, tables: Iterable[NwbTable], with_audio: bool) -> None:
     bird, details, start_time = session
     subject = Subject(
         subject_id=bird,
@@ -75,7 +75,7 @@ def lay_out(path: Path, session: Session, tables: Iterable[Table], with_audio: b
         io.write(file)
 
 
-def fill_table(path: Path, table: Table, pages: Iterable[Page], start_time: int) -> int:
+def fill_table(path: Path, table: NwbTable, pages: Iterable[Page], start_time: int) -> int:
     """Returns the number of rows."""
     count = 0
     with open_hdf5(path, "r+") as (file, check_writes):
@@ -144,11 +144,11 @@ def _read_blocks(recording: SavedRecording) -> Iterable[tuple[int, Any]]:
         ) from error
 
 
-def _columns(table: Table) -> dict[str, tuple[type, str]]:
+def _columns(table: NwbTable) -> dict[str, tuple[type, str]]:
     return _TIMES | {name: COLUMNS[name] for name in table.columns}
 
 
-def _blank_table(table: Table) -> Any:
+def _blank_table(table: NwbTable) -> Any:
     """It has one blank row, which is written over. pynwb would not list the columns of a table with none."""
 
     def blank(kind: type) -> Any:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from songbox.errors import SongboxError
 from songbox.offline.nwb.gaps import read_gaps
 from songbox.offline.nwb.subject import Details
-from songbox.offline.nwb.tables import GAPS, TABLES, Page, Table, read_pages, read_span
+from songbox.offline.nwb.tables import GAPS, TABLES, NwbTable, Page, read_pages, read_span
 from songbox.recordings.notices import file_errors
 from songbox.store.database.records import choose_birds, reading
 from songbox.store.song.index import unfinished_files
@@ -79,7 +79,7 @@ def export_nwb(
                 raise SongboxError(f"--date-of-birth is after the data begins, at {format_time(start_time)}")
 
             places = PlaceFinder(job.database_path.parent, attrgetter("name"))
-            pages: dict[Table, Iterable[Page]]
+            pages: dict[NwbTable, Iterable[Page]]
             pages = {table: read_pages(database, table, *own, places) for table in spans}
             if gaps := read_gaps(database, bird, max(since, start_time), end_time):
                 pages[GAPS] = [gaps]

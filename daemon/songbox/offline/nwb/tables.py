@@ -63,7 +63,7 @@ _RENDITION = (
 )  # fmt: skip
 
 
-class Table(NamedTuple):
+class NwbTable(NamedTuple):
     """`source` is an SQL table or query that has `bird`, `onset_time`, `offset_time` and the columns."""
 
     name: str
@@ -86,25 +86,25 @@ def _renditions(table: str, outcome: str, catch: str, played_sample: str) -> str
 
 
 TABLES = (
-    Table(
+    NwbTable(
         "syllables",
         "The bird's syllables, as a model found and labelled them. No person has checked them.",
         ("label", "confidence", "trial", "masked", *Measures._fields, *_STREAM, "model", *_PLACE),
         _own("syllables"),
     ),
-    Table(
+    NwbTable(
         "sounds",
         "The sounds that were found by their level, while the bird's box had no model.",
         (*Measures._fields, *_STREAM, *_PLACE),
         _own("sounds"),
     ),
-    Table(
+    NwbTable(
         "bouts",
         "The bird's bouts of song, from the model's syllables.",
         ("labels", "masked_places", "trial", *_STREAM, "model"),
         _own("bouts"),
     ),
-    Table(
+    NwbTable(
         "trials",
         "Each syllable that fitted a target's pattern, from its onset until it was decided whether to "
         "trigger. The outcome is `escape` if its pitch did not meet the rule.",
@@ -113,13 +113,13 @@ TABLES = (
         + " UNION ALL "
         + _renditions("escapes", "'escape'", "0", "NULL"),
     ),
-    Table(
+    NwbTable(
         "presentations",
         "Each stimulus that a playlist played.",
         ("stimulus", "playlist", "outcome", "repeat", "gain_db", "exact", *_STREAM),
         "SELECT * FROM presentations",
     ),
-    Table(
+    NwbTable(
         "sync_pulses",
         "The sync pulses that the box sent or recorded. Each is given a length of one sample.",
         ("direction", "exact", "box", "run", "pulse_sample"),
@@ -127,7 +127,7 @@ TABLES = (
         "FROM pulses",
     ),
 )
-GAPS = Table(
+GAPS = NwbTable(
     "invalid_times",
     "The gaps: times for which the data is incomplete, in which nothing was listening, or in which "
     "another bird sang.",
@@ -137,7 +137,7 @@ _RANGE = "WHERE bird = ? AND onset_time >= ? AND onset_time < ? ORDER BY onset_t
 
 
 def read_span(
-    database: sqlite3.Connection, table: Table, bird: str, since: float, until: float
+    database: sqlite3.Connection, table: NwbTable, bird: str, since: float, until: float
 ) -> list[float]:
     """The onsets of the first and the last row in the range, or nothing if it has no row."""
     query = f"SELECT onset_time FROM ({table.source}) {_RANGE} {{}} LIMIT 1"
@@ -146,7 +146,7 @@ def read_span(
 
 
 def read_pages(
-    database: sqlite3.Connection, table: Table, bird: str, since: float, until: float, places: PlaceFinder
+    database: sqlite3.Connection, table: NwbTable, bird: str, since: float, until: float, places: PlaceFinder
 ) -> Iterator[Page]:
     stored = ["onset_time", "offset_time", *(name for name in table.columns if name not in _PLACE)]
     keys = ROW_COLUMNS if _PLACE[0] in table.columns else ()

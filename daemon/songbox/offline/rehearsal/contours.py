@@ -32,7 +32,7 @@ AS_STEADY = 1.1
 """An earlier window leaves more of the syllable for the feedback, so it wins if it is nearly as steady."""
 
 
-class Rendition(NamedTuple):
+class RenditionAudio(NamedTuple):
     """`audio` has some room around the syllable. `onset` and `offset` are indexes of it."""
 
     audio: Audio
@@ -65,13 +65,15 @@ class WindowFigures(Struct):
 class Contours(NamedTuple):
     """`pitches_hz` has a row for each rendition and a column for each window, with NaN for no pitch."""
 
-    renditions: list[Rendition]
+    renditions: list[RenditionAudio]
     length_ms: float
     starts_ms: Floats
     pitches_hz: Floats
 
     @classmethod
-    def of(cls, renditions: list[Rendition], series: Mapping[str, HarmonicSeries], target: Target) -> Self:
+    def of(
+        cls, renditions: list[RenditionAudio], series: Mapping[str, HarmonicSeries], target: Target
+    ) -> Self:
         """Slides a window as long as the target's along each rendition, and measures as the daemon does."""
         start_ms, end_ms = target.pitch_window_ms or TRIAL_WINDOW_MS
         length_ms, longest_ms = end_ms - start_ms, max(each.duration_ms for each in renditions)
@@ -87,7 +89,7 @@ class Contours(NamedTuple):
                 [search_range(series.get(label), w, target.pitch_range_hz) for w in windows], float
             )
 
-        def contour(each: Rendition) -> Floats:
+        def contour(each: RenditionAudio) -> Floats:
             hz = frame_pitches(each.audio, each.onset + starts, to_samples(length_ms), ranges_hz(each.label))[
                 0
             ]
@@ -136,7 +138,7 @@ def trace_contours(rehearsal: Rehearsal, target: Target) -> Contours | None:
     return Contours.of(renditions, rehearsal.series, target) if renditions else None
 
 
-def _read_renditions(rehearsal: Rehearsal, target: Target) -> Iterator[Rendition]:
+def _read_renditions(rehearsal: Rehearsal, target: Target) -> Iterator[RenditionAudio]:
     hits = [
         (case.recording, case.syllable, case.trial.early)
         for case in rehearsal.cases
@@ -154,4 +156,4 @@ def _read_renditions(rehearsal: Rehearsal, target: Target) -> Iterator[Rendition
         cut = cut_syllables(read_blocks(path, channel=rehearsal.channel), spans)
         for (early, _), audio in zip(own, cut, strict=True):
             if audio is not None:
-                yield Rendition(audio, find_onset(audio, MARGIN), len(audio) - MARGIN, early.label)
+                yield RenditionAudio(audio, find_onset(audio, MARGIN), len(audio) - MARGIN, early.label)

@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from songbox.config import Target
-from songbox.feedback.targets import Rule, starting_threshold
+from songbox.feedback.targets import TargetRule, starting_threshold
 from songbox.feedback.threshold import Pitch, ThresholdFollower
 from songbox.feedback.trials import Trial
 
@@ -24,8 +24,8 @@ class RehearsedThreshold:
         self.figures = Following([self._threshold_hz] if self._threshold_hz else [])
 
     @property
-    def rule(self) -> Rule:
-        return Rule.of(self._target, self._threshold_hz)
+    def rule(self) -> TargetRule:
+        return TargetRule.of(self._target, self._threshold_hz)
 
     def add(self, trial: Trial, onset_time: float) -> None:
         if trial.rule.is_on:
