@@ -9,7 +9,7 @@ from accuracy import default_training
 from common import ROOT, SONG
 
 sys.path.append(str(ROOT / "tests/helpers"))
-from learning_experiment import Bird, report_row, run_experiment
+from learning_experiment import Bird, planted, report_row, run_experiment
 
 BASELINE_S, TRAINING_S, WASHOUT_S = 180, 840, 180
 BIRDS = {
@@ -25,12 +25,6 @@ def _interval(row, column):
     return [round(float(row[column + end]), 2) for end in ("", "_low", "_high")]
 
 
-def _planted(motifs, start, end):
-    """The bird's value in the last quarter of a phase, which is what the report compares."""
-    times, values, _ = motifs.T
-    return round(values[(times > end - (end - start) / 4) & (times < end)].mean(), 2)
-
-
 def pitch_figures(outcome, training, washout):
     times, _, noise = outcome.motifs.T
     phases = outcome.tables["phases"]
@@ -40,15 +34,22 @@ def pitch_figures(outcome, training, washout):
     shares, counts = (
         np.array([float(row[name]) for row in minutes]) for name in ("trigger_share", "renditions")
     )
+    trained, unheard, washed_out = (
+        report_row(phases, phase=phase, sample=sample)
+        for phase, sample in (
+            ("training", "before_noise"),
+            ("training", "without_noise"),
+            ("washout", "before_noise"),
+        )
+    )
     return {
         "renditions": len(times),
-        "planted_cents": _planted(outcome.motifs, training, washout),
-        **{
-            sample: _interval(report_row(phases, phase="training", sample=sample), "shift_cents")
-            for sample in ("before_noise", "without_noise")
-        },
-        "planted_washout_cents": _planted(outcome.motifs, washout, washout + WASHOUT_S),
-        "washout_cents": _interval(report_row(phases, phase="washout", sample="before_noise"), "shift_cents"),
+        "planted_cents": round(planted(outcome.motifs, trained, washout), 1),
+        "cents": _interval(trained, "shift_cents"),
+        "cents_without_noise": _interval(unheard, "shift_cents"),
+        "baseline_sd_hz": float(trained["baseline_sd_hz"]),
+        "planted_washout_cents": round(planted(outcome.motifs, washed_out, np.inf), 1),
+        "washout_cents": _interval(washed_out, "shift_cents"),
         "trigger_share": round(np.average(shares, weights=counts), 3),
         "trigger_share_by_period": shares.round(2).tolist(),
         "threshold_moves": len(outcome.thresholds) - 1,
@@ -58,8 +59,10 @@ def pitch_figures(outcome, training, washout):
 
 def branch_figures(outcome, training, washout):
     catch = report_row(outcome.tables["branch_kinds"], next="e", kind="catch")
+    times, values, _ = outcome.motifs.T
+    last_quarter = (times > washout - TRAINING_S / 4) & (times < washout)
     return {
-        "planted_change": round(_planted(outcome.motifs, training, washout) - outcome.motifs[0, 1], 2),
+        "planted_change": round(values[last_quarter].mean() - values[0], 2),
         "change_in_catch_bouts": _interval(catch, "change"),
         "catch_bouts": int(catch["bouts"]),
     }

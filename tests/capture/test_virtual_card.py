@@ -14,7 +14,7 @@ import soundfile
 import soxr
 from monitoring_servers import prometheus
 from rapidfuzz.distance import Levenshtein
-from rig import Rig, assert_match_schemas, box, label_offline, song_file, songbox, stored, wait_for
+from rig import Rig, as_event, assert_match_schemas, box, label_offline, song_file, songbox, stored, wait_for
 from sound_servers import jack_server, play, private_env, pulse_card
 
 from songbox.demo import MODEL_PATH
@@ -118,9 +118,8 @@ def test_real_finches_reach_a_subscriber_the_database_and_a_report_alike(tmp_pat
         assert Levenshtein.distance(labels(rig.select("syllable", box=bird)), offline[bird]) <= 1
         sung, bouts = (rig.select(kind, box=bird) for kind in ("syllable", "bout"))
         rows = [row for row in stored(tmp_path, "syllables") if row["box"] == bird]
-        assert len(rows) == len(sung) and all(
-            row.items() <= e.items() for row, e in zip(rows, sung, strict=True)
-        )
+        assert list(map(as_event, rows)) == sung
+        assert all(row["wiener_entropy"] < 0 for row in rows)
         out = tmp_path / f"{bird}.html"
         result = songbox(
             "grammar", "state", "--bird", f"bird of {bird}", "--json", "--out", out, cwd=tmp_path

@@ -25,7 +25,7 @@ from songbox.song import SAMPLE_RATE
 LEAD_SAMPLES = 96  # A piece starts this long before its syllable.
 PAUSE_SAMPLES = round(0.45 * SAMPLE_RATE)
 MAX_PIECE_SAMPLES = round(0.2 * SAMPLE_RATE)  # The gap after `k` can be long.
-MOTIFS = 3
+MOTIFS = 4  # so that a bout has its eight syllables even when noise covers some
 BACKGROUND_RMS = 3e-4
 ECHO = 0.3  # of the loudspeaker in the microphone
 

@@ -65,6 +65,12 @@ def report_row(rows, **cells):
     return found
 
 
+def planted(motifs, row, until):
+    """The mean of what the bird really did, over the stretch that a row of `phases.csv` is about."""
+    times, values, _ = motifs.T
+    return values[(times > datetime.fromisoformat(row["from"]).timestamp()) & (times < until)].mean()
+
+
 def _boxes(birds, model, **dates):
     boxes = []
     for channel, (name, (kind, _, shift)) in enumerate(birds.items(), 1):

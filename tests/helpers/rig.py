@@ -21,6 +21,7 @@ import pytest
 import soundfile
 from prometheus_client.parser import text_string_to_metric_families
 
+from songbox.acoustics.measures import Measures
 from songbox.demo import MODEL_PATH, synth
 from songbox.demo.launch import PrivateDaemon, write_config
 
@@ -95,6 +96,11 @@ def stored(folder, table):
     with closing(sqlite3.connect(folder / "state/songbox.sqlite")) as database:
         database.row_factory = sqlite3.Row
         return [dict(row) for row in database.execute(f"SELECT * FROM {table}")]
+
+
+def as_event(row):
+    """A stored syllable as it was published, which is without its measures."""
+    return {key: row[key] for key in row.keys() - Measures._fields} | {"type": "syllable", "version": 1}
 
 
 def saved_song(folder):

@@ -14,7 +14,18 @@ import numpy as np
 import psutil
 import pytest
 import soundfile
-from rig import ROOT, Rig, assert_match_schemas, box, label_offline, song_file, songbox, stored, wait_for
+from rig import (
+    ROOT,
+    Rig,
+    as_event,
+    assert_match_schemas,
+    box,
+    label_offline,
+    song_file,
+    songbox,
+    stored,
+    wait_for,
+)
 from systems import frozen
 
 from songbox.cli.schemas import write_schemas
@@ -60,9 +71,7 @@ def test_files_are_published_stored_and_counted_across_a_restart(tmp_path):
     assert all(numbers == list(range(1, len(numbers) + 1)) for numbers in sequences.values())
 
     rows = stored(tmp_path, "syllables")
-    assert [row | {"type": "syllable", "version": 1} for row in rows] == [
-        event for event in events if event["type"] == "syllable"
-    ]
+    assert list(map(as_event, rows)) == [event for event in events if event["type"] == "syllable"]
     bouts = [event["labels"] for event in events if event["type"] == "bout" and event["box"] == "box1"]
     hours = [row for row in stored(tmp_path, "hours") if row["box"] == "box1"]
     assert sum(hour["bouts"] for hour in hours) == len(bouts) == 2

@@ -173,8 +173,8 @@ def test_the_room_plots_the_pitches_that_were_measured_like_the_latest(lab, tmp_
 def loudspeakers(folder):
     with (
         private_env() as env,
-        jack_server(env, 32_000, 1024, timeout_ms=100),
-        booth(folder, env, np.zeros((1024, 2)), 32_000, 1024),
+        jack_server(env, 32_000, 2048, realtime=True, timeout_ms=100),
+        booth(folder, env, np.zeros((2048, 2)), 32_000, 2048),
     ):
         yield env
 

@@ -1,10 +1,8 @@
 """Whole learning experiments. benchmarks/learning.py runs longer ones, with slower birds."""
 
-from datetime import datetime
-
 import numpy as np
 import pytest
-from learning_experiment import Bird, report_row, run_experiment
+from learning_experiment import Bird, planted, report_row, run_experiment
 
 BIRDS = {
     "rising": Bird("pitch", 0.3, "up"),
@@ -20,25 +18,19 @@ def test_the_report_recovers_what_birds_learn_from_the_daemons_noise(tmp_path, s
     (training, washout), birds = run_experiment(tmp_path, real_models["gy6or6"], song, BIRDS, 24, 55, 4)
     for name, (motifs, _, _) in birds.items():
         noise_times = motifs[motifs[:, 2] > 0, 0]
-        assert (
-            len(noise_times) >= 10 and training - 1 < noise_times.min() < noise_times.max() < washout + 1
-        ), name
+        assert len(noise_times) >= 10, name
+        assert training - 1 < noise_times.min() < noise_times.max() < washout + 1, name
 
     learnt = {}
     for name in ("rising", "steady"):
-        times, cents, _ = birds[name].motifs.T
         reported = report_row(birds[name].tables["phases"], phase="training", sample="before_noise")
-        # The report takes the last ten bouts, and noise can join several of the bird's into one.
-        since = datetime.fromisoformat(reported["from"]).timestamp()
-        learnt[name] = cents[(times > since) & (times < washout)].mean()
+        learnt[name] = planted(birds[name].motifs, reported, washout)
         # The estimate's standard error is about 10 cents.
         assert float(reported["shift_cents"]) == pytest.approx(learnt[name], abs=40), name
     assert learnt["rising"] > 80
     thresholds = [each["threshold_hz"] for each in birds["rising"].thresholds]
-    assert (
-        thresholds == sorted(thresholds)
-        and 1200 * np.log2(thresholds[-1] / thresholds[0]) > learnt["rising"] / 3
-    )
+    assert thresholds == sorted(thresholds)
+    assert 1200 * np.log2(thresholds[-1] / thresholds[0]) > learnt["rising"] / 3
 
     ends = {
         name: float(
