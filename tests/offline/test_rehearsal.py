@@ -66,6 +66,7 @@ def test_a_range_is_suggested_only_where_the_pitch_jumps(tmp_path):
     steady, mixed = (
         run("rehearse", MODEL_PATH, tmp_path / "song", "--pattern", each) for each in ("d e", ".")
     )
+    assert steady.startswith("Pattern: d e\n")
     assert "another octave; try --pitch-range-hz" in mixed and "another octave" not in steady
 
 
@@ -86,6 +87,18 @@ def test_the_steadiest_window_is_proposed():
         ).steadiest()
         is None
     )
+
+
+def test_the_proposed_window_does_not_span_a_leap_to_another_note():
+    # A faint sweep for 30 ms, and then a loud and steady note, which outweighs it in any window with both.
+    time_ms = np.arange(32 * 80) / 32
+    phase = np.cumsum(np.interp(time_ms, [0, 30, 30.1], [1700, 1300, 2600])) * 2 * np.pi / 32_000
+    audio = (np.where(time_ms < 30, 0.02, 1) * np.sin(phase)).astype(np.float32)
+    renditions = [RenditionAudio(audio, 0, len(audio), "a")] * 5
+    contours = Contours.of(renditions, {}, Target("t", "a"))
+    spanning = [each for each in contours.windows() if each.window_ms == (20, 36)]
+    assert spanning[0].change_percent > 50
+    assert contours.steadiest().window_ms[0] >= 24
 
 
 @pytest.mark.slow

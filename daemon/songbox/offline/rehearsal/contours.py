@@ -30,6 +30,8 @@ AS_OFTEN = 0.015
 """A rendition without a pitch escapes, so a window may lose only this share more than the best one."""
 AS_STEADY = 1.1
 """An earlier window leaves more of the syllable for the feedback, so it wins if it is nearly as steady."""
+LEAP_FACTOR = 1.3
+"""A step of the median contour by more than this factor begins another note."""
 
 
 class RenditionAudio(NamedTuple):
@@ -101,6 +103,14 @@ class Contours(NamedTuple):
     def centres_ms(self) -> Floats:
         return self.starts_ms + self.length_ms / 2
 
+    def leap_within(self, start_ms: float, end_ms: float) -> float:
+        """The largest leap to another note, as a share of the lower pitch, or else 0."""
+        is_inside = (start_ms <= self.centres_ms) & (self.centres_ms <= end_ms)
+        has_pitch = np.isfinite(self.pitches_hz).mean(axis=0) >= 0.5
+        contour = np.nanmedian(self.pitches_hz[:, is_inside & has_pitch], axis=0)
+        factor = np.exp(np.abs(np.diff(np.log(contour))).max(initial=0))
+        return float(factor - 1) if factor > LEAP_FACTOR else 0
+
     def windows(self) -> list[WindowFigures]:
         """Those that lie within the syllable, and have a pitch in nearly every rendition."""
         durations_ms = [each.duration_ms for each in self.renditions]
@@ -118,7 +128,9 @@ class Contours(NamedTuple):
             is_inside = start_ms >= 0 and window_ms[1] <= last_end_ms
             if is_inside and share >= MIN_MEASURED_SHARE and np.isfinite(change).any():
                 low, median, high = np.nanpercentile(pitches, [25, 50, 75])
-                figures = 100 * (high - low) / 1.349 / median, 100 * np.nanmedian(change) * self.length_ms
+                # The slope at the centre does not show a fainter note at the window's edge.
+                moved = max(np.nanmedian(change) * self.length_ms, self.leap_within(*window_ms))
+                figures = 100 * (high - low) / 1.349 / median, 100 * moved
                 windows.append(
                     WindowFigures(window_ms, *(round(float(x), 2) for x in (share, median, *figures)))
                 )

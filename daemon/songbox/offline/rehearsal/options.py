@@ -16,6 +16,9 @@ from songbox.store.models import read_series
 from songbox.store.song.names import safe_name
 from songbox.support.times import parse_time
 
+TRIED_PATTERN = "--pattern"
+"""The name of the target that `--pattern` makes."""
+
 
 def plan_rehearsals(
     source: Path,
@@ -36,7 +39,7 @@ def plan_rehearsals(
         return [target for target in box.target if target_name in (None, target.name)]
 
     def plan(box: Box | None, model: Model) -> Rehearsal:
-        tables = msgspec.to_builtins(chosen(box)) if box and not is_new_target else [{"name": "--pattern"}]
+        tables = msgspec.to_builtins(chosen(box)) if box and not is_new_target else [{"name": TRIED_PATTERN}]
         targets = []
         for target in [parse_target({**table, **changes}) for table in tables]:
             try:

@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from songbox.config.tables import HIGHEST_HZ, LOWEST_HZ
 from songbox.feedback.threshold import MIN_PITCHES
 from songbox.offline.rehearsal.following import Following
+from songbox.offline.rehearsal.options import TRIED_PATTERN
 from songbox.offline.rehearsal.summary import JUMP_FACTOR, Pitches, TargetSummary
 
 BAR_WIDTH = 40
 
 
 def describe(summary: TargetSummary) -> Iterator[str]:
-    yield f"{f'Box {summary.box}, t' if summary.box else 'T'}arget {summary.target}: {summary.pattern}"
+    subject = "pattern" if summary.target == TRIED_PATTERN else f"target {summary.target}"
+    subject = f"Box {summary.box}, {subject}" if summary.box else subject[0].upper() + subject[1:]
+    yield f"{subject}: {summary.pattern}"
     against = "; ".join(f"{reference} in {n} recording(s)" for reference, n in summary.recordings.items())
     yield f"Scored against  {against}"
     yield f"Hits            {_share(summary.hits, summary.occurrences)} occurrences"
