@@ -84,6 +84,7 @@ def test_defaults_are_loopback_and_paths_count_from_the_file(tmp_path):
         (NOISE + 'output_device = "hw:1"', "`output_device` has a number"),
         (NOISE.replace("noise", "a.wav") + "duration_ms = 5", "`duration_ms` is not for a file"),
         (NOISE.replace("device", "file", 1), "`output_device` is missing"),
+        (NOISE.replace("device", "file", 1), "`external_feedback = true` to practise"),
         (
             NOISE + NOISE.replace("box1", "box2").replace("\nchannel = 1", "\nchannel = 2"),
             "box1 already plays",

@@ -286,7 +286,8 @@ def _check_playback(target: Target, card: str | None) -> str | None:
     if target.output_channel is None:
         return "`output_channel` is missing; give the output's number, from 1"
     if problem := _check_output_card(card):
-        return problem
+        practise = ", or replace `play` and `output_channel` with `external_feedback = true` to practise"
+        return problem if card else problem + practise
     if target.duration_ms and target.play not in (NOISE, PULSE):
         return "`duration_ms` is not for a file, which is played whole; remove it"
     return None
