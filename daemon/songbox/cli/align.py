@@ -23,9 +23,7 @@ def align(
     source: Annotated[Path, Argument(metavar="CONFIG", help="The config file, a state folder or a backup.")],
     neural: Annotated[
         Path,
-        Argument(
-            metavar="NEURAL", help="The pulses' times (a table, list or .npy), or a WAV, FLAC or binary."
-        ),
+        Argument(metavar="NEURAL", help="The pulses' times (a table, list or .npy), or a recording of them."),
     ],
     out: Annotated[Path | None, Option(metavar="DIR", help="Where the tables are written.")] = None,
     times: Annotated[
