@@ -1,5 +1,6 @@
 """What a playlist plays, in which order, and what is kept out of the bird's syllables."""
 
+import sys
 from collections import Counter
 from contextlib import closing
 from datetime import datetime, timedelta
@@ -139,7 +140,8 @@ def test_a_daily_playlist_keeps_to_its_dates_and_hours_even_over_midnight(tmp_pa
 
 
 def test_a_daily_playlist_goes_on_after_a_clock_that_was_years_ahead(tmp_path):
-    playlist, history = loaded(tmp_path, daily=True, play_until="9999-12-31"), PlaylistHistory()
+    last_day = "2999-12-31" if sys.platform == "win32" else "9999-12-31"  # Windows' clock ends in 3001.
+    playlist, history = loaded(tmp_path, daily=True, play_until=last_day), PlaylistHistory()
     assert [len(play(history, playlist, MORNING + days * DAY_S)) for days in (900, 0, 0, -1)] == [4, 4, 0, 0]
 
 

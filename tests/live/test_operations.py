@@ -20,7 +20,7 @@ from lab_files import run
 from monitoring_servers import prometheus
 from records import exported, fill
 from reviewing import Client
-from rig import PATIENCE_S, ROOT, Rig, box, require, saved_song, song_file, stored, wait_for
+from rig import PATIENCE_S, ROOT, Rig, as_event, box, require, saved_song, song_file, stored, wait_for
 from systems import require_linux
 
 from songbox.config import Config, load_config
@@ -87,7 +87,11 @@ def test_a_daemon_is_reloaded_and_backed_up_and_another_goes_on_from_the_backup(
         assert "no daemon is running" in run(capsys, command, config)[2]
 
     backed_up = stored(restored, "syllables")
-    assert len(backed_up) >= len(before) and backed_up == stored(tmp_path, "syllables")[: len(backed_up)]
+    assert len(backed_up) >= len(before)
+    # The last syllables may have been measured only after the backup.
+    originals = stored(tmp_path, "syllables")[: len(backed_up)]
+    assert list(map(as_event, backed_up)) == list(map(as_event, originals))
+    assert backed_up[0] == originals[0] and backed_up[0]["duration_ms"]
     assert saved[0].read_bytes() == (restored / saved[0].relative_to(tmp_path)).read_bytes()
     [model] = (restored / "state/models").iterdir()
     with Rig(restored, [boxes[1] | {"model": model}]) as rig:
