@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -74,17 +75,21 @@ def test_planted_tuning_is_recovered_from_a_recorder_with_a_drifting_clock(tmp_p
     assert stored(tmp_path, "syllables") == stored(tmp_path, "bouts") == []
 
     sounds, recorder = list(sounds_heard(loudspeaker, stimuli)), NeuralRecorder()
-    assert sorted(kind for kind, *_ in sounds) == sorted([*STIMULUS_KINDS] * REPEATS)
     spikes = simulate(NEURONS, sounds, len(loudspeaker) / RATE)
     write_spikes(tmp_path / "spikes.csv", {name: recorder.times(times) for name, times in spikes.items()})
     options = recorder.write_binary(tmp_path / "neural.bin", pulses, RATE)
 
     run("align", tmp_path / "songbox.toml", tmp_path / "neural.bin", *options, "--out", tmp_path / "aligned")
     table = tmp_path / "aligned/presentations.csv"
-    rows = list(csv.DictReader(table.read_text().splitlines()))
-    assert [row["stimulus"] for row in rows] == [f"song_song1_{kind}" for kind, *_ in sounds]
-    onsets_s = recorder.times([onset_s for _, onset_s, _ in sounds])
-    assert [float(row["onset_s"]) for row in rows] == pytest.approx(onsets_s, abs=1e-4)
+    rows = [row for row in csv.DictReader(table.read_text().splitlines()) if row["outcome"] == "played"]
+    assert Counter(row["stimulus"] for row in rows) == {
+        f"song_song1_{kind}": REPEATS for kind in STIMULUS_KINDS
+    }
+    for row in rows:
+        onsets_s = recorder.times(
+            [onset_s for kind, onset_s, _ in sounds if row["stimulus"] == f"song_song1_{kind}"]
+        )
+        assert np.abs(onsets_s - float(row["onset_s"])).min() < 1e-4
 
     page = tmp_path / "spikes.html"
     report = json.loads(

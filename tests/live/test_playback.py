@@ -19,7 +19,8 @@ from songbox.demo import synth
 from songbox.recordings.audio import read_audio
 from songbox.recordings.masks import read_metadata
 
-RATE, PERIOD = 32_000, 1024
+RATE = 32_000
+PERIOD = 2048  # which PortAudio hands over in two calls
 SONG, TRUTH = synth.sing(0, 4, 3)
 BOUT = SONG[round(TRUTH[0].onset_s * RATE) : round(TRUTH[8].offset_s * RATE)]
 

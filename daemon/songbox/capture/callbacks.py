@@ -19,12 +19,29 @@ ONE_BUFFER_APIS = ("ASIO", "Core Audio")
 """Under these, a card has one buffer size for both directions, which is fixed while the card is open."""
 
 
+class _Period:
+    """The host's period. PortAudio hands over a JACK period of more than 1,024 frames in several calls."""
+
+    def __init__(self, rate: int) -> None:
+        self.length_s = self.done_s = 0.0
+        self._rate, self._host_time = rate, math.nan
+
+    def add(self, frames: int, host_time: float) -> bool:
+        """Returns whether this call begins a period. The calls of one period have the same `host_time`."""
+        if is_first := host_time != self._host_time:
+            self._host_time, self.length_s, self.done_s = host_time, self.done_s, 0
+        self.done_s += frames / self._rate
+        self.length_s = self.done_s if math.isnan(host_time) else max(self.length_s, self.done_s)
+        return is_first
+
+
 class CallbackStream:
     def __init__(self, form: StreamFormat, card_input: CardInput | None, sounds: SoundQueue | None) -> None:
         self._input, self._sounds, self._stopped = card_input, sounds, threading.Event()
         self._blocks: list[Frames] = []
-        self._last_call_s = self._latency_s = 0.0
-        self._call_due_s, self._is_jack = -math.inf, form.device.host_api == "JACK"
+        self._last_call_s = self._latency_s = self._period_start_s = 0.0
+        self._period_due_s, self._is_jack = -math.inf, form.device.host_api == "JACK"
+        self._period = _Period(form.rate)
         is_short = form.device.host_api in ONE_BUFFER_APIS and card_input and not card_input.block_frames
         input_s = OUTPUT_BUFFER_S if is_short else INPUT_BUFFER_S
         options: dict[str, Any]
@@ -59,28 +76,33 @@ class CallbackStream:
     def _on_both(self, frames: Frames, block: Frames, count: int, times: Any, flags: Any) -> None:
         assert self._input
         self._on_input(frames, count, times, flags)
-        origin, heard_s = self._input.ring.header.origin, self._input.clock.heard_s
+        self._follow_period(count, times)
+        origin = self._input.ring.header.origin
+        heard_s = self._input.clock.heard_s + self._period.length_s - self._period.done_s
         late_s = time.perf_counter() - origin - heard_s
-        self._fill(block, heard_s, origin, 0 if self._is_in_step(block, late_s) else late_s, times, flags)
+        self._fill(block, heard_s, origin, 0 if self._is_in_step(late_s) else late_s, times, flags)
 
     def _on_output(self, block: Frames, count: int, times: Any, flags: Any) -> None:
-        """Calls come late but not early, so the earliest of them give the card's time."""
-        assert self._sounds
-        now_s = time.perf_counter()
-        if self._is_in_step(block, now_s - self._call_due_s):
-            now_s = min(now_s, self._call_due_s)
-        self._call_due_s = now_s + (1 + MAX_DRIFT) * count / self._sounds.rate
-        self._fill(block, now_s, 0, 0, times, flags)
+        """Periods come late but not early, so the earliest of them give the card's time."""
+        if self._follow_period(count, times):
+            self._period_start_s = time.perf_counter()
+            if self._is_in_step(self._period_start_s - self._period_due_s):
+                self._period_start_s = min(self._period_start_s, self._period_due_s)
+        self._period_due_s = self._period_start_s + (1 + MAX_DRIFT) * self._period.done_s
+        self._fill(block, self._period_start_s, 0, 0, times, flags)
 
-    def _is_in_step(self, block: Frames, late_s: float) -> bool:
+    def _follow_period(self, count: int, times: Any) -> bool:
+        return self._period.add(count, times.currentTime if self._is_jack else math.nan)
+
+    def _is_in_step(self, late_s: float) -> bool:
         """Whether the host's buffer has covered for a call that is this late."""
-        return late_s < self._delay_s(block) + MAX_SLIP_MS / 1000
+        return late_s < self._delay_s + MAX_SLIP_MS / 1000
 
     def _fill(
         self, block: Frames, now_s: float, origin: float, late_s: float, times: Any, flags: Any
     ) -> None:
         assert self._sounds
-        sounds, delay_s = self._sounds, self._delay_s(block)
+        sounds, delay_s = self._sounds, self._delay_s
         # JACK states its latency to the frame in each call. The stream's own figure is a block short.
         latency_s = times.outputBufferDacTime - times.currentTime if self._is_jack else delay_s
         if flags.output_underflow:
@@ -92,5 +114,6 @@ class CallbackStream:
         if sounds.header.is_stopping:
             raise portaudio().CallbackStop
 
-    def _delay_s(self, block: Frames) -> float:
-        return max(self._latency_s, len(block) / float(self._stream.samplerate))
+    @property
+    def _delay_s(self) -> float:
+        return max(self._latency_s, self._period.length_s)
