@@ -31,6 +31,22 @@ class Heard(NamedTuple):
 
 
 @contextmanager
+def card_process(env, script, *arguments):
+    """Runs a JACK client that prints a line when it is ready, and ends when its input does."""
+    command = [sys.executable, script, *map(str, arguments)]
+    with subprocess.Popen(
+        command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as process:
+        try:
+            assert process.stdout.readline()
+            yield process
+            process.stdin.close()
+            process.wait(30)
+        finally:
+            process.kill()
+
+
+@contextmanager
 def booth(folder, env, songs, rate, period, echo=0.0):
     """`songs` has a column for each box. `echo` of each loudspeaker's sound reaches its microphone.
 
@@ -38,10 +54,7 @@ def booth(folder, env, songs, rate, period, echo=0.0):
     If it is given a function, it plays only while that runs.
     """
     np.save(folder / "songs.npy", songs.astype(np.float32))
-    command = [sys.executable, __file__, *map(str, (folder, rate, period, echo))]
-    with subprocess.Popen(
-        command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-    ) as process:
+    with card_process(env, __file__, folder, rate, period, echo) as process:
 
         def sing(during=None):
             process.stdin.write(b"until told\n" if during else b"go\n")
@@ -52,13 +65,7 @@ def booth(folder, env, songs, rate, period, echo=0.0):
             with np.load(folder / "heard.npz") as heard:
                 return Heard(**heard)
 
-        try:
-            assert process.stdout.readline()
-            yield sing
-            process.stdin.close()
-            process.wait(30)
-        finally:
-            process.kill()
+        yield sing
 
 
 @contextmanager

@@ -6,7 +6,6 @@ noise followed. The birds run in a process of their own, which the daemon sees a
 
 import json
 import math
-import subprocess
 import sys
 import time
 from collections import defaultdict
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import soxr
+from booth import card_process
 
 from songbox.recordings.audio import read_audio
 from songbox.recordings.folders import find_labelled
@@ -73,22 +73,13 @@ def learning_birds(env, song, birds, period):
 
     Yields a function that sings until a Unix time. It returns each bird's motifs: (time, value, noise).
     """
-    command = [sys.executable, __file__, song, json.dumps(birds), str(period)]
-    with subprocess.Popen(
-        command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as process:
+    with card_process(env, __file__, song, json.dumps(birds), period) as process:
 
         def sing(until):
-            print(until, file=process.stdin, flush=True)
+            process.stdin.write(f"{until}\n".encode())
             return [np.array(motifs) for motifs in json.loads(process.stdout.readline())]
 
-        try:
-            assert process.stdout.readline()
-            yield sing
-            process.stdin.close()
-            process.wait(30)
-        finally:
-            process.kill()
+        yield sing
 
 
 def _read_pieces(folder):
