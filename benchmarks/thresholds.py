@@ -5,7 +5,7 @@ from datetime import datetime
 import numpy as np
 
 from songbox.config import Target
-from songbox.feedback.threshold import Pitch, ThresholdFollower
+from songbox.feedback.threshold import RenditionPitch, ThresholdFollower
 
 TARGET = Target("t", "a", pitch_window_ms=(12, 28), shift="up")
 SD, A_DAY, IN_A_BOUT, LIT_S = 0.02, 1000, 5, 14 * 3600
@@ -42,7 +42,7 @@ def simulate(seed, rate=0.0, cycle=0.0, outliers=0.0, baseline=2 * A_DAY, traini
             threshold_hz = estimate.threshold_hz
         if threshold_hz:
             triggers.append(hz < threshold_hz)
-        follower.add(Pitch(time, hz, triggers[-1] if threshold_hz else None))
+        follower.add(RenditionPitch(time, hz, triggers[-1] if threshold_hz else None))
     return triggers
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from songbox.config import Target
-from songbox.feedback.threshold import MIN_PITCHES, Pitch, ThresholdFollower
+from songbox.feedback.threshold import MIN_PITCHES, RenditionPitch, ThresholdFollower
 
 MORNING = datetime(2026, 1, 5, 7).timestamp()
 
@@ -28,7 +28,9 @@ def train(values, baseline=0, a_day=50_000, shift="up", start_hz=None, **keys):
             triggers.append(hz < thresholds[-1] if shift == "up" else hz > thresholds[-1])
         day, of_day = divmod(place / a_day, 1)
         follower.add(
-            Pitch(MORNING + 86_400 * day + 14 * 3600 * of_day, hz, triggers[-1] if thresholds[-1] else None)
+            RenditionPitch(
+                MORNING + 86_400 * day + 14 * 3600 * of_day, hz, triggers[-1] if thresholds[-1] else None
+            )
         )
     return np.array(triggers), list(filter(None, thresholds))
 

@@ -52,7 +52,9 @@ def write_nwb(
     if not (parsed_age or birth):
         parsed_age = _ask(None, "Its age when this data begins (such as 120 days)", subject.parse_age)
     names = tuple(filter(None, map(str.strip, experimenters)))
-    details = subject.Details(species, sex, parsed_age, birth, names, *(text or None for text in texts))
+    details = subject.SubjectDetails(
+        species, sex, parsed_age, birth, names, *(text or None for text in texts)
+    )
 
     counts = export_nwb(job, details, PrintedBadInputs().with_progress)
     contents = ", ".join(f"{name} {count:,}" for name, count in counts.items())

@@ -41,9 +41,9 @@ def spikes(
 ) -> None:
     """Analyse neurons' responses to played or sung song."""
     from songbox.analysis.spikes import summary
-    from songbox.analysis.spikes.heard import Heard, analyse_heard
+    from songbox.analysis.spikes.heard import PlaybackAnalysis, analyse_heard
     from songbox.analysis.spikes.presentations import holds_presentations, read_presentations
-    from songbox.analysis.spikes.sung import Sung, analyse_sung, read_sung
+    from songbox.analysis.spikes.sung import SingingAnalysis, analyse_sung, read_sung
     from songbox.analysis.spikes.units import read_units
     from songbox.support.atomic import atomic_write
 
@@ -53,7 +53,7 @@ def spikes(
     check_output(csv)
     if out and csv and out.resolve() == csv.resolve():
         raise SongboxError(f"{out}: is given to both --out and --csv; give each its own file")
-    result: Heard | Sung
+    result: PlaybackAnalysis | SingingAnalysis
     if holds_presentations(sounds, expected=stimuli is not None):
         if stimuli is None:
             raise SongboxError(f"{sounds}: lists presentations, so give their files' folder as --stimuli DIR")

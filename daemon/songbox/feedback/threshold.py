@@ -37,7 +37,7 @@ STEP_PER_ERROR, CHANCE_RISE, MAX_LEAD, MAX_LAG, MAX_DAILY_CYCLE = 0.2, 0.3, 0.6,
 Floats = NDArray[np.float64]
 
 
-class Pitch(NamedTuple):
+class RenditionPitch(NamedTuple):
     """`is_trigger` is None if no feedback was being given."""
 
     time: float
@@ -53,12 +53,12 @@ class ProposedThreshold(NamedTuple):
 class ThresholdFollower:
     """Holds a target's pitches of the last days, from its hours of feedback."""
 
-    def __init__(self, target: Target, pitches: Iterable[Pitch] = ()) -> None:
+    def __init__(self, target: Target, pitches: Iterable[RenditionPitch] = ()) -> None:
         self._target, self._is_in_hours = target, Schedule.of(target).is_in_hours
         own = [pitch for pitch in pitches if self._is_in_hours(pitch.time)]
-        self._pitches, self._new = np.array(own, float).reshape(-1, len(Pitch._fields)), BLOCK
+        self._pitches, self._new = np.array(own, float).reshape(-1, len(RenditionPitch._fields)), BLOCK
 
-    def add(self, pitch: Pitch) -> None:
+    def add(self, pitch: RenditionPitch) -> None:
         if self._is_in_hours(pitch.time):
             first = np.searchsorted(self._pitches[:, 0], pitch.time - MAX_AGE_S)
             self._pitches = np.vstack([self._pitches[first:], np.array(pitch, float)])[-MAX_PITCHES:]

@@ -30,7 +30,7 @@ from songbox.live.box_measure_changes import BoxMeasureChanges
 from songbox.live.box_measures import BoxMeasures
 from songbox.live.outputs import Outputs
 from songbox.live.pipeline import Result
-from songbox.live.playback import Player
+from songbox.live.playback import PlaylistPlayer
 from songbox.live.recognition import TargetStatus
 from songbox.recordings.masks import StreamPosition
 from songbox.song import SAMPLE_RATE, Audio
@@ -81,7 +81,9 @@ class LiveBox:
         self._bouts = BoutFinder[SyllableEvent]()
         self._bout_trial: TrialKind | None = None
         self._recorder = SongRecorder(self._open_recording, stagger=zlib.crc32(config.name.encode()))
-        self.player = Player(config, box_input, outputs, self._recorder.mask_presentation, self._is_quiet)
+        self.player = PlaylistPlayer(
+            config, box_input, outputs, self._recorder.mask_presentation, self._is_quiet
+        )
         self._measures = BoxMeasures(self.key, self.series, self._time_of, outputs, self.player.masks.covers)
         self._wrong_bird_since: float | None = None
         self._lost_since: tuple[float, str] | None = None  # with the cause

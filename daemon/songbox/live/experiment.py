@@ -16,7 +16,7 @@ from songbox.config import Box, Target
 from songbox.config.schedule import Schedule
 from songbox.events import ThresholdEvent, ThresholdReason
 from songbox.feedback.targets import TargetRule, starting_threshold, without_rule
-from songbox.feedback.threshold import MAX_AGE_S, MAX_PITCHES, MIN_PITCHES, Pitch, ThresholdFollower
+from songbox.feedback.threshold import MAX_AGE_S, MAX_PITCHES, MIN_PITCHES, RenditionPitch, ThresholdFollower
 from songbox.feedback.trials import Trial
 from songbox.store.database.counts import CountsKey
 from songbox.store.database.renditions import KEPT_MOVES, RenditionRow, StoredExperiment, read_experiment
@@ -251,5 +251,5 @@ def _kept(target: Target) -> int:
     return MAX_PITCHES if target.shift else SHOWN_RENDITIONS
 
 
-def _pitches(rows: Iterable[RenditionRow]) -> list[Pitch]:
-    return [Pitch(row.time, row.pitch_hz, row.is_trigger) for row in rows if row.pitch_hz]
+def _pitches(rows: Iterable[RenditionRow]) -> list[RenditionPitch]:
+    return [RenditionPitch(row.time, row.pitch_hz, row.is_trigger) for row in rows if row.pitch_hz]

@@ -71,7 +71,7 @@ class _Current:
     has_begun: bool = False
 
 
-class Player:
+class PlaylistPlayer:
     """A presentation is masked first, then stored, then played, and is published when it has ended.
 
     `on_mask` is told each mask's samples, and again when its end is known. `is_quiet` says whether the bird

@@ -27,7 +27,7 @@ MIN_HEARD_S = 20 * 3600
 SAMPLED_DAYS = 8
 
 
-class BoxUse(NamedTuple):
+class BoxDiskUse(NamedTuple):
     """What a box stores in a day. `day` is the one on which that was measured, or None if it is assumed."""
 
     box: Box
@@ -61,11 +61,11 @@ def describe_disk_use(config: Config, today: date) -> list[str]:
     return [f"disk: {rate}, and {_size(free)} is free", f"  {forecast}", *_grounds(uses)]
 
 
-def _assume(box: Box) -> BoxUse:
-    return BoxUse(box, ASSUMED_HOURS[box.save], ASSUMED_SYLLABLES)
+def _assume(box: Box) -> BoxDiskUse:
+    return BoxDiskUse(box, ASSUMED_HOURS[box.save], ASSUMED_SYLLABLES)
 
 
-def _measure(database: sqlite3.Connection, state_dir: Path, box: Box, today: date) -> BoxUse | None:
+def _measure(database: sqlite3.Connection, state_dir: Path, box: Box, today: date) -> BoxDiskUse | None:
     """Takes the latest whole day on which the box listened to this bird, and saved as it does now."""
     for day in (today - timedelta(days) for days in range(1, SEARCHED_DAYS + 1)):
         start, end = (datetime.fromisoformat(str(day + timedelta(days))).timestamp() for days in (0, 1))
@@ -80,7 +80,7 @@ def _measure(database: sqlite3.Connection, state_dir: Path, box: Box, today: dat
         counts = (database.execute(rows.format(table), values[1:]) for table in ("syllables", "sounds"))
         scale = 86_400 / heard_s
         syllables = round(scale * sum(count.fetchone()[0] for count in counts))
-        return BoxUse(box, 24 if box.save == "continuous" else scale * hours, syllables, day)
+        return BoxDiskUse(box, 24 if box.save == "continuous" else scale * hours, syllables, day)
     return None
 
 
@@ -131,9 +131,9 @@ def _stored_bytes(song_folder: Path) -> float:
     return total
 
 
-def _grounds(uses: list[BoxUse]) -> list[str]:
+def _grounds(uses: list[BoxDiskUse]) -> list[str]:
     """Boxes of which the same is assumed share a line."""
-    alike: dict[str, list[BoxUse]] = {}
+    alike: dict[str, list[BoxDiskUse]] = {}
     for use in uses:
         channels = f" in {1 + len(extra)} channels" if (extra := use.box.extra_channels) else ""
         ground = f"as on {use.day}" if use.day else "assumed until it has saved a whole day in this way"

@@ -4,7 +4,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from songbox.analysis.spikes.rasters import Axis, draw_raster, draw_spectrogram, histogram_path
+from songbox.analysis.spikes.rasters import TimeAxis, draw_raster, draw_spectrogram, histogram_path
 
 
 def pixels(url):
@@ -12,7 +12,7 @@ def pixels(url):
 
 
 def test_a_spike_is_drawn_at_its_time_in_its_trial():
-    axis, onsets_s = Axis(-0.5, 1.5, 200), 10.0 * np.arange(1, 6)
+    axis, onsets_s = TimeAxis(-0.5, 1.5, 200), 10.0 * np.arange(1, 6)
     times_s = np.array([9.555, 20.005, 41.495, 45, 50.005])
     raster = draw_raster(times_s, [onsets_s[:3], onsets_s[3:]], ["red", "blue"], axis, max_rows=10)
     image = pixels(raster.image)

@@ -8,7 +8,7 @@ import numpy as np
 from songbox.analysis.acoustic.branches import ALL, BranchAnalysis, bout_kinds, branch
 from songbox.analysis.acoustic.development import Development, development
 from songbox.analysis.acoustic.features import FeatureCourse, TempoCourse, feature_courses, tempo_courses
-from songbox.analysis.acoustic.learning import Learning, learning
+from songbox.analysis.acoustic.learning import LearningAnalysis, learning
 from songbox.analysis.acoustic.resampling import MAX_HIDDEN_SHARE
 from songbox.analysis.acoustic.sources import MeasuredSong
 from songbox.analysis.acoustic.syllables import Syllables
@@ -23,7 +23,7 @@ class AcousticAnalysis(NamedTuple):
     features: list[FeatureCourse]
     tempo: list[TempoCourse]
     development: Development | None
-    learning: list[Learning]
+    learning: list[LearningAnalysis]
     branches: list[BranchAnalysis]
     notes: list[str]
 

@@ -15,7 +15,7 @@ MIN_EXAMPLES = 10
 MAX_FEEDBACK_S = 0.5  # A longer mask without a known target is taken for a playlist's, which comes at random.
 
 
-class Hidden(NamedTuple):
+class HiddenSyllables(NamedTuple):
     targets: Integers
     """The rows of the syllables that got feedback."""
     kinds: Integers
@@ -26,7 +26,7 @@ class Hidden(NamedTuple):
     """Whether each row is a catch trial, or would have been covered by its noise."""
 
 
-def find_hidden(syllables: Syllables) -> Hidden:
+def find_hidden(syllables: Syllables) -> HiddenSyllables:
     """A target is known by its class. Where a label file has `?` for it, the class before it must do."""
     codes, masked, is_known, classes = (
         syllables.codes,
@@ -50,7 +50,7 @@ def find_hidden(syllables: Syllables) -> Hidden:
         examples = catches if len(catches) >= MIN_EXAMPLES else np.flatnonzero(heard)
         covered = np.bincount(codes[_within(syllables, examples, length_s)], minlength=classes)
         counts[kind] = np.maximum(covered / max(len(examples), 1), np.arange(classes) == kind)
-    return Hidden(targets, kind_of[targets], counts, stands_in)
+    return HiddenSyllables(targets, kind_of[targets], counts, stands_in)
 
 
 def _within(syllables: Syllables, firsts: Integers, length_s: float) -> Integers:

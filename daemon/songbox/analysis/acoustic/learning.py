@@ -23,12 +23,12 @@ from songbox.analysis.acoustic.resampling import (
     proportion,
     totals,
 )
-from songbox.analysis.acoustic.targets import BASELINE, EARLIER, Phase, Renditions
+from songbox.analysis.acoustic.targets import BASELINE, EARLIER, PhaseSpan, Renditions
 
 EVERY_RENDITION, WITHOUT_NOISE = "before_noise", "without_noise"
 
 
-class Curve(NamedTuple):
+class LearningCurve(NamedTuple):
     """Each array has an entry for each point, which is the part of a period that lies in one phase."""
 
     step: PeriodLength
@@ -49,7 +49,7 @@ class Curve(NamedTuple):
         return bool(np.isfinite(self.samples[WITHOUT_NOISE].mean.value[self.feedback_share > 0]).any())
 
 
-class Shift(NamedTuple):
+class PitchShift(NamedTuple):
     """The pitch at the end of a phase, less the baseline's. `hz` is the value and its limits."""
 
     phase: str
@@ -61,15 +61,15 @@ class Shift(NamedTuple):
     hz: Floats
 
 
-class Learning(NamedTuple):
+class LearningAnalysis(NamedTuple):
     renditions: Renditions
     baseline_hz: float
     baseline_sd_hz: float
     baseline_renditions: int
     baseline_days_hz: Floats
     """The mean of each of the baseline's days."""
-    curves: list[Curve]
-    shifts: list[Shift]
+    curves: list[LearningCurve]
+    shifts: list[PitchShift]
     notes: list[str]
 
     def cents(self, shift_hz: Floats) -> Floats:
@@ -80,7 +80,7 @@ class Learning(NamedTuple):
         return shift_hz / (self.baseline_sd_hz or np.nan)
 
 
-def learning(renditions: Renditions) -> Learning | None:
+def learning(renditions: Renditions) -> LearningAnalysis | None:
     """None if the target has no pitch."""
     is_error = is_outlier(renditions.pitches_hz, is_pitch=True)
     for (
@@ -119,7 +119,7 @@ def learning(renditions: Renditions) -> Learning | None:
             "alone would show one in a bird that learns nothing. Read the shift from all the renditions."
         )
     days = np.unique(DAY.periods(renditions.times[rows]), return_inverse=True)[1]
-    return Learning(
+    return LearningAnalysis(
         renditions,
         baseline.mean.value[0],
         baseline.sd.value[0],
@@ -131,7 +131,7 @@ def learning(renditions: Renditions) -> Learning | None:
     )
 
 
-def _measured_rows(renditions: Renditions, phase: Phase) -> Integers:
+def _measured_rows(renditions: Renditions, phase: PhaseSpan) -> Integers:
     return np.flatnonzero(np.isfinite(renditions.pitches_hz[phase.rows])) + int(phase.rows.start)
 
 
@@ -142,7 +142,9 @@ def _sums(renditions: Renditions, rows: Integers, sample: str) -> Floats:
     )[1]
 
 
-def _shifts(renditions: Renditions, phase: Phase, baseline_rows: Integers, baseline: Moments) -> list[Shift]:
+def _shifts(
+    renditions: Renditions, phase: PhaseSpan, baseline_rows: Integers, baseline: Moments
+) -> list[PitchShift]:
     rows = _measured_rows(renditions, phase)
     if not len(rows := rows[rows > baseline_rows[-1]]):
         return []
@@ -160,11 +162,11 @@ def _shifts(renditions: Renditions, phase: Phase, baseline_rows: Integers, basel
             old = baseline.mean.with_error_of_at_least(sd / np.sqrt(len(baseline_rows)))
             hz = new.minus(old).interval()[:, 0]
             first, last = renditions.times[rows[[0, -1]]]
-            shifts.append(Shift(phase.name, sample, first, last, int(end.measured[0]), bouts, hz))
+            shifts.append(PitchShift(phase.name, sample, first, last, int(end.measured[0]), bouts, hz))
     return shifts
 
 
-def _curve(renditions: Renditions, has_pitch: Flags, step: PeriodLength) -> Curve:
+def _curve(renditions: Renditions, has_pitch: Flags, step: PeriodLength) -> LearningCurve:
     lengths = [phase.rows.stop - phase.rows.start for phase in renditions.phases]
     phase_of = np.repeat(np.arange(len(lengths)), lengths)
     # A bout counts where it begins, unless a phase begins inside it.
@@ -184,7 +186,7 @@ def _curve(renditions: Renditions, has_pitch: Flags, step: PeriodLength) -> Curv
 
     is_judged = has_pitch & (np.isfinite(renditions.above_hz) | np.isfinite(renditions.below_hz))
     _, judged = by_bout(bouts, renditions.is_trigger & is_judged, is_judged)
-    return Curve(
+    return LearningCurve(
         step,
         periods,
         [renditions.phases[int(phase)].name for phase in phases],

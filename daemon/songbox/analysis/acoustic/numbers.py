@@ -10,7 +10,7 @@ from songbox.analysis.acoustic.arrays import Floats
 from songbox.analysis.acoustic.branches import BranchAnalysis
 from songbox.analysis.acoustic.development import Development
 from songbox.analysis.acoustic.features import LOGARITHMIC, FeatureCourse, TempoCourse
-from songbox.analysis.acoustic.learning import EVERY_RENDITION, WITHOUT_NOISE, Curve, Learning
+from songbox.analysis.acoustic.learning import EVERY_RENDITION, WITHOUT_NOISE, LearningAnalysis, LearningCurve
 from songbox.analysis.acoustic.periods import DAY
 from songbox.analysis.tables import Cell, DataTable
 
@@ -73,7 +73,7 @@ def development_table(found: Development | None) -> DataTable:
     return DataTable(["day", "feature", "duration_from_ms", "duration_to_ms", "from", "to", "sounds"], rows)
 
 
-def curves_table(curves: Sequence[tuple[Learning, Curve]]) -> DataTable:
+def curves_table(curves: Sequence[tuple[LearningAnalysis, LearningCurve]]) -> DataTable:
     rows: list[Row] = []
     for each, curve in curves:
         every, spared = curve.samples[EVERY_RENDITION], curve.samples[WITHOUT_NOISE]
@@ -97,7 +97,7 @@ def curves_table(curves: Sequence[tuple[Learning, Curve]]) -> DataTable:
     )
 
 
-def phases_table(found: Sequence[Learning]) -> DataTable:
+def phases_table(found: Sequence[LearningAnalysis]) -> DataTable:
     rows: list[Row] = [
         [
             *(each.renditions.target, shift.phase, shift.sample),
@@ -148,7 +148,7 @@ def _limits(*names: str) -> list[str]:
     return [name + ending for name in names for ending in ("", "_low", "_high")]
 
 
-def _units(learning: Learning, shift_hz: Floats) -> Floats:
+def _units(learning: LearningAnalysis, shift_hz: Floats) -> Floats:
     return np.concatenate([shift_hz, learning.cents(shift_hz), learning.sds(shift_hz)])
 
 

@@ -9,7 +9,7 @@ from songbox.analysis.acoustic.analysis import AcousticAnalysis
 from songbox.analysis.acoustic.arrays import Floats
 from songbox.analysis.acoustic.branches import ALL, CATCH, BranchAnalysis
 from songbox.analysis.acoustic.features import FEATURES, FeatureCourse
-from songbox.analysis.acoustic.learning import WITHOUT_NOISE, Learning, Shift
+from songbox.analysis.acoustic.learning import WITHOUT_NOISE, LearningAnalysis, PitchShift
 from songbox.analysis.tables import TextTable
 from songbox.grammar.tree import join_labels
 from songbox.song import UNKNOWN
@@ -61,7 +61,7 @@ def with_interval(estimate: Floats, spec: str, unit: str = "") -> str:
     return f"{value:{spec}}{unit}" + (f" ({low:{spec}} to {high:{spec}})" if math.isfinite(low) else "")
 
 
-def describe_target(learning: Learning) -> str:
+def describe_target(learning: LearningAnalysis) -> str:
     own, days = learning.renditions, learning.baseline_days_hz - learning.baseline_hz
     text = f"The pattern is {own.pattern}. " if own.pattern else ""
     if window := [each.removesuffix(".0") for each in re.findall(r"[\d.]+", own.window_ms)]:
@@ -79,7 +79,7 @@ def describe_target(learning: Learning) -> str:
     return text
 
 
-def shifts_table(learning: Learning) -> TextTable:
+def shifts_table(learning: LearningAnalysis) -> TextTable:
     rows = [
         [
             shift.phase,
@@ -145,7 +145,7 @@ def _by_label(branch: BranchAnalysis, estimates: Floats, spec: str) -> str:
     return ", ".join(f"{join_labels([label])} {with_interval(each, spec)}" for label, each in pairs)
 
 
-def _sample_name(shift: Shift) -> str:
+def _sample_name(shift: PitchShift) -> str:
     return "the trials without noise" if shift.sample == WITHOUT_NOISE else "all the renditions"
 
 

@@ -23,7 +23,7 @@ BOUT_GAP_S = 2  # This divides renditions into bouts where the other syllables a
 ONSET_SLACK_S = 0.1  # A rendition's onset is an early guess at its syllable's.
 
 
-class Phase(NamedTuple):
+class PhaseSpan(NamedTuple):
     name: str
     rows: slice
     start_time: float
@@ -45,7 +45,7 @@ class Renditions(NamedTuple):
     is_trigger: Flags
     is_catch: Flags
     has_feedback: Flags
-    phases: list[Phase]
+    phases: list[PhaseSpan]
     dates: dict[str, float]
     """When each phase was set to begin. A bird that avoids the target may not sing it until much later."""
     drawn_from: float
@@ -95,7 +95,7 @@ def _renditions(
             notes.append("No rendition is known to have had feedback, so they are all taken as the baseline.")
     starts = run_starts(names)
     phases = [
-        Phase(str(names[start]), slice(start, stop), times[start], times[stop - 1])
+        PhaseSpan(str(names[start]), slice(start, stop), times[start], times[stop - 1])
         for start, stop in zip(starts, [*starts[1:], len(names)], strict=True)
     ]
     if window_ms and len(set(zip(columns["pitch_window_ms"], columns["pitch_range_hz"], strict=True))) > 1:

@@ -15,8 +15,8 @@ from songbox.analysis.align.fitting import MAX_INTERVAL_S, ClockMap, fit_clocks
 from songbox.analysis.align.matching import (
     MIN_PULSES,
     AmbiguousError,
+    MatchedPulses,
     MismatchError,
-    Pairs,
     Places,
     Times,
     match_pulses,
@@ -251,7 +251,7 @@ def _check_stored(box: str, stored: StoredPulses, place: int) -> None:
     _check_irregular(near, f"cannot be matched, as box {box} has")
 
 
-def _check_scale(pairs: Pairs, rate: float | None) -> None:
+def _check_scale(pairs: MatchedPulses, rate: float | None) -> None:
     if abs(pairs.scale - 1) <= MAX_RATE_ERROR:
         return
     per_second = pairs.scale * (rate or 1)

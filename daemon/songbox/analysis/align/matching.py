@@ -42,7 +42,7 @@ class AmbiguousError(MismatchError):
         self.own = own
 
 
-class Pairs(NamedTuple):
+class MatchedPulses(NamedTuple):
     """Places in the two lists, in order, and how many neural units pass in one of songbox's seconds."""
 
     own: Places
@@ -55,7 +55,7 @@ class _Chain(NamedTuple):
     neural: list[int]
 
 
-def match_pulses(own: Times, neural: Times, tolerance_s: float) -> Pairs | None:
+def match_pulses(own: Times, neural: Times, tolerance_s: float) -> MatchedPulses | None:
     """Both lists must rise. Intervals that differ by less than `tolerance_s` count as the same."""
     if min(len(own), len(neural)) < MIN_PULSES:
         return None
@@ -149,7 +149,7 @@ def _claim(chain: _Chain, partners: tuple[dict[int, int], dict[int, int]]) -> No
     of_neural.update(zip(chain.neural, chain.own, strict=True))
 
 
-def _join(chains: list[_Chain], own: Times, neural: Times) -> Pairs:
+def _join(chains: list[_Chain], own: Times, neural: Times) -> MatchedPulses:
     longest = max(chains, key=lambda chain: len(chain.own))
     scale = float(np.median(np.diff(neural[longest.neural]) / np.diff(own[longest.own])))
     places, others = np.unique(np.concatenate(chains, axis=1), axis=1)
@@ -163,4 +163,4 @@ def _join(chains: list[_Chain], own: Times, neural: Times) -> Pairs:
             "its pulses match songbox's, but in another order; if it was joined from several recordings, "
             "align each of them alone"
         )
-    return Pairs(places[in_order], others[in_order], scale)
+    return MatchedPulses(places[in_order], others[in_order], scale)

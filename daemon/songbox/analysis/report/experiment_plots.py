@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from songbox.analysis.acoustic.arrays import Floats
 from songbox.analysis.acoustic.branches import ALL, KINDS, BranchAnalysis
-from songbox.analysis.acoustic.learning import EVERY_RENDITION, WITHOUT_NOISE, Curve, Learning
+from songbox.analysis.acoustic.learning import EVERY_RENDITION, WITHOUT_NOISE, LearningAnalysis, LearningCurve
 from songbox.analysis.acoustic.periods import DAY, local_seconds
 from songbox.analysis.acoustic.targets import TRAINING
 from songbox.analysis.display import short_names
@@ -19,7 +19,7 @@ MANY_POINTS = 30
 MIN_NAMED_SHARE = 0.06  # A phase that takes less of the axis has no room for its name.
 
 
-def learning_curve(learning: Learning, curve: Curve) -> Figure:
+def learning_curve(learning: LearningAnalysis, curve: LearningCurve) -> Figure:
     figure = Figure((WIDTH, 5.6))
     figure.set_layout_engine("constrained", rect=(0, 0, 0.98, 1))  # The outer axis needs a margin.
     pitch, share = figure.subplots(2, sharex=True, height_ratios=(3, 1))
@@ -117,7 +117,7 @@ def _date_axis(axes: Axes, first: float, last: float) -> None:
         axes.set_xlim(first - margin, last + margin)
 
 
-def _add_units(axes: Axes, learning: Learning) -> None:
+def _add_units(axes: Axes, learning: LearningAnalysis) -> None:
     middle, sd = learning.baseline_hz, learning.baseline_sd_hz
     cents = (
         (lambda hz: learning.cents(np.maximum(hz, 1) - middle)),

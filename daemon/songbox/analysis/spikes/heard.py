@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from songbox.analysis.spikes.presentations import Presentations, Stimulus, find_file
 from songbox.analysis.spikes.recorded import SoundTimes, group_by_recorded
-from songbox.analysis.spikes.regression import History, can_regress, check_size, regress_heard
+from songbox.analysis.spikes.regression import HistoryRegression, can_regress, check_size, regress_heard
 from songbox.analysis.spikes.responses import (
     MARGIN_S,
     Trials,
@@ -41,7 +41,7 @@ class StimulusResponse(Struct):
     response_sd_hz: float | None
     p: float | None
     timing: Timing | None
-    history: History | None
+    history: HistoryRegression | None
 
 
 class HeardUnit(Struct):
@@ -54,7 +54,7 @@ class HeardUnit(Struct):
     stimuli: dict[str, StimulusResponse]
 
 
-class Heard(NamedTuple):
+class PlaybackAnalysis(NamedTuple):
     stimuli: list[Stimulus]
     references: dict[str, str]
     """The stimulus that each one in `d_prime` is compared with."""
@@ -88,7 +88,7 @@ def analyse_heard(
     reference: str | None,
     tau_s: float,
     seed: int,
-) -> Heard:
+) -> PlaybackAnalysis:
     stimuli, whole = presentations.stimuli, presentations.is_whole
     if 2 * (crowded := is_crowded(presentations).sum()) > whole.sum():
         raise SongboxError(
@@ -111,7 +111,7 @@ def analyse_heard(
     fullest = max(trials.values(), key=lambda own: len(own.codes))
     if not len(fullest.codes):
         raise SongboxError(f"{presentations.path}: no presentation has recorded silence around it")
-    return Heard(
+    return PlaybackAnalysis(
         stimuli,
         {stimuli[other].name: stimuli[first].name for other, first in pairs.items()},
         tau_s,

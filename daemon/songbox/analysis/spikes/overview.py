@@ -5,16 +5,16 @@ from matplotlib.figure import Figure
 
 from songbox.analysis.display import short_names
 from songbox.analysis.report.style import BLUE, GREY, RED, WIDTH
-from songbox.analysis.spikes.heard import ALPHA, MIN_D_PRIME, Heard
+from songbox.analysis.spikes.heard import ALPHA, MIN_D_PRIME, PlaybackAnalysis
 from songbox.analysis.spikes.summary import D_PRIME
-from songbox.analysis.spikes.sung import Sung
+from songbox.analysis.spikes.sung import SingingAnalysis
 
 MAX_STIMULI = 24
 
 
-def overview(result: Heard | Sung) -> Figure | None:
+def overview(result: PlaybackAnalysis | SingingAnalysis) -> Figure | None:
     """A point for each unit, in a row for each stimulus."""
-    if isinstance(result, Sung):
+    if isinstance(result, SingingAnalysis):
         fits = [unit.history for unit in result.units.values() if unit.history]
         points = {"History R²": {"Song": [(fit.r_squared, fit.p < ALPHA) for fit in fits]}}
     else:
@@ -43,7 +43,7 @@ def overview(result: Heard | Sung) -> Figure | None:
     if not (points := {title: rows for title, rows in points.items() if any(rows.values())}):
         return None
     names = list(next(iter(points.values())))
-    if isinstance(result, Heard):
+    if isinstance(result, PlaybackAnalysis):
         names = [result.titles[name] for name in names]
     figure, random = Figure((WIDTH, 0.9 + 0.55 * len(names))), np.random.default_rng(0)
     panels = figure.subplots(1, len(points), sharey=True, squeeze=False)[0]

@@ -28,7 +28,7 @@ _FFT_SAMPLES = 256
 _LETTER_PX = 6
 
 
-class Bar(NamedTuple):
+class SyllableBar(NamedTuple):
     """A syllable. Its text is empty where there is no room."""
 
     x: float
@@ -36,7 +36,7 @@ class Bar(NamedTuple):
     text: str
 
 
-class Axis(NamedTuple):
+class TimeAxis(NamedTuple):
     """Time, from the moment that the trials are aligned on."""
 
     start_s: float
@@ -58,14 +58,14 @@ class Axis(NamedTuple):
         )
         return [(self.x(t), f"{round(t, 6):zg}") for t in times_s if self.start_s - 1e-9 <= t <= self.end_s]
 
-    def bars(self, segments: Sequence[Segment]) -> list[Bar]:
+    def bars(self, segments: Sequence[Segment]) -> list[SyllableBar]:
         bars, free_x = [], -math.inf
         for onset_s, offset_s, label in segments:
             left, right = self.x(onset_s), self.x(min(offset_s, self.end_s))
             half = _LETTER_PX * len(label) / 2
             if has_room := (left + right) / 2 - half >= free_x:
                 free_x = (left + right) / 2 + half
-            bars.append(Bar(left, round(right - left, 1), label * has_room))
+            bars.append(SyllableBar(left, round(right - left, 1), label * has_room))
         return bars
 
 
@@ -87,7 +87,7 @@ def raster_height_px(trials: int) -> int:
 
 
 def draw_raster(
-    times_s: Floats, groups: Sequence[Floats], colours: Sequence[str], axis: Axis, max_rows: int
+    times_s: Floats, groups: Sequence[Floats], colours: Sequence[str], axis: TimeAxis, max_rows: int
 ) -> Raster:
     """Each group is the onsets of its trials. Past `max_rows`, an even sample of the trials is drawn."""
     start_s, end_s, width = axis

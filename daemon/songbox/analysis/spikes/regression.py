@@ -29,7 +29,7 @@ _VALUES_AT_ONCE = 1 << 22
 _MIN_DEVIATION_HZ = 1e-3
 
 
-class History(Struct):
+class HistoryRegression(Struct):
     r_squared: float
     p: float
     """The larger of the two below."""
@@ -69,7 +69,7 @@ class _Intervals:
 
 def regress_heard(
     units: Sequence[Floats], song: Song, onsets_s: Floats, tau_s: float, seed: int
-) -> list[History | None]:
+) -> list[HistoryRegression | None]:
     """`song` is timed from the stimulus's start. Each syllable's rate is the mean over the presentations."""
     labels = labels_of([song])
     traces, count = song_traces(song, labels, tau_s), len(onsets_s)
@@ -89,7 +89,7 @@ def regress_heard(
 
 def regress_sung(
     units: Sequence[Floats], songs: Sequence[Song], tau_s: float, seed: int
-) -> list[History | None]:
+) -> list[HistoryRegression | None]:
     """Each rendition of a syllable is a row of its own, since no two songs are alike."""
     labels = labels_of(songs)
     by_song = [song_traces(song, labels, tau_s) for song in songs]
@@ -158,7 +158,7 @@ def _share(projections: NDArray[Any], squares: NDArray[Any]) -> Floats:
 
 def _fit(
     labels: list[str], traces: Float32s, rates_hz: Floats, p_shifts: list[float], seed: int
-) -> list[History | None]:
+) -> list[HistoryRegression | None]:
     """`rates_hz` has a row for each unit, which begins with the rates before the songs."""
     traces = np.pad(traces, ((rates_hz.shape[1] - len(traces), 0), (0, 0)))
     means, centred = traces.mean(axis=0, dtype=np.float64), rates_hz - rates_hz.mean(axis=1, keepdims=True)
@@ -173,7 +173,9 @@ def _fit(
         r_squared.tolist(), p_shuffles.tolist(), p_shifts, intercepts.tolist(), weights.tolist(), strict=True
     )
     fits = (
-        History(share, max(shuffle, shift), shuffle, shift, intercept, dict(zip(labels, own, strict=True)))
+        HistoryRegression(
+            share, max(shuffle, shift), shuffle, shift, intercept, dict(zip(labels, own, strict=True))
+        )
         for share, shuffle, shift, intercept, own in rows
     )
     return [fit if has_fit else None for fit, has_fit in zip(fits, varies, strict=True)]

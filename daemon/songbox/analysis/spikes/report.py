@@ -10,14 +10,14 @@ from songbox.analysis.display import short_contexts, short_names
 from songbox.analysis.report.page import report_style, write_page
 from songbox.analysis.report.style import COLOURS
 from songbox.analysis.spikes import rasters, summary
-from songbox.analysis.spikes.heard import Heard, HeardUnit, song_in
+from songbox.analysis.spikes.heard import HeardUnit, PlaybackAnalysis, song_in
 from songbox.analysis.spikes.overview import MAX_STIMULI, overview
 from songbox.analysis.spikes.presentations import Stimulus
-from songbox.analysis.spikes.rasters import Axis, Bar, Raster, draw_raster, raster_height_px
-from songbox.analysis.spikes.regression import History, can_regress, labels_of, song_traces
+from songbox.analysis.spikes.rasters import Raster, SyllableBar, TimeAxis, draw_raster, raster_height_px
+from songbox.analysis.spikes.regression import HistoryRegression, can_regress, labels_of, song_traces
 from songbox.analysis.spikes.responses import MARGIN_S
 from songbox.analysis.spikes.summary import D_PRIME, number, p_text
-from songbox.analysis.spikes.sung import Sung, SungSyllables
+from songbox.analysis.spikes.sung import SingingAnalysis, SungSyllables
 from songbox.analysis.spikes.units import Unit
 from songbox.grammar.contexts import Ints
 from songbox.recordings.audio import read_audio
@@ -30,13 +30,13 @@ MAX_LABELS, MAX_BRANCHES, MAX_RENDITIONS = 24, 8, 60
 _INK = "#111111"
 
 
-class Frame(NamedTuple):
+class PanelFrame(NamedTuple):
     """What the panels of all units share."""
 
     section: str
     title: str
-    axis: Axis
-    bars: list[tuple[str, list[Bar]]]
+    axis: TimeAxis
+    bars: list[tuple[str, list[SyllableBar]]]
     """Rows of syllables, each with its colour."""
     raster_px: int
     guides_s: Sequence[float]
@@ -65,9 +65,13 @@ class UnitPage(NamedTuple):
 
 
 def write_report(
-    path: Path, result: Heard | Sung, units: Sequence[Unit], title: str, headline: list[str]
+    path: Path,
+    result: PlaybackAnalysis | SingingAnalysis,
+    units: Sequence[Unit],
+    title: str,
+    headline: list[str],
 ) -> None:
-    if isinstance(result, Heard):
+    if isinstance(result, PlaybackAnalysis):
         frames, pages = _heard_pages(result, units)
         omitted = len(result.stimuli) - len(frames)
     else:
@@ -84,25 +88,27 @@ def write_report(
             figures={"units": overview(result)},
             tables={"units": summary.unit_table(result)},
             data={"units": summary.data_table(result)},
-            is_heard=isinstance(result, Heard),
-            has_d_prime=isinstance(result, Heard) and bool(result.references),
+            is_heard=isinstance(result, PlaybackAnalysis),
+            has_d_prime=isinstance(result, PlaybackAnalysis) and bool(result.references),
             tau_ms=f"{1000 * result.tau_s:g}",
             frames=frames,
             pages=pages,
             rasters=rasters,
-            max_rows=rasters.RASTER_PX if isinstance(result, Heard) else MAX_RENDITIONS,
+            max_rows=rasters.RASTER_PX if isinstance(result, PlaybackAnalysis) else MAX_RENDITIONS,
         )
 
 
-def _heard_pages(result: Heard, units: Sequence[Unit]) -> tuple[list[Frame], Iterator[UnitPage]]:
+def _heard_pages(
+    result: PlaybackAnalysis, units: Sequence[Unit]
+) -> tuple[list[PanelFrame], Iterator[UnitPage]]:
     stimuli, frames = result.stimuli[:MAX_STIMULI], []
     is_wide = len(stimuli) == 1 or max(stimulus.duration_s for stimulus in stimuli) > MAX_HALF_WIDTH_S
     for code, (name, path, duration_s, segments) in enumerate(stimuli):
-        axis = Axis(-AROUND_STIMULUS_S, duration_s + AROUND_STIMULUS_S, FULL_PX if is_wide else HALF_PX)
+        axis = TimeAxis(-AROUND_STIMULUS_S, duration_s + AROUND_STIMULUS_S, FULL_PX if is_wide else HALF_PX)
         height_px = max(raster_height_px(len(own.onsets_of(code))) for own in result.trials.values())
         image = rasters.draw_spectrogram(read_audio(path), axis.width_px)
         bars = [(_INK, axis.bars(segments))]
-        frames.append(Frame("", result.titles[name], axis, bars, height_px, [0, duration_s], image))
+        frames.append(PanelFrame("", result.titles[name], axis, bars, height_px, [0, duration_s], image))
 
     fit_steps = {
         code: _FitSteps(stimulus, frames[code].axis, result.tau_s)
@@ -135,7 +141,7 @@ def _response_caption(unit: HeardUnit, name: str) -> str:
     )
 
 
-def _history_caption(history: History | None) -> str:
+def _history_caption(history: HistoryRegression | None) -> str:
     return f"history R² {number(history.r_squared, 2)} ({_p_caption(history.p)})" if history else ""
 
 
@@ -150,7 +156,7 @@ def _joined(*parts: str | None) -> str:
 class _FitSteps:
     """Draws the rates that a regression predicts for a stimulus."""
 
-    def __init__(self, stimulus: Stimulus, axis: Axis, tau_s: float) -> None:
+    def __init__(self, stimulus: Stimulus, axis: TimeAxis, tau_s: float) -> None:
         song = song_in(stimulus)
         spans = zip(
             song.labels, song.onsets_s, [*song.onsets_s[1:], song.offsets_s[-1] + MARGIN_S], strict=True
@@ -159,12 +165,14 @@ class _FitSteps:
         self._spans = [(axis.x(start_s), axis.x(end_s)) for start_s, end_s in known]
         self._traces = np.pad(song_traces(song, labels_of([song]), tau_s), ((1, 0), (0, 0)))
 
-    def __call__(self, history: History) -> list[tuple[float, float, float]]:
+    def __call__(self, history: HistoryRegression) -> list[tuple[float, float, float]]:
         rates_hz = history.intercept_hz + self._traces @ np.array(list(history.weights_hz.values()))
         return [(*span, rate_hz) for span, rate_hz in zip(self._spans, rates_hz.tolist(), strict=True)]
 
 
-def _sung_pages(result: Sung, units: Sequence[Unit]) -> tuple[list[Frame], Iterator[UnitPage]]:
+def _sung_pages(
+    result: SingingAnalysis, units: Sequence[Unit]
+) -> tuple[list[PanelFrame], Iterator[UnitPage]]:
     syllables, frames, renditions = result.syllables, [], []
     labels = sorted(sorted(syllables.by_label, key=lambda x: -len(syllables.by_label[x]))[:MAX_LABELS])
     for label in labels:
@@ -206,7 +214,7 @@ def _sung_frame(
     groups: list[Ints],
     colours: Sequence[str],
     width_px: int,
-) -> Frame:
+) -> PanelFrame:
     """Each group is drawn as its median syllable, and at a branch point as the following one too."""
     rows = []
     for places in groups:
@@ -218,6 +226,6 @@ def _sung_frame(
             onset_s, offset_s = np.median(edges_s, axis=1).tolist()
             row.append(Segment(onset_s, offset_s, short_names([syllables.labels[later[0]]], 12)[0]))
         rows.append(row)
-    axis = Axis(-BEFORE_SYLLABLE_S, max(row[-1].offset_s for row in rows) + MARGIN_S, width_px)
+    axis = TimeAxis(-BEFORE_SYLLABLE_S, max(row[-1].offset_s for row in rows) + MARGIN_S, width_px)
     bars = [(colour, axis.bars(row)) for colour, row in zip(colours, rows, strict=False)]
-    return Frame(section, title, axis, bars, rasters.RASTER_PX, [0])
+    return PanelFrame(section, title, axis, bars, rasters.RASTER_PX, [0])

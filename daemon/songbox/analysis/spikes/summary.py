@@ -3,24 +3,24 @@
 import math
 from collections.abc import Iterable
 
-from songbox.analysis.spikes.heard import ALPHA, MIN_D_PRIME, Heard, StimulusResponse
-from songbox.analysis.spikes.regression import History
-from songbox.analysis.spikes.sung import Sung
+from songbox.analysis.spikes.heard import ALPHA, MIN_D_PRIME, PlaybackAnalysis, StimulusResponse
+from songbox.analysis.spikes.regression import HistoryRegression
+from songbox.analysis.spikes.sung import SingingAnalysis
 from songbox.analysis.tables import Cell, DataTable, TextTable
 
 D_PRIME = "d\N{PRIME}"
 _HISTORY_COLUMNS = ("r_squared", "p", "p_shuffle", "p_shift", "intercept_hz")
 
 
-def headline(result: Heard | Sung, noise_units: int) -> list[str]:
-    what = "presentation" if isinstance(result, Heard) else "song"
+def headline(result: PlaybackAnalysis | SingingAnalysis, noise_units: int) -> list[str]:
+    what = "presentation" if isinstance(result, PlaybackAnalysis) else "song"
     lines = [f"{len(result.units):,} unit(s) during {result.analysed:,} {what}(s)."]
     if noise_units:
         lines.append(f"Left out: {noise_units:,} cluster(s) marked as noise.")
     if result.left_out:
         reasons = ", ".join(f"{count:,} {reason}" for reason, count in result.left_out.items())
         lines.append(f"Left out: {sum(result.left_out.values()):,} {what}(s) ({reasons}).")
-    if isinstance(result, Sung):
+    if isinstance(result, SingingAnalysis):
         fits = [unit.history for unit in result.units.values()]
         return [
             *lines,
@@ -43,14 +43,14 @@ def headline(result: Heard | Sung, noise_units: int) -> list[str]:
     return lines
 
 
-def shown_stimulus(result: Heard) -> str:
+def shown_stimulus(result: PlaybackAnalysis) -> str:
     """The stimulus that a table with one row for each unit describes."""
     return next(iter(result.references.values()), result.stimuli[0].name)
 
 
-def unit_table(result: Heard | Sung, is_narrow: bool = False) -> TextTable:
+def unit_table(result: PlaybackAnalysis | SingingAnalysis, is_narrow: bool = False) -> TextTable:
     """A narrow table, for a terminal, has only one d_prime."""
-    if isinstance(result, Sung):
+    if isinstance(result, SingingAnalysis):
         header = ["Unit", "Spikes", "Highest rate in", "That rate (Hz)", "History R²", "History p"]
         rows = []
         for name, sung in result.units.items():
@@ -80,10 +80,10 @@ def unit_table(result: Heard | Sung, is_narrow: bool = False) -> TextTable:
     return TextTable(title, [*header, "Timing z", "History R²", "History p"], rows)
 
 
-def data_table(result: Heard | Sung) -> DataTable:
+def data_table(result: PlaybackAnalysis | SingingAnalysis) -> DataTable:
     """A row for each unit, or for each unit and stimulus."""
     records: list[dict[str, Cell]] = []
-    if isinstance(result, Sung):
+    if isinstance(result, SingingAnalysis):
         for name, sung in result.units.items():
             rates: dict[str, Cell] = {f"rate_hz_{x}": own.rate_hz for x, own in sung.syllables.items()}
             first: dict[str, Cell] = {
@@ -120,11 +120,11 @@ def _significant(p_values: Iterable[float]) -> str:
     return f"{sum(p < ALPHA for p in tested):,} of {len(tested):,} unit(s) (p < {ALPHA}{chance})"
 
 
-def _history_cells(history: History | None) -> list[str]:
+def _history_cells(history: HistoryRegression | None) -> list[str]:
     return [number(history.r_squared, 2), p_text(history.p)] if history else ["-", "-"]
 
 
-def _history_fields(history: History | None) -> dict[str, Cell]:
+def _history_fields(history: HistoryRegression | None) -> dict[str, Cell]:
     fields = {f"history_{name}": getattr(history, name, None) for name in _HISTORY_COLUMNS}
     return fields | {
         f"weight_hz_{x}": weight for x, weight in (history.weights_hz if history else {}).items()

@@ -10,7 +10,7 @@ from msgspec import Struct
 from threadpoolctl import threadpool_limits
 
 from songbox.analysis.spikes.recorded import SoundTimes, group_by_recorded, is_recorded
-from songbox.analysis.spikes.regression import History, can_regress, check_size, regress_sung
+from songbox.analysis.spikes.regression import HistoryRegression, can_regress, check_size, regress_sung
 from songbox.analysis.spikes.responses import MARGIN_S
 from songbox.analysis.spikes.units import Unit
 from songbox.errors import SongboxError
@@ -33,7 +33,7 @@ class SungUnit(Struct):
     spikes: int
     group: str | None
     songs: int
-    history: History | None
+    history: HistoryRegression | None
     syllables: dict[str, Rate]
     branches: dict[str, dict[str, Rate]]
     """The rate in a branch point's last syllable, by the context and then by the label that followed."""
@@ -55,7 +55,7 @@ class SungSyllables:
         self.by_branch = _find_branches(songs, seed)
 
 
-class Sung(NamedTuple):
+class SingingAnalysis(NamedTuple):
     syllables: SungSyllables
     tau_s: float
     units: dict[str, SungUnit]
@@ -82,7 +82,7 @@ def read_sung(path: Path) -> list[Segment]:
 
 def analyse_sung(
     segments: list[Segment], spikes_path: Path, units: Sequence[Unit], tau_s: float, seed: int
-) -> Sung:
+) -> SingingAnalysis:
     songs = split_songs(segments)
     starts_s, ends_s = np.array([(s.onsets_s[0] - MARGIN_S, s.offsets_s[-1] + MARGIN_S) for s in songs]).T
     groups = group_by_recorded(
@@ -95,7 +95,7 @@ def analyse_sung(
             [song for song, is_inside in zip(songs, inside, strict=True) if is_inside],
             inside[syllables.song],
         )
-        histories: Sequence[History | None] = [None] * len(group)
+        histories: Sequence[HistoryRegression | None] = [None] * len(group)
         if can_regress(own):
             with threadpool_limits(1):  # More threads would mostly wait for each other.
                 histories = regress_sung([unit.times_s for unit in group], own, tau_s, seed)
@@ -111,7 +111,7 @@ def analyse_sung(
         notes.append(f"{stray:,} syllable(s) are left out, as runs of under {MIN_SYLLABLES} are not song.")
     left_out = {"outside the recording": len(songs) - analysed} if analysed < len(songs) else {}
     in_order = {unit.name: results[unit.name] for unit in units}
-    return Sung(syllables, tau_s, in_order, recorded, analysed, left_out, notes)
+    return SingingAnalysis(syllables, tau_s, in_order, recorded, analysed, left_out, notes)
 
 
 def _find_branches(songs: Sequence[Song], seed: int) -> dict[str, dict[str, Ints]]:

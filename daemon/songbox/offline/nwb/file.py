@@ -17,7 +17,7 @@ from pynwb.file import Subject
 
 from songbox.errors import SongboxError
 from songbox.offline.nwb.hdf5 import open_hdf5
-from songbox.offline.nwb.subject import Details
+from songbox.offline.nwb.subject import SubjectDetails
 from songbox.offline.nwb.tables import COLUMNS, NwbTable, Page
 from songbox.song import SAMPLE_RATE
 from songbox.store.song.buffers import to_pcm
@@ -38,7 +38,7 @@ class Session(NamedTuple):
     """Times in the file count from `start_time`, which is in whole Unix seconds."""
 
     bird: str
-    details: Details
+    details: SubjectDetails
     start_time: int
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from songbox.errors import SongboxError
 from songbox.offline.nwb.gaps import read_gaps
-from songbox.offline.nwb.subject import Details
+from songbox.offline.nwb.subject import SubjectDetails
 from songbox.offline.nwb.tables import GAPS, TABLES, NwbTable, Page, read_pages, read_span
 from songbox.recordings.notices import file_errors
 from songbox.store.database.records import choose_birds, reading
@@ -58,7 +58,7 @@ def check_job(job: NwbJob) -> None:
 
 def export_nwb(
     job: NwbJob,
-    details: Details,
+    details: SubjectDetails,
     with_progress: Callable[[Collection[SavedRecording]], Iterable[SavedRecording]] = iter,
 ) -> dict[str, int]:
     """Returns the number of rows in each table, and of `recordings` if the job has audio."""

@@ -17,7 +17,7 @@ _SPECIES = r"[A-Z][a-z]* [a-z]+|http://purl\.obolibrary\.org/obo/NCBITaxon_\d+"
 log = logging.getLogger(__name__)
 
 
-class Details(NamedTuple):
+class SubjectDetails(NamedTuple):
     """The bird has an `age`, a `date_of_birth`, or both."""
 
     species: str

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 
 from songbox.config import Target
 from songbox.feedback.targets import TargetRule, starting_threshold
-from songbox.feedback.threshold import Pitch, ThresholdFollower
+from songbox.feedback.threshold import RenditionPitch, ThresholdFollower
 from songbox.feedback.trials import Trial
 
 
-class Following(Struct):
+class ThresholdSummary(Struct):
     """`thresholds_hz` has each threshold in turn. The counts are of the renditions that had one."""
 
     thresholds_hz: list[float]
@@ -21,7 +21,7 @@ class RehearsedThreshold:
     def __init__(self, target: Target) -> None:
         self._target, self._follower = target, ThresholdFollower(replace(target, hours=None))
         self._threshold_hz = starting_threshold(target)
-        self.figures = Following([self._threshold_hz] if self._threshold_hz else [])
+        self.figures = ThresholdSummary([self._threshold_hz] if self._threshold_hz else [])
 
     @property
     def rule(self) -> TargetRule:
@@ -33,7 +33,7 @@ class RehearsedThreshold:
             self.figures.triggers += not trial.is_escape
         if trial.pitch_hz:
             self._follower.add(
-                Pitch(onset_time, trial.pitch_hz, not trial.is_escape if trial.rule.is_on else None)
+                RenditionPitch(onset_time, trial.pitch_hz, not trial.is_escape if trial.rule.is_on else None)
             )
         if estimate := self._follower.propose(self._threshold_hz):
             self._threshold_hz = estimate.threshold_hz

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from songbox.config.tables import HIGHEST_HZ, LOWEST_HZ
 from songbox.feedback.threshold import MIN_PITCHES
-from songbox.offline.rehearsal.following import Following
+from songbox.offline.rehearsal.following import ThresholdSummary
 from songbox.offline.rehearsal.options import TRIED_PATTERN
 from songbox.offline.rehearsal.summary import JUMP_FACTOR, Pitches, TargetSummary
 
@@ -45,7 +45,7 @@ def describe(summary: TargetSummary) -> Iterator[str]:
         )
 
 
-def _following(following: Following) -> Iterator[str]:
+def _following(following: ThresholdSummary) -> Iterator[str]:
     if not (thresholds := following.thresholds_hz):
         yield f"Threshold       none, as the first needs {MIN_PITCHES} renditions with a pitch"
         return

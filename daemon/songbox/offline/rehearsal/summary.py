@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from songbox.config import Target
 from songbox.offline.rehearsal.contours import Contours, WindowFigures
-from songbox.offline.rehearsal.following import Following
+from songbox.offline.rehearsal.following import ThresholdSummary
 from songbox.offline.rehearsal.run import TRIAL_WINDOW_MS, Reference, Rehearsal
 from songbox.song import SAMPLE_RATE
 from songbox.support.atomic import atomic_write
@@ -69,7 +69,7 @@ class TargetSummary(Struct):
     jitter_ms: float | None
     pitch: Pitches | None
     steadiest: WindowFigures | None
-    following: Following | None
+    following: ThresholdSummary | None
 
 
 def summarise(rehearsal: Rehearsal, target: Target, contours: Contours | None) -> TargetSummary:
